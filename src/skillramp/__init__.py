@@ -1,0 +1,1 @@
+"""A Git-based marketplace for AI-agent skills, with a canary controller."""

@@ -1,0 +1,1 @@
+"""Starting a marketplace, and starting or importing skills."""

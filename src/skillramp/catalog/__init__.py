@@ -1,0 +1,1 @@
+"""The server: its API, site and feeds."""

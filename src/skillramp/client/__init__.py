@@ -1,0 +1,1 @@
+"""What runs beside an agent: the SDK, the installer and the MCP server."""

@@ -1,0 +1,1 @@
+"""The package format: manifests, contracts, results and archives."""

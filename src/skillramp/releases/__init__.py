@@ -1,0 +1,1 @@
+"""From Git history to immutable releases."""

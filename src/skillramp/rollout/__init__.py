@@ -1,0 +1,1 @@
+"""Plans, evidence, decisions and the controller that acts on them."""

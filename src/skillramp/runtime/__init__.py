@@ -1,0 +1,1 @@
+"""Running a skill: the sandbox, the workers and the five types."""

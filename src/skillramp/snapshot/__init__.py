@@ -1,0 +1,1 @@
+"""The published state: who sees what, and which version a session gets."""
