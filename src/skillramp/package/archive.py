@@ -1,0 +1,52 @@
+"""A release's bytes: a zip that is the same wherever it is built, so its hash names its content."""
+
+import hashlib
+import io
+import stat
+import zipfile
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from skillramp.errors import Refused
+from skillramp.package.layout import check_files, link_refused
+
+
+def digest_of(archive: bytes) -> str:
+    return "sha256:" + hashlib.sha256(archive).hexdigest()
+
+
+def pack(files: Mapping[str, bytes], executable: Collection[str] = ()) -> bytes:
+    """Stored, not deflated: compressors differ between machines, and the digest must not."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for path in sorted(files):
+            entry = zipfile.ZipInfo(path)
+            entry.create_system = 3  # Unix, so that the mode below is read
+            entry.external_attr = (stat.S_IFREG | (0o755 if path in executable else 0o644)) << 16
+            archive.writestr(entry, files[path])
+    return buffer.getvalue()
+
+
+def unpack(archive: bytes, label: str) -> tuple[dict[str, bytes], frozenset[str]]:
+    """An archive's files, and which are executable. No path in the answer leaves its folder."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(archive)) as opened:
+            entries = [entry for entry in opened.infolist() if not entry.is_dir()]
+            check_files(label, {entry.filename: entry.file_size for entry in entries})
+            modes = {entry.filename: entry.external_attr >> 16 for entry in entries}
+            for path, mode in modes.items():
+                if stat.S_ISLNK(mode):
+                    raise link_refused(f"{label}/{path}")
+            files = {path: opened.read(path) for path in modes}
+    except (zipfile.BadZipFile, NotImplementedError, RuntimeError, ValueError, EOFError) as error:
+        raise Refused(f"the archive of {label} is damaged: {error}") from None
+    return files, frozenset(path for path, mode in modes.items() if mode & stat.S_IXUSR)
+
+
+def write_files(target: Path, files: Mapping[str, bytes], executable: Collection[str] = ()) -> None:
+    for path, content in files.items():
+        file = target / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
+        if path in executable:
+            file.chmod(0o755)

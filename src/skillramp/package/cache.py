@@ -1,0 +1,11 @@
+"""Where things that can be fetched or built again are kept."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_root() -> Path:
+    chosen = os.environ.get("SKILLRAMP_CACHE")
+    return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("skillramp")

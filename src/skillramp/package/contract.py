@@ -1,0 +1,199 @@
+"""A skill's `parameters` and `returns`, however they were written, as JSON Schema."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from skillramp.errors import InvalidFile
+from skillramp.package import formats
+from skillramp.package.documents import Document, Place
+from skillramp.package.scalars import Schema, is_null, settle, spelling
+from skillramp.package.spellings import FORMATS, TYPES
+
+# Keys that skillramp adds to a parameter. A model's tool definition does not carry them.
+EXTENSIONS = ("aliases", "sensitive", "err_prompt", "remember", "example")
+
+_TEXT: Schema = {"type": "string"}
+_FLAG: Schema = {"type": "boolean"}
+_NUMBER: Schema = {"type": "number"}
+_WORDS: Schema = {"type": "array", "items": _TEXT}
+_SIMPLE: dict[str, Schema] = {
+    **dict.fromkeys(("title", "description", "pattern", "format", "err_prompt"), _TEXT),
+    **dict.fromkeys(("$ref", "$schema", "$comment", "contentMediaType", "contentEncoding"), _TEXT),
+    **dict.fromkeys(("sensitive", "remember", "uniqueItems", "deprecated", "readOnly"), _FLAG),
+    **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), _NUMBER),
+    **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems", "multipleOf"), _NUMBER),
+    **dict.fromkeys(("minProperties", "maxProperties"), _NUMBER),
+    "aliases": _WORDS,
+    "dependentRequired": {"type": "object", "additionalProperties": _WORDS},
+}
+_SCHEMA = (
+    "items",
+    "additionalProperties",
+    "propertyNames",
+    "contains",
+    "not",
+    "if",
+    "then",
+    "else",
+)
+_SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
+_SCHEMA_MAPS = ("properties", "patternProperties", "$defs", "definitions")
+_VALUES = ("default", "example", "const")
+_VALUE_LISTS = ("enum", "examples")
+_KNOWN = dict.fromkeys(
+    ("type", "required", *_SIMPLE, *_SCHEMA, *_SCHEMA_LISTS, *_SCHEMA_MAPS, *_VALUES, *_VALUE_LISTS)
+)
+_META = Draft202012Validator(
+    Draft202012Validator.META_SCHEMA, format_checker=Draft202012Validator.FORMAT_CHECKER
+)
+
+
+def validator(schema: Schema) -> Draft202012Validator:
+    """Build this once and keep it. Its registry is empty, so it never fetches a `$ref`."""
+    return Draft202012Validator(
+        schema, registry=Registry(), format_checker=Draft202012Validator.FORMAT_CHECKER
+    )
+
+
+def read_contract(document: Document, key: str) -> dict[str, Any]:
+    """The contract under `key`, given as a JSON Schema or as a map of fields."""
+    written = document.data[key]
+    if not isinstance(written, dict):
+        message = f"{key} must be a mapping"
+        raise InvalidFile(
+            document.problem((key,), message, "write `name: {type: string}` for each")
+        )
+    if not _is_schema(written, key):
+        written = {"type": "object", "properties": written}
+        for place, line in list(document.lines.items()):
+            if place[:1] == (key,):
+                document.lines.setdefault((key, "properties", *place[1:]), line)
+    schema: dict[str, Any] = _Reader(document).schema(written, (key,))
+    if fault := _fault(json.dumps(schema)):
+        place, message = fault
+        where = formats.dotted((key, *(part for part in place if part != "properties")))
+        help = "write it as JSON Schema 2020-12 does"
+        raise InvalidFile(document.problem((key, *place), f"{where}: {message}", help))
+    return schema
+
+
+def _is_schema(written: dict[str, Any], key: str) -> bool:
+    declared = written.get("type")
+    if key == "parameters" and isinstance(declared, str):
+        return declared.lower() == "object"
+    fields = written.get("properties")
+    return (
+        isinstance(declared, str | list)
+        or isinstance(written.get("required"), list)
+        or any(keyword in written for keyword in ("$ref", *_SCHEMA_LISTS))
+        or (isinstance(fields, dict) and all(isinstance(field, dict) for field in fields.values()))
+    )
+
+
+@lru_cache(maxsize=4096)
+def _fault(schema_json: str) -> tuple[Place, str] | None:
+    """Checking a schema takes milliseconds, and most versions of a skill share theirs."""
+    schema = json.loads(schema_json)
+    if error := best_match(_META.iter_errors(schema)):
+        return tuple(error.absolute_path), error.message[:200]
+    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+    for place, reference in _references(schema, ()):
+        try:
+            resolver.lookup(reference)
+        except Unresolvable:
+            return place, f"$ref {reference!r} is not in this schema, and none is ever fetched"
+    return None
+
+
+def _references(node: Any, place: Place) -> list[tuple[Place, str]]:
+    if isinstance(node, list):
+        node = dict(enumerate(node))
+    if not isinstance(node, dict):
+        return []
+    own = [(place, node["$ref"])] if isinstance(node.get("$ref"), str) else []
+    return own + [ref for name, item in node.items() for ref in _references(item, (*place, name))]
+
+
+class _Reader:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+
+    def schema(self, node: Any, place: Place) -> Any:
+        if is_null(node):
+            return {}
+        if isinstance(node, str) and not isinstance(settle(node), bool):
+            node = {"type": node}
+        if not isinstance(node, dict):
+            return settle(node)
+        node = {spelling(name, _KNOWN): value for name, value in node.items()}
+        schema = {name: self._keyword(name, node[name], (*place, name)) for name in node}
+        schema = {name: value for name, value in schema.items() if value is not None}
+        # These come last: what `default: 007` means depends on the type beside it.
+        shape = {name: schema[name] for name in ("type", "items", "properties") if name in schema}
+        for name in _VALUE_LISTS:
+            if name in node:
+                schema[name] = settle(node[name], {"items": shape})
+        for name in _VALUES:
+            if name in node and not is_null(node[name]):
+                schema[name] = settle(node[name], {**shape, "enum": schema.get("enum")})
+        if marked := _marked_required(node.get("properties")):
+            listed = schema.setdefault("required", [])
+            if isinstance(listed, list):
+                listed += [name for name in marked if name not in listed]
+        return schema
+
+    def _keyword(self, name: str, value: Any, place: Place) -> Any:
+        if name not in _KNOWN and not name.startswith("x-"):
+            raise InvalidFile(formats.unknown_key(self._document, place, list(_KNOWN)))
+        if name == "type":
+            return [_type(item) for item in value] if isinstance(value, list) else _type(value)
+        if name == "required":
+            return None if isinstance(settle(value, _FLAG), bool) else settle(value, _WORDS)
+        if name in _SCHEMA:
+            return self.schema(value, place)
+        if name in _SCHEMA_LISTS and isinstance(value, list):
+            return [self.schema(item, (*place, i)) for i, item in enumerate(value)]
+        if name in _SCHEMA_MAPS and isinstance(value, dict):
+            return {field: self._field(item, (*place, field)) for field, item in value.items()}
+        settled = settle(value, _SIMPLE.get(name))
+        if name in EXTENSIONS and settled is not None:
+            self._check_extension(name, settled, place)
+        if name == "format" and isinstance(settled, str):
+            return FORMATS.get(settled.upper(), settled)
+        return settled
+
+    def _field(self, node: Any, place: Place) -> Any:
+        schema = self.schema(node, place)
+        return {} if schema is True else {"not": {}} if schema is False else schema
+
+    def _check_extension(self, name: str, value: Any, place: Place) -> None:
+        if error := best_match(validator(_SIMPLE.get(name, {})).iter_errors(value)):
+            message = f"{name}: {error.message[:200]}"
+            help = "aliases is a list, err_prompt is text, and the others are true or false"
+            raise InvalidFile(self._document.problem(place, message, help))
+
+
+def _type(name: Any) -> Any:
+    return TYPES.get(name.lower(), name.lower()) if isinstance(name, str) else settle(name)
+
+
+def _marked_required(fields: Any) -> list[str]:
+    """JSON Schema lists required fields on the object; people write it on each field."""
+    if not isinstance(fields, dict):
+        return []
+    return [
+        name
+        for name, field in fields.items()
+        if isinstance(field, dict)
+        and any(
+            spelling(keyword, _KNOWN) == "required" and settle(value, _FLAG) is True
+            for keyword, value in field.items()
+        )
+    ]

@@ -1,0 +1,196 @@
+"""YAML and JSON read within limits, with the line of every value."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from skillramp.errors import InvalidFile, Problem
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 32
+MAX_VALUES = 100_000
+
+Place = tuple[str | int, ...]
+
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class Plain(str):
+    """An unquoted YAML value, still as it was typed.
+
+    YAML would guess that `1.10` is 1.1 and `no` is false. `scalars.settle` asks the schema instead.
+    """
+
+
+@dataclass(frozen=True)
+class Document:
+    file: str
+    data: Any
+    lines: dict[Place, int] = field(default_factory=dict)
+
+    def line(self, *place: str | int) -> int:
+        """The line of a value or, where it is absent, of the nearest thing around it."""
+        while place and place not in self.lines:
+            place = place[:-1]
+        return self.lines.get(place, 1)
+
+    def problem(self, place: Place, message: str, help: str) -> Problem:
+        return Problem(self.file, self.line(*place), message, help)
+
+
+def read_text(raw: bytes, file: str) -> str:
+    try:
+        return raw.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise _not_utf8(raw, error.start, file) from None
+
+
+def read_yaml(raw: bytes, file: str) -> Document:
+    _check_size(raw, file)
+    try:
+        return _Builder(raw, file).document()
+    except yaml.reader.ReaderError as error:
+        raise _not_utf8(raw, error.position, file) from None
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        raise _invalid(
+            file,
+            mark.line + 1 if mark else 1,
+            " ".join(filter(None, ["broken YAML:", error.problem, error.context])),
+            "indent with spaces, close every bracket and quote, and quote text that has `: ` in it",
+        ) from None
+
+
+def read_json(raw: bytes, file: str) -> Document:
+    _check_size(raw, file)
+    try:
+        data = json.loads(raw, parse_constant=_refuse_constant)
+    except UnicodeDecodeError as error:
+        raise _not_utf8(raw, error.start, file) from None
+    except (ValueError, RecursionError) as error:
+        cause = "nested too deeply" if isinstance(error, RecursionError) else error
+        raise _invalid(
+            file,
+            getattr(error, "lineno", 1),
+            f"broken JSON: {getattr(cause, 'msg', cause)}",
+            "use double quotes, and no comments or trailing commas",
+        ) from None
+    # The json module keeps no positions and drops duplicate keys; JSON is also YAML, nearly always.
+    try:
+        return Document(file, data, _Builder(raw.replace(b"\\ud", b"_ud"), file).document().lines)
+    except yaml.YAMLError:
+        return Document(file, data)
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+def _check_size(raw: bytes, file: str) -> None:
+    if len(raw) > MAX_BYTES:
+        raise _invalid(file, 1, f"the file is over {MAX_BYTES >> 20} MiB", "make it smaller")
+
+
+def _not_utf8(raw: bytes, position: int, file: str) -> InvalidFile:
+    line = raw.count(b"\n", 0, position) + 1
+    message = "this is not UTF-8 text, or it holds a control character"
+    return _invalid(file, line, message, "save the file as UTF-8")
+
+
+def _invalid(file: str, line: int, message: str, help: str) -> InvalidFile:
+    return InvalidFile(Problem(file, line, message, help))
+
+
+class _Builder:
+    """Builds data from the parser's events, so that a limit stops a bomb before it grows."""
+
+    def __init__(self, raw: bytes, file: str) -> None:
+        self._events: Iterator[Any] = yaml.parse(raw, Loader=_Loader)
+        self._file = file
+        self._lines: dict[Place, int] = {}
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._weight = 0
+
+    def document(self) -> Document:
+        data = None
+        for event in self._events:
+            if not isinstance(event, yaml.DocumentStartEvent):
+                continue
+            value = self._value(next(self._events), ())
+            if value == "":
+                continue
+            if data is not None:
+                raise self._refuse(event, "a second YAML document starts here", "remove the `---`")
+            data = value
+        return Document(self._file, {} if data is None else data, self._lines)
+
+    def _value(self, event: Any, place: Place) -> Any:
+        if len(place) > MAX_DEPTH:
+            raise self._refuse(event, f"nested more than {MAX_DEPTH} levels deep", "flatten it")
+        self._lines.setdefault(place, _line(event))
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event, place)
+        before = self._weight
+        self._grow(event, 1)
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            self._grow(event, len(event.value) // 32)
+            value = Plain(event.value) if event.implicit[0] else event.value
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(item, (*place, i)) for i, item in enumerate(self._children())]
+        else:
+            value = self._mapping(place)
+        if event.anchor:
+            self._anchors[event.anchor] = (value, self._weight - before)
+        return value
+
+    def _alias(self, event: Any, place: Place) -> Any:
+        if event.anchor not in self._anchors:
+            message = f"the alias *{event.anchor} has no anchor"
+            raise self._refuse(event, message, "quote text that starts with `*`")
+        value, weight = self._anchors[event.anchor]
+        self._grow(event, weight)
+        if len(place) + _depth(value) > MAX_DEPTH:
+            raise self._refuse(event, f"nested more than {MAX_DEPTH} levels deep", "flatten it")
+        return value
+
+    def _mapping(self, place: Place) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        for event in self._children():
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self._refuse(event, "a key must be text", "quote text that starts with `{`")
+            if event.value in own:
+                first = self._lines[(*place, event.value)]
+                message = f"duplicate key {event.value!r}, first given on line {first}"
+                raise self._refuse(event, message, "keep one of the two")
+            self._lines[(*place, event.value)] = _line(event)
+            own[event.value] = self._value(next(self._events), (*place, event.value))
+        if isinstance(own.get("<<"), dict):
+            return {**own.pop("<<"), **own}
+        return own
+
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _grow(self, event: Any, weight: int) -> None:
+        self._weight += weight
+        if self._weight > MAX_VALUES:
+            message = f"the file expands to more than {MAX_VALUES:,} values"
+            raise self._refuse(event, message, "use fewer values, and no alias of aliases")
+
+    def _refuse(self, event: Any, message: str, help: str) -> InvalidFile:
+        return _invalid(self._file, _line(event), message, help)
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _depth(value: Any) -> int:
+    if isinstance(value, dict):
+        value = list(value.values())
+    return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0

@@ -1,0 +1,106 @@
+"""Checks a document against one of the published JSON Schemas, in words that its author knows."""
+
+import json
+import reprlib
+from collections.abc import Iterator
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError
+
+from skillramp.errors import InvalidFile, Problem
+from skillramp.package.documents import Document, Place
+from skillramp.package.names import nearest
+from skillramp.package.scalars import settle, spelling, types_of
+
+SCHEMAS = resources.files("skillramp.package") / "schemas"
+MAX_PROBLEMS = 20
+
+_KINDS = {
+    "array": "a list, such as [a, b]",
+    "boolean": "true or false",
+    "integer": "a whole number",
+    "null": "empty",
+    "number": "a number",
+    "object": "a mapping of keys to values",
+    "string": "text",
+}
+
+
+@cache
+def schema(format: str) -> dict[str, Any]:
+    loaded: dict[str, Any] = json.loads((SCHEMAS / f"{format}.json").read_bytes())
+    return loaded
+
+
+@cache
+def _validator(format: str) -> Draft202012Validator:
+    return Draft202012Validator(schema(format))
+
+
+def check(document: Document, format: str) -> Any:
+    """The document's data, settled and valid. Raises `InvalidFile` with each fault's line."""
+    data = settle(document.data, schema(format))
+    problems: dict[Problem, None] = {}
+    for error in _validator(format).iter_errors(data):
+        problems.update(dict.fromkeys(_explain(error, document)))
+        if len(problems) >= MAX_PROBLEMS:
+            break
+    if problems:
+        raise InvalidFile(*sorted(problems, key=lambda problem: problem.line))
+    return data
+
+
+def unknown_key(document: Document, place: Place, known: list[str]) -> Problem:
+    name = str(place[-1])
+    meant = nearest(name, known)
+    if spelling(name, dict.fromkeys(known)) != name:
+        return document.problem(place, f"duplicate key {name!r}", "keep one of its two spellings")
+    help = f"did you mean {meant!r}?" if meant else f"use only: {', '.join(sorted(known))}"
+    return document.problem(place, f"unknown key {reprlib.repr(name)}", help)
+
+
+def dotted(place: Place) -> str:
+    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
+    return "".join(parts).lstrip(".") or "the file"
+
+
+def _explain(error: ValidationError, document: Document) -> Iterator[Problem]:
+    place: Place = tuple(error.absolute_path)
+    rules: Any = error.schema
+    value: Any = error.instance
+    if error.validator == "additionalProperties":
+        known = list(rules.get("properties", {}))
+        for name in value.keys() - set(known):
+            yield unknown_key(document, (*place, name), known)
+    elif error.validator == "required":
+        for name in (name for name in rules["required"] if name not in value):
+            about = rules.get("properties", {}).get(name, {}).get("description", "")
+            message = f"{dotted((*place, name))} is missing"
+            yield document.problem(place, message, f"add it. {about}".strip())
+    else:
+        message = f"{dotted(place)} {_complaint(error, rules, reprlib.repr(value))}"
+        yield document.problem(place, message, rules.get("description", "correct the value"))
+
+
+def _complaint(error: ValidationError, rules: Any, shown: str) -> str:
+    limit: Any = error.validator_value
+    match error.validator:
+        case "type":
+            return f"must be {' or '.join(_KINDS[kind] for kind in types_of(rules))}, not {shown}"
+        case "enum":
+            return f"must be one of {', '.join(map(str, limit))}, not {shown}"
+        case "pattern" | "not":
+            return f"{shown} is not {rules.get('title', 'in the right form')}"
+        case "minimum":
+            return f"must be at least {limit}, not {shown}"
+        case "maximum":
+            return f"must be at most {limit}, not {shown}"
+        case "minLength" | "minItems" | "minProperties" if limit == 1:
+            return "must not be empty"
+        case "maxLength":
+            return f"is longer than {limit:,} characters"
+        case "maxItems" | "maxProperties":
+            return f"has more than {limit:,} entries"
+    return f"is not valid: {error.message[:200]}"

@@ -1,0 +1,131 @@
+"""What a skill says about itself."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal, Self
+
+from skillramp.errors import InvalidFile
+from skillramp.package import formats
+from skillramp.package.contract import read_contract
+from skillramp.package.documents import Document
+from skillramp.package.listing import Listing
+from skillramp.package.scalars import settle
+
+Tier = Literal["L1", "L2", "L3"]
+Type = Literal["script", "service", "prompt", "instructions", "workflow"]
+Status = Literal["active", "deprecated", "disabled"]
+
+DEFAULT_TIMEOUT_MS = 5000
+
+
+@dataclass(frozen=True)
+class Access:
+    network: bool = False
+    files: Literal["read", "write"] | None = None
+    env: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class RateLimit:
+    max_calls: int
+    window_sec: float
+
+
+def _no_parameters() -> dict[str, Any]:
+    return {"type": "object", "properties": {}, "required": []}
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """schemas/skill.json describes each key. `parameters` is always a JSON Schema object."""
+
+    name: str
+    version: str
+    description: str
+    domain: str = ""
+    title: str = ""
+    tier: Tier = "L1"
+    type: Type = "script"
+    owner: str | None = None
+    teams: tuple[str, ...] = ()
+    author: str = ""
+    not_for: str = ""
+    keywords: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    examples: tuple[str, ...] = ()
+    counter_examples: tuple[str, ...] = ()
+    priority: int = 0
+    status: Status = "active"
+    replaced_by: str | None = None
+    parameters: Mapping[str, Any] = field(default_factory=_no_parameters)
+    returns: Mapping[str, Any] | None = None
+    assertions: tuple[Mapping[str, Any], ...] = ()
+    sample_call: Mapping[str, Any] | None = None
+    timeout_ms: int | None = None
+    idempotent: bool = False
+    permission: str | None = None
+    rate_limit: RateLimit | None = None
+    access: Access = Access()
+    dependencies: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()
+    fallback: str | None = None
+    service: Mapping[str, Any] | None = None
+    steps: tuple[Mapping[str, Any], ...] = ()
+    output: Mapping[str, Any] | None = None
+    changelog: tuple[str, ...] = ()
+    foreign: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def timeout_s(self) -> float:
+        return (self.timeout_ms or DEFAULT_TIMEOUT_MS) / 1000
+
+    @property
+    def safe_to_repeat(self) -> bool:
+        return self.idempotent or self.type in ("instructions", "prompt")
+
+    @property
+    def listing(self) -> Listing:
+        return Listing(**{each.name: getattr(self, each.name) for each in fields(Listing)})
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        """Keys that a newer catalog knows, and this client does not, are passed over."""
+        known = frozen({name: data[name] for name in data.keys() & cls.__dataclass_fields__})
+        if limit := known.get("rate_limit"):
+            known["rate_limit"] = RateLimit(**limit)
+        return cls(**{**known, "access": Access(**frozen(known.get("access", {})))})
+
+
+def frozen(data: Mapping[str, Any]) -> dict[str, Any]:
+    """JSON's lists as the tuples that a frozen dataclass holds."""
+    return {name: tuple(item) if isinstance(item, list) else item for name, item in data.items()}
+
+
+def read_manifest(document: Document) -> dict[str, Any]:
+    """The checked keys of a manifest that is already in skillramp's own spelling."""
+    contracts = {
+        key: read_contract(document, key)
+        for key in ("parameters", "returns")
+        if key in document.data and document.data[key] != []
+    }
+    parameters = contracts["parameters"] = _no_parameters() | contracts.get("parameters", {})
+    for name in parameters["required"]:
+        parameters["properties"].setdefault(name, {})
+    rest = {
+        key: value for key, value in document.data.items() if key not in ("parameters", "returns")
+    }
+    if "sample_call" in rest:
+        rest["sample_call"] = settle(rest["sample_call"], parameters)
+    data: dict[str, Any] = formats.check(Document(document.file, rest, document.lines), "skill")
+    for kind, key in (("service", "service"), ("workflow", "steps")):
+        if data.get("type") == kind and key not in data:
+            about = formats.schema("skill")["properties"][key]["description"]
+            message = f"a skill of type {kind} needs `{key}`"
+            raise InvalidFile(document.problem(("type",), message, f"add it. {about}"))
+    for key in ("description", "not_for"):
+        if key in data:
+            data[key] = data[key].strip()
+    return data | contracts

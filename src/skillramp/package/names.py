@@ -1,0 +1,28 @@
+"""Skill names and versions."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from semver import Version
+
+
+def key(name: str) -> str:
+    """The form in which names are compared: `-` and `_` are the same, and so is letter case."""
+    return name.lower().replace("-", "_")
+
+
+def slug(text: str) -> str:
+    """Any title as a name: "Query Order" gives "query-order"."""
+    words = re.findall(r"\w+", unicodedata.normalize("NFKC", text).lower())
+    return "-".join(words).strip("_-")
+
+
+def newest_first(versions: Iterable[str]) -> list[str]:
+    return sorted(versions, key=Version.parse, reverse=True)
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """What someone who typed `word` probably meant."""
+    return next(iter(difflib.get_close_matches(word[:100].lower(), list(known), n=1)), None)

@@ -1,0 +1,135 @@
+"""A skill's files and manifest together. Loading one never runs its code."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from skillramp.errors import InvalidFile, Problem
+from skillramp.package import archive
+from skillramp.package.cases import CASES_FILE, Case, read_cases
+from skillramp.package.documents import Document, read_yaml
+from skillramp.package.frontmatter import read_skill_md
+from skillramp.package.layout import MANIFEST_FILES, SKILL_MD, BadFiles, domain_of
+from skillramp.package.manifest import Manifest, read_manifest
+from skillramp.package.spellings import ENTRY_FILES, respell
+
+# Most SKILL.md files state no version.
+UNVERSIONED = "0.1.0"
+PROMPT_FILE = "prompt.md"
+
+
+@dataclass(frozen=True)
+class Package:
+    folder: str  # as messages show it: skills/commerce/query_order
+    files: Mapping[str, bytes]
+    executable: frozenset[str]
+    manifest: Manifest
+    sources: tuple[Document, ...]  # skill.yaml, then SKILL.md: whichever exist
+
+    def find(self, *names: str) -> str | None:
+        return find(self.files, *names)
+
+    @cached_property
+    def content(self) -> dict[str, bytes]:
+        """The files that are released. A change to any of them needs a higher version."""
+        readme = None if self.find(SKILL_MD) else self.find("README.md")
+        return {
+            path: raw
+            for path, raw in self.files.items()
+            if path != readme and not path.startswith("tests/")
+        }
+
+    @cached_property
+    def archive(self) -> bytes:
+        return archive.pack(self.content, self.executable)
+
+    @cached_property
+    def digest(self) -> str:
+        return archive.digest_of(self.archive)
+
+    @property
+    def entry(self) -> str | None:
+        """The Python file that a script starts from."""
+        return self.find(*ENTRY_FILES)
+
+    @property
+    def readme(self) -> str:
+        path = self.find("README.md")
+        return self.files[path].decode("utf-8-sig", "replace") if path else ""
+
+    @property
+    def instructions(self) -> str:
+        """The body of SKILL.md."""
+        path = self.find(SKILL_MD)
+        return read_skill_md(self.files[path], f"{self.folder}/{path}").body if path else ""
+
+    def cases(self) -> list[Case]:
+        path = self.find(CASES_FILE)
+        return read_cases(self.files[path], f"{self.folder}/{path}") if path else []
+
+    def problem(self, *place: str | int, message: str, help: str) -> Problem:
+        """A problem at a key of the manifest, in whichever file gives that key."""
+        giving = (source for source in self.sources if place and place[0] in source.data)
+        return next(giving, self.sources[0]).problem(place, message, help)
+
+
+def find(files: Mapping[str, bytes], *names: str) -> str | None:
+    """The first of these files that exists, in whatever letter case it was saved."""
+    for name in names:
+        if name in files:
+            return name
+        if found := next((path for path in files if path.lower() == name.lower()), None):
+            return found
+    return None
+
+
+def load_package(
+    folder: str, files: Mapping[str, bytes], executable: frozenset[str] = frozenset()
+) -> Package:
+    sources: list[Document] = []
+    defaults: dict[str, str] = {}
+    foreign: dict[str, str] = {}
+    manifests = sorted(path for path in files if path.lower() in MANIFEST_FILES)
+    if len(manifests) > 1:
+        message = f"there are two manifests, {' and '.join(manifests[:2])}"
+        raise BadFiles(Problem(f"{folder}/{manifests[1]}", 1, message, "keep only skill.yaml"))
+    if manifests:
+        sources.append(_read_skill_yaml(files[manifests[0]], f"{folder}/{manifests[0]}"))
+    if path := find(files, SKILL_MD):
+        skill_md = read_skill_md(files[path], f"{folder}/{path}")
+        if not sources and not skill_md.manifest.data:
+            help = "start the file with `---`, `name:`, `description:` and `---`"
+            raise InvalidFile(Problem(f"{folder}/{path}", 1, "there is no front matter", help))
+        sources.append(skill_md.manifest)
+        foreign = skill_md.foreign
+        defaults = {
+            "name": folder.rpartition("/")[2],
+            "version": UNVERSIONED,
+            "type": "instructions",
+        }
+    if not sources:
+        raise BadFiles(Problem(folder, 1, "there is no skill.yaml or SKILL.md", "add one"))
+    merged = Document(
+        sources[0].file, defaults | sources[-1].data | sources[0].data, sources[0].lines
+    )
+    manifest = Manifest.from_json(read_manifest(merged))
+    manifest = replace(manifest, domain=domain_of(folder), foreign=foreign)
+    return Package(folder, files, executable, manifest, tuple(sources))
+
+
+def missing_file(package: Package) -> Problem | None:
+    """The file that a skill of this type cannot run without, if it is absent."""
+    needed = {"script": ENTRY_FILES, "prompt": (PROMPT_FILE,), "instructions": ("SKILL.md",)}
+    names = needed.get(package.manifest.type)
+    if names is None or package.find(*names):
+        return None
+    message = f"a skill of type {package.manifest.type} needs {names[0]}"
+    return package.problem("type", message=message, help=f"add {names[0]}, or change `type`")
+
+
+def _read_skill_yaml(raw: bytes, file: str) -> Document:
+    document = read_yaml(raw, file)
+    if not isinstance(document.data, dict):
+        help = "write `name:`, `version:` and `description:`, with a space after each colon"
+        raise InvalidFile(Problem(file, 1, "the manifest is not a mapping of keys to values", help))
+    return respell(document)

@@ -1,0 +1,80 @@
+"""The envelope that every call ends in, and what it counts as in a canary."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Status = Literal["success", "needs_confirmation", "needs_input", "failed"]
+Outcome = Literal["fine", "refusal", "error", "not_run"]
+
+REFUSALS = {
+    "MISSING_INPUT",
+    "INVALID_INPUT",
+    "BIZ_ERROR",
+    "PERMISSION_DENIED",
+    "PREREQUISITE_MISSING",
+}
+NOT_RUN = {"NOT_FOUND", "RATE_LIMITED", "UNAVAILABLE"}
+
+
+class SkillError(Exception):
+    """Raise this in a skill to fail with a message that the model may read."""
+
+    def __init__(self, message: str, code: str = "BIZ_ERROR") -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a call ended. `version` is the release that answered."""
+
+    status: Status
+    data: Any = None
+    error_code: str | None = None
+    error_message: str | None = None
+    version: str | None = None
+
+
+def failure(code: str, message: str) -> Result:
+    return Result("needs_input" if code == "MISSING_INPUT" else "failed", None, code, message)
+
+
+def outcome(status: str, error_code: str | None) -> Outcome:
+    if status in ("success", "needs_confirmation"):
+        return "fine"
+    if status == "needs_input" or error_code in REFUSALS:
+        return "refusal"
+    return "not_run" if error_code in NOT_RUN else "error"
+
+
+def envelope(returned: Any, returns: Mapping[str, Any] | None) -> Result:
+    """What `run` returned: its data, or an envelope in one of the two usual shapes."""
+    if not isinstance(returned, dict):
+        return Result("success", returned)
+    if isinstance(returned.get("success"), bool) and returned.keys() & {"data", "error"}:
+        return Result("success", returned.get("data")) if returned["success"] else _failed(returned)
+    status = returned.get("status")
+    if status not in ("success", "error", "failed") or _declares_status(returns):
+        return Result("success", returned)
+    if status != "success":
+        return _failed(returned)
+    rest = {name: value for name, value in returned.items() if name != "status"}
+    return Result("success", returned.get("data", rest))
+
+
+def _declares_status(returns: Mapping[str, Any] | None) -> bool:
+    return returns is not None and any(
+        "status" in returns.get(keyword, ()) for keyword in ("properties", "required")
+    )
+
+
+def _failed(returned: dict[str, Any]) -> Result:
+    error = returned.get("error")
+    detail = error if isinstance(error, dict) else {"message": error}
+    code = returned.get("error_code") or detail.get("code")
+    message = returned.get("error_message") or returned.get("message") or detail.get("message")
+    return failure(
+        code if isinstance(code, str) else "BIZ_ERROR", str(message or "The skill failed.")
+    )

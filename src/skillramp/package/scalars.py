@@ -1,0 +1,86 @@
+"""Gives each typed value the meaning that its schema asks for.
+
+`no` is false where a boolean belongs and a word in a list of keywords; `007` keeps its zeros in a
+string. Only where the schema is silent does YAML 1.2 decide.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from skillramp.package.documents import Plain
+
+Schema = Mapping[str, Any]
+
+_NULLS = {"", "~", "null", "Null", "NULL"}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
+_FLOAT = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+
+
+def is_null(value: Any) -> bool:
+    return value is None or (isinstance(value, Plain) and value in _NULLS)
+
+
+def types_of(schema: Schema) -> list[str]:
+    declared = schema.get("type", [])
+    return declared if isinstance(declared, list) else [declared]
+
+
+def settle(value: Any, schema: Any = None) -> Any:
+    """`value` as ordinary JSON data. What does not fit `schema` is left for a validator to name."""
+    schema = schema if isinstance(schema, Mapping) else {}
+    if isinstance(value, dict):
+        return _settle_mapping(value, schema)
+    if isinstance(value, list):
+        return [settle(item, schema.get("items")) for item in value]
+    if is_null(value):
+        return None
+    return _settle_text(value, schema) if isinstance(value, str) else value
+
+
+def spelling(name: str, known: Mapping[str, Any]) -> str:
+    """The known key that `name` is, but for letter case and `-`; else `name`."""
+    folded = name.strip().lower().replace("-", "_")
+    return folded if name not in known and folded in known else name
+
+
+def _settle_mapping(value: dict[str, Any], schema: Schema) -> dict[str, Any]:
+    known = schema.get("properties")
+    known = known if isinstance(known, Mapping) else {}
+    others = schema.get("additionalProperties")
+    settled = {}
+    for name, item in value.items():
+        if others is False and spelling(name, known) not in value:
+            name = spelling(name, known)
+        # `keywords:` with nothing after it means the same as no such line.
+        if not (others is False and name in known and is_null(item)):
+            settled[name] = settle(item, known.get(name, others))
+    return settled
+
+
+def _settle_text(text: str, schema: Schema) -> Any:
+    types = types_of(schema)
+    word = text.strip()
+    options = schema.get("enum")
+    if isinstance(options, list) and text not in options:
+        for option in options:
+            if isinstance(option, str) and option.lower() == word.lower():
+                return option
+    if "string" in types:
+        return word if "pattern" in schema else str(text)
+    if "boolean" in types and word.lower() in _BOOLEANS:
+        return _BOOLEANS[word.lower()]
+    if "integer" in types or "number" in types:
+        return _number(word.removesuffix(schema.get("x-unit", "")).strip())
+    if not isinstance(text, Plain):
+        return text
+    if word.lower() in ("true", "false"):
+        return _BOOLEANS[word.lower()]
+    return _number(word)
+
+
+def _number(word: str) -> int | float | str:
+    if _INTEGER.fullmatch(word):
+        return int(word)
+    return float(word) if _FLOAT.fullmatch(word) else str(word)

@@ -1,0 +1,74 @@
+"""The nearby spellings that teams arrive with, mapped to skillramp's own."""
+
+from typing import Any
+
+from skillramp.errors import InvalidFile
+from skillramp.package import formats
+from skillramp.package.documents import Document
+from skillramp.package.scalars import is_null, spelling
+
+KEYS = {
+    "input_schema": "parameters",
+    "return_schema": "returns",
+    "skill_id": "name",
+    "owner_department": "owner",
+    "visibility": "tier",
+}
+VISIBILITIES = {"private": "L1", "team": "L2", "public": "L3"}
+FORMATS = {"YYYY-MM-DD": "date"}
+TYPES = {
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "list": "array",
+    "dict": "object",
+}
+ENTRY_FILES = ("run.py", "main.py")
+
+
+def respell(document: Document) -> Document:
+    """The same manifest under skillramp's own keys, each still on the line where it was written."""
+    known = formats.schema("skill")["properties"]
+    written = {spelling(name, known) for name in document.data}
+    renames = {**KEYS, "name": "title"} if "skill_id" in written else KEYS
+    data: dict[str, Any] = {}
+    new_names: dict[str | int, str] = {}
+    for name, value in document.data.items():
+        spelled = spelling(name, known)
+        own = renames.get(spelled, spelled)
+        if is_null(value) and own in known:
+            continue
+        value = _respell_value(document, name, spelled, value)
+        if own in data and str(data[own]).lower() != str(value).lower():
+            message = f"{name!r} gives {own!r} a second, different value"
+            raise InvalidFile(document.problem((name,), message, "keep one of the two"))
+        data[own], new_names[name] = value, own
+    lines = {
+        (new_names[place[0]], *place[1:]): line
+        for place, line in document.lines.items()
+        if place and place[0] in new_names
+    }
+    return Document(document.file, data, lines)
+
+
+def _respell_value(document: Document, name: str, spelled: str, value: Any) -> Any:
+    if spelled == "visibility":
+        if (tier := VISIBILITIES.get(str(value).strip().lower())) is None:
+            message = f"visibility must be one of {', '.join(VISIBILITIES)}"
+            raise InvalidFile(document.problem((name,), message, "they stand for L1, L2 and L3"))
+        return tier
+    if spelled == "changelog" and isinstance(value, list):
+        return [_as_sentence(entry) for entry in value]
+    if spelled == "return_schema" and isinstance(value, dict):
+        # Some teams describe the whole envelope; `returns` describes only its data.
+        fields = value.get("properties", value)
+        if isinstance(fields, dict) and {"success", "data"} <= fields.keys():
+            return fields["data"] if isinstance(fields["data"], dict) else {}
+    return value
+
+
+def _as_sentence(entry: Any) -> str:
+    if isinstance(entry, dict):
+        return ", ".join(f"{name}: {_as_sentence(value)}" for name, value in entry.items())
+    return "; ".join(map(_as_sentence, entry)) if isinstance(entry, list) else str(entry)

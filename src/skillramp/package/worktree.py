@@ -1,0 +1,63 @@
+"""Skills as they are on disk."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from skillramp.errors import InvalidFile, Problem
+from skillramp.package import layout
+from skillramp.package.names import key
+from skillramp.package.package import Package, load_package
+
+
+@dataclass(frozen=True)
+class Worktree:
+    packages: dict[str, Package]  # by `names.key`
+    broken: dict[str, InvalidFile]  # by folder
+
+
+def walk(folder: Path) -> Iterator[str]:
+    """The files below a folder, as relative paths. A link is listed and never followed."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not layout.is_litter(name))
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        for name in sorted([*names, *links]):
+            if not layout.is_litter(name):
+                yield Path(parent, name).relative_to(folder).as_posix()
+
+
+def read_package(root: Path, folder: str, paths: Iterable[str] | None = None) -> Package:
+    """The skill in `root / folder`. `paths` limits it to some files, such as those in Git."""
+    base = root / folder
+    stats = {path: (base / path).lstat() for path in (walk(base) if paths is None else paths)}
+    for path, status in stats.items():
+        if not stat.S_ISREG(status.st_mode):
+            kind = "symlink" if stat.S_ISLNK(status.st_mode) else "submodule or special file"
+            raise layout.link_refused(f"{folder}/{path}", kind)
+    layout.check_files(folder, {path: status.st_size for path, status in stats.items()})
+    executable = frozenset(path for path, status in stats.items() if status.st_mode & stat.S_IXUSR)
+    return load_package(folder, {path: (base / path).read_bytes() for path in stats}, executable)
+
+
+def read_worktree(root: Path) -> Worktree:
+    """Every skill of a marketplace. One that does not load never hides the others."""
+    paths = (f"{layout.SKILLS}/{path}" for path in walk(root / layout.SKILLS))
+    tree = Worktree({}, {})
+    for folder in layout.skill_folders(paths):
+        try:
+            package = read_package(root, folder)
+        except InvalidFile as error:
+            tree.broken[folder] = error
+            continue
+        first = tree.packages.setdefault(key(package.manifest.name), package)
+        if first is not package:
+            tree.broken[folder] = InvalidFile(name_taken(package, first.folder))
+    return tree
+
+
+def name_taken(package: Package, other_folder: str) -> Problem:
+    message = f"the name {package.manifest.name} already belongs to {other_folder}"
+    help = "choose another: names are unique across domains, and `-` and `_` are the same"
+    return package.problem("name", message=message, help=help)
