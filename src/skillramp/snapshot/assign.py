@@ -1,0 +1,60 @@
+"""Who sees a skill, and which version a session gets. Server and client both ask here."""
+
+from hashlib import sha256
+from typing import Literal, NamedTuple
+
+from skillramp.snapshot.model import Caller, Phase, SkillState
+
+BUCKETS = 10_000
+
+Arm = Literal["stable", "canary", "pinned"]
+
+
+class Assignment(NamedTuple):
+    version: str | None  # None: every release has been taken back
+    arm: Arm
+    trial: Phase | None = None  # set where the session's bucket placed it, so that it is evidence
+
+
+def may_see(caller: Caller, skill: SkillState) -> bool:
+    if skill.tier != "L2" or caller.role == "operator":
+        return True
+    return any(team == skill.owner or team in skill.teams for team in caller.teams)
+
+
+def bucket(name: str, canary: str, session_id: str) -> int:
+    hashed = sha256(f"{name}@{canary}:{session_id}".encode(errors="surrogatepass")).digest()
+    return int.from_bytes(hashed[:8], "big") % BUCKETS
+
+
+def share(percent: float) -> int:
+    """How many buckets a percent covers."""
+    return round(percent * 100)
+
+
+def assign(skill: SkillState, caller: Caller, session_id: str, number: int) -> Assignment | None:
+    """The version for a session pinned at revision `number`. None: the skill is not on offer."""
+    if skill.tier == "L1" or skill.status == "disabled" or not may_see(caller, skill):
+        return None
+    if skill.pin:
+        return Assignment(skill.pin, "pinned")
+    chosen = _at_revision(skill, caller, session_id, number)
+    if chosen.version is None or skill.withdrawn.get(chosen.version, 0) > number:
+        return Assignment(skill.now.stable, "stable")
+    return chosen
+
+
+def _at_revision(skill: SkillState, caller: Caller, session_id: str, number: int) -> Assignment:
+    for phase in reversed(skill.phases):
+        if phase.since <= number:
+            break
+    if phase.since > number or phase.stable is None:
+        later = (each.stable for each in skill.phases if each.since > number and each.stable)
+        return Assignment(next(later, None), "stable")
+    if phase.canary is None:
+        return Assignment(phase.stable, "stable")
+    if phase.always_canary and not set(phase.always_canary).isdisjoint(caller.teams):
+        return Assignment(phase.canary, "canary")
+    if bucket(skill.name, phase.canary, session_id) < share(phase.percent):
+        return Assignment(phase.canary, "canary", phase)
+    return Assignment(phase.stable, "stable", phase)

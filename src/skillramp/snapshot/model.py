@@ -1,0 +1,115 @@
+"""The published state, with enough history to work out any live session's versions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+from skillramp.package.listing import Listing
+from skillramp.package.manifest import Status, Tier, frozen
+
+SESSION_IDLE_S = 24 * 3600
+SESSION_LIFE_S = 7 * 24 * 3600
+MAX_SESSION_ID = 256
+
+Role = Literal["anonymous", "reader", "agent", "operator"]
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str = ""
+    role: Role = "anonymous"
+    teams: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Phase:
+    """What a skill offered new sessions, from revision number `since` until the next phase."""
+
+    since: int
+    stable: str | None
+    canary: str | None = None
+    percent: float = 0
+    always_canary: tuple[str, ...] = ()
+    rollout: int | None = None
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A release that some session may be given."""
+
+    listing: Listing
+    digest: str
+
+
+@dataclass(frozen=True)
+class SkillState:
+    # These come from the branch's tip, and hold for every version at once.
+    name: str
+    tip: str
+    tier: Tier
+    owner: str | None
+    teams: tuple[str, ...]
+    status: Status
+    replaced_by: str | None
+
+    pin: str | None
+    phases: tuple[Phase, ...]  # oldest first; never empty
+    withdrawn: Mapping[str, int]  # the revision number at which a version was last taken back
+    offers: Mapping[str, Offer]  # by version; the tip is always among them
+
+    @property
+    def now(self) -> Phase:
+        return self.phases[-1]
+
+    @property
+    def active_version(self) -> str | None:
+        """What a new session outside the canary gets."""
+        if self.tier == "L1" or self.status == "disabled":
+            return None
+        return self.pin or self.now.stable
+
+    def listing(self, version: str | None = None) -> Listing:
+        listing = self.offers[version or self.active_version or self.tip].listing
+        return replace(listing, name=self.name, status=self.status, replaced_by=self.replaced_by)
+
+    def to_json(self) -> dict[str, Any]:
+        offers = {
+            version: {"listing": vars(offer.listing), "digest": offer.digest}
+            for version, offer in self.offers.items()
+        }
+        return vars(self) | {"phases": [vars(phase) for phase in self.phases], "offers": offers}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        phases = tuple(Phase(**_known(Phase, phase)) for phase in data["phases"])
+        offers = {
+            version: Offer(Listing(**_known(Listing, offer["listing"])), offer["digest"])
+            for version, offer in data["offers"].items()
+        }
+        return cls(**_known(cls, {**data, "phases": phases, "offers": offers}))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Everything that one caller may be offered."""
+
+    revision: str
+    revisions: Mapping[str, int]  # each revision that a live session may hold, and its number
+    skills: Mapping[str, SkillState]  # by `names.key`
+    caller: Caller = field(default_factory=Caller)
+    capture: Literal["metadata", "payloads"] = "metadata"
+
+    def to_json(self) -> dict[str, Any]:
+        skills = {name: skill.to_json() for name, skill in self.skills.items()}
+        return vars(self) | {"skills": skills, "caller": vars(self.caller)}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        skills = {name: SkillState.from_json(skill) for name, skill in data["skills"].items()}
+        caller = Caller(**_known(Caller, data["caller"]))
+        return cls(**_known(cls, {**data, "skills": skills, "caller": caller}))
+
+
+def _known(kind: Any, data: Mapping[str, Any]) -> dict[str, Any]:
+    """A newer catalog may send more than this client knows of."""
+    return frozen({name: data[name] for name in data.keys() & kind.__dataclass_fields__})
