@@ -1,0 +1,124 @@
+"""A Git repository, read as blobs: a checkout or `git archive` would apply filters to the bytes."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import git
+
+from skillramp.errors import SkillrampError
+from skillramp.package import layout
+from skillramp.package.documents import MAX_BYTES
+from skillramp.package.package import Package, load_package
+
+# A Git hook sets these, and they would point every command at the hook's repository.
+_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+_NOT_FILES = {"120000": "symlink", "160000": "submodule"}
+
+
+class GitError(SkillrampError):
+    pass
+
+
+class Entry(NamedTuple):
+    mode: str
+    id: str
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+def path_text(raw: bytes) -> str:
+    """A name that is not UTF-8 gains a backslash, for which `layout.check_files` refuses it."""
+    return raw.decode(errors="backslashreplace")
+
+
+class Repository:
+    """Paths are relative to `root`, which may lie below the repository's top.
+
+    It holds two child processes until it is closed, and serves one thread only.
+    """
+
+    def __init__(self, root: Path) -> None:
+        for name in _INHERITED:
+            os.environ.pop(name, None)
+        self.root = root
+        self._git = git.Git(root)
+        self._git.update_environment(GIT_TERMINAL_PROMPT="0", GIT_OPTIONAL_LOCKS="0")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._git.clear_cache()
+
+    def run(self, *args: str, timeout_s: float | None = None) -> bytes:
+        """The output of a command, or `GitError` with Git's own words."""
+        status, output, complaint = self._git.execute(  # type: ignore[call-overload]
+            ["git", *args],
+            with_extended_output=True,
+            with_exceptions=False,
+            stdout_as_string=False,
+            strip_newline_in_stdout=False,
+            kill_after_timeout=timeout_s,
+        )
+        if status:
+            raise GitError(without_credentials(f"Git failed in {self.root}: {complaint.strip()}"))
+        return bytes(output)
+
+    def ask(self, *args: str) -> str | None:
+        """A one-line answer, or None where Git says no."""
+        try:
+            return self.run(*args).decode(errors="replace").strip()
+        except GitError:
+            return None
+
+    def resolve(self, ref: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+
+    def is_shallow(self) -> bool:
+        """Raises `GitError` outside a repository."""
+        return self.run("rev-parse", "--is-shallow-repository").strip() == b"true"
+
+    def tree(self, commit: str, *paths: str) -> dict[str, Entry]:
+        """Every file at or below `paths`."""
+        listing = self.run("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *paths)
+        entries = {}
+        for line in listing.split(b"\0")[:-1]:
+            about, _, path = line.partition(b"\t")
+            mode, _, blob = about.decode().split()
+            entries[path_text(path)] = Entry(mode, blob)
+        return entries
+
+    def blob(self, entry: Entry) -> bytes:
+        return self._git.get_object_data(entry.id)[3]
+
+    def size(self, entry: Entry) -> int:
+        return self._git.get_object_header(entry.id)[2]
+
+    def document(self, entry: Entry | None) -> bytes | None:
+        """A settings file. One that is too large is not read, and stays too large."""
+        if entry is None or entry.mode == "160000":
+            return None
+        return self.blob(entry) if self.size(entry) <= MAX_BYTES else bytes(MAX_BYTES + 1)
+
+    def read(self, commit: str, path: str) -> bytes | None:
+        return self.document(self.tree(commit, path).get(path))
+
+    def package(self, folder: str, tree: Mapping[str, Entry]) -> Package:
+        """The skill in `folder`, from a tree that holds its files. Raises `InvalidFile`."""
+        inside = {
+            path.removeprefix(f"{folder}/"): entry
+            for path, entry in tree.items()
+            if path.startswith(f"{folder}/") and not layout.is_litter(path)
+        }
+        for path, entry in inside.items():
+            if entry.mode in _NOT_FILES:
+                raise layout.link_refused(f"{folder}/{path}", _NOT_FILES[entry.mode])
+        layout.check_files(folder, {path: self.size(entry) for path, entry in inside.items()})
+        files = {path: self.blob(entry) for path, entry in inside.items()}
+        executable = frozenset(path for path, entry in inside.items() if entry.mode == "100755")
+        return load_package(folder, files, executable)

@@ -1,0 +1,122 @@
+"""How skill folders changed along a branch, from one pass of `git log`."""
+
+import contextlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from skillramp.errors import InvalidFile
+from skillramp.package import layout
+from skillramp.package.names import key
+from skillramp.package.package import Package
+from skillramp.releases.git import Entry, Repository, path_text
+
+_LOG = (
+    *("-c", "log.follow=false", "log", "--first-parent", "--diff-merges=first-parent"),
+    *("--reverse", "--root", "--raw", "-z", "--no-renames", "--no-abbrev", "--relative"),
+    *("--ignore-submodules=none", "--no-show-signature", "--no-color", "--format=%H %ct"),
+)
+_MOST_PATHS = 200  # on one command line
+
+
+class Commit(NamedTuple):
+    id: str
+    at: int
+    changes: dict[str, Entry | None]  # None: deleted
+
+
+class Change(NamedTuple):
+    """A skill's folder as one commit left it. No files: it is no longer a skill."""
+
+    commit: str
+    at: int
+    folder: str
+    files: dict[str, Entry]
+
+
+def continues(repo: Repository, since: str, head: str) -> bool:
+    """Whether `since` is on the first-parent chain. A back-merge or a force-push takes it off."""
+    if since == head:
+        return True
+    chain = repo.ask("rev-list", "--first-parent", "--parents", f"{since}..{head}", "--")
+    return bool(chain) and str(chain).splitlines()[-1].split()[1:2] == [since]
+
+
+def changes(
+    repo: Repository, head: str, since: str | None = None, paths: Sequence[str] = (layout.SKILLS,)
+) -> Iterator[Change]:
+    """Oldest first. `since` must be a commit that `head` continues."""
+    commits = list(_commits(repo.run(*_LOG, f"{since}..{head}" if since else head, "--", *paths)))
+    tree = _Tree()
+    if since and commits:
+        areas = {"/".join(path.split("/")[:2]) for commit in commits for path in commit.changes}
+        tree.apply({**repo.tree(since, *(areas if len(areas) <= _MOST_PATHS else paths))})
+    for commit in commits:
+        for folder in sorted(tree.apply(commit.changes)):
+            yield Change(commit.id, commit.at, folder, tree.files_of(folder))
+
+
+def versions(repo: Repository, commit: str, name: str) -> dict[str, Package]:
+    """Every version that a skill has had up to `commit`, in any domain, as it last stood."""
+    spelled = re.sub(r"[\W_]", "?", name)
+    found: dict[str, Package] = {}
+    for change in changes(repo, commit, paths=[f":(glob,icase){layout.SKILLS}/**/{spelled}/**"]):
+        with contextlib.suppress(InvalidFile):
+            package = repo.package(change.folder, change.files)
+            if key(package.manifest.name) == key(name):
+                found[package.manifest.version] = package
+    return found
+
+
+def _commits(log: bytes) -> Iterator[Commit]:
+    commit = None
+    fields = iter(log.split(b"\0")[:-1])
+    for field in fields:
+        words = field.decode().split()
+        if commit and words[0].startswith(":"):
+            _, mode, _, blob, status = words
+            commit.changes[path_text(next(fields))] = None if status == "D" else Entry(mode, blob)
+            continue
+        if commit:
+            yield commit
+        commit = Commit(words[0], int(words[1]), {})
+    if commit:
+        yield commit
+
+
+class _Tree:
+    """The files of a branch, as commits are applied to it."""
+
+    def __init__(self) -> None:
+        self._below: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
+        self._markers: defaultdict[str, set[str]] = defaultdict(set)
+
+    def apply(self, changed: dict[str, Entry | None]) -> set[str]:
+        """Answers the folders that were or now are skills, and that the change touches."""
+        changed = {path: entry for path, entry in changed.items() if not layout.is_litter(path)}
+        paths = set(changed)
+        # A manifest that comes or goes also swallows or frees the skills inside its folder.
+        for folder, _, name in (path.rpartition("/") for path in changed):
+            if layout.marks_a_skill(name):
+                paths.update(self._below.get(folder, ()))
+        touched = set(map(self._skill_of, paths))
+        for path, entry in changed.items():
+            self._put(path, entry)
+        return {folder for folder in touched | set(map(self._skill_of, paths)) if folder}
+
+    def files_of(self, folder: str) -> dict[str, Entry]:
+        return dict(self._below[folder]) if self._skill_of(f"{folder}/") == folder else {}
+
+    def _skill_of(self, path: str) -> str | None:
+        return next((each for each in layout.parents(path)[1:] if self._markers.get(each)), None)
+
+    def _put(self, path: str, entry: Entry | None) -> None:
+        for parent in layout.parents(path)[1:]:
+            if entry:
+                self._below[parent][path] = entry
+            else:
+                self._below[parent].pop(path, None)
+        folder, _, name = path.rpartition("/")
+        if layout.marks_a_skill(name):
+            (self._markers[folder].add if entry else self._markers[folder].discard)(name)
