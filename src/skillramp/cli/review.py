@@ -1,0 +1,42 @@
+"""skillramp review"""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from skillramp.cli.output import json_option, print_json, say
+from skillramp.review import render
+from skillramp.review.gather import gather
+from skillramp.review.judge import judge
+
+_RENDERERS = {"text": render.as_text, "github": render.as_github, "markdown": render.as_markdown}
+
+
+@click.command("review")
+@click.option(
+    "--base",
+    metavar="REF",
+    help="What the change will be merged into. The default is the main branch.",
+)
+@click.option("--all", "everything", is_flag=True, help="Review unchanged skills too.")
+@click.option(
+    "--format",
+    "format",
+    type=click.Choice(["text", "json", "github", "markdown"]),
+    default="text",
+    show_default=True,
+    help="github prints annotations, and markdown a summary for the pull request.",
+)
+@json_option
+@click.pass_obj
+def command(root: Path, base: str | None, everything: bool, format: str, as_json: bool) -> None:
+    """Judge the working tree against a base."""
+    with gather(root, base, everything=everything) as change:
+        report = judge(change, datetime.now(UTC).date())
+    if as_json or format == "json":
+        print_json(render.as_json(report))
+    else:
+        say(_RENDERERS[format](report))
+    if not report.passed:
+        raise click.exceptions.Exit(1)

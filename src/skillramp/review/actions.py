@@ -1,0 +1,62 @@
+"""Which words in a name are actions."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from importlib import resources
+
+from skillramp.package.policy import Policy
+from skillramp.routing.text import fold
+
+# Verbs that are as often the object: `order_pizza` has its action first, and `order_query` last.
+_ALSO_NOUNS = frozenset(
+    """address bill book budget code comment contact credit diagram discount document email file
+    fund invoice mail message model name note number order page phone price project report shop
+    slide source stock structure style target tax text ticket time title type value version
+    water""".split()  # noqa: SIM905
+)
+_ACTION_NOUNS = frozenset(("analysis", "approval", "comparison", "conversion", "summary"))
+_ATTRIBUTES = frozenset(("data", "detail", "details", "info", "information", "manager", "status"))
+_PLACEHOLDERS = frozenset(
+    ("foo", "helper", "it", "misc", "something", "stuff", "thing", "things", "util", "utils")
+)
+_PREFIX = re.compile(r"^(auto|co|cross|de|dis|over|pre|re|un|up)(?=...)")
+_VERB_ENDING = re.compile(r".{3,}(ify|[iy]ze|[iy]se)")
+_NOT_VERBS = ("enterprise", "expertise", "franchise", "merchandise", "premise", "sunrise")
+
+
+def lacks(words: Sequence[str], policy: Policy) -> str | None:
+    """What a name of these words is missing, if it is not an action and an object."""
+    if len(words) < 2:
+        return "an action and an object"
+    first, last = words[0], words[-1]
+    ends_in_verb = _is_verb(last) or last in policy.actions
+    leads_with_object = ends_in_verb or last in _ACTION_NOUNS or _ATTRIBUTES.issuperset(words[1:])
+    noun_as_verb = first in _ALSO_NOUNS and not leads_with_object
+    if _is_verb(first) or first in policy.actions or noun_as_verb:
+        rest = words[1:]
+    elif policy.naming == "verb_first":
+        return "an action as its first word"
+    elif ends_in_verb or last in _ALSO_NOUNS or _is_action_noun(last):
+        rest = words[:-1]
+    else:
+        return "an action as its first or last word"
+    return "an object that says what it acts on" if _PLACEHOLDERS.issuperset(rest) else None
+
+
+def _is_verb(word: str) -> bool:
+    stem = _PREFIX.sub("", word)
+    by_ending = bool(_VERB_ENDING.fullmatch(word)) and word not in _NOT_VERBS
+    return (
+        word in _verbs() or stem in _verbs() or (stem != word and stem in _ALSO_NOUNS) or by_ending
+    )
+
+
+def _is_action_noun(word: str) -> bool:
+    derived = word.endswith(("ing", "ion")) and word not in _ATTRIBUTES
+    return word in _ACTION_NOUNS or (derived and fold(word) in map(fold, _verbs()))
+
+
+@cache
+def _verbs() -> frozenset[str]:
+    return frozenset((resources.files("skillramp.review") / "actions.txt").read_text().split())

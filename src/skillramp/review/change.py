@@ -1,0 +1,82 @@
+"""The change under review: the marketplace before and after it, and the skills that it touches."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+
+from skillramp.errors import InvalidFile, Problem
+from skillramp.package.manifest import Manifest
+from skillramp.package.names import key
+from skillramp.package.package import Package
+from skillramp.package.policy import Policy
+from skillramp.review.finding import Fault
+from skillramp.snapshot.settings import Settings
+
+
+@dataclass(frozen=True)
+class Side:
+    """The marketplace on one side of the change."""
+
+    packages: Mapping[
+        str, Package
+    ]  # by `names.key`; an untouched skill is one object on both sides
+    broken: Mapping[str, InvalidFile]  # by folder
+    paths: Collection[str]
+    read: Callable[[str], bytes | None]  # a file under catalog/, review/, rollout/ or .github/
+
+    def has(self, name: str) -> bool:
+        """Whether there is such a skill, even one that does not load."""
+        folders = (folder.rpartition("/")[2] for folder in self.broken)
+        return key(name) in self.packages or key(name) in map(key, folders)
+
+
+@dataclass(frozen=True, eq=False)
+class Skill:
+    """One skill under review."""
+
+    package: Package
+    before: Package | None = None  # on the base
+    history: Mapping[str, Package] = field(default_factory=dict)  # by version, if it has changed
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.package.manifest
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name
+
+    @property
+    def is_new_release(self) -> bool:
+        return self.before is None or self.before.digest != self.package.digest
+
+    @property
+    def restores(self) -> bool:
+        """Whether it changes back to an earlier release, byte for byte."""
+        earlier = self.history.get(self.manifest.version)
+        return self.is_new_release and earlier is not None and earlier.digest == self.package.digest
+
+    def fault(self, *place: str | int, message: str, help: str, advice: bool = False) -> Fault:
+        """A fault at a key of the manifest."""
+        return self.blame(self.package.problem(*place, message=message, help=help), advice)
+
+    def fault_in(
+        self, path: str, line: int, *, message: str, help: str, advice: bool = False
+    ) -> Fault:
+        """A fault in one of the skill's files."""
+        return self.blame(Problem(f"{self.package.folder}/{path}", line, message, help), advice)
+
+    def blame(self, problem: Problem, advice: bool = False) -> Fault:
+        return Fault(problem, self.name, self.manifest.tier, advice)
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    base_name: str
+    base: Side
+    head: Side
+    paths: frozenset[str]  # the files that differ, and the folders around them; with `--all`, all
+    skills: tuple[Skill, ...]  # those that differ and load; with `--all`, all that load
+    removed: tuple[Package, ...]
+    policy: Policy  # the base's, so that a change cannot excuse itself
+    settings: Settings | None  # the head's; None where catalog.yaml does not load
+    releases: Callable[[str], Mapping[str, Package]]  # any skill's on the base, by version

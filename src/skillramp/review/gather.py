@@ -1,0 +1,167 @@
+"""Reads the change under review from Git."""
+
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from skillramp.errors import InvalidFile, Problem, SkillrampError
+from skillramp.package import layout
+from skillramp.package.codeowners import CODEOWNERS_FILE
+from skillramp.package.names import key
+from skillramp.package.package import Package
+from skillramp.package.policy import POLICY_FILE, Policy, read_policy
+from skillramp.releases import history
+from skillramp.releases.git import Entry, GitError, Repository
+from skillramp.review.change import Change, Side, Skill
+from skillramp.review.staging import Staging
+from skillramp.rollout.plan import PLANS
+from skillramp.snapshot.settings import SETTINGS_FILE, Settings, read_settings
+
+_AREAS = (layout.SKILLS, "catalog", "review", PLANS, CODEOWNERS_FILE)
+_MAIN_BRANCHES = ("origin/HEAD", "main", "master", "origin/main", "origin/master", "HEAD")
+_NOT_A_SKILLS = re.compile(r"\.|readme|licen[cs]e|notice|copying", re.IGNORECASE)
+
+Tree = Mapping[str, Entry]
+Loaded = dict[str, Package | InvalidFile]  # by folder
+
+
+@contextmanager
+def gather(root: Path, base: str | None, *, everything: bool = False) -> Iterator[Change]:
+    with tempfile.TemporaryDirectory(prefix="skillramp-") as scratch, Staging(root) as repo:
+        base_name, tip, fork = _find_base(repo, base)
+        new = repo.stage(Path(scratch), *_AREAS)
+        old = repo.tree(fork, *_AREAS) if fork else {}
+        if not old and not new:
+            raise SkillrampError(f"{root} is not a marketplace: it has no skills/ or catalog/")
+        paths = {p for p in {*old, *new} if old.get(p) != new.get(p) and not layout.is_litter(p)}
+        changed = _with_parents(paths)
+        loaded = _load(repo, new, {})
+        untouched = {folder: each for folder, each in loaded.items() if folder not in changed}
+        before = _side(repo, old, _load(repo, old, untouched), {})
+        after = _side(repo, new, loaded, before.packages)
+
+        @cache
+        def releases(name: str) -> Mapping[str, Package]:
+            return history.versions(repo, tip, name) if tip else {}
+
+        yield Change(
+            base_name=base_name,
+            base=before,
+            head=after,
+            paths=frozenset(_with_parents({*paths, *new}) if everything else changed),
+            skills=tuple(
+                _skill(package, before, after, releases)
+                for folder, package in loaded.items()
+                if isinstance(package, Package) and (everything or folder in changed)
+            ),
+            removed=tuple(p for name, p in before.packages.items() if not after.has(name)),
+            policy=_policy(repo.read(tip, POLICY_FILE) if tip else after.read(POLICY_FILE)),
+            settings=_settings(after.read(SETTINGS_FILE)),
+            releases=releases,
+        )
+
+
+def _find_base(repo: Repository, asked: str | None) -> tuple[str, str | None, str | None]:
+    """The base's name, its tip, and the commit at which the working tree left it."""
+    try:
+        shallow = repo.is_shallow()
+    except GitError as error:
+        raise SkillrampError(f"review needs a Git repository; see `git init`. {error}") from None
+    if shallow:
+        raise SkillrampError(
+            "this is a shallow clone, which hides earlier versions:"
+            " run `git fetch --unshallow`, or check out with `fetch-depth: 0`"
+        )
+    if repo.resolve("HEAD") is None:
+        if asked:
+            raise SkillrampError(f"there are no commits to compare with {asked}: leave out --base")
+        return "no commits", None, None
+    name = asked or next(filter(repo.resolve, _MAIN_BRANCHES))
+    if (tip := repo.resolve(name)) is None:
+        raise SkillrampError(f"the base {name} is not a branch or commit here: fetch it first")
+    if (fork := repo.ask("merge-base", tip, "HEAD")) is None:
+        raise SkillrampError(f"{name} and HEAD share no history: give another --base")
+    return name, tip, fork
+
+
+def _with_parents(paths: set[str]) -> set[str]:
+    return paths | {parent for path in paths for parent in layout.parents(path)}
+
+
+def _load(repo: Repository, tree: Tree, known: Loaded) -> Loaded:
+    paths = [p for p in tree if p.split("/")[0] == layout.SKILLS and not layout.is_litter(p)]
+    folders: dict[str, dict[str, Entry]] = {f: {} for f in layout.skill_folders(paths)}
+    strays = {}
+    for path in paths:
+        folder = next((parent for parent in layout.parents(path) if parent in folders), None)
+        (folders[folder] if folder else strays)[path] = tree[path]
+    loaded: Loaded = {}
+    for folder, files in folders.items():
+        try:
+            loaded[folder] = known.get(folder) or repo.package(folder, files)
+        except InvalidFile as error:
+            loaded[folder] = error
+    return loaded | dict(_not_skills(strays, _with_parents(set(folders))))
+
+
+def _not_skills(strays: Tree, domains: set[str]) -> Iterator[tuple[str, InvalidFile]]:
+    """What lies under skills/ and would never be published, though it looks meant to be."""
+    folders = defaultdict(list)
+    for path, entry in strays.items():
+        folder, _, name = path.rpartition("/")
+        if kind := {"120000": "symlink", "160000": "submodule"}.get(entry.mode):
+            yield path, layout.link_refused(path, kind)
+        elif layout.marks_a_skill(name):
+            help = f"move it to {layout.SKILLS}/<name>/"
+            yield path, layout.BadFiles(Problem(path, 1, "a skill needs its own folder", help))
+        elif folder not in {*domains, layout.SKILLS} and not _NOT_A_SKILLS.match(name):
+            folders[folder].append(path)
+    for folder, paths in folders.items():
+        if folders.keys().isdisjoint(layout.parents(folder)):
+            message = f"{folder} has files, but no skill.yaml or SKILL.md"
+            help = "add one, or move the files into a skill or out of skills/"
+            yield folder, layout.BadFiles(Problem(paths[0], 1, message, help))
+
+
+def _side(repo: Repository, tree: Tree, loaded: Loaded, holders: Mapping[str, Package]) -> Side:
+    """Of two folders with one name, the one that had it in `holders` keeps it."""
+    packages: dict[str, Package] = {}
+    for folder, package in loaded.items():
+        if isinstance(package, Package):
+            name = key(package.manifest.name)
+            if name not in packages or (name in holders and holders[name].folder == folder):
+                packages[name] = package
+    broken = {folder: error for folder, error in loaded.items() if isinstance(error, InvalidFile)}
+    return Side(packages, broken, tree.keys(), lambda path: repo.document(tree.get(path)))
+
+
+def _skill(
+    package: Package, base: Side, head: Side, releases: Callable[[str], Mapping[str, Package]]
+) -> Skill:
+    name = key(package.manifest.name)
+    if head.packages[name] is not package:
+        return Skill(package)  # it takes another skill's name, and not that skill's past
+    before = base.packages.get(name)
+    if before is package:
+        return Skill(package, before)
+    on_base = {before.manifest.version: before} if before else {}
+    return Skill(package, before, {**on_base, **releases(name)})
+
+
+def _policy(raw: bytes | None) -> Policy:
+    """A broken policy on the base must not block its own repair. The manifest rule names it."""
+    try:
+        return read_policy(raw)
+    except InvalidFile:
+        return Policy()
+
+
+def _settings(raw: bytes | None) -> Settings | None:
+    try:
+        return read_settings(raw)
+    except InvalidFile:
+        return None

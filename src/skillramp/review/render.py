@@ -1,0 +1,103 @@
+"""A report as text, JSON, GitHub annotations or Markdown."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from skillramp.review.finding import Finding, Report, Section
+
+# GitHub drops a job summary over 1 MiB. Seven tables of this many bytes stay below it.
+MAX_TABLE_BYTES = 100_000
+MAX_CELL = 1000
+
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#!@:]|(?<=www)\.")
+
+
+def as_json(report: Report) -> dict[str, Any]:
+    return {"passed": report.passed, "findings": [asdict(each) for each in report.findings]}
+
+
+def as_text(report: Report) -> str:
+    """Errors come last, where a terminal leaves them in view."""
+    findings = sorted(report.findings, key=lambda finding: finding.severity == "error")
+    lines = [
+        f"{_line(f.file)}:{f.line}: {f.severity}[{f.rule}] {_line(f.message)}\n"
+        f"  help: {_line(f.help)}"
+        for f in findings
+    ]
+    return "\n".join([*lines, verdict(report)])
+
+
+def as_github(report: Report) -> str:
+    """Errors come first, since a step shows only ten annotations of each level."""
+    return "\n".join([*map(_annotation, report.findings), verdict(report)])
+
+
+def as_markdown(report: Report) -> str:
+    tables = [
+        _findings("Errors", [f for f in report.findings if f.severity == "error"]),
+        *report.sections,
+        _findings("Warnings", [f for f in report.findings if f.severity == "warning"]),
+        Section(
+            "Exceptions used",
+            ("Skill", "Rule", "Reason", "Expires"),
+            tuple((w.skill, w.rule, w.reason, str(w.expires)) for w in report.waivers),
+        ),
+    ]
+    title = f"## Skill review {'passed' if report.passed else 'failed'}"
+    parts = ("\n".join(_table(table)) for table in tables if table.rows)
+    return "\n\n".join([title, _cell(verdict(report)), *parts])
+
+
+def verdict(report: Report) -> str:
+    counts = Counter(finding.severity for finding in report.findings)
+    tally = [_count(counts["error"], "error"), _count(counts["warning"], "warning")]
+    if report.waivers:
+        tally.append(f"{_count(len(report.waivers), 'exception')} used")
+    return (
+        f"Review {'passed' if report.passed else 'failed'} with {', '.join(tally)}"
+        f" ({_count(len(report.skills), 'skill')}, against {_line(report.base)})."
+    )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _line(text: str) -> str:
+    """An author's text stays on its line, where it cannot pass for a command to GitHub."""
+    return " ".join(text.splitlines()).replace("##[", "## [")
+
+
+def _annotation(finding: Finding) -> str:
+    def escape(text: str, special: str) -> str:
+        return re.sub(f"[%\r\n{special}]", lambda found: f"%{ord(found[0]):02X}", text)
+
+    body = escape(f"{finding.message}\nhelp: {finding.help}", "")
+    place = f"file={escape(finding.file, ':,')},line={finding.line},title={finding.rule}"
+    return f"::{finding.severity} {place}::{body}"
+
+
+def _findings(title: str, findings: list[Finding]) -> Section:
+    rows = tuple((f"{f.file}:{f.line}", f.rule, f.message, f.help) for f in findings)
+    return Section(title, ("Where", "Rule", "Finding", "Way out"), rows)
+
+
+def _table(section: Section) -> Iterator[str]:
+    yield f"### {section.title}\n"
+    yield f"| {' | '.join(section.headers)} |\n|{' --- |' * len(section.headers)}"
+    size = 0
+    for shown, row in enumerate(section.rows):
+        line = f"| {' | '.join(map(_cell, row))} |"
+        size += len(line.encode(errors="backslashreplace"))
+        if size > MAX_TABLE_BYTES:
+            yield f"\n{len(section.rows) - shown:,} more rows are left out."
+            return
+        yield line
+
+
+def _cell(text: str) -> str:
+    cut = text if len(text) <= MAX_CELL else text[:MAX_CELL] + "…"
+    return _MARKUP.sub(r"\\\g<0>", _line(cut))

@@ -1,0 +1,58 @@
+"""The working tree as a commit of it would be: the same line endings, modes and ignored files."""
+
+import os
+import shutil
+from pathlib import Path
+
+from skillramp.package import layout
+from skillramp.releases.git import Entry, Repository, path_text
+
+_UNREAD = "size:"
+_QUIET = ("core.safecrlf=false", "core.splitIndex=false", f"core.hooksPath={os.devnull}")
+
+
+class Staging(Repository):
+    """Stages into a scratch index and object store, so that the repository is only read."""
+
+    def stage(self, scratch: Path, *areas: str) -> dict[str, Entry]:
+        index, objects = self._git_path("index"), self._git_path("objects")
+        if index.is_file():
+            # With its time kept, Git can still tell which files it need not read.
+            shutil.copy2(index, scratch / "index")
+        (scratch / "objects/info").mkdir(parents=True)
+        (scratch / "objects/info/alternates").write_bytes(os.fsencode(objects))
+        self._git.update_environment(
+            GIT_INDEX_FILE=str(scratch / "index"), GIT_OBJECT_DIRECTORY=str(scratch / "objects")
+        )
+        listing = self.run("ls-files", "-z", "-m", "-o", "--exclude-standard", "--", *areas)
+        dirty = [os.fsdecode(path) for path in listing.split(b"\0")[:-1]]
+        unread = {path.rstrip("/"): entry for path in dirty if (entry := self._stand_in(path))}
+        litter = {next(filter(layout.is_litter, layout.parents(path)), "") for path in dirty} - {""}
+        if dirty:
+            wanted = [area for area in areas if any(path.startswith(area) for path in dirty)]
+            specs = [*wanted, *(f":(exclude,literal){path}" for path in (*unread, *litter))]
+            (scratch / "paths").write_bytes(b"\0".join(map(os.fsencode, specs)))
+            settings = (word for setting in _QUIET for word in ("-c", setting))
+            source = f"--pathspec-from-file={scratch / 'paths'}"
+            self.run(*settings, "add", "--all", source, "--pathspec-file-nul")
+        staged = {}
+        for line in self.run("ls-files", "-z", "--stage", "--", *areas).split(b"\0")[:-1]:
+            about, _, path = line.partition(b"\t")
+            staged[path_text(path)] = Entry(*about.decode().split()[:2])
+        return staged | {path_text(os.fsencode(path)): entry for path, entry in unread.items()}
+
+    def size(self, entry: Entry) -> int:
+        if entry.id.startswith(_UNREAD):
+            return int(entry.id.removeprefix(_UNREAD))
+        return super().size(entry)
+
+    def _stand_in(self, path: str) -> Entry | None:
+        """An entry for what will be refused unread: a repository within, or a huge file."""
+        if path.endswith("/"):
+            return Entry("160000", f"{_UNREAD}0")
+        size = (self.root / path).lstat().st_size if os.path.lexists(self.root / path) else 0
+        return Entry("100644", f"{_UNREAD}{size}") if size > layout.MAX_FILE_BYTES else None
+
+    def _git_path(self, name: str) -> Path:
+        answer = self.run("rev-parse", "--git-path", name).removesuffix(b"\n")
+        return (self.root / os.fsdecode(answer)).resolve()

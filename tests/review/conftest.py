@@ -1,0 +1,9 @@
+import pytest
+
+from tests.review.honest import Author
+
+
+@pytest.fixture
+def author(market):
+    market.commit("Start")
+    return Author(market)
