@@ -4,11 +4,19 @@ import hashlib
 import io
 import stat
 import zipfile
+import zlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from skillramp.errors import Refused
 from skillramp.package.layout import check_files, link_refused
+
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+# zipfile has no one exception for bytes that it cannot read.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error),
+    *(RuntimeError, ValueError, OverflowError, EOFError),
+)
 
 
 def digest_of(archive: bytes) -> str:
@@ -31,14 +39,16 @@ def unpack(archive: bytes, label: str) -> tuple[dict[str, bytes], frozenset[str]
     """An archive's files, and which are executable. No path in the answer leaves its folder."""
     try:
         with zipfile.ZipFile(io.BytesIO(archive)) as opened:
-            entries = [entry for entry in opened.infolist() if not entry.is_dir()]
+            entries = [entry for entry in opened.infolist() if not entry.filename.endswith("/")]
             check_files(label, {entry.filename: entry.file_size for entry in entries})
+            if any(entry.compress_type not in _METHODS for entry in entries):
+                raise zipfile.BadZipFile("unknown compression")
             modes = {entry.filename: entry.external_attr >> 16 for entry in entries}
             for path, mode in modes.items():
                 if stat.S_ISLNK(mode):
                     raise link_refused(f"{label}/{path}")
             files = {path: opened.read(path) for path in modes}
-    except (zipfile.BadZipFile, NotImplementedError, RuntimeError, ValueError, EOFError) as error:
+    except _DAMAGE as error:
         raise Refused(f"the archive of {label} is damaged: {error}") from None
     return files, frozenset(path for path, mode in modes.items() if mode & stat.S_IXUSR)
 

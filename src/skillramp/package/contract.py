@@ -1,20 +1,19 @@
 """A skill's `parameters` and `returns`, however they were written, as JSON Schema."""
 
 import json
-from functools import lru_cache
 from typing import Any
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 from referencing import Registry
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
 
 from skillramp.errors import InvalidFile
 from skillramp.package import formats
 from skillramp.package.documents import Document, Place
+from skillramp.package.names import nearest
 from skillramp.package.scalars import Schema, is_null, settle, spelling
-from skillramp.package.spellings import FORMATS, TYPES
+from skillramp.package.soundness import fault_in
+from skillramp.package.spellings import FORMATS, TYPE_HINTS, TYPES
 
 # Keys that skillramp adds to a parameter. A model's tool definition does not carry them.
 EXTENSIONS = ("aliases", "sensitive", "err_prompt", "remember", "example")
@@ -50,9 +49,7 @@ _VALUE_LISTS = ("enum", "examples")
 _KNOWN = dict.fromkeys(
     ("type", "required", *_SIMPLE, *_SCHEMA, *_SCHEMA_LISTS, *_SCHEMA_MAPS, *_VALUES, *_VALUE_LISTS)
 )
-_META = Draft202012Validator(
-    Draft202012Validator.META_SCHEMA, format_checker=Draft202012Validator.FORMAT_CHECKER
-)
+_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 
 
 def validator(schema: Schema) -> Draft202012Validator:
@@ -76,7 +73,7 @@ def read_contract(document: Document, key: str) -> dict[str, Any]:
             if place[:1] == (key,):
                 document.lines.setdefault((key, "properties", *place[1:]), line)
     schema: dict[str, Any] = _Reader(document).schema(written, (key,))
-    if fault := _fault(json.dumps(schema)):
+    if fault := fault_in(json.dumps(schema, ensure_ascii=False)):
         place, message = fault
         where = formats.dotted((key, *(part for part in place if part != "properties")))
         help = "write it as JSON Schema 2020-12 does"
@@ -97,30 +94,6 @@ def _is_schema(written: dict[str, Any], key: str) -> bool:
     )
 
 
-@lru_cache(maxsize=4096)
-def _fault(schema_json: str) -> tuple[Place, str] | None:
-    """Checking a schema takes milliseconds, and most versions of a skill share theirs."""
-    schema = json.loads(schema_json)
-    if error := best_match(_META.iter_errors(schema)):
-        return tuple(error.absolute_path), error.message[:200]
-    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
-    for place, reference in _references(schema, ()):
-        try:
-            resolver.lookup(reference)
-        except Unresolvable:
-            return place, f"$ref {reference!r} is not in this schema, and none is ever fetched"
-    return None
-
-
-def _references(node: Any, place: Place) -> list[tuple[Place, str]]:
-    if isinstance(node, list):
-        node = dict(enumerate(node))
-    if not isinstance(node, dict):
-        return []
-    own = [(place, node["$ref"])] if isinstance(node.get("$ref"), str) else []
-    return own + [ref for name, item in node.items() for ref in _references(item, (*place, name))]
-
-
 class _Reader:
     def __init__(self, document: Document) -> None:
         self._document = document
@@ -132,7 +105,10 @@ class _Reader:
             node = {"type": node}
         if not isinstance(node, dict):
             return settle(node)
-        node = {spelling(name, _KNOWN): value for name, value in node.items()}
+        written, node = node, {}
+        for name, value in written.items():
+            meant = spelling(name, _KNOWN)
+            node[name if meant in written or meant in node else meant] = value
         schema = {name: self._keyword(name, node[name], (*place, name)) for name in node}
         schema = {name: value for name, value in schema.items() if value is not None}
         # These come last: what `default: 007` means depends on the type beside it.
@@ -153,7 +129,9 @@ class _Reader:
         if name not in _KNOWN and not name.startswith("x-"):
             raise InvalidFile(formats.unknown_key(self._document, place, list(_KNOWN)))
         if name == "type":
-            return [_type(item) for item in value] if isinstance(value, list) else _type(value)
+            if isinstance(value, list):
+                return [self._type(item, place) for item in value]
+            return self._type(value, place)
         if name == "required":
             return None if isinstance(settle(value, _FLAG), bool) else settle(value, _WORDS)
         if name in _SCHEMA:
@@ -169,6 +147,20 @@ class _Reader:
             return FORMATS.get(settled.upper(), settled)
         return settled
 
+    def _type(self, written: Any, place: Place) -> str:
+        word = str(written).strip().lower()
+        if (word := TYPES.get(word, word)) in _TYPES:
+            return word
+        if word in TYPE_HINTS:
+            help = f"write `{TYPE_HINTS[word]}`"
+        elif meant := nearest(word, _TYPES):
+            help = f"did you mean {meant!r}?"
+        else:
+            help = f"use one of {', '.join(_TYPES)}; for several, give a list"
+        where = formats.dotted(tuple(part for part in place[:-1] if part != "properties"))
+        message = f"{where} has an unknown type, {written!r:.60}"
+        raise InvalidFile(self._document.problem(place, message, help))
+
     def _field(self, node: Any, place: Place) -> Any:
         schema = self.schema(node, place)
         return {} if schema is True else {"not": {}} if schema is False else schema
@@ -178,10 +170,6 @@ class _Reader:
             message = f"{name}: {error.message[:200]}"
             help = "aliases is a list, err_prompt is text, and the others are true or false"
             raise InvalidFile(self._document.problem(place, message, help))
-
-
-def _type(name: Any) -> Any:
-    return TYPES.get(name.lower(), name.lower()) if isinstance(name, str) else settle(name)
 
 
 def _marked_required(fields: Any) -> list[str]:

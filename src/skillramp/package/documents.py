@@ -1,6 +1,8 @@
 """YAML and JSON read within limits, with the line of every value."""
 
 import json
+import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +18,9 @@ MAX_VALUES = 100_000
 Place = tuple[str | int, ...]
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_HARMLESS_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map", "int", "float")}
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{}\n]|[^][{}\s,:]+')
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Plain(str):
@@ -51,23 +56,25 @@ def read_text(raw: bytes, file: str) -> str:
 def read_yaml(raw: bytes, file: str) -> Document:
     _check_size(raw, file)
     try:
-        return _Builder(raw, file).document()
-    except yaml.reader.ReaderError as error:
-        raise _not_utf8(raw, error.position, file) from None
+        return _Builder(_yaml_events(raw, file), file).document()
+    except (yaml.reader.ReaderError, UnicodeDecodeError) as error:
+        raise _not_utf8(raw, getattr(error, "position", 0), file) from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         raise _invalid(
             file,
             mark.line + 1 if mark else 1,
             " ".join(filter(None, ["broken YAML:", error.problem, error.context])),
-            "indent with spaces, close every bracket and quote, and quote text that has `: ` in it",
+            "indent with spaces, follow each key with an ASCII `:` and a space, close every "
+            "bracket and quote, and quote text that has `: ` in it",
         ) from None
 
 
 def read_json(raw: bytes, file: str) -> Document:
     _check_size(raw, file)
     try:
-        data = json.loads(raw, parse_constant=_refuse_constant)
+        text = raw.decode(json.detect_encoding(raw))
+        data = json.loads(text)
     except UnicodeDecodeError as error:
         raise _not_utf8(raw, error.start, file) from None
     except (ValueError, RecursionError) as error:
@@ -78,15 +85,42 @@ def read_json(raw: bytes, file: str) -> Document:
             f"broken JSON: {getattr(cause, 'msg', cause)}",
             "use double quotes, and no comments or trailing commas",
         ) from None
-    # The json module keeps no positions and drops duplicate keys; JSON is also YAML, nearly always.
-    try:
-        return Document(file, data, _Builder(raw.replace(b"\\ud", b"_ud"), file).document().lines)
-    except yaml.YAMLError:
-        return Document(file, data)
+    return Document(file, data, _Builder(_json_events(text, file), file).document().lines)
 
 
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not a JSON value")
+def _yaml_events(raw: bytes, file: str) -> Iterator[yaml.Event]:
+    for event in yaml.parse(raw, Loader=_Loader):
+        if (tag := getattr(event, "tag", None)) and tag not in _HARMLESS_TAGS:
+            message = f"{tag!r:.60} would be read as a YAML tag"
+            raise _invalid(file, _line(event), message, "quote text that starts with `!`")
+        if "\0" in getattr(event, "value", ""):
+            message = "this text holds a NUL character, which no database stores"
+            raise _invalid(file, _line(event), message, "remove the `\\0`")
+        yield event
+
+
+def _json_events(text: str, file: str) -> Iterator[yaml.Event]:
+    """Valid JSON as YAML's events: the json module keeps no lines, and drops duplicate keys."""
+    yield yaml.DocumentStartEvent()
+    line = 0
+    for token in _JSON_TOKEN.findall(text):
+        mark = yaml.Mark(file, 0, line, 0, None, 0)
+        if token == "\n":
+            line += 1
+        elif token == "[":
+            yield yaml.SequenceStartEvent(None, None, True, mark)
+        elif token == "{":
+            yield yaml.MappingStartEvent(None, None, True, mark)
+        elif token in "]}":
+            yield yaml.CollectionEndEvent()
+        else:
+            value = json.loads(token)
+            if (isinstance(value, float) and not math.isfinite(value)) or (
+                isinstance(value, str) and _SURROGATE.search(value)
+            ):
+                help = "give a finite number, or text of whole characters"
+                raise _invalid(file, line + 1, f"{token:.40} is not a JSON value", help)
+            yield yaml.ScalarEvent(None, None, (False, True), str(value), mark)
 
 
 def _check_size(raw: bytes, file: str) -> None:
@@ -107,8 +141,8 @@ def _invalid(file: str, line: int, message: str, help: str) -> InvalidFile:
 class _Builder:
     """Builds data from the parser's events, so that a limit stops a bomb before it grows."""
 
-    def __init__(self, raw: bytes, file: str) -> None:
-        self._events: Iterator[Any] = yaml.parse(raw, Loader=_Loader)
+    def __init__(self, events: Iterator[Any], file: str) -> None:
+        self._events = events
         self._file = file
         self._lines: dict[Place, int] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}
@@ -162,6 +196,10 @@ class _Builder:
         for event in self._children():
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._refuse(event, "a key must be text", "quote text that starts with `{`")
+            if event.implicit[0] and event.value[:1].isspace():
+                message = f"this line is indented with U+{ord(event.value[0]):04X}"
+                raise self._refuse(event, message, "indent with ordinary spaces")
+            self._grow(event, len(event.value) // 32)
             if event.value in own:
                 first = self._lines[(*place, event.value)]
                 message = f"duplicate key {event.value!r}, first given on line {first}"

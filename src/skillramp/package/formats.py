@@ -5,6 +5,7 @@ import reprlib
 from collections.abc import Iterator
 from functools import cache
 from importlib import resources
+from itertools import islice
 from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
@@ -42,12 +43,9 @@ def _validator(format: str) -> Draft202012Validator:
 def check(document: Document, format: str) -> Any:
     """The document's data, settled and valid. Raises `InvalidFile` with each fault's line."""
     data = settle(document.data, schema(format))
-    problems: dict[Problem, None] = {}
-    for error in _validator(format).iter_errors(data):
-        problems.update(dict.fromkeys(_explain(error, document)))
-        if len(problems) >= MAX_PROBLEMS:
-            break
-    if problems:
+    errors = _validator(format).iter_errors(data)
+    found = (problem for error in errors for problem in _explain(error, document))
+    if problems := dict.fromkeys(islice(found, MAX_PROBLEMS)):
         raise InvalidFile(*sorted(problems, key=lambda problem: problem.line))
     return data
 
@@ -58,6 +56,8 @@ def unknown_key(document: Document, place: Place, known: list[str]) -> Problem:
     if spelling(name, dict.fromkeys(known)) != name:
         return document.problem(place, f"duplicate key {name!r}", "keep one of its two spellings")
     help = f"did you mean {meant!r}?" if meant else f"use only: {', '.join(sorted(known))}"
+    if " " in name:
+        help = "inside `{ }`, quote text that has a comma in it"
     return document.problem(place, f"unknown key {reprlib.repr(name)}", help)
 
 
@@ -72,7 +72,7 @@ def _explain(error: ValidationError, document: Document) -> Iterator[Problem]:
     value: Any = error.instance
     if error.validator == "additionalProperties":
         known = list(rules.get("properties", {}))
-        for name in value.keys() - set(known):
+        for name in (name for name in value if name not in known):
             yield unknown_key(document, (*place, name), known)
     elif error.validator == "required":
         for name in (name for name in rules["required"] if name not in value):

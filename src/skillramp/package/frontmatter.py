@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from skillramp.package.scalars import is_null
 
 _BLOCK = re.compile(r"\A(\s*)---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _UNQUOTED = re.compile(r"^([\w-]+):[ \t]+([^\s\"'|>].*(?:\n[ \t]+\S.*)*)$", re.MULTILINE)
-_VERSION = re.compile(r"v?(\d{1,6})(?:\.(\d{1,6}))?(?:\.(\d{1,6})(-[0-9A-Za-z.-]+)?)?")
+_VERSION = re.compile(r"v?(\d{1,6})(?:\.(\d{1,6}))?(?:\.(\d{1,6})(-[0-9A-Za-z.-]+)?(?:\+.*)?)?")
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,8 @@ def read_skill_md(raw: bytes, file: str) -> SkillMd:
     elif version := _version(written.get("version")):
         own["version"] = version
     foreign = {name: _as_text(value) for name, value in written.items()}
-    return SkillMd(
-        Document(file, own, dict(lines.items())), foreign, text[block.end() :].lstrip("\n")
-    )
+    body = text[block.end() :].lstrip("\n")
+    return SkillMd(Document(file, own, dict(lines.items())), foreign, body)
 
 
 def _parse(front: str, file: str) -> Document:
@@ -56,12 +56,15 @@ def _parse(front: str, file: str) -> Document:
 
 
 def _quote(line: re.Match[str]) -> str:
+    with suppress(InvalidFile):
+        read_yaml(line[0].encode(), "")
+        return line[0]
     text = json.dumps(" ".join(line[2].split()), ensure_ascii=False)
     return f"{line[1]}: {text}" + "\n" * line[2].count("\n")
 
 
 def _version(written: Any) -> str | None:
-    """ "1.0" is 1.0.0. A commit hash is no version at all."""
+    """Version 1.0 is 1.0.0. A commit hash is no version at all."""
     parts = _VERSION.fullmatch(written.strip()) if isinstance(written, str) else None
     if parts is None:
         return None

@@ -1,15 +1,15 @@
 """What a skill says about itself."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
 from skillramp.errors import InvalidFile
 from skillramp.package import formats
 from skillramp.package.contract import read_contract
-from skillramp.package.documents import Document
+from skillramp.package.documents import Document, Plain
 from skillramp.package.listing import Listing
-from skillramp.package.scalars import settle
+from skillramp.package.scalars import settle, types_of
 
 Tier = Literal["L1", "L2", "L3"]
 Type = Literal["script", "service", "prompt", "instructions", "workflow"]
@@ -112,6 +112,9 @@ def read_manifest(document: Document) -> dict[str, Any]:
         if key in document.data and document.data[key] != []
     }
     parameters = contracts["parameters"] = _no_parameters() | contracts.get("parameters", {})
+    if "object" not in types_of(parameters):
+        help = "write `name: {type: string}` for each"
+        raise InvalidFile(document.problem(("parameters",), "parameters must be an object", help))
     for name in parameters["required"]:
         parameters["properties"].setdefault(name, {})
     rest = {
@@ -119,13 +122,19 @@ def read_manifest(document: Document) -> dict[str, Any]:
     }
     if "sample_call" in rest:
         rest["sample_call"] = settle(rest["sample_call"], parameters)
-    data: dict[str, Any] = formats.check(Document(document.file, rest, document.lines), "skill")
+    for key in ("description", "not_for"):
+        if isinstance(rest.get(key), str):
+            rest[key] = rest[key].strip()
+    data: dict[str, Any] = formats.check(replace(document, data=rest), "skill")
     for kind, key in (("service", "service"), ("workflow", "steps")):
         if data.get("type") == kind and key not in data:
             about = formats.schema("skill")["properties"][key]["description"]
             message = f"a skill of type {kind} needs `{key}`"
             raise InvalidFile(document.problem(("type",), message, f"add it. {about}"))
-    for key in ("description", "not_for"):
-        if key in data:
-            data[key] = data[key].strip()
+    for key in ("keywords", "tags", "teams"):
+        for index, word in enumerate(data.get(key, ())):
+            if isinstance(rest[key][index], Plain) and "，" in word:
+                message = f"{word!r:.60} is one entry: YAML does not split at a full-width comma"
+                help = "separate entries with `,`, or quote this one"
+                raise InvalidFile(document.problem((key, index), message, help))
     return data | contracts

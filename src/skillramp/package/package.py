@@ -7,10 +7,11 @@ from functools import cached_property
 from skillramp.errors import InvalidFile, Problem
 from skillramp.package import archive
 from skillramp.package.cases import CASES_FILE, Case, read_cases
-from skillramp.package.documents import Document, read_yaml
+from skillramp.package.documents import Document, Place, read_yaml
 from skillramp.package.frontmatter import read_skill_md
 from skillramp.package.layout import MANIFEST_FILES, SKILL_MD, BadFiles, domain_of
 from skillramp.package.manifest import Manifest, read_manifest
+from skillramp.package.names import slug
 from skillramp.package.spellings import ENTRY_FILES, respell
 
 # Most SKILL.md files state no version.
@@ -73,6 +74,18 @@ class Package:
         return next(giving, self.sources[0]).problem(place, message, help)
 
 
+@dataclass(frozen=True)
+class _Merged(Document):
+    """skill.yaml over SKILL.md. A fault is shown in the file that gives the key."""
+
+    sources: tuple[Document, ...] = ()
+
+    def problem(self, place: Place, message: str, help: str) -> Problem:
+        if place and place[0] not in self.sources[0].data and len(self.sources) > 1:
+            return self.sources[1].problem(place, message, help)
+        return super().problem(place, message, help)
+
+
 def find(files: Mapping[str, bytes], *names: str) -> str | None:
     """The first of these files that exists, in whatever letter case it was saved."""
     for name in names:
@@ -103,15 +116,14 @@ def load_package(
         sources.append(skill_md.manifest)
         foreign = skill_md.foreign
         defaults = {
-            "name": folder.rpartition("/")[2],
+            "name": slug(folder.rpartition("/")[2]),
             "version": UNVERSIONED,
             "type": "instructions",
         }
     if not sources:
         raise BadFiles(Problem(folder, 1, "there is no skill.yaml or SKILL.md", "add one"))
-    merged = Document(
-        sources[0].file, defaults | sources[-1].data | sources[0].data, sources[0].lines
-    )
+    given = defaults | sources[-1].data | sources[0].data
+    merged = _Merged(sources[0].file, given, dict(sources[0].lines), tuple(sources))
     manifest = Manifest.from_json(read_manifest(merged))
     manifest = replace(manifest, domain=domain_of(folder), foreign=foreign)
     return Package(folder, files, executable, manifest, tuple(sources))

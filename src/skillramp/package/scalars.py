@@ -51,8 +51,9 @@ def _settle_mapping(value: dict[str, Any], schema: Schema) -> dict[str, Any]:
     others = schema.get("additionalProperties")
     settled = {}
     for name, item in value.items():
-        if others is False and spelling(name, known) not in value:
-            name = spelling(name, known)
+        meant = spelling(name, known)
+        if others is False and meant not in value and meant not in settled:
+            name = meant
         # `keywords:` with nothing after it means the same as no such line.
         if not (others is False and name in known and is_null(item)):
             settled[name] = settle(item, known.get(name, others))
@@ -72,7 +73,7 @@ def _settle_text(text: str, schema: Schema) -> Any:
     if "boolean" in types and word.lower() in _BOOLEANS:
         return _BOOLEANS[word.lower()]
     if "integer" in types or "number" in types:
-        return _number(word.removesuffix(schema.get("x-unit", "")).strip())
+        return _number(word.removesuffix(str(schema.get("x-unit", ""))).strip())
     if not isinstance(text, Plain):
         return text
     if word.lower() in ("true", "false"):

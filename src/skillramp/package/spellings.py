@@ -24,6 +24,13 @@ TYPES = {
     "list": "array",
     "dict": "object",
 }
+# Not types, and each needs more than another word.
+TYPE_HINTS = {
+    "date": "type: string, format: date",
+    "datetime": "type: string, format: date-time",
+    "enum": "type: string, enum: [a, b]",
+    "text": "type: string",
+}
 ENTRY_FILES = ("run.py", "main.py")
 
 

@@ -30,6 +30,13 @@ def walk(folder: Path) -> Iterator[str]:
 
 def read_package(root: Path, folder: str, paths: Iterable[str] | None = None) -> Package:
     """The skill in `root / folder`. `paths` limits it to some files, such as those in Git."""
+    return load_package(folder, *read_files(root, folder, paths))
+
+
+def read_files(
+    root: Path, folder: str, paths: Iterable[str] | None = None
+) -> tuple[dict[str, bytes], frozenset[str]]:
+    """A skill's files within the size limits, and which of them are executable."""
     base = root / folder
     stats = {path: (base / path).lstat() for path in (walk(base) if paths is None else paths)}
     for path, status in stats.items():
@@ -38,14 +45,21 @@ def read_package(root: Path, folder: str, paths: Iterable[str] | None = None) ->
             raise layout.link_refused(f"{folder}/{path}", kind)
     layout.check_files(folder, {path: status.st_size for path, status in stats.items()})
     executable = frozenset(path for path, status in stats.items() if status.st_mode & stat.S_IXUSR)
-    return load_package(folder, {path: (base / path).read_bytes() for path in stats}, executable)
+    try:
+        return {path: (base / path).read_bytes() for path in stats}, executable
+    except PermissionError as error:
+        file = f"{folder}/{Path(error.filename).relative_to(base).as_posix()}"
+        raise layout.BadFiles(Problem(file, 1, "the file cannot be read", "allow it")) from None
 
 
 def read_worktree(root: Path) -> Worktree:
     """Every skill of a marketplace. One that does not load never hides the others."""
-    paths = (f"{layout.SKILLS}/{path}" for path in walk(root / layout.SKILLS))
+    paths = [f"{layout.SKILLS}/{path}" for path in walk(root / layout.SKILLS)]
+    folders = layout.skill_folders(paths)
     tree = Worktree({}, {})
-    for folder in layout.skill_folders(paths):
+    for path in linked_folders(root, paths, folders):
+        tree.broken[path] = layout.link_refused(path)
+    for folder in folders:
         try:
             package = read_package(root, folder)
         except InvalidFile as error:
@@ -55,6 +69,13 @@ def read_worktree(root: Path) -> Worktree:
         if first is not package:
             tree.broken[folder] = InvalidFile(name_taken(package, first.folder))
     return tree
+
+
+def linked_folders(root: Path, paths: Iterable[str], skills: Iterable[str]) -> list[str]:
+    """Links that stand where a skill might, and would otherwise be passed over in silence."""
+    inside = set(skills)
+    outside = (path for path in paths if inside.isdisjoint(layout.parents(path)))
+    return [path for path in outside if (root / path).is_dir()]
 
 
 def name_taken(package: Package, other_folder: str) -> Problem:

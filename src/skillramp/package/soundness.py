@@ -1,0 +1,72 @@
+"""Whether a JSON Schema from a skill can be used: a validator must never crash on it later."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from jsonschema import Draft202012Validator, FormatChecker
+from jsonschema.exceptions import best_match
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from skillramp.package.documents import Place
+
+MAX_CHARACTERS = 100_000
+
+_patterns = FormatChecker(formats=())
+_META = Draft202012Validator(Draft202012Validator.META_SCHEMA, format_checker=_patterns)
+
+
+@_patterns.checks("regex", raises=(re.error, OverflowError, RecursionError))
+def _compiles(pattern: object) -> bool:
+    return not isinstance(pattern, str) or bool(re.compile(pattern))
+
+
+@lru_cache(maxsize=4096)
+def fault_in(schema_json: str) -> tuple[Place, str] | None:
+    """Checking a schema takes milliseconds, and most versions of a skill share theirs."""
+    if len(schema_json) > MAX_CHARACTERS:
+        return (), f"the schema is longer than {MAX_CHARACTERS:,} characters"
+    schema = json.loads(schema_json)
+    if error := best_match(_META.iter_errors(schema)):
+        return tuple(error.absolute_path), error.message[:200]
+    parts = {id(part): part for part in _parts(schema)}
+    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+    targets = {}
+    for part in parts.values():
+        if "$ref" in part:
+            try:
+                targets[id(part)] = resolver.lookup(part["$ref"]).contents
+            except (Unresolvable, ValueError, TypeError):
+                targets[id(part)] = None
+            if id(targets[id(part)]) not in parts:
+                return (), f"$ref {part['$ref']!r:.80} is not in this schema, and none is fetched"
+    # A schema may refer to itself for a field or an item, but not for the same value.
+    same_value = {
+        key: [id(each) for each in (targets.get(key), *_alongside(part)) if id(each) in parts]
+        for key, part in parts.items()
+    }
+    try:
+        TopologicalSorter(same_value).prepare()
+    except CycleError:
+        return (), "a $ref leads back to itself"
+    return None
+
+
+def _parts(schema: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(schema, dict):
+        yield schema
+        for part in DRAFT202012.subresources_of(schema):
+            yield from _parts(part)
+
+
+def _alongside(schema: dict[str, Any]) -> Iterator[Any]:
+    for keyword in ("anyOf", "oneOf", "allOf"):
+        yield from schema.get(keyword, ())
+    for keyword in ("not", "if", "then", "else"):
+        yield schema.get(keyword)
+    yield from schema.get("dependentSchemas", {}).values()
