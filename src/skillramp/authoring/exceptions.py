@@ -1,0 +1,73 @@
+"""Exceptions in review/policy.yaml for what an imported collection still lacks."""
+
+import json
+import re
+from collections.abc import Iterable
+from datetime import date, timedelta
+from pathlib import Path
+
+from skillramp.errors import Refused
+from skillramp.package.archive import write_files
+from skillramp.package.documents import read_text
+from skillramp.package.names import key
+from skillramp.package.policy import POLICY_FILE, Waiver, read_policy
+
+GRACE = timedelta(days=90)
+
+# What a skill lacks can wait. A secret, hidden text, undeclared access or no owner cannot.
+_LACKS = {
+    "naming": "Imported under the name that its users know.",
+    "description": "Imported with its own description.",
+    "keyword-overlap": "Imported with its own keywords.",
+    "routing-regression": "Imported before it was tuned against this catalog.",
+    "tests": "Imported before its cases were complete.",
+    "test-coverage": "Imported before its coverage was complete.",
+    "changelog": "Imported without a changelog.",
+    "tier": "Imported before it met the checklist of its tier.",
+}
+_LIST = re.compile(r"(?im)^exceptions *:(?P<flow>\s*\[)?")
+
+
+def excuse(root: Path, failures: Iterable[tuple[str, str]], today: date) -> list[Waiver]:
+    """Adds an exception for each (rule, skill) that may have one, and returns those added."""
+    file = root / POLICY_FILE
+    raw = file.read_bytes() if file.exists() else b""
+    before = read_policy(raw).exceptions
+    known = {(waiver.rule, key(waiver.skill)) for waiver in before}
+    added = [
+        Waiver(rule, skill, _LACKS[rule], today + GRACE)
+        for rule, skill in sorted(set(failures), key=lambda failure: failure[::-1])
+        if rule in _LACKS and (rule, key(skill)) not in known
+    ]
+    if added:
+        after = _insert(read_text(raw, POLICY_FILE), added).encode()
+        if not _holds(after, {*before, *added}):
+            raise Refused(f"cannot add exceptions to {POLICY_FILE}: write it with one key a line")
+        write_files(root, {POLICY_FILE: after})
+    return added
+
+
+def _insert(text: str, waivers: list[Waiver]) -> str:
+    """Edited as text, so that the operators' comments survive."""
+    entries = [
+        f"{{rule: {each.rule}, skill: {json.dumps(each.skill, ensure_ascii=False)}, "
+        f"reason: {each.reason}, expires: {each.expires}}}"
+        for each in waivers
+    ]
+    found = _LIST.search(text)
+    if found is None:
+        return _insert(f"{text.rstrip()}\nexceptions:\n".lstrip(), waivers)
+    head, tail = text[: found.end()], text[found.end() :]
+    if found["flow"]:
+        return head + "".join(f"\n  {entry}," for entry in entries) + f"\n  {tail}"
+    comment, _, tail = tail.partition("\n")
+    first = re.match(r"(?: *(?:#.*)?\n)*( *)- ", tail)
+    indent = first[1] if first else "  "
+    return f"{head}{comment}\n" + "".join(f"{indent}- {entry}\n" for entry in entries) + tail
+
+
+def _holds(raw: bytes, waivers: set[Waiver]) -> bool:
+    try:
+        return set(read_policy(raw).exceptions) == waivers
+    except Refused:
+        return False

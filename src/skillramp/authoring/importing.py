@@ -1,0 +1,117 @@
+"""Brings existing skills into a marketplace, as they are."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import yaml
+
+from skillramp.authoring.shelf import NameTaken, Shelf
+from skillramp.authoring.sources import Source, is_licence, open_source
+from skillramp.errors import InvalidFile, Refused
+from skillramp.package import layout
+from skillramp.package.documents import read_text
+from skillramp.package.names import slug
+from skillramp.package.package import Package, load_package, missing_file
+from skillramp.package.spellings import KEYS
+
+
+@dataclass
+class Outcome:
+    imported: list[Package] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # a reason for each path in the source
+    already_here: int = 0
+
+    @property
+    def unlicensed(self) -> list[Package]:
+        return [each for each in self.imported if not any(map(is_licence, each.files))]
+
+
+def import_skills(root: Path, where: str, keys: Mapping[str, str]) -> Outcome:
+    """`keys` are set in each skill's manifest: its tier and owner."""
+    shelf, outcome = Shelf(root), Outcome()
+    with open_source(where, root) as source:
+        folders = set(layout.skill_folders(source.paths))
+        if not folders and not source.links:
+            raise Refused(f"there is no SKILL.md or skill.yaml in {source.origin or where}")
+        links = {
+            path: target
+            for path, target in source.links.items()
+            if folders.isdisjoint(layout.parents(path))
+        }
+        # Of two with one name the first wins, and a hidden folder such as .claude holds the copy.
+        for folder in sorted(folders, key=lambda folder: ("/." in folder, folder)):
+            try:
+                package = _adapt(source, folder, shelf, keys)
+                shelf.add(package.folder, package.files, package.executable)
+                outcome.imported.append(package)
+            except (Refused, OSError) as error:
+                outcome.already_here += isinstance(error, NameTaken)
+                outcome.skipped[folder.partition("/")[2] or "."] = _reason(error, source, folder)
+        for path, target in links.items():
+            outcome.skipped[path.partition("/")[2]] = _not_followed("it", target)
+    return outcome
+
+
+def _adapt(source: Source, folder: str, shelf: Shelf, keys: Mapping[str, str]) -> Package:
+    """The skill as it will stand in the marketplace."""
+    found = source.package(folder)
+    if problem := missing_file(found):
+        raise InvalidFile(problem)
+    files = dict(found.files)
+    if not any(map(is_licence, files)):
+        files |= source.licences(folder)
+    name = found.manifest.name
+    if not layout.is_safe_path(name):
+        raise Refused(f"the name {name!a} cannot be a folder's name")
+    if (manifest := found.find(*layout.MANIFEST_FILES)) is None:
+        files["skill.yaml"] = _companion(found, source.origin, keys)
+    elif changes := {k: value for k, value in keys.items() if getattr(found.manifest, k) != value}:
+        files[manifest] = _with_keys(read_text(files[manifest], f"{folder}/{manifest}"), changes)
+    layout.check_files(folder, {path: len(content) for path, content in files.items()})
+    adapted = load_package(folder, files, found.executable)
+    places = [f"{layout.SKILLS}/{domain}{name}" for domain in (_domain(folder), "", "imported/")]
+    return replace(adapted, folder=next(filter(shelf.has_room, places), places[0]))
+
+
+def _domain(folder: str) -> str:
+    """The nearest folder around a skill that says more than that it holds skills."""
+    around = folder.split("/")[1:-1]
+    named = [slug(part) for part in around if part.lower() != layout.SKILLS and part[0] != "."]
+    return f"{named[-1]}/" if named and named[-1] else ""
+
+
+def _companion(package: Package, origin: str, keys: Mapping[str, str]) -> bytes:
+    """The skill.yaml beside a SKILL.md. It repeats nothing, so that the two cannot disagree."""
+    stated = package.sources[0].data
+    version = {} if "version" in stated else {"version": package.manifest.version}
+    comment = f"# Imported from {' '.join(origin.split())}\n" if origin else ""
+    return (comment + _dump({"type": "instructions", **version, **keys})).encode()
+
+
+def _with_keys(text: str, keys: Mapping[str, str]) -> bytes:
+    """Edited as text, so that comments and order survive."""
+    spellings = [*keys, *(other for other, own in KEYS.items() if own in keys)]
+    rest = re.sub(rf"(?im)^[\"']?({'|'.join(spellings)})[\"']? *:.*\n?( +.*\n?)*", "", text)
+    rest = re.sub(r"\n(\.\.\.|---)\s*\Z", "", rest)
+    return (rest.removesuffix("\n") + "\n" + _dump(keys)).encode()
+
+
+def _dump(keys: Mapping[str, str]) -> str:
+    return yaml.safe_dump(dict(keys), sort_keys=False, allow_unicode=True)
+
+
+def _reason(error: Exception, source: Source, folder: str) -> str:
+    if not isinstance(error, InvalidFile):
+        return str(error)
+    problem = error.problems[0]
+    file = problem.file.removeprefix(f"{folder}/")
+    if problem.file in source.links:
+        return _not_followed(file, source.links[problem.file])
+    place = "" if problem.file == folder else f"{file}:{problem.line}: "
+    return f"{place}{problem.message}; {problem.help}"
+
+
+def _not_followed(what: str, target: str) -> str:
+    return f"{what} is a symlink or submodule, which import never follows; it leads to {target}"

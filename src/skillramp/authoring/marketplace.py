@@ -1,0 +1,111 @@
+"""The files that make a folder a marketplace."""
+
+import json
+from importlib import resources
+from pathlib import Path
+
+from skillramp.errors import InvalidFile
+from skillramp.package import codeowners, formats
+from skillramp.package.archive import write_files
+from skillramp.package.documents import read_text
+from skillramp.package.policy import POLICY_FILE
+from skillramp.package.worktree import read_worktree
+from skillramp.releases.git import Repository
+from skillramp.snapshot.settings import SETTINGS_FILE, settings_on_disk
+
+WORKFLOW_FILE = ".github/workflows/review.yml"
+PLAN_FILE = "rollout/defaults.yaml"
+
+_TEMPLATES = resources.files("skillramp.authoring") / "templates"
+_IGNORED = (".skillramp/", "__pycache__/")
+
+
+def create(root: Path, engine: str, *, low_traffic: bool = False) -> dict[str, bool]:
+    """Writes the files that `root` lacks. Tells, for each, whether it was written or kept."""
+    files = starter_files(engine, low_traffic=low_traffic)
+    files[codeowners.CODEOWNERS_FILE] = _codeowners(root, "").encode()
+    written = {path: not _is_taken(root, path) for path in files}
+    root.mkdir(parents=True, exist_ok=True)
+    if not (root / ".git").exists():
+        with Repository(root) as git:
+            git.run("init", "--quiet", "--initial-branch=main")
+    write_files(root, {path: content for path, content in files.items() if written[path]})
+    return written | {".gitignore": _ignore_state(root / ".gitignore")}
+
+
+def starter_files(engine: str, *, low_traffic: bool = False) -> dict[str, bytes]:
+    templates = {
+        "README.md": "README.md",
+        SETTINGS_FILE: "catalog.yaml",
+        POLICY_FILE: "policy.yaml",
+        "review/routing_cases.yaml": "routing_cases.yaml",
+        PLAN_FILE: "plan_low_traffic.yaml" if low_traffic else "plan.yaml",
+        WORKFLOW_FILE: "review.yml",
+        ".github/pull_request_template.md": "pull_request_template.md",
+    }
+    files = {path: (_TEMPLATES / name).read_bytes() for path, name in templates.items()}
+    files[WORKFLOW_FILE] = files[WORKFLOW_FILE].replace(b"<engine>", engine.encode())
+    files["skills/.gitkeep"] = b""
+    files[".gitattributes"] = b"# A release is the bytes that were reviewed.\nskills/** -text\n"
+    files[".vscode/settings.json"] = editor_settings(".schemas")
+    return files | {
+        f".schemas/{name}": (formats.SCHEMAS / name).read_bytes() for name in _schemas()
+    }
+
+
+def editor_settings(folder: str) -> bytes:
+    """Tells an editor which schema in `folder` describes which file."""
+    # A schema's title is the path of the files that it describes.
+    globs = {
+        f"./{folder}/{name}": "**/" + formats.schema(name.removesuffix(".json"))["title"]
+        for name in _schemas()
+    }
+    settings = {
+        "yaml.schemas": {url: glob for url, glob in globs.items() if glob.endswith(".yaml")},
+        "json.schemas": [
+            {"url": url, "fileMatch": [glob]}
+            for url, glob in globs.items()
+            if glob.endswith(".json")
+        ],
+    }
+    return json.dumps(settings, indent=2).encode() + b"\n"
+
+
+def update_codeowners(root: Path) -> bool:
+    """Whether the file changed."""
+    # A skill that does not load would lose its owner without a word.
+    if broken := read_worktree(root).broken.values():
+        raise InvalidFile(*(problem for error in broken for problem in error.problems))
+    file = root / codeowners.CODEOWNERS_FILE
+    before = read_text(file.read_bytes(), codeowners.CODEOWNERS_FILE) if file.exists() else ""
+    after = _codeowners(root, before)
+    write_files(root, {codeowners.CODEOWNERS_FILE: after.encode()})
+    return after != before
+
+
+def _codeowners(root: Path, before: str) -> str:
+    owners = {each.folder: each.manifest.owner for each in read_worktree(root).packages.values()}
+    return codeowners.refresh(before, settings_on_disk(root), owners)
+
+
+def _schemas() -> list[str]:
+    return sorted(file.name for file in formats.SCHEMAS.iterdir() if file.name.endswith(".json"))
+
+
+def _is_taken(root: Path, path: str) -> bool:
+    """Raises `NotADirectoryError` where a file stands in place of one of the path's folders."""
+    try:
+        (root / path).lstat()
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _ignore_state(file: Path) -> bool:
+    """The one file that is added to: the database must never be committed."""
+    before = file.read_bytes() if file.exists() else b""
+    missing = "".join(f"{line}\n" for line in _IGNORED if line.encode() not in before.split())
+    if missing:
+        with file.open("a") as opened:
+            opened.write(missing if before[-1:] in (b"", b"\n") else f"\n{missing}")
+    return bool(missing)

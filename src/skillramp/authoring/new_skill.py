@@ -1,0 +1,78 @@
+"""A first skill that runs, at L1."""
+
+import re
+from pathlib import Path
+
+from skillramp.authoring.from_function import from_function
+from skillramp.authoring.shelf import Shelf
+from skillramp.errors import Refused
+from skillramp.package.layout import SKILLS
+from skillramp.package.names import slug
+from skillramp.package.package import Package, load_package
+
+_WORDS = r"[a-z0-9]+([_-][a-z0-9]+)*"
+
+_MANIFEST = """\
+name: <name>
+version: 0.1.0
+description: Use when the user asks to <words>.
+tier: L1   # L2 offers it to a team's agents and L3 to all; `skillramp review` says what each needs
+parameters:
+  text: {type: string, default: hello, example: two words, description: The text to work on.}
+timeout_ms: 5000
+"""
+_CODE = """\
+from skillramp import SkillError
+
+
+def run(params):
+    words = params["text"].split()
+    if not words:
+        raise SkillError("The text has no words.")
+    return {"words": len(words)}
+"""
+_CASES = """\
+[
+  {
+    "name": "two words",
+    "kind": "normal",
+    "params": {"text": "two words"},
+    "expect": {"status": "success", "data": {"words": 2}}
+  }
+]
+"""
+_README = """\
+# <name>
+
+Say what this skill does, and what it leaves to others.
+
+## 0.1.0
+
+The first version, for its author to try.
+"""
+
+
+def new_skill(root: Path, path: str, function: str | None = None) -> Package:
+    """`path` is NAME or DOMAIN/NAME, and `function` is FILE:FUNCTION."""
+    path = path.removeprefix(f"{SKILLS}/").removesuffix("/")
+    name = path.rpartition("/")[2]
+    if not re.fullmatch(f"({_WORDS}/)?{_WORDS}", path) or len(name) > 64:
+        meant = slug(name).replace("-", "_")
+        example = meant if re.fullmatch(_WORDS, meant) and len(meant) <= 64 else "query_order"
+        raise Refused(
+            f"{path!r:.80} is not NAME or DOMAIN/NAME: use up to 64 lower-case letters and digits, "
+            f"with words joined by `_` or `-`, such as {example}"
+        )
+    files = from_function(str(root / function), name) if function else _starter(name)
+    package = load_package(f"{SKILLS}/{path}", files)
+    Shelf(root).add(package.folder, files)
+    return package
+
+
+def _starter(name: str) -> dict[str, bytes]:
+    words = re.sub("[_-]", " ", name)
+    texts = {"skill.yaml": _MANIFEST, "run.py": _CODE, "README.md": _README}
+    return {
+        path: text.replace("<name>", name).replace("<words>", words).encode()
+        for path, text in (texts | {"tests/case.json": _CASES}).items()
+    }

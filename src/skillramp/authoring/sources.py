@@ -1,0 +1,100 @@
+"""A collection to import, on disk or at a Git URL, seen in the same way."""
+
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from skillramp.errors import SkillrampError
+from skillramp.package import layout
+from skillramp.package.package import Package
+from skillramp.package.worktree import read_package, walk
+from skillramp.releases.git import GitError, Repository, without_credentials
+
+CLONE_TIMEOUT_S = 600
+
+_URL = re.compile(r"(https?|ssh|git|file)://|[\w.-]+@[\w.-]+:")
+_LICENCE = re.compile(r"(licen[cs]e|copying|notice|unlicense)([._-].*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Every path starts with `name`, so that the collection may itself be one skill."""
+
+    name: str
+    paths: list[str]
+    links: Mapping[str, str]  # where each link or submodule leads
+    package: Callable[[str], Package]
+    licences: Callable[[str], dict[str, bytes]]  # the nearest ones above a folder
+    origin: str = ""
+
+
+def is_licence(name: str) -> bool:
+    return bool(_LICENCE.fullmatch(name))
+
+
+@contextmanager
+def open_source(where: str, cwd: Path) -> Iterator[Source]:
+    if not _URL.match(url := where.removeprefix("git+")):
+        yield _on_disk((cwd / where).resolve())
+        return
+    with tempfile.TemporaryDirectory() as clone, Repository(Path(clone)) as git:
+        try:
+            git.run("clone", "-q", "--bare", "--depth=1", "--", url, ".", timeout_s=CLONE_TIMEOUT_S)
+        except GitError as error:
+            cause = str(error).removeprefix(f"Git failed in {clone}: ")
+            raise GitError(f"cannot clone {without_credentials(url)}: {cause}") from None
+        yield _in_git(git, without_credentials(url))
+
+
+def _on_disk(top: Path) -> Source:
+    if top.is_file() and layout.marks_a_skill(top.name):
+        top = top.parent
+    if not top.is_dir():
+        raise SkillrampError(f"{top} is neither a folder nor a Git URL")
+    base = top.parent
+    paths = [f"{top.name}/{path}" for path in walk(top)]
+    # A licence covers its whole repository, also when only one folder of that is imported.
+    reach = next((each for each in (top, *top.parents) if (each / ".git").exists()), top)
+
+    def licences(folder: str) -> dict[str, bytes]:
+        for parent in (each for each in (base / folder).parents if each.is_relative_to(reach)):
+            files = (file for file in parent.iterdir() if is_licence(file.name) and _is_plain(file))
+            if found := {file.name: file.read_bytes() for file in files}:
+                return found
+        return {}
+
+    links = {path: str((base / path).readlink()) for path in paths if (base / path).is_symlink()}
+    return Source(top.name, paths, links, lambda folder: read_package(base, folder), licences)
+
+
+def _is_plain(file: Path) -> bool:
+    return file.is_file() and not file.is_symlink() and file.stat().st_size <= layout.MAX_FILE_BYTES
+
+
+def _in_git(git: Repository, url: str) -> Source:
+    """Read as blobs: a checkout would change line ends."""
+    if (commit := git.resolve("HEAD")) is None:
+        raise SkillrampError(f"{url} has no commits on its default branch")
+    name = re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git") or "source"
+    tree = {f"{name}/{path}": entry for path, entry in git.tree(commit).items()}
+    tree = {path: entry for path, entry in tree.items() if not layout.is_litter(path)}
+    by_folder: dict[str, dict[str, bytes]] = {}
+    links = {}
+    for path, entry in tree.items():
+        folder, _, file = path.rpartition("/")
+        if entry.mode == "160000":
+            links[path] = "another repository"
+        elif entry.mode == "120000":
+            links[path] = (git.document(entry) or b"")[:200].decode(errors="replace")
+        elif is_licence(file) and git.size(entry) <= layout.MAX_FILE_BYTES:
+            by_folder.setdefault(folder, {})[file] = git.blob(entry)
+
+    def licences(folder: str) -> dict[str, bytes]:
+        above = reversed(layout.parents(folder))
+        return next((by_folder[parent] for parent in above if parent in by_folder), {})
+
+    origin = f"{url} at {commit}"
+    return Source(name, [*tree], links, lambda folder: git.package(folder, tree), licences, origin)

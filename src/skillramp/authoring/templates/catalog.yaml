@@ -1,0 +1,12 @@
+title: Skills
+
+# A skill's `owner` and `teams`, and a token's teams, are names from here. A team called
+# `operators` owns the settings and the workflow. For example:
+#
+#   teams:
+#     operators: {github: "@your-org/platform"}
+#     your-team: {github: "@your-org/your-team"}
+teams: {}
+
+anonymous: read     # read: a visitor without a token sees L3, and the listing of L1 | none
+capture: metadata   # metadata | payloads: also record requests, parameters and results

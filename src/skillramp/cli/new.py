@@ -1,0 +1,30 @@
+"""skillramp new"""
+
+from pathlib import Path
+
+import click
+
+from skillramp.authoring.new_skill import new_skill
+from skillramp.cli.output import json_option, print_json, say
+
+
+@click.command("new")
+@click.argument("name", metavar="[DOMAIN/]NAME")
+@click.option(
+    "--from",
+    "function",
+    metavar="FILE:FUNCTION",
+    help="Write the manifest from this function's signature and docstring.",
+)
+@json_option
+@click.pass_obj
+def command(root: Path, name: str, function: str | None, as_json: bool) -> None:
+    """Start a skill that runs, at L1."""
+    package = new_skill(root, name, function)
+    name = package.manifest.name
+    if as_json:
+        print_json({"name": name, "folder": package.folder, "files": sorted(package.files)})
+        return
+    for path in sorted(package.files):
+        say(f"wrote {package.folder}/{path}")
+    say(f"\nTry it with `skillramp run {name}`. `skillramp review` lists what it lacks for L2.")

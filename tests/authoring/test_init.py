@@ -1,0 +1,154 @@
+import json
+import subprocess
+
+import pytest
+import yaml
+
+from skillramp.authoring import engine
+from skillramp.authoring.marketplace import WORKFLOW_FILE
+from skillramp.package import formats
+from skillramp.package.documents import read_yaml
+from tests.support.market import Market
+
+COMMIT = "a1" * 20
+
+
+def engine_of(root):
+    return yaml.safe_load((root / WORKFLOW_FILE).read_text())["env"]["ENGINE"]
+
+
+def plan_of(root):
+    return formats.check(read_yaml((root / "rollout/defaults.yaml").read_bytes(), "plan"), "plan")
+
+
+@pytest.fixture
+def installed_from(monkeypatch, tmp_path):
+    """Puts first on the path the record that pip leaves of a package's source."""
+
+    def record(source):
+        about = tmp_path / "site/skillramp-0.1.0.dist-info"
+        about.mkdir(parents=True)
+        (about / "METADATA").write_text("Name: skillramp\nVersion: 0.1.0\n")
+        if source:
+            (about / "direct_url.json").write_text(json.dumps(source))
+        monkeypatch.syspath_prepend(about.parent)
+
+    return record
+
+
+def test_a_new_marketplace_passes_review_and_syncs(market):
+    printed = market.cli("init", "a/b").stdout
+    assert "branch protection" in printed
+    assert "--low-traffic" in printed
+    root = market.root / "a/b"
+    assert (root / ".git").is_dir()
+    made = Market.__new__(Market)
+    made.root = root
+    assert made.json("review") == {"passed": True, "findings": []}
+    made.commit()
+    made.cli("sync")
+    assert made.git("status", "--porcelain") == ""
+    assert made.json("review", "--all") == {"passed": True, "findings": []}
+
+
+def test_nothing_is_overwritten(market):
+    market.write("README.md", "Ours.")
+    market.write(".gitignore", "*.log")
+    settings = (market.root / "catalog/catalog.yaml").read_bytes()
+    assert market.json("init")["kept"] == ["README.md", "catalog/catalog.yaml"]
+    assert (market.root / "README.md").read_text() == "Ours."
+    assert (market.root / "catalog/catalog.yaml").read_bytes() == settings
+    assert (market.root / ".gitignore").read_text() == "*.log\n.skillramp/\n__pycache__/\n"
+    assert market.json("init", "--low-traffic")["written"] == []
+
+
+def test_a_file_in_a_folders_place_stops_it_before_it_writes(market):
+    market.write("review", "not a folder")
+    assert "Not a directory" in market.cli("init", exit_code=2).stderr
+    assert not (market.root / "README.md").exists()
+
+
+def test_the_two_plans(market):
+    market.cli("init", "usual")
+    market.cli("init", "quiet", "--low-traffic")
+    usual, quiet = plan_of(market.root / "usual"), plan_of(market.root / "quiet")
+    assert ([step["percent"] for step in usual["steps"]], usual["margin"]) == ([5, 25, 50], 0.01)
+    assert quiet["steps"] == [{"percent": 25, "hold": "1d"}, {"percent": 50, "hold": "1h"}]
+    assert quiet["margin"] == 0.05
+
+
+def test_an_editor_finds_each_schema_in_the_marketplace(market):
+    market.cli("init")
+    settings = json.loads((market.root / ".vscode/settings.json").read_text())
+    assert settings["yaml.schemas"]["./.schemas/skill.json"] == "**/skill.yaml"
+    urls = [*settings["yaml.schemas"], *(each["url"] for each in settings["json.schemas"])]
+    assert {market.root / url for url in urls} == set((market.root / ".schemas").iterdir())
+
+
+def test_codeowners_alone(market):
+    market.write("catalog/catalog.yaml", {"teams": {"commerce": {"github": "@acme/commerce"}}})
+    folder = market.skill()
+    assert market.json("init", "--codeowners")["written"] == [".github/CODEOWNERS"]
+    assert [path.name for path in (market.root / ".github").iterdir()] == ["CODEOWNERS"]
+    market.write(f"{folder}/skill.yaml", "name: [")
+    assert "broken YAML" in market.cli("init", "--codeowners", exit_code=1).stderr
+    assert f"/{folder}/ @acme/commerce\n" in (market.root / ".github/CODEOWNERS").read_text()
+
+
+@pytest.mark.parametrize(
+    ("given", "url"),
+    [
+        ("https://git.invalid/a/skillramp.git", "https://git.invalid/a/skillramp.git"),
+        ("git+https://me:secret@git.invalid/a/b", "https://git.invalid/a/b"),
+        ("git@git.invalid:a/skillramp.git", "ssh://git@git.invalid/a/skillramp.git"),
+    ],
+)
+def test_a_given_commit_is_used_as_it_is(market, given, url):
+    assert market.cli("init", "--engine", f"{given}@{COMMIT}").stderr == ""
+    assert engine_of(market.root) == f"git+{url}@{COMMIT}"
+
+
+@pytest.mark.parametrize("ref", ["", "@main", "@v1"])
+def test_a_branch_or_tag_is_pinned_to_its_commit(market, tmp_path, ref):
+    source = Market(tmp_path / "engine")
+    commit = source.commit()
+    source.git("tag", "-a", "v1", "-m", "First")
+    market.cli("init", "--engine", source.root.as_uri() + ref)
+    assert engine_of(market.root) == f"git+{source.root.as_uri()}@{commit}"
+
+
+def test_an_engine_out_of_reach_gets_this_copys_commit(market, tmp_path, installed_from):
+    installed_from({"url": "https://git.invalid/a.git", "vcs_info": {"commit_id": COMMIT}})
+    absent = (tmp_path / "absent").as_uri()
+    assert "did not confirm" in market.cli("init", "--engine", absent).stderr
+    assert engine_of(market.root) == f"git+{absent}@{COMMIT}"
+
+
+@pytest.mark.parametrize("given", ["skillramp", "--upload-pack=x", 'file:///a"${{ b }}', ""])
+def test_what_is_not_a_git_url_is_refused(market, given):
+    assert "not a Git URL" in market.cli("init", "x", f"--engine={given}", exit_code=2).stderr
+    assert not (market.root / "x").exists()
+
+
+def test_the_default_engine_is_the_installed_one(market, installed_from):
+    installed_from({"url": "https://git.invalid/a.git", "vcs_info": {"commit_id": COMMIT}})
+    market.cli("init")
+    assert engine_of(market.root) == f"git+https://git.invalid/a.git@{COMMIT}"
+
+
+def test_a_clone_stands_for_its_origin(market, installed_from):
+    commit = market.commit()
+    market.git("remote", "add", "origin", "https://git.invalid/a.git")
+    installed_from({"url": market.root.as_uri(), "dir_info": {}})
+    chosen = engine.choose_engine(None, market.root)
+    assert chosen.requirement == f"git+https://git.invalid/a.git@{commit}"
+
+
+def test_an_unknown_engine_is_named_by_init_and_by_the_workflow(market, installed_from):
+    installed_from(None)
+    assert "skillramp.git@COMMIT" in market.cli("init").stderr
+    workflow = yaml.safe_load((market.root / WORKFLOW_FILE).read_text())
+    (step,) = (s for s in workflow["jobs"]["review"]["steps"] if "ENGINE" in s.get("run", ""))
+    done = subprocess.run(["sh", "-c", step["run"]], env=workflow["env"], capture_output=True)
+    assert done.returncode != 0
+    assert b"set it in .github/workflows/review.yml" in done.stderr
