@@ -67,6 +67,18 @@ def test_bad_json_is_refused_at_its_line(content, line, cause):
     assert (found, cause in message) == (line, True), message
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("\tb: 2", "a tab"), ("```", "fence"), ("b：2", "full-width"), ("b:\xa02", "not an ordinary")],
+)
+@pytest.mark.parametrize("before", ["", "a: 1\n"])
+def test_a_slip_that_is_hard_to_see_is_named(before, line, cause):
+    with pytest.raises(InvalidFile) as caught:
+        read_yaml(f"{before}{line}\nc: 3\n".encode(), "file")
+    (problem,) = caught.value.problems
+    assert (problem.line, cause in problem.help) == (2 if before else 1, True)
+
+
 def test_aliases_and_merge_keys_work():
     document = read_yaml(b"a: &a {x: one, y: two}\nb: {<<: *a, y: three}\n", "file")
     assert document.data["b"] == {"x": "one", "y": "three"}

@@ -19,6 +19,12 @@ Place = tuple[str | int, ...]
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _HARMLESS_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map", "int", "float")}
+_SLIPS = {
+    r" *\t": "this line is indented with a tab: use spaces",
+    r"```": "remove the Markdown fence",
+    r"[ \w-]+：": "this key ends in a full-width colon: type `:` and a space",
+    r"[ \w-]+:[\xa0\u3000]": "the space after this colon is not an ordinary one: type it again",
+}
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{}\n]|[^][{}\s,:]+')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -61,13 +67,22 @@ def read_yaml(raw: bytes, file: str) -> Document:
         raise _not_utf8(raw, getattr(error, "position", 0), file) from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        raise _invalid(
-            file,
+        message = " ".join(filter(None, ["broken YAML:", error.problem, error.context]))
+        line, help = _slip(raw, error.context_mark, mark) or (
             mark.line + 1 if mark else 1,
-            " ".join(filter(None, ["broken YAML:", error.problem, error.context])),
-            "indent with spaces, follow each key with an ASCII `:` and a space, close every "
-            "bracket and quote, and quote text that has `: ` in it",
-        ) from None
+            "indent with spaces, close every bracket and quote, and quote text that has `: ` in it",
+        )
+        raise _invalid(file, line, message, help) from None
+
+
+def _slip(raw: bytes, *marks: Any) -> tuple[int, str] | None:
+    """A cause that is hard to see, on the line where the parser stopped or the one before."""
+    lines = raw.decode("utf-8-sig", "replace").split("\n")
+    for index in (mark.line - back for mark in marks if mark for back in (0, 1)):
+        for pattern, help in _SLIPS.items():
+            if 0 <= index < len(lines) and re.match(pattern, lines[index]):
+                return index + 1, help
+    return None
 
 
 def read_json(raw: bytes, file: str) -> Document:
