@@ -8,6 +8,23 @@ from skillramp.package import formats
 from skillramp.package.documents import read_json
 
 CASES_FILE = "tests/case.json"
+KINDS = {
+    "normal": "for the usual call",
+    "boundary": "for input at the edge of what is allowed",
+    "error": "for a call that must fail",
+}
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a service answers, recorded so that a case needs no network."""
+
+    url: str
+    status: int = 200
+
+    @property
+    def fails(self) -> bool:
+        return self.status >= 400
 
 
 @dataclass(frozen=True)
@@ -17,6 +34,7 @@ class Case:
     params: Mapping[str, Any]
     expect: Mapping[str, Any]
     line: int
+    replies: tuple[Reply, ...] = ()
 
 
 def read_cases(raw: bytes, file: str) -> list[Case]:

@@ -85,7 +85,7 @@ class _Contracts:
             items = olds[0].get("items", {}), news[0].get("items", {})
             yield from _under(("items",), self._compare(*items, depth) if any(items) else [])
             return
-        for form in olds if self._sent else news:
+        for form in _one_type_each(olds if self._sent else news):
             pairs = [(form, new) for new in news] if self._sent else [(old, form) for old in olds]
             if all(any(d.breaking for d in self._compare(*pair, depth)) for pair in pairs):
                 verb = "no longer takes" if self._sent else "may now be"
@@ -198,6 +198,11 @@ def _choices(schema: Any, root: Schema) -> list[Schema]:
     else:
         forms = schema.get("anyOf") or schema.get("oneOf") or [{}]
     return [{**form, **rest} if isinstance(form, Mapping) else rest for form in forms]
+
+
+def _one_type_each(forms: list[Schema]) -> Iterator[Schema]:
+    for form in forms:
+        yield from [{**form, "type": each} for each in types_of(form)] or [form]
 
 
 def _under(place: tuple[str, ...], found: list[Difference]) -> list[Difference]:

@@ -95,7 +95,7 @@ def _with_parents(paths: set[str]) -> set[str]:
 def _load(repo: Repository, tree: Tree, known: Loaded) -> Loaded:
     paths = [p for p in tree if p.split("/")[0] == layout.SKILLS and not layout.is_litter(p)]
     folders: dict[str, dict[str, Entry]] = {f: {} for f in layout.skill_folders(paths)}
-    strays = {}
+    strays: dict[str, Entry] = {}
     for path in paths:
         folder = next((parent for parent in layout.parents(path) if parent in folders), None)
         (folders[folder] if folder else strays)[path] = tree[path]

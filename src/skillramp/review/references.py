@@ -1,0 +1,29 @@
+"""How skills name one another."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from skillramp.package.documents import Place
+from skillramp.package.manifest import Manifest
+
+
+class Reference(NamedTuple):
+    role: str  # completes "is the ... of"
+    place: Place
+    name: str
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether no call succeeds without it."""
+        return self.place[0] in ("steps", "requires")
+
+
+def references(manifest: Manifest) -> Iterator[Reference]:
+    for index, step in enumerate(manifest.steps):
+        yield Reference("step", ("steps", index, "skill"), step["skill"])
+    for index, name in enumerate(manifest.requires):
+        yield Reference("prerequisite", ("requires", index), name)
+    if manifest.fallback:
+        yield Reference("fallback", ("fallback",), manifest.fallback)
+    if manifest.replaced_by:
+        yield Reference("replacement", ("replaced_by",), manifest.replaced_by)

@@ -1,0 +1,28 @@
+"""Each version says what changed, why, and for whom.
+
+Write it under a heading that names the version, in `README.md` or `CHANGELOG.md`. A list item or
+table row that leads with the version counts too, as does an entry in the manifest's `changelog`
+list. A heading with nothing under it does not. Restoring an earlier release is exempt.
+"""
+
+from collections.abc import Iterator
+
+from skillramp.package import changelog, tiers
+from skillramp.review.change import Change
+from skillramp.review.finding import Fault
+
+
+def check(change: Change) -> Iterator[Fault]:
+    for skill in (skill for skill in change.skills if not skill.restores):
+        entry = changelog.entry(skill.package)
+        for item in tiers.missing(skill.package, "changelog"):
+            message = f"{item.tier} needs {item.text}" + ", and its heading is empty" * (
+                entry == ""
+            )
+            yield skill.fault("version", message=message, help=item.help)
+        # A list that names no versions can only show a new entry by growing.
+        old, new = skill.before and skill.before.manifest, skill.manifest
+        unlisted = old and old.version != new.version and old.changelog == new.changelog
+        if unlisted and entry in new.changelog and new.version not in entry:
+            message = f"`changelog` has no entry for {new.version}"
+            yield skill.fault("changelog", message=message, help="add one that names the version")

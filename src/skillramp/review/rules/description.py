@@ -1,0 +1,61 @@
+"""A description says when to use the skill, since that is the question that a model is asking.
+
+"Use when the user asks where an order is" passes, and so do "Useful for ...", "For questions
+about ...", "当……时" and "适用于……". "Order lookup tool" does not. The rule looks for such phrases
+and cannot tell whether they are true.
+
+It warns on a list of features, and on more than five parameters: both are signs of a skill that
+should be two.
+"""
+
+import re
+from collections.abc import Iterator
+
+from skillramp.review.change import Change
+from skillramp.review.finding import Fault
+
+MAX_PARAMETERS = 5
+
+_OCCASIONS = (
+    r"when(ever)?|if|any ?time|in case|in response to|as soon as|trigger(s|ed)?|use cases?",
+    r"(use[ds]?|call(ed)?|invoked?|run|pick|choose|select|apply|activate[ds]?|load)"
+    r"( (this|it|me))?( (skill|tool|one))?( \w+ly)?"
+    r" (for|to|on|in|at|as|with|before|after|during|while|once|where|upon)",
+    r"(use|call|invoke) proactively|reach for",
+    r"(useful|helpful|handy|ideal|best|good|great|perfect|suitable|suited|meant|intended|designed"
+    r"|appropriate|applies|applicable|needed) (for|to|in|before|after|during|while|where)",
+    r"(for|answers?|handles?|serves?|on) (\S+ ){0,3}(questions?|requests?|queries|cases|situations?"
+    r"|tasks?|times)",
+    r"for (users?|people|anyone|someone|customers?|those|use)|^for",
+    r"(users?|someone|somebody|customers?|people|you|who) (\w+ )?(ask|want|need|request|wish)\w*",
+    r"cuando|quando|quand|lorsque|wenn|wanneer",
+)
+_OCCASIONS_IN_CJK = (
+    r"当.+[时時]|當.+時|[时時]候|[时時][，,]?\s?[请請可应應就才]?(使用|调用|調用|用)|[时時][。，,]"
+    r"|适用|適用|适合|適合|用于|用於|用来|用來|如果|若|假如|[场場]景|触发|觸發|需要|想要|想知道"
+    r"|(用户|用戶|使用者|客户)(想|要|[询詢]?[问問]|提|希望|请求|请|说)|とき|場合|때|경우"
+)
+_SAYS_WHEN = re.compile(rf"\b({'|'.join(_OCCASIONS)})\b|{_OCCASIONS_IN_CJK}", re.I | re.ASCII)
+_FEATURES = re.compile(
+    r"(\b(supports?|features?|includes?|provides?|offers?|capabilities)\b|支持|功能|提供)"
+    r"([^.。,，、;；]{1,60}[,，、;；]){3}|(^\s*([-*•]|[0-9][.)]) .*\n?){3}",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def check(change: Change) -> Iterator[Fault]:
+    for skill in change.skills:
+        text = skill.manifest.description
+        says_when = _SAYS_WHEN.search(" ".join(text.split()))
+        if not says_when:
+            message = "the description does not say when to use the skill"
+            help = 'start it with "Use when the user ..." or "当用户……时使用"'
+            yield skill.fault("description", message=message, help=help)
+        if _FEATURES.search(text) or (not says_when and len(re.findall("[,，、]", text)) >= 3):
+            message = "the description reads as a list of features"
+            help = "describe the request that the skill answers, and move the list to README.md"
+            yield skill.fault("description", message=message, help=help, advice=True)
+        if (count := len(skill.manifest.parameters["properties"])) > MAX_PARAMETERS:
+            message = f"the skill has {count} parameters, more than {MAX_PARAMETERS}"
+            help = "split the skill, or drop what callers rarely set"
+            yield skill.fault("parameters", message=message, help=help, advice=True)

@@ -1,0 +1,100 @@
+"""The manifest loads, and every skill that it names exists.
+
+An unknown key, a duplicate key or a value of the wrong kind is an error, in `skill.yaml`,
+`catalog/catalog.yaml` and `review/policy.yaml` alike. So is a step, prerequisite, fallback or
+replacement that is missing or disabled, and a cycle of steps or prerequisites.
+
+It warns on a parameter whose name is not snake case, and on a default or example that does not fit
+its own schema, is a number with a unit in it, or is a time that is not ISO 8601.
+"""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+
+from skillramp.errors import InvalidFile, Problem
+from skillramp.package.contract import validator
+from skillramp.package.layout import BadFiles
+from skillramp.package.names import key, nearest
+from skillramp.package.policy import POLICY_FILE, read_policy
+from skillramp.review import values
+from skillramp.review.change import Change, Side, Skill
+from skillramp.review.finding import Fault
+from skillramp.review.references import references
+from skillramp.snapshot.settings import SETTINGS_FILE, read_settings
+
+_SNAKE_CASE = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
+_TIME_PATTERN = re.compile(r"YYYY[/.年M]|(DD|MM)[/.-](DD|MM)[/.-]YY|%[dm]/", re.IGNORECASE)
+
+
+def check(change: Change) -> Iterator[Fault]:
+    for folder, error in change.head.broken.items():
+        if folder in change.paths and not isinstance(error, BadFiles):
+            yield from (Fault(problem, folder.rpartition("/")[2]) for problem in error.problems)
+    yield from _check_settings(change)
+    for skill in change.skills:
+        yield from _check_references(skill, change)
+        yield from _check_parameters(skill)
+
+
+def _check_settings(change: Change) -> Iterator[Fault]:
+    for file, read in ((SETTINGS_FILE, read_settings), (POLICY_FILE, read_policy)):
+        try:
+            read(change.head.read(file))
+        except InvalidFile as error:
+            yield from (Fault(each, advice=file not in change.paths) for each in error.problems)
+        for path in change.paths.intersection(change.head.paths) - {file}:
+            if path.lower().replace(".yml", ".yaml") == file:
+                yield Fault(Problem(path, 1, "this file is never read", f"rename it to {file}"))
+
+
+def _check_references(skill: Skill, change: Change) -> Iterator[Fault]:
+    if skill.manifest.status == "disabled":
+        return
+    for role, place, name in references(skill.manifest):
+        before, now = (side.packages.get(key(name)) for side in (change.base, change.head))
+        if before and before.manifest.status != "disabled":
+            continue  # if this change takes it away, breaking-change says so
+        if not change.head.has(name):
+            meant = nearest(name, (each.manifest.name for each in change.head.packages.values()))
+            help = f"did you mean {meant}?" if meant else "add that skill, or name another"
+            yield skill.fault(*place, message=f"the {role} {name} is not a skill", help=help)
+        elif now and now.manifest.status == "disabled":
+            help = "name a skill that is in use"
+            yield skill.fault(*place, message=f"the {role} {name} is disabled", help=help)
+    for field in ("steps", "requires"):
+        if cycle := _cycle(key(skill.name), field, change.head):
+            message = f"`{field}` goes round in a cycle: {' -> '.join(cycle)}"
+            yield skill.fault(field, message=message, help="remove one of these links")
+
+
+def _cycle(start: str, field: str, side: Side) -> list[str] | None:
+    trails, seen = deque([[start]]), set()
+    while trails:
+        trail = trails.popleft()
+        for reference in references(side.packages[trail[-1]].manifest):
+            name = key(reference.name)
+            if reference.place[0] == field and name in side.packages and name not in seen:
+                if name == start:
+                    return [*trail, name]
+                seen.add(name)
+                trails.append([*trail, name])
+    return None
+
+
+def _check_parameters(skill: Skill) -> Iterator[Fault]:
+    contract = validator(skill.manifest.parameters)
+    for name, field in skill.manifest.parameters["properties"].items():
+        found = [values.awkward([field.get(each) for each in ("default", "example", "examples")])]
+        if not _SNAKE_CASE.fullmatch(name):
+            found.append(("the name is not snake case", "use lower-case words joined by `_`"))
+        if _TIME_PATTERN.match(field.get("format", "")):
+            found.append((f"{field['format']} is not ISO 8601", "use format: date or date-time"))
+        for each in ("default", "example"):
+            if each in field and not contract.evolve(schema=field).is_valid(field[each]):
+                found.append((f"the {each} does not fit its schema", "correct one or the other"))
+        for what, help in filter(None, found):
+            message = f"parameter {name}: {what}"
+            yield skill.fault(
+                "parameters", "properties", name, message=message, help=help, advice=True
+            )

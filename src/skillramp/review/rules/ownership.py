@@ -1,0 +1,44 @@
+"""A skill has an owner, and its `owner` and `teams` are teams in `catalog/catalog.yaml`.
+
+Removing a team fails while a skill names it. A missing or stale `.github/CODEOWNERS` only warns;
+`skillramp init --codeowners` rewrites it.
+"""
+
+from collections.abc import Iterator
+
+from skillramp.errors import Problem
+from skillramp.package import codeowners, tiers
+from skillramp.package.codeowners import CODEOWNERS_FILE
+from skillramp.package.names import nearest
+from skillramp.review.change import Change, Skill
+from skillramp.review.finding import Fault
+from skillramp.snapshot.settings import SETTINGS_FILE, Settings
+
+
+def check(change: Change) -> Iterator[Fault]:
+    for skill in change.skills:
+        for item in tiers.missing(skill.package, "ownership"):
+            yield skill.fault(item.key, message=f"{item.tier} needs {item.text}", help=item.help)
+    if change.settings is None:
+        return
+    everyone = [Skill(package) for package in change.head.packages.values()]
+    for skill in [*change.skills, *(everyone if SETTINGS_FILE in change.paths else ())]:
+        yield from _check_teams(skill, change.settings)
+    if change.skills or change.removed or change.paths & {SETTINGS_FILE, CODEOWNERS_FILE}:
+        owners = {skill.package.folder: skill.manifest.owner for skill in everyone}
+        raw = change.head.read(CODEOWNERS_FILE)
+        text = (raw or b"").decode(errors="replace")
+        if raw is None or not codeowners.is_current(text, change.settings, owners):
+            message = f"CODEOWNERS {'is missing' if raw is None else 'differs from the manifests'}"
+            help = "run `skillramp init --codeowners`"
+            yield Fault(Problem(CODEOWNERS_FILE, 1, message, help), advice=True)
+
+
+def _check_teams(skill: Skill, settings: Settings) -> Iterator[Fault]:
+    teams = [(("teams", index), team) for index, team in enumerate(skill.manifest.teams)]
+    for place, team in [(("owner",), skill.manifest.owner), *teams]:
+        if team and team not in settings.teams:
+            meant = nearest(team, settings.teams)
+            help = f"did you mean {meant!r}?" if meant else "add it under `teams` there"
+            message = f"{team!r} is not a team in {SETTINGS_FILE}"
+            yield skill.fault(*place, message=message, help=help)

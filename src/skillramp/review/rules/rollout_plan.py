@@ -1,0 +1,85 @@
+"""A plan under `rollout/` loads, belongs to a skill, and can be carried out.
+
+Its steps rise and stay below 100%, its teams exist, and a pin names an L2 or L3 release of that
+skill. Every plan is checked again when `catalog/catalog.yaml` changes. The summary says which
+rollout merging will start.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from skillramp.errors import InvalidFile, Problem
+from skillramp.package.names import key, nearest
+from skillramp.review.change import Change, Skill
+from skillramp.review.finding import Fault, Section
+from skillramp.rollout.plan import DEFAULTS, PLANS, make_plan, plan_name, read_plan_keys
+from skillramp.snapshot.settings import SETTINGS_FILE
+
+_TITLE, _HEADERS = "Rollout", ("Skill", "What merging does")
+
+
+def check(change: Change) -> Iterator[Fault | Section]:
+    files: dict[str, str] = {}
+    for path in sorted(path for path in change.head.paths if path.startswith(f"{PLANS}/")):
+        name = plan_name(path)
+        if name and (first := files.setdefault(name, path)) != path:
+            if change.paths & {path, first}:
+                yield Fault(Problem(path, 1, f"{first} is the same plan", "keep one of the two"))
+        elif name:
+            yield from _check_plan(change, name, path)
+        elif path in change.paths and path.lower().endswith((".yaml", ".yml", ".json")):
+            help = f"a plan is {PLANS}/<skill>.yaml, with no folder for the domain"
+            yield Fault(Problem(path, 1, "this file is never read", help))
+    released = {key(skill.name): skill for skill in change.skills if skill.is_new_release}
+    rows = [
+        (f"{skill.name} {skill.manifest.version}", _outcome(change, skill, files))
+        for skill in released.values()
+    ]
+    for name, path in files.items():
+        if name not in released and change.base.read(path) != change.head.read(path):
+            rows.append((path, f"changes the plan to: {_describe(change, name, files)}"))
+    yield Section(_TITLE, _HEADERS, tuple(rows))
+
+
+def _check_plan(change: Change, name: str, path: str) -> Iterator[Fault]:
+    package = change.head.packages.get(name)
+    if name != DEFAULTS and not change.head.has(name):
+        if path in change.paths or change.base.has(name):
+            meant = nearest(name, [DEFAULTS, *change.head.packages])
+            help = f"did you mean {PLANS}/{meant}.yaml?" if meant else "delete the plan"
+            problem = Problem(path, 1, f"there is no skill {name} for this plan", help)
+            yield Fault(problem, name, advice=change.base.has(name))
+    elif change.paths & {path, SETTINGS_FILE}:
+        raw = change.head.read(path) or b""
+        teams = change.settings.teams if change.settings else None
+        try:
+            keys = read_plan_keys(raw, path, teams=teams)
+            if package and keys.keys() & {"active_version", "stable"}:
+                releases = [each.manifest for each in (*change.releases(name).values(), package)]
+                offered = {each.version for each in releases if each.tier != "L1"}
+                read_plan_keys(raw, path, versions=offered)
+        except InvalidFile as error:
+            owner = (package.manifest.name, package.manifest.tier) if package else (None, None)
+            yield from (Fault(problem, *owner) for problem in error.problems)
+
+
+def _outcome(change: Change, skill: Skill, files: dict[str, str]) -> str:
+    if skill.manifest.tier == "L1":
+        return "lists it as experimental; no agent is offered it"
+    if skill.manifest.status == "disabled":
+        return "stops offering it, at once"
+    if all(earlier.manifest.tier == "L1" for earlier in skill.history.values()):
+        return "makes it stable at once, as the first L2 or L3 release"
+    plan = _describe(change, key(skill.name), files)
+    if skill.restores:
+        return f"restores it at once if it is the current or previous stable; otherwise {plan}"
+    return plan
+
+
+def _describe(change: Change, name: str, files: dict[str, str]) -> str:
+    paths = [files[each] for each in (DEFAULTS, name) if each in files]
+    try:
+        keys: list[Any] = [read_plan_keys(change.head.read(path) or b"", path) for path in paths]
+    except InvalidFile as error:
+        return f"the last good plan, since {error.problems[0].file} does not load"
+    return make_plan(*keys).describe()

@@ -1,0 +1,87 @@
+"""No file of a skill holds a key, since a release is kept for good and served to its readers.
+
+The rule knows the shapes of many providers' keys, private keys and signed tokens, and looks for a
+random-looking value given to a name such as `api_key` or `password`, or placed in a URL. It reads
+`tests/` too, and never prints what it found. A placeholder such as `ghp_xxxxxxxx...` passes.
+
+This is an aid to a human reviewer: a key that is split, encoded or of an unknown shape
+gets through.
+"""
+
+import re
+from collections.abc import Iterator
+from importlib import import_module
+from itertools import islice, pairwise
+
+from skillramp.review.change import Change
+from skillramp.review.finding import Fault
+
+# Only their patterns are used: the library's own scan would send a key to its provider to try it.
+_DETECTORS = {
+    "aws": "AWSKeyDetector",
+    "azure_storage_key": "AzureStorageKeyDetector",
+    "discord": "DiscordBotTokenDetector",
+    "github_token": "GitHubTokenDetector",
+    "gitlab_token": "GitLabTokenDetector",
+    "mailchimp": "MailchimpDetector",
+    "pypi_token": "PypiTokenDetector",
+    "sendgrid": "SendGridDetector",
+    "slack": "SlackDetector",
+    "square_oauth": "SquareOAuthDetector",
+    "stripe": "StripeDetector",
+}
+_SHAPES = [
+    (detector.secret_type, pattern)
+    for module, name in _DETECTORS.items()
+    for detector in [getattr(import_module(f"detect_secrets.plugins.{module}"), name)]
+    for pattern in detector.denylist
+] + [
+    (kind, re.compile(pattern, re.ASCII))
+    for kind, pattern in {
+        "private key": r"-BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----[\s\S]{0,120}?[\w+/]{20}",
+        "API key": r"\bsk-(?:(?:ant|proj|svcacct|or)-[\w-]{32}|[A-Za-z0-9]{32})",
+        "Google API key": r"\bAIza[\w-]{35}",
+        "access token": r"\b(?:github_pat_\w{50}|(?:hf|npm)_[A-Za-z0-9]{34})",
+        "signed token": r"\beyJ[\w-]{10,500}\.eyJ[\w-]{10,1000}\.[\w-]{40}",
+    }.items()
+]
+_ASSIGNED = re.compile(
+    r"(?:(?:api.?key|access.?key|secret(?:.?key)?|token|passw(?:or)?d)[\"']?[ \t]{0,9}[:=]"
+    r"[ \t]{0,9}[\"']?|\bbearer |://[\w.-]{1,64}:)([\w+/=!#%^&*-]{16,200})(?![\w.(])",
+    re.IGNORECASE | re.ASCII,
+)
+_PLACEHOLDER = re.compile(r"x{6}|your[_-]|placeholder|redacted", re.IGNORECASE)
+# Some patterns take time in the square of their input, so a file is read in overlapping pieces.
+_PIECE, _OVERLAP = 8000, 2000
+_HELP = "revoke it, remove it from every commit, and read it from a variable named in `access.env`"
+
+
+def check(change: Change) -> Iterator[Fault]:
+    for skill in change.skills:
+        for path, raw in skill.package.files.items():
+            # Keys are ASCII, and without its zero bytes UTF-16 reads as that too.
+            text = raw.replace(b"\0", b"").decode("latin-1")
+            kinds: dict[int, str] = {}
+            for offset, kind in islice(_keys(text), 50):
+                kinds.setdefault(text.count("\n", 0, offset) + 1, kind)
+            for line, kind in kinds.items():
+                message = f"this looks like a secret ({kind})"
+                yield skill.fault_in(path, line, message=message, help=_HELP)
+
+
+def _keys(text: str) -> Iterator[tuple[int, str]]:
+    for start in range(0, len(text), _PIECE):
+        piece = text[start : start + _PIECE + _OVERLAP]
+        for kind, pattern in _SHAPES:
+            for found in pattern.finditer(piece):
+                if not _PLACEHOLDER.search(found[0]):
+                    yield start + found.start(), kind
+        for found in _ASSIGNED.finditer(piece):
+            if _looks_random(found[1]) and not _PLACEHOLDER.search(found[1]):
+                yield start + found.start(), "password or token"
+
+
+def _looks_random(value: str) -> bool:
+    """Words and names seldom switch between letters and digits, and keys do all the time."""
+    switches = sum(a.isdigit() != b.isdigit() for a, b in pairwise(value) if (a + b).isalnum())
+    return switches >= max(5, len(value) / 8) and len(set(value)) >= 10

@@ -1,0 +1,48 @@
+"""A tier is a checklist, and claiming one lists what is missing.
+
+L2 needs 2 to 8 keywords and 3 examples. L3 adds `not_for`, 10 examples, 3 counter-examples,
+`returns`, a stated `timeout_ms` and `idempotent: true`; instructions and prompts need none of the
+last three. An L1 skill is told what it lacks for L2. The rest of each checklist is reported under
+`ownership`, `changelog`, `tests` and `test-coverage`.
+
+Whoever may see a skill must also see its steps and prerequisites. That is checked when either of
+the two changes.
+"""
+
+from collections.abc import Iterator
+
+from skillramp.package import tiers
+from skillramp.package.manifest import Manifest
+from skillramp.package.names import key
+from skillramp.review.change import Change
+from skillramp.review.finding import Fault
+from skillramp.review.references import references
+
+
+def check(change: Change) -> Iterator[Fault]:
+    for skill in change.skills:
+        for item in tiers.missing(skill.package, "tier"):
+            yield skill.fault(item.key, message=f"{item.tier} needs {item.text}", help=item.help)
+    reviewed = {key(skill.name) for skill in change.skills}
+    for name, package in change.head.packages.items():
+        user = package.manifest
+        for reference in references(user) if user.status != "disabled" else ():
+            part = change.head.packages.get(key(reference.name))
+            if not (part and reference.is_needed and reviewed & {name, key(reference.name)}):
+                continue
+            if left_out := _left_out(user, part.manifest):
+                message = (
+                    f"{left_out} may see {user.name}, but not its {reference.role} {reference.name}"
+                )
+                help = f"widen the `tier` or `teams` of {reference.name}, or narrow {user.name}"
+                problem = package.problem(*reference.place, message=message, help=help)
+                yield Fault(problem, user.name, user.tier)
+
+
+def _left_out(whole: Manifest, part: Manifest) -> str:
+    if part.tier == "L3" or whole.tier == "L1":
+        return ""
+    if whole.tier == "L3":
+        return "every team"
+    allowed = {part.owner, *part.teams} if part.tier == "L2" else set()
+    return ", ".join(team for team in (whole.owner, *whole.teams) if team and team not in allowed)
