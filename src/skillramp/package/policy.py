@@ -34,6 +34,9 @@ class Policy:
 
 def read_policy(raw: bytes | None) -> Policy:
     document = read_yaml(raw or b"", POLICY_FILE)
+    match document.data:
+        case {"coverage": dict(tiers)} if len({name.upper() for name in tiers}) == len(tiers):
+            document.data["coverage"] = {name.upper(): tiers[name] for name in tiers}
     data = formats.check(document, "policy")
     return Policy(
         naming=data.get("naming", Policy.naming),
