@@ -9,18 +9,56 @@ import Stemmer
 
 # Han, kana and hangul: scripts whose words cannot be found by their spaces.
 CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
-_WORD = re.compile(f"[{CJK}]|[^\\W_{CJK}]+")
+_WORD = re.compile(f"[^\\W_{CJK}]+|[{CJK}]")
+_ASCII_WORD = re.compile("[a-z0-9]+")
+_CJK = re.compile(f"[{CJK}]")
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemmer_lock = threading.Lock()
+
+# Words that fit any subject, among them the "Use when the user asks" of a description.
+FILLER = """
+    a about after again all also am an and any anything are as ask at be because been before being
+    both but by can could d did do does doing don each every for from get give had has have he help
+    her here him his how i if in into is it its just know let like ll m may me might more most much
+    must my need no not now of on one only or other our out over please re s shall she should skill
+    so some someone something such t tell than thank that the their them then there these they this
+    those to too up us use user ve very want was we were what when where whether which while who
+    why will with would you your
+    的 了 吗 呢 吧 啊 呀 我 你 您 他 她 它 们 是 在 有 和 与 或 这 那 哪 个 些 什 么 怎 样 请 帮
+    给 把 被 要 想 能 可 以 就 都 也 还 不 没 下 为 当 用 使
+""".split()  # noqa: SIM905
+
+
+def split(text: str) -> list[str]:
+    """The words, without their width, case and punctuation. A Chinese character is one word."""
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 def fold(phrase: str) -> tuple[str, ...]:
     """The phrase's words, without their width, case, punctuation and English endings."""
-    words = _WORD.findall(unicodedata.normalize("NFKC", phrase).casefold())
-    return tuple(map(_stem, words))
+    return tuple(map(stem, split(phrase)))
 
 
 @lru_cache(maxsize=1 << 16)
-def _stem(word: str) -> str:
+def stem(word: str) -> str:
     with _stemmer_lock:
         return str(_stemmer.stemWord(word))
+
+
+def is_cjk(word: str) -> bool:
+    return word >= "\u3040" and _CJK.match(word) is not None
+
+
+def is_number(word: str) -> bool:
+    return word.isdecimal() or word in "零一二两三四五六七八九十"
+
+
+@lru_cache(maxsize=1 << 16)
+def is_telling(word: str) -> bool:
+    """Whether a word says something of a text's subject."""
+    return not is_number(word) and stem(word) not in _FILLER_STEMS
+
+
+_FILLER_STEMS = frozenset(map(stem, FILLER))

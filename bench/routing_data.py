@@ -1,0 +1,76 @@
+"""What the routing benchmarks share: the three public sets, and the peer."""
+
+import argparse
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import bm25s
+import Stemmer
+from bm25s.stopwords import STOPWORDS_EN
+
+from skillramp.package.listing import Listing
+from skillramp.routing.text import CJK
+
+SETS = {"toole": "ToolE", "clinc150": "CLINC150", "massive_zh": "MASSIVE Chinese"}
+_TOKEN = re.compile(f"([{CJK}]+)|([^\\W_{CJK}]+)")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    title: str
+    listings: list[Listing]
+    queries: list[tuple[str, str | None]]  # a request, and its skill if it has one
+
+
+def parser(about: str | None) -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(description=about)
+    made.add_argument("data", type=Path, help=f"a folder that holds {', '.join(SETS)}")
+    return made
+
+
+def load(data: Path, name: str, queries: str = "dev.jsonl") -> Dataset:
+    def rows(file: str) -> list[dict]:
+        return [json.loads(line) for line in (data / name / file).read_bytes().splitlines()]
+
+    listings = [
+        Listing(row["name"], "1.0.0", row["description"], examples=tuple(row["examples"]))
+        for row in rows("skills.jsonl")
+    ]
+    return Dataset(SETS[name], listings, [(row["query"], row["skill"]) for row in rows(queries)])
+
+
+class Peer:
+    """bm25s over the same text, with stemming and CJK unigrams and bigrams."""
+
+    def __init__(self, listings: list[Listing], *, stopwords: bool) -> None:
+        self._names = [listing.name for listing in listings]
+        self._stopwords = frozenset(STOPWORDS_EN if stopwords else ())
+        self._stemmer = Stemmer.Stemmer("english")
+        self._index = bm25s.BM25()
+        texts = (" ".join((each.name, each.description, *each.examples)) for each in listings)
+        self._index.index([self._tokens(text) for text in texts], show_progress=False)
+
+    def search(self, request: str) -> list[str]:
+        found, _ = self._index.retrieve([self._tokens(request)], k=5, show_progress=False)
+        return [self._names[place] for place in found[0]]
+
+    def _tokens(self, text: str) -> list[str]:
+        tokens = []
+        for run, word in _TOKEN.findall(text.lower()):
+            if run:
+                tokens += [*run, *(run[start : start + 2] for start in range(len(run) - 1))]
+            elif word not in self._stopwords:
+                tokens.append(self._stemmer.stemWord(word))
+        return tokens
+
+
+def table(headers: list[str], rows: list[list[str]]) -> None:
+    for row in (headers, ["---"] * len(headers), *rows):
+        print(f"| {' | '.join(row)} |")
+    print()
+
+
+def share(outcomes: list[bool]) -> str:
+    return f"{sum(outcomes) / len(outcomes):.1%}"

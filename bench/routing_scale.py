@@ -1,0 +1,60 @@
+"""A query's time at 10,000 skills, beside bm25s."""
+
+import random
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import median
+
+from bench.routing_data import SETS, Dataset, Peer, load, parser, table
+from skillramp.package.listing import Listing
+from skillramp.routing.router import Router
+
+SKILLS = 10_000
+QUERIES = 500
+
+
+def grow(dataset: Dataset, size: int) -> list[Listing]:
+    """Each skill keeps half of a real one's examples, and draws the rest from all the others."""
+    chance = random.Random(0)
+    pool = [example for listing in dataset.listings for example in listing.examples]
+    grown = []
+    for number in range(size):
+        real = dataset.listings[number % len(dataset.listings)]
+        own = chance.sample(real.examples, len(real.examples) // 2)
+        examples = (*own, *chance.sample(pool, len(real.examples) - len(own)))
+        grown.append(replace(real, name=f"{real.name}_{number}", examples=examples))
+    return grown
+
+
+def seconds(work: Callable[[str], object], request: str) -> float:
+    start = time.perf_counter()
+    work(request)
+    return time.perf_counter() - start
+
+
+def measure(dataset: Dataset) -> list[str]:
+    listings = grow(dataset, SKILLS)
+    start = time.process_time()
+    router = Router(listings)
+    between = time.process_time()
+    peer = Peer(listings, stopwords=True)
+    builds = between - start, time.process_time() - between
+    # Taking turns spreads the machine's noise over both.
+    times = [
+        (seconds(router.search, request), seconds(peer.search, request))
+        for request, _ in dataset.queries[:QUERIES]
+    ]
+    ours, theirs = map(median, zip(*times, strict=True))
+    queries = [f"{ours * 1e6:.0f} µs", f"{theirs * 1e6:.0f} µs", f"{ours / theirs:.2f}"]
+    return [dataset.title, *queries, *(f"{build:.1f} s" for build in builds)]
+
+
+def main() -> None:
+    data = parser(__doc__).parse_args().data
+    headers = ["Grown from", "Query", "bm25s's", "Ratio", "Build", "bm25s's"]
+    table(headers, [measure(load(data, name)) for name in SETS])
+
+
+if __name__ == "__main__":
+    main()
