@@ -59,7 +59,8 @@ def _vectors(encoder: Encoder, texts: Collection[str]) -> dict[str, Floats]:
             cache.execute("CREATE TABLE IF NOT EXISTS vectors (digest BLOB PRIMARY KEY, vector)")
             for text, digest in digests.items():
                 found = cache.execute("SELECT vector FROM vectors WHERE digest = ?", [digest])
-                vectors |= {text: np.frombuffer(raw, np.float32) for (raw,) in found}
+                if row := found.fetchone():
+                    vectors[text] = np.frombuffer(row[0], np.float32)
             missing = sorted(digests.keys() - vectors.keys(), key=len)
             for start in range(0, len(missing), _SAVED_TOGETHER):
                 batch = missing[start : start + _SAVED_TOGETHER]

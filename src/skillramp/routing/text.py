@@ -3,6 +3,7 @@
 import re
 import threading
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
 import Stemmer
@@ -36,9 +37,9 @@ def split(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
-def fold(phrase: str) -> tuple[str, ...]:
-    """The phrase's words, without their width, case, punctuation and English endings."""
-    return tuple(map(stem, split(phrase)))
+def fold(text: str) -> tuple[str, ...]:
+    """The words, without their width, case, punctuation and English endings."""
+    return tuple(map(stem, split(text)))
 
 
 @lru_cache(maxsize=1 << 16)
@@ -59,6 +60,22 @@ def is_number(word: str) -> bool:
 def is_telling(word: str) -> bool:
     """Whether a word says something of a text's subject."""
     return not is_number(word) and stem(word) not in _FILLER_STEMS
+
+
+@lru_cache(maxsize=1 << 14)
+def phrase(text: str) -> str:
+    """The folded words between spaces, so that `in` finds only whole words."""
+    return f" {' '.join(fold(text))} "
+
+
+def subject(text: str) -> frozenset[str]:
+    """The stems that say what a text is about. An identifier, such as A1001, does not."""
+    return frozenset(stem(word) for word in split(text) if word.isalpha() and is_telling(word))
+
+
+def word_count(words: Iterable[str]) -> float:
+    """Most Chinese words have two characters."""
+    return sum(0.5 if is_cjk(word) else 1 for word in words)
 
 
 _FILLER_STEMS = frozenset(map(stem, FILLER))

@@ -1,0 +1,237 @@
+"""A change takes no requests from another skill. The router that agents use is the judge.
+
+Review replays requests on the base and on the change, and names each one that changes hands, with
+the words that did it. An example is left out of the index while it is replayed. These are errors:
+
+- a request in `review/routing_cases.yaml` stops reaching its skill;
+- a skill takes at least two, and 40%, of another's examples, by having most of their words, or
+  takes one even while it is in the index;
+- a skill starts to take one of its own `counter_examples`, which it did not before;
+- a card repeats another skill's description, one of its examples, or nearly repeats half of them;
+- a card is stuffed with other skills' keywords, or with the words of their requests.
+
+Any other example that a skill loses is a warning. The summary shows a new skill's three nearest
+neighbours. To take over a skill's work, deprecate that skill in the same change.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from skillramp.errors import InvalidFile, Problem
+from skillramp.package.names import key
+from skillramp.review.change import Change, Side, Skill
+from skillramp.review.finding import Fault, Section
+from skillramp.routing.cases import ROUTING_CASES_FILE, RoutingCase, read_routing_cases
+from skillramp.routing.likeness import copies, neighbours
+from skillramp.routing.replay import (
+    Catalog,
+    Move,
+    Request,
+    changed,
+    holder,
+    moved_examples,
+    moved_requests,
+    thefts,
+)
+from skillramp.routing.stuffing import borrowed_keywords, stuffed
+
+_NARROW = "describe only what this skill does, and name the rest in `not_for`, which is not indexed"
+_SHOWN = 8
+
+Skills = Mapping[str, Skill]  # by `names.key`
+
+
+def check(change: Change) -> Iterator[Fault | Section]:
+    skills = {
+        key(s.name): s for s in change.skills if change.head.packages[key(s.name)] is s.package
+    }
+    # Agents are not offered L1 skills, which therefore count only in a change to L1 skills alone.
+    tiers = {p.manifest.tier for s in change.skills for p in (s.before, s.package) if p}
+    personal = tiers | {package.manifest.tier for package in change.removed} == {"L1"}
+    base, head = _catalog(change.base, personal), _catalog(change.head, personal)
+    everyone = _catalog(change.head, True)
+    everyone = head if everyone == head else everyone
+    moving = changed(base, head)
+
+    # What an earlier review let in does not block a change that leaves the card alone.
+    cards = {
+        name: skill
+        for name, skill in skills.items()
+        if name in everyone.listings
+        and (name in moving or skill.before is None or skill.before is skill.package)
+    }
+    yield from _check_cards(cards, base, everyone)
+    examples = list(moved_examples(base, head))
+    yield from _check_examples(examples, skills, base, head)
+    counters = list(moved_requests(_counter_examples(change, base, head), base, head))
+    yield from _check_counter_examples(counters, cards, moving, head)
+    yield from _check_cases(change, skills, base, head)
+
+    yield _moves_table("example", examples)
+    yield _moves_table("counter-example", counters)
+    new = [everyone.listings[name] for name, skill in cards.items() if skill.before is None]
+    near = (
+        (each.name, ", ".join(m.listing.name for m in neighbours(each, everyone))) for each in new
+    )
+    rows = tuple(row for row in near if row[1])
+    yield Section("Nearest neighbours", ("New skill", "Check that it is none of these"), rows)
+
+
+def _catalog(side: Side, personal: bool) -> Catalog:
+    manifests = {name: package.manifest for name, package in side.packages.items()}
+    return Catalog(
+        {
+            name: manifest.listing
+            for name, manifest in manifests.items()
+            if manifest.status != "disabled" and (personal or manifest.tier != "L1")
+        }
+    )
+
+
+def _check_cards(cards: Skills, base: Catalog, catalog: Catalog) -> Iterator[Fault]:
+    stuffings = dict(stuffed(catalog)) if cards else {}
+    for name, skill in cards.items():
+        listing = catalog.listings[name]
+        for copy in copies(listing, catalog):
+            if name in base.listings and key(copy.original.name) not in base.listings:
+                continue  # it was here first, and the other is new or personal
+            parts = ["the description"] if copy.description else []
+            parts += [f'the example "{example}"' for example in copy.examples]
+            yield skill.fault(
+                "description" if copy.description else "examples",
+                message=f"this card copies from {copy.original.name}: {_listed(parts, 3)}",
+                help=f"say what sets it apart; if it replaces {copy.original.name}, deprecate that",
+            )
+        if borrowed := borrowed_keywords(listing, catalog):
+            parts = [f"{other} ({_listed(found)})" for other, found in borrowed.items()]
+            message = f"this card is stuffed with the keywords of {_listed(parts, 3)}"
+            yield skill.fault("description", message=message, help=_NARROW)
+        elif stuffing := stuffings.get(name):
+            message = (
+                f"this card is stuffed: it has {stuffing.share:.0%} of the words of other skills'"
+                f" cards, where {stuffing.usual:.0%} is usual ({_listed(stuffing.words)})"
+            )
+            yield skill.fault("description", message=message, help=_NARROW)
+
+
+def _check_examples(
+    moves: Sequence[Move], skills: Skills, base: Catalog, head: Catalog
+) -> Iterator[Fault]:
+    moving = changed(base, head)
+    stolen = {move for move in thefts(moves, base, head) if move.after in moving}
+    for move in moves:
+        owner = move.request.skill
+        if move.after in skills and move.after in moving and move.after != owner:
+            blamed, help = skills[move.after], _NARROW
+        elif owner in skills and move.before == owner:
+            blamed, help = skills[owner], "put its words back, or add a keyword for them"
+        else:
+            continue
+        if move in stolen or (move.before == owner and head.listings[owner].status == "active"):
+            message = _told(move, f", an example of {owner},")
+            yield blamed.fault("description", message=message, help=help, advice=move not in stolen)
+
+
+def _counter_examples(change: Change, base: Catalog, head: Catalog) -> list[Request]:
+    return [
+        Request(text, name)
+        for name in base.listings
+        if name in head.listings
+        for text in change.base.packages[name].manifest.counter_examples
+        if text in change.head.packages[name].manifest.counter_examples
+    ]
+
+
+def _check_counter_examples(
+    moves: Sequence[Move], cards: Skills, moving: Collection[str], head: Catalog
+) -> Iterator[Fault]:
+    broken = {move.request: move for move in moves if move.after == move.request.skill}
+    for name, skill in cards.items():
+        for place, text in enumerate(skill.manifest.counter_examples):
+            move = broken.get(Request(text, name))
+            if move and name in moving:
+                message = _told(move, ", a counter-example,")
+                yield skill.fault("counter_examples", place, message=message, help=_NARROW)
+            elif (match := head.first(text)) and holder(match) == name:
+                # Often the skill that should have it is not written yet.
+                message = f'the counter-example "{text}" reaches this skill{_by(match.words)}'
+                help = "use those words less, or add it to the examples of the right skill"
+                yield skill.fault(
+                    "counter_examples", place, message=message, help=help, advice=True
+                )
+
+
+def _check_cases(
+    change: Change, skills: Skills, base: Catalog, head: Catalog
+) -> Iterator[Fault | Section]:
+    edited = ROUTING_CASES_FILE in change.paths
+    cases: list[RoutingCase] = []
+    try:
+        cases = read_routing_cases(change.head.read(ROUTING_CASES_FILE))
+    except InvalidFile as error:
+        yield from (Fault(problem, advice=not edited) for problem in error.problems)
+    for case in [*cases, *_dropped_cases(change, cases, head)]:
+        wanted = key(case.skill) if case.skill else None
+        now = head.first(case.request)
+        if holder(now) == wanted:
+            continue
+        before, words = holder(base.first(case.request)), now.words if now else ()
+        move = Move(Request(case.request, wanted or "no skill"), before, holder(now), words)
+        if before == wanted:
+            yield _moves_table("routing case", [move])
+            help = f"{_NARROW}. If the move is meant, change the case"
+            help += " first, in its own pull request" if wanted in head.listings else ""
+            problem = Problem(ROUTING_CASES_FILE, case.line, _told(move, ""), help)
+            blamed = skills.get(move.after or "") or skills.get(wanted or "")
+            yield blamed.blame(problem) if blamed else Fault(problem)
+        elif edited:
+            message = (
+                f'"{case.request}" should reach {case.skill or "no skill"},'
+                f" and reaches {move.after or 'none'}{_by(words)}"
+            )
+            known = wanted is None or wanted in head.listings
+            help = "add it to the right skill's examples" if known else "name an L2 or L3 skill"
+            yield Fault(Problem(ROUTING_CASES_FILE, case.line, message, help), advice=True)
+
+
+def _dropped_cases(
+    change: Change, cases: list[RoutingCase], head: Catalog
+) -> Iterator[RoutingCase]:
+    """A change cannot excuse itself by editing a case, while the case's skill is still active."""
+    kept = {(case.request, key(case.skill or "")) for case in cases}
+    with suppress(InvalidFile):  # a broken file on the base must not block its own repair
+        for case in read_routing_cases(change.base.read(ROUTING_CASES_FILE)):
+            name = key(case.skill or "")
+            listing = head.listings.get(name)
+            if (case.request, name) not in kept and listing and listing.status == "active":
+                yield RoutingCase(case.request, case.skill)
+
+
+def _moves_table(kind: str, moves: Sequence[Move]) -> Section:
+    rows = tuple(
+        (
+            move.request.text,
+            f"{kind} of {move.request.skill}",
+            move.before or "no skill",
+            move.after or "no skill",
+            _listed(move.words),
+        )
+        for move in moves
+    )
+    return Section("Routing", ("Request", "What it is", "From", "To", "By the words"), rows)
+
+
+def _told(move: Move, aside: str) -> str:
+    return (
+        f'"{move.request.text}"{aside} moves from {move.before or "no skill"}'
+        f" to {move.after or 'no skill'}{_by(move.words)}"
+    )
+
+
+def _by(words: Sequence[str]) -> str:
+    return f", by the words {_listed(words)}" if words else ""
+
+
+def _listed(parts: Sequence[str], shown: int = _SHOWN) -> str:
+    more = f" and {len(parts) - shown} more" if len(parts) > shown else ""
+    return ", ".join(parts[:shown]) + more

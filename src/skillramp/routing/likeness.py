@@ -1,0 +1,69 @@
+"""How like the others a skill's card is: its neighbours, and the text that it copies."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from skillramp.package.listing import Listing
+from skillramp.routing.replay import Catalog, texts
+from skillramp.routing.router import MAX_REQUEST_CHARS, Match
+from skillramp.routing.text import fold, phrase, subject, word_count
+
+_SAME_SUBJECT = 0.8
+
+
+@dataclass(frozen=True)
+class Copy:
+    original: Listing
+    description: bool
+    examples: tuple[str, ...]  # the original's
+
+
+def neighbours(listing: Listing, catalog: Catalog) -> list[Match]:
+    """The three skills that its card would find, were it a request."""
+    return _nearest(" ".join(texts(listing)), listing, catalog)[:3]
+
+
+def copies(listing: Listing, catalog: Catalog) -> Iterator[Copy]:
+    """The skills whose description or examples it repeats. A deprecated one is free to copy."""
+    own = [_Text.of(text) for text in texts(listing)]
+    probes = (listing.description, " ".join(listing.examples), *listing.examples[:10])
+    near = (match.listing for probe in probes for match in _nearest(probe, listing, catalog))
+    for other in dict.fromkeys(near):
+        if "deprecated" in (other.status, listing.status):
+            continue
+        name = subject(other.name)
+        repeated = tuple(e for e in other.examples if _is_repeated(_Text.of(e), name, own))
+        shared = {fold(e) for e in listing.examples}.intersection(map(fold, repeated))
+        description = _is_repeated(_Text.of(other.description), name, own)
+        if description or shared or len(repeated) >= max(2, len(other.examples) / 2):
+            yield Copy(other, description, repeated)
+
+
+@dataclass(frozen=True)
+class _Text:
+    line: str
+    subject: frozenset[str]
+
+    @staticmethod
+    def of(text: str) -> "_Text":
+        return _Text(phrase(text), subject(text))
+
+
+def _is_repeated(original: _Text, name: frozenset[str], card: list[_Text]) -> bool:
+    size = word_count(original.subject)
+    for text in card:
+        if original.line == text.line or (size >= 3 and original.line in text.line):
+            return True
+        shared = original.subject & text.subject
+        # One template filled with two names is two skills.
+        if (
+            size >= 3
+            and len(shared) >= _SAME_SUBJECT * len(original.subject | text.subject)
+            and name & original.subject <= shared
+        ):
+            return True
+    return False
+
+
+def _nearest(text: str, listing: Listing, catalog: Catalog) -> list[Match]:
+    return catalog.router.search(text[:MAX_REQUEST_CHARS], min_score=0, exclude=[listing.name])
