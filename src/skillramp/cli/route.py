@@ -3,8 +3,10 @@ from pathlib import Path
 import click
 
 from skillramp.cli.output import json_option, print_json, print_table, say, warn
+from skillramp.errors import Refused
+from skillramp.package.listing import Listing
 from skillramp.package.worktree import read_worktree
-from skillramp.routing.router import Router
+from skillramp.routing.router import MAX_REQUEST_CHARS, Router
 
 
 @click.command("route")
@@ -25,37 +27,37 @@ def command(
     as_json: bool,
 ) -> None:
     """Show which skills of the working tree a request reaches, and why."""
+    if len(text) > MAX_REQUEST_CHARS:
+        raise Refused(f"the request is longer than {MAX_REQUEST_CHARS:,} characters")
     tree = read_worktree(root)
     for error in tree.broken.values():
         warn(f"left out: {error}")
     listings = [package.manifest.listing for package in tree.packages.values()]
     matches = Router(listings, embeddings=embeddings).search(text, k=k, domain=domain, tag=tag)
-    rows = [
-        {
-            "name": match.listing.name,
-            "version": match.listing.version,
-            "score": round(match.score, 3),
-            "words": match.words,
-            "status": match.listing.status,
-            "replaced_by": match.listing.replaced_by,
-        }
-        for match in matches
-    ]
     if as_json:
-        print_json(rows)
-    elif not matches:
-        say("No skill fits this request.")
-    else:
-        print_table(
-            ("skill", "version", "score", "matched", ""),
-            (
-                (
-                    match.listing.name,
-                    match.listing.version,
-                    f"{match.score:.2f}",
-                    ", ".join(match.words),
-                    f"use {match.listing.replaced_by}" if match.listing.replaced_by else "",
-                )
+        shown = ("name", "version", "status", "replaced_by")
+        print_json(
+            [
+                {name: getattr(match.listing, name) for name in shown}
+                | {"score": round(match.score, 3), "words": match.words}
                 for match in matches
-            ),
+            ]
         )
+    elif matches:
+        rows = (
+            (m.listing.name, m.listing.version, f"{m.score:.2f}", _why(m.words), _note(m.listing))
+            for m in matches
+        )
+        print_table(("skill", "version", "score", "matched", ""), rows)
+    else:
+        say("No skill fits this request." if listings else f"There are no skills in {root}.")
+
+
+def _why(words: tuple[str, ...]) -> str:
+    return ", ".join(words) or "(the request as a whole)"
+
+
+def _note(listing: Listing) -> str:
+    if listing.status != "deprecated":
+        return ""
+    return f"deprecated: use {listing.replaced_by}" if listing.replaced_by else "deprecated"

@@ -63,15 +63,17 @@ class Index:
         codes = terms([words], fragments=self._fragments)[0]
         rows = self._rows(codes)
         dense = self._dense_row[rows]
-        total: Floats = self._dense[dense[dense >= 0]].sum(axis=0)
+        total = np.zeros(self._size, np.float32)
+        for row in dense[dense >= 0].tolist():
+            total += self._dense[row]
         lengths = self._lengths[rows]
         ends = lengths.cumsum()
         cells = (self._starts[rows] - ends + lengths).repeat(lengths) + np.arange(ends[-1])
         np.add.at(total, self._columns[cells], self._weights[cells])
         return total / float(self._rarity[rows] @ _BY_KIND[codes >> HASH_BITS])
 
-    def evidence(self, words: Sequence[str], columns: Ints) -> tuple[Floats, Floats]:
-        """Each word's weight in these listings, a row to a listing, and the word's rarity.
+    def evidence(self, words: Sequence[str], columns: Ints) -> tuple[list[list[float]], float]:
+        """Each word's weight in these listings, a row to a listing, and the words' whole rarity.
 
         Both are shares of the rarity of a word that only one skill has.
         """
@@ -79,12 +81,18 @@ class Index:
         cells = rows * self._size + columns[:, None]
         places = self._word_cells.searchsorted(cells)
         weights = (self._word_cells[places] == cells) * self._weights[places]
-        return weights / self._rarity[-1], self._rarity[rows] / self._rarity[-1]
+        unique = self._rarity.item(-1)
+        return (weights / unique).tolist(), float(self._rarity[rows].sum()) / unique
 
     def _rows(self, codes: Ints) -> Ints:
         rows = self._codes.searchsorted(codes)
         rows[self._codes[rows] != codes] = len(self._codes) - 1
         return rows
+
+
+def texts(listing: Listing) -> tuple[str, ...]:
+    """All that is indexed, beside the name."""
+    return (listing.description, *listing.keywords, *listing.tags, *listing.examples)
 
 
 def _count(listings: Sequence[Listing], fragments: bool) -> tuple[Ints, Ints, Floats]:

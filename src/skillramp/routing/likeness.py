@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from skillramp.package.listing import Listing
-from skillramp.routing.replay import Catalog, texts
+from skillramp.routing.index import texts
+from skillramp.routing.replay import Catalog
 from skillramp.routing.router import MAX_REQUEST_CHARS, Match
 from skillramp.routing.text import fold, phrase, subject, word_count
 

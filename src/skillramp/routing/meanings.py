@@ -13,7 +13,7 @@ from skillramp.package.listing import Listing
 from skillramp.routing.bert import Floats
 from skillramp.routing.encoder import Encoder, load_encoder, unit
 
-_SUMMARY_WEIGHT = 2
+_SUMMARY_WEIGHT = 3
 # Models differ in how near they put texts that have nothing in common. These measure it.
 _UNRELATED = (
     "The orchestra rehearsed the second movement twice.",

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from skillramp.package.listing import Listing
 from skillramp.package.names import key
-from skillramp.routing.index import Index
+from skillramp.routing.index import Index, texts
 from skillramp.routing.router import Match, Router
 from skillramp.routing.text import split, subject, word_count
 
@@ -42,10 +42,6 @@ class Move:
     before: str | None
     after: str | None
     words: tuple[str, ...]  # what the new holder matched
-
-
-def texts(listing: Listing) -> tuple[str, ...]:
-    return (listing.description, *listing.keywords, *listing.tags, *listing.examples)
 
 
 def holder(match: Match | None) -> str | None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import median
 
 from skillramp.package.listing import Listing
-from skillramp.routing.replay import Catalog, texts
+from skillramp.routing.index import texts
+from skillramp.routing.replay import Catalog
 from skillramp.routing.text import phrase, split, stem, subject, word_count
 
 _TIMES_USUAL = 2.5

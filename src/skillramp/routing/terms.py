@@ -11,7 +11,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from skillramp.routing.text import is_cjk, is_number, stem
+from skillramp.routing.text import is_small_number, stem, without_cjk
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.floating]
@@ -26,8 +26,8 @@ _EDGE = 0
 
 @lru_cache(maxsize=1 << 16)
 def word_term(word: str) -> int:
-    """Every number is the same word: "set a timer for 5" should find "set a timer for 10"."""
-    return crc32(b"0" if is_number(word) else stem(word).encode()) + 1
+    """Small numbers are all one word: "a timer for 5" should find "a timer for 10"."""
+    return crc32(b"0" if is_small_number(word) else stem(word).encode()) + 1
 
 
 def terms(texts: Sequence[Sequence[str]], *, fragments: bool) -> tuple[Ints, Ints]:
@@ -47,8 +47,7 @@ def terms(texts: Sequence[Sequence[str]], *, fragments: bool) -> tuple[Ints, Int
 
 def _fragments(texts: Sequence[Sequence[str]]) -> tuple[Ints, Ints]:
     """They join what a stemmer does not: misspellings, compounds, other languages' endings."""
-    lines = (" ".join(word for word in text if not is_cjk(word)) for text in texts)
-    joined = "".join(f"\0 {line} " for line in lines)
+    joined = "".join(f"\0 {without_cjk(text)} " for text in texts)
     letters = np.frombuffer(joined.encode("utf-32-le"), np.uint32).astype(np.int64)
     first, second, third = letters[:-2], letters[1:-1], letters[2:]
     within = (first != _EDGE) & (second != _EDGE) & (third != _EDGE)

@@ -3,7 +3,7 @@
 import re
 import threading
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import Stemmer
@@ -48,18 +48,32 @@ def stem(word: str) -> str:
         return str(_stemmer.stemWord(word))
 
 
+def in_runs(chosen: Sequence[str], words: Sequence[str]) -> tuple[str, ...]:
+    """Some of a text's words, with the Chinese characters that stand together in it joined."""
+    if not _CJK.search("".join(chosen)):
+        return tuple(chosen)
+    pieces = {word: word if is_cjk(word) else f" {word} " for word in chosen}
+    return tuple(dict.fromkeys("".join([pieces.get(word, " ") for word in words]).split()))
+
+
+def without_cjk(words: Sequence[str]) -> str:
+    line = " ".join(words)
+    return line if line.isascii() else " ".join(_CJK.sub("", line).split())
+
+
 def is_cjk(word: str) -> bool:
     return word >= "\u3040" and _CJK.match(word) is not None
 
 
-def is_number(word: str) -> bool:
-    return word.isdecimal() or word in "零一二两三四五六七八九十"
+def is_small_number(word: str) -> bool:
+    """A long one, such as 404 or 1099, is often a name."""
+    return (word.isdecimal() and len(word) <= 2) or word in "零一二两三四五六七八九十"
 
 
 @lru_cache(maxsize=1 << 16)
 def is_telling(word: str) -> bool:
     """Whether a word says something of a text's subject."""
-    return not is_number(word) and stem(word) not in _FILLER_STEMS
+    return not is_small_number(word) and stem(word) not in _FILLER_STEMS
 
 
 @lru_cache(maxsize=1 << 14)
