@@ -1,0 +1,32 @@
+"""Deletes what has expired, in small transactions so that no writer waits long."""
+
+import sqlalchemy as sa
+
+from skillramp.snapshot.model import SESSION_IDLE_S, SESSION_LIFE_S
+from skillramp.store.database import Store
+from skillramp.store.sessions import TOUCH_S
+from skillramp.store.tables import events, evidence, revisions, rollouts, sessions
+
+KEEP_EVENTS_S = 30 * 86400
+_BATCH = 5000
+
+
+def sweep(store: Store, keep_events_s: float = KEEP_EVENTS_S) -> None:
+    now = store.clock()
+    # A session that has outlived its seven days is pinned anew if it returns, and idles otherwise.
+    _delete(store, sessions, sessions.c.seen_at < now - SESSION_IDLE_S - TOUCH_S)
+    _delete(store, events, events.c.at < now - keep_events_s)
+    ended = rollouts.c.state.in_(("promoted", "rolled_back", "superseded"))
+    _delete(store, evidence, evidence.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))
+    # The newest revision of a week ago stays: sessions were pinned to it until the next one came.
+    old = sa.select(sa.func.max(revisions.c.number)).where(revisions.c.at < now - SESSION_LIFE_S)
+    _delete(store, revisions, revisions.c.number < old.correlate(None).scalar_subquery())
+
+
+def _delete(store: Store, table: sa.Table, expired: sa.ColumnElement[bool]) -> None:
+    some = sa.select(*table.primary_key).where(expired).limit(_BATCH).correlate(None)
+    statement = table.delete().where(sa.tuple_(*table.primary_key).in_(some), expired)
+    while True:
+        with store.write() as connection:
+            if connection.execute(statement).rowcount < _BATCH:
+                return

@@ -1,0 +1,216 @@
+"""The tables. A change here needs a migration; a test compares the two.
+
+Times are seconds since 1970. `skill` is a `names.key`, and `token` is a token's name.
+"""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+_Json = JSON(none_as_null=True)
+
+# One row. Every change of state locks it first, which puts all such changes in one order.
+catalog = Table(
+    "catalog",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("revision", Integer, nullable=False),
+    Column("commit", Text),
+    Column("committed_at", Double),
+    Column("synced_at", Double),
+    Column("origin", Text),
+    Column("branch", Text),
+    Column("sync_error", Text),  # why the branch cannot be read now
+    Column("rewritten_at", Double),  # when a force-push was last found
+    Column("settings", _Json),  # the last good catalog.yaml
+    Column("defaults", _Json),  # the keys of the last good rollout/defaults.yaml
+    Column("token_edits", Integer, nullable=False),
+    Column("secret", Text, nullable=False),  # signs the site's cookies
+    Column("announced", Integer, nullable=False),  # the last audit entry that the webhook has had
+    Column("leader", Text),
+    Column("lease_until", Double, nullable=False),
+)
+
+revisions = Table(
+    "revisions",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False),
+    Column("at", Double, nullable=False),
+)
+
+# Append-only, as are `releases` and `audit`: triggers refuse an update or a delete.
+archives = Table(
+    "archives",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("bytes", LargeBinary, nullable=False),
+)
+
+releases = Table(
+    "releases",
+    metadata,
+    Column("skill", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("tier", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("commit", Text, nullable=False),
+    Column("committed_at", Double, nullable=False),
+    Column("manifest", _Json, nullable=False),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("at", Double, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("skill", Text),
+    Column("version", Text),
+    Column("state", Text),  # the rollout's state afterwards, where that is news
+    Column("text", Text, nullable=False),
+    Index("audit_by_skill", "skill", "id"),
+)
+
+skills = Table(
+    "skills",
+    metadata,
+    Column("skill", Text, primary_key=True),
+    Column("folder", Text, index=True),  # None: deleted from the branch
+    Column("changed", Integer, nullable=False, index=True),  # the revision of `published`
+    Column("published", _Json, nullable=False),  # a `SkillState`
+    Column("track", _Json, nullable=False),  # a `Track`
+    Column("rollout", Integer),  # the latest
+)
+
+# What stands beside the tip's release, and may change without a version: README and cases, zipped.
+notes = Table(
+    "notes",
+    metadata,
+    Column("skill", Text, primary_key=True),
+    Column("bytes", LargeBinary, nullable=False),
+)
+
+refusals = Table(
+    "refusals",
+    metadata,
+    Column("path", Text, primary_key=True),
+    Column("message", Text, nullable=False),
+)
+
+rollouts = Table(
+    "rollouts",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("skill", Text, nullable=False, index=True),
+    Column("state", Text, nullable=False, index=True),
+    Column("data", _Json, nullable=False),  # a `Rollout`
+)
+
+evidence = Table(
+    "evidence",
+    metadata,
+    Column("rollout", Integer, primary_key=True),
+    Column("token", Text, primary_key=True),
+    Column("session", Text, primary_key=True),
+    Column("canary", Boolean, nullable=False),
+    Column("share", Integer, nullable=False),
+    Column("marks", Integer, nullable=False),
+    Column("open_since", Double),  # None once its window has closed
+    Column("timed", Integer, nullable=False),
+    Column("over_p50", Integer, nullable=False),
+    Column("over_p95", Integer, nullable=False),
+)
+_open = evidence.c.open_since.is_not(None)
+Index(
+    "evidence_open",
+    evidence.c.rollout,
+    evidence.c.open_since,
+    sqlite_where=_open,
+    postgresql_where=_open,
+)
+
+# `evidence`, counted. The controller reads only this.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("rollout", Integer, primary_key=True),
+    Column("canary", Boolean, primary_key=True),
+    Column("share", Integer, primary_key=True),
+    Column("marks", Integer, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+)
+
+# Points for a rollout's chart.
+readings = Table(
+    "readings",
+    metadata,
+    Column("rollout", Integer, primary_key=True),
+    Column("at", Double, primary_key=True),
+    Column("data", _Json, nullable=False),  # a `Reading`
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("token", Text, primary_key=True),
+    Column("session", Text, primary_key=True),
+    Column("revision", Integer, nullable=False),
+    Column("seen_at", Double, nullable=False, index=True),
+    Column("created_at", Double, nullable=False),
+    Column("offer", _Json),  # the last route's answer, to join the next call to
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("token", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("at", Double, nullable=False, index=True),
+    Column("type", Text, nullable=False),
+    Column("session", Text, nullable=False),
+    Column("skill", Text),  # of a route: the first offered
+    Column("version", Text),
+    Column("outcome", Text),  # of feedback: good or bad
+    Column("error_code", Text),
+    Column("duration_ms", Double),
+    Column("detail", _Json),  # of a route: `offered`; of a call: `status`, and its `route`'s id
+    Column("payload", _Json),  # only under `capture: payloads`
+    Index("events_by_skill", "skill", "at"),
+)
+
+# Outlives `events`. catalog/totals.py lists the metrics and their labels.
+totals = Table(
+    "totals",
+    metadata,
+    Column("skill", Text, primary_key=True),
+    Column("day", Integer, primary_key=True),  # days since 1970, in UTC
+    Column("version", Text, primary_key=True),
+    Column("metric", Text, primary_key=True),
+    Column("label", Text, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("teams", _Json, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double),
+    Column("revoked_at", Double),
+)
