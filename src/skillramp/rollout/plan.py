@@ -1,9 +1,11 @@
 """rollout/defaults.yaml and rollout/<skill>.yaml: how a skill's new versions roll out."""
 
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, Literal
 
 from skillramp.errors import InvalidFile, Problem
@@ -87,6 +89,15 @@ def make_plan(*files: Mapping[str, Any]) -> Plan:
     return Plan(**keys)
 
 
+def plan_on_disk(root: Path, name: str | None, file: Path | None = None) -> Plan:
+    """The working tree's defaults, under `file` or else under the skill's own plan."""
+    found = {plan_name(f"{PLANS}/{path.name}"): path for path in (root / PLANS).glob("*")}
+    files = (found.get(DEFAULTS), root / file if file else name and found.get(key(name)))
+    return make_plan(
+        *(read_plan_keys(path.read_bytes(), os.path.relpath(path, root)) for path in files if path)
+    )
+
+
 def plan_problems(
     keys: Mapping[str, Any],
     document: Document,
@@ -127,7 +138,8 @@ def duration(span_s: float) -> str:
     """At most two units, as a plan would spell them: 1h30m."""
     if span_s < 60:
         return f"{span_s:.2g}s" if span_s < 10 else f"{span_s:.0f}s"
-    rest, parts = round(span_s), []
+    rest = round(span_s)
+    parts: list[str] = []
     for unit in "dhms":
         amount, rest = divmod(rest, int(_UNITS[unit]))
         if amount or parts:

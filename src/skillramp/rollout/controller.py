@@ -1,0 +1,67 @@
+"""A tick: read each live rollout's counts, and take at most one step for it."""
+
+from collections.abc import Mapping
+
+import sqlalchemy as sa
+
+from skillramp.rollout import commands, evidence, ledger, tally
+from skillramp.rollout.decide import decide
+from skillramp.rollout.evidence import Counts
+from skillramp.rollout.state import Rollout
+from skillramp.store import rows
+from skillramp.store.database import Store
+from skillramp.store.edit import editing
+from skillramp.store.tables import readings
+
+# The gap between a chart's points is this share of the rollout's age, so two weeks take about 300.
+_CHART_GAP = 0.04
+
+
+def tick(store: Store, leader: str | None = None) -> list[str]:
+    """Answers a sentence for each step taken."""
+    now = store.clock()
+    with store.read() as connection:
+        live = ledger.live_rollouts(connection)
+    tally.close_windows(store, live, now)
+    with store.read() as connection:
+        counts = tally.counts(connection, live)
+    due = {number for number in live if decide(live[number], counts[number], now).step != "hold"}
+    steps = [_step(store, live[number].name, leader) for number in sorted(due)]
+    _chart(store, live, counts, due, now)
+    return [sentence for sentence in steps if sentence]
+
+
+def _step(store: Store, name: str, leader: str | None) -> str | None:
+    """Decides again under the lock, since an operator or another node may have acted meanwhile."""
+    with editing(store, "controller", leader=leader) as edit:
+        course = ledger.load_one(edit.connection, name, edit.now)
+        if not (course.rollout and course.rollout.live and (number := course.rollout.id)):
+            return None
+        ledger.live_rollouts(edit.connection, [number], lock=True)
+        decision = decide(course.rollout, tally.counts(edit.connection, [number])[number], edit.now)
+        if decision.step == "hold":
+            return None
+        commands.apply(course, decision)
+        ledger.save(edit, [course])
+        return course.rollout.reason
+
+
+def _chart(
+    store: Store,
+    live: dict[int, Rollout],
+    counts: Mapping[int, Counts],
+    due: set[int],
+    now: float,
+) -> None:
+    latest = sa.select(readings.c.rollout, sa.func.max(readings.c.at)).group_by(readings.c.rollout)
+    with store.read() as connection:
+        last = dict(connection.execute(latest.where(readings.c.rollout.in_(live))).all())
+    points = [
+        {"rollout": number, "at": now, "data": evidence.read(rollout, counts[number])}
+        for number, rollout in live.items()
+        if number in due
+        or (counts[number] and now - last.get(number, 0) >= _CHART_GAP * (now - rollout.created_at))
+    ]
+    if points:
+        with store.write() as connection:
+            rows.insert_missing(connection, readings, points)

@@ -1,0 +1,109 @@
+"""What a rollout's sessions say, from their counts alone."""
+
+from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from skillramp.rollout.state import Rollout
+from skillramp.rollout.statistics import harm, safety
+from skillramp.snapshot.assign import BUCKETS
+
+# A session's marks. They are stored, and are only ever added.
+FAILED = 1
+REFUSED = 2
+SLOW = 4  # its median call is above stable's p50
+VERY_SLOW = 8  # and above its p95
+DISLIKED = 16
+FINISHED = 32  # its window has closed
+
+GUARD_LIMITS = {"errors": 20, "refusals": 100, "latency": 100, "feedback": 100}
+SAFETY_LIMIT = 20
+
+# The check on shares stops the guards, so it must be much harder to trip than they are.
+SHARE_LIMIT = 1000
+SHARE_MIN_SESSIONS = 50
+_MORE = (1.25, 1.5, 2, 3)
+_FEWER = (0.8, 0.5, 0.25, 0.01)
+
+_FAR = 10**8
+
+
+class Cell(NamedTuple):
+    canary: bool
+    share: int  # in buckets, as it was when the session was placed
+    marks: int
+
+
+Counts = Mapping[Cell, int]
+
+
+@dataclass(frozen=True)
+class Reading:
+    sessions: int
+    guards: dict[str, float]  # a guard that is off is absent
+    safety: float
+    too_many: float  # evidence that more canary sessions report than its share explains
+    too_few: float
+
+
+def split(counts: Counts, any_of: int = 0, all_of: int = 0) -> dict[float, list[float]]:
+    by_share: dict[float, list[float]] = {}
+    for (canary, share, marks), count in counts.items():
+        if (marks & any_of or not any_of) and marks & all_of == all_of:
+            by_share.setdefault(share / BUCKETS, [0, 0])[canary] += count
+    return by_share
+
+
+def arms(counts: Counts, any_of: int = 0) -> tuple[int, int]:
+    """How many sessions on stable, and on the canary, have one of these marks."""
+    pairs = split(counts, any_of).values()
+    return int(sum(pair[0] for pair in pairs)), int(sum(pair[1] for pair in pairs))
+
+
+def read(rollout: Rollout, counts: Counts) -> Reading:
+    # An error is bad for every guard, or a fix for a version that fails fast would look slow.
+    def guard(mark: int) -> float:
+        return harm(split(counts, FAILED | mark))
+
+    guards = {"errors": guard(FAILED), "refusals": guard(REFUSED), "feedback": guard(DISLIKED)}
+    if rollout.baseline:
+        guards["latency"] = (guard(SLOW) + guard(VERY_SLOW)) / 2
+    everyone = split(counts)
+    sessions = sum(counts.values())
+    enough = sessions >= SHARE_MIN_SESSIONS
+    return Reading(
+        sessions,
+        guards,
+        safety(split(counts, FINISHED), split(counts, FAILED, FINISHED), rollout.plan.margin),
+        too_many=harm(everyone, _MORE) if enough else 1,
+        too_few=harm(everyone, _FEWER) if enough else 1,
+    )
+
+
+def shares(counts: Counts) -> tuple[float, float] | None:
+    """The canary's requested and observed share of the sessions that reported, in percent."""
+    everyone = split(counts)
+    if not (sessions := sum(counts.values())):
+        return None
+    requested = sum(p * sum(pair) for p, pair in everyone.items())
+    return 100 * requested / sessions, 100 * arms(counts)[1] / sessions
+
+
+def sessions_needed(rollout: Rollout, counts: Counts) -> int | None:
+    """How many more must finish on the last step, if both arms go on failing at the pooled rate.
+
+    None: no number would do.
+    """
+    p = max(rollout.percent, rollout.plan.steps[-1].percent) / 100
+    rate = sum(arms(counts, FAILED)) / max(sum(counts.values()), 1)
+
+    def is_enough(more: int) -> bool:
+        finished, failed = split(counts, FINISHED), split(counts, FAILED, FINISHED)
+        for seen, added in ((finished, more), (failed, more * rate)):
+            stable, canary = seen.get(p, (0, 0))
+            seen[p] = [stable + added * (1 - p), canary + added * p]
+        return safety(finished, failed, rollout.plan.margin) >= SAFETY_LIMIT
+
+    needed = 0 if is_enough(0) else bisect_left(range(_FAR), True, key=is_enough)
+    return needed if needed < _FAR else None

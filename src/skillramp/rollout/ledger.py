@@ -1,0 +1,110 @@
+"""Tracks and rollouts, to and from the database."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from skillramp.package.manifest import Manifest
+from skillramp.package.names import key
+from skillramp.rollout.latency import measure_baseline
+from skillramp.rollout.publish import publish
+from skillramp.rollout.state import LIVE, OPEN, Rollout
+from skillramp.rollout.track import Course, Track
+from skillramp.snapshot.model import Offer, SkillState
+from skillramp.store import rows
+from skillramp.store.edit import Edit, next_id
+from skillramp.store.tables import releases, revisions, rollouts, skills
+
+
+def load(connection: sa.Connection, keys: Iterable[str], now: float) -> dict[str, Course]:
+    joined = skills.outerjoin(rollouts, skills.c.rollout == rollouts.c.id)
+    query = sa.select(skills.c.skill, skills.c.track, rollouts.c.data).select_from(joined)
+    return {
+        skill: Course(msgspec.convert(track, Track), data and _rollout(data), now)
+        for some in rows.chunks(keys)
+        for skill, track, data in connection.execute(query.where(skills.c.skill.in_(some)))
+    }
+
+
+def load_one(connection: sa.Connection, name: str, now: float) -> Course:
+    return load(connection, [key(name)], now)[key(name)]
+
+
+def live_rollouts(
+    connection: sa.Connection, ids: Collection[int] | None = None, *, lock: bool = False
+) -> dict[int, Rollout]:
+    """Whoever changes a rollout's evidence locks the rollout first, and always in this order."""
+    query = sa.select(rollouts).where(rollouts.c.state.in_(LIVE)).order_by(rollouts.c.id)
+    if ids is not None:
+        query = query.where(rollouts.c.id.in_(ids))
+    found = connection.execute(query.with_for_update() if lock else query)
+    return {row.id: _rollout(row.data) for row in found}
+
+
+def latest_rollouts(connection: sa.Connection, *, only_open: bool = False) -> list[Rollout]:
+    """Each skill's, newest first."""
+    latest = rollouts.c.id.in_(sa.select(skills.c.rollout))
+    query = sa.select(rollouts.c.data).where(rollouts.c.state.in_(OPEN) if only_open else latest)
+    return [_rollout(data) for data in connection.scalars(query.order_by(rollouts.c.id.desc()))]
+
+
+def save(edit: Edit, courses: Iterable[Course]) -> None:
+    """Writes the courses, and a new revision if agents would see any difference."""
+    connection = edit.connection
+    ids = count(next_id(connection, rollouts))
+    oldest = connection.scalar(sa.select(sa.func.min(revisions.c.number))) or 0
+    for some in rows.chunks(courses):
+        keys = [key(course.name) for course in some]
+        stored = connection.execute(sa.select(skills).where(skills.c.skill.in_(keys)))
+        before = {row.skill: row for row in stored}
+        skill_rows, rollout_rows = [], []
+        for skill, course in zip(keys, some, strict=True):
+            if course.rollout and any(entry.action == "start" for entry in course.entries):
+                baseline = measure_baseline(connection, skill, course.rollout.stable)
+                course.rollout = replace(course.rollout, baseline=baseline)
+            for rollout in filter(None, (*course.replaced, course.rollout)):
+                numbered = replace(rollout, id=rollout.id or next(ids))
+                row = {"id": numbered.id, "skill": skill, "state": rollout.state, "data": numbered}
+                rollout_rows.append(row)
+                if rollout is course.rollout:
+                    course.rollout = numbered
+            skill_rows.append(_skill_row(edit, course, before.get(skill), oldest))
+            edit.entries += course.entries
+        rows.put(connection, rollouts, sorted(rollout_rows, key=itemgetter("id")))
+        rows.put(connection, skills, skill_rows)
+
+
+def _skill_row(edit: Edit, course: Course, row: sa.Row[Any] | None, oldest: int) -> dict[str, Any]:
+    skill, folder = key(course.name), course.track.tip.folder
+    before = SkillState.from_json(row.published) if row else None
+    offer_of = partial(_offer, edit.connection, skill)
+    after = publish(course, before, edit.catalog.revision + 1, oldest, offer_of)
+    same = row is not None and (row.folder, before) == (folder, after)
+    return {
+        "skill": skill,
+        "folder": folder,
+        "changed": row.changed if row and same else edit.new_revision(),
+        "published": after,
+        "track": course.track,
+        "rollout": course.rollout and course.rollout.id,
+    }
+
+
+_RELEASE = sa.select(releases.c.manifest, releases.c.digest).where(
+    releases.c.skill == sa.bindparam("skill"), releases.c.version == sa.bindparam("version")
+)
+
+
+def _offer(connection: sa.Connection, skill: str, version: str) -> Offer:
+    manifest, digest = connection.execute(_RELEASE, {"skill": skill, "version": version}).one()
+    return Offer(Manifest.from_json(manifest).listing, digest)
+
+
+def _rollout(data: Any) -> Rollout:
+    return msgspec.convert(data, Rollout)

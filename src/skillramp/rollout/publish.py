@@ -1,0 +1,55 @@
+"""A track as agents see it: one more phase in the skill's published history."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from skillramp.package.layout import domain_of
+from skillramp.rollout.track import Course
+from skillramp.snapshot.model import Offer, Phase, SkillState
+
+
+def publish(
+    course: Course,
+    before: SkillState | None,
+    number: int,
+    oldest: int,
+    offer_of: Callable[[str], Offer],
+) -> SkillState:
+    """`number` is the coming revision, and `oldest` the first that a live session may hold."""
+    track, tip, rollout = course.track, course.track.tip, course.rollout
+    phase = Phase(number, track.stable)
+    if rollout and rollout.live:
+        teams = rollout.plan.always_canary
+        phase = Phase(number, track.stable, rollout.canary, rollout.percent, teams, rollout.id)
+    phases = list(before.phases) if before else []
+    if not phases or replace(phases[-1], since=number) != phase:
+        phases.append(phase)
+        while len(phases) > 1 and phases[1].since <= oldest:
+            del phases[0]
+
+    given = {version for each in phases for version in (each.stable, each.canary) if version}
+    withdrawn = {**(before.withdrawn if before else {}), **dict.fromkeys(course.withdrawn, number)}
+    known = before.offers if before else {}
+    offers = {
+        version: known.get(version) or offer_of(version)
+        for version in sorted({*given, tip.version, track.pin or tip.version})
+    }
+    if tip.folder:
+        domain = domain_of(tip.folder)
+        offers = {
+            version: replace(offer, listing=replace(offer.listing, domain=domain))
+            for version, offer in offers.items()
+        }
+    return SkillState(
+        name=tip.name,
+        tip=tip.version,
+        tier=tip.tier,
+        owner=tip.owner,
+        teams=tip.teams,
+        status=tip.status if tip.folder else "disabled",
+        replaced_by=tip.replaced_by,
+        pin=track.pin,
+        phases=tuple(phases),
+        withdrawn={v: at for v, at in withdrawn.items() if v in given and v != track.stable},
+        offers=offers,
+    )

@@ -1,0 +1,171 @@
+"""A skill's rollout, explained. The command, the API and the site all show this."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import sqlalchemy as sa
+
+from skillramp.package.names import key
+from skillramp.rollout import evidence, tally
+from skillramp.rollout.decide import compare, decide
+from skillramp.rollout.evidence import GUARD_LIMITS, SAFETY_LIMIT, Counts
+from skillramp.rollout.latency import BASELINE_SESSIONS
+from skillramp.rollout.plan import DEFAULTS, PLANS, Step, plan_name
+from skillramp.rollout.state import Rollout, State
+from skillramp.rollout.track import Course
+from skillramp.store.tables import refusals, releases
+
+
+@dataclass(frozen=True)
+class Arm:
+    sessions: int
+    failed: int
+    refused: int
+    slow: int
+    disliked: int
+
+
+@dataclass(frozen=True)
+class Arms:
+    stable: Arm
+    canary: Arm
+
+
+@dataclass(frozen=True)
+class Test:
+    evidence: float | None  # None: it is off
+    limit: float
+
+
+@dataclass(frozen=True)
+class Status:
+    skill: str
+    state: Literal["none", State]
+    stable: str | None
+    canary: str | None
+    pin: str | None
+    percent: float
+    reason: str
+    next: str
+    notes: list[str]
+    arms: Arms
+    requested_share: float | None
+    observed_share: float | None
+    sessions_needed: int | None
+    tests: dict[str, Test]  # the four guards, and `safety`
+    steps: tuple[Step, ...]
+    step: int | None
+
+
+def status(connection: sa.Connection, course: Course) -> Status:
+    track, rollout = course.track, course.rollout
+    counts = tally.counts(connection, [rollout.id])[rollout.id] if rollout and rollout.id else {}
+    requested, observed = evidence.shares(counts) or (None, None)
+    live = rollout if rollout and rollout.live else None
+    needed = evidence.sessions_needed(live, counts) if live else None
+    promoted = rollout is not None and rollout.state == "promoted"
+    refused = _refused_plans(connection, course)
+    caveat = "; the last good plan stays in force, as the new one was refused" if refused else ""
+    return Status(
+        skill=course.name,
+        state=rollout.state if rollout else "none",
+        stable=track.stable,
+        canary=rollout.canary if rollout else None,
+        pin=track.pin,
+        percent=live.percent if live else 100 if promoted else 0,
+        reason=_verdict(course, counts) + caveat,
+        next=_next(connection, course, needed),
+        notes=refused + _notes(course),
+        arms=_arms(counts),
+        requested_share=requested,
+        observed_share=observed,
+        sessions_needed=needed,
+        tests=_tests(rollout, counts) if rollout else {},
+        steps=(rollout.plan if rollout else track.plan).steps,
+        step=rollout.step if rollout and rollout.step_at else None,
+    )
+
+
+def _verdict(course: Course, counts: Counts) -> str:
+    track, rollout = course.track, course.rollout
+    if rollout is None:
+        if track.pin:
+            return f"{course.name} is pinned to {track.pin}"
+        if track.tip.wanted is None:
+            kind = "L1" if track.tip.tier == "L1" else "disabled"
+            return f"{course.name} is {kind}, so it has no rollout and no agent is offered it"
+        stable = f"{track.stable} is stable" if track.stable else "has no stable version"
+        return f"{course.name} {stable}, and has no rollout"
+    if rollout.state != "running":
+        return rollout.reason
+    decision = decide(rollout, counts, course.now)
+    found = f"{compare(rollout, counts)}; " if counts and decision.step == "hold" else ""
+    return f"{course.name} {rollout.canary} runs at {rollout.percent:g}%: {found}{decision.reason}"
+
+
+def _next(connection: sa.Connection, course: Course, needed: int | None) -> str:
+    track, rollout = course.track, course.rollout
+    command = f"skillramp rollout {{}} {course.name}".format
+    if track.pin:
+        return f"Everyone gets {track.pin}. No rollout starts until the plan drops its pin."
+    if rollout and rollout.state == "rolled_back" and track.tip.version == rollout.canary:
+        return f"Merge a fix, or revert: {_revert(connection, course, rollout)}"
+    if not course.open or not rollout:
+        return "The next version that is merged at L2 or L3 starts a rollout."
+    match rollout.state:
+        case "pending":
+            return f"An operator runs `{command('start' if rollout.stable else 'promote')}`."
+        case "paused":
+            return f"The guards go on running. `{command('resume')}` lets it advance again."
+        case "awaiting_approval":
+            return f"The guards go on running. `{command('approve')}` lets it go on."
+        case "inconclusive":
+            more = "; `resume` gives it another deadline" if rollout.guarded else ""
+            return f"A person decides: `{command('promote')}` or `rollback`{more}."
+    goal = f"about {needed:,} more sessions" if needed else "no more sessions"
+    if needed is None:
+        goal = "an unknown number of sessions"
+    if rollout.on_last_step:
+        return f"It is promoted once its hold has passed and it is shown safe, which takes {goal}."
+    percent = max(rollout.percent, rollout.plan.steps[rollout.step + 1].percent)
+    return f"It goes on to {percent:g}% when this step ends. Promotion takes {goal}."
+
+
+def _revert(connection: sa.Connection, course: Course, rollout: Rollout) -> str:
+    query = sa.select(releases.c.commit).where(releases.c.skill == key(course.name))
+    commit = str(connection.scalar(query.where(releases.c.version == rollout.canary)))
+    # `-m 1` is harmless on a commit that is not a merge.
+    return f"git revert -m 1 {commit[:12]}"
+
+
+def _refused_plans(connection: sa.Connection, course: Course) -> list[str]:
+    plans = connection.execute(sa.select(refusals).where(refusals.c.path.startswith(f"{PLANS}/")))
+    return [message for path, message in plans if plan_name(path) in (DEFAULTS, key(course.name))]
+
+
+def _notes(course: Course) -> list[str]:
+    track, rollout = course.track, course.rollout
+    notes = []
+    if track.plan.active_version not in (None, track.pin):
+        notes.append(f"The pin to {track.plan.active_version} is ignored: it was taken back.")
+    if rollout and rollout.canary in track.yanked:
+        notes.append(f"{rollout.canary} is yanked: {track.yanked[rollout.canary]}")
+    if rollout and rollout.live and not rollout.baseline:
+        notes.append(
+            f"The latency guard is off: {rollout.stable} had no baseline of "
+            f"{BASELINE_SESSIONS} sessions when the rollout started."
+        )
+    return notes
+
+
+def _arms(counts: Counts) -> Arms:
+    marks = (0, evidence.FAILED, evidence.REFUSED, evidence.SLOW, evidence.DISLIKED)
+    stable, canary = zip(*(evidence.arms(counts, mark) for mark in marks), strict=True)
+    return Arms(Arm(*stable), Arm(*canary))
+
+
+def _tests(rollout: Rollout, counts: Counts) -> dict[str, Test]:
+    reading = evidence.read(rollout, counts)
+    guards = reading.guards if rollout.guarded else {}
+    tests = {name: Test(guards.get(name), limit) for name, limit in GUARD_LIMITS.items()}
+    return tests | {"safety": Test(reading.safety, SAFETY_LIMIT)}
