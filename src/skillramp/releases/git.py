@@ -57,7 +57,7 @@ class Repository:
 
     def run(self, *args: str, timeout_s: float | None = None) -> bytes:
         """The output of a command, or `GitError` with Git's own words."""
-        status, output, complaint = self._git.execute(  # type: ignore[call-overload]
+        status, output, complaint = self._git.execute(
             ["git", *args],
             with_extended_output=True,
             with_exceptions=False,

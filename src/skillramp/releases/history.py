@@ -43,6 +43,10 @@ def continues(repo: Repository, since: str, head: str) -> bool:
     return bool(chain) and str(chain).splitlines()[-1].split()[1:2] == [since]
 
 
+def committed_at(repo: Repository, commit: str) -> int:
+    return int(repo.run("log", "-1", "--no-show-signature", "--format=%ct", commit, "--"))
+
+
 def changes(
     repo: Repository, head: str, since: str | None = None, paths: Sequence[str] = (layout.SKILLS,)
 ) -> Iterator[Change]:

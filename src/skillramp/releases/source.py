@@ -1,0 +1,66 @@
+"""Where the branch comes from: this checkout, or a remote that is fetched into a mirror."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock
+
+from skillramp.releases.git import GitError, Repository, without_credentials
+from skillramp.store.database import state_folder
+
+FETCH_TIMEOUT_S = 300
+_FETCHED = "refs/skillramp/head"
+
+
+@dataclass(frozen=True)
+class Source:
+    root: Path
+    branch: str | None = None  # None: whatever HEAD is
+    url: str | None = field(default=None, repr=False)
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[tuple[Repository, str]]:
+        """The repository, and the commit at the branch's tip."""
+        with Repository(self._fetch(self.url) if self.url else self.root) as repo:
+            if repo.is_shallow():
+                raise GitError(
+                    "this is a shallow clone, which hides earlier releases: "
+                    "run `git fetch --unshallow`"
+                )
+            head = repo.resolve(_FETCHED if self.url else self.branch or "HEAD")
+            if head is None and repo.resolve("HEAD"):
+                raise GitError(f"there is no branch named {self.branch}")
+            if head is None:
+                raise GitError("the repository has no commits yet, and only commits are published")
+            yield repo, head
+
+    def origin(self, repo: Repository) -> tuple[str | None, str | None]:
+        """The remote's address and the branch's name, for links to the repository."""
+        url = self.url or repo.ask("config", "remote.origin.url")
+        branch = self.branch or (None if self.url else checked_out(repo))
+        return url and without_credentials(url), branch
+
+    def _fetch(self, url: str) -> Path:
+        """The address is never written to the mirror, as it may hold a credential."""
+        name = hashlib.sha256(without_credentials(url).encode()).hexdigest()[:12]
+        mirror = state_folder(self.root) / f"mirror-{name}.git"
+        mirror.mkdir(exist_ok=True)
+        refspec = f"+{self.branch or 'HEAD'}:{_FETCHED}"
+        with FileLock(f"{mirror}.lock"), Repository(mirror) as repo:
+            # Only a fetch that was killed leaves this, and it would stop every later one.
+            (mirror / f"{_FETCHED}.lock").unlink(missing_ok=True)
+            repo.run("init", "--bare", "--quiet")
+            try:
+                options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--end-of-options")
+                repo.run("fetch", *options, url, refspec, timeout_s=FETCH_TIMEOUT_S)
+            except GitError as error:
+                cause = str(error).partition(": ")[2].partition("\n")[0]
+                raise GitError(f"cannot fetch {without_credentials(url)}: {cause}") from None
+        return mirror
+
+
+def checked_out(repo: Repository) -> str | None:
+    return repo.ask("symbolic-ref", "--quiet", "--short", "HEAD")
