@@ -3,7 +3,10 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.catalog import Catalog
 from tests.support.market import Market
+from tests.support.postgres import Postgres
+from tests.support.server import Server
 
 settings.register_profile(
     "seeded",
@@ -31,3 +34,37 @@ def _away_from_the_users_settings(tmp_path_factory):
 def market(tmp_path, monkeypatch):
     monkeypatch.setenv("SKILLRAMP_CACHE", str(tmp_path / "cache"))
     return Market(tmp_path / "market")
+
+
+@pytest.fixture
+def server(market):
+    """A real `skillramp serve` on `market`. Commit something, then `server.start()`."""
+    server = Server(market)
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as running:
+        yield running
+
+
+@pytest.fixture
+def database(request, tmp_path):
+    """An empty database's URL: SQLite, and PostgreSQL too for a test marked `both_databases`."""
+    if getattr(request, "param", "sqlite") == "postgresql":
+        return request.getfixturevalue("postgres").new_database()
+    return f"sqlite:///{tmp_path / 'catalog.db'}"
+
+
+@pytest.fixture
+def catalog(market, database):
+    catalog = Catalog(market, database)
+    yield catalog
+    catalog.store.close()
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_databases"):
+        metafunc.parametrize("database", ["sqlite", "postgresql"], indirect=True)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -22,6 +23,10 @@ def say(text: str = "") -> None:
 
 def warn(text: str) -> None:
     click.echo(inert(text), err=True)
+
+
+def moment(at: float | None) -> str | None:
+    return None if at is None else time.strftime("%Y-%m-%d %H:%M:%SZ", time.gmtime(at))
 
 
 def print_json(data: Any) -> None:

@@ -1,0 +1,88 @@
+"""Who is asking, and whether a route is for them. A route that states no rule answers nobody."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from flask import Request, g, session
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import Forbidden, Unauthorized
+
+from skillramp.catalog.node import Node
+from skillramp.catalog.view import State, View
+from skillramp.snapshot.model import Caller, SkillState
+from skillramp.store.database import Unavailable
+from skillramp.store.tokens import hashed
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# everyone: even where `anonymous` is none. readers: any token, and visitors unless it is none.
+Rule = Literal["everyone", "readers", "agents", "operators"]
+
+ANONYMOUS = Caller()
+COOKIE_KEY = "token"  # holds the token's hash, so revoking a token signs its user out
+
+
+@dataclass(frozen=True)
+class Ask:
+    """One request's caller, and the state that it is answered from."""
+
+    node: Node
+    state: State
+    caller: Caller
+
+    @property
+    def view(self) -> View:
+        return self.state.view
+
+    def skill(self, name: str, *, deleted: bool = False) -> SkillState:
+        return self.state.view.find(self.caller, name, deleted=deleted)
+
+
+def current() -> Ask:
+    ask: Ask = g.ask
+    return ask
+
+
+def open_to(rule: Rule) -> Callable[[F], F]:
+    def mark(route: F) -> F:
+        route.rule = rule  # type: ignore[attr-defined]
+        return route
+
+    return mark
+
+
+def identify(request: Request, state: State, now: float, rule: Rule | None) -> Caller:
+    if header := request.environ.get("HTTP_AUTHORIZATION"):
+        scheme, _, secret = header.partition(" ")
+        token = state.tokens.get(hashed(secret.strip())) if scheme.lower() == "bearer" else None
+        if token and token.state(now) == "active":
+            return token.caller
+        if rule != "everyone":
+            raise _unauthorized(f"this token is {token.state(now) if token else 'not known here'}")
+    # A browser sends its cookie unasked, so it writes only through the site, which checks for CSRF.
+    elif "HTTP_COOKIE" in request.environ and (
+        request.method in ("GET", "HEAD") or request.blueprint == "site"
+    ):
+        token = state.tokens.get(session.get(COOKIE_KEY, ""))
+        if token and token.state(now) == "active":
+            return token.caller
+    return ANONYMOUS
+
+
+def admit(ask: Ask, rule: Rule | None) -> None:
+    role = ask.caller.role
+    if rule == "everyone":
+        return
+    if rule is None:
+        raise Forbidden("this route does not say who may use it")
+    if rule != "operators" and ask.state.catalog.commit is None:
+        raise Unavailable("nothing is published yet: the first sync has not finished")
+    if role == "anonymous" and (rule != "readers" or ask.view.settings.anonymous == "none"):
+        raise _unauthorized("this needs a token")
+    if rule in ("agents", "operators") and f"{role}s" != rule:
+        raise Forbidden(f"this is for {rule}, and the token's role is {role}")
+
+
+def _unauthorized(message: str) -> Unauthorized:
+    return Unauthorized(message, www_authenticate=WWWAuthenticate("Bearer"))

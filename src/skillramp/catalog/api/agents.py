@@ -1,0 +1,71 @@
+"""What a running agent asks and tells."""
+
+from typing import Annotated
+
+from msgspec import Meta, Raw, Struct
+from werkzeug.exceptions import RequestEntityTooLarge
+
+from skillramp.catalog import intake
+from skillramp.catalog.access import Ask
+from skillramp.catalog.api.routes import route
+from skillramp.catalog.events import MAX_EVENTS, Event, SessionId
+from skillramp.catalog.pinning import pinned
+from skillramp.snapshot.assign import Arm, assign
+
+
+class SessionRequest(Struct, kw_only=True):
+    session: SessionId
+    revision: Annotated[str | None, Meta(description="Pins a new session here, if known")] = None
+
+
+class ResolveRequest(SessionRequest):
+    skill: str
+
+
+class Pinned(Struct):
+    revision: str
+
+
+class Resolution(Struct):
+    active_version: str | None
+    arm: Arm | None
+    revision: str
+
+
+class Batch(Struct):
+    events: Annotated[list[Event], Meta(max_length=MAX_EVENTS)]
+
+
+class _UnreadBatch(Struct):
+    events: list[Raw]
+
+
+@route("POST", "/api/v1/sessions", "readers")
+def session(ask: Ask, body: SessionRequest) -> Pinned:
+    """The revision that a session is pinned to. A new session is pinned now."""
+    view, number = pinned(ask, body.session, body.revision)
+    return Pinned(view.ids[number])
+
+
+@route("POST", "/api/v1/resolve", "readers")
+def resolve(ask: Ask, body: ResolveRequest) -> Resolution:
+    """A session's version of a skill.
+
+    `active_version` is null where the skill is L1 or disabled, or has no version left.
+    """
+    ask.skill(body.skill)  # a request that fails pins nothing
+    view, number = pinned(ask, body.session, body.revision)
+    given = assign(view.find(ask.caller, body.skill), ask.caller, body.session, number)
+    version, arm = (given.version, given.arm) if given and given.version else (None, None)
+    return Resolution(version, arm, view.ids[number])
+
+
+@route("POST", "/api/v1/events", "agents", body=Batch)
+def events(ask: Ask, body: _UnreadBatch) -> intake.Receipt:
+    """Reports calls, feedback and routing, in the order in which they happened.
+
+    An event sent twice counts once. One that is not valid is rejected, and the others still count.
+    """
+    if len(body.events) > MAX_EVENTS:
+        raise RequestEntityTooLarge(f"a batch holds at most {MAX_EVENTS:,} events")
+    return intake.receive(ask, body.events)

@@ -1,0 +1,88 @@
+"""The OpenAPI document, written from the routes themselves."""
+
+import inspect
+import re
+from functools import cache
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+from flask import request
+
+from skillramp.catalog.access import Ask
+from skillramp.catalog.api.routes import JSON, ROUTES, Route, route
+
+_PATH_PART = re.compile(r"<(?:any\((?P<options>[^)]*)\):)?(?P<name>\w+)>")
+_FAILURES = (400, 401, 403, 404, 409, 413, 429, 503)
+
+
+class Error(msgspec.Struct):
+    error: str
+
+
+@route("GET", "/api/v1/openapi.json", "everyone")
+def openapi(ask: Ask) -> dict[str, Any]:
+    """This document."""
+    return document() | {"servers": [{"url": request.script_root or "/"}]}
+
+
+@cache
+def document() -> dict[str, Any]:
+    types: list[Any] = []
+    slots: list[dict[str, Any]] = []
+
+    def content(kind: Any) -> dict[str, Any]:
+        """Schemas are filled in together, so that they share their components."""
+        if isinstance(kind, str):
+            return {kind: {}}
+        types.append(kind)
+        slots.append({})
+        return {JSON: {"schema": slots[-1]}}
+
+    paths: dict[str, dict[str, Any]] = {}
+    for each in ROUTES:
+        summary, _, description = (inspect.getdoc(each.function) or "").partition("\n\n")
+        answers = {200: each.answer or each.types["return"], **dict.fromkeys(_FAILURES, Error)}
+        operation = {
+            "operationId": each.function.__name__,
+            "summary": summary,
+            "description": f"{description}\n\nOpen to: {each.rule}.".strip(),
+            "security": [{"token": []}, *([{}] if each.rule in ("everyone", "readers") else [])],
+            "parameters": _parameters(each),
+            "responses": {
+                str(status): {"description": HTTPStatus(status).phrase, "content": content(kind)}
+                for status, kind in {**answers, **each.errors}.items()
+            }
+            | ({"304": {"description": "The ETag is unchanged"}} if each.answer else {}),
+        }
+        if body := each.body or each.types.get("body"):
+            operation["requestBody"] = {"content": content(body)}
+        path = _PATH_PART.sub(r"{\g<name>}", each.path)
+        paths.setdefault(path, {})[each.method.lower()] = operation
+    schemas, components = msgspec.json.schema_components(
+        types, ref_template="#/components/schemas/{name}"
+    )
+    for slot, schema in zip(slots, schemas, strict=True):
+        slot.update(schema)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "skillramp", "version": version("skillramp")},
+        "paths": paths,
+        "components": {
+            "schemas": components,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _parameters(each: Route) -> list[dict[str, Any]]:
+    parameters = []
+    for part in _PATH_PART.finditer(each.path):
+        schema = {"enum": part["options"].split(", ")} if part["options"] else {"minLength": 1}
+        about = {"name": part["name"], "in": "path", "required": True}
+        parameters.append(about | {"schema": {"type": "string", **schema}})
+    for field in msgspec.structs.fields(each.types["query"]) if "query" in each.types else ():
+        about = {"name": field.name, "in": "query", "required": field.required}
+        parameters.append(about | {"schema": msgspec.json.schema(field.type)})
+    return parameters

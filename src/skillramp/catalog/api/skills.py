@@ -1,0 +1,172 @@
+"""Reading the catalog."""
+
+from typing import Annotated, Any
+
+from flask import Response, request
+from msgspec import Meta, Struct
+from werkzeug.exceptions import BadRequest
+
+from skillramp.catalog.access import Ask
+from skillramp.catalog.api.routes import Prepared, route
+from skillramp.errors import NotFound
+from skillramp.package.manifest import Status, Tier
+from skillramp.package.names import key
+from skillramp.releases import shelf
+from skillramp.rollout import ledger
+from skillramp.rollout.track import Track
+from skillramp.snapshot.model import Caller, SkillState, Snapshot
+
+_TIERS = ("L1", "L2", "L3")
+
+
+class IndexQuery(Struct):
+    tier: Annotated[str, Meta(description="L1, L2 or L3")] = ""
+    q: Annotated[str, Meta(max_length=2000, description="Ranks by this request")] = ""
+
+
+class Summary(Struct):
+    name: str
+    summary: str
+    keywords: tuple[str, ...]
+    tier: Tier
+    status: Status
+    active_version: str | None
+
+
+class Index(Struct):
+    revision: str
+    skills: list[Summary]
+
+
+class Version(Struct):
+    version: str
+    tier: Tier
+    digest: str
+    commit: str
+    committed_at: float
+    yanked: str | None
+    rolled_back: bool
+
+
+class Card(Summary):
+    owner: str | None
+    replaced_by: str | None
+    canary: str | None
+    percent: float
+    manifest: dict[str, Any]
+    versions: list[Version]
+
+
+class Release(Version):
+    name: str
+    manifest: dict[str, Any]
+
+
+@route("GET", "/api/v1/index", "readers", answer=Index)
+def index(ask: Ask, query: IndexQuery) -> Response:
+    """The skills that the caller may see.
+
+    `active_version` is what a new session outside the canary gets, and null for L1.
+    """
+    view, caller, tier = ask.view, ask.caller, query.tier.upper()
+    if tier and tier not in _TIERS:
+        raise BadRequest(f"tier must be one of {', '.join(_TIERS)}")
+
+    def build() -> Prepared:
+        visible = view.visible(caller)
+        found = [key(m.listing.name) for m in view.search(caller, query.q)] if query.q else visible
+        chosen = (visible[name] for name in found if tier in ("", visible[name].tier))
+        return Prepared.of(Index(view.revision, [Summary(**_summary(each)) for each in chosen]))
+
+    return (build() if query.q else view.memo(caller, ("index", tier), build)).response()
+
+
+@route("GET", "/api/v1/snapshot", "readers", answer=Snapshot)
+def snapshot(ask: Ask) -> Response:
+    """All that a client needs to route requests and work out any live session's versions."""
+    view, audience = ask.view, Caller("", ask.caller.role, ask.caller.teams)
+
+    def build() -> Prepared:
+        offered = {name: each for name, each in view.visible(audience).items() if each.tier != "L1"}
+        capture = view.settings.capture
+        return Prepared.of(Snapshot(view.revision, view.revisions, offered, audience, capture))
+
+    return view.memo(audience, "snapshot", build).response()
+
+
+@route("GET", "/api/v1/skills/<name>", "readers")
+def card(ask: Ask, name: str) -> Card:
+    """A skill's card, at its active version, and all its versions."""
+    skill = ask.skill(name)
+    releases, track = _releases(ask, skill)
+    return Card(
+        **_summary(skill),
+        owner=skill.owner,
+        replaced_by=skill.replaced_by,
+        canary=skill.now.canary,
+        percent=skill.now.percent,
+        manifest=_manifest(ask, skill, skill.active_version or skill.tip),
+        versions=[Version(**_version(each, track)) for each in releases.values()],
+    )
+
+
+@route("GET", "/api/v1/skills/<name>/<version>", "readers")
+def release(ask: Ask, name: str, version: str) -> Release:
+    """One release. It is still there after its skill has been deleted."""
+    skill = ask.skill(name, deleted=True)
+    found, track = _release(ask, skill, version)
+    manifest = _manifest(ask, skill, version)
+    return Release(**_version(found, track), name=skill.name, manifest=manifest)
+
+
+@route("GET", "/api/v1/skills/<name>/<version>/archive", "readers", answer="application/zip")
+def archive(ask: Ask, name: str, version: str) -> Response:
+    """A release's zip. Its SHA-256 is the release's digest."""
+    skill = ask.skill(name, deleted=True)
+    if skill.tier == "L1":
+        raise NotFound(f"{skill.name} is L1, so it is listed and not handed out")
+    digest = _release(ask, skill, version)[0].digest
+    with ask.node.store.read() as connection:
+        response = Response(shelf.archive_of(connection, digest), mimetype="application/zip")
+    response.headers.set("Content-Disposition", "attachment", filename=f"{key(name)}-{version}.zip")
+    response.headers["Cache-Control"] = "private, no-cache"
+    response.set_etag(digest)
+    response.make_conditional(request)
+    return response
+
+
+def _summary(skill: SkillState) -> dict[str, Any]:
+    listing = skill.listing()
+    return {
+        "name": skill.name,
+        "summary": listing.description,
+        "keywords": listing.keywords,
+        "tier": skill.tier,
+        "status": skill.status,
+        "active_version": skill.active_version,
+    }
+
+
+def _version(found: shelf.Release, track: Track) -> dict[str, Any]:
+    yanked, rolled_back = track.yanked.get(found.version), found.version in track.rolled_back
+    return vars(found) | {"yanked": yanked, "rolled_back": rolled_back}
+
+
+def _manifest(ask: Ask, skill: SkillState, version: str) -> dict[str, Any]:
+    with ask.node.store.read() as connection:
+        manifest = shelf.manifest_of(connection, skill.name, version).to_json()
+    from_tip = ("tier", "owner", "teams", "status", "replaced_by")
+    return manifest | {name: getattr(skill, name) for name in from_tip}
+
+
+def _releases(ask: Ask, skill: SkillState) -> tuple[dict[str, shelf.Release], Track]:
+    with ask.node.store.read() as connection:
+        course = ledger.load_one(connection, skill.name, ask.node.store.clock())
+        return shelf.releases_of(connection, skill.name), course.track
+
+
+def _release(ask: Ask, skill: SkillState, version: str) -> tuple[shelf.Release, Track]:
+    releases, track = _releases(ask, skill)
+    if version not in releases:
+        raise NotFound(f"{skill.name} has no version {version[:100]!r}")
+    return releases[version], track

@@ -1,0 +1,73 @@
+"""The Flask application, and the one place where a failure becomes an answer."""
+
+import structlog
+from flask import Flask, Response, g, jsonify, request
+from limits import RateLimitItemPerMinute
+from limits.storage import MemoryStorage
+from limits.strategies import FixedWindowRateLimiter
+from werkzeug.exceptions import HTTPException, TooManyRequests
+
+from skillramp.catalog import access, api, site
+from skillramp.catalog.node import Node
+from skillramp.errors import NotFound, Refused, SkillrampError
+from skillramp.snapshot.model import Caller
+
+MAX_BODY_BYTES = 4 << 20
+
+_MACHINE_PATHS = ("/api/", "/ofrep/", "/.well-known/", "/.claude-plugin/", "/healthz", "/metrics")
+
+log = structlog.get_logger()
+
+
+def create_app(node: Node, trusted: Caller | None = None) -> Flask:
+    """`trusted` stands for every caller: a command that has the database needs no token."""
+    app = Flask("skillramp.catalog", static_folder=None)
+    app.secret_key = node.watcher.current().catalog.secret
+    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
+    app.url_map.merge_slashes = False
+    limiter, limit = (
+        FixedWindowRateLimiter(MemoryStorage()),
+        RateLimitItemPerMinute(node.rate_limit),
+    )
+
+    @app.before_request
+    def admit() -> None:
+        route = app.view_functions.get(request.endpoint or "")
+        rule: access.Rule | None = getattr(route, "rule", None) if route else "everyone"
+        state = node.watcher.current()
+        caller = trusted or access.identify(request, state, node.store.clock(), rule)
+        g.ask = ask = access.Ask(node, state, caller)
+        if not limiter.hit(limit, caller.role, caller.name or str(request.remote_addr)):
+            message = f"more than {node.rate_limit:,} requests in a minute"
+            raise TooManyRequests(message, retry_after=60)
+        access.admit(ask, rule)
+
+    app.register_error_handler(Exception, _failed)
+    app.register_blueprint(api.blueprint())
+    site.install(app)
+    return app
+
+
+def _failed(error: Exception) -> Response:
+    headers = []
+    if isinstance(error, HTTPException):
+        status, message = error.code or 500, str(error.description)
+        headers = [pair for pair in error.get_headers() if pair[0] != "Content-Type"]
+        if status == 413:
+            message = f"the request is too large: {message}"
+    elif isinstance(error, Refused):
+        status, message = 404 if isinstance(error, NotFound) else 409, str(error)
+    elif isinstance(error, SkillrampError):
+        status, message, headers = 503, str(error), [("Retry-After", "1")]
+        if error.__cause__ and not ("ask" in g and access.current().caller.role == "operator"):
+            message = message.partition(":")[0]  # a driver's words name hosts and users
+    else:
+        log.error("request failed", method=request.method, path=request.path, exc_info=error)
+        status, message = 500, "skillramp has a bug, and its log has the details"
+    if request.path.startswith(_MACHINE_PATHS):
+        response = jsonify(error=message)
+    else:
+        response = site.error_page(status, message)
+    response.status_code = status
+    response.headers.extend(headers)
+    return response

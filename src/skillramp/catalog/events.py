@@ -1,0 +1,60 @@
+"""The events that agents report."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from skillramp.package.result import Status
+from skillramp.snapshot.model import MAX_SESSION_ID
+
+MAX_EVENTS = 1000
+
+# PostgreSQL cannot store a NUL.
+STORABLE = r"^[^\x00]*$"
+
+SessionId = Annotated[str, Meta(min_length=1, max_length=MAX_SESSION_ID, pattern=STORABLE)]
+Word = Annotated[str, Meta(min_length=1, max_length=128, pattern=STORABLE)]
+
+
+class _Event(Struct, kw_only=True, tag_field="type", tag=str.lower):
+    id: Word
+    session: SessionId
+    revision: str | None = None
+
+
+class Call(_Event, kw_only=True):
+    """A call that has ended. Without `version`, the session's own is assumed."""
+
+    skill: str
+    version: str | None = None
+    status: Status
+    error_code: Word | None = None
+    duration_ms: Annotated[float, Meta(ge=0, le=1e9)] | None = None
+    forced: Annotated[bool, Meta(description="The caller chose the version: no evidence")] = False
+    params: dict[str, Any] | None = None
+    data: Any = None
+    error_message: str | None = None
+
+
+class Feedback(_Event, kw_only=True):
+    """A thumbs-up or a thumbs-down."""
+
+    skill: str
+    version: str | None = None
+    good: bool
+
+
+class Offered(Struct):
+    name: str
+    version: Word
+    score: float
+
+
+class Route(_Event, kw_only=True):
+    """The skills that were offered for a request, best first. None means that nothing fitted."""
+
+    offered: Annotated[list[Offered], Meta(max_length=100)]
+    request: str | None = None
+
+
+Event = Call | Feedback | Route

@@ -1,0 +1,114 @@
+"""One catalog process: what its requests share, and the work that it does when it leads."""
+
+import secrets
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import structlog
+
+from skillramp.catalog.sync import Report, sync
+from skillramp.catalog.view import Watcher
+from skillramp.errors import SkillrampError
+from skillramp.releases.source import Source
+from skillramp.rollout import controller
+from skillramp.rollout.webhook import Webhook
+from skillramp.store import expiry, lease
+from skillramp.store.database import Store
+
+RATE_LIMIT = 1_200_000  # requests a minute for each caller: more than one node can answer
+SWEEP_S = 600
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Node:
+    store: Store
+    source: Source
+    name: str = field(default_factory=lambda: secrets.token_hex(4))
+    rate_limit: int = RATE_LIMIT
+    keep_events_s: float = expiry.KEEP_EVENTS_S
+    leads: bool = False
+    starting: bool = False  # its first sync is still under way
+
+    def __post_init__(self) -> None:
+        self.watcher = Watcher(self.store)
+        self._pushed = threading.Event()
+
+    def sync(self, actor: str = "sync", leader: str | None = None) -> Report:
+        report = sync(self.store, self.source, actor, leader)
+        self.watcher.expire()
+        return report
+
+    def sync_soon(self) -> None:
+        """A push is worth a fetch on whichever node heard of it."""
+        self._pushed.set()
+
+    def start(self, interval_s: float) -> None:
+        """A thread for each job, so that neither a long sync nor a webhook delays a rollback."""
+        # SQLite is one machine's: a server that starts there is the restart of the last.
+        self.leads = self.starting = lease.hold(self.store, self.name, seize=self.store.is_sqlite)
+        tick_s, webhook = min(interval_s, 1), Webhook()
+        _repeat("sync", interval_s, self._follow_branch, self._pushed)
+        _repeat("controller", tick_s, self._decide)
+        _repeat("webhook", tick_s, lambda: webhook.deliver(self.store) if self.leads else None)
+        _repeat("sweep", SWEEP_S, self._sweep)
+
+    def _sweep(self) -> None:
+        if self.leads:
+            expiry.sweep(self.store, self.keep_events_s)
+
+    def _follow_branch(self) -> None:
+        pushed = self._pushed.is_set()
+        self._pushed.clear()
+        try:
+            if self.leads or pushed:
+                before = self.watcher.current().catalog.commit
+                report = self.sync(leader=None if pushed else self.name)
+                if report.commit != before:
+                    _log_sync(report)
+        finally:
+            self.starting = False
+
+    def _decide(self) -> None:
+        led, self.leads = self.leads, lease.hold(self.store, self.name)
+        if self.leads != led:
+            log.info("took the lease" if self.leads else "lost the lease", node=self.name)
+        if self.leads:
+            for sentence in controller.tick(self.store, self.name):
+                log.info(sentence)
+
+
+def _log_sync(report: Report) -> None:
+    log.info("synced", commit=report.commit, released=len(report.published))
+    for change in report.changes:
+        log.info(change)
+    if report.guessed:
+        log.warning("took the branch's tip to be stable", skills=report.guessed)
+    for refusal in report.refused:
+        log.warning("refused", path=refusal.path, cause=refusal.message)
+
+
+def _repeat(
+    name: str, every_s: float, job: Callable[[], object], wake: threading.Event | None = None
+) -> None:
+    """A job that fails is tried again for good. Its failure is logged once, as is its recovery."""
+    pause = wake or threading.Event()
+
+    def loop() -> None:
+        failing = None
+        while True:
+            try:
+                job()
+                if failing:
+                    log.info("recovered", job=name)
+                failing = None
+            except Exception as error:
+                if str(error) != failing:
+                    is_bug = not isinstance(error, SkillrampError | OSError)
+                    log.error("failed", job=name, cause=str(error), exc_info=is_bug)
+                failing = str(error)
+            pause.wait(every_s)
+
+    threading.Thread(target=loop, name=name, daemon=True).start()

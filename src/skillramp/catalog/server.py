@@ -1,0 +1,117 @@
+"""`skillramp serve`: the application under granian, with a node's background work beside it."""
+
+import contextlib
+import multiprocessing
+import os
+import secrets
+import socket
+import sys
+import threading
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import structlog
+from granian import Granian
+from granian.constants import Interfaces
+from granian.log import LogLevels
+from werkzeug.middleware.proxy_fix import ProxyFix
+
+from skillramp.catalog.app import create_app
+from skillramp.catalog.node import Node
+from skillramp.errors import SkillrampError
+from skillramp.releases.source import Source, checked_out
+from skillramp.store import lease
+from skillramp.store.database import Store, Unavailable
+
+THREADS = 8
+STOP_WITHIN_S = 10
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Options:
+    source: Source
+    host: str
+    port: int
+    interval_s: float
+    rate_limit: int
+    keep_events_s: float
+    behind_proxy: bool
+
+
+def serve(options: Options) -> None:
+    """Whatever would stop the server from working is found before it starts."""
+    address, port = _free_address(options.host, options.port)
+    source = options.source
+    if not source.url:
+        with source.open() as (repo, _):
+            # Checking out another branch later must not publish it.
+            source = replace(source, branch=source.branch or checked_out(repo))
+    Store.of(source.root).close()
+    node_name = f"{socket.gethostname()}:{port}:{secrets.token_hex(2)}"
+    _set_up_logging()
+    host = f"[{address}]" if ":" in address else address
+    log.info("serving", url=f"http://{host}:{port}", node=node_name)
+    server = Granian(
+        "skillramp",
+        address=address,
+        port=port,
+        interface=Interfaces.WSGI,
+        blocking_threads=THREADS,
+        backpressure=4096,  # it counts open connections, and every agent keeps one
+        log_level=LogLevels.error,
+        workers_kill_timeout=STOP_WITHIN_S,
+    )
+    load = partial(_load, replace(options, source=source), node_name)
+    try:
+        server.serve(target_loader=load, wrap_loader=False)
+    finally:
+        with contextlib.suppress(Unavailable):
+            lease.release(Store.of(source.root), node_name)
+        log.info("stopped")
+
+
+def _load(options: Options, node_name: str) -> Any:
+    """Runs in granian's worker process."""
+    _set_up_logging()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    store = Store.of(options.source.root)
+    node = Node(store, options.source, node_name, options.rate_limit, options.keep_events_s)
+    app = create_app(node)
+    node.start(options.interval_s)
+    return ProxyFix(app, x_for=1, x_proto=1, x_host=1, x_prefix=1) if options.behind_proxy else app
+
+
+def _end_with_parent() -> None:
+    """After `kill -9`, an orphan would go on deciding, and hold the port against the restart."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _free_address(host: str, port: int) -> tuple[str, int]:
+    """granian shares a port that is in use, and two catalogs would then take turns to answer."""
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        family, *_, address = min(found, key=lambda each: each[0])
+        with socket.create_server(address[:2], family=family) as probe:
+            return str(address[0]), probe.getsockname()[1]
+    except (OSError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (")[0]
+        raise SkillrampError(f"cannot listen on {host}, port {port}: {cause}") from None
+
+
+def _set_up_logging() -> None:
+    """JSON lines for a collector, and plain ones for a person at a terminal."""
+    plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+    as_json = (structlog.processors.format_exc_info, structlog.processors.JSONRenderer())
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            *((plain,) if sys.stderr.isatty() else as_json),
+        ],
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )

@@ -1,0 +1,175 @@
+"""Publishes the branch: releases, settings and plans, and the rollouts that they start."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from skillramp.catalog.branch_files import BranchFiles
+from skillramp.package.layout import SKILLS
+from skillramp.releases import history
+from skillramp.releases.git import GitError
+from skillramp.releases.scan import Scan, Standing, scan
+from skillramp.releases.shelf import releases_of
+from skillramp.releases.source import Source
+from skillramp.rollout import ledger, merges
+from skillramp.rollout.plan import DEFAULTS, Plan, make_plan, plan_name
+from skillramp.rollout.track import Course, Tip, Track
+from skillramp.snapshot.settings import SETTINGS_FILE, Settings, read_settings
+from skillramp.store import rows
+from skillramp.store.database import Store
+from skillramp.store.edit import Edit, Entry, editing
+from skillramp.store.tables import catalog, notes, refusals, releases, skills
+
+
+@dataclass(frozen=True)
+class Refusal:
+    path: str
+    message: str
+
+
+@dataclass
+class Report:
+    commit: str
+    published: list[str] = field(default_factory=list)  # name@version
+    changes: list[str] = field(default_factory=list)  # of rollouts, a sentence each
+    guessed: list[str] = field(default_factory=list)  # skills whose tip was taken to be stable
+    refused: list[Refusal] = field(default_factory=list)  # all that still stand, not only new ones
+
+
+def sync(store: Store, source: Source, actor: str = "sync", leader: str | None = None) -> Report:
+    try:
+        while (report := _try(store, source, actor, leader)) is None:
+            pass
+    except GitError as error:
+        _note_error(store, str(error))
+        raise
+    _note_error(store, None)
+    report.refused = refused(store)
+    return report
+
+
+def refused(store: Store) -> list[Refusal]:
+    with store.read() as connection:
+        return [Refusal(*row) for row in connection.execute(sa.select(refusals).order_by("path"))]
+
+
+def _try(store: Store, source: Source, actor: str, leader: str | None) -> Report | None:
+    """None: another sync landed meanwhile."""
+    # Before the branch is read, so that a slow node never replaces a commit with an older one.
+    with store.read() as connection:
+        last = connection.scalar(sa.select(catalog.c.commit))
+    with source.open() as (repo, head):
+        if head == last:
+            return Report(head)
+        since = last if last and history.continues(repo, last, head) else None
+        again = [each.path for each in refused(store) if each.path.startswith(f"{SKILLS}/")]
+        found = scan(store, repo, head, since, again)
+        files = BranchFiles(repo, head, since)
+        facts = dict(zip(("origin", "branch"), source.origin(repo), strict=True))
+        at = {"commit": head, "committed_at": history.committed_at(repo, head)}
+        lost = last and not since and repo.ask("merge-base", "--is-ancestor", last, head) is None
+        with editing(store, actor, leader=leader) as edit:
+            if edit.catalog.commit != last:
+                return None
+            edit.updates.update(facts, **at, synced_at=edit.now)
+            if lost:
+                edit.updates["rewritten_at"] = edit.now
+                text = f"the branch was rewritten, from {last[:12]} to {head[:12]}; releases stay"
+                edit.entries.append(Entry("force_push", text))
+            return _publish(edit, found, files, Report(head))
+
+
+def _publish(edit: Edit, found: Scan, files: BranchFiles, report: Report) -> Report:
+    connection = edit.connection
+    rows.insert(connection, releases, list(found.releases.values()))
+    standing = {skill: tip for skill, tip in found.tips.items() if tip}
+    rows.put(connection, notes, [{"skill": s, "bytes": tip.notes} for s, tip in standing.items()])
+    for (skill, version), row in found.releases.items():
+        text = f"{row['manifest'].name} {version} released from {row['commit'][:12]}"
+        edit.entries.append(Entry("release", text, skill, version))
+        report.published.append(f"{row['manifest'].name}@{version}")
+
+    settings, defaults, for_all = _shared_files(edit, files)
+    planned = {name for path in files.changed if (name := plan_name(path))} - {DEFAULTS}
+    everyone = connection.scalars(sa.select(skills.c.skill)).all() if for_all else ()
+    courses = ledger.load(connection, {*found.tips, *planned, *everyone}, edit.now)
+    new = {skill: _tip(tip) for skill, tip in standing.items() if skill not in courses}
+    courses |= {skill: Course(Track(tip), None, edit.now) for skill, tip in new.items()}
+    for name in planned - courses.keys():
+        for path in files.plans.get(name, ()):
+            files.refuse(path, f"there is no skill named {name}", "name the file after its skill")
+
+    offered = Counter(skill for (skill, _), row in found.releases.items() if row["tier"] != "L1")
+    for skill, course in sorted(courses.items()):
+        plan = _plan(edit, files, skill, settings, defaults)
+        plan = plan or (make_plan(defaults) if skill in new else course.track.plan)
+        merges.follow(course, _tip_now(course, found, skill), plan, is_new=skill in new)
+        report.changes += [entry.text for entry in course.entries if entry.action != "stable"]
+        if skill in new and offered[skill] > 1 and course.track.stable and not plan.stable:
+            report.guessed.append(course.name)
+    ledger.save(edit, courses.values())
+    _record_refusals(edit, found.refusals | files.refusals, files.whole)
+    return report
+
+
+def _shared_files(edit: Edit, files: BranchFiles) -> tuple[Settings, dict[str, Any], bool]:
+    """The settings, the default plan's keys, and whether every skill's plan needs reading again."""
+    stored = edit.catalog.settings and msgspec.convert(edit.catalog.settings, Settings)
+    # Settings that never loaded may have been meant to keep visitors out.
+    settings = files.read(SETTINGS_FILE, read_settings) or stored or Settings(anonymous="none")
+    defaults = files.plan_keys(DEFAULTS, teams=settings.teams)
+    if defaults is None:
+        defaults = edit.catalog.defaults or {}
+    if settings != stored:
+        edit.new_revision()
+        edit.entries.append(Entry("settings", f"{SETTINGS_FILE} changed"))
+    edit.updates.update(settings=settings, defaults=defaults)
+    return (
+        settings,
+        defaults,
+        files.whole or (settings, defaults) != (stored, edit.catalog.defaults),
+    )
+
+
+def _plan(
+    edit: Edit, files: BranchFiles, skill: str, settings: Settings, defaults: dict[str, Any]
+) -> Plan | None:
+    if skill == DEFAULTS or skill not in files.plans:
+        return make_plan(defaults)
+    versions = [v for v, each in releases_of(edit.connection, skill).items() if each.tier != "L1"]
+    keys = files.plan_keys(skill, teams=settings.teams, versions=versions)
+    return None if keys is None else make_plan(defaults, keys)
+
+
+def _tip_now(course: Course, found: Scan, skill: str) -> Tip:
+    if skill not in found.tips:
+        return course.track.tip
+    standing = found.tips[skill]
+    return _tip(standing) if standing else replace(course.track.tip, folder=None)
+
+
+def _tip(standing: Standing) -> Tip:
+    keys = Tip.__dataclass_fields__.keys() - {"folder"}
+    return Tip(folder=standing.folder, **{name: getattr(standing.manifest, name) for name in keys})
+
+
+def _record_refusals(edit: Edit, by_path: dict[str, str | None], whole: bool) -> None:
+    before: dict[str, str] = dict(edit.connection.execute(sa.select(refusals)).all())
+    after = {path: text for path, text in (by_path if whole else before | by_path).items() if text}
+    if after != before:
+        edit.connection.execute(refusals.delete())
+        rows.insert(
+            edit.connection, refusals, [{"path": p, "message": m} for p, m in after.items()]
+        )
+        edit.entries += [Entry("refuse", m) for path, m in after.items() if before.get(path) != m]
+
+
+def _note_error(store: Store, message: str | None) -> None:
+    with store.read() as connection:
+        known = connection.scalar(sa.select(catalog.c.sync_error))
+    if known != message:
+        with store.write() as connection:
+            connection.execute(catalog.update().values(sync_error=message))

@@ -1,0 +1,19 @@
+"""An option whose value is a length of time, spelled as in a plan."""
+
+import re
+
+import click
+
+from skillramp.package.formats import schema
+from skillramp.rollout.plan import seconds
+
+
+class Duration(click.ParamType[float]):
+    name = "duration"
+
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        if not re.match(schema("plan")["properties"]["window"]["pattern"], value):
+            self.fail(f"{value!r} has no unit: write 30s, 10m, 1h30m or 90d", param, ctx)
+        return seconds(value) or self.fail("it must be more than zero", param, ctx)

@@ -1,0 +1,135 @@
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from skillramp.cli.api import Api
+from skillramp.cli.output import json_option, moment, print_json, print_table, say, warn
+from skillramp.cli.rollout_simulate import simulate
+from skillramp.errors import Refused, SkillrampError
+
+WATCH_EVERY_S = 1
+_EXITS = {"none": 0, "promoted": 0, "rolled_back": 1, "superseded": 1, "inconclusive": 1}
+
+reason_option = click.option("--reason", default="", help="Why, for the audit log.")
+
+
+@click.group("rollout", commands=[simulate])
+def command() -> None:
+    """Watch and steer canaries."""
+
+
+@command.command()
+@click.argument("name", required=False)
+@click.option("--watch", is_flag=True, help="Print changes until it ends; exit 1 unless promoted.")
+@json_option
+@click.pass_obj
+def status(root: Path, name: str | None, watch: bool, as_json: bool) -> None:
+    """Explain a skill's rollout, or list those that have not ended."""
+    if watch and not name:
+        raise click.UsageError("--watch needs a skill's name")
+    api = Api(root)
+    if name:
+        found = api.get("rollouts", name)
+        _show(found, as_json)
+        if watch:
+            raise click.exceptions.Exit(_watch(api, found, as_json))
+    elif as_json:
+        print_json(api.get("rollouts")["rollouts"])
+    else:
+        reasons = [each["reason"] for each in api.get("rollouts")["rollouts"]]
+        say("\n".join(reasons) or "No rollout is under way.")
+
+
+@command.command()
+@click.argument("name", required=False)
+@click.option("--before", type=click.IntRange(1), metavar="ID", help="Show older entries.")
+@json_option
+@click.pass_obj
+def log(root: Path, name: str | None, before: int | None, as_json: bool) -> None:
+    """Show the audit log: who or what changed each thing, and why."""
+    entries = Api(root).get("audit", skill=name, before=before)["entries"]
+    if as_json:
+        print_json(entries)
+    else:
+        rows = ((e["id"], moment(e["at"]), e["actor"], e["text"]) for e in reversed(entries))
+        print_table(("id", "time", "by", "what"), rows)
+
+
+@command.command("set", context_settings={"ignore_unknown_options": True})
+@click.argument("name")
+@click.argument("percent", type=lambda text: float(text.removesuffix("%")))
+@reason_option
+@json_option
+@click.pass_obj
+def set_(root: Path, name: str, percent: float, reason: str, as_json: bool) -> None:
+    """Give the canary 0 to 99 percent of new sessions, until the plan or a higher step does."""
+    if not 0 <= percent <= 99:
+        raise click.UsageError("a percent is 0 to 99; to give everyone the version, promote it")
+    _show(Api(root).post("rollouts", name, "set", reason=reason, percent=percent), as_json)
+
+
+def _add(action: str, help: str) -> None:
+    @command.command(action, help=help)
+    @click.argument("name")
+    @reason_option
+    @json_option
+    @click.pass_obj
+    def steer(root: Path, name: str, reason: str, as_json: bool) -> None:
+        _show(Api(root).post("rollouts", name, action, reason=reason), as_json)
+
+
+_add("start", "Start a pending rollout, or try a rolled-back version again.")
+_add("pause", "Stay at this percent. The guards go on running.")
+_add("resume", "Go on after a pause, or give an inconclusive rollout another deadline.")
+_add("approve", "Let a rollout pass the step at which it waits.")
+_add("promote", "Make the canary stable now, whatever the evidence. It needs a reason.")
+_add("rollback", "Take the latest version back, from any state.")
+
+
+def _show(found: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(found)
+        return
+    say(found["reason"])
+    if found["observed_share"] is not None:
+        say()
+        columns = ("sessions", "failed", "refused", "slow", "disliked")
+        rows = ((arm, *(counts[c] for c in columns)) for arm, counts in found["arms"].items())
+        print_table(("", *columns), rows)
+        shares = (
+            f"{found['requested_share']:.1f}% requested, {found['observed_share']:.1f}% observed"
+        )
+        say(f"\nShare: {shares}")
+        say(f"Evidence: {', '.join(_test(name, **test) for name, test in found['tests'].items())}")
+    say(f"Next: {found['next']}")
+    for note in found["notes"]:
+        say(f"Note: {note}")
+
+
+def _test(name: str, evidence: float | None, limit: float) -> str:
+    return f"{name} off" if evidence is None else f"{name} {evidence:.3g} of {limit}"
+
+
+def _watch(api: Api, last: dict[str, Any], as_json: bool) -> int:
+    """A server that restarts in mid-rollout does not end the watch."""
+    trouble = None
+    while last["state"] not in _EXITS:
+        time.sleep(WATCH_EVERY_S)
+        try:
+            found, trouble = api.get("rollouts", last["skill"]), None
+        except Refused:
+            raise
+        except SkillrampError as error:
+            if str(error) != trouble:
+                warn(f"waiting: {error}")
+            trouble = str(error)
+            continue
+        if found["canary"] != last["canary"]:
+            warn(f"{last['skill']} {last['canary']} was superseded: {found['reason']}")
+            return 1
+        if any(found[key] != last[key] for key in ("state", "percent", "step", "arms")):
+            print_json(found) if as_json else say(found["reason"])
+        last = found
+    return _EXITS[last["state"]]

@@ -1,0 +1,68 @@
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from skillramp.cli.output import json_option, print_json, print_table, say
+from skillramp.rollout.plan import duration, plan_on_disk
+
+
+def _rate(text: str) -> float:
+    rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not 0 <= rate <= 1:
+        raise ValueError("give a fraction such as 0.02, or a percentage such as 2%")
+    return rate
+
+
+@click.command("simulate", context_settings={"show_default": True})
+@click.argument("name", required=False)
+@click.option(
+    "--plan",
+    "file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A plan file, in place of the skill's own.",
+)
+@click.option("--sessions-per-day", type=click.IntRange(1, 10**9), default=2000, help="Both arms.")
+@click.option(
+    "--stable-rate", type=_rate, default="0.01", metavar="RATE", help="Sessions that fail."
+)
+@click.option(
+    "--canary-rate", type=_rate, default="0.01", metavar="RATE", help="Sessions that fail."
+)
+@click.option("--runs", type=click.IntRange(1, 100_000), default=300, help="Rollouts to play.")
+@json_option
+@click.pass_obj
+def simulate(
+    root: Path,
+    name: str | None,
+    file: Path | None,
+    sessions_per_day: int,
+    stable_rate: float,
+    canary_rate: float,
+    runs: int,
+    as_json: bool,
+) -> None:
+    """Forecast how the working tree's plan would end, with the controller's own decisions."""
+    from skillramp.rollout.simulate import forecast
+
+    plan = plan_on_disk(root, name, file)
+    found = forecast(plan, sessions_per_day, stable_rate, canary_rate, runs)
+    if as_json:
+        print_json(asdict(found))
+        return
+    say(f"Plan: {plan.describe()}.")
+    rates = f"{stable_rate:.1%} fail on stable and {canary_rate:.1%} on the canary"
+    say(f"{sessions_per_day:,} sessions a day; {rates}; {runs:,} runs.\n")
+    print_table(
+        ("ending", "chance", "median time", "median canary sessions", "mean sessions harmed"),
+        (
+            (
+                each.state.replace("_", " "),
+                f"{each.chance:.1%}",
+                each.median_seconds and duration(each.median_seconds),
+                each.median_canary_sessions and f"{each.median_canary_sessions:,.0f}",
+                f"{each.mean_sessions_harmed:,.1f}" if each.chance else None,
+            )
+            for each in found.endings
+        ),
+    )

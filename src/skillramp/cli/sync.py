@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import click
+
+from skillramp.cli.api import Api
+from skillramp.cli.output import json_option, print_json, say, warn
+
+_SHOWN = 20
+
+
+@click.command("sync")
+@json_option
+@click.pass_obj
+def command(root: Path, as_json: bool) -> None:
+    """Publish what is committed and start its rollouts, once.
+
+    Exits 1 while anything on the branch is refused. All the rest is still published.
+    """
+    report = Api(root).post("sync")
+    if as_json:
+        print_json(report)
+    else:
+        for release in report["published"][:_SHOWN]:
+            say(f"released {release}")
+        for line in report["changes"]:
+            say(line)
+        if report["guessed"]:
+            say(f"Took the branch's tip to be stable for: {', '.join(report['guessed'])}")
+        for refusal in report["refused"]:
+            warn(f"refused: {refusal['message']}")
+        counts = f"{len(report['published']):,} released, {len(report['refused']):,} refused"
+        say(f"Synced {report['commit'][:12]}: {counts}.")
+    if report["refused"]:
+        raise click.exceptions.Exit(1)

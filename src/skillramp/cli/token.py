@@ -1,0 +1,66 @@
+from pathlib import Path
+
+import click
+
+from skillramp.cli.api import Api
+from skillramp.cli.duration import Duration
+from skillramp.cli.output import json_option, moment, print_json, print_table, say, warn
+
+
+@click.group("token")
+def command() -> None:
+    """Create, list and revoke tokens."""
+
+
+@command.command()
+@click.argument("name")
+@click.option(
+    "--role",
+    type=click.Choice(["reader", "agent", "operator"]),
+    required=True,
+    help="A reader browses, an agent also reports calls, and an operator steers.",
+)
+@click.option("--team", "teams", multiple=True, help="A team whose L2 skills it sees; repeatable.")
+@click.option("--expires", type=Duration(), help="How long it lasts, such as 90d.")
+@json_option
+@click.pass_obj
+def create(
+    root: Path, name: str, role: str, teams: tuple[str, ...], expires: float | None, as_json: bool
+) -> None:
+    """Print a new token. It is not shown again."""
+    made = Api(root).post("tokens", name=name, role=role, teams=teams, expires_in_s=expires)
+    if as_json:
+        print_json(made)
+        return
+    for team in made["unknown_teams"]:
+        warn(f"warning: catalog/catalog.yaml has no team named {team!r}")
+    say(made["token"])
+
+
+@command.command("list")
+@json_option
+@click.pass_obj
+def list_(root: Path, as_json: bool) -> None:
+    """List tokens, without their secrets."""
+    tokens = Api(root).get("tokens")["tokens"]
+    if as_json:
+        print_json(tokens)
+        return
+    print_table(
+        ("name", "role", "teams", "state", "expires"),
+        (
+            (t["name"], t["role"], ", ".join(t["teams"]), t["state"], moment(t["expires_at"]))
+            for t in tokens
+        ),
+    )
+
+
+@command.command()
+@click.argument("name")
+@click.option("--discard-evidence", is_flag=True, help="Take its sessions out of live rollouts.")
+@click.pass_obj
+def revoke(root: Path, name: str, discard_evidence: bool) -> None:
+    """End a token."""
+    done = Api(root).send("DELETE", "tokens", name, params={"discard_evidence": discard_evidence})
+    discarded = f", and discarded {done['discarded_sessions']:,} sessions" * discard_evidence
+    say(f"Revoked {name}{discarded}.")
