@@ -16,7 +16,7 @@ examples:
   - How many orders came in last week across all regions?
   - Daily revenue for the north region
   - What was the turnover in the south in January?
-  - Sum up sales per week for the west
+  - How much did the west region sell per month?
   - 二月份的销售额是多少
   - 按月统计第一季度的营收
   - 东区三月的销量和销售额

@@ -1,0 +1,12 @@
+# Requests that must keep reaching the right skill. Add one whenever an agent chose wrongly.
+- {request: "Can you check the status of order A1002?", skill: query_order}
+- {request: "订单 A1003 多少钱", skill: query_order}
+- {request: "My parcel has not arrived, the tracking number is SP100000002", skill: track_parcel}
+- {request: "Revenue by month for the west region", skill: summarize_sales}
+- {request: "一月份北区的营收", skill: summarize_sales}
+- {request: "From 80 to 95, what is that growth in percent?", skill: compare_periods}
+- {request: "Plot it as bars", skill: draw_chart}
+- {request: "Send me the weekly report for the north", skill: generate_weekly_report}
+- {request: "Add a commentary to these metrics", skill: draft_commentary}
+- {request: "Organize the files in my Documents folder", skill: archive_files}
+- {request: "Tell me a joke about penguins", skill: null}
