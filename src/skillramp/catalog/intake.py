@@ -110,10 +110,10 @@ class _Intake:
         return receipt
 
     def _route(self, event: Route) -> str | None:
-        offered = [each for each in event.offered if self._skill(each.name)]
+        offered = [each for each in event.offered if self._has(each.name, each.version)]
         versions = {key(each.name): each.version for each in offered}
         if event.offered and not offered:
-            return "it offers no known skill"
+            return "it offers no known release"
         for skill, version in versions.items():
             self._count(skill, version, "offered")
         if not offered:
@@ -132,9 +132,7 @@ class _Intake:
         number = self._view.revisions.get(event.revision or "", self._pins[event.session].revision)
         given = assign(state, self._caller, event.session, number)
         version = event.version or (given and given.version) or ""
-        if version not in state.offers and version not in shelf.releases_of(
-            self._connection, skill
-        ):
+        if not self._has(skill, version):
             return f"{state.name} has no version {version[:100]!r}"
         if isinstance(event, Call):
             marks, duration_ms = self._call(event, skill, version), event.duration_ms
@@ -200,9 +198,15 @@ class _Intake:
         state = self._view.skills.get(key(name))
         return state if state and may_see(self._caller, state) else None
 
+    def _has(self, name: str, version: str) -> bool:
+        if (state := self._skill(name)) is None:
+            return False
+        return version in state.offers or version in shelf.releases_of(self._connection, name)
+
     def _count(self, skill: str, version: str, metric: str, label: str = "") -> None:
         self._totals[skill, self._day, version, metric, label] += 1
 
     def _keep(self, event: Event, type: str, **columns: Any) -> None:
         identity = {"token": self._caller.name, "id": event.id, "session": event.session}
-        self._rows.append({**_BLANK, **identity, "at": self._now, "type": type, **columns})
+        at = self._now + len(self._rows) * 1e-6  # keeps the batch's order, for paging
+        self._rows.append({**_BLANK, **identity, "at": at, "type": type, **columns})

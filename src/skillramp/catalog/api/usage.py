@@ -1,0 +1,40 @@
+"""What agents did with the skills."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from skillramp.catalog import insight, records
+from skillramp.catalog.access import Ask
+from skillramp.catalog.api.routes import route
+
+
+class ReportQuery(Struct):
+    days: Annotated[int, Meta(ge=1, le=3660)] = 30
+
+
+class RecordsQuery(Struct):
+    skill: Annotated[str, Meta(description="Default: every skill that the caller owns")] = ""
+    type: Literal["call", "route"] = "call"
+    before: Annotated[float, Meta(ge=0, le=1e12, description="The last record's `at`")] = 0
+    limit: Annotated[int, Meta(ge=1, le=500)] = records.PAGE
+
+
+class Records(Struct):
+    records: list[records.Record]
+
+
+@route("GET", "/api/v1/report", "readers")
+def report(ask: Ask, query: ReportQuery) -> insight.UsageReport:
+    """Use by skill and version, and a short list to act on."""
+    return insight.report(ask, query.days)
+
+
+@route("GET", "/api/v1/records", "readers")
+def list_records(ask: Ask, query: RecordsQuery) -> Records:
+    """Records of calls or of requests, newest first.
+
+    `private` is there for the skill's owner and for operators.
+    """
+    page = records.records(ask, query.skill, type=query.type, before=query.before, most=query.limit)
+    return Records(page)

@@ -1,0 +1,175 @@
+"""How skills are used, and which need mending. All of it is read from the daily totals."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+
+import sqlalchemy as sa
+
+from skillramp.catalog.access import Ask
+from skillramp.catalog.records import unmatched_requests
+from skillramp.catalog.totals import DAY_S, bucket_ms
+from skillramp.package.names import key, newest_first
+from skillramp.snapshot.model import SkillState
+from skillramp.store.tables import totals
+
+WORST = 3
+CONFUSED = 10
+
+# For each metric, the count of each label.
+_Metrics = defaultdict[str, Counter[str]]
+
+
+@dataclass(frozen=True)
+class Usage:
+    skill: str
+    version: str | None  # None: all versions together
+    calls: int  # that ran: as in a canary, one that was rate-limited or unavailable is left out
+    errors: int
+    refusals: int
+    error_rate: float | None
+    refusal_rate: float | None
+    p50_ms: float | None
+    p95_ms: float | None
+    good: int
+    bad: int
+    offered: int
+    not_called: int  # of those offered
+    teams: dict[str, int]  # calls by team, most first; the empty name is a token without a team
+    codes: dict[str, int]  # calls by error code, most first
+
+
+@dataclass(frozen=True)
+class Confusion:
+    ranked_first: str
+    called: str
+    times: int
+
+
+@dataclass(frozen=True)
+class UsageReport:
+    days: int
+    rows: list[Usage]
+    worst: list[Usage]
+    confused: list[Confusion]
+    unused: list[str]
+    deprecated_in_use: list[Usage]
+    unmatched: int  # requests for which nothing fitted
+    unmatched_requests: dict[str, int]  # for operators, under `capture: payloads`
+
+
+def report(ask: Ask, days: int = 30) -> UsageReport:
+    visible = ask.view.visible(ask.caller)
+    found = _read(ask, days)
+    unmatched = found[""][""]["unmatched"].total()
+    used = {skill: versions for skill, versions in sorted(found.items()) if skill in visible}
+    merged = {skill: _merge(versions.values()) for skill, versions in used.items()}
+    whole = {skill: _usage(visible[skill].name, None, each) for skill, each in merged.items()}
+    called = {skill: each for skill, each in whole.items() if each.calls}
+    troubled = [each for each in called.values() if _trouble(each)]
+    return UsageReport(
+        days,
+        rows=[row for skill in used for row in _by_version(visible[skill].name, used[skill])],
+        worst=sorted(troubled, key=_trouble, reverse=True)[:WORST],
+        confused=_confusions(merged, visible),
+        unused=[
+            each.name
+            for name, each in visible.items()
+            if each.active_version and name not in called
+        ],
+        deprecated_in_use=[u for name, u in called.items() if visible[name].status == "deprecated"],
+        unmatched=unmatched,
+        unmatched_requests=unmatched_requests(ask, _first_day(ask, days) * DAY_S),
+    )
+
+
+def usage(ask: Ask, name: str, days: int = 30) -> tuple[Usage, list[Usage]]:
+    """One skill as a whole, and each of its versions, newest first."""
+    name = ask.skill(name).name
+    versions = _read(ask, days, [key(name)])[key(name)]
+    return _usage(name, None, _merge(versions.values())), _by_version(name, versions)
+
+
+def health(ask: Ask, names: Collection[str], days: int = 7) -> dict[str, Usage]:
+    """Calls and their rates alone, for a page of skills. By the names given."""
+    found = _read(ask, days, [key(ask.skill(name).name) for name in names], "outcome")
+    return {name: _usage(name, None, _merge(found[key(name)].values())) for name in names}
+
+
+def _first_day(ask: Ask, days: int) -> int:
+    return int(ask.node.store.clock() // DAY_S) - days + 1
+
+
+def _read(
+    ask: Ask, days: int, skills: list[str] | None = None, metric: str | None = None
+) -> defaultdict[str, defaultdict[str, _Metrics]]:
+    """By skill and version."""
+    columns = (totals.c.skill, totals.c.version, totals.c.metric, totals.c.label)
+    query = sa.select(*columns, sa.func.sum(totals.c["count"])).group_by(*columns)
+    query = query.where(totals.c.day >= _first_day(ask, days))
+    if skills is not None:
+        query = query.where(totals.c.skill.in_(skills))
+    if metric:
+        query = query.where(totals.c.metric == metric)
+    found: defaultdict[str, defaultdict[str, _Metrics]]
+    found = defaultdict(lambda: defaultdict(lambda: defaultdict(Counter)))
+    with ask.node.store.read() as connection:
+        for skill, version, name, label, count in connection.execute(query):
+            found[skill][version][name][label] = int(count)
+    return found
+
+
+def _merge(versions: Iterable[_Metrics]) -> _Metrics:
+    merged: _Metrics = defaultdict(Counter)
+    for metrics in versions:
+        for name, counts in metrics.items():
+            merged[name].update(counts)
+    return merged
+
+
+def _by_version(name: str, versions: Mapping[str, _Metrics]) -> list[Usage]:
+    return [_usage(name, version, versions[version]) for version in newest_first(versions)]
+
+
+def _usage(name: str, version: str | None, metrics: _Metrics) -> Usage:
+    ended, offered = metrics["outcome"], metrics["offered"].total()
+    calls = ended.total() - ended["not_run"]
+    return Usage(
+        name,
+        version,
+        calls,
+        errors=ended["error"],
+        refusals=ended["refusal"],
+        error_rate=ended["error"] / calls if calls else None,
+        refusal_rate=ended["refusal"] / calls if calls else None,
+        p50_ms=_percentile(metrics["time"], 0.5),
+        p95_ms=_percentile(metrics["time"], 0.95),
+        good=metrics["feedback"]["good"],
+        bad=metrics["feedback"]["bad"],
+        offered=offered,
+        not_called=max(0, offered - metrics["taken"].total()),
+        teams=dict(metrics["team"].most_common()),
+        codes=dict(metrics["code"].most_common()),
+    )
+
+
+def _percentile(buckets: Counter[str], part: float) -> float | None:
+    labels = sorted(buckets, key=int)
+    below = zip(labels, accumulate(buckets[label] for label in labels), strict=True)
+    return next((round(bucket_ms(b), 2) for b, n in below if n >= part * buckets.total()), None)
+
+
+def _trouble(usage: Usage) -> float:
+    """The share of calls that went badly, damped so that one failed call does not top the list."""
+    return (usage.errors + usage.refusals + usage.bad) / (usage.calls + 10)
+
+
+def _confusions(merged: dict[str, _Metrics], visible: dict[str, SkillState]) -> list[Confusion]:
+    pairs = [
+        Confusion(visible[skill].name, visible[other].name, times)
+        for skill, metrics in merged.items()
+        for other, times in metrics["instead"].items()
+        if other in visible
+    ]
+    return sorted(pairs, key=lambda pair: -pair.times)[:CONFUSED]

@@ -1,0 +1,131 @@
+"""Raw records of calls and requests, as one caller may see them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from skillramp.catalog.access import Ask
+from skillramp.catalog.events import Offered
+from skillramp.catalog.totals import DAY_S
+from skillramp.package.names import key
+from skillramp.snapshot.model import Caller, SkillState
+from skillramp.store.tables import events
+
+PAGE = 50
+_UNMATCHED_READ = 1000
+_UNMATCHED_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Private:
+    """For the skill's owner and for operators. The last four exist under `capture: payloads`."""
+
+    token: str
+    teams: tuple[str, ...]
+    session: str
+    request: str | None = None
+    params: dict[str, Any] | None = None
+    data: Any = None
+    error_message: str | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    at: float
+    skill: str | None  # of a request: the one ranked first
+    version: str | None
+    offered: list[Offered]
+    status: str | None
+    outcome: str | None
+    error_code: str | None
+    duration_ms: float | None
+    good: bool | None  # the session's feedback on this skill
+    private: Private | None
+
+
+def is_owner(caller: Caller, skill: SkillState) -> bool:
+    return caller.role == "operator" or skill.owner in caller.teams
+
+
+def records(
+    ask: Ask,
+    name: str | None,
+    *,
+    type: Literal["call", "route"] = "call",
+    before: float | None = None,
+    most: int = PAGE,
+) -> list[Record]:
+    """Newest first. Without a name: those of every skill that the caller owns."""
+    visible = ask.view.visible(ask.caller)
+    query = sa.select(events).filter_by(type=type).order_by(events.c.at.desc()).limit(most)
+    if name:
+        query = query.where(events.c.skill == key(ask.skill(name).name))
+    elif ask.caller.role != "operator":
+        owned = [skill for skill, state in visible.items() if is_owner(ask.caller, state)]
+        query = query.where(events.c.skill.in_(owned))
+    if before:
+        query = query.where(events.c.at < before)
+    with ask.node.store.read() as connection:
+        found = connection.execute(query).all()
+        routes = _routes(connection, found) if type == "call" else {}
+        verdicts = _feedback(connection, found) if found and type == "call" else {}
+    teams = {token.caller.name: token.caller.teams for token in ask.state.tokens.values()}
+
+    def record(row: sa.Row[Any]) -> Record:
+        route = row if type == "route" else routes.get((row.token, row.detail["route"]))
+        offered = [Offered(**each) for each in route.detail["offered"]] if route else []
+        skill = visible.get(row.skill)
+        payload = ((route and route.payload) or {}) | (row.payload or {})
+        mine = ask.caller.role == "operator" or (skill and is_owner(ask.caller, skill))
+        return Record(
+            row.id,
+            row.at,
+            skill.name if skill else row.skill,
+            row.version,
+            [each for each in offered if key(each.name) in visible],
+            row.detail.get("status"),
+            row.outcome,
+            row.error_code,
+            row.duration_ms,
+            verdicts.get((row.token, row.session, row.skill)),
+            Private(row.token, teams[row.token], row.session, **payload) if mine else None,
+        )
+
+    return [record(row) for row in found]
+
+
+def unmatched_requests(ask: Ask, since: float) -> dict[str, int]:
+    """The commonest of the latest. No skill owns such a request, so only operators see it."""
+    if ask.caller.role != "operator":
+        return {}
+    query = sa.select(events.c.payload).where(events.c.skill.is_(None), events.c.at >= since)
+    with ask.node.store.read() as connection:
+        latest = connection.scalars(query.order_by(events.c.at.desc()).limit(_UNMATCHED_READ))
+        texts = Counter(payload["request"] for payload in latest if payload)
+    return dict(texts.most_common(_UNMATCHED_SHOWN))
+
+
+def _routes(
+    connection: sa.Connection, calls: Sequence[sa.Row[Any]]
+) -> dict[tuple[str, str], sa.Row[Any]]:
+    ids = {row.detail["route"] for row in calls} - {None}
+    tokens = {row.token for row in calls}
+    query = sa.select(events).where(events.c.token.in_(tokens), events.c.id.in_(ids))
+    return {(row.token, row.id): row for row in connection.execute(query)}
+
+
+def _feedback(
+    connection: sa.Connection, calls: Sequence[sa.Row[Any]]
+) -> dict[tuple[str, str, str], bool]:
+    query = sa.select(events.c.token, events.c.session, events.c.skill, events.c.outcome).where(
+        events.c.skill.in_({row.skill for row in calls}),
+        events.c.at.between(calls[-1].at, calls[0].at + DAY_S),
+        events.c.type == "feedback",
+        events.c.session.in_({row.session for row in calls}),
+    )
+    found = connection.execute(query.order_by(events.c.at))
+    return {(token, session, skill): label == "good" for token, session, skill, label in found}

@@ -1,0 +1,67 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from skillramp.cli.api import Api
+from skillramp.cli.output import json_option, print_json, print_table, say
+
+_UNUSED_SHOWN = 20
+
+
+@click.command("report", context_settings={"show_default": True})
+@click.option("--days", type=click.IntRange(1, 3660), default=30, help="Today and those before it.")
+@click.option("--format", type=click.Choice(["table", "json", "csv"]), default="table")
+@json_option
+@click.pass_obj
+def command(root: Path, days: int, format: str, as_json: bool) -> None:
+    """Show how each skill and version is used, and what to mend."""
+    report = Api(root).get("report", days=days)
+    if as_json or format == "json":
+        print_json(report)
+    elif format == "csv":
+        from skillramp.catalog.spreadsheet import usage_csv
+
+        for line in usage_csv(report["rows"]).split("\r\n")[:-1]:
+            say(line)
+    elif not report["rows"] and not report["unmatched"]:
+        say(f"No agent has reported in {days} days. Only a token of the role `agent` reports.")
+    else:
+        headers = ("skill", "version", "calls", "errors", "refused", "p50 ms", "p95 ms")
+        print_table((*headers, "good", "bad", "not called", "teams"), map(_row, report["rows"]))
+        say("\nTo act on:")
+        say("\n".join(f"- {line}" for line in _advice(report)) or "nothing")
+
+
+def _row(row: dict[str, Any]) -> tuple[object, ...]:
+    rates = (
+        f"{row[name]:.1%}" if row["calls"] else None for name in ("error_rate", "refusal_rate")
+    )
+    return (
+        *(row[name] for name in ("skill", "version", "calls")),
+        *rates,
+        *(row[name] for name in ("p50_ms", "p95_ms", "good", "bad")),
+        f"{row['not_called']} of {row['offered']}",
+        _teams(row),
+    )
+
+
+def _teams(row: dict[str, Any]) -> str:
+    return ", ".join(team or "(no team)" for team in row["teams"])
+
+
+def _advice(report: dict[str, Any]) -> Iterator[str]:
+    for row in report["worst"]:
+        trouble = "{errors} errors, {refusals} refusals and {bad} thumbs-down in {calls} calls"
+        yield f"{row['skill']} had {trouble.format_map(row)}"
+    for pair in report["confused"]:
+        yield "{ranked_first} was ranked first, but {called} was called ({times}x)".format_map(pair)
+    for row in report["deprecated_in_use"]:
+        yield f"{row['skill']} is deprecated, and is still called by {_teams(row)}"
+    if unused := report["unused"]:
+        more = f" and {len(unused) - _UNUSED_SHOWN} more" * (len(unused) > _UNUSED_SHOWN)
+        yield f"nobody called {', '.join(unused[:_UNUSED_SHOWN])}{more}"
+    if report["unmatched"]:
+        examples = "".join(f"\n    {text[:100]!r}" for text in report["unmatched_requests"])
+        yield f"no skill fitted {report['unmatched']} requests{examples}"
