@@ -7,13 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from skillramp.client.cards import Card
+    from skillramp.client.client import Client
+    from skillramp.client.session import Session
     from skillramp.errors import SkillrampError
     from skillramp.package.result import Result, SkillError
+    from skillramp.runtime.inside.entry import skill
 
-__all__ = ["Result", "SkillError", "SkillrampError"]
+__all__ = ["Card", "Client", "Result", "Session", "SkillError", "SkillrampError", "skill"]
 
 # Loaded on first use: a skill imports this package too, in an environment without its libraries.
 _HOMES = {
+    "Card": "skillramp.client.cards",
+    "Client": "skillramp.client.client",
+    "Session": "skillramp.client.session",
+    "skill": "skillramp.runtime.inside.entry",
     "Result": "skillramp.package.result",
     "SkillError": "skillramp.package.result",
     "SkillrampError": "skillramp.errors",

@@ -1,11 +1,14 @@
 """The envelope that every call ends in, and what it counts as in a canary."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Status = Literal["success", "needs_confirmation", "needs_input", "failed"]
 Outcome = Literal["fine", "refusal", "error", "not_run"]
+
+MAX_DATA_BYTES = 4 << 20  # of parameters, and of a result's data, as JSON
+MAX_FILES_BYTES = 32 << 20
 
 REFUSALS = {
     "MISSING_INPUT",
@@ -28,13 +31,18 @@ class SkillError(Exception):
 
 @dataclass(frozen=True)
 class Result:
-    """How a call ended. `version` is the release that answered."""
+    """How a call ended. `skill` and `version` say which release answered.
+
+    `files` holds the files of the scratch folder that `data` names, by those names.
+    """
 
     status: Status
     data: Any = None
     error_code: str | None = None
     error_message: str | None = None
     version: str | None = None
+    skill: str | None = None
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
 
 
 def failure(code: str, message: str) -> Result:
@@ -78,3 +86,20 @@ def _failed(returned: dict[str, Any]) -> Result:
     return failure(
         code if isinstance(code, str) else "BIZ_ERROR", str(message or "The skill failed.")
     )
+
+
+def texts(data: Any) -> Iterator[str]:
+    """Every text value in some JSON."""
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from texts(item)
+
+
+def map_text(data: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(data, dict):
+        return {name: map_text(item, change) for name, item in data.items()}
+    if isinstance(data, list):
+        return [map_text(item, change) for item in data]
+    return change(data) if isinstance(data, str) else data

@@ -1,1 +1,1 @@
-"""Running a skill: the sandbox, the workers and the five types."""
+"""Runs skills. `calls.Runtime` is the way in, and `trial.Trial` is review's way to it."""

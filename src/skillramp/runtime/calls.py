@@ -1,0 +1,181 @@
+"""The path of every call, from a name and raw parameters to an envelope.
+
+runtime = Runtime(Host())
+result = runtime.call(Call(Scope(resolve, report)), "query_order", {"order_id": "A1001"})
+runtime.pool.close()
+"""
+
+import copy
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from skillramp.errors import NotFound, SkillrampError
+from skillramp.package import arguments
+from skillramp.package.names import key
+from skillramp.package.result import Result, SkillError, failure, outcome
+from skillramp.runtime import execute, workflow
+from skillramp.runtime.guards import Breaker, Clock, Keys, Rates
+from skillramp.runtime.pool import Pool
+from skillramp.runtime.sandbox import Host
+from skillramp.runtime.scope import Call, Record, Resolved
+from skillramp.runtime.secrets import sensitive_values
+from skillramp.runtime.skill import Skill
+
+Confirm = Callable[[str, Mapping[str, Any]], bool]
+
+ERRORS_TO_FALL_BACK = 2
+RETRY_PAUSES_S = (0.05, 0.2)
+MAX_NESTING = 8
+MAX_MESSAGE = 2000
+# A shorter variable is a setting such as a region, and hiding it would garble ordinary results.
+_SHORTEST_SECRET_VARIABLE = 12
+
+
+class Runtime:
+    def __init__(
+        self, host: Host, confirm: Confirm | None = None, clock: Clock = time.monotonic
+    ) -> None:
+        self.pool = Pool(host, clock)
+        self.breaker = Breaker(clock)
+        self._host, self._confirm = host, confirm
+        self._rates, self._keys = Rates(clock), Keys()
+
+    def call(self, call: Call, name: str, given: Any, version: str | None = None) -> Result:
+        try:
+            found = call.scope.resolve(name, version)
+        except NotFound as error:
+            return failure("NOT_FOUND", str(error))
+        except (SkillrampError, OSError) as error:
+            return failure("UNAVAILABLE", f"{name} cannot run now: {error}")
+        try:
+            self._prepare(found.skill, call, given)
+        except SkillError as error:
+            return self._finish(found.skill, call, failure(error.code, error.message))
+        if call.key is None:
+            return self._answer(found, call)
+        with self._keys.hold(found.skill.key, call.key) as use:
+            if use.result is None:
+                result = self._answer(found, call)
+                if _uses_the_key(found.skill, call, result):
+                    use.params, use.result = call.params, copy.deepcopy(result)
+                return result
+            if use.params != call.params:
+                message = "This idempotency key was already used with other parameters."
+                return failure("INVALID_INPUT", message)
+            if call.shared is not None:
+                call.shared.update(use.result.files)
+            return copy.deepcopy(use.result)
+
+    def _prepare(self, skill: Skill, call: Call, given: Any) -> None:
+        """Refuses what this session may not ask, and leaves the parameters in `call`."""
+        manifest, scope = skill.manifest, call.scope
+        if skill.key in call.callers or len(call.callers) >= MAX_NESTING:
+            chain = " -> ".join((*call.callers, skill.key))
+            raise SkillError(f"Skills call each other without end: {chain}.", "INTERNAL_ERROR")
+        if manifest.permission and manifest.permission not in scope.grants:
+            message = f"{manifest.name} needs the permission {manifest.permission}"
+            raise SkillError(f"{message}, which this session lacks.", "PERMISSION_DENIED")
+        if first := [name for name in manifest.requires if key(name) not in scope.memory.succeeded]:
+            message = f"Call {' and '.join(first)} first, and then {manifest.name}."
+            raise SkillError(message, "PREREQUISITE_MISSING")
+        given = arguments.as_object(given)
+        call.params = arguments.shape(skill.parameters, given, scope.memory.values)
+        if skill.has_secrets:
+            scope.memory.learn_secrets(set(sensitive_values(manifest.parameters, call.params)))
+        if manifest.access.env:
+            values = (self._host.environ.get(name, "") for name in manifest.access.env)
+            scope.memory.learn_secrets({v for v in values if len(v) >= _SHORTEST_SECRET_VARIABLE})
+        skill.check_parameters(call.params)
+
+    def _answer(self, found: Resolved, call: Call) -> Result:
+        skill = found.skill
+        if self._gives_way(found, call):
+            return self._fall_back(skill, call)
+        try:
+            self._admit(found, call)
+            result = skill.check_result(self._run(skill, call))
+        except SkillError as error:
+            result = failure(error.code, error.message)
+        except (SkillrampError, OSError) as error:
+            result = failure("UNAVAILABLE", f"{skill.manifest.name} cannot run now: {error}")
+        counts_as = outcome(result.status, result.error_code)
+        if not (call.forced or call.cut_short) and (call.ran or counts_as == "error"):
+            self.breaker.record(skill.key, found.offered, counts_as)
+            if counts_as == "error":
+                call.scope.memory.errors[skill.key, skill.manifest.version] += 1
+        result = self._finish(skill, call, result)
+        # A write that failed may still have happened, so its caller must hear of it.
+        if counts_as == "error" and skill.manifest.safe_to_repeat and self._gives_way(found, call):
+            return self._fall_back(skill, call)
+        return result
+
+    def _gives_way(self, found: Resolved, call: Call) -> bool:
+        skill = found.skill
+        if not skill.manifest.fallback or call.forced or call.cut_short:
+            return False
+        errors = call.scope.memory.errors[skill.key, skill.manifest.version]
+        if errors < ERRORS_TO_FALL_BACK and not self.breaker.is_cooling(skill.key, found.offered):
+            return False
+        try:
+            return call.scope.resolve(skill.manifest.fallback, None).skill.key not in call.callers
+        except (SkillrampError, OSError):
+            return False
+
+    def _fall_back(self, skill: Skill, call: Call) -> Result:
+        inner = replace(call, callers=(*call.callers, skill.key), seconds=0)
+        result = self.call(inner, str(skill.manifest.fallback), call.params)
+        call.seconds += inner.seconds
+        call.ran, call.cut_short = inner.ran, inner.cut_short
+        return result
+
+    def _admit(self, found: Resolved, call: Call) -> None:
+        skill, manifest = found.skill, found.skill.manifest
+        if skill.incomplete:
+            raise SkillError(f"The skill is broken: {skill.incomplete.message}.", "INTERNAL_ERROR")
+        # Nobody is asked about a call that the breaker will refuse anyway.
+        cooling = not call.forced and self.breaker.is_cooling(skill.key, found.offered)
+        asks = self._confirm and not manifest.safe_to_repeat and not cooling
+        if asks and self._confirm and not self._confirm(manifest.name, copy.deepcopy(call.params)):
+            raise SkillError(f"The user declined to run {manifest.name}.", "PERMISSION_DENIED")
+        if manifest.rate_limit and not cooling:
+            self._rates.admit(skill.key, manifest.rate_limit)
+        if not call.forced:
+            self.breaker.admit(skill.key, found.offered, manifest.timeout_s)
+
+    def _run(self, skill: Skill, call: Call) -> Result:
+        manifest = skill.manifest
+        if manifest.type == "instructions":
+            return execute.instructions(skill, call.params)
+        if manifest.type == "workflow":
+            return workflow.run(skill, call, self.call)
+        result = execute.in_worker(self.pool, skill, call)
+        for pause in RETRY_PAUSES_S if manifest.idempotent else ():
+            # Only a dependency may do better a moment later, and all attempts share the timeout.
+            if result.error_code != "DEPENDENCY_ERROR" or call.seconds > manifest.timeout_s / 2:
+                break
+            time.sleep(pause)
+            result = execute.in_worker(self.pool, skill, call)
+        return result
+
+    def _finish(self, skill: Skill, call: Call, result: Result) -> Result:
+        manifest, memory = skill.manifest, call.scope.memory
+        code, message = result.error_code, result.error_message
+        if message is not None:
+            message = memory.hide(message)[:MAX_MESSAGE].encode(errors="replace").decode()
+        if code is not None:
+            code = memory.hide(code)[:64].encode(errors="replace").decode()
+        else:
+            memory.succeed(skill, call.params)
+        result = Result(
+            result.status, result.data, code, message, manifest.version, manifest.name, result.files
+        )
+        if not call.cut_short:
+            call.scope.report(Record(result, call.params, call.seconds, call.forced))
+        return result
+
+
+def _uses_the_key(skill: Skill, call: Call, result: Result) -> bool:
+    """A call that never began, or that failed and is safe to repeat, may be made again."""
+    return call.ran and not (result.error_code and skill.manifest.safe_to_repeat)

@@ -1,0 +1,89 @@
+"""What a worker does to itself before a skill's code runs: limits, and no process left behind."""
+
+import os
+import resource
+import select
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+MAX_FILE_BYTES = 1 << 30
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def limit(memory_mb: int) -> None:
+    limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: MAX_FILE_BYTES}
+    if sys.platform == "linux":
+        limits[resource.RLIMIT_DATA] = memory_mb << 20
+    else:
+        threading.Thread(target=_watch_memory, args=(memory_mb << 20,), daemon=True).start()
+    for kind, most in limits.items():
+        with suppress(ValueError):  # the host's own limit is lower still
+            resource.setrlimit(kind, (most, most))
+    _adopt_orphans()
+
+
+def _watch_memory(most: int) -> None:
+    """macOS accepts a memory limit and does not enforce it."""
+    while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < most:
+        time.sleep(0.05)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _adopt_orphans() -> None:
+    """A child that detaches itself then stays a descendant, where it can be found."""
+    if sys.platform == "linux":
+        with suppress(ImportError):
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def has_children() -> bool:
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
+
+
+def fork_warden(lifeline: int) -> None:
+    """Does a sandbox's clearing up where there is none. Only the worker returns from this.
+
+    The warden waits until the worker ends or the host's end of `lifeline` closes, as it also does
+    when the host is killed. Then it ends whatever the worker started.
+    """
+    _adopt_orphans()
+    if (worker := os.fork()) == 0:
+        os.setpgid(0, 0)
+        os.close(lifeline)
+        return
+
+    def end_with_host() -> None:
+        select.select([0], [], [])
+        os.kill(worker, signal.SIGKILL)
+
+    os.dup2(lifeline, 0)
+    threading.Thread(target=end_with_host, daemon=True).start()
+    code = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+    with suppress(OSError):
+        os.killpg(worker, signal.SIGKILL)
+    while has_children():
+        for child in _children():
+            with suppress(OSError):
+                os.kill(child, signal.SIGKILL)
+        time.sleep(0.001)
+    os._exit(code if code >= 0 else 128 - code)
+
+
+def _children() -> list[int]:
+    found = []
+    for status in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError, IndexError):
+            if int(status.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(status.parent.name))
+    return found

@@ -1,0 +1,173 @@
+"""A worker's life: read the settings, load the skill, then answer one line of JSON with another."""
+
+import json
+import os
+import site
+import sys
+import time
+import traceback
+from collections.abc import Awaitable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from skillramp.package.result import MAX_DATA_BYTES, SkillError
+from skillramp.runtime.inside import confine, entry, scratch
+
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+
+
+class Loaded:
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._settings = settings
+        self._scratch = Path(settings["scratch"])
+        self._context = settings["context"] | {
+            "scratch": self._scratch,
+            "folders": tuple(map(Path, settings["folders"])),
+        }
+        self._recorded = None
+        for folder in settings["libraries"]:
+            site.addsitedir(folder)
+        self._coverage = _measure(settings["coverage"]) if settings["coverage"] else None
+        os.chdir(settings["cwd"])
+        self._entry = self._load()
+
+    def _load(self) -> entry.Entry:
+        settings = self._settings
+        if settings["type"] == "service":
+            from skillramp.runtime.inside import service
+
+            declared = settings["service"], settings["env"]
+            return lambda params, _: service.call(*declared, params, self._recorded)
+        if settings["type"] == "prompt":
+            from skillramp.runtime.inside import prompt
+
+            return prompt.load(Path(settings["file"]), settings["parameters"])
+        return entry.load(Path(settings["file"]))
+
+    def answer(self, request: dict[str, Any]) -> bytes:
+        os.chdir(self._settings["cwd"])
+        if "files" in request:
+            scratch.fill(self._scratch, request["files"])
+        self._recorded = request.get("recorded")
+        context = entry.Context(self._context, session=request["session"], key=request["key"])
+        reply: dict[str, Any] = {"id": request["id"]}
+        data = b"null"
+        started = time.perf_counter()
+        try:
+            try:
+                returned = self._entry(request["params"], context)
+                if hasattr(type(returned), "__await__"):
+                    returned = _wait(returned)
+            finally:
+                reply["seconds"] = time.perf_counter() - started
+            data = _as_json(returned)
+            if not scratch.is_empty(self._scratch):
+                returned, reply["files"] = scratch.collect(
+                    self._scratch, json.loads(data), "files" in request
+                )
+                data = _as_json(returned)
+                reply["retire"] = not self._tidy()
+        except BaseException as error:
+            reply |= _failure(error)
+            reply["retire"] = isinstance(error, MemoryError | SystemExit) or not self._tidy()
+        if confine.has_children():
+            reply["retire"] = True
+        if self._coverage:
+            self._coverage.save()
+        return b'%b,"data":%b}' % (json.dumps(reply).encode()[:-1], data)
+
+    def _tidy(self) -> bool:
+        try:
+            scratch.empty(self._scratch)
+        except OSError:
+            return False
+        return True
+
+
+def _as_json(returned: Any) -> bytes:
+    try:
+        data = _encode(returned).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise SkillError(f"Its result is not JSON: {error}.", "INVALID_OUTPUT") from None
+    if len(data) > MAX_DATA_BYTES:
+        raise SkillError(f"Its result is over {MAX_DATA_BYTES >> 20} MiB.", "INVALID_OUTPUT")
+    return data
+
+
+def _failure(error: BaseException) -> dict[str, Any]:
+    if isinstance(error, SkillError):
+        return {"error": [str(error.code), str(error.message)]}
+    # An exception's text may hold anything, so a model is told only its type.
+    message = f"The skill crashed with {type(error).__name__}."
+    if isinstance(error, ModuleNotFoundError):
+        message = f"The skill imports {error.name}, which is not among its dependencies."
+    elif isinstance(error, MemoryError):
+        message = "The skill ran out of memory."
+    report = traceback.TracebackException.from_exception(error)
+    own = (str(Path(__file__).parent), "<frozen")
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(own)]
+    lines = (line for line in report.format() if not line.startswith("Traceback ("))
+    return {"error": ["INTERNAL_ERROR", message], "trace": "".join(lines)}
+
+
+def _wait(awaitable: Awaitable[Any]) -> Any:
+    return _loop().run_until_complete(awaitable)
+
+
+@cache
+def _loop() -> Any:
+    """One for the worker's life, since a skill may keep connections that belong to it."""
+    import asyncio
+
+    return asyncio.new_event_loop()
+
+
+def _measure(data_file: str) -> Any:
+    import coverage
+
+    measuring = coverage.Coverage(
+        data_file, data_suffix=True, branch=True, config_file=False, source=["."]
+    )
+    measuring.set_option("run:relative_files", True)
+    measuring.set_option("run:disable_warnings", ["no-data-collected"])
+    measuring.start()
+    return measuring
+
+
+def main() -> None:
+    if len(sys.argv) > 1:
+        confine.fork_warden(int(sys.argv[1]))
+    # The pipes move aside, so that `print` and `input` cannot touch them.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = printed = sys.stderr
+    pid = os.getpid()
+
+    def send(line: bytes) -> None:
+        if os.getpid() != pid:  # the skill forked, and both halves came back
+            os._exit(0)
+        with suppress(ValueError, OSError):
+            printed.flush()
+        replies.write(line + b"\n")
+        replies.flush()
+
+    settings = json.loads(requests.readline())
+    confine.limit(settings["memory_mb"])
+    send(b'{"id":0}')
+    requests.readline()
+    try:
+        loaded = Loaded(settings)
+    except BaseException as error:
+        send(json.dumps({"id": 1} | _failure(error)).encode())
+        return
+    send(b'{"id":1}')
+    for line in requests:
+        send(loaded.answer(json.loads(line.decode())))
+
+
+if __name__ == "__main__":
+    main()
+    os._exit(0)  # without waiting for the skill's threads

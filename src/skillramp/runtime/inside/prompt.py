@@ -1,0 +1,24 @@
+"""A skill of type prompt: prompt.md, as a Jinja template."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import StrictUndefined
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from skillramp.runtime.inside.entry import Entry
+from skillramp.runtime.templates import workspace
+
+
+def load(file: Path, declared: list[str]) -> Entry:
+    """A misspelt name is an error, and a declared parameter that was not given is empty."""
+    jinja = ImmutableSandboxedEnvironment(
+        undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template = jinja.from_string(file.read_text("utf-8-sig"))
+    empty = dict.fromkeys(declared, ImmutableSandboxedEnvironment().undefined())
+
+    def render(params: dict[str, Any], context: Any) -> dict[str, str]:
+        return {"prompt": template.render(workspace(empty | params))}
+
+    return render

@@ -1,0 +1,105 @@
+"""Warm workers, kept apart by release."""
+
+import os
+import threading
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+
+from skillramp.errors import SkillrampError
+from skillramp.package.package import Package
+from skillramp.runtime.sandbox import Host
+from skillramp.runtime.worker import Worker
+
+WORKERS_PER_RELEASE = 8
+MAX_IDLE_WORKERS = 32
+IDLE_S = 120
+QUEUE_S = 30
+
+
+class Pool:
+    """Every `take` that returns needs its `give`. Callers who must wait are served in order."""
+
+    def __init__(self, host: Host, clock: Callable[[], float] = time.monotonic) -> None:
+        self._host, self._clock = host, clock
+        self._closed = False
+        self._start_empty()
+
+    def _start_empty(self) -> None:
+        self._pid = os.getpid()
+        self._lock = threading.Lock()
+        self._idle: list[tuple[str, Worker, float]] = []  # oldest first
+        self._places: Counter[str] = Counter()
+        self._waiting: dict[str, deque[SimpleQueue[Worker | None]]] = defaultdict(deque)
+
+    def take(self, package: Package) -> Worker:
+        if self._pid != os.getpid():  # after a fork the workers are still the parent's
+            self._start_empty()
+        worker = self._wait_for_place(package.digest)
+        try:
+            if worker and not worker.is_waiting():
+                worker.end()
+                worker = None
+            return worker or Worker(package, self._host)
+        except BaseException:
+            self._free_place(package.digest, None)
+            raise
+
+    def give(self, package: Package, worker: Worker, *, spent: bool) -> None:
+        if spent or self._closed:
+            worker.end()
+            self._free_place(package.digest, None)
+        else:
+            self._free_place(package.digest, worker)
+        if len(self._idle) > MAX_IDLE_WORKERS or self._closed:
+            self.end_idle()
+
+    def end_idle(self) -> None:
+        """Ends those that have waited too long, or are too many."""
+        if self._pid != os.getpid():
+            self._start_empty()
+        with self._lock:
+            stale = sum(self._closed or self._clock() - since >= IDLE_S for *_, since in self._idle)
+            count = max(stale, len(self._idle) - MAX_IDLE_WORKERS)
+            ended, self._idle = self._idle[:count], self._idle[count:]
+        for _, worker, _ in ended:
+            worker.end()
+
+    def close(self) -> None:
+        """A call in progress finishes, and then its worker ends too."""
+        self._closed = True
+        self.end_idle()
+
+    def _wait_for_place(self, digest: str) -> Worker | None:
+        with self._lock:
+            if self._closed:
+                raise SkillrampError("the client is closed")
+            if self._places[digest] < WORKERS_PER_RELEASE:
+                self._places[digest] += 1
+                for index in range(len(self._idle) - 1, -1, -1):
+                    if self._idle[index][0] == digest:
+                        return self._idle.pop(index)[1]
+                return None
+            turn: SimpleQueue[Worker | None] = SimpleQueue()
+            self._waiting[digest].append(turn)
+        try:
+            return turn.get(timeout=QUEUE_S)
+        except BaseException as error:
+            with self._lock:
+                if turn.empty():
+                    self._waiting[digest].remove(turn)
+            if not turn.empty():
+                self._free_place(digest, turn.get())
+            if isinstance(error, Empty):
+                raise SkillrampError(f"all its workers were busy for {QUEUE_S} s") from None
+            raise
+
+    def _free_place(self, digest: str, worker: Worker | None) -> None:
+        with self._lock:
+            if waiting := self._waiting.get(digest):
+                waiting.popleft().put(worker)
+                return
+            self._places[digest] -= 1
+            if worker:
+                self._idle.append((digest, worker, self._clock()))

@@ -1,0 +1,150 @@
+"""A private folder and a command line under which Python sees only what a skill was granted."""
+
+import logging
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from skillramp.errors import SkillrampError
+from skillramp.package.archive import write_files
+from skillramp.package.package import Package
+from skillramp.runtime.dependencies import PYTHON, install
+
+log = logging.getLogger("skillramp")
+
+# Not all of /usr or /etc: applications live in /usr/src, and their settings in /etc.
+_SYSTEM = (
+    *(
+        f"{prefix}/{name}"
+        for prefix in dict.fromkeys(("", "/usr", "/usr/local", os.path.realpath(sys.base_prefix)))
+        for name in ("bin", "sbin", "lib", "lib64", "libexec", "share", "ssl")
+    ),
+    *("/nix/store", "/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/fonts"),
+)
+_NETWORK = (
+    *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs"),
+    *("/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust"),
+)
+_ISOLATE = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session")
+_KERNEL = ("--proc", "/proc", "--dev", "/dev")
+
+
+@dataclass(frozen=True)
+class Host:
+    """The most that any skill may have. Each gets only the part that its `access` names."""
+
+    folders: tuple[Path, ...] = ()
+    environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
+    network: bool = True
+    require_sandbox: bool = False
+    memory_mb: int = 1024
+    coverage: Path | None = None  # where workers leave coverage.py's data, if they are to measure
+
+
+class Cell:
+    """One process's world: the skill's files, its libraries, and somewhere to write."""
+
+    def __init__(
+        self, package: Package, files: Mapping[str, bytes], host: Host, modules: Iterable[str]
+    ) -> None:
+        self.bwrap = bubblewrap(host)
+        self.libraries = install(package.manifest.dependencies)
+        self._manifest, self._host = package.manifest, host
+        self.folders = host.folders if package.manifest.access.files else ()
+        self.root = Path(tempfile.mkdtemp(prefix="skillramp-")).resolve()
+        self.code, self.scratch = self.root / "skill", self.root / "scratch"
+        self._lent = [_location(name) for name in ("skillramp", *modules)]
+        try:
+            for name in ("skill", "scratch", "home", "lent"):
+                (self.root / name).mkdir()
+            write_files(self.code, files, package.executable)
+            for path in self._lent:
+                (self.root / "lent" / path.name).symlink_to(path.resolve())
+        except OSError:
+            self.remove()
+            raise
+
+    def command(self, arguments: Sequence[str], cwd: Path) -> list[str]:
+        # -S hides the host's own packages, so that a skill behaves the same beside every agent.
+        python = [PYTHON, "-S", "-P", "-B", *arguments]
+        if not self.bwrap:
+            return python
+        access = self._manifest.access
+        online = self._host.network and (access.network or self._manifest.type == "service")
+        readable = [self.root, *self.libraries, *(path.resolve() for path in self._lent)]
+        writable = [self.scratch, self.root / "home", *filter(None, [self._host.coverage])]
+        return [
+            *(self.bwrap, *_ISOLATE, "--tmpfs", "/tmp"),
+            *_binds("--bind" if access.files == "write" else "--ro-bind", self.folders),
+            *_binds("--ro-bind-try", _SYSTEM),
+            *(["--share-net", *_binds("--ro-bind-try", _NETWORK)] if online else []),
+            *_binds("--ro-bind", readable),
+            *_binds("--bind", writable),
+            *_KERNEL,
+            # Else a write to a place that was not granted would seem to work, and be lost.
+            *([] if Path("/") in self.folders else ["--remount-ro", "/"]),
+            *("--chdir", str(cwd), "--", *python),
+        ]
+
+    def environment(self) -> dict[str, str]:
+        """Given to the process itself, since `bwrap --setenv` would show secrets to `ps`."""
+        granted = self._host.environ
+        return {
+            "PATH": f"{Path(PYTHON).parent}:/usr/local/bin:/usr/bin:/bin",
+            "HOME": str(self.root / "home"),
+            "TMPDIR": str(self.scratch),
+            "LANG": "C.UTF-8",
+            "OPENBLAS_NUM_THREADS": "1",  # its buffers for many cores would pass the memory limit
+            **{name: granted[name] for name in self._manifest.access.env if name in granted},
+            "PYTHONPATH": os.pathsep.join(map(str, [*self.libraries, self.root / "lent"])),
+            "PYTHONUTF8": "1",
+            "PYTHONIOENCODING": "utf-8:backslashreplace",
+        }
+
+    def remove(self) -> None:
+        shutil.rmtree(self.root, ignore_errors=True)
+
+
+def bubblewrap(host: Host) -> str | None:
+    """The program, where it works."""
+    program = shutil.which("bwrap")
+    reason = _probe(program) if program else "bubblewrap is not installed"
+    if reason is None:
+        return program
+    if host.require_sandbox:
+        raise SkillrampError(f"a sandbox is required, and {reason}")
+    _say_once(reason)
+    return None
+
+
+@cache
+def _probe(program: str) -> str | None:
+    command = [program, *_ISOLATE, *_binds("--ro-bind-try", _SYSTEM), *_KERNEL, PYTHON, "-Sc", ""]
+    try:
+        done = subprocess.run(command, env={}, capture_output=True, text=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"bubblewrap does not work here ({type(error).__name__})"
+    return f"bubblewrap does not work here ({done.stderr.strip()})" if done.returncode else None
+
+
+@cache
+def _say_once(reason: str) -> None:
+    log.warning("skills run without a sandbox, with this user's files and network: %s", reason)
+
+
+def _binds(flag: str, paths: Iterable[str | Path]) -> list[str]:
+    return [word for path in paths for word in (flag, str(path), str(path))]
+
+
+def _location(module: str) -> Path:
+    spec = find_spec(module)
+    if spec is None or spec.origin is None:
+        raise SkillrampError(f"{module} is not installed")
+    return Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)

@@ -1,0 +1,59 @@
+"""A release made ready to call: its contract, with the checks built once."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from skillramp.package import arguments
+from skillramp.package.contract import validator
+from skillramp.package.layout import MANIFEST_FILES
+from skillramp.package.names import key
+from skillramp.package.package import Package, missing_file
+from skillramp.package.result import Result, failure
+from skillramp.runtime.templates import ABSENT, lookup
+
+_FILE = {
+    "type": "string",
+    "description": "Leave this out to get the instructions. Then name one of their files to read.",
+}
+
+
+class Skill:
+    def __init__(self, package: Package) -> None:
+        manifest = package.manifest
+        self.package, self.manifest, self.key = package, manifest, key(manifest.name)
+        self.incomplete = missing_file(package)
+        self.has_secrets = arguments.holds_secret(manifest.parameters)
+        self.parameters = manifest.parameters
+        described = {package.find("SKILL.md"), package.find(*MANIFEST_FILES)}
+        self.other_files = sorted(package.content.keys() - described)
+        if manifest.type == "instructions":
+            fields = {**self.parameters["properties"], "file": _FILE}
+            self.parameters = {**self.parameters, "properties": fields}
+        self._parameters = validator(self.parameters)
+        self._returns = validator(manifest.returns) if manifest.returns else None
+        self._assertions = [(each, validator(each["must"])) for each in manifest.assertions]
+
+    def check_parameters(self, params: Mapping[str, Any]) -> None:
+        if not self._parameters.is_valid(params):
+            raise arguments.refusal(self.parameters, self._parameters.iter_errors(params))
+
+    def check_result(self, result: Result) -> Result:
+        if result.status != "success":
+            return result
+        if self._returns and not self._returns.is_valid(result.data):
+            error = next(self._returns.iter_errors(result.data))
+            fault = arguments.complaint(error, show=False, whole="it")
+            return failure("INVALID_OUTPUT", f"The result does not match `returns`: {fault}")
+        doubts = [
+            assertion.get("message") or f"{assertion.get('field', 'The result')} looks wrong."
+            for assertion, must in self._assertions
+            if not _holds(must, lookup(result.data, assertion.get("field", "")))
+        ]
+        if doubts:
+            return replace(result, status="needs_confirmation", error_message=" ".join(doubts))
+        return result
+
+
+def _holds(must: Any, value: Any) -> bool:
+    return value is not ABSENT and bool(must.is_valid(value))

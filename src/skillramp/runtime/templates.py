@@ -1,0 +1,60 @@
+"""`{{ order_id }}` and `{{ steps.query.rows.0 }}` in a service's request and a workflow's steps.
+
+A reference is a dotted path and nothing more. What it brings in is never read for references.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+REFERENCE = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
+ABSENT: Any = object()
+
+
+def lookup(value: Any, path: str) -> Any:
+    for part in filter(None, path.split(".")):
+        if isinstance(value, Mapping) and part in value:
+            value = value[part]
+        elif isinstance(value, list) and part.isdecimal() and int(part) < len(value):
+            value = value[int(part)]
+        else:
+            return ABSENT
+    return value
+
+
+def references(template: Any) -> Iterator[str]:
+    if isinstance(template, str):
+        yield from REFERENCE.findall(template)
+    elif isinstance(template, Mapping | list):
+        for item in template.values() if isinstance(template, Mapping) else template:
+            yield from references(item)
+
+
+def workspace(params: Mapping[str, Any], **more: Any) -> dict[str, Any]:
+    """A parameter goes by its name, or by `params.NAME` where one of `more` has taken that."""
+    return {**params, "params": params, **more}
+
+
+def fill(template: Any, values: Mapping[str, Any]) -> Any:
+    """A reference that stands alone keeps its value's type, and is left out if it has no value."""
+    if isinstance(template, Mapping):
+        pairs = ((name, fill(item, values)) for name, item in template.items())
+        return {name: item for name, item in pairs if item is not ABSENT}
+    if isinstance(template, list):
+        return [item for each in template if (item := fill(each, values)) is not ABSENT]
+    if not isinstance(template, str):
+        return template
+    if alone := REFERENCE.fullmatch(template):
+        return lookup(values, alone[1])
+    return substitute(template, lambda path: as_text(lookup(values, path)))
+
+
+def substitute(template: str, text_for: Callable[[str], str]) -> str:
+    return REFERENCE.sub(lambda found: text_for(found[1]), template)
+
+
+def as_text(value: Any) -> str:
+    if value is ABSENT or value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

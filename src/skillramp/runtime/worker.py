@@ -1,0 +1,191 @@
+"""The host's end of one worker process. Nothing that comes from it is trusted."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+import weakref
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
+from queue import SimpleQueue
+from typing import Any
+
+from skillramp.errors import SkillrampError
+from skillramp.package.names import key
+from skillramp.package.package import PROMPT_FILE, Package
+from skillramp.package.result import MAX_DATA_BYTES, MAX_FILES_BYTES, SkillError
+from skillramp.runtime.sandbox import Cell, Host, log
+
+START_S = 30
+MAX_PRINTED_BYTES = 16 << 10
+_MAX_REPLY_BYTES = MAX_DATA_BYTES + 2 * MAX_FILES_BYTES
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+class Worker:
+    """`ask` raises `TimeoutError`, or `SkillError` if the process fails. Either spends it."""
+
+    def __init__(self, package: Package, host: Host) -> None:
+        modules = ["jinja2", "markupsafe"] if package.manifest.type == "prompt" else []
+        cell = Cell(package, package.content, host, modules + ["coverage"] * bool(host.coverage))
+        self._settings = _settings(package, cell, host)
+        self.printed = bytearray()
+        self.loaded = False
+        self._next_id = 0
+        self._process, lifeline = _start(cell)
+        self.end = weakref.finalize(self, _end, self._process, lifeline, cell, os.getpid())
+        pipes = (self._process.stdin, self._process.stdout, self._process.stderr)
+        self._requests, self._replies, self._prints = (pipe.fileno() for pipe in pipes if pipe)
+        os.set_blocking(self._requests, False)
+        self._poll = select.poll()
+        self._poll.register(self._replies, select.POLLIN)
+        self._poll.register(self._prints, select.POLLIN)
+
+    def load(self) -> dict[str, Any]:
+        """Until the first answer a failure is the host's, and after it the skill's."""
+        try:
+            self.ask(self._settings, START_S)
+        except (SkillError, TimeoutError):
+            log.error("a worker did not start: %s", self.printed.decode(errors="replace"))
+            raise SkillrampError("its worker process did not start") from None
+        try:
+            reply = self.ask({}, START_S)
+        except TimeoutError:
+            raise SkillError(f"The skill took over {START_S} s to load.", "TIMEOUT") from None
+        self.loaded = "error" not in reply
+        return reply
+
+    def is_waiting(self) -> bool:
+        """False if it died, or spoke, while idle."""
+        return all(pipe != self._replies for pipe, _ in self._poll.poll(0))
+
+    def ask(self, request: dict[str, Any], timeout_s: float) -> dict[str, Any]:
+        request["id"] = self._next_id
+        self._next_id += 1
+        line = self._exchange(_encode(request).encode() + b"\n", time.monotonic() + timeout_s)
+        with suppress(ValueError, RecursionError):
+            reply = json.loads(line.decode())
+            if isinstance(reply, dict) and reply.get("id") == request["id"]:
+                return reply
+        raise SkillError("The skill's process gave an unreadable answer.", "INVALID_OUTPUT")
+
+    def _exchange(self, request: bytes, deadline: float) -> bytearray:
+        unsent = self._write(memoryview(request))
+        if unsent:
+            self._poll.register(self._requests, select.POLLOUT)
+        line = bytearray()
+        while not line.endswith(b"\n") and len(line) <= _MAX_REPLY_BYTES:
+            left = deadline - time.monotonic()
+            # One last look, so that a host that was itself held up does not blame the skill.
+            ready = dict(self._poll.poll(max(left, 0) * 1000))
+            if self._prints in ready:
+                self._read_prints()
+            if self._replies in ready:
+                line += os.read(self._replies, 1 << 16) or self._died()
+            elif left <= 0:
+                raise TimeoutError
+            if self._requests in ready and not (unsent := self._write(unsent)):
+                self._poll.unregister(self._requests)
+        return line
+
+    def _write(self, data: memoryview) -> memoryview:
+        try:
+            return data[os.write(self._requests, data) :]
+        except BlockingIOError:
+            return data
+        except BrokenPipeError:
+            return data[:0]
+
+    def _read_prints(self) -> None:
+        chunk = os.read(self._prints, 1 << 16)
+        self.printed += chunk[: MAX_PRINTED_BYTES - len(self.printed)]
+        if not chunk:
+            self._poll.unregister(self._prints)
+
+    def _died(self) -> bytes:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        code = self._process.returncode or 0
+        how = f"with exit code {code}"
+        if code - 128 in signal.valid_signals():
+            how = f"by signal {code - 128} ({signal.strsignal(code - 128)})"
+        raise SkillError(f"The skill's process ended {how}.", "INTERNAL_ERROR")
+
+
+def _settings(package: Package, cell: Cell, host: Host) -> dict[str, Any]:
+    manifest = package.manifest
+    file = package.find(PROMPT_FILE) if manifest.type == "prompt" else package.entry
+    return {
+        "type": manifest.type,
+        "file": str(cell.code / (file or "")),
+        "service": manifest.service,
+        "env": manifest.access.env,
+        "parameters": list(manifest.parameters["properties"]),
+        "context": {"skill": manifest.name, "version": manifest.version},
+        "scratch": str(cell.scratch),
+        "folders": list(map(str, cell.folders)),
+        "cwd": str(next(iter(cell.folders), cell.scratch)),
+        "libraries": list(map(str, cell.libraries)),
+        "memory_mb": host.memory_mb,
+        "coverage": host.coverage and str(host.coverage / key(manifest.name)),
+    }
+
+
+def _start(cell: Cell) -> tuple["subprocess.Popen[bytes]", int | None]:
+    theirs, ours = (None, None) if cell.bwrap else os.pipe()
+    passed = [] if theirs is None else [theirs]
+    arguments = ["-m", "skillramp.runtime.inside.main", *map(str, passed)]
+    options = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | {
+        "args": cell.command(arguments, cell.code),
+        "env": cell.environment(),
+        "cwd": cell.code,
+        "pass_fds": passed,
+        "start_new_session": True,  # Ctrl-C is the host's to handle
+        "bufsize": 0,
+    }
+    started: Future[subprocess.Popen[bytes]] = Future()
+    try:
+        _starter(os.getpid()).put((options, started))
+        return started.result(), ours
+    except BaseException:
+        if ours is not None:
+            os.close(ours)
+        cell.remove()
+        raise
+    finally:
+        for descriptor in passed:
+            os.close(descriptor)
+
+
+@cache
+def _starter(pid: int) -> "SimpleQueue[Any]":
+    """A sandbox dies with the thread that started it, so one that never ends starts them all."""
+    jobs: SimpleQueue[Any] = SimpleQueue()
+
+    def serve() -> None:
+        for options, started in iter(jobs.get, None):
+            try:
+                started.set_result(subprocess.Popen(**options))
+            except Exception as error:
+                started.set_exception(error)
+
+    threading.Thread(target=serve, name="skillramp-starter", daemon=True).start()
+    return jobs
+
+
+def _end(process: "subprocess.Popen[bytes]", lifeline: int | None, cell: Cell, owner: int) -> None:
+    if os.getpid() != owner:  # a forked copy of the host must leave the worker to its parent
+        return
+    if lifeline is not None:
+        with suppress(BrokenPipeError, subprocess.TimeoutExpired):
+            os.write(lifeline, b"!")  # closing is not enough while a forked host holds a copy
+            process.wait(5)
+        os.close(lifeline)
+    with process:
+        process.kill()
+    cell.remove()

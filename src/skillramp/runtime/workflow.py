@@ -1,0 +1,44 @@
+"""A skill of type workflow: other skills in order, each in the caller's session."""
+
+from collections.abc import Callable
+from typing import Any
+
+from skillramp.package.result import Result, failure
+from skillramp.runtime import templates
+from skillramp.runtime.execute import timed_out, with_files
+from skillramp.runtime.scope import Call
+from skillramp.runtime.skill import Skill
+
+
+def run(skill: Skill, call: Call, call_step: Callable[[Call, str, Any], Result]) -> Result:
+    manifest = skill.manifest
+    done: dict[str, Any] = {}
+    values = templates.workspace(call.params, steps=done)
+    shared = {} if call.shared is None else call.shared
+    for step in manifest.steps:
+        left_s = min(manifest.timeout_s, call.budget_s) - call.seconds
+        key = call.key and f"{call.key}/{skill.key}/{step['id']}"
+        inner = Call(call.scope, key, call.forced, (*call.callers, skill.key), shared, left_s)
+        if left_s > 0:
+            result = call_step(inner, step["skill"], templates.fill(step.get("params", {}), values))
+        call.seconds += inner.seconds
+        call.ran |= inner.ran
+        if left_s <= 0 or inner.cut_short:
+            call.cut_short = call.budget_s < manifest.timeout_s
+            return timed_out(skill)
+        if result.status != "success":
+            return _stopped(step, result, done)
+        done[step["id"]] = result.data
+    data = result.data if manifest.output is None else templates.fill(manifest.output, values)
+    return with_files(Result("success", data), shared)
+
+
+def _stopped(step: Any, result: Result, done: dict[str, Any]) -> Result:
+    message = f"Step {step['id']} ({step['skill']}): {result.error_message}"
+    if done:
+        message += f" These steps were done, and are not undone: {', '.join(done)}."
+    if result.error_code is None:
+        return Result(result.status, result.data, None, message, files=result.files)
+    # The workflow itself was found, and a release that names a missing step is at fault.
+    missing = result.error_code == "NOT_FOUND"
+    return failure("DEPENDENCY_ERROR" if missing else result.error_code, message)
