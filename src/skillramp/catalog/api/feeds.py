@@ -1,0 +1,58 @@
+"""The public feeds. A token adds nothing to them, since their clients pass addresses on."""
+
+from flask import Response, request
+
+from skillramp.catalog import feeds
+from skillramp.catalog.access import Ask
+from skillramp.catalog.api.routes import Prepared, route
+from skillramp.errors import NotFound
+from skillramp.package.agent_skill import AgentSkill
+
+ZIP = "application/zip"
+
+
+@route("GET", f"/{feeds.SKILLS_PATH}/index.json", "readers", answer=feeds.SkillFeed)
+def skill_feed(ask: Ask) -> Response:
+    """The Agent Skills index: the active version of each L3 skill."""
+    return Prepared.of(feeds.skill_feed(_entries(ask))).response()
+
+
+@route("GET", f"/{feeds.SKILLS_PATH}/<name>/<version>.zip", "readers", answer=ZIP)
+def feed_archive(ask: Ask, name: str, version: str) -> Response:
+    """A skill of that index, as an Agent Skills folder."""
+    return _download(_folder(ask, name, version))
+
+
+@route("GET", f"/{feeds.PLUGINS_PATH}/marketplace.json", "readers", answer=feeds.Marketplace)
+def marketplace(ask: Ask) -> Response:
+    """A Claude Code marketplace, with a plugin for each L3 skill.
+
+    Its addresses are HTTPS, the only kind that Claude Code takes, on the request's own host.
+    """
+    base_url = f"https://{request.host}{request.script_root}"
+    found = feeds.marketplace(ask.view.settings.title, _entries(ask), base_url)
+    return Prepared.of(found).response()
+
+
+@route("GET", f"/{feeds.PLUGINS_PATH}/<name>/<version>.zip", "readers", answer=ZIP)
+def plugin_archive(ask: Ask, name: str, version: str) -> Response:
+    """A plugin of that marketplace."""
+    return _download(feeds.as_plugin(_folder(ask, name, version), version))
+
+
+def _entries(ask: Ask) -> list[feeds.Entry]:
+    return [feeds.entry_of(ask.node.store, skill) for skill in feeds.public(ask.view).values()]
+
+
+def _folder(ask: Ask, name: str, version: str) -> AgentSkill:
+    skill = feeds.public(ask.view).get(name)
+    if skill is None or skill.active_version != version:
+        raise NotFound(f"the feeds do not hold {name[:100]!r} at version {version[:100]!r}")
+    return feeds.folder_of(ask.node.store, skill)
+
+
+def _download(folder: AgentSkill) -> Response:
+    response = Response(feeds.zipped(folder), mimetype=ZIP, headers={"Cache-Control": "no-cache"})
+    response.add_etag()
+    response.make_conditional(request)
+    return response

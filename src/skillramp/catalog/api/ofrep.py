@@ -1,0 +1,116 @@
+"""OpenFeature's remote protocol: a flag is a skill, and its value is the session's version."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from flask import Response, request
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from skillramp.catalog.access import Ask
+from skillramp.catalog.api.routes import JSON, Prepared, route
+from skillramp.catalog.events import SessionId
+from skillramp.catalog.pinning import pinned
+from skillramp.catalog.view import View
+from skillramp.errors import NotFound
+from skillramp.snapshot.assign import assign
+from skillramp.snapshot.model import SkillState
+
+Code = Literal["PARSE_ERROR", "TARGETING_KEY_MISSING", "INVALID_CONTEXT", "FLAG_NOT_FOUND"]
+
+
+class Context(Struct, rename="camel"):
+    targeting_key: Annotated[SessionId, Meta(description="The session's id")]
+    revision: Annotated[str | None, Meta(description="Pins a new session here, if known")] = None
+
+
+class EvaluationRequest(Struct):
+    context: Context
+
+
+class Evaluation(Struct):
+    key: str
+    value: Annotated[str, Meta(description="The session's version")]
+    reason: Literal["SPLIT", "TARGETING_MATCH", "STATIC"]
+    variant: Literal["stable", "canary", "pinned"]
+    metadata: Annotated[dict[str, str], Meta(description="`revision`: send it with events")]
+
+
+class Evaluations(Struct):
+    flags: list[Evaluation]
+    metadata: dict[str, str]
+
+
+class EvaluationFailure(Struct, rename="camel"):
+    error_code: Code
+    error_details: str
+    key: str | UnsetType = UNSET
+
+
+@route(
+    "POST",
+    "/ofrep/v1/evaluate/flags/<key>",
+    "readers",
+    answer=Evaluation,
+    body=EvaluationRequest,
+    errors={400: EvaluationFailure, 404: EvaluationFailure},
+)
+def evaluate_flag(ask: Ask, key: str) -> Evaluation | Response:
+    """A session's version of a skill. One with no version on offer is FLAG_NOT_FOUND."""
+    if isinstance(context := _context(), EvaluationFailure):
+        return _failed(context, key)
+    try:
+        if (skill := ask.skill(key)).tier != "L1" and skill.status != "disabled":
+            view, number = pinned(ask, context.targeting_key, context.revision)
+            if found := _evaluate(ask, view, view.find(ask.caller, key), context, number):
+                return msgspec.structs.replace(found, key=key)
+        raise NotFound(f"{skill.name} has no version on offer")
+    except NotFound as error:
+        return _failed(EvaluationFailure("FLAG_NOT_FOUND", str(error)), key)
+
+
+@route(
+    "POST",
+    "/ofrep/v1/evaluate/flags",
+    "readers",
+    answer=Evaluations,
+    body=EvaluationRequest,
+    errors={400: EvaluationFailure},
+)
+def evaluate_flags(ask: Ask) -> Response:
+    """A session's version of every skill that is on offer to the caller."""
+    if isinstance(context := _context(), EvaluationFailure):
+        return _failed(context)
+    view, number = pinned(ask, context.targeting_key, context.revision)
+    found = (_evaluate(ask, view, s, context, number) for s in view.visible(ask.caller).values())
+    flags = [each for each in found if each]
+    return Prepared.of(Evaluations(flags, {"revision": view.ids[number]})).response()
+
+
+def _evaluate(
+    ask: Ask, view: View, skill: SkillState, context: Context, number: int
+) -> Evaluation | None:
+    given = assign(skill, ask.caller, context.targeting_key, number)
+    if given is None or given.version is None:
+        return None
+    reason: Any = "SPLIT" if given.trial else {"canary": "TARGETING_MATCH"}.get(given.arm, "STATIC")
+    return Evaluation(skill.name, given.version, reason, given.arm, {"revision": view.ids[number]})
+
+
+def _context() -> Context | EvaluationFailure:
+    """Read here and not by `route`, as each way to be wrong has a code of its own."""
+    try:
+        body = msgspec.json.decode(request.get_data() or b"{}", type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        return EvaluationFailure("PARSE_ERROR", f"the request is not a JSON object: {error}")
+    given = body.get("context", {})
+    if isinstance(given, dict) and given.get("targetingKey") in (None, ""):
+        return EvaluationFailure("TARGETING_KEY_MISSING", "give the session's id as targetingKey")
+    try:
+        return msgspec.convert(body, EvaluationRequest).context
+    except msgspec.ValidationError as error:
+        return EvaluationFailure("INVALID_CONTEXT", str(error))
+
+
+def _failed(failure: EvaluationFailure, key: str | UnsetType = UNSET) -> Response:
+    body = msgspec.json.encode(msgspec.structs.replace(failure, key=key))
+    return Response(body, 404 if failure.error_code == "FLAG_NOT_FOUND" else 400, content_type=JSON)

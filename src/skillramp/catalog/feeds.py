@@ -1,0 +1,134 @@
+"""What other tools' installers read: the active version of each L3 skill, and nothing else."""
+
+import json
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct, field
+
+from skillramp.catalog.view import View
+from skillramp.errors import NotFound
+from skillramp.package.agent_skill import AgentSkill, agent_skill, folder_name
+from skillramp.package.archive import digest_of, pack
+from skillramp.package.names import slug
+from skillramp.releases import shelf
+from skillramp.snapshot.model import Caller, SkillState
+from skillramp.store.database import Store
+
+SKILLS_PATH = ".well-known/agent-skills"
+PLUGINS_PATH = ".claude-plugin"
+DISCOVERY_SCHEMA = "https://schemas.agentskills.io/discovery/0.2.0/schema.json"
+
+
+class FeedSkill(Struct):
+    name: str
+    type: Literal["archive"]
+    description: str
+    url: str
+    digest: str
+
+
+class SkillFeed(Struct):
+    schema: str = field(name="$schema")
+    skills: list[FeedSkill]
+
+
+class Plugin(Struct):
+    name: str
+    version: str
+    description: str
+    author: dict[str, str]
+    source: dict[str, str] | str
+
+
+class Marketplace(Struct):
+    name: str
+    description: str
+    owner: dict[str, str]
+    plugins: list[Plugin]
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    version: str
+    description: str
+    skill_digest: str
+    plugin_digest: str
+
+    @property
+    def file(self) -> str:
+        return f"{self.name}/{self.version}.zip"
+
+
+# A release never changes, so each is packed for its digests only once.
+_ENTRIES: dict[tuple[str, str], Entry] = {}
+_PACKING = threading.Lock()
+
+
+def public(view: View) -> dict[str, SkillState]:
+    """By folder name."""
+    if view.settings.anonymous == "none":
+        raise NotFound("this catalog has no feeds: they are public, and `anonymous` is none")
+    nobody = Caller()
+
+    def build() -> dict[str, SkillState]:
+        offered = (s for s in view.visible(nobody).values() if s.tier == "L3" and s.active_version)
+        return {folder_name(skill.name): skill for skill in offered}
+
+    return view.memo(nobody, "public", build)
+
+
+def folder_of(store: Store, skill: SkillState) -> AgentSkill:
+    with store.read() as connection:
+        return agent_skill(shelf.package_of(connection, skill.name, _digest(skill)))
+
+
+def as_plugin(folder: AgentSkill, version: str) -> AgentSkill:
+    """Below `skills/`, a skill's own `hooks/` or `.mcp.json` is a file and not a plugin's part."""
+    inside = f"skills/{folder.name}/"
+    about = {"name": folder.name, "version": version, "description": folder.description}
+    files = {inside + path: raw for path, raw in folder.files.items()}
+    files[f"{PLUGINS_PATH}/plugin.json"] = json.dumps(about, indent=2).encode()
+    executable = frozenset(inside + path for path in folder.executable)
+    return AgentSkill(folder.name, folder.description, files, executable)
+
+
+def zipped(folder: AgentSkill) -> bytes:
+    return pack(folder.files, folder.executable)
+
+
+def entry_of(store: Store, skill: SkillState) -> Entry:
+    release, version = (skill.name, _digest(skill)), str(skill.active_version)
+    with _PACKING:
+        if release not in _ENTRIES:
+            folder = folder_of(store, skill)
+            digests = (digest_of(zipped(each)) for each in (folder, as_plugin(folder, version)))
+            _ENTRIES[release] = Entry(folder.name, version, folder.description, *digests)
+        return _ENTRIES[release]
+
+
+def skill_feed(entries: Iterable[Entry]) -> SkillFeed:
+    skills = [FeedSkill(e.name, "archive", e.description, e.file, e.skill_digest) for e in entries]
+    return SkillFeed(DISCOVERY_SCHEMA, skills)
+
+
+def marketplace(title: str, entries: Iterable[Entry], base_url: str | None) -> Marketplace:
+    """Claude Code takes archives by their full address. Without one, plugins are folders."""
+
+    def source(entry: Entry) -> dict[str, str] | str:
+        if base_url is None:
+            return f"./plugins/{entry.name}"
+        url = f"{base_url.rstrip('/')}/{PLUGINS_PATH}/{entry.file}"
+        return {"source": "archive", "url": url, "sha256": entry.plugin_digest.partition(":")[2]}
+
+    owner = {"name": title}
+    plugins = [Plugin(e.name, e.version, e.description, owner, source(e)) for e in entries]
+    # The prefix keeps any title clear of the names that Claude Code reserves.
+    return Marketplace(folder_name(f"skillramp-{slug(title)}"), title, owner, plugins)
+
+
+def _digest(skill: SkillState) -> str:
+    return skill.offers[str(skill.active_version)].digest

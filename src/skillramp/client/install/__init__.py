@@ -1,0 +1,1 @@
+"""Releases as Agent Skills folders, and the lock file that restores them."""

@@ -1,0 +1,52 @@
+"""Fetching from a catalog. Nothing that arrives is used before its digest has been checked."""
+
+from typing import Any, Protocol
+from urllib.parse import quote
+
+import httpx
+
+from skillramp.errors import NotFound, Refused, SkillrampError
+from skillramp.package.agent_skill import AgentSkill, agent_skill
+from skillramp.package.archive import digest_of, unpack
+from skillramp.package.layout import MAX_PACKAGE_BYTES
+from skillramp.package.names import key
+from skillramp.package.package import load_package
+
+_MAX_ARCHIVE_BYTES = MAX_PACKAGE_BYTES + (4 << 20)  # with room for its names
+
+
+class Catalog(Protocol):
+    http: httpx.Client
+
+    def get(self, *path: str) -> Any: ...
+
+
+def find(catalog: Catalog, *path: str) -> Any:
+    """A skill's card or one release, or None."""
+    try:
+        return catalog.get("skills", *path)
+    except NotFound:
+        return None
+
+
+def download(catalog: Catalog, name: str, version: str, digest: str) -> AgentSkill:
+    label, archive = f"{name} {version}", bytearray()
+    try:
+        path = f"/api/v1/skills/{quote(name, safe='')}/{quote(version, safe='')}/archive"
+        with catalog.http.stream("GET", path) as answer:
+            if not answer.is_success:
+                failure = Refused if answer.status_code == httpx.codes.NOT_FOUND else SkillrampError
+                raise failure(f"the catalog does not hand out {label} (HTTP {answer.status_code})")
+            for chunk in answer.iter_bytes():
+                archive += chunk
+                if len(archive) > _MAX_ARCHIVE_BYTES:
+                    raise Refused(f"the archive of {label} is larger than any release can be")
+    except httpx.HTTPError as error:
+        raise SkillrampError(f"the download of {label} broke off: {error}") from None
+    if (arrived := digest_of(bytes(archive))) != digest:
+        raise Refused(f"the archive of {label} has the digest {arrived}, and should have {digest}")
+    package = load_package(name, *unpack(bytes(archive), name))
+    if (key(package.manifest.name), package.manifest.version) != (key(name), version):
+        found = f"{package.manifest.name} {package.manifest.version}"
+        raise Refused(f"the archive of {label} holds {found}")
+    return agent_skill(package)

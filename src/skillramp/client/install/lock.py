@@ -1,0 +1,66 @@
+"""skillramp.lock. It names no server, so it holds no credential and survives a move."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from skillramp.errors import InvalidFile, Problem
+from skillramp.package import formats
+from skillramp.package.documents import read_json
+from skillramp.package.manifest import frozen
+from skillramp.package.names import key
+
+LOCK_FILE = "skillramp.lock"
+FORMAT = 1
+
+_CONFLICT = re.compile(rb"^(?:\xef\xbb\xbf)?(?:<{7}|={7}|>{7})", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Locked:
+    """schemas/lock.json describes each key."""
+
+    name: str
+    range: str
+    version: str
+    digest: str
+    folder_digest: str
+    dirs: tuple[str, ...]
+
+
+def read_lock(root: Path) -> dict[str, Locked]:
+    """By `names.key`."""
+    file = root / LOCK_FILE
+    return _parse(file.read_bytes()) if file.exists() else {}
+
+
+def lock_bytes(entries: Iterable[Locked]) -> bytes:
+    skills = {
+        entry.name: {name: value for name, value in vars(entry).items() if name != "name"}
+        for entry in sorted(entries, key=lambda entry: key(entry.name))
+    }
+    text = json.dumps({"format": FORMAT, "skills": skills}, indent=2, ensure_ascii=False)
+    raw = f"{text}\n".encode(errors="backslashreplace")
+    _parse(raw)  # never write what could not be read back
+    return raw
+
+
+def _parse(raw: bytes) -> dict[str, Locked]:
+    if marker := _CONFLICT.search(raw):
+        line = raw.count(b"\n", 0, marker.start()) + 1
+        help = "keep one side of each conflict, then run `skillramp install`"
+        raise InvalidFile(Problem(LOCK_FILE, line, "there is a merge conflict marker", help))
+    document = read_json(raw, LOCK_FILE)
+    number = document.data.get("format") if isinstance(document.data, dict) else None
+    if isinstance(number, int) and number > FORMAT:
+        message = f"this is format {number}, and this skillramp reads format {FORMAT}"
+        raise InvalidFile(document.problem(("format",), message, "upgrade skillramp"))
+    entries: dict[str, Locked] = {}
+    for name, entry in formats.check(document, "lock")["skills"].items():
+        if key(name) in entries:
+            message = f"{name} is the same name as {entries[key(name)].name}"
+            raise InvalidFile(document.problem(("skills", name), message, "keep one of the two"))
+        entries[key(name)] = Locked(name, **frozen(entry))
+    return entries

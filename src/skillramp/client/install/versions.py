@@ -1,0 +1,84 @@
+"""Which release a range means, and what its user should know about it."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import semantic_version
+from semver import Version
+
+from skillramp.errors import Refused, SkillrampError
+from skillramp.package.names import key
+
+ANY = "*"
+
+
+def split_requests(requests: Iterable[str]) -> dict[str, str | None]:
+    """Each is `name` or `name@range`."""
+    asked: dict[str, tuple[str, str | None]] = {}
+    for name, wanted in map(_split, requests):
+        if asked.setdefault(key(name), (name, wanted))[1] != wanted:
+            raise SkillrampError(f"{name} is named twice, with different ranges")
+    return dict(asked.values())
+
+
+def _split(text: str) -> tuple[str, str | None]:
+    name, at, written = (part.strip() for part in text.partition("@"))
+    if not name.strip(".") or "/" in name or (at and not written):
+        raise SkillrampError(f"{text!r:.100} is not NAME or NAME@RANGE")
+    if not at:
+        return name, None
+    wanted = ANY if written.lower() in ("latest", "stable") else written
+    _spec(wanted)
+    return name, wanted
+
+
+def choose(card: Mapping[str, Any], wanted: str) -> str:
+    """Stable, else the newest sound release before it. An exact version may be any but an L1."""
+    name, stable = card["name"], card["active_version"]
+    if card["tier"] == "L1":
+        raise Refused(f"{name} is L1, so it is listed and not handed out")
+    if card["status"] == "disabled":
+        raise Refused(f"{name} is disabled{_instead(card)}")
+    releases = {each["version"]: each for each in card["versions"] if each["tier"] != "L1"}
+    if (exact := wanted.lstrip("=v ")) in releases:
+        return exact
+    if stable is None:
+        raise Refused(f"{name} has no stable version: each has been yanked or rolled back")
+    spec = _spec(wanted)
+    for version, each in releases.items():
+        sound = not (each["yanked"] or each["rolled_back"]) and Version.parse(version) <= stable
+        if sound and (wanted == ANY or semantic_version.Version(version) in spec):
+            return str(version)
+    raise Refused(f"{name} has no stable version that matches {wanted}: stable is {stable}")
+
+
+def cautions(release: Mapping[str, Any], card: Mapping[str, Any] | None) -> Iterator[str]:
+    name, version, manifest = release["name"], release["version"], release["manifest"]
+    stable = card and card["active_version"]
+    now = f" Stable is {stable}." if stable else ""
+    if release["yanked"]:
+        yield f"{name} {version} is yanked: {release['yanked'].rstrip('.')}.{now}"
+    elif release["rolled_back"]:
+        yield f"{name} {version} was rolled back.{now}"
+    elif stable and Version.parse(version) > stable:
+        yield f"{name} {version} is ahead of stable, which is {stable}."
+    if card is None:
+        yield f"{name} has been deleted from the catalog."
+    elif manifest["status"] != "active":
+        yield f"{name} is {manifest['status']}{_instead(manifest)}."
+
+
+def _instead(skill: Mapping[str, Any]) -> str:
+    return f": use {skill['replaced_by']}" if skill["replaced_by"] else ""
+
+
+def _spec(wanted: str) -> Any:
+    """npm's ranges, and also pip's commas and `==`."""
+    tidy = " ".join(wanted[:201].replace(",", " ").replace("==", "=").split())
+    try:
+        if len(wanted) <= 200:
+            return semantic_version.NpmSpec(re.sub(r"(?<=[<>=^~]) ", "", tidy))
+    except (ValueError, AttributeError):
+        pass
+    raise SkillrampError(f"{wanted!r:.100} is not a range: try 1.2.0, ^1.2, ~1.2.0 or '>=1.2 <3'")

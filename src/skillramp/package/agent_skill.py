@@ -1,0 +1,150 @@
+"""Any release as a valid Agent Skills folder.
+
+Lock files hold the digest of what this writes, so its bytes are part of the lock's format.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from skillramp.package.layout import MANIFEST_FILES, SKILL_MD
+from skillramp.package.manifest import Manifest
+from skillramp.package.names import key
+from skillramp.package.package import Package
+
+MAX_DESCRIPTION = 1024
+MAX_COMPATIBILITY = 500
+
+_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+_BARE = re.compile(r"(?!(true|false|null|yes|no|on|off|y|n)$)[a-z]([-_]?[a-z0-9])*")
+# What YAML forbids or reads as a line break, and the `---` at which some readers stop.
+_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|(?<=--)-")
+
+_HOW_TO_RUN = """\
+## How to run it
+
+This skill is a program, which the `skillramp` command runs. Do not run its files directly.
+
+    skillramp -C ROOT run {name} --json --params {params}
+
+ROOT is two levels above the folder of this file: for `.agents/skills/{folder}`, it is `.agents`.
+The answer has `status`, `data`, `error_code` and `error_message`. On `needs_input`, ask the user
+the question in `error_message`, and run it again.
+
+## Parameters
+
+    {parameters}
+"""
+
+
+@dataclass(frozen=True)
+class AgentSkill:
+    name: str
+    description: str
+    files: Mapping[str, bytes]
+    executable: frozenset[str]
+
+
+def folder_name(name: str) -> str:
+    """`query_order` is `query-order`. A name that loses more than that gains a hash."""
+    plain = key(name).replace("_", "-")
+    if _NAME.fullmatch(plain):
+        return plain
+    words = "-".join(re.findall("[a-z0-9]+", plain[:50])) or "skill"
+    return f"{words}-{hashlib.sha256(plain.encode(errors='replace')).hexdigest()[:8]}"
+
+
+def agent_skill(package: Package) -> AgentSkill:
+    manifest = package.manifest
+    name = folder_name(manifest.name)
+    unless = f" Not for: {manifest.not_for}" if manifest.not_for else ""
+    description = _cut(manifest.description + unless, MAX_DESCRIPTION)
+    front = {"name": name, "description": description} | _other_keys(manifest)
+    body = package.instructions or f"# {manifest.name}\n\n{manifest.description}{unless}\n"
+    files = {path: raw for path, raw in package.content.items() if path.lower() != SKILL_MD}
+    if manifest.type != "instructions":
+        body = f"{body.rstrip()}\n\n{_how_to_run(manifest)}"
+        if "type" not in package.sources[0].data and (path := package.find(*MANIFEST_FILES)):
+            files[path] = _with_type(files[path], manifest.type)
+    files["SKILL.md"] = f"---\n{_yaml(front)}---\n\n{body}".encode()
+    return AgentSkill(name, description, files, package.executable & files.keys())
+
+
+def _other_keys(manifest: Manifest) -> dict[str, Any]:
+    """The format's optional keys. Any other key of the author's moves under `metadata`."""
+    rest = dict(manifest.foreign)
+    kept = {n: rest.pop(n) for n in ("license", "compatibility", "allowed-tools") if n in rest}
+    if "compatibility" in kept:
+        kept["compatibility"] = _cut(kept["compatibility"], MAX_COMPATIBILITY)
+    if tools := _parsed(kept.get("allowed-tools"), list):
+        kept["allowed-tools"] = " ".join(map(str, tools))
+    written = _parsed(rest.pop("metadata", None), dict) or {}
+    metadata = {
+        name[:100]: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for name, value in (rest | written).items()
+    }
+    return kept | {"metadata": metadata | {"version": manifest.version}}
+
+
+def _parsed(text: str | None, kind: type) -> Any:
+    """A foreign list or mapping is kept as JSON text."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(text or ""), kind):
+            return value
+    return None
+
+
+def _cut(text: str, limit: int) -> str:
+    """JavaScript clients count UTF-16 units, so an emoji is two."""
+    units = text.encode("utf-16-le")
+    if len(units) <= 2 * limit:
+        return text
+    return units[: 2 * (limit - 1)].decode("utf-16-le", "ignore") + "…"
+
+
+def _yaml(mapping: Mapping[str, Any], indent: str = "") -> str:
+    """The reference validator reads less than YAML, and less than PyYAML writes."""
+    return "".join(
+        f"{indent}{_scalar(name)}:"
+        + (f"\n{_yaml(value, '  ')}" if isinstance(value, dict) else f" {_scalar(value)}\n")
+        for name, value in mapping.items()
+    )
+
+
+def _scalar(text: str) -> str:
+    if len(text) <= 64 and _BARE.fullmatch(text):
+        return text
+    quoted = json.dumps(text, ensure_ascii=False)
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted)
+
+
+def _how_to_run(manifest: Manifest) -> str:
+    fields = manifest.parameters["properties"].items()
+    examples = {name: field["example"] for name, field in fields if "example" in field}
+    sample = json.dumps(manifest.sample_call or examples, ensure_ascii=False, sort_keys=True)
+    schema = json.dumps(manifest.parameters, ensure_ascii=False, indent=2, sort_keys=True)
+    text = _HOW_TO_RUN.format(
+        name=manifest.name,
+        folder=folder_name(manifest.name),
+        params="'" + sample.replace("'", "\\u0027") + "'",
+        parameters=schema.replace("\n", "\n    "),
+    )
+    if others := dict.fromkeys(step["skill"] for step in manifest.steps):
+        text += f"\nIt calls skills that must be installed beside it: {', '.join(others)}.\n"
+    if not manifest.safe_to_repeat:
+        text += "\nIt may change things. After a timeout, check before you run it again.\n"
+    return text
+
+
+def _with_type(raw: bytes, kind: str) -> bytes:
+    """Beside a SKILL.md, a manifest that states no type would load as `instructions`."""
+    root = next(each for each in yaml.compose_all(raw, yaml.SafeLoader) if each.id == "mapping")
+    root.value.append(tuple(yaml.ScalarNode("tag:yaml.org,2002:str", t) for t in ("type", kind)))
+    written: bytes = yaml.serialize(root, encoding="utf-8", allow_unicode=True, width=1 << 20)
+    return written
