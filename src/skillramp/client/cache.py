@@ -1,0 +1,55 @@
+"""The client's files: each is written aside and renamed, and only its user may read it."""
+
+import hashlib
+import logging
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from skillramp.client.api import Api
+from skillramp.errors import SkillrampError
+from skillramp.package.archive import digest_of
+from skillramp.package.cache import cache_root
+
+log = logging.getLogger("skillramp")
+
+
+def folder_for(api: Api) -> Path:
+    """One for each server and token, since each token sees its own catalog."""
+    folder = cache_root() / "catalogs" / _hashed(api.identity)
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        log.warning("nothing is cached between runs (%s): set SKILLRAMP_CACHE", error)
+        return Path(tempfile.mkdtemp(prefix="skillramp-"))
+    return folder
+
+
+def store(file: Path, content: bytes) -> None:
+    file.parent.mkdir(0o700, parents=True, exist_ok=True)
+    descriptor, aside = tempfile.mkstemp(dir=file.parent, prefix=".")
+    try:
+        with os.fdopen(descriptor, "wb") as opened:
+            opened.write(content)
+        Path(aside).replace(file)
+    finally:
+        Path(aside).unlink(missing_ok=True)
+
+
+def archive(api: Api, name: str, version: str, digest: str) -> bytes:
+    """A release's zip, checked against its digest whether it comes from disk or the catalog."""
+    file = cache_root() / "archives" / f"{_hashed(digest)}.zip"
+    with suppress(OSError):
+        if digest_of(cached := file.read_bytes()) == digest:
+            return cached
+    fetched = api.request("GET", "skills", name, version, "archive", timeout=30).content
+    if digest_of(fetched) != digest:
+        raise SkillrampError(f"the archive of {name} {version} does not match its digest")
+    with suppress(OSError):
+        store(file, fetched)
+    return fetched
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:40]

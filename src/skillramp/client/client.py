@@ -1,0 +1,158 @@
+"""An agent host's way to its skills."""
+
+import inspect
+import logging
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Self
+
+from skillramp.client.local import Local
+from skillramp.client.pins import Pins
+from skillramp.client.session import Session
+from skillramp.client.shelf import Shelf
+from skillramp.client.source import Source
+from skillramp.errors import SkillrampError
+from skillramp.runtime.calls import Confirm, Runtime
+from skillramp.runtime.sandbox import Host
+from skillramp.snapshot.model import MAX_SESSION_ID
+
+log = logging.getLogger("skillramp")
+
+INTERVAL_S = 5
+ASYNC_CALLS = 64
+
+Folder = str | os.PathLike[str]
+
+
+class Client:
+    """Keep one for the life of the process, and share it between threads.
+
+    `url` and `token` default to SKILLRAMP_URL and SKILLRAMP_TOKEN. `folders` are for skills that
+    ask for `files`. `confirm(name, params)` is asked before a skill that is not idempotent runs.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        folders: Iterable[Folder] = (),
+        confirm: Confirm | None = None,
+        require_sandbox: bool = False,
+        memory_mb: int = 1024,
+        embeddings: str | None = None,
+    ) -> None:
+        from skillramp.client.remote import Remote  # a working tree needs no HTTP library
+
+        if not (url := url or os.environ.get("SKILLRAMP_URL")):
+            raise SkillrampError("give the catalog's URL, or set SKILLRAMP_URL")
+        runtime = _runtime(folders, confirm, require_sandbox, memory_mb)
+        token = os.environ.get("SKILLRAMP_TOKEN") if token is None else token
+        self._open(Remote(url, token), runtime, embeddings)
+
+    @classmethod
+    def local(
+        cls,
+        path: Folder = ".",
+        *,
+        folders: Iterable[Folder] = (),
+        confirm: Confirm | None = None,
+        require_sandbox: bool = False,
+        memory_mb: int = 1024,
+        embeddings: str | None = None,
+    ) -> Self:
+        """The skills of a working tree, of every tier. Nothing is reported."""
+        client = cls.__new__(cls)
+        runtime = _runtime(folders, confirm, require_sandbox, memory_mb)
+        client._open(Local(Path(path).expanduser().resolve()), runtime, embeddings)
+        return client
+
+    def _open(self, source: Source, runtime: Runtime, embeddings: str | None) -> None:
+        self._source, self._runtime = source, runtime
+        self._pins, self._shelf = Pins(source), Shelf(source, embeddings)
+        self._stop = threading.Event()
+        self._pid = 0
+        self._wake()
+        # Also when the client is dropped, or the program ends, without `close`.
+        self._close = weakref.finalize(self, _shut_down, self._stop, source, runtime)
+
+    def _wake(self) -> None:
+        """Starts the background work, and again in a forked process, which has no threads."""
+        if self._pid == os.getpid():
+            return
+        self._pid = os.getpid()
+        self._threads = ThreadPoolExecutor(ASYNC_CALLS, "skillramp-call")
+        source, pool = self._source, self._runtime.pool
+        # Apart, so that a backlog of events never delays the news of a rollback.
+        for jobs in (
+            (source.refresh, self._shelf.keep_ready, pool.end_idle),
+            (self._pins.announce, source.flush),
+        ):
+            threading.Thread(
+                target=_repeat, args=(self._stop, jobs), name="skillramp", daemon=True
+            ).start()
+
+    def session(
+        self, id: str, *, revision: str | None = None, grants: Iterable[str] = ()
+    ) -> Session:
+        """Begins or resumes a conversation. `grants` are the permissions that its user holds."""
+        if not isinstance(id, str) or not 0 < len(id) <= MAX_SESSION_ID:
+            raise SkillrampError(f"a session's id is text of 1 to {MAX_SESSION_ID} characters")
+        self._wake()
+        held = frozenset([grants] if isinstance(grants, str) else grants)
+        return Session(self, self._pins.open(id, revision), held)
+
+    def refresh(self) -> bool:
+        """Fetches the catalog's state now. False if it did not answer."""
+        return self._source.refresh()
+
+    def flush(self) -> bool:
+        """Sends waiting events now. False if some are left in the spool."""
+        self._pins.announce()
+        return self._source.flush()
+
+    def close(self) -> None:
+        """Ends the workers, and sends or spools the waiting events."""
+        self._threads.shutdown(wait=False)
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _runtime(
+    folders: Iterable[Folder], confirm: Confirm | None, require_sandbox: bool, memory_mb: int
+) -> Runtime:
+    listed = [folders] if isinstance(folders, str | os.PathLike) else folders
+    paths = tuple(Path(folder).expanduser().resolve() for folder in listed)
+    for path in paths:
+        if not path.is_dir():
+            raise SkillrampError(f"{path} is not a folder")
+    if inspect.iscoroutinefunction(confirm):
+        raise SkillrampError("confirm must be a plain function; `acall` runs it in a thread")
+    return Runtime(Host(paths, require_sandbox=require_sandbox, memory_mb=memory_mb), confirm)
+
+
+def _repeat(stop: threading.Event, jobs: Iterable[Callable[[], object]]) -> None:
+    last = None
+    while not stop.wait(INTERVAL_S):
+        for job in jobs:
+            try:
+                job()
+            except Exception as error:
+                if str(error) != last and not stop.is_set():
+                    log.error("%s", error, exc_info=not isinstance(error, SkillrampError))
+                last = str(error)
+
+
+def _shut_down(stop: threading.Event, source: Source, runtime: Runtime) -> None:
+    stop.set()
+    runtime.pool.close()
+    source.close()

@@ -1,0 +1,36 @@
+"""What a session tells the catalog."""
+
+import json
+from typing import Any
+
+from skillramp.runtime.scope import Memory, Record
+
+MAX_PAYLOAD_BYTES = 16_000
+
+
+def of_call(record: Record, memory: Memory, payloads: bool) -> dict[str, Any]:
+    result = record.result
+    event: dict[str, Any] = {
+        "type": "call",
+        "skill": result.skill,
+        "version": result.version,
+        "status": result.status,
+        "error_code": result.error_code,
+        "duration_ms": round(record.seconds * 1000, 3),
+    }
+    if record.forced:
+        event["forced"] = True
+    if payloads:
+        event["params"] = payload(record.params, memory)
+        event["data"] = payload(result.data, memory)
+        event["error_message"] = result.error_message
+    return event
+
+
+def payload(value: Any, memory: Memory) -> Any:
+    """A copy without secrets. Text that is too long is cut, and other data left out."""
+    value = memory.hide(value)
+    if isinstance(value, str):
+        return value.encode(errors="replace")[:MAX_PAYLOAD_BYTES].decode(errors="ignore")
+    raw = json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    return json.loads(raw) if len(raw) <= MAX_PAYLOAD_BYTES else None

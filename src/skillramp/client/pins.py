@@ -1,0 +1,83 @@
+"""Each session's revision and memory, for as long as this process sees it in use."""
+
+import math
+import threading
+import time
+from collections import OrderedDict
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from skillramp.client.source import Source
+from skillramp.errors import SkillrampError
+from skillramp.runtime.scope import Memory
+from skillramp.snapshot.model import SESSION_IDLE_S, Snapshot
+
+MAX_SESSIONS = 10_000
+ASK_AGAIN_S = 60
+RETRY_S = 5
+
+
+@dataclass
+class Pin:
+    id: str
+    revision: str = ""
+    offline: bool = False  # the catalog has yet to hear of it
+    asked: float = -math.inf
+    memory: Memory = field(default_factory=Memory)
+
+
+class Pins:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._lock = threading.Lock()
+        self._pins: OrderedDict[str, Pin] = OrderedDict()
+
+    def open(self, session_id: str, revision: str | None) -> Pin:
+        with self._lock:
+            pin = self._pins.setdefault(session_id, Pin(session_id))
+            self._pins.move_to_end(session_id)
+            if len(self._pins) > MAX_SESSIONS:
+                self._pins.popitem(last=False)
+        # The catalog keeps nothing for a reader, so to ask it again would move the session.
+        kept = self._source.snapshot.caller.role in ("agent", "operator")
+        if revision:
+            pin.revision = revision
+        elif time.monotonic() - pin.asked > (ASK_AGAIN_S if kept else SESSION_IDLE_S):
+            self._ask(pin)
+        return pin
+
+    def view(self, pin: Pin) -> tuple[Snapshot, int]:
+        """The latest snapshot, and the number that the session's revision has in it."""
+        snapshot = self._source.snapshot
+        if pin.revision not in snapshot.revisions and snapshot.revision:
+            if not pin.revision or time.monotonic() - pin.asked > RETRY_S:
+                self._catch_up(pin)
+                if pin.revision not in self._source.snapshot.revisions:
+                    self._ask(pin)
+            snapshot = self._source.snapshot
+        newest = snapshot.revisions.get(snapshot.revision, 0)
+        return snapshot, snapshot.revisions.get(pin.revision, newest)
+
+    def announce(self) -> None:
+        """Tells the catalog of the sessions that began while it was away."""
+        with self._lock:
+            unheard = [pin for pin in self._pins.values() if pin.offline]
+        for pin in unheard:
+            self._ask(pin)
+            if pin.offline:
+                break
+
+    def _ask(self, pin: Pin) -> None:
+        snapshot = self._source.snapshot
+        answer = self._source.pin(pin.id, pin.revision if pin.offline else None)
+        if answer:
+            pin.revision, pin.offline = answer, False
+            self._catch_up(pin)
+        elif pin.revision not in snapshot.revisions:
+            pin.revision, pin.offline = snapshot.revision, True
+        pin.asked = time.monotonic()
+
+    def _catch_up(self, pin: Pin) -> None:
+        if pin.revision not in self._source.snapshot.revisions:
+            with suppress(SkillrampError):
+                self._source.refresh()

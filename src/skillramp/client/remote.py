@@ -1,0 +1,126 @@
+"""A catalog over HTTP, and its last known state for when it does not answer."""
+
+import json
+import logging
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from skillramp.client import cache
+from skillramp.client.api import Api, Unreachable, WrongToken
+from skillramp.client.source import NOTHING
+from skillramp.client.spool import Spool
+from skillramp.errors import NotFound, SkillrampError
+from skillramp.package.archive import unpack
+from skillramp.package.layout import SKILLS
+from skillramp.package.package import Package, load_package
+from skillramp.snapshot.model import SkillState, Snapshot
+
+log = logging.getLogger("skillramp")
+
+PIN_S = 2
+# After a request that got no answer, new sessions do not each wait for one of their own.
+QUIET_S = 10
+_MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
+
+
+class Remote:
+    def __init__(self, url: str, token: str | None) -> None:
+        self.api = Api(url, token)
+        folder = cache.folder_for(self.api)
+        self._file = folder / "snapshot.json"
+        self._spool = Spool(folder / "events", self.api)
+        self._refreshing = threading.Lock()
+        self._trouble: str | None = None
+        self._quiet_until = 0.0
+        self._etag = ""
+        self.snapshot = NOTHING
+        with suppress(OSError, *_MALFORMED):
+            self.snapshot = Snapshot.from_json(json.loads(self._file.read_bytes()))
+        try:
+            self.refresh()
+        except SkillrampError:
+            self.api.close()
+            raise
+
+    def refresh(self) -> bool:
+        with self._refreshing:
+            try:
+                self._fetch()
+            except WrongToken as error:
+                # A revoked token loses what it could see, here and in the cache.
+                self.snapshot, self._etag, self._trouble = NOTHING, "", str(error)
+                self._file.unlink(missing_ok=True)
+                raise
+            except Unreachable as error:
+                if self._trouble is None:
+                    cached = self.snapshot is not NOTHING
+                    log.warning("%s; %s", error, "using the cache" if cached else "no skills yet")
+                self._trouble, self._quiet_until = str(error), time.monotonic() + QUIET_S
+                return False
+            self._trouble, self._quiet_until = None, 0
+            return True
+
+    def _fetch(self) -> None:
+        headers = {"If-None-Match": self._etag} if self._etag else {}
+        try:
+            response = self.api.request("GET", "snapshot", headers=headers, timeout=5)
+            if response.status_code == 304:
+                return
+            self.snapshot = Snapshot.from_json(response.json())
+        except (NotFound, *_MALFORMED):
+            raise Unreachable(f"{self.api.url} did not answer as a catalog does") from None
+        self._etag = response.headers.get("ETag", "")
+        with suppress(OSError):
+            cache.store(self._file, response.content)
+
+    def why_absent(self, name: str) -> str | None:
+        return self._trouble if self.snapshot is NOTHING else None
+
+    def pin(self, session_id: str, held: str | None) -> str | None:
+        if time.monotonic() < self._quiet_until:
+            return None
+        body = json.dumps({"session": session_id} | ({"revision": held} if held else {}))
+        headers = {"Content-Type": "application/json"}
+        try:
+            answer = self.api.json("POST", "sessions", content=body, headers=headers, timeout=PIN_S)
+        except Unreachable:
+            self._quiet_until = time.monotonic() + QUIET_S
+            return None
+        except SkillrampError as error:
+            log.warning("a session was not pinned: %s", error)
+            return None
+        return answer.get("revision")
+
+    def digest(self, skill: SkillState, version: str) -> str:
+        try:
+            release = self.api.json("GET", "skills", skill.name, version)
+        except Unreachable:
+            if version in skill.offers and version in (skill.now.stable, skill.now.canary):
+                return skill.offers[version].digest
+            raise
+        if release.get("yanked") is not None:
+            raise SkillrampError(f"{version} was yanked: {release['yanked']}")
+        if release.get("tier") == "L1" or release.get("version") != version:
+            raise NotFound(f"{skill.name} has no release {version} that agents may run.")
+        return str(release["digest"])
+
+    def package(self, skill: SkillState, version: str, digest: str) -> Package:
+        archive = cache.archive(self.api, skill.name, version, digest)
+        files, executable = unpack(archive, skill.name)
+        package = load_package(f"{SKILLS}/{skill.name}", files, executable)
+        return replace(package, manifest=replace(package.manifest, version=version))
+
+    def report(self, event: dict[str, Any]) -> None:
+        self._spool.add(event)
+
+    def flush(self) -> bool:
+        return self._spool.send()
+
+    def close(self) -> None:
+        self._spool.save()
+        if time.monotonic() >= self._quiet_until:
+            self._spool.send()
+        self.api.close()

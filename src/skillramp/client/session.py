@@ -1,0 +1,221 @@
+"""One conversation's view of the catalog."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+from skillramp.client import events, tools
+from skillramp.client.cards import Card
+from skillramp.client.pins import Pin
+from skillramp.errors import NotFound, SkillrampError
+from skillramp.package.listing import Listing
+from skillramp.package.names import key, nearest
+from skillramp.package.result import Result
+from skillramp.runtime.scope import Call, Record, Resolved, Scope
+from skillramp.snapshot.assign import Assignment, assign
+from skillramp.snapshot.model import SkillState
+
+if TYPE_CHECKING:
+    from skillramp.client.client import Client
+
+
+class Session:
+    """Made by `Client.session`. Threads may share it."""
+
+    def __init__(self, client: "Client", pin: Pin, grants: Collection[str]) -> None:
+        self._client, self._pin = client, pin
+        self._source, self._runtime = client._source, client._runtime
+        self._scope = Scope(self._resolve, self._report_call, pin.id, grants, pin.memory)
+
+    @property
+    def id(self) -> str:
+        return self._pin.id
+
+    @property
+    def revision(self) -> str:
+        """Give this to `Client.session` to resume without a request."""
+        self._client._pins.view(self._pin)
+        return self._pin.revision
+
+    def active_version(self, name: str) -> str | None:
+        """The version that this session gets, or None where it may not see the skill."""
+        chosen = self._assign(name)[1]
+        return chosen.version if chosen else None
+
+    def route(
+        self,
+        request: str,
+        k: int = 5,
+        *,
+        min_score: float | None = None,
+        domain: str | None = None,
+        tag: str | None = None,
+        context: Sequence[str] = (),
+    ) -> list[Card]:
+        """The skills that fit, best first; [] if none does. `context` is earlier turns."""
+        self._client._wake()
+        snapshot, number = self._client._pins.view(self._pin)
+        index = self._client._shelf.index(snapshot)
+        exclude = set(self._cooling())
+        for name, versions in index.varying.items():
+            chosen = assign(snapshot.skills[name], snapshot.caller, self.id, number)
+            exclude.update(f"{name}@{v}" for v in versions if not chosen or v != chosen.version)
+        matches = index.router.search(
+            request,
+            k=k,
+            min_score=min_score,
+            domain=domain,
+            tag=tag,
+            context=context,
+            exclude=exclude,
+        )
+        cards = [_card(match.listing, match.score) for match in matches]
+        offered = [{"name": c.name, "version": c.version, "score": c.score} for c in cards[:50]]
+        event: dict[str, Any] = {"type": "route", "offered": offered}
+        if snapshot.capture == "payloads":
+            # Left for later: only the call that follows shows which of its words are sensitive.
+            event["request"] = partial(events.payload, request, self._pin.memory)
+        self._report(event)
+        return cards
+
+    def call(
+        self,
+        name: str,
+        params: Mapping[str, Any] | str | None = None,
+        *,
+        idempotency_key: str | None = None,
+        version: str | None = None,
+    ) -> Result:
+        """Runs a skill. It never raises for anything that a skill or a model did."""
+        self._client._wake()
+        call = Call(self._scope, None if idempotency_key is None else str(idempotency_key))
+        call.forced = version is not None
+        return self._runtime.call(call, str(name)[:200], params, version)
+
+    async def acall(
+        self,
+        name: str,
+        params: Mapping[str, Any] | str | None = None,
+        *,
+        idempotency_key: str | None = None,
+        version: str | None = None,
+    ) -> Result:
+        """`call`, without blocking the event loop. Cancelling it does not stop the skill."""
+        import asyncio
+
+        self._client._wake()
+        work = partial(self.call, name, params, idempotency_key=idempotency_key, version=version)
+        return await asyncio.get_running_loop().run_in_executor(self._client._threads, work)
+
+    def feedback(self, name: str, good: bool) -> None:
+        """A thumbs-up or down for this session's version of a skill. An unknown name is ignored."""
+        state, chosen = self._assign(name)
+        if state and chosen and chosen.version:
+            # After a rollback, the user still means the version that answered.
+            version = self._pin.memory.answered.get(key(name), chosen.version)
+            event = {"type": "feedback", "skill": state.name, "version": version}
+            self._report({**event, "good": bool(good)})
+
+    def describe(self, name: str) -> dict[str, Any]:
+        """A skill's full card, with its contract. Raises `SkillrampError` if it cannot be had."""
+        skill = self._resolve(name, None).skill
+        manifest = skill.manifest.to_json()
+        card = {field: manifest[field] for field in _DESCRIBED}
+        if state := self._assign(name)[0]:
+            card |= {"status": state.status, "replaced_by": state.replaced_by}
+        return card | {"parameters": tools.input_schema(skill, self._pin.memory.values)}
+
+    def prompt(self, cards: Iterable[Card]) -> str:
+        """A compact index of these skills, for a system prompt."""
+        return tools.prompt(cards)
+
+    def tools(
+        self, cards: Iterable[Card], format: Literal["openai", "anthropic"] = "openai"
+    ) -> list[Any]:
+        """Tool definitions. A skill that cannot be loaded now is left out."""
+        if format not in ("openai", "anthropic"):
+            raise ValueError(f"format must be 'openai' or 'anthropic', not {format!r}")
+        definitions = []
+        for card in cards:
+            try:
+                skill = self._resolve(card.name, None).skill
+            except SkillrampError:
+                continue
+            schema = tools.input_schema(skill, self._pin.memory.values)
+            definitions.append(tools.definition(card, schema, format))
+        return definitions
+
+    def answer(self, tool_call: Any) -> Any:
+        """Runs a model's tool call, and returns the message to append, in that API's form."""
+        call = tools.read_call(tool_call)
+        name = call.name
+        if key(name) not in (skills := self._source.snapshot.skills):
+            names = (state.name for state in skills.values())
+            name = next((each for each in names if tools.tool_name(each) == name), name)
+        return tools.reply(call, self._for_model(self.call(name, call.arguments)))
+
+    def _for_model(self, result: Result) -> dict[str, Any]:
+        """The envelope, without any sensitive value that the skill gave back."""
+        return tools.envelope(result) | {"data": self._pin.memory.hide(result.data)}
+
+    def _assign(self, name: str) -> tuple[SkillState | None, Assignment | None]:
+        snapshot, number = self._client._pins.view(self._pin)
+        state = snapshot.skills.get(key(name))
+        return state, state and assign(state, snapshot.caller, self._pin.id, number)
+
+    def _resolve(self, name: str, version: str | None) -> Resolved:
+        state, chosen = self._assign(name)
+        if state is None or chosen is None:
+            if reason := self._source.why_absent(name):
+                raise SkillrampError(reason)
+            skills = self._source.snapshot.skills.values()
+            meant = nearest(name, (each.name for each in skills if each.active_version))
+            hint = f" Did you mean {meant}?" if meant else ""
+            raise NotFound(f"There is no skill named {name!r}.{hint}")
+        if version is not None:
+            digest = self._source.digest(state, version := str(version))
+        elif (version := chosen.version) and version in state.offers:
+            digest = state.offers[version].digest
+        else:
+            raise SkillrampError("every release of it has been taken back")
+        return Resolved(self._client._shelf.skill(state, version, digest), _offered(state))
+
+    def _cooling(self) -> Iterable[str]:
+        breaker, skills = self._runtime.breaker, self._source.snapshot.skills
+        troubled = (name for name in breaker.troubled() if name in skills)
+        return (name for name in troubled if breaker.is_cooling(name, _offered(skills[name])))
+
+    def _report_call(self, record: Record) -> None:
+        result, memory = record.result, self._pin.memory
+        if result.skill and result.version and not record.forced:
+            memory.answered[key(result.skill)] = result.version
+        self._report(events.of_call(record, memory, self._source.snapshot.capture == "payloads"))
+
+    def _report(self, event: dict[str, Any]) -> None:
+        if self._source.snapshot.caller.role == "agent":
+            event["session"], event["revision"] = self._pin.id, self._pin.revision
+            self._source.report(event)
+
+
+_DESCRIBED = (
+    *("name", "version", "type", "description", "not_for", "examples", "returns"),
+    *("idempotent", "permission", "requires", "status", "replaced_by"),
+)
+
+
+def _card(listing: Listing, score: float) -> Card:
+    return Card(
+        listing.name,
+        listing.version,
+        score,
+        listing.description,
+        listing.not_for,
+        listing.domain,
+        listing.replaced_by,
+    )
+
+
+def _offered(state: SkillState) -> object:
+    """By digest, so that an edit in a working tree also ends a skill's cooling."""
+    offers = (state.offers.get(v or "") for v in (state.pin or state.now.stable, state.now.canary))
+    return [offer and offer.digest for offer in offers]

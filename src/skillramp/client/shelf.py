@@ -1,0 +1,86 @@
+"""What a client has made from a snapshot: loaded skills, and the router."""
+
+import threading
+from collections import OrderedDict
+from typing import TYPE_CHECKING, NamedTuple
+
+from skillramp.client.source import Source
+from skillramp.package.listing import Listing
+from skillramp.runtime.skill import Skill
+from skillramp.snapshot.model import SkillState, Snapshot
+
+if TYPE_CHECKING:
+    from skillramp.routing.router import Router
+
+MAX_LOADED = 256
+
+
+class Shelf:
+    def __init__(self, source: Source, embeddings: str | None) -> None:
+        self._source, self._embeddings = source, embeddings
+        self._loaded: OrderedDict[tuple[str, str], Skill] = OrderedDict()
+        self._building = threading.Lock()
+        self._listings: list[Listing] = []
+        self._index: Index | None = None
+
+    def skill(self, state: SkillState, version: str, digest: str) -> Skill:
+        if (skill := self._loaded.get((state.name, digest))) is None:
+            skill = Skill(self._source.package(state, version, digest))
+            self._loaded[state.name, digest] = skill
+            if len(self._loaded) > MAX_LOADED:
+                self._loaded.popitem(last=False)
+        return skill
+
+    def index(self, snapshot: Snapshot) -> "Index":
+        if (index := self._index) and index.snapshot is snapshot:
+            return index
+        from skillramp.routing.router import (
+            Router,
+        )  # NumPy is slow to import, and `call` needs none
+
+        with self._building:
+            index = self._index
+            if not index or index.snapshot is not snapshot:
+                versions = {name: _in_use(state) for name, state in snapshot.skills.items()}
+                listings = [
+                    snapshot.skills[name].listing(version)
+                    for name, used in versions.items()
+                    for version in used
+                ]
+                # Most revisions only move a percent, and leave the text as it was.
+                same = index and listings == self._listings
+                router = (
+                    index.router
+                    if index and same
+                    else Router(listings, embeddings=self._embeddings)
+                )
+                varying = {
+                    name: used
+                    for name, used in versions.items()
+                    if _varies(snapshot.skills[name], used)
+                }
+                index = self._index = Index(snapshot, router, varying)
+                self._listings = listings
+            return index
+
+    def keep_ready(self) -> None:
+        """Builds a new snapshot's index before a request has to wait for it."""
+        if self._index:
+            self.index(self._source.snapshot)
+
+
+class Index(NamedTuple):
+    snapshot: Snapshot
+    router: "Router"
+    varying: dict[str, list[str]]  # the indexed versions of skills that differ between sessions
+
+
+def _in_use(state: SkillState) -> list[str]:
+    if state.tier == "L1" or state.status == "disabled":
+        return []
+    offered = (version for phase in state.phases for version in (phase.stable, phase.canary))
+    return sorted(state.offers.keys() & ({state.pin} if state.pin else set(offered)))
+
+
+def _varies(state: SkillState, versions: list[str]) -> bool:
+    return len(versions) > 1 or (bool(versions) and bool(state.withdrawn or not state.now.stable))

@@ -1,0 +1,114 @@
+"""Events on their way to the catalog: in memory for seconds, then on disk until it has them."""
+
+import json
+import logging
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from skillramp.client.api import Api
+from skillramp.client.cache import store
+from skillramp.errors import Refused, SkillrampError
+
+log = logging.getLogger("skillramp")
+
+BATCH_EVENTS = 1000
+BATCH_BYTES = 3 << 20
+MAX_SPOOL_BYTES = 64 << 20
+MAX_SPOOL_FILES = 2000
+
+
+class Spool:
+    """Processes may share a folder: an event keeps its id, so one sent twice counts once."""
+
+    def __init__(self, folder: Path, api: Api) -> None:
+        self._folder, self._api = folder, api
+        self._start_empty()
+
+    def _start_empty(self) -> None:
+        self._pid = os.getpid()
+        self._pending: deque[dict[str, Any]] = deque()
+        self._saving, self._sending = threading.Lock(), threading.Lock()
+        self._unsaved: deque[bytes] = deque(maxlen=20)  # batches that the disk would not take
+
+    def add(self, event: dict[str, Any]) -> None:
+        if self._pid != os.getpid():  # what was pending at a fork is the parent's to send
+            self._start_empty()
+        self._pending.append(event)
+        if len(self._pending) >= BATCH_EVENTS:
+            self.save()
+
+    def save(self) -> None:
+        if self._pid != os.getpid():
+            self._start_empty()
+        with self._saving:
+            if not self._pending:
+                return
+            events = [self._pending.popleft() for _ in range(len(self._pending))]
+            prefix = os.urandom(12).hex()
+            for number, event in enumerate(events):
+                event["id"] = f"{prefix}{number}"
+            for number, batch in enumerate(_batches(events)):
+                try:
+                    store(self._folder / f"{time.time_ns():020}-{prefix}-{number:04}.json", batch)
+                except OSError:
+                    self._unsaved.append(batch)
+            self._trim()
+
+    def send(self) -> bool:
+        """Oldest first, since the catalog joins each call to the route before it."""
+        self.save()
+        with self._sending:
+            try:
+                for file in self._files():
+                    with suppress(FileNotFoundError):
+                        self._post(file.read_bytes())
+                        file.unlink()
+                while self._unsaved:
+                    self._post(self._unsaved[0])
+                    self._unsaved.popleft()
+            except (SkillrampError, OSError) as error:
+                log.info("events wait for later: %s", error)
+                return False
+        return True
+
+    def _post(self, batch: bytes) -> None:
+        headers = {"Content-Type": "application/json"}
+        try:
+            answer = self._api.json("POST", "events", content=batch, headers=headers)
+        except Refused as error:  # it would be refused again, and hold up the rest
+            log.warning("a batch of events was dropped: %s", error)
+            return
+        if rejected := answer.get("rejected"):
+            log.warning("the catalog rejected %d events, such as %s", len(rejected), rejected[0])
+
+    def _files(self) -> list[Path]:
+        return sorted(self._folder.glob("[0-9]*.json"))
+
+    def _trim(self) -> None:
+        size = 0
+        for count, file in enumerate(reversed(self._files())):
+            with suppress(OSError):
+                size += file.stat().st_size
+                if size > MAX_SPOOL_BYTES or count >= MAX_SPOOL_FILES:
+                    file.unlink()
+                    log.warning("the spool is full, so its oldest events were dropped")
+
+
+def _batches(events: list[dict[str, Any]]) -> Iterator[bytes]:
+    batch = json.dumps({"events": events}, separators=(",", ":"), default=_late).encode()
+    if len(events) > 1 and (len(events) > BATCH_EVENTS or len(batch) > BATCH_BYTES):
+        yield from _batches(events[: len(events) // 2])
+        yield from _batches(events[len(events) // 2 :])
+    else:
+        yield batch
+
+
+def _late(value: Callable[[], Any]) -> Any:
+    """A field may be a function, to be worked out when the event is written."""
+    return value()

@@ -1,0 +1,136 @@
+"""Skills in the forms that a model's API takes: a prompt, tool definitions and tool results."""
+
+import hashlib
+import json
+import re
+from collections.abc import Collection, Iterable, Mapping
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from skillramp.client.cards import Card
+from skillramp.package.contract import EXTENSIONS
+from skillramp.package.result import Result
+from skillramp.runtime.skill import Skill
+
+MAX_DESCRIPTION = 1024
+RULES = (
+    "Use only the skills listed here, and never invent a name.",
+    "If you are unsure which skill or value the user means, ask.",
+    "Not every request needs a skill.",
+)
+
+_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+_VALUES = ("default", "const", "enum", "examples")
+# Both APIs refuse these at the top of a tool's schema. The call still checks them.
+_NOT_AT_TOP = ("anyOf", "oneOf", "allOf", "not")
+
+
+class ToolCall(NamedTuple):
+    kind: str
+    id: str
+    name: str
+    arguments: Any
+
+
+def prompt(cards: Iterable[Card]) -> str:
+    lines = []
+    for domain, group in groupby(sorted(cards, key=lambda card: card.domain), lambda c: c.domain):
+        lines += ["", f"{domain or 'general'}:"]
+        lines += [f"- {tool_name(card.name)}: {summary(card)}" for card in group]
+    return "\n".join(
+        ["Skills. " + " ".join(RULES), *(lines or ["", "No skill fits this request."])]
+    )
+
+
+def summary(card: Card) -> str:
+    """One line, so that a description cannot pose as another skill or as a rule."""
+    after = f" Not for: {_line(card.not_for, 300)}" if card.not_for else ""
+    if card.replaced_by:
+        after += f" Deprecated: prefer {tool_name(card.replaced_by)}."
+    return _line(card.description, MAX_DESCRIPTION - len(after)) + after
+
+
+def _line(text: str, width: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def tool_name(name: str) -> str:
+    """Both APIs take only ASCII names."""
+    if _TOOL_NAME.fullmatch(name):
+        return name
+    return "skill_" + hashlib.sha256(name.encode()).hexdigest()[:12]
+
+
+def input_schema(skill: Skill, remembered: Collection[str]) -> dict[str, Any]:
+    schema = {k: v for k, v in _for_models(skill.parameters).items() if k not in _NOT_AT_TOP}
+    fields = skill.parameters["properties"]
+    schema["required"] = [
+        name
+        for name in schema["required"]
+        if "default" not in fields[name]
+        and not (fields[name].get("remember") and name in remembered)
+    ]
+    return schema
+
+
+def _for_models(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_for_models(each) for each in schema]
+    if not isinstance(schema, Mapping):
+        return schema
+    plain: dict[str, Any] = {"examples": [schema["example"]]} if "example" in schema else {}
+    for keyword, value in schema.items():
+        if keyword in _NAMED_SCHEMAS:
+            plain[keyword] = {name: _for_models(each) for name, each in value.items()}
+        elif keyword not in EXTENSIONS:
+            plain[keyword] = (
+                json.loads(json.dumps(value)) if keyword in _VALUES else _for_models(value)
+            )
+    if schema.get("sensitive"):
+        plain.pop("default", None)
+        plain.pop("examples", None)
+    return plain
+
+
+def definition(card: Card, schema: dict[str, Any], format: str) -> dict[str, Any]:
+    about = {"name": tool_name(card.name), "description": summary(card)}
+    if format == "anthropic":
+        return {**about, "input_schema": schema}
+    return {"type": "function", "function": {**about, "parameters": schema}}
+
+
+def read_call(tool_call: Any) -> ToolCall:
+    """An SDK's object or the same as a dict, from either API."""
+
+    def get(holder: Any, name: str) -> Any:
+        return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+
+    if function := get(tool_call, "function"):
+        name, arguments = get(function, "name"), get(function, "arguments")
+        return ToolCall("function", get(tool_call, "id"), str(name), arguments)
+    name = str(get(tool_call, "name"))
+    if get(tool_call, "type") == "function_call":
+        return ToolCall(
+            "function_call", get(tool_call, "call_id"), name, get(tool_call, "arguments")
+        )
+    if get(tool_call, "type") == "tool_use" or get(tool_call, "input") is not None:
+        return ToolCall("tool_use", get(tool_call, "id"), name, get(tool_call, "input"))
+    raise TypeError("this is neither an OpenAI tool call nor an Anthropic tool_use block")
+
+
+def envelope(result: Result) -> dict[str, Any]:
+    return {
+        name: getattr(result, name) for name in ("status", "data", "error_code", "error_message")
+    }
+
+
+def reply(call: ToolCall, told: Mapping[str, Any]) -> dict[str, Any]:
+    text = json.dumps(told, ensure_ascii=False).encode(errors="replace").decode()
+    if call.kind == "function":
+        return {"role": "tool", "tool_call_id": call.id, "content": text}
+    if call.kind == "function_call":
+        return {"type": "function_call_output", "call_id": call.id, "output": text}
+    block = {"type": "tool_result", "tool_use_id": call.id, "content": text}
+    return {"role": "user", "content": [{**block, "is_error": told["status"] == "failed"}]}
