@@ -1,0 +1,133 @@
+"""The list of skills, the teams, and the way in for a contributor."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from flask import Response, request
+from werkzeug.exceptions import BadRequest, NotFound
+
+from skillramp.catalog import insight
+from skillramp.catalog.access import Ask
+from skillramp.catalog.site.frame import page, render
+from skillramp.catalog.site.language import gettext
+from skillramp.catalog.site.paging import page_of
+from skillramp.package.names import key
+from skillramp.snapshot.model import SkillState
+
+MAX_QUERY_CHARS = 2000
+_MAX_OPTIONS = 150
+
+
+@dataclass(frozen=True)
+class _Facet:
+    labels: Mapping[str, str]  # by folded value, as it is spelled
+    members: Mapping[str, Mapping[str, None]]  # by folded value: skills' keys, in order of name
+    options: Sequence[str]  # the commonest labels
+
+
+@dataclass(frozen=True)
+class _Index:
+    """Built once for a revision and an audience, so that a request costs only its own rows."""
+
+    keys: Sequence[str]
+    facets: Mapping[str, _Facet]
+    shared: Mapping[str, Sequence[str]]  # by team: other teams' L2 skills that it may use
+
+
+@page("/", "readers")
+def skills(ask: Ask) -> Response:
+    index, text = _index(ask), request.args.get("q", "").strip()
+    if len(text) > MAX_QUERY_CHARS:
+        raise BadRequest(gettext("A search is at most %(most)s characters.", most=MAX_QUERY_CHARS))
+    given = {name: value for name in index.facets if (value := request.args.get(name, "").strip())}
+    chosen = {name: index.facets[name].labels.get(given[name].casefold()) for name in given}
+    unknown = {name: given[name] for name in given if chosen[name] is None}
+    found = _search(ask, index, text) if text else index.keys
+    for name, value in given.items():
+        members = index.facets[name].members.get(value.casefold(), {})
+        found = list(members if found is index.keys else filter(members.__contains__, found))
+    values = {"text": text, "facets": index.facets, "chosen": chosen, "unknown": unknown}
+    return render(
+        "skills.html", 400 if unknown else 200, **values, **_rows(ask, found), any=bool(index.keys)
+    )
+
+
+@page("/teams", "readers")
+def teams(ask: Ask) -> Response:
+    index = _index(ask)
+    owners = index.facets["team"]
+    rows = [
+        (name, len(owners.members[folded]), len(index.shared.get(name, ())))
+        for folded, name in sorted(owners.labels.items())
+    ]
+    return render("teams.html", page=page_of(rows, 100))
+
+
+@page("/teams/<path:name>", "readers")
+def team(ask: Ask, name: str) -> Response:
+    index = _index(ask)
+    owners = index.facets["team"]
+    if (label := owners.labels.get(name.casefold())) is None:
+        raise NotFound(gettext("There is no team named “%(name)s”.", name=name[:100]))
+    shared = [ask.skill(each) for each in index.shared.get(label, ())[:_MAX_OPTIONS]]
+    owned = list(owners.members[name.casefold()])
+    return render("team.html", team=label, shared=shared, **_rows(ask, owned))
+
+
+@page("/contribute", "readers")
+def contribute(ask: Ask) -> Response:
+    return render("contribute.html")
+
+
+def _search(ask: Ask, index: _Index, text: str) -> list[str]:
+    """The router's order, and then names that hold the text: people type half a name."""
+    ranked = [key(match.listing.name) for match in ask.view.search(ask.caller, text)]
+    part = key(text)
+    return list(dict.fromkeys([*ranked, *(name for name in index.keys if part in name)]))
+
+
+def _rows(ask: Ask, keys: Sequence[str]) -> dict[str, Any]:
+    shown, visible = page_of(keys), ask.view.visible(ask.caller)
+    health = insight.health(ask, shown.rows)
+    return {"page": shown, "rows": [(visible[name], health.get(name)) for name in shown.rows]}
+
+
+def _index(ask: Ask) -> _Index:
+    view = ask.view
+    return view.memo(
+        ask.caller, "site", lambda: _build(view.visible(ask.caller), view.settings.teams)
+    )
+
+
+def _build(visible: Mapping[str, SkillState], teams: Iterable[str]) -> _Index:
+    listings = {
+        name: each.offers[each.active_version or each.tip].listing for name, each in visible.items()
+    }
+    shared = defaultdict(list)
+    for name, each in visible.items():
+        for team in set(each.teams) - {each.owner} if each.tier == "L2" else ():
+            shared[team].append(name)
+    states = visible.items()
+    facets = {
+        "tier": _facet(((each.tier, name) for name, each in states), ("L1", "L2", "L3")),
+        "domain": _facet((each.domain, name) for name, each in listings.items()),
+        "team": _facet(((each.owner, name) for name, each in states), [*teams, *shared]),
+        "tag": _facet((tag, name) for name, each in listings.items() for tag in each.tags),
+        "status": _facet(
+            ((each.status, name) for name, each in states), ("active", "deprecated", "disabled")
+        ),
+    }
+    return _Index(list(visible), facets, dict(shared))
+
+
+def _facet(pairs: Iterable[tuple[str | None, str]], always: Sequence[str] = ()) -> _Facet:
+    labels = {label.casefold(): label for label in always}
+    members: dict[str, dict[str, None]] = {folded: {} for folded in labels}
+    for label, name in pairs:
+        if label:
+            labels.setdefault(folded := label.casefold(), label)
+            members.setdefault(folded, {})[name] = None
+    commonest = sorted(members, key=lambda folded: -len(members[folded]))[:_MAX_OPTIONS]
+    return _Facet(labels, members, [labels[folded] for folded in sorted(commonest)])

@@ -1,0 +1,35 @@
+"""Links into the marketplace's repository, where that is on GitHub."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import sqlalchemy as sa
+
+_ORIGIN = re.compile(
+    r"(?:\w+://)?(?:[^@/]+@)?github\.com(?::\d+)?[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class GitHub:
+    url: str
+    branch: str
+
+    def commit(self, sha: str) -> str:
+        return f"{self.url}/commit/{sha}"
+
+    def folder(self, path: str) -> str:
+        return f"{self.url}/tree/{quote(self.branch)}/{quote(path)}"
+
+    def edit_file(self, path: str) -> str:
+        return f"{self.url}/edit/{quote(self.branch)}/{quote(path)}"
+
+    def new_file(self, path: str, text: str) -> str:
+        return f"{self.url}/new/{quote(self.branch)}?{urlencode({'filename': path, 'value': text})}"
+
+
+def github(catalog: sa.Row[Any]) -> GitHub | None:
+    found = _ORIGIN.fullmatch(catalog.origin or "")
+    return GitHub(f"https://github.com/{found[1]}", catalog.branch or "HEAD") if found else None

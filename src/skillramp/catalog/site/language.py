@@ -1,0 +1,58 @@
+"""The reader's language, and numbers and times as that language writes them."""
+
+import io
+from datetime import timedelta
+from functools import cache
+from importlib import resources
+
+from babel.dates import format_timedelta
+from babel.messages.mofile import write_mo
+from babel.messages.pofile import read_po
+from babel.support import NullTranslations, Translations
+from flask import request
+
+# By a browser's primary subtag: the locale, which also names a file in locale/.
+LOCALES = {"en": "en", "zh": "zh_Hans"}
+
+
+def locale() -> str:
+    wanted = (tag.lower()[:3].rstrip("-_") for tag, weight in request.accept_languages if weight)
+    return next((LOCALES[tag] for tag in wanted if tag in LOCALES), "en")
+
+
+@cache
+def translations(name: str) -> NullTranslations:
+    if name == "en":
+        return NullTranslations()
+    compiled = io.BytesIO()
+    with (resources.files(__package__) / "locale" / f"{name}.po").open("rb") as source:
+        write_mo(compiled, read_po(source))
+    compiled.seek(0)
+    return Translations(compiled)
+
+
+def gettext(message: str, **values: object) -> str:
+    return translations(locale()).gettext(message) % values
+
+
+def span(seconds: float) -> str:
+    return format_timedelta(timedelta(seconds=seconds), threshold=1.5, locale=locale())
+
+
+def ago(seconds: float) -> str:
+    if seconds < 5:
+        return gettext("just now")
+    return gettext("%(span)s ago", span=span(seconds))
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "—"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def rate(fraction: float | None) -> str:
+    """One failure in a million is not shown as none."""
+    if fraction is None:
+        return "—"
+    return "<0.1%" if 0 < fraction < 0.0005 else f"{fraction:.1%}".replace(".0%", "%")

@@ -1,0 +1,66 @@
+"""Other people's text as HTML. Nothing in it runs, loads or styles anything."""
+
+import json
+import re
+from functools import lru_cache
+from typing import Any
+
+import nh3
+import pygments
+from markdown_it import MarkdownIt
+from markupsafe import Markup, escape
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+MAX_MARKDOWN_CHARS = 100_000
+_MAX_COLOURED_CHARS = 5000
+
+# HTML stays text, so that a person sees every comment and tag that a model would read.
+_PARSER = MarkdownIt("js-default", {"maxNesting": 20})
+_CLEANER = nh3.Cleaner(
+    attributes={"a": {"href"}, "ol": {"start"}},
+    url_schemes={"http", "https", "mailto"},
+    url_relative="deny",
+    link_rel="nofollow noopener noreferrer",
+    # A keyboard can scroll only what it can focus.
+    set_tag_attribute_values={"pre": {"tabindex": "0"}, "table": {"tabindex": "0"}},
+)
+
+
+def _image_as_link(renderer: Any, tokens: Any, index: int, *_: Any) -> str:
+    source = tokens[index].attrs["src"]
+    return str(Markup('<a href="{}">[{}]</a>').format(source, tokens[index].content or "image"))
+
+
+_PARSER.add_render_rule("image", _image_as_link)
+
+
+def markdown(text: str) -> Markup:
+    return _rendered(text[:MAX_MARKDOWN_CHARS])
+
+
+@lru_cache(128)
+def _rendered(text: str) -> Markup:
+    tokens = _PARSER.parse(text)
+    for token in tokens:
+        if token.type.startswith("heading_"):
+            token.tag = f"h{min(max(int(token.tag[1]) + 1, 3), 6)}"  # under the page's own h2
+    return Markup(_CLEANER.clean(_PARSER.renderer.render(tokens, _PARSER.options, {})))
+
+
+def ticks(sentence: str) -> Markup:
+    """The controller's sentences put commands between backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
+
+
+def as_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+@lru_cache(256)
+def coloured(code: str, language: str) -> Markup:
+    """For code that the site itself has written or serialised."""
+    if len(code) > _MAX_COLOURED_CHARS:
+        return escape(code)
+    html = pygments.highlight(code, get_lexer_by_name(language), HtmlFormatter(nowrap=True))
+    return Markup(html.rstrip("\n"))

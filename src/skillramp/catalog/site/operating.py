@@ -1,0 +1,51 @@
+"""An operator's buttons, and what sync and everyone else has done."""
+
+from flask import redirect, request, url_for
+from werkzeug import Response
+from werkzeug.exceptions import BadRequest, Conflict
+
+from skillramp.catalog import operations
+from skillramp.catalog.access import Ask
+from skillramp.catalog.site.frame import page, render
+from skillramp.catalog.site.language import gettext
+from skillramp.catalog.site.paging import page_of, whole_number
+from skillramp.catalog.sync import refused
+from skillramp.store import edit
+
+_ENTRIES = 50
+
+
+@page(f"/rollouts/<name>/<any({', '.join(operations.ACTIONS)}):action>", "operators", "POST")
+def steer(ask: Ask, name: str, action: str) -> Response:
+    seen = request.form.get("canary")
+    if seen and seen != operations.rollout_status(ask, name).canary:
+        raise Conflict(
+            gettext("Another version's rollout has begun since that page loaded. Look again first.")
+        )
+    percent = None
+    if action == "set":
+        try:
+            percent = float(request.form.get("percent", "").strip().removesuffix("%"))
+        except ValueError:
+            raise BadRequest(gettext("A percent is a number from 0 to 99.")) from None
+    after = operations.act(ask, name, action, request.form.get("reason", ""), percent)
+    return redirect(url_for("site.rollout", name=after.skill), 303)
+
+
+@page("/skills/<name>/<version>/<any(yank, unyank):action>", "operators", "POST")
+def yank(ask: Ask, name: str, version: str, action: str) -> Response:
+    reason = request.form.get("reason", "")
+    after = operations.yank(ask, name, version, reason, undo=action == "unyank")
+    return redirect(url_for("site.skill", name=after.skill, _anchor="versions"), 303)
+
+
+@page("/operations", "operators")
+def overview(ask: Ask) -> Response:
+    with ask.node.store.read() as connection:
+        history = edit.history(connection, before=whole_number("before", 0), most=_ENTRIES + 1)
+    return render(
+        "operations.html",
+        page=page_of(refused(ask.node.store)),
+        history=history[:_ENTRIES],
+        more=len(history) > _ENTRIES,
+    )

@@ -1,0 +1,131 @@
+"""The rollouts in progress, and one rollout with its evidence."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+from flask import Response
+
+from skillramp.catalog.access import Ask
+from skillramp.catalog.site.chart import Chart, chart
+from skillramp.catalog.site.frame import page, render
+from skillramp.catalog.site.paging import page_of, whole_number
+from skillramp.catalog.totals import DAY_S
+from skillramp.errors import Refused
+from skillramp.package.names import key
+from skillramp.rollout import commands, evidence, ledger, tally
+from skillramp.rollout.state import OPEN, Rollout
+from skillramp.rollout.status import Status, status
+from skillramp.rollout.track import Course
+from skillramp.store import edit, tables
+
+_ENDED = 15
+_HISTORY = 20
+_ERRORS = 8
+
+
+@page("/rollouts", "readers")
+def rollouts(ask: Ask) -> Response:
+    visible, table = ask.view.visible(ask.caller), tables.rollouts
+    newest = sa.select(table.c.id, table.c.skill).order_by(table.c.id.desc())
+
+    def ids(connection: sa.Connection, condition: Any) -> Iterator[int]:
+        with connection.execute(newest.where(condition)) as found:
+            yield from (number for number, skill in found if skill in visible)
+
+    with ask.node.store.read_together() as connection:
+        shown = page_of(list(ids(connection, table.c.state.in_(OPEN))))
+        ended = list(islice(ids(connection, table.c.state.not_in(OPEN)), _ENDED))
+        going, ended_rows = _rows(connection, shown.rows), _rows(connection, ended)
+    return render("rollouts.html", page=shown, going=going, ended=ended_rows)
+
+
+def _rows(connection: sa.Connection, ids: Sequence[int]) -> list[tuple[Any, ...]]:
+    """Each rollout, with the sessions and the failed sessions of its two arms."""
+    table, counts = tables.rollouts, tally.counts(connection, ids)
+    query = sa.select(table.c.id, table.c.data).where(table.c.id.in_(ids))
+    return [
+        (
+            msgspec.convert(data, Rollout),
+            evidence.arms(counts[number]),
+            evidence.arms(counts[number], evidence.FAILED),
+        )
+        for number, data in connection.execute(query.order_by(table.c.id.desc()))
+    ]
+
+
+@page("/rollouts/<name>", "readers")
+def rollout(ask: Ask, name: str) -> Response:
+    skill, store, before = ask.skill(name), ask.node.store, whole_number("before", 0)
+    with store.read_together() as connection:
+        course = ledger.load_one(connection, skill.name, store.clock())
+        found, latest = status(connection, course), course.rollout
+        history = edit.history(connection, key(name), before=before, most=_HISTORY + 1)
+        started = latest if latest and latest.step_at else None
+        charts = _charts(connection, started, found, course.now) if started else None
+        errors = _errors(connection, started, course.now) if started else []
+    return render(
+        "rollout.html",
+        skill=skill,
+        rollout=latest,
+        status=found,
+        charts=charts,
+        errors=errors,
+        history=history[:_HISTORY],
+        more=len(history) > _HISTORY,
+        actions=list(_possible(course)) if ask.caller.role == "operator" else [],
+    )
+
+
+def _possible(course: Course) -> Iterator[str]:
+    """Each command is tried on a copy, so a button is shown exactly when it would do something."""
+    setting = {"set": partial(commands.set_percent, percent=1)}
+    for action, command in (commands.PLAIN | setting).items():
+        trial = deepcopy(course)
+        try:
+            command(trial, "")
+        except Refused:
+            continue
+        if trial.entries:
+            yield action
+
+
+def _charts(
+    connection: sa.Connection, rollout: Rollout, found: Status, now: float
+) -> tuple[float, float, dict[str, Chart]]:
+    """When the charts begin and end, and one for each test that is on."""
+    table = tables.readings
+    query = sa.select(table.c.at, table.c.data).filter_by(rollout=rollout.id).order_by(table.c.at)
+    readings = [
+        (at, data["guards"] | {"safety": data["safety"]}) for at, data in connection.execute(query)
+    ]
+    start = rollout.created_at
+    end = now if rollout.live else readings[-1][0] if readings else rollout.state_at
+    charts = {}
+    for name, test in found.tests.items():
+        if test.evidence is not None:
+            series = [(at, values[name]) for at, values in readings if name in values]
+            charts[name] = chart([*series, (end, test.evidence)], test.limit, start, end)
+    return start, end, charts
+
+
+def _errors(connection: sa.Connection, rollout: Rollout, now: float) -> list[tuple[str, int, int]]:
+    """Error codes with their calls on the canary and on stable, over the rollout's days."""
+    table, end = tables.totals, now if rollout.live else rollout.state_at
+    query = (
+        sa.select(table.c.label, table.c.version, sa.func.sum(table.c.count))
+        .filter_by(skill=key(rollout.name), metric="code")
+        .where(table.c.day.between(int(rollout.created_at // DAY_S), int(end // DAY_S)))
+        .where(table.c.version.in_([rollout.canary, rollout.stable or ""]))
+        .group_by(table.c.label, table.c.version)
+    )
+    counts: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+    for code, version, count in connection.execute(query):
+        counts[code][version != rollout.canary] += int(count)
+    commonest = sorted(counts, key=counts.__getitem__, reverse=True)[:_ERRORS]
+    return [(code, counts[code][0], counts[code][1]) for code in commonest]

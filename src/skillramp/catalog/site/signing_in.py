@@ -1,0 +1,50 @@
+"""A token, exchanged for a cookie."""
+
+import re
+
+from flask import Flask, redirect, request, session, url_for
+from flask.sessions import SecureCookieSessionInterface
+from werkzeug import Response
+
+from skillramp.catalog.access import COOKIE_KEY, Ask
+from skillramp.catalog.site.frame import page, render
+from skillramp.store.tokens import hashed
+
+# A browser reads `//host` and `/\host` as another site, and drops tabs and newlines first.
+_LOCAL = re.compile(r"/(?![/\\])[^\x00-\x20\\]{0,2000}")
+
+
+class Cookie(SecureCookieSessionInterface):
+    """Its path and its Secure flag follow the request, so that a proxy needs no setting."""
+
+    LIFE_S = 7 * 86400
+
+    def get_cookie_path(self, app: Flask) -> str:
+        return request.script_root or "/"
+
+    def get_cookie_secure(self, app: Flask) -> bool:
+        return request.is_secure
+
+
+@page("/sign-in", "everyone")
+def sign_in_form(ask: Ask) -> Response:
+    return render("sign_in.html")
+
+
+@page("/sign-in", "everyone", "POST")
+def sign_in(ask: Ask) -> Response:
+    digest = hashed(request.form.get("token", "").strip())
+    token = ask.state.tokens.get(digest)
+    state = token.state(ask.node.store.clock()) if token else "unknown"
+    if state != "active":
+        return render("sign_in.html", 401, failure=state)
+    session.clear()
+    session[COOKIE_KEY] = digest
+    wanted = request.form.get("next", "")
+    return redirect(request.script_root + (wanted if _LOCAL.fullmatch(wanted) else "/"), 303)
+
+
+@page("/sign-out", "everyone", "POST")
+def sign_out(ask: Ask) -> Response:
+    session.clear()
+    return redirect(url_for("site.skills"), 303)

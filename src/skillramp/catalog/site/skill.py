@@ -1,0 +1,195 @@
+"""A skill's page, and any two of its versions side by side."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pprint import pformat
+from typing import Any
+
+from flask import Response, request
+from werkzeug.exceptions import NotFound
+
+from skillramp.catalog import insight
+from skillramp.catalog.access import Ask
+from skillramp.catalog.site import diffs, markup
+from skillramp.catalog.site.frame import page, render
+from skillramp.catalog.site.language import gettext
+from skillramp.catalog.site.paging import page_of
+from skillramp.errors import InvalidFile
+from skillramp.package import changelog
+from skillramp.package.cases import Case
+from skillramp.package.changes import differences
+from skillramp.package.manifest import Manifest
+from skillramp.package.names import key
+from skillramp.package.package import PROMPT_FILE, Package
+from skillramp.package.scalars import types_of
+from skillramp.package.tiers import checklist
+from skillramp.releases import shelf
+from skillramp.rollout import ledger
+from skillramp.snapshot.model import SkillState
+
+_VERSIONS_A_PAGE = 10
+_MAX_NESTING = 3
+_PYTHON = """\
+from skillramp import Client
+
+with Client({url!r}, token=token) as client:
+    session = client.session(conversation_id)
+    result = session.call({name!r}, params)"""
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    type: str
+    required: bool
+    rules: Mapping[str, Any]
+
+
+@page("/skills/<name>", "readers")
+def skill(ask: Ask, name: str) -> Response:
+    state, store = ask.skill(name), ask.node.store
+    with store.read() as connection:
+        releases = shelf.releases_of(connection, state.name)
+        release = _chosen(releases, "version", state.active_version or state.tip)
+        package = shelf.package_of(connection, state.name, release.digest, with_notes=True)
+        course = ledger.load_one(connection, state.name, store.clock())
+        older = dict(zip(releases, list(releases)[1:], strict=False))
+        shown = page_of(list(releases), _VERSIONS_A_PAGE)
+        manifests = {
+            version: _masked(ask, shelf.manifest_of(connection, state.name, version))
+            for version in {*shown.rows, *filter(None, map(older.get, shown.rows))}
+        }
+    manifest, case = _masked(ask, package.manifest), _first_normal(package)
+    params = _sample(manifest, case)
+    return render(
+        "skill.html",
+        skill=state,
+        course=course,
+        release=release,
+        manifest=manifest,
+        parameters=list(_fields(manifest.parameters)),
+        returns=list(_fields(manifest.returns or {})),
+        params=params,
+        case=case,
+        snippet=_snippet(state, params),
+        farewell=_farewell(state, package),
+        readme=package.readme,
+        instructions=_instructions(package),
+        opens=_may_read_files(ask, state),
+        most_chars=markup.MAX_MARKDOWN_CHARS,
+        checklist=checklist(package),
+        releases=releases,
+        page=shown,
+        older=older,
+        changes={
+            version: differences(manifests[older[version]], manifests[version])
+            for version in shown.rows
+            if version in older
+        },
+        usage=insight.usage(ask, state.name)[0],
+    )
+
+
+@page("/skills/<name>/compare", "readers")
+def compare(ask: Ask, name: str) -> Response:
+    state = ask.skill(name)
+    with ask.node.store.read() as connection:
+        releases = shelf.releases_of(connection, state.name)
+        versions = list(releases)
+        new = _chosen(releases, "to", versions[0])
+        old = _chosen(releases, "from", [*versions, new.version][versions.index(new.version) + 1])
+        before, after = (shelf.package_of(connection, state.name, e.digest) for e in (old, new))
+    return render(
+        "compare.html",
+        skill=state,
+        versions=versions,
+        old=old,
+        new=new,
+        changes=differences(_masked(ask, before.manifest), _masked(ask, after.manifest)),
+        files=diffs.between(before, after) if _may_read_files(ask, state) else None,
+    )
+
+
+def _chosen(releases: Mapping[str, shelf.Release], argument: str, default: str) -> shelf.Release:
+    version = request.args.get(argument, "").strip() or default
+    if version not in releases:
+        raise NotFound(
+            gettext(
+                "There is no version “%(version)s”. The newest are %(known)s.",
+                version=version[:100],
+                known=", ".join(list(releases)[:5]),
+            )
+        )
+    return releases[version]
+
+
+def _may_read_files(ask: Ask, state: SkillState) -> bool:
+    return state.tier != "L1" or ask.caller.role != "anonymous"
+
+
+def _masked(ask: Ask, manifest: Manifest) -> Manifest:
+    visible = ask.view.visible(ask.caller)
+    return replace(
+        manifest,
+        requires=tuple(name for name in manifest.requires if key(name) in visible),
+        fallback=manifest.fallback if key(manifest.fallback or "") in visible else None,
+    )
+
+
+def _farewell(state: SkillState, package: Package) -> str:
+    """Why a skill was retired: its changelog's words on the version that did it."""
+    if state.status == "active":
+        return ""
+    at_tip = replace(package, manifest=replace(package.manifest, version=state.tip))
+    lines = (changelog.entry(at_tip) or "").splitlines()
+    return " ".join(line for line in lines if not line.startswith("#")).strip()
+
+
+def _instructions(package: Package) -> str:
+    prompt = package.manifest.type == "prompt" and package.find(PROMPT_FILE)
+    return package.files[prompt].decode("utf-8-sig", "replace") if prompt else package.instructions
+
+
+def _first_normal(package: Package) -> Case | None:
+    """Sync publishes a skill whose cases do not load."""
+    try:
+        return next((case for case in package.cases() if case.kind == "normal"), None)
+    except InvalidFile:
+        return None
+
+
+def _sample(manifest: Manifest, case: Case | None) -> dict[str, Any]:
+    if manifest.sample_call is not None:
+        return dict(manifest.sample_call)
+    if case:
+        return dict(case.params)
+    return {
+        field.name: field.rules.get("example", "...")
+        for field in _fields(manifest.parameters, depth=1)
+        if field.required
+    }
+
+
+def _snippet(state: SkillState, params: Mapping[str, Any]) -> tuple[str, str]:
+    """The code and its language. No agent is offered an L1 skill, so it is run from a checkout."""
+    if state.tier == "L1":
+        given: Sequence[str] = ("--params", markup.as_json(params)) if params else ()
+        return shlex.join(["skillramp", "run", state.name, *given]), "bash"
+    head, _, call = _PYTHON.format(url=request.url_root.rstrip("/"), name=state.name).rpartition(
+        "\n"
+    )
+    literal = pformat(params, width=70, sort_dicts=False).replace("\n", "\n" + " " * 13)
+    return f"{head}\n    params = {literal}\n{call}", "python"
+
+
+def _fields(schema: Any, prefix: str = "", depth: int = _MAX_NESTING) -> Iterator[Field]:
+    if not depth or not isinstance(schema, Mapping):
+        return
+    required = schema.get("required", ())
+    properties = schema.get("properties", {})
+    for name in dict.fromkeys([*properties, *required]):
+        rules = properties[name] if isinstance(properties.get(name), Mapping) else {}
+        yield Field(prefix + name, " | ".join(types_of(rules)), name in required, rules)
+        yield from _fields(rules, f"{prefix}{name}.", depth - 1)
+    yield from _fields(schema.get("items"), f"{prefix.removesuffix('.')}[].", depth)
