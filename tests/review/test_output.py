@@ -33,8 +33,13 @@ def test_each_format_gives_the_place_the_reason_and_the_way_out(author):
     data = json.loads(output("json"))
     assert data["passed"] is False
     assert data["findings"][0] == {
-        "rule": "ownership", "severity": "error", "skill": "query_order",
-        "file": file, "line": 5, "message": message, "help": help,
+        "rule": "ownership",
+        "severity": "error",
+        "skill": "query_order",
+        "file": file,
+        "line": 5,
+        "message": message,
+        "help": help,
     }
 
 

@@ -1,0 +1,127 @@
+"""Random merges, commands and events, against what must hold whatever their order."""
+
+import contextlib
+import copy
+from collections import Counter
+from dataclasses import replace
+
+import msgspec
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+from skillramp.errors import Refused
+from skillramp.package.listing import Listing
+from skillramp.rollout import commands, merges
+from skillramp.rollout.decide import decide
+from skillramp.rollout.evidence import FAILED, FINISHED, Cell
+from skillramp.rollout.plan import Plan, Step
+from skillramp.rollout.publish import publish
+from skillramp.rollout.track import Course, Tip, Track
+from skillramp.snapshot.assign import assign, share
+from skillramp.snapshot.model import Caller, Offer
+
+VERSIONS = st.sampled_from(["1.0.0", "1.1.0", "1.2.0", "2.0.0"])
+STEPS = [(Step(50),), (Step(10, 60), Step(60, approve=True)), (Step(30, approve=True), Step(90))]
+AGENT = Caller("agent", "agent")
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.course = Course(Track(Tip("skill", "1.0.0", "skills/skill", "L3")), None, 0)
+        self.state, self.number, self.ids = None, 0, 0
+        self.sessions, self.counts = {}, Counter()
+        self.change(lambda course: merges.follow(course, course.track.tip, Plan(), is_new=True))
+
+    def version_of(self, session):
+        given = assign(self.state, AGENT, session, self.sessions[session])
+        return given and given.version
+
+    def change(self, act, *, restarts=False):
+        """As the ledger does it: through storage, and not at all when it is refused."""
+        old, had = self.course, {session: self.version_of(session) for session in self.sessions}
+        track = msgspec.json.decode(msgspec.json.encode(old.track), type=Track)
+        course = Course(track, copy.copy(old.rollout), old.now + 100)
+        with contextlib.suppress(Refused):
+            act(course)
+            if course.rollout and course.rollout.id is None:
+                self.ids += 1
+                course.rollout, self.counts = replace(course.rollout, id=self.ids), Counter()
+            self.course, before, self.number = course, self.state, self.number + 1
+            offer = Offer(Listing("skill", "", ""), "")
+            self.state = publish(course, before, self.number, 0, lambda _: offer)
+            assert not any(each.live for each in course.replaced)
+            assert restarts or set(old.track.rolled_back) <= set(track.rolled_back)
+            assert course.rollout == old.rollout or course.entries
+            self.check_sticky(before, had)
+            self.sessions |= {f"s{self.number}-{n}": self.number for n in range(3)}
+
+    def check_sticky(self, before, had):
+        """Only a session whose own version was taken back at some time may move."""
+        if had and not before.pin and not self.state.pin and self.course.track.tip.wanted:
+            for session, version in had.items():
+                own = assign(replace(before, withdrawn={}), AGENT, session, self.sessions[session])
+                if version and own.version not in {*before.withdrawn, *self.state.withdrawn}:
+                    assert self.version_of(session) == version
+
+    @rule(
+        version=VERSIONS,
+        kind=st.sampled_from([{}] * 6 + [{"status": "disabled"}, {"folder": None}]),
+    )
+    def merge(self, version, kind):
+        tip = replace(Tip("skill", version, "skills/skill", "L3"), **kind)
+        self.change(lambda course: merges.follow(course, tip, course.track.plan))
+
+    @rule(steps=st.sampled_from(STEPS), manual=st.booleans(), pin=st.none() | st.none() | VERSIONS)
+    def replan(self, steps, manual, pin):
+        plan = Plan("manual" if manual else "auto", steps, 0, 0.5, 900, active_version=pin)
+        self.change(lambda course: merges.follow(course, course.track.tip, plan))
+
+    @rule(name=st.sampled_from(sorted(commands.PLAIN)))
+    def command(self, name):
+        self.change(lambda course: commands.PLAIN[name](course, "test"), restarts=name == "start")
+
+    @rule(percent=st.integers(0, 99))
+    def set_percent(self, percent):
+        self.change(lambda course: commands.set_percent(course, "test", percent))
+
+    @rule(version=VERSIONS, command=st.sampled_from([commands.yank, commands.unyank]))
+    def yank(self, version, command):
+        self.change(lambda course: command(course, "test", version))
+
+    @precondition(lambda self: self.course.rollout and self.course.rollout.live)
+    @rule(count=st.sampled_from([0, 20, 200]), fails=st.booleans())
+    def events_and_a_tick(self, count, fails):
+        percent = self.course.rollout.percent
+        canary = round(count * percent / 100)
+        if percent:
+            self.counts[Cell(False, share(percent), FINISHED)] += count - canary
+            self.counts[Cell(True, share(percent), FINISHED | FAILED * fails)] += canary
+        self.change(lambda c: commands.apply(c, decide(c.rollout, self.counts, c.now)))
+
+    @invariant()
+    def nobody_gets_a_version_that_was_taken_back(self):
+        for version in filter(None, map(self.version_of, self.sessions)):
+            assert self.course.track.is_usable(version)
+            assert version in self.state.offers
+
+    @invariant()
+    def everyone_gets_a_version_while_there_is_a_stable_one(self):
+        if self.course.track.stable and self.course.track.tip.wanted:
+            assert all(map(self.version_of, self.sessions))
+
+    @invariant()
+    def an_open_rollout_is_of_the_tip_against_stable_under_the_plan(self):
+        track = self.course.track
+        if rollout := self.course.open:
+            assert (rollout.canary, rollout.stable) == (track.tip.wanted, track.stable)
+            assert rollout.canary != rollout.stable
+            assert rollout.plan == track.plan
+            assert not track.plan.active_version
+            assert 0 <= rollout.percent <= 99
+            assert rollout.stable or not rollout.live
+
+
+TestMachine = Machine.TestCase
+TestMachine.settings = settings(max_examples=200, stateful_step_count=30)

@@ -1,0 +1,60 @@
+import pytest
+
+from skillramp.errors import InvalidFile
+from skillramp.rollout.plan import Plan, Step, duration, make_plan, read_plan_keys, seconds
+
+CLEAN = "steps:\n  - {percent: 5, hold: 30m}\n  - {percent: 50, hold: 1h, approve: true}\nmargin: 0.05\n"
+
+
+def read(text, file="rollout/query_order.yaml"):
+    raw = text if isinstance(text, bytes) else text.encode()
+    return read_plan_keys(raw, file, teams=["commerce"], versions=["1.2.0"])
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN,
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n\r\n"),
+        "# 灰度发布\n---\n" + CLEAN.replace("steps", "Steps").replace("true", "Yes"),
+        CLEAN.replace("5,", "5%,").replace("30m", "30 minutes").replace("1h", '"1H"'),
+    ],
+)
+def test_a_plan_reads_the_same_however_it_was_saved(saved):
+    assert make_plan(read(saved)) == Plan(steps=(Step(5, 1800), Step(50, 3600, True)), margin=0.05)
+
+
+def test_a_skills_keys_override_the_defaults():
+    plan = make_plan(read("window: 1m\nmargin: 0.2"), read("margin: 0.1"))
+    assert (plan.window_s, plan.margin, plan.steps) == (60, 0.1, Plan().steps)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "says"),
+    [
+        ("steps:\n- percent: 25\n- percent: 5", 3, "5% follows 25%"),
+        ("steps:\n- percent: 5\n- percent: 150%", 3, "at most 99"),
+        ("start: auto\nalways_canary: [comerce]", 2, "did you mean 'commerce'"),
+        ("\nactive_version: 9.0.0", 2, "choose one of 1.2.0"),
+        ("active_version: 1.2", 1, "three parts"),
+        ("window: 10", 1, "with a unit"),
+        ("deadline: 0s", 1, "zero"),
+        ("step: []", 1, "did you mean 'steps'"),
+    ],
+)
+def test_a_bad_plan_is_refused_with_its_line(text, line, says):
+    with pytest.raises(InvalidFile, match=says) as refused:
+        read(text)
+    assert refused.value.problems[0].line == line
+
+
+def test_a_pin_cannot_be_a_default():
+    with pytest.raises(InvalidFile, match="cannot be a default"):
+        read("active_version: 1.2.0", "rollout/defaults.yaml")
+
+
+@pytest.mark.parametrize("text", ["0.5s", "45s", "1m", "1h30m", "14d", "2d3h"])
+def test_a_duration_is_shown_as_it_is_written(text):
+    assert duration(seconds(text)) == text
