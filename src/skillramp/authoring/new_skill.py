@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from skillramp.authoring.from_function import from_function
+from skillramp.authoring.from_function import Draft, from_function
 from skillramp.authoring.shelf import Shelf
 from skillramp.errors import Refused
 from skillramp.package.layout import SKILLS
@@ -52,8 +52,8 @@ The first version, for its author to try.
 """
 
 
-def new_skill(root: Path, path: str, function: str | None = None) -> Package:
-    """`path` is NAME or DOMAIN/NAME, and `function` is FILE:FUNCTION."""
+def new_skill(root: Path, path: str, function: str | None = None) -> tuple[Package, list[str]]:
+    """`path` is NAME or DOMAIN/NAME, and `function` is FILE:FUNCTION. Also returns warnings."""
     path = path.removeprefix(f"{SKILLS}/").removesuffix("/")
     name = path.rpartition("/")[2]
     if not re.fullmatch(f"({_WORDS}/)?{_WORDS}", path) or len(name) > 64:
@@ -63,10 +63,11 @@ def new_skill(root: Path, path: str, function: str | None = None) -> Package:
             f"{path!r:.80} is not NAME or DOMAIN/NAME: use up to 64 lower-case letters and digits, "
             f"with words joined by `_` or `-`, such as {example}"
         )
-    files = from_function(str(root / function), name) if function else _starter(name)
+    draft = Draft() if function is None else from_function(root, function, name)
+    files = _starter(name) | draft.files
     package = load_package(f"{SKILLS}/{path}", files)
     Shelf(root).add(package.folder, files)
-    return package
+    return package, draft.warnings
 
 
 def _starter(name: str) -> dict[str, bytes]:

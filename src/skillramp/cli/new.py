@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from skillramp.authoring.new_skill import new_skill
-from skillramp.cli.output import json_option, print_json, say
+from skillramp.cli.output import json_option, print_json, say, warn
 
 
 @click.command("new")
@@ -20,7 +20,9 @@ from skillramp.cli.output import json_option, print_json, say
 @click.pass_obj
 def command(root: Path, name: str, function: str | None, as_json: bool) -> None:
     """Start a skill that runs, at L1."""
-    package = new_skill(root, name, function)
+    package, warnings = new_skill(root, name, function)
+    for warning in warnings:
+        warn(f"warning: {warning}")
     name = package.manifest.name
     if as_json:
         print_json({"name": name, "folder": package.folder, "files": sorted(package.files)})
