@@ -23,7 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _STATIC = Path(__file__).with_name("static")
 _YEAR_S = 365 * 86400
-_HEADERS = {
+HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
         "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -79,7 +79,7 @@ def render(template: str, status: int = 200, /, **values: Any) -> Response:
     if ask:
         values["github"] = forge.github(ask.state.catalog)
     html = _templates(language.locale()).get_template(template).render(values, ask=ask)
-    return Response(html, status, _HEADERS, mimetype="text/html")
+    return Response(html, status, HEADERS, mimetype="text/html")
 
 
 def error_page(status: int, message: str) -> Response:
