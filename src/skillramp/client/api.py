@@ -18,7 +18,10 @@ class WrongToken(SkillrampError):
 
 
 class Api:
-    def __init__(self, url: str, token: str | None) -> None:
+    def __init__(
+        self, url: str, token: str | None, transport: httpx.BaseTransport | None = None
+    ) -> None:
+        self._transport = transport
         try:
             self._base = httpx.URL(url.strip().rstrip("/") + "/api/v1/")
         except httpx.InvalidURL as error:
@@ -35,7 +38,9 @@ class Api:
 
     def _connect(self) -> None:
         self._pid = os.getpid()
-        self._http = httpx.Client(base_url=self._base, headers=self._headers)
+        self._http = httpx.Client(
+            base_url=self._base, headers=self._headers, transport=self._transport
+        )
 
     def request(self, method: str, *path: str, timeout: float = 10, **more: Any) -> httpx.Response:
         """A 200 or 304. Anything else raises."""

@@ -71,6 +71,16 @@ class Client:
         client._open(Local(Path(path).expanduser().resolve()), runtime, embeddings)
         return client
 
+    @classmethod
+    def _through(cls, transport: object, url: str, folders: Iterable[Folder]) -> Self:
+        """A catalog in this process, behind an httpx transport. `url` only names its cache."""
+        from skillramp.client.remote import Remote
+
+        client = cls.__new__(cls)
+        runtime = _runtime(folders, None, False, Host.memory_mb)
+        client._open(Remote(url, None, transport), runtime, None)
+        return client
+
     def _open(self, source: Source, runtime: Runtime, embeddings: str | None) -> None:
         self._source, self._runtime = source, runtime
         self._pins, self._shelf = Pins(source), Shelf(source, embeddings)

@@ -27,8 +27,8 @@ _MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
 
 class Remote:
-    def __init__(self, url: str, token: str | None) -> None:
-        self.api = Api(url, token)
+    def __init__(self, url: str, token: str | None, transport: Any = None) -> None:
+        self.api = Api(url, token, transport)
         folder = cache.folder_for(self.api)
         self._file = folder / "snapshot.json"
         self._spool = Spool(folder / "events", self.api)

@@ -154,6 +154,13 @@ class Session:
             name = next((each for each in names if tools.tool_name(each) == name), name)
         return tools.reply(call, self._for_model(self.call(name, call.arguments)))
 
+    def _cards(self, domains: Collection[str]) -> list[Card]:
+        """Every skill of these domains that this session gets."""
+        wanted = {domain.casefold() for domain in domains}
+        assigned = map(self._assign, self._source.snapshot.skills if wanted else ())
+        listings = (s.listing(a.version) for s, a in assigned if s and a and a.version)
+        return [_card(each, 0) for each in listings if each.domain.casefold() in wanted]
+
     def _for_model(self, result: Result) -> dict[str, Any]:
         """The envelope, without any sensitive value that the skill gave back."""
         return tools.envelope(result) | {"data": self._pin.memory.hide(result.data)}

@@ -144,7 +144,8 @@ def _how_to_run(manifest: Manifest) -> str:
 
 def _with_type(raw: bytes, kind: str) -> bytes:
     """Beside a SKILL.md, a manifest that states no type would load as `instructions`."""
-    root = next(each for each in yaml.compose_all(raw, yaml.SafeLoader) if each.id == "mapping")
+    documents = yaml.compose_all(raw, yaml.SafeLoader)
+    root = next(each for each in documents if isinstance(each, yaml.MappingNode))
     root.value.append(tuple(yaml.ScalarNode("tag:yaml.org,2002:str", t) for t in ("type", kind)))
     written: bytes = yaml.serialize(root, encoding="utf-8", allow_unicode=True, width=1 << 20)
     return written

@@ -2,16 +2,15 @@
 
 import hashlib
 import os
-import shutil
-import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from skillramp.errors import InvalidFile
 from skillramp.package.agent_skill import AgentSkill
 from skillramp.package.archive import digest_of, write_files
 from skillramp.package.frontmatter import read_skill_md
+from skillramp.package.staging import Staging
 
 # Narrower than a package's litter: a `.git` or `.venv` in here is somebody's work.
 _LITTER = {"__pycache__", ".DS_Store"}
@@ -27,7 +26,7 @@ def digest_on_disk(folder: Path) -> str | None:
     if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
         return _NOT_OURS
     hashes = {}
-    for parent, folders, names in os.walk(folder, _raise) if folder.exists() else ():
+    for parent, folders, names in os.walk(folder, onerror=_raise) if folder.exists() else ():
         for path in (Path(parent, name) for name in (*folders, *names)):
             if path.is_symlink() or not (path.is_file() or path.is_dir()):
                 return _NOT_OURS
@@ -47,30 +46,16 @@ def version_on_disk(folder: Path) -> str | None:
 
 def replace_all(folders: Mapping[Path, AgentSkill | None], lock: Path, text: bytes) -> None:
     """Builds aside, renames into place, and writes the lock last. None removes a folder."""
-    with ExitStack() as cleanup, ExitStack() as undo:
-
-        def aside(path: Path) -> Path:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            made = tempfile.mkdtemp(prefix=".skillramp-", dir=path.parent)
-            cleanup.callback(shutil.rmtree, made, ignore_errors=True)
-            return Path(made)
-
-        def move(source: Path, target: Path) -> None:
-            if source.exists():
-                source.rename(target)
-                undo.callback(target.rename, source)
-
-        staged = {folder: aside(folder) for folder in folders}
+    with Staging() as staging:
+        built = {folder: staging.beside(folder) / "new" for folder in folders}
         for folder, skill in folders.items():
             if skill:
-                write_files(staged[folder] / "new", skill.files, skill.executable)
-        for folder, stage in staged.items():
-            move(folder, stage / "old")
-            move(stage / "new", folder)
+                write_files(built[folder], skill.files, skill.executable)
+        for folder, new in built.items():
+            staging.replace(folder, new)
         if text:
-            (new_lock := aside(lock) / lock.name).write_bytes(text)
+            (new_lock := staging.beside(lock) / lock.name).write_bytes(text)
             new_lock.replace(lock)
-        undo.pop_all()
 
 
 def _combined(hashes: Mapping[str, str]) -> str:

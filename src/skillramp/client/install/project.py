@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -102,7 +102,7 @@ def remove(root: Path, names: Sequence[str], also: str | None) -> Outcome:
 
 def _release(
     catalog: Catalog, name: str, wanted: str, old: Locked | None, update: bool, warnings: list[str]
-) -> Mapping[str, Any]:
+) -> Any:
     card = find(catalog, name)
     release = old and find(catalog, name, old.version)
     if old and not (release or card):

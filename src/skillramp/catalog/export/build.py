@@ -1,0 +1,91 @@
+"""Publishes the branch into a database that is thrown away, and writes what a visitor would see."""
+
+import re
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from skillramp.catalog import feeds
+from skillramp.catalog.export.pages import pages
+from skillramp.catalog.node import Node
+from skillramp.errors import Refused, SkillrampError
+from skillramp.package.archive import write_files
+from skillramp.package.staging import Staging
+from skillramp.releases.source import Source
+from skillramp.snapshot.settings import SETTINGS_FILE
+from skillramp.store.database import Store
+
+MARKER = ".skillramp-export"
+
+# All that an export replaces. Anything else in its folder, such as CNAME or .git, is left alone.
+_OWN = ("index.html", "skills", "static", "plugins", feeds.SKILLS_PATH, feeds.PLUGINS_PATH)
+_ADDRESS = re.compile(r"https://[^\s/@?#]+(/[^\s?#]*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Exported:
+    folder: str
+    commit: str
+    skills: list[str]  # name@version, of those in the feeds
+    refused: list[str]
+
+
+def export(source: Source, target: Path, base_url: str | None) -> Exported:
+    _check(target, base_url)
+    with tempfile.TemporaryDirectory() as state, closing(Store.at(Path(state, "db"))) as store:
+        node = Node(store, source)
+        report = node.sync()
+        refused = [each.message for each in report.refused]
+        view = node.watcher.current().view
+        if view.settings.anonymous == "none":
+            causes = [each.message for each in report.refused if each.path == SETTINGS_FILE]
+            cause = causes[0] if causes else f"{SETTINGS_FILE} says `anonymous: none`"
+            raise Refused(f"an export is public, and this catalog is not: {cause}")
+        with Staging() as staging:
+            built = staging.beside(target / MARKER)
+            for path, content in pages(node):
+                write_files(built, {path: content})
+            _write_feeds(node, built, base_url)
+            # Without .nojekyll, GitHub Pages drops the folders whose names start with a dot.
+            write_files(built, {MARKER: f"{report.commit}\n".encode(), ".nojekyll": b""})
+            for path in (*_OWN, ".nojekyll", MARKER):
+                staging.replace(target / path, built / path)
+        public = feeds.public(view).values()
+        names = [f"{skill.name}@{skill.active_version}" for skill in public]
+        return Exported(str(target), report.commit, names, refused)
+
+
+def _check(target: Path, base_url: str | None) -> None:
+    if target.exists() and not target.is_dir():
+        raise Refused(f"{target} is a file, and an export needs a folder")
+    taken = [path for path in _OWN if (target / path).exists()]
+    if taken and not (target / MARKER).exists():
+        raise Refused(f"{target / taken[0]} is not from an earlier export: choose another folder")
+    if base_url is not None and not _ADDRESS.fullmatch(base_url):
+        raise SkillrampError(
+            "--url takes the site's address, such as https://acme.github.io/skills. It must be "
+            "HTTPS, with no user, password or query"
+        )
+
+
+def _write_feeds(node: Node, built: Path, base_url: str | None) -> None:
+    view, entries = node.watcher.current().view, []
+    for skill in feeds.public(view).values():
+        entries.append(entry := feeds.entry_of(node.store, skill))
+        folder = feeds.folder_of(node.store, skill)
+        plugin = feeds.as_plugin(folder, entry.version)
+        write_files(built / feeds.SKILLS_PATH, {entry.file: feeds.zipped(folder)})
+        if base_url:
+            write_files(built / feeds.PLUGINS_PATH, {entry.file: feeds.zipped(plugin)})
+        else:
+            write_files(built / "plugins" / entry.name, plugin.files, plugin.executable)
+    indexes = {
+        f"{feeds.SKILLS_PATH}/index.json": feeds.skill_feed(entries),
+        f"{feeds.PLUGINS_PATH}/marketplace.json": feeds.marketplace(
+            view.settings.title, entries, base_url
+        ),
+    }
+    write_files(built, {path: msgspec.json.encode(data) for path, data in indexes.items()})

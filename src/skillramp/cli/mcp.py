@@ -1,0 +1,79 @@
+import os
+import signal
+import socket
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from skillramp.cli.output import warn
+from skillramp.cli.published import require_catalog
+from skillramp.client.client import Client
+from skillramp.errors import SkillrampError
+
+
+@click.command("mcp")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    help="Serve streamable HTTP on 127.0.0.1, and not stdio. 0 takes a free port.",
+)
+@click.option(
+    "--domain", "domains", metavar="NAME", multiple=True, help="Also list its skills as tools."
+)
+@click.option("--session", metavar="ID", help="Resume this session. [default: one a connection]")
+@click.option(
+    "--grant", "grants", metavar="PERMISSION", multiple=True, help="What the user may do."
+)
+@click.option(
+    "--folder", "folders", metavar="DIR", multiple=True, help="For skills that ask for files."
+)
+@click.pass_obj
+def command(
+    root: Path,
+    port: int | None,
+    domains: tuple[str, ...],
+    session: str | None,
+    grants: tuple[str, ...],
+    folders: tuple[str, ...],
+) -> None:
+    """Offer the catalog's skills to an MCP host, and run them on this machine."""
+    if find_spec("mcp") is None:
+        raise SkillrampError(
+            "this needs the `mcp` extra: run `pip install '.[mcp]'` in skillramp's folder, "
+            "or `pip install 'mcp>=2'`"
+        )
+    from skillramp.client.mcp import server
+
+    with _connect(root, [root / Path(folder).expanduser() for folder in folders]) as client:
+        for caveat in server.check(client, session, domains):
+            warn(f"warning: {caveat}")
+        _close_on_signals(client)
+        made = server.create_server(client, session_id=session, domains=domains, grants=grants)
+        if port is None:
+            server.serve_stdio(made)
+            return
+        # Whoever connects acts with this process's token, so only this machine may.
+        with socket.create_server(("127.0.0.1", port)) as listening:
+            warn(f"Serving MCP at http://127.0.0.1:{listening.getsockname()[1]}/mcp")
+            server.serve_http(made, listening)
+
+
+def _connect(root: Path, folders: list[Path]) -> Client:
+    require_catalog(root)
+    if url := os.environ.get("SKILLRAMP_URL", "").strip():
+        return Client(url, folders=folders)
+    from skillramp.catalog import local
+
+    return Client._through(local.agent_transport(root), local.address(root), folders)
+
+
+def _close_on_signals(client: Client) -> None:
+    """Hosts end a server with a signal, and a short session's evidence is still unsent then."""
+
+    def close(number: int, frame: object) -> None:
+        client.close()
+        os._exit(0)  # a thread is blocked on stdin, and an orderly exit would wait for it
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, close)

@@ -1,0 +1,104 @@
+"""The MCP server: its two transports, and which session a request belongs to."""
+
+import socket
+import uuid
+from collections.abc import Collection, Iterator, Mapping
+from importlib.metadata import version
+from typing import Any
+
+import anyio
+import uvicorn
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+
+from skillramp.client.client import Client
+from skillramp.client.mcp import tools
+from skillramp.client.session import Session
+from skillramp.errors import SkillrampError
+
+SESSION_META = "skillramp/session"
+SESSION_HEADER = "Skillramp-Session"
+
+Context = ServerRequestContext[Any]
+
+
+def check(client: Client, session_id: str | None, domains: Collection[str]) -> Iterator[str]:
+    """Raises for an option that cannot work, and yields what its user should know."""
+    if session_id is not None:
+        client.session(session_id)
+    snapshot = client._source.snapshot
+    if not snapshot.revision:
+        return  # the catalog is away, and the client has said so
+    known = {skill.listing().domain.casefold() for skill in snapshot.skills.values()} - {""}
+    for domain in domains:
+        if domain.casefold() not in known:
+            there = ", ".join(sorted(known)) or "none"
+            raise SkillrampError(f"no skill is on offer in {domain!r}. The domains are: {there}")
+    if snapshot.caller.role != "agent":
+        yield "these calls count in no canary: SKILLRAMP_TOKEN is not an agent's token"
+
+
+def create_server(
+    client: Client,
+    *,
+    session_id: str | None = None,
+    domains: Collection[str] = (),
+    grants: Collection[str] = (),
+) -> Server[Any]:
+    own_id = f"mcp-{uuid.uuid4().hex}"
+
+    def session_of(context: Context) -> Session:
+        headers = context.request.headers if context.request else {}
+        meta: Mapping[str, Any] = context.meta or {}
+        named = meta.get(SESSION_META) or headers.get(SESSION_HEADER) or session_id
+        # The transport's id lets its holder into the connection, so it stays out of the records.
+        held = headers.get("Mcp-Session-Id")
+        connection = f"mcp-{uuid.uuid5(uuid.NAMESPACE_OID, held).hex}" if held else own_id
+        try:
+            return client.session(named or connection, grants=grants)
+        except SkillrampError as error:
+            raise MCPError(types.INVALID_PARAMS, str(error)) from None
+
+    async def list_tools(context: Context, _: object) -> types.ListToolsResult:
+        found = await anyio.to_thread.run_sync(lambda: tools.listed(session_of(context), domains))
+        return types.ListToolsResult(tools=found)
+
+    async def call_tool(
+        context: Context, request: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        return await anyio.to_thread.run_sync(
+            lambda: tools.call(session_of(context), domains, request.name, request.arguments or {})
+        )
+
+    return Server(
+        "skillramp",
+        version=version("skillramp"),
+        instructions=tools.INSTRUCTIONS,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+
+
+def serve_stdio(server: Server[Any]) -> None:
+    async def run() -> None:
+        async with stdio_server() as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
+
+    anyio.run(run)
+
+
+def serve_http(server: Server[Any], listening: socket.socket) -> None:
+    async def discover(context: Context, _: types.RequestParams) -> types.DiscoverResult:
+        """Since 2026-07-28, nothing ties HTTP requests together. Ask for a version that does."""
+        return types.DiscoverResult(
+            supported_versions=list(HANDSHAKE_PROTOCOL_VERSIONS),
+            capabilities=server.get_capabilities(),
+            instructions=server.instructions,
+        )
+
+    server.add_request_handler("server/discover", types.RequestParams, discover)
+    app = server.streamable_http_app(json_response=True)
+    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)
+    uvicorn.Server(config).run([listening])
