@@ -1,11 +1,14 @@
 """The calls in tests/case.json, and what each expects."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from skillramp.errors import InvalidFile
 from skillramp.package import formats
-from skillramp.package.documents import read_json
+from skillramp.package.documents import Document, read_json
+from skillramp.package.layout import is_safe_path, parents
+from skillramp.package.result import texts
 
 CASES_FILE = "tests/case.json"
 KINDS = {
@@ -19,8 +22,9 @@ KINDS = {
 class Reply:
     """What a service answers, recorded so that a case needs no network."""
 
-    url: str
+    url: str = ""
     status: int = 200
+    body: Any = ""
 
     @property
     def fails(self) -> bool:
@@ -35,6 +39,32 @@ class Case:
     expect: Mapping[str, Any]
     line: int
     replies: tuple[Reply, ...] = ()
+    files: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def asserts(self) -> bool:
+        """Whether any result could fail it. Every object contains `{}`, and every text ""."""
+        return any(value not in ({}, "") for value in self.expect.values())
+
+    @property
+    def is_of_its_kind(self) -> bool:
+        """An error case that expects success shows nothing about errors, whatever it is called."""
+        status = self.expect.get("status")
+        fails = status in ("failed", "needs_input") or "error_code" in self.expect
+        if self.kind == "error":
+            return fails or status == "needs_confirmation" or "error_message" in self.expect
+        return self.kind == "boundary" or not fails
+
+    def scratch_files(self, package_files: Mapping[str, bytes]) -> dict[str, bytes]:
+        """Its own `files`, and each file or folder under tests/ that a parameter names."""
+        named = {text.removeprefix("./").rstrip("/") for text in texts(dict(self.params))}
+        fixtures = {
+            path: raw
+            for path, raw in package_files.items()
+            if path.startswith("tests/") and named.intersection([*parents(path)[1:], path])
+        }
+        return fixtures | {path: text.encode() for path, text in self.files.items()}
 
 
 def read_cases(raw: bytes, file: str) -> list[Case]:
@@ -46,6 +76,18 @@ def read_cases(raw: bytes, file: str) -> list[Case]:
             params=case.get("params", {}),
             expect=case.get("expect", {}),
             line=document.line(index),
+            replies=tuple(Reply(**reply) for reply in case.get("replies", ())),
+            files=_files(document, index, case.get("files", {})),
+            env=case.get("env", {}),
         )
         for index, case in enumerate(formats.check(document, "cases"))
     ]
+
+
+def _files(document: Document, index: int, files: dict[str, str]) -> dict[str, str]:
+    for path in files:
+        if not is_safe_path(path) or not files.keys().isdisjoint(parents(path)):
+            message = f"{path!r:.80} cannot be a file in the scratch folder"
+            help = "give a relative path, such as inbox/a.txt, that is not inside another file"
+            raise InvalidFile(document.problem((index, "files", path), message, help))
+    return files

@@ -79,7 +79,7 @@ def _case_items(package: Package) -> Iterator[Item]:
         cases = []
     for kind, about in KINDS.items():
         text = f"{'an' if kind == 'error' else 'a'} {kind} case"
-        met = any(case.kind == kind for case in cases)
+        met = any(case.kind == kind and case.is_of_its_kind for case in cases)
         yield Item("L2", "tests", "tier", text, met, f'add a case of "kind": "{kind}", {about}')
     if _can_be_empty(manifest):
         help = "add a case that finds nothing, and expects an empty list in its data"

@@ -8,10 +8,10 @@ from typing import Any
 from skillramp.package.arguments import MAX_DEPTH, too_deep
 from skillramp.package.layout import is_safe_path
 from skillramp.package.result import Result, SkillError, envelope, failure, texts
+from skillramp.runtime.inside.prints import MAX_PRINTED_BYTES
 from skillramp.runtime.pool import Pool
 from skillramp.runtime.scope import Call
 from skillramp.runtime.skill import Skill
-from skillramp.runtime.worker import MAX_PRINTED_BYTES
 
 log = logging.getLogger("skillramp.skill")
 
@@ -21,8 +21,8 @@ def instructions(skill: Skill, params: dict[str, Any]) -> Result:
     if not (name := params.get("file", "").removeprefix("./")):
         return Result("success", {"instructions": package.instructions, "files": others})
     if name not in package.content:
-        listed = ", ".join(others)
-        return failure("INVALID_INPUT", f"file must be one of {listed}.")
+        rule = f"be one of {', '.join(others)}" if others else "be left out: the skill has no other"
+        return failure("INVALID_INPUT", f"file must {rule}.")
     try:
         return Result("success", {"file": name, "text": package.content[name].decode("utf-8-sig")})
     except UnicodeDecodeError:
@@ -54,9 +54,9 @@ def in_worker(pool: Pool, skill: Skill, call: Call) -> Result:
         printed, worker.printed = worker.printed, bytearray()
         pool.give(skill.package, worker, spent=spent)
         if printed:
-            _log(logging.INFO, skill, call, "printed", printed.decode(errors="replace"))
+            note(logging.INFO, skill, call, "printed", printed.decode(errors="replace"))
         if "trace" in reply:
-            _log(logging.ERROR, skill, call, "crashed", str(reply["trace"]))
+            note(logging.ERROR, skill, call, "crashed", str(reply["trace"]))
 
 
 def timed_out(skill: Skill) -> Result:
@@ -80,8 +80,8 @@ def _request(skill: Skill, call: Call) -> dict[str, Any]:
     }
     if call.shared is not None:
         request["files"] = {n: base64.b64encode(raw).decode() for n, raw in call.shared.items()}
-    if skill.key in call.scope.recorded:
-        request["recorded"] = call.scope.recorded[skill.key]
+    if call.scope.recorded:
+        request["recorded"] = call.scope.recorded
     return request
 
 
@@ -89,8 +89,10 @@ def _read(reply: dict[str, Any], skill: Skill, call: Call) -> Result:
     try:
         call.seconds += min(max(0.0, float(reply.get("seconds", 0))), skill.manifest.timeout_s)
         if "error" in reply:
-            code, message = reply["error"]
-            return failure(str(code), str(message))
+            code, message = map(str, reply["error"])
+            if skill.manifest.type == "service" and code == "DEPENDENCY_ERROR":
+                message += unknown_outcome(skill)
+            return failure(code, message)
         data = reply["data"]
         files = {
             name: base64.b64decode(encoded)
@@ -115,6 +117,6 @@ def with_files(result: Result, files: dict[str, bytes]) -> Result:
     )
 
 
-def _log(level: int, skill: Skill, call: Call, what: str, text: str) -> None:
+def note(level: int, skill: Skill, call: Call, what: str, text: str) -> None:
     shown = call.scope.memory.hide(text)[:MAX_PRINTED_BYTES].rstrip()
     log.log(level, "%s %s %s:\n%s", skill.manifest.name, skill.manifest.version, what, shown)

@@ -1,19 +1,12 @@
 """The seam between the runtime and whoever calls it: a client's session, or review."""
 
-import threading
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from skillramp.package.arguments import holds_secret
 from skillramp.package.result import Result
-from skillramp.runtime.secrets import hide
+from skillramp.runtime.memory import Memory as Memory
 from skillramp.runtime.skill import Skill
-
-MAX_SECRETS = 200
-
-_learning = threading.Lock()
 
 
 class Resolved(NamedTuple):
@@ -27,37 +20,7 @@ class Record(NamedTuple):
     result: Result
     params: Mapping[str, Any]
     seconds: float  # inside `run`
-    forced: bool
-
-
-@dataclass
-class Memory:
-    """What has happened in a session, as far as this process has seen."""
-
-    succeeded: set[str] = field(default_factory=set)
-    errors: Counter[tuple[str, str]] = field(default_factory=Counter)  # by name and version
-    values: dict[str, Any] = field(default_factory=dict)  # for `remember`
-    answered: dict[str, str] = field(default_factory=dict)  # the version that last did
-    secrets: tuple[str, ...] = ()
-
-    def learn_secrets(self, secrets: Collection[str]) -> None:
-        with _learning:
-            older = [secret for secret in self.secrets if secret not in secrets]
-            self.secrets = (*older[-MAX_SECRETS:], *secrets)
-
-    def hide(self, value: Any) -> Any:
-        return hide(value, self.secrets)
-
-    def succeed(self, skill: Skill, params: Mapping[str, Any]) -> None:
-        """A default is nobody's choice, and a secret is not for whichever skill names it next."""
-        self.succeeded.add(skill.key)
-        fields = skill.manifest.parameters["properties"]
-        for name, value in params.items():
-            field = fields.get(name)
-            if field is None or (skill.has_secrets and holds_secret(field)):
-                continue
-            if value != field.get("default") or field.get("remember"):
-                self.values[name] = value
+    forced: bool  # no evidence: the caller chose the version, or a workflow cut the call short
 
 
 @dataclass(frozen=True)
@@ -73,7 +36,7 @@ class Scope:
     session: str = ""
     grants: Collection[str] = ()
     memory: Memory = field(default_factory=Memory)
-    recorded: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # see `Trial.call`
+    recorded: Collection[Mapping[str, Any]] = ()  # under review, a case's `replies`
 
 
 @dataclass(slots=True)

@@ -1,75 +1,60 @@
-"""Tries a skill for review: on the path of a real call, without the network or any variable.
+"""Tries a skill for review: on the path of a real call, without the network or any variable."""
 
-    with Trial(package, others=worktree.packages) as trial:
-        result = trial.call({"order_id": "A1001"})
-        result = trial.call({"path": "in.csv"}, files={"in.csv": b"..."})
-        result = trial.call({"city": "Oslo"}, replies={"get_weather": {"status": 503}})
-        done = trial.python("-m", "pytest", "-q", "tests", timeout_s=60)
-        arcs = trial.arcs()
-
-`runtime.sandbox.bubblewrap(Host())` is None where there is no sandbox, and so no isolation.
-"""
-
-import os
-import signal
-import subprocess
+import logging
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from contextvars import ContextVar
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import coverage
 
 from skillramp.errors import NotFound
+from skillramp.package.cases import Case
 from skillramp.package.names import key
 from skillramp.package.package import Package
 from skillramp.package.result import Result
+from skillramp.runtime import execute
 from skillramp.runtime.calls import Runtime
-from skillramp.runtime.sandbox import Cell, Host
+from skillramp.runtime.sandbox import Host, bubblewrap
 from skillramp.runtime.scope import Call, Memory, Resolved, Scope
 from skillramp.runtime.skill import Skill
+from skillramp.runtime.suite import TEST_S, Suite, run_suite
 
-MAX_OUTPUT_BYTES = 64 << 10
-_TEST_MODULES = (
-    "coverage",
-    "pytest",
-    "_pytest",
-    "py",
-    "pluggy",
-    "iniconfig",
-    "packaging",
-    "pygments",
-)
-_LIMITED = (
-    "import runpy, sys; from skillramp.runtime.inside.confine import limit; "
-    "limit(int(sys.argv.pop(1))); runpy.run_module('coverage', run_name='__main__')"
-)
+Arcs = Mapping[str, Collection[tuple[int, int]]]  # the jumps between lines that were made, by file
+
+# A worker saves its measurements before it answers, which is not the skill's own time.
+_SAVING_MS = 1500
+# It passes for a service's secret and for its base address alike.
+_SERVICE_VARIABLE = "https://service.invalid"
+
+_crashes: ContextVar[list[str]] = ContextVar("crashes")
 
 
-class Finished(NamedTuple):
-    exit_code: int | None  # None: it ran out of time
-    output: str  # the end of what it printed
+class Tried(NamedTuple):
+    result: Result
+    traceback: str  # empty unless the skill crashed
 
 
 class Trial:
     """`others` are the skills that a workflow's steps may reach, by `names.key`."""
 
-    def __init__(
-        self,
-        package: Package,
-        others: Mapping[str, Package] | None = None,
-        *,
-        require_sandbox: bool = False,
-    ) -> None:
+    def __init__(self, package: Package, others: Mapping[str, Package]) -> None:
         self._package, self._key = package, key(package.manifest.name)
-        self._packages = {**(others or {}), self._key: package}
+        self._packages = {**others, self._key: package}
         self._data = tempfile.TemporaryDirectory(prefix="skillramp-", ignore_cleanup_errors=True)
         self._folder = Path(self._data.name).resolve()
-        self._host = Host((), {}, False, require_sandbox, coverage=self._folder)
+        self._host = Host(environ={}, network=False, coverage=self._folder)
+        self._environ: dict[str, str] = {}
         self._runtime = Runtime(self._host)
+        manifests = [each.manifest for each in self._packages.values()]
+        self._grants = {each.permission for each in manifests if each.permission}
+        services = (each for each in manifests if each.type == "service")
+        self._service_variables = {name for each in services for name in each.access.env}
+        execute.log.addFilter(_keep_crash)
 
     def __enter__(self) -> Self:
         return self
@@ -78,96 +63,75 @@ class Trial:
         self._runtime.pool.close()
         self._data.cleanup()
 
-    def call(
-        self,
-        params: Any,
-        *,
-        files: Mapping[str, bytes] | None = None,
-        replies: Mapping[str, Mapping[str, Any]] | None = None,
-        grants: Collection[str] | None = None,
-        prerequisites_met: bool = True,
-    ) -> Result:
+    @property
+    def is_sandboxed(self) -> bool:
+        return bubblewrap(self._host) is not None
+
+    def call(self, case: Case, *, granted: bool = True, prepared: bool = True) -> Tried:
         """One call in a new session, with no cooling, rate limit or fallback.
 
-        `files` are in the scratch folder, which is the working directory, when the skill starts.
-        `replies` answer for service skills, by name: {"status": 200, "body": JSON or text}.
-        `grants` are all that any skill needs, unless given. UNAVAILABLE is this machine's fault.
+        That session has every permission if `granted`, and has met `requires` if `prepared`.
         """
-        if grants is None:
-            grants = {each.manifest.permission or "" for each in self._packages.values()}
-        earlier = self._package.manifest.requires if prerequisites_met else ()
+        self._set_variables(case)
+        earlier = self._package.manifest.requires if prepared else ()
         scope = Scope(
             self._resolve,
             session="review",
-            grants=grants,
+            grants=self._grants if granted else (),
             memory=Memory(succeeded=set(map(key, earlier))),
-            recorded={key(name): reply for name, reply in (replies or {}).items()},
+            recorded=[asdict(reply) for reply in case.replies],
         )
-        call = Call(scope, forced=True, shared=dict(files) if files else None)
-        return self._runtime.call(call, self._key, params)
-
-    def python(self, *arguments: str, timeout_s: float = 120) -> Finished:
-        """Runs `-m MODULE ...` or `FILE ...` in the skill's folder, with tests/ and pytest there.
-
-        The folder is read-only and importable, and what runs counts towards `arcs`. This raises
-        `SkillrampError` for this machine's fault, and `SkillError` for impossible dependencies.
-        """
-        cell = Cell(self._package, self._package.files, self._host, _TEST_MODULES)
+        call = Call(scope, forced=True, shared=case.scratch_files(self._package.files) or None)
+        token = _crashes.set(crashes := [])
         try:
-            settings = cell.root / "coverage.ini"
-            settings.write_text(
-                "[run]\nbranch = True\nparallel = True\nrelative_files = True\nsource = .\n"
-                f"disable_warnings = no-data-collected\ndata_file = {self._folder / self._key}\n",
-                "utf-8",
-            )
-            measured = ["-c", _LIMITED, str(self._host.memory_mb), "run", f"--rcfile={settings}"]
-            environment = cell.environment()
-            environment["PYTHONPATH"] += f"{os.pathsep}{cell.code}"
-            environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-            environment["PYTEST_ADDOPTS"] = "-p no:cacheprovider"
-            command = cell.command([*measured, *arguments], cell.code)
-            return _run(command, environment, cell.code, timeout_s)
+            result = self._runtime.call(call, self._key, case.params)
         finally:
-            cell.remove()
+            _crashes.reset(token)
+        if call.seconds > _timeout_ms(self._package) / 1000 or result.error_code == "TIMEOUT":
+            message = f"It was not done within {_timeout_ms(self._package)} ms, and timed out."
+            result = Result("failed", None, "TIMEOUT", message)
+        return Tried(result, "".join(crashes[-1:]))
 
-    def arcs(self) -> dict[str, set[tuple[int, int]]]:
-        """The jumps made so far, by path within the skill, as `CoverageData.add_arcs` takes them."""
+    def pytest(self, files: Collection[str], idle: Collection[tuple[str, str]]) -> Suite:
+        """Raises `SkillrampError` for this machine's fault, and `SkillError` for a dependency."""
+        return run_suite(self._package, self._host, files, idle)
+
+    def arcs(self) -> Arcs:
+        """What has run so far."""
         found: dict[str, set[tuple[int, int]]] = defaultdict(set)
         for file in self._folder.glob(f"{self._key}.*"):
             if file.is_file() and not file.is_symlink():
                 data = coverage.CoverageData(str(file))
                 with suppress(coverage.CoverageException):
                     data.read()
-                    for path in data.measured_files() & self._package.files.keys():
+                    for path in data.measured_files() & self._package.content.keys():
                         found[path].update(data.arcs(path) or ())
         return dict(found)
+
+    def _set_variables(self, case: Case) -> None:
+        """A skill may read them as it loads, so other variables need another worker."""
+        wanted = dict(case.env)
+        if self._package.manifest.type != "script":
+            wanted = dict.fromkeys(self._service_variables, _SERVICE_VARIABLE) | wanted
+        if wanted != self._environ:
+            self._runtime.pool.close()
+            self._environ, self._runtime = wanted, Runtime(replace(self._host, environ=wanted))
 
     def _resolve(self, name: str, version: str | None) -> Resolved:
         if (package := self._packages.get(key(name))) is None:
             raise NotFound(f"There is no skill named {name}.")
-        return Resolved(
-            Skill(replace(package, manifest=replace(package.manifest, rate_limit=None)))
-        )
+        timeout_ms = _timeout_ms(package) + _SAVING_MS
+        manifest = replace(package.manifest, rate_limit=None, timeout_ms=timeout_ms)
+        return Resolved(Skill(replace(package, manifest=manifest)))
 
 
-def _run(command: list[str], environment: dict[str, str], cwd: Path, timeout_s: float) -> Finished:
-    with tempfile.TemporaryFile() as output:
-        process = subprocess.Popen(
-            command,
-            env=environment,
-            cwd=cwd,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-        try:
-            exit_code = process.wait(timeout_s)
-        except subprocess.TimeoutExpired:
-            exit_code = None
-        finally:
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-        output.seek(max(0, output.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
-        return Finished(exit_code, output.read().decode(errors="replace"))
+def _timeout_ms(package: Package) -> int:
+    return round(1000 * min(package.manifest.timeout_s, TEST_S))
+
+
+def _keep_crash(record: logging.LogRecord) -> bool:
+    """Under review a traceback belongs in the finding, and not in the log."""
+    crashes = _crashes.get(None)
+    if crashes is not None and record.levelno >= logging.ERROR:
+        crashes.append(record.getMessage())
+    return crashes is None

@@ -7,13 +7,12 @@ import sys
 import time
 import traceback
 from collections.abc import Awaitable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from skillramp.package.result import MAX_DATA_BYTES, SkillError
-from skillramp.runtime.inside import confine, entry, scratch
+from skillramp.runtime.inside import confine, entry, prints, scratch
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
@@ -26,10 +25,9 @@ class Loaded:
             "scratch": self._scratch,
             "folders": tuple(map(Path, settings["folders"])),
         }
-        self._recorded = None
         for folder in settings["libraries"]:
             site.addsitedir(folder)
-        self._coverage = _measure(settings["coverage"]) if settings["coverage"] else None
+        self._watch = _watch(settings["coverage"]) if settings["coverage"] else None
         os.chdir(settings["cwd"])
         self._entry = self._load()
 
@@ -39,7 +37,7 @@ class Loaded:
             from skillramp.runtime.inside import service
 
             declared = settings["service"], settings["env"]
-            return lambda params, _: service.call(*declared, params, self._recorded)
+            return lambda params, _: service.call(*declared, params)
         if settings["type"] == "prompt":
             from skillramp.runtime.inside import prompt
 
@@ -50,7 +48,8 @@ class Loaded:
         os.chdir(self._settings["cwd"])
         if "files" in request:
             scratch.fill(self._scratch, request["files"])
-        self._recorded = request.get("recorded")
+        if self._watch:
+            self._watch.before_call(request)
         context = entry.Context(self._context, session=request["session"], key=request["key"])
         reply: dict[str, Any] = {"id": request["id"]}
         data = b"null"
@@ -74,8 +73,8 @@ class Loaded:
             reply["retire"] = isinstance(error, MemoryError | SystemExit) or not self._tidy()
         if confine.has_children():
             reply["retire"] = True
-        if self._coverage:
-            self._coverage.save()
+        if self._watch:
+            self._watch.coverage.save()
         return b'%b,"data":%b}' % (json.dumps(reply).encode()[:-1], data)
 
     def _tidy(self) -> bool:
@@ -98,7 +97,7 @@ def _as_json(returned: Any) -> bytes:
 
 def _failure(error: BaseException) -> dict[str, Any]:
     if isinstance(error, SkillError):
-        return {"error": [str(error.code), str(error.message)]}
+        return {"error": [str(error.code or "BIZ_ERROR"), str(error.message)]}
     # An exception's text may hold anything, so a model is told only its type.
     message = f"The skill crashed with {type(error).__name__}."
     if isinstance(error, ModuleNotFoundError):
@@ -124,16 +123,10 @@ def _loop() -> Any:
     return asyncio.new_event_loop()
 
 
-def _measure(data_file: str) -> Any:
-    import coverage
+def _watch(data_file: str) -> Any:
+    from skillramp.runtime.inside.watched import Watch
 
-    measuring = coverage.Coverage(
-        data_file, data_suffix=True, branch=True, config_file=False, source=["."]
-    )
-    measuring.set_option("run:relative_files", True)
-    measuring.set_option("run:disable_warnings", ["no-data-collected"])
-    measuring.start()
-    return measuring
+    return Watch(data_file)
 
 
 def main() -> None:
@@ -142,15 +135,13 @@ def main() -> None:
     # The pipes move aside, so that `print` and `input` cannot touch them.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    sys.stdout = printed = sys.stderr
+    prints.divert()
     pid = os.getpid()
 
     def send(line: bytes) -> None:
         if os.getpid() != pid:  # the skill forked, and both halves came back
             os._exit(0)
-        with suppress(ValueError, OSError):
-            printed.flush()
+        prints.end_call()
         replies.write(line + b"\n")
         replies.flush()
 

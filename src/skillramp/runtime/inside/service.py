@@ -15,22 +15,16 @@ from skillramp.runtime import templates
 _REFUSALS = {400, 404, 409, 410, 422}
 
 
-def call(
-    service: Mapping[str, Any],
-    declared: list[str],
-    params: dict[str, Any],
-    recorded: Mapping[str, Any] | None,
-) -> Any:
+def call(service: Mapping[str, Any], declared: list[str], params: dict[str, Any]) -> Any:
     env = {}
     for name in (path[4:] for path in templates.references(service) if path.startswith("env.")):
         if name not in declared:
             raise SkillError(f"The manifest must list {name} in access.env.", "INTERNAL_ERROR")
-        if name not in os.environ and recorded is None:
+        if name not in os.environ:
             raise SkillError(f"The host has not set the variable {name}.", "UNAVAILABLE")
-        # With a recorded reply nothing is sent, and this passes for a secret or a base address.
-        env[name] = os.environ.get(name, "https://recorded.invalid")
+        env[name] = os.environ[name]
     request = _build(service, templates.workspace(params, env=env))
-    status, body = _send(request) if recorded is None else _replay(recorded)
+    status, body = _send(request)
     if not 200 <= status < 300:
         if status in _REFUSALS:
             raise SkillError(f"The service answered {status}: {body[:300]}".rstrip(": "))
@@ -101,7 +95,3 @@ def _send(request: http.Request) -> tuple[int, str]:
     except (OSError, HTTPException) as error:
         cause = type(getattr(error, "reason", error)).__name__
         raise SkillError(f"The service did not answer ({cause}).", "DEPENDENCY_ERROR") from None
-
-
-def _replay(recorded: Mapping[str, Any]) -> tuple[int, str]:
-    return recorded.get("status", 200), templates.as_text(recorded.get("body"))

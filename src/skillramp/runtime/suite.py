@@ -1,0 +1,114 @@
+"""The host's end of a run of a skill's pytest files."""
+
+import json
+import os
+import select
+import subprocess
+import time
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import NamedTuple
+
+from skillramp.package.names import key
+from skillramp.package.package import Package
+from skillramp.runtime.sandbox import Cell, Host
+
+TEST_S = 20
+SUITE_S = 180
+MAX_OUTPUT_BYTES = 4 << 20
+
+
+class Event(NamedTuple):
+    kind: str  # loading, collected, started, passed, skipped, failed or ended
+    test: str = ""
+    file: str = ""  # within the skill
+    line: int = 1
+    why: str = ""
+
+
+class Suite(NamedTuple):
+    events: list[Event]
+    stopped: str | None  # why the host ended it; completes "the test ..."
+    last_words: str  # the last line that it printed
+
+
+def run_suite(
+    package: Package, host: Host, files: Collection[str], idle: Collection[tuple[str, str]]
+) -> Suite:
+    """The `idle` tests, each a file and a function's name, run without being measured."""
+    cell = Cell(package, package.files, host, ())
+    # Tests may use what is installed beside pytest. The cases show that the skill itself does not.
+    cell.libraries = [*cell.libraries, *map(_installed_in, ("pytest", "coverage"))]
+    (events, theirs), (lifeline, ours) = os.pipe(), os.pipe()
+    try:
+        settings = {
+            "files": list(files),
+            "idle": list(idle),
+            "pipe": theirs,
+            "lifeline": lifeline,
+            "scratch": str(cell.scratch),
+            "memory_mb": host.memory_mb,
+            "coverage": f"{host.coverage}/{key(package.manifest.name)}",
+        }
+        (cell.root / "suite.json").write_text(json.dumps(settings))
+        arguments = ["-m", "skillramp.runtime.inside.suite", str(cell.root / "suite.json")]
+        with subprocess.Popen(
+            cell.command(arguments, cell.code),
+            env=cell.environment() | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+            cwd=cell.code,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=(theirs, lifeline),
+            start_new_session=True,
+        ) as process:
+            assert process.stdout
+            try:
+                return _follow(events, process.stdout.fileno())
+            finally:
+                os.write(ours, b"!")
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(5)
+                process.kill()
+    finally:
+        for descriptor in (events, theirs, lifeline, ours):
+            os.close(descriptor)
+        cell.remove()
+
+
+def _installed_in(name: str) -> Path:
+    return Path(str(distribution(name).locate_file(""))).resolve()
+
+
+def _follow(events: int, output: int) -> Suite:
+    heard = {events: bytearray(), output: bytearray()}
+    poll = select.poll()
+    for pipe in heard:
+        poll.register(pipe, select.POLLIN)
+    began = progressed = time.monotonic()
+    stopped, ended = None, False
+    while not (stopped or ended):
+        chunks = {pipe: os.read(pipe, 1 << 16) for pipe, _ in poll.poll(250)}
+        for pipe, chunk in chunks.items():
+            heard[pipe] += chunk
+        now = time.monotonic()
+        progressed = now if events in chunks else progressed
+        ended = chunks == {output: b""}
+        if max(map(len, heard.values())) > MAX_OUTPUT_BYTES:
+            stopped = f"floods its output, with over {MAX_OUTPUT_BYTES >> 20} MiB"
+        elif now - progressed > TEST_S:
+            stopped = f"hangs: it was stopped after {TEST_S} s"
+        elif now - began > SUITE_S:
+            stopped = f"was stopped, since the tests together took over {SUITE_S} s"
+    last = heard[output][-2000:].decode(errors="replace").strip().rpartition("\n")[2]
+    return Suite(list(_events(heard[events])), stopped, last[:300])
+
+
+def _events(raw: bytearray) -> Iterator[Event]:
+    for line in raw.splitlines():
+        with suppress(ValueError, RecursionError):
+            match json.loads(line):
+                case [str(kind), str(test), str(file), int(number), str(why)]:
+                    yield Event(kind, test, file, number, why)
