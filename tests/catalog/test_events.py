@@ -94,7 +94,7 @@ def test_a_malformed_event_is_rejected_and_the_rest_count(live):
         {"duration_ms": "3"},
         {"session": ""},
         {"session": "a\0b"},
-        {"session": "\ud800"},
+        {"session": 7},
         {"version": "9.9.9"},
         {"version": "\0"},
         {"type": "other"},

@@ -3,7 +3,12 @@ import pytest
 from skillramp.errors import InvalidFile
 from skillramp.rollout.plan import Plan, Step, duration, make_plan, read_plan_keys, seconds
 
-CLEAN = "steps:\n  - {percent: 5, hold: 30m}\n  - {percent: 50, hold: 1h, approve: true}\nmargin: 0.05\n"
+CLEAN = """\
+steps:
+  - {percent: 5, hold: 30m}
+  - {percent: 50, hold: 1h, approve: true}
+margin: 0.05
+"""
 
 
 def read(text, file="rollout/query_order.yaml"):

@@ -16,6 +16,7 @@ from skillramp.errors import SkillrampError
 from skillramp.store import migrations
 
 STATE_FOLDER = ".skillramp"
+DATABASE_FILE = "catalog.db"
 WAIT_S = 10
 
 
@@ -26,7 +27,7 @@ class Unavailable(SkillrampError):
 class Store:
     """`clock` is the time of everything that is stored."""
 
-    def __init__(self, url: str, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, url: str | sa.URL, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
         self._engine = _engine(url)
         self.is_sqlite = self._engine.dialect.name == "sqlite"
@@ -40,7 +41,11 @@ class Store:
         """The database that SKILLRAMP_DB names, or else this marketplace's own."""
         if url := os.environ.get("SKILLRAMP_DB"):
             return cls(url)
-        return cls(f"sqlite:///{state_folder(root) / 'catalog.db'}")
+        return cls.at(state_folder(root) / DATABASE_FILE)
+
+    @classmethod
+    def at(cls, file: Path) -> Self:
+        return cls(sa.URL.create("sqlite", database=str(file)))
 
     def close(self) -> None:
         self._engine.dispose()
@@ -82,7 +87,7 @@ def state_folder(root: Path) -> Path:
     return folder
 
 
-def _engine(text: str) -> sa.Engine:
+def _engine(text: str | sa.URL) -> sa.Engine:
     try:
         url = sa.make_url(text)
     except (exc.ArgumentError, ValueError):

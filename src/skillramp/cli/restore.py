@@ -1,0 +1,22 @@
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from skillramp.cli.backup import show
+from skillramp.cli.output import json_option
+from skillramp.store.backup import restore
+from skillramp.store.database import Store
+
+
+@click.command("restore")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@json_option
+@click.pass_obj
+def command(root: Path, file: Path, as_json: bool) -> None:
+    """Load a backup into an empty database of either kind.
+
+    That is SKILLRAMP_DB, or else this marketplace's own.
+    """
+    with closing(Store.of(root)) as store:
+        show(f"Restored {file}", restore(root / file, store), as_json)
