@@ -1,0 +1,1 @@
+"""`skillramp demo`: the whole loop, in a marketplace that is thrown away afterwards."""

@@ -1,0 +1,77 @@
+"""A temporary marketplace and its server, worked through the same commands that a person types."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+
+from skillramp.errors import SkillrampError
+from skillramp.package.archive import write_files
+
+_SKILLRAMP = (sys.executable, "-m", "skillramp")
+_START_S = 30
+
+
+class Stage:
+    def __init__(self, folder: Path) -> None:
+        self.root, self._log = folder / "marketplace", folder / "serve.log"
+        self.root.mkdir()
+        # The user's own database, server and Git settings must play no part.
+        self._env = {k: v for k, v in os.environ.items() if not k.startswith(("SKILLRAMP", "GIT_"))}
+        self._env |= {"GIT_CONFIG_GLOBAL": os.devnull, "SKILLRAMP_CACHE": str(folder / "cache")}
+
+    def write(self, files: Mapping[str, str]) -> None:
+        write_files(self.root, {path: text.encode() for path, text in files.items()})
+
+    def git(self, *args: str) -> None:
+        self._run("git", "-c", "user.name=Demo", "-c", "user.email=demo@example.com", *args)
+
+    def commit(self, message: str) -> None:
+        self.git("add", "--all")
+        self.git("commit", "--message", message)
+
+    def skillramp(self, *args: str) -> str:
+        return self._run(*_SKILLRAMP, *args).stdout.strip()
+
+    def review(self) -> tuple[bool, str]:
+        done = self._run(*_SKILLRAMP, "review", "--base", "main", allowed=(0, 1))
+        return done.returncode == 0, done.stdout.strip()
+
+    @contextmanager
+    def serving(self, port: int) -> Iterator[str]:
+        """The address of a server that is ready."""
+        command = (*_SKILLRAMP, "serve", "--port", str(port), "--interval", "0.5")
+        with (
+            self._log.open("wb") as log,
+            subprocess.Popen(command, cwd=self.root, env=self._env, stderr=log) as server,
+        ):
+            try:
+                yield self._address(server)
+            finally:
+                server.terminate()
+
+    def _address(self, server: subprocess.Popen[bytes]) -> str:
+        deadline = time.monotonic() + _START_S
+        while server.poll() is None and time.monotonic() < deadline:
+            for line in self._log.read_bytes().splitlines():
+                with suppress(ValueError, KeyError, httpx.HTTPError):
+                    url = str(json.loads(line)["url"])
+                    httpx.get(f"{url}/healthz", trust_env=False).raise_for_status()
+                    return url
+            time.sleep(0.1)
+        said = self._log.read_text().strip().removeprefix("error: ")
+        raise SkillrampError(f"the server did not start: {said}")
+
+    def _run(
+        self, *command: str, allowed: tuple[int, ...] = (0,)
+    ) -> subprocess.CompletedProcess[str]:
+        done = subprocess.run(command, cwd=self.root, env=self._env, capture_output=True, text=True)
+        if done.returncode not in allowed:
+            raise SkillrampError(f"a step of the demo failed: {done.stderr or done.stdout}".strip())
+        return done

@@ -1,0 +1,46 @@
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+
+
+def test_the_demo_plays_the_loop_stays_up_and_leaves_nothing(tmp_path):
+    mine = tmp_path / "mine.db"
+    with subprocess.Popen(
+        [sys.executable, "-m", "skillramp", "demo", "--port", "0"],
+        cwd=tmp_path,
+        env=os.environ | {"SKILLRAMP_DB": f"sqlite:///{mine}"},
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as demo:
+        try:
+            told = ""
+            for line in demo.stdout:
+                told += line
+                if "Ctrl-C" in line:
+                    break
+            assert "Ctrl-C" in told, told
+            root, url = re.search(r"is in (.+), and its catalog at (\S+)", told).groups()
+            token = re.search(r"operator token: (\S+)", told)[1]
+            report = httpx.get(f"{url}/api/v1/report", headers={"Authorization": f"Bearer {token}"})
+            page = httpx.get(f"{url}/rollouts/query_order")
+        finally:
+            demo.send_signal(signal.SIGINT)
+
+    story = (
+        "keyword-overlap",
+        "test-coverage",
+        "1.1.0 rolled back",
+        "1.1.1 promoted",
+        "1.1.0 runs",
+    )
+    assert re.search(".*".join(story), told, re.DOTALL), told
+    assert "1.1.1 promoted" in page.text
+    assert "lookup_rate" in report.text
+    assert demo.returncode == 0
+    assert not Path(root).exists()
+    assert not mine.exists()
