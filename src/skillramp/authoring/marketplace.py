@@ -14,15 +14,21 @@ from skillramp.releases.git import Repository
 from skillramp.snapshot.settings import SETTINGS_FILE, settings_on_disk
 
 WORKFLOW_FILE = ".github/workflows/review.yml"
+PAGES_FILE = ".github/workflows/pages.yml"
 PLAN_FILE = "rollout/defaults.yaml"
 
 _TEMPLATES = resources.files("skillramp.authoring") / "templates"
 _IGNORED = (".skillramp/", "__pycache__/")
 
 
-def create(root: Path, engine: str, *, low_traffic: bool = False) -> dict[str, bool]:
+def create(
+    root: Path, engine: str, *, low_traffic: bool = False, pages: bool = False
+) -> dict[str, bool]:
     """Writes the files that `root` lacks. Tells, for each, whether it was written or kept."""
     files = starter_files(engine, low_traffic=low_traffic)
+    if pages:
+        workflow = (_TEMPLATES / "pages.yml").read_bytes()
+        files[PAGES_FILE] = workflow.replace(b"<engine>", engine.encode())
     files[codeowners.CODEOWNERS_FILE] = _codeowners(root, "").encode()
     written = {path: not _is_taken(root, path) for path in files}
     root.mkdir(parents=True, exist_ok=True)

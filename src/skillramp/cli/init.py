@@ -35,11 +35,18 @@ see the low-traffic plan in {marketplace.PLAN_FILE}, which `init --low-traffic` 
     "The default is where this copy came from.",
 )
 @click.option("--low-traffic", is_flag=True, help="Start with a plan for some 50 sessions a day.")
+@click.option("--pages", is_flag=True, help="Add a workflow that exports to GitHub Pages.")
 @click.option("--codeowners", is_flag=True, help="Only bring CODEOWNERS up to date.")
 @json_option
 @click.pass_obj
 def command(
-    cwd: Path, folder: Path, engine: str | None, low_traffic: bool, codeowners: bool, as_json: bool
+    cwd: Path,
+    folder: Path,
+    engine: str | None,
+    low_traffic: bool,
+    pages: bool,
+    codeowners: bool,
+    as_json: bool,
 ) -> None:
     """Start a marketplace. Files that exist are kept."""
     root = (cwd / folder).resolve()
@@ -47,12 +54,13 @@ def command(
         _show({CODEOWNERS_FILE: marketplace.update_codeowners(root)}, as_json)
         return
     chosen = choose_engine(engine, cwd)
-    files = marketplace.create(root, chosen.requirement, low_traffic=low_traffic)
+    files = marketplace.create(root, chosen.requirement, low_traffic=low_traffic, pages=pages)
     _show(files, as_json)
     if not as_json:
         say(_NEXT.format(root=root) + ("" if low_traffic else f"\n{_LOW_TRAFFIC}"))
-    if chosen.caveat and files[marketplace.WORKFLOW_FILE]:
-        warn(f"\nwarning: ENGINE in {marketplace.WORKFLOW_FILE} {chosen.caveat}")
+    for workflow in (marketplace.WORKFLOW_FILE, marketplace.PAGES_FILE):
+        if chosen.caveat and files.get(workflow):
+            warn(f"\nwarning: ENGINE in {workflow} {chosen.caveat}")
 
 
 def _show(files: dict[str, bool], as_json: bool) -> None:

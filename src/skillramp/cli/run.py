@@ -8,6 +8,7 @@ import click
 
 from skillramp.cli.output import json_option, print_json, warn
 from skillramp.client.by_hand import try_skill
+from skillramp.client.install.neighbours import as_marketplace
 from skillramp.client.tools import envelope
 from skillramp.package.archive import write_files
 
@@ -39,7 +40,7 @@ def command(ctx: click.Context, name: str, params: str, as_json: bool) -> None:
     ctx.call_on_close(partial(log.removeHandler, handler))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    result = try_skill(ctx.obj, name, params)
+    result = try_skill(ctx.with_resource(as_marketplace(ctx.obj)), name, params)
     shown = envelope(result) | {"version": result.version}
     if result.files:
         folder = Path(tempfile.mkdtemp(prefix=f"{result.skill}-"))

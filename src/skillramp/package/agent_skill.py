@@ -31,9 +31,9 @@ _HOW_TO_RUN = """\
 
 This skill is a program, which the `skillramp` command runs. Do not run its files directly.
 
-    skillramp -C ROOT run {name} --json --params {params}
+    skillramp -C FOLDER run {name} --json --params {params}
 
-ROOT is two levels above the folder of this file: for `.agents/skills/{folder}`, it is `.agents`.
+FOLDER is the folder of this file, such as `.agents/skills/{folder}`.
 The answer has `status`, `data`, `error_code` and `error_message`. On `needs_input`, ask the user
 the question in `error_message`, and run it again.
 

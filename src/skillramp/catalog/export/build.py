@@ -46,7 +46,7 @@ def export(source: Source, target: Path, base_url: str | None) -> Exported:
             raise Refused(f"an export is public, and this catalog is not: {cause}")
         with Staging() as staging:
             built = staging.beside(target / MARKER)
-            for path, content in pages(node):
+            for path, content in pages(node, base_url):
                 write_files(built, {path: content})
             _write_feeds(node, built, base_url)
             # Without .nojekyll, GitHub Pages drops the folders whose names start with a dot.

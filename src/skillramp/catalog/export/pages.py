@@ -1,12 +1,15 @@
 """The site's own pages, as a visitor gets them, less whatever needs a server."""
 
+import shlex
 from collections.abc import Iterator, Mapping
+from html import escape
 from importlib import resources
 from urllib.parse import quote, unquote, urlsplit
 
 from bs4 import BeautifulSoup, Tag
 from flask.testing import FlaskClient
 
+from skillramp.catalog import feeds
 from skillramp.catalog.app import create_app
 from skillramp.catalog.node import Node
 from skillramp.snapshot.model import Caller
@@ -17,15 +20,18 @@ _NEEDS_A_SERVER = (
     "[data-served], h2[data-served] + *, form, button[form], header nav, .who, .tabs, .pager, "
     "a.end, .is-canary, .note.canary, .about p ~ p, link[rel=alternate], footer .links a"
 )
+_INSTALL = '<h2>Install</h2><div class="code"><pre tabindex="0"><code>{}</code></pre></div>'
 _NOTE = (
     "This is a static copy, which follows Git. It knows nothing of canaries, rollbacks or yanks."
 )
 
 
-def pages(node: Node) -> Iterator[tuple[str, bytes]]:
+def pages(node: Node, base_url: str | None) -> Iterator[tuple[str, bytes]]:
     """Each file's path and content. Links are relative, so the copy works from any folder."""
     http = create_app(node).test_client()
-    names = (skill.name for skill in node.watcher.current().view.visible(Caller()).values())
+    view = node.watcher.current().view
+    names = (skill.name for skill in view.visible(Caller()).values())
+    in_feeds = {f"/skills/{skill.name}": folder for folder, skill in feeds.public(view).items()}
     files = {"/": "index.html"} | {f"/skills/{name}": f"skills/{name}/index.html" for name in names}
     assets: set[str] = set()
     for path, file in files.items():
@@ -35,6 +41,8 @@ def pages(node: Node) -> Iterator[tuple[str, bytes]]:
         _state_its_limits(page)
         if path == "/":
             _add_search(page)
+        elif base_url and path in in_feeds:
+            _add_install(page, shlex.join(["npx", "skills", "add", base_url, "-s", in_feeds[path]]))
         assets |= _relink(page, files, "../" * file.count("/"))
         yield file, page.encode()
     yield _SEARCH, (resources.files(__package__) / "search.js").read_bytes()
@@ -71,6 +79,11 @@ def _state_its_limits(page: BeautifulSoup) -> None:
 def _add_search(page: BeautifulSoup) -> None:
     _one(page, ".search input")["hidden"] = ""  # until the script, without which it does nothing
     _one(page, "head").append(page.new_tag("script", src=f"/{_SEARCH}", defer=""))
+
+
+def _add_install(page: BeautifulSoup, command: str) -> None:
+    html = _INSTALL.format(escape(command))
+    _one(page, "aside").insert(0, BeautifulSoup(html, "html.parser"))
 
 
 def _relink(page: BeautifulSoup, files: Mapping[str, str], up: str) -> set[str]:

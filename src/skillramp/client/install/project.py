@@ -41,6 +41,7 @@ def install(
     """With no request, the whole lock: to where it says, or else to `into`."""
     asked = versions.split_requests(requests)
     outcome, writes = Outcome(), dict[Path, AgentSkill | None]()
+    steps: dict[tuple[str, str], None] = {}
     with _alone(root):
         before = read_lock(root)
         if not asked and not (root / LOCK_FILE).exists():
@@ -52,11 +53,15 @@ def install(
             release = _release(catalog, name, wanted, old, update, outcome.warnings)
             name, version, digest = release["name"], release["version"], release["digest"]
             skill = download(catalog, name, version, digest)
+            steps |= {(name, step["skill"]): None for step in release["manifest"]["steps"]}
             dirs = dict.fromkeys([*(old.dirs if old else ()), *(chosen if asked else ())])
             contents = folders.folder_digest(skill.files)
             new = Locked(name, wanted, version, digest, contents, tuple(dirs) or (DEFAULT_DIR,))
             if old and old.digest == digest and old.folder_digest != contents:
-                raise Refused(f"{name} {version} does not give the folder_digest in {LOCK_FILE}")
+                raise Refused(
+                    f"{name} {version} does not give the folder_digest in {LOCK_FILE}: "
+                    f"delete its entry there, and install {name}@{version} again"
+                )
             after[key(name)] = new
             for folder in _places(root, new, new.dirs if asked else chosen or new.dirs, chosen):
                 found = folders.digest_on_disk(root / folder)
@@ -65,6 +70,11 @@ def install(
                     writes[(root / folder).resolve()] = skill
                 state = "unchanged" if found == contents else "replaced" if found else "installed"
                 outcome.skills.append(Row(name, version, wanted, folder, state))
+        outcome.warnings += [
+            f"{name} calls {step}, which is not installed: run `skillramp install {step}`."
+            for name, step in steps
+            if key(step) not in after
+        ]
         text = lock_bytes(after.values()) if after != before else b""
         folders.replace_all(writes, root / LOCK_FILE, text)
     return outcome

@@ -46,9 +46,9 @@ def choose(card: Mapping[str, Any], wanted: str) -> str:
     if stable is None:
         raise Refused(f"{name} has no stable version: each has been yanked or rolled back")
     spec = _spec(wanted)
-    for version, each in releases.items():
-        sound = not (each["yanked"] or each["rolled_back"]) and Version.parse(version) <= stable
-        if sound and (wanted == ANY or semantic_version.Version(version) in spec):
+    sound = (v for v, each in releases.items() if not (each["yanked"] or each["rolled_back"]))
+    for version in (stable, *(each for each in sound if Version.parse(each) < stable)):
+        if wanted == ANY or semantic_version.Version(version) in spec:
             return str(version)
     raise Refused(f"{name} has no stable version that matches {wanted}: stable is {stable}")
 

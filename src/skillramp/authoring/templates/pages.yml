@@ -1,0 +1,61 @@
+name: pages
+
+# In the repository's settings, set the source of GitHub Pages to "GitHub Actions".
+# Unless your plan offers private Pages, anyone can read the site, even of a private repository.
+on:
+  push:
+    branches: [main]
+  workflow_dispatch:
+
+permissions: {}
+
+concurrency:
+  group: pages
+
+env:
+  # skillramp, as git+URL@COMMIT.
+  ENGINE: "<engine>"
+
+jobs:
+  export:
+    name: export
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    permissions:
+      contents: read
+      pages: read # to learn the site's address
+    steps:
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
+        with:
+          fetch-depth: 0 # releases are read from the whole history
+          persist-credentials: false
+      - uses: actions/setup-python@e797f83bcb11b83ae66e0230d6156d7c80228e7c # v6.0.0
+        with:
+          python-version: "3.12"
+      - name: Install skillramp
+        run: pip install "${ENGINE:?set it in .github/workflows/pages.yml to git+URL@COMMIT}"
+      - id: pages
+        uses: actions/configure-pages@983d7736d9b0ae728b81ab479565c72886d7745b # v5.0.0
+      - name: Export
+        env:
+          ADDRESS: https://${{ steps.pages.outputs.host }}${{ steps.pages.outputs.base_path }}
+        run: skillramp export "$RUNNER_TEMP/site" --url "$ADDRESS"
+      # Before you upgrade this: v4 leaves out folders that start with a dot, as both feeds do.
+      - uses: actions/upload-pages-artifact@56afc609e74202658d3ffba0e8f6dda462b719fa # v3.0.1
+        with:
+          path: ${{ runner.temp }}/site
+
+  deploy:
+    name: deploy
+    needs: export
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    permissions:
+      pages: write # to publish
+      id-token: write # to prove that this workflow built the site
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
+    steps:
+      - id: deploy
+        uses: actions/deploy-pages@d6db90164ac5ed86f2b6aed7e0febac5b3c0c03e # v4.0.5
