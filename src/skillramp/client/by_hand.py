@@ -1,22 +1,28 @@
-"""One call of a working tree's skill, for the person who is writing it."""
+"""Calls of a working tree's skills, for the person who is writing them."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from skillramp.client.client import Client
+from skillramp.client.session import Session
 from skillramp.package.names import key
+from skillramp.package.package import Package
 from skillramp.package.result import Result
 from skillramp.package.worktree import read_worktree
 
 
 def try_skill(root: Path, name: str, params: str) -> Result:
-    """A command is a whole session, so it is given every grant and spared the prerequisites."""
     tree = read_worktree(root)
     for folder, error in tree.broken.items():
         if key(Path(folder).name) == key(name) and key(name) not in tree.packages:
             raise error
-    grants = [package.manifest.permission or "" for package in tree.packages.values()]
     with Client.local(root, folders=[Path.cwd()]) as client:
-        session = client.session("run", grants=grants)
-        if package := tree.packages.get(key(name)):
-            session._pin.memory.succeeded.update(map(key, package.manifest.requires))
-        return session.call(name, params)
+        return trusted_session(client, "run", tree.packages, name).call(name, params)
+
+
+def trusted_session(client: Client, id: str, packages: Mapping[str, Package], name: str) -> Session:
+    """One call of `name` is the whole session, so it has every grant and no prerequisites."""
+    session = client.session(id, grants=[p.manifest.permission or "" for p in packages.values()])
+    if package := packages.get(key(name)):
+        session._pin.memory.succeeded.update(map(key, package.manifest.requires))
+    return session

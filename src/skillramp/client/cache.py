@@ -37,13 +37,25 @@ def store(file: Path, content: bytes) -> None:
         Path(aside).unlink(missing_ok=True)
 
 
+def seal(file: Path, content: bytes) -> None:
+    store(file, digest_of(content).encode() + b"\n" + content)
+
+
+def unseal(file: Path) -> bytes:
+    """Damage may leave JSON that still parses, and means something else."""
+    digest, _, content = file.read_bytes().partition(b"\n")
+    if digest != digest_of(content).encode():
+        raise ValueError(f"{file} is damaged")
+    return content
+
+
 def archive(api: Api, name: str, version: str, digest: str) -> bytes:
     """A release's zip, checked against its digest whether it comes from disk or the catalog."""
     file = cache_root() / "archives" / f"{_hashed(digest)}.zip"
     with suppress(OSError):
         if digest_of(cached := file.read_bytes()) == digest:
             return cached
-    fetched = api.request("GET", "skills", name, version, "archive", timeout=30).content
+    fetched = api.request("GET", "skills", name, version, "archive").content
     if digest_of(fetched) != digest:
         raise SkillrampError(f"the archive of {name} {version} does not match its digest")
     with suppress(OSError):

@@ -1,29 +1,27 @@
 """An agent host's way to its skills."""
 
 import inspect
-import logging
 import os
-import threading
+import re
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
+from skillramp.client.background import Background
 from skillramp.client.local import Local
 from skillramp.client.pins import Pins
 from skillramp.client.session import Session
 from skillramp.client.shelf import Shelf
 from skillramp.client.source import Source
 from skillramp.errors import SkillrampError
-from skillramp.runtime.calls import Confirm, Runtime
+from skillramp.runtime.calls import CONFIRM_IS_PLAIN, Confirm, Runtime
 from skillramp.runtime.sandbox import Host
 from skillramp.snapshot.model import MAX_SESSION_ID
 
-log = logging.getLogger("skillramp")
-
-INTERVAL_S = 5
 ASYNC_CALLS = 64
+_SESSION_ID = re.compile(f"[^\0\ud800-\udfff]{{1,{MAX_SESSION_ID}}}")
 
 Folder = str | os.PathLike[str]
 
@@ -84,35 +82,29 @@ class Client:
     def _open(self, source: Source, runtime: Runtime, embeddings: str | None) -> None:
         self._source, self._runtime = source, runtime
         self._pins, self._shelf = Pins(source), Shelf(source, embeddings)
-        self._stop = threading.Event()
-        self._pid = 0
-        self._wake()
-        # Also when the client is dropped, or the program ends, without `close`.
-        self._close = weakref.finalize(self, _shut_down, self._stop, source, runtime)
+        self._threads: dict[int, ThreadPoolExecutor] = {}
+        # Two lanes, so that a backlog of events never delays the news of a rollback.
+        lanes = (
+            (source.refresh, runtime.pool.end_idle),
+            (self._pins.announce, source.flush, self._shelf.keep_ready),
+        )
+        self._background = Background(lanes, last=(runtime.pool.close, source.close))
+        weakref.finalize(self, self._background.close_soon)
 
-    def _wake(self) -> None:
-        """Starts the background work, and again in a forked process, which has no threads."""
-        if self._pid == os.getpid():
-            return
-        self._pid = os.getpid()
-        self._threads = ThreadPoolExecutor(ASYNC_CALLS, "skillramp-call")
-        source, pool = self._source, self._runtime.pool
-        # Apart, so that a backlog of events never delays the news of a rollback.
-        for jobs in (
-            (source.refresh, self._shelf.keep_ready, pool.end_idle),
-            (self._pins.announce, source.flush),
-        ):
-            threading.Thread(
-                target=_repeat, args=(self._stop, jobs), name="skillramp", daemon=True
-            ).start()
+    def _executor(self) -> ThreadPoolExecutor:
+        """For `acall`, since the loop's own has few threads. One that was forked has none."""
+        if (executor := self._threads.get(os.getpid())) is None:
+            executor = ThreadPoolExecutor(ASYNC_CALLS, "skillramp-call")
+            self._threads[os.getpid()] = executor
+        return executor
 
     def session(
         self, id: str, *, revision: str | None = None, grants: Iterable[str] = ()
     ) -> Session:
         """Begins or resumes a conversation. `grants` are the permissions that its user holds."""
-        if not isinstance(id, str) or not 0 < len(id) <= MAX_SESSION_ID:
+        if not isinstance(id, str) or not _SESSION_ID.fullmatch(id):
             raise SkillrampError(f"a session's id is text of 1 to {MAX_SESSION_ID} characters")
-        self._wake()
+        self._background.wake()
         held = frozenset([grants] if isinstance(grants, str) else grants)
         return Session(self, self._pins.open(id, revision), held)
 
@@ -127,8 +119,8 @@ class Client:
 
     def close(self) -> None:
         """Ends the workers, and sends or spools the waiting events."""
-        self._threads.shutdown(wait=False)
-        self._close()
+        self._threads = {}  # an executor's threads end when it is dropped
+        self._background.close()
 
     def __enter__(self) -> Self:
         return self
@@ -146,23 +138,5 @@ def _runtime(
         if not path.is_dir():
             raise SkillrampError(f"{path} is not a folder")
     if inspect.iscoroutinefunction(confirm):
-        raise SkillrampError("confirm must be a plain function; `acall` runs it in a thread")
+        raise SkillrampError(CONFIRM_IS_PLAIN)
     return Runtime(Host(paths, require_sandbox=require_sandbox, memory_mb=memory_mb), confirm)
-
-
-def _repeat(stop: threading.Event, jobs: Iterable[Callable[[], object]]) -> None:
-    last = None
-    while not stop.wait(INTERVAL_S):
-        for job in jobs:
-            try:
-                job()
-            except Exception as error:
-                if str(error) != last and not stop.is_set():
-                    log.error("%s", error, exc_info=not isinstance(error, SkillrampError))
-                last = str(error)
-
-
-def _shut_down(stop: threading.Event, source: Source, runtime: Runtime) -> None:
-    stop.set()
-    runtime.pool.close()
-    source.close()

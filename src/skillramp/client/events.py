@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from skillramp.runtime.scope import Memory, Record
+from skillramp.runtime.memory import Memory
+from skillramp.runtime.scope import Record
 
 MAX_PAYLOAD_BYTES = 16_000
 

@@ -1,7 +1,6 @@
 """Each session's revision and memory, for as long as this process sees it in use."""
 
 import math
-import threading
 import time
 from collections import OrderedDict
 from contextlib import suppress
@@ -9,7 +8,8 @@ from dataclasses import dataclass, field
 
 from skillramp.client.source import Source
 from skillramp.errors import SkillrampError
-from skillramp.runtime.scope import Memory
+from skillramp.runtime.forks import Lock
+from skillramp.runtime.memory import Memory
 from skillramp.snapshot.model import SESSION_IDLE_S, Snapshot
 
 MAX_SESSIONS = 10_000
@@ -17,7 +17,7 @@ ASK_AGAIN_S = 60
 RETRY_S = 5
 
 
-@dataclass
+@dataclass(slots=True)
 class Pin:
     id: str
     revision: str = ""
@@ -29,12 +29,12 @@ class Pin:
 class Pins:
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._pins: OrderedDict[str, Pin] = OrderedDict()
 
     def open(self, session_id: str, revision: str | None) -> Pin:
         with self._lock:
-            pin = self._pins.setdefault(session_id, Pin(session_id))
+            pin = self._pins[session_id] = self._pins.get(session_id) or Pin(session_id)
             self._pins.move_to_end(session_id)
             if len(self._pins) > MAX_SESSIONS:
                 self._pins.popitem(last=False)

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +15,7 @@ from skillramp.errors import NotFound, SkillrampError
 from skillramp.package.archive import unpack
 from skillramp.package.layout import SKILLS
 from skillramp.package.package import Package, load_package
+from skillramp.runtime.forks import Lock
 from skillramp.snapshot.model import SkillState, Snapshot
 
 log = logging.getLogger("skillramp")
@@ -30,15 +30,16 @@ class Remote:
     def __init__(self, url: str, token: str | None, transport: Any = None) -> None:
         self.api = Api(url, token, transport)
         folder = cache.folder_for(self.api)
-        self._file = folder / "snapshot.json"
+        self._file = folder / "snapshot"
         self._spool = Spool(folder / "events", self.api)
-        self._refreshing = threading.Lock()
+        self._refreshing = Lock()
         self._trouble: str | None = None
         self._quiet_until = 0.0
         self._etag = ""
+        self._chosen: dict[tuple[str, str], dict[str, Any]] = {}  # until the next refresh
         self.snapshot = NOTHING
         with suppress(OSError, *_MALFORMED):
-            self.snapshot = Snapshot.from_json(json.loads(self._file.read_bytes()))
+            self.snapshot = Snapshot.from_json(json.loads(cache.unseal(self._file)))
         try:
             self.refresh()
         except SkillrampError:
@@ -60,7 +61,7 @@ class Remote:
                     log.warning("%s; %s", error, "using the cache" if cached else "no skills yet")
                 self._trouble, self._quiet_until = str(error), time.monotonic() + QUIET_S
                 return False
-            self._trouble, self._quiet_until = None, 0
+            self._trouble, self._quiet_until, self._chosen = None, 0, {}
             return True
 
     def _fetch(self) -> None:
@@ -74,7 +75,7 @@ class Remote:
             raise Unreachable(f"{self.api.url} did not answer as a catalog does") from None
         self._etag = response.headers.get("ETag", "")
         with suppress(OSError):
-            cache.store(self._file, response.content)
+            cache.seal(self._file, response.content)
 
     def why_absent(self, name: str) -> str | None:
         return self._trouble if self.snapshot is NOTHING else None
@@ -95,12 +96,16 @@ class Remote:
         return answer.get("revision")
 
     def digest(self, skill: SkillState, version: str) -> str:
-        try:
-            release = self.api.json("GET", "skills", skill.name, version)
-        except Unreachable:
-            if version in skill.offers and version in (skill.now.stable, skill.now.canary):
-                return skill.offers[version].digest
-            raise
+        if version in skill.offers and version in (skill.active_version, skill.now.canary):
+            return skill.offers[version].digest
+        if (release := self._chosen.get((skill.name, version))) is None:
+            try:
+                release = self.api.json("GET", "skills", skill.name, version)
+            except Unreachable:
+                if version in skill.offers and version not in skill.withdrawn:
+                    return skill.offers[version].digest
+                raise
+            self._chosen[skill.name, version] = release
         if release.get("yanked") is not None:
             raise SkillrampError(f"{version} was yanked: {release['yanked']}")
         if release.get("tier") == "L1" or release.get("version") != version:
@@ -120,7 +125,10 @@ class Remote:
         return self._spool.send()
 
     def close(self) -> None:
+        self._spool.closed = True
         self._spool.save()
         if time.monotonic() >= self._quiet_until:
             self._spool.send()
+        else:
+            self._spool.trim()
         self.api.close()

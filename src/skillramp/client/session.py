@@ -1,5 +1,6 @@
 """One conversation's view of the catalog."""
 
+import contextvars
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,7 +14,7 @@ from skillramp.package.names import key, nearest
 from skillramp.package.result import Result
 from skillramp.runtime.scope import Call, Record, Resolved, Scope
 from skillramp.snapshot.assign import Assignment, assign
-from skillramp.snapshot.model import SkillState
+from skillramp.snapshot.model import SkillState, Snapshot
 
 if TYPE_CHECKING:
     from skillramp.client.client import Client
@@ -34,7 +35,7 @@ class Session:
     @property
     def revision(self) -> str:
         """Give this to `Client.session` to resume without a request."""
-        self._client._pins.view(self._pin)
+        self._view()
         return self._pin.revision
 
     def active_version(self, name: str) -> str | None:
@@ -53,8 +54,7 @@ class Session:
         context: Sequence[str] = (),
     ) -> list[Card]:
         """The skills that fit, best first; [] if none does. `context` is earlier turns."""
-        self._client._wake()
-        snapshot, number = self._client._pins.view(self._pin)
+        snapshot, number = self._view()
         index = self._client._shelf.index(snapshot)
         exclude = set(self._cooling())
         for name, versions in index.varying.items():
@@ -87,7 +87,6 @@ class Session:
         version: str | None = None,
     ) -> Result:
         """Runs a skill. It never raises for anything that a skill or a model did."""
-        self._client._wake()
         call = Call(self._scope, None if idempotency_key is None else str(idempotency_key))
         call.forced = version is not None
         return self._runtime.call(call, str(name)[:200], params, version)
@@ -103,9 +102,9 @@ class Session:
         """`call`, without blocking the event loop. Cancelling it does not stop the skill."""
         import asyncio
 
-        self._client._wake()
         work = partial(self.call, name, params, idempotency_key=idempotency_key, version=version)
-        return await asyncio.get_running_loop().run_in_executor(self._client._threads, work)
+        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+        return await loop.run_in_executor(self._client._executor(), context.run, work)
 
     def feedback(self, name: str, good: bool) -> None:
         """A thumbs-up or down for this session's version of a skill. An unknown name is ignored."""
@@ -123,7 +122,7 @@ class Session:
         card = {field: manifest[field] for field in _DESCRIBED}
         if state := self._assign(name)[0]:
             card |= {"status": state.status, "replaced_by": state.replaced_by}
-        return card | {"parameters": tools.input_schema(skill, self._pin.memory.values)}
+        return card | {"parameters": tools.input_schema(skill, self._pin.memory.recall(skill))}
 
     def prompt(self, cards: Iterable[Card]) -> str:
         """A compact index of these skills, for a system prompt."""
@@ -141,7 +140,7 @@ class Session:
                 skill = self._resolve(card.name, None).skill
             except SkillrampError:
                 continue
-            schema = tools.input_schema(skill, self._pin.memory.values)
+            schema = tools.input_schema(skill, self._pin.memory.recall(skill))
             definitions.append(tools.definition(card, schema, format))
         return definitions
 
@@ -165,10 +164,14 @@ class Session:
         """The envelope, without any sensitive value that the skill gave back."""
         return tools.envelope(result) | {"data": self._pin.memory.hide(result.data)}
 
+    def _view(self) -> tuple[Snapshot, int]:
+        self._client._background.wake()
+        return self._client._pins.view(self._pin)
+
     def _assign(self, name: str) -> tuple[SkillState | None, Assignment | None]:
-        snapshot, number = self._client._pins.view(self._pin)
+        snapshot, number = self._view()
         state = snapshot.skills.get(key(name))
-        return state, state and assign(state, snapshot.caller, self._pin.id, number)
+        return state, assign(state, snapshot.caller, self._pin.id, number) if state else None
 
     def _resolve(self, name: str, version: str | None) -> Resolved:
         state, chosen = self._assign(name)

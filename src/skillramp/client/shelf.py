@@ -1,11 +1,14 @@
 """What a client has made from a snapshot: loaded skills, and the router."""
 
-import threading
 from collections import OrderedDict
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from skillramp.client.source import Source
+from skillramp.errors import SkillrampError
 from skillramp.package.listing import Listing
+from skillramp.package.names import key
+from skillramp.runtime.forks import Lock
 from skillramp.runtime.skill import Skill
 from skillramp.snapshot.model import SkillState, Snapshot
 
@@ -18,15 +21,16 @@ MAX_LOADED = 256
 class Shelf:
     def __init__(self, source: Source, embeddings: str | None) -> None:
         self._source, self._embeddings = source, embeddings
-        self._loaded: OrderedDict[tuple[str, str], Skill] = OrderedDict()
-        self._building = threading.Lock()
+        self._loaded: OrderedDict[tuple[str, str, str], Skill] = OrderedDict()
+        self._building = Lock()
         self._listings: list[Listing] = []
         self._index: Index | None = None
+        self._readied: Snapshot | None = None
 
     def skill(self, state: SkillState, version: str, digest: str) -> Skill:
-        if (skill := self._loaded.get((state.name, digest))) is None:
+        if (skill := self._loaded.get((state.name, version, digest))) is None:
             skill = Skill(self._source.package(state, version, digest))
-            self._loaded[state.name, digest] = skill
+            self._loaded[state.name, version, digest], self._readied = skill, None
             if len(self._loaded) > MAX_LOADED:
                 self._loaded.popitem(last=False)
         return skill
@@ -34,9 +38,8 @@ class Shelf:
     def index(self, snapshot: Snapshot) -> "Index":
         if (index := self._index) and index.snapshot is snapshot:
             return index
-        from skillramp.routing.router import (
-            Router,
-        )  # NumPy is slow to import, and `call` needs none
+        # NumPy is slow to import, and `call` needs none.
+        from skillramp.routing.router import Router
 
         with self._building:
             index = self._index
@@ -64,9 +67,18 @@ class Shelf:
             return index
 
     def keep_ready(self) -> None:
-        """Builds a new snapshot's index before a request has to wait for it."""
+        """Does for a new snapshot what a request would wait for, or could not do in an outage."""
+        snapshot = self._source.snapshot
         if self._index:
-            self.index(self._source.snapshot)
+            self.index(snapshot)
+        if snapshot is self._readied:
+            return
+        with suppress(SkillrampError):
+            for name in {name for name, *_ in list(self._loaded)}:
+                if state := snapshot.skills.get(key(name)):
+                    for version in state.offers.keys() & {state.active_version, state.now.canary}:
+                        self.skill(state, version, state.offers[version].digest)
+            self._readied = snapshot
 
 
 class Index(NamedTuple):

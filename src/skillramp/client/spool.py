@@ -20,7 +20,7 @@ log = logging.getLogger("skillramp")
 BATCH_EVENTS = 1000
 BATCH_BYTES = 3 << 20
 MAX_SPOOL_BYTES = 64 << 20
-MAX_SPOOL_FILES = 2000
+MAX_SPOOL_FILES = 10_000
 
 
 class Spool:
@@ -28,6 +28,7 @@ class Spool:
 
     def __init__(self, folder: Path, api: Api) -> None:
         self._folder, self._api = folder, api
+        self.closed = False  # then nothing comes by later to save what a last call reports
         self._start_empty()
 
     def _start_empty(self) -> None:
@@ -40,7 +41,7 @@ class Spool:
         if self._pid != os.getpid():  # what was pending at a fork is the parent's to send
             self._start_empty()
         self._pending.append(event)
-        if len(self._pending) >= BATCH_EVENTS:
+        if len(self._pending) >= BATCH_EVENTS or self.closed:
             self.save()
 
     def save(self) -> None:
@@ -58,12 +59,12 @@ class Spool:
                     store(self._folder / f"{time.time_ns():020}-{prefix}-{number:04}.json", batch)
                 except OSError:
                     self._unsaved.append(batch)
-            self._trim()
 
     def send(self) -> bool:
         """Oldest first, since the catalog joins each call to the route before it."""
         self.save()
         with self._sending:
+            self.trim()
             try:
                 for file in self._files():
                     with suppress(FileNotFoundError):
@@ -90,14 +91,16 @@ class Spool:
     def _files(self) -> list[Path]:
         return sorted(self._folder.glob("[0-9]*.json"))
 
-    def _trim(self) -> None:
-        size = 0
+    def trim(self) -> None:
+        size = dropped = 0
         for count, file in enumerate(reversed(self._files())):
             with suppress(OSError):
                 size += file.stat().st_size
                 if size > MAX_SPOOL_BYTES or count >= MAX_SPOOL_FILES:
                     file.unlink()
-                    log.warning("the spool is full, so its oldest events were dropped")
+                    dropped += 1
+        if dropped:
+            log.warning("the spool is full, so its %d oldest batches were dropped", dropped)
 
 
 def _batches(events: list[dict[str, Any]]) -> Iterator[bytes]:

@@ -69,8 +69,7 @@ def input_schema(skill: Skill, remembered: Collection[str]) -> dict[str, Any]:
     schema["required"] = [
         name
         for name in schema["required"]
-        if "default" not in fields[name]
-        and not (fields[name].get("remember") and name in remembered)
+        if "default" not in fields[name] and name not in remembered
     ]
     return schema
 

@@ -60,11 +60,11 @@ def shape(
     for name, field in fields.items():
         for spelling in (name, *field.get("aliases", ())):
             if spelling in given and not _is_blank(given[spelling], field):
-                shaped[name] = _convert(given[spelling], field)
+                shaped[name] = convert(given[spelling], field)
                 break
         else:
-            if field.get("remember") and name in remembered:
-                shaped[name] = _convert(remembered[name], field)
+            if name in remembered:
+                shaped[name] = convert(remembered[name], field)
             elif "default" in field:
                 shaped[name] = field["default"]
     if schema.get("additionalProperties") or "patternProperties" in schema:
@@ -89,14 +89,14 @@ def _alternative_types(field: Schema) -> list[str]:
     return [kind for each in options if isinstance(each, dict) for kind in types_of(each)]
 
 
-def _convert(value: Any, field: Any) -> Any:
+def convert(value: Any, field: Any) -> Any:
     if not isinstance(field, dict):
         return value
     types = types_of(field) or _alternative_types(field)
     if types and _TYPES.get(type(value), "object") not in types:
         value = _retype(value, types)
     if isinstance(value, list) and "items" in field:
-        return [_convert(item, field["items"]) for item in value]
+        return [convert(item, field["items"]) for item in value]
     if isinstance(value, dict) and "properties" in field:
         return shape({"additionalProperties": True} | field, value, {})
     if "enum" in field and isinstance(value, str | int) and value not in field["enum"]:

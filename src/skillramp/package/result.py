@@ -18,6 +18,7 @@ REFUSALS = {
     "PREREQUISITE_MISSING",
 }
 NOT_RUN = {"NOT_FOUND", "RATE_LIMITED", "UNAVAILABLE"}
+CODES = REFUSALS | NOT_RUN | {"TIMEOUT", "DEPENDENCY_ERROR", "INVALID_OUTPUT", "INTERNAL_ERROR"}
 
 
 class SkillError(Exception):
@@ -45,8 +46,8 @@ class Result:
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
 
 
-def failure(code: str, message: str) -> Result:
-    return Result("needs_input" if code == "MISSING_INPUT" else "failed", None, code, message)
+def failure(code: str, message: str, data: Any = None) -> Result:
+    return Result("needs_input" if code == "MISSING_INPUT" else "failed", data, code, message)
 
 
 def outcome(status: str, error_code: str | None) -> Outcome:
@@ -61,15 +62,17 @@ def envelope(returned: Any, returns: Mapping[str, Any] | None) -> Result:
     """What `run` returned: its data, or an envelope in one of the two usual shapes."""
     if not isinstance(returned, dict):
         return Result("success", returned)
-    if isinstance(returned.get("success"), bool) and returned.keys() & {"data", "error"}:
-        return Result("success", returned.get("data")) if returned["success"] else _failed(returned)
     status = returned.get("status")
-    if status not in ("success", "error", "failed") or _declares_status(returns):
+    if isinstance(returned.get("success"), bool) and returned.keys() & {"data", "error"}:
+        succeeded, marks = returned["success"], ["success", "error"]
+    elif status in ("success", "error", "failed") and not _declares_status(returns):
+        succeeded, marks = status == "success", ["status"]
+    else:
         return Result("success", returned)
-    if status != "success":
-        return _failed(returned)
-    rest = {name: value for name, value in returned.items() if name != "status"}
-    return Result("success", returned.get("data", rest))
+    if not succeeded:
+        marks += ["message", "error", "error_code", "error_message"]
+    data = returned.get("data", {name: returned[name] for name in returned if name not in marks})
+    return Result("success", data) if succeeded else _failed(returned, data or None)
 
 
 def _declares_status(returns: Mapping[str, Any] | None) -> bool:
@@ -78,14 +81,13 @@ def _declares_status(returns: Mapping[str, Any] | None) -> bool:
     )
 
 
-def _failed(returned: dict[str, Any]) -> Result:
+def _failed(returned: dict[str, Any], data: Any) -> Result:
     error = returned.get("error")
     detail = error if isinstance(error, dict) else {"message": error}
     code = returned.get("error_code") or detail.get("code")
     message = returned.get("error_message") or returned.get("message") or detail.get("message")
-    return failure(
-        code if isinstance(code, str) else "BIZ_ERROR", str(message or "The skill failed.")
-    )
+    code = code if isinstance(code, str) and code else "BIZ_ERROR"
+    return failure(code, str(message or "The skill failed."), data)
 
 
 def texts(data: Any) -> Iterator[str]:

@@ -6,6 +6,8 @@ runtime.pool.close()
 """
 
 import copy
+import inspect
+import logging
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -14,7 +16,7 @@ from typing import Any
 from skillramp.errors import NotFound, SkillrampError
 from skillramp.package import arguments
 from skillramp.package.names import key
-from skillramp.package.result import Result, SkillError, failure, outcome
+from skillramp.package.result import CODES, Result, SkillError, failure, outcome
 from skillramp.runtime import execute, workflow
 from skillramp.runtime.guards import Breaker, Clock, Keys, Rates
 from skillramp.runtime.pool import Pool
@@ -25,10 +27,13 @@ from skillramp.runtime.skill import Skill
 
 Confirm = Callable[[str, Mapping[str, Any]], bool]
 
+CONFIRM_IS_PLAIN = "confirm must be a plain function; `acall` runs it in a thread"
 ERRORS_TO_FALL_BACK = 2
 RETRY_PAUSES_S = (0.05, 0.2)
 MAX_NESTING = 8
 MAX_MESSAGE = 2000
+MAX_CODE = 64
+_TRACEBACK = "Traceback (most recent call last)"
 # A shorter variable is a setting such as a region, and hiding it would garble ordinary results.
 _SHORTEST_SECRET_VARIABLE = 12
 
@@ -71,6 +76,14 @@ class Runtime:
     def _prepare(self, skill: Skill, call: Call, given: Any) -> None:
         """Refuses what this session may not ask, and leaves the parameters in `call`."""
         manifest, scope = skill.manifest, call.scope
+        # First, so that a secret is known as one even where the call is refused.
+        given = arguments.as_object(given)
+        call.params = arguments.shape(skill.parameters, given, scope.memory.recall(skill))
+        if skill.has_secrets:
+            scope.memory.learn_secrets(sensitive_values(manifest.parameters, call.params))
+        if manifest.access.env:
+            values = (self._host.environ.get(name, "") for name in manifest.access.env)
+            scope.memory.learn_secrets({v for v in values if len(v) >= _SHORTEST_SECRET_VARIABLE})
         if skill.key in call.callers or len(call.callers) >= MAX_NESTING:
             chain = " -> ".join((*call.callers, skill.key))
             raise SkillError(f"Skills call each other without end: {chain}.", "INTERNAL_ERROR")
@@ -80,13 +93,6 @@ class Runtime:
         if first := [name for name in manifest.requires if key(name) not in scope.memory.succeeded]:
             message = f"Call {' and '.join(first)} first, and then {manifest.name}."
             raise SkillError(message, "PREREQUISITE_MISSING")
-        given = arguments.as_object(given)
-        call.params = arguments.shape(skill.parameters, given, scope.memory.values)
-        if skill.has_secrets:
-            scope.memory.learn_secrets(set(sensitive_values(manifest.parameters, call.params)))
-        if manifest.access.env:
-            values = (self._host.environ.get(name, "") for name in manifest.access.env)
-            scope.memory.learn_secrets({v for v in values if len(v) >= _SHORTEST_SECRET_VARIABLE})
         skill.check_parameters(call.params)
 
     def _answer(self, found: Resolved, call: Call) -> Result:
@@ -119,9 +125,10 @@ class Runtime:
         if errors < ERRORS_TO_FALL_BACK and not self.breaker.is_cooling(skill.key, found.offered):
             return False
         try:
-            return call.scope.resolve(skill.manifest.fallback, None).skill.key not in call.callers
+            other = call.scope.resolve(skill.manifest.fallback, None).skill
         except (SkillrampError, OSError):
             return False
+        return other.key not in (skill.key, *call.callers)
 
     def _fall_back(self, skill: Skill, call: Call) -> Result:
         inner = replace(call, callers=(*call.callers, skill.key), seconds=0)
@@ -136,9 +143,12 @@ class Runtime:
             raise SkillError(f"The skill is broken: {skill.incomplete.message}.", "INTERNAL_ERROR")
         # Nobody is asked about a call that the breaker will refuse anyway.
         cooling = not call.forced and self.breaker.is_cooling(skill.key, found.offered)
-        asks = self._confirm and not manifest.safe_to_repeat and not cooling
-        if asks and self._confirm and not self._confirm(manifest.name, copy.deepcopy(call.params)):
-            raise SkillError(f"The user declined to run {manifest.name}.", "PERMISSION_DENIED")
+        if self._confirm and not manifest.safe_to_repeat and not cooling:
+            agreed = self._confirm(manifest.name, copy.deepcopy(call.params))
+            if inspect.isawaitable(agreed):  # it is true, and nobody has been asked
+                raise SkillrampError(CONFIRM_IS_PLAIN)
+            if not agreed:
+                raise SkillError(f"The user declined to run {manifest.name}.", "PERMISSION_DENIED")
         if manifest.rate_limit and not cooling:
             self._rates.admit(skill.key, manifest.rate_limit)
         if not call.forced:
@@ -163,17 +173,27 @@ class Runtime:
         manifest, memory = skill.manifest, call.scope.memory
         code, message = result.error_code, result.error_message
         if message is not None:
-            message = memory.hide(message)[:MAX_MESSAGE].encode(errors="replace").decode()
-        if code is not None:
-            code = memory.hide(code)[:64].encode(errors="replace").decode()
-        else:
-            memory.succeed(skill, call.params)
+            if _TRACEBACK in message:
+                execute.note(logging.ERROR, skill, call, "failed", message)
+                message = message.partition(_TRACEBACK)[0].strip() or "The skill failed."
+            message = _as_text(memory.hide(message), MAX_MESSAGE)
+        if code is None:
+            memory.succeeded.add(skill.key)
+        elif code not in CODES:
+            code = _as_text(memory.hide(code), MAX_CODE)
+        # What was given beside a missing parameter need not be asked for again.
+        if result.status != "failed":
+            memory.remember(skill, call.params)
         result = Result(
             result.status, result.data, code, message, manifest.version, manifest.name, result.files
         )
-        if not call.cut_short:
-            call.scope.report(Record(result, call.params, call.seconds, call.forced))
+        call.scope.report(Record(result, call.params, call.seconds, call.forced or call.cut_short))
         return result
+
+
+def _as_text(text: str, most: int) -> str:
+    """Without what UTF-8 or a database cannot hold."""
+    return text[:most].encode(errors="replace").decode().replace("\0", "?")
 
 
 def _uses_the_key(skill: Skill, call: Call, result: Result) -> bool:

@@ -8,15 +8,19 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Collection
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from skillramp.errors import SkillrampError
 from skillramp.package.cache import cache_root
 from skillramp.package.result import SkillError
+from skillramp.package.worktree import walk
 
 # The interpreter behind any virtual environment, which a sandbox need not see.
 PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 INSTALL_S = 600
+_SEAL = ".sha256"
 
 log = logging.getLogger("skillramp")
 
@@ -28,15 +32,42 @@ def install(requirements: Collection[str]) -> list[Path]:
     wanted = sorted(requirements)
     identity = repr((wanted, sys.implementation.cache_tag, sysconfig.get_platform()))
     target = cache_root().resolve() / "environments" / hashlib.sha256(identity.encode()).hexdigest()
-    if not target.is_dir():
+    if not _is_intact(target):
         from filelock import FileLock
 
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{target}.lock"), tempfile.TemporaryDirectory(dir=target.parent) as aside:
-            if not target.is_dir():
-                _run_uv(wanted, Path(aside, "built"))
-                Path(aside, "built").rename(target)
+            if not _is_intact(target):
+                built = Path(aside, "built")
+                built.mkdir()
+                _run_uv(wanted, built)
+                (built / _SEAL).write_bytes(_digest(built, _stamps(built)))
+                with suppress(FileNotFoundError):
+                    target.rename(Path(aside, "damaged"))
+                built.rename(target)
     return [target]
+
+
+def _is_intact(folder: Path) -> bool:
+    try:
+        return (folder / _SEAL).read_bytes() == _digest(folder, _stamps(folder))
+    except OSError:
+        return False
+
+
+def _stamps(folder: Path) -> tuple[tuple[str, int, int], ...]:
+    found = ((path, (folder / path).stat()) for path in walk(folder) if path != _SEAL)
+    return tuple((path, status.st_size, status.st_ctime_ns) for path, status in found)
+
+
+@lru_cache(32)
+def _digest(folder: Path, stamps: tuple[tuple[str, int, int], ...]) -> bytes:
+    """The files are read again only when a stamp has changed."""
+    whole = hashlib.sha256()
+    for path, *_ in stamps:
+        with (folder / path).open("rb") as file:
+            whole.update(os.fsencode(path) + hashlib.file_digest(file, "sha256").digest())
+    return whole.digest()
 
 
 def _run_uv(requirements: list[str], target: Path) -> None:
@@ -44,7 +75,9 @@ def _run_uv(requirements: list[str], target: Path) -> None:
 
     # Wheels only: building from source would run a package's code outside the sandbox.
     command = [find_uv_bin(), "pip", "install", "--quiet", "--only-binary", ":all:"]
-    command += ["--compile-bytecode", "--python", PYTHON, "--target", str(target), "--"]
+    # Copies, or damage to the folder would also be damage to uv's own cache.
+    command += ["--link-mode", "copy", "--compile-bytecode", "--python", PYTHON]
+    command += ["--target", str(target), "--"]
     listed = ", ".join(requirements)
     try:
         done = subprocess.run(

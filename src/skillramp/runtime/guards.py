@@ -1,7 +1,6 @@
 """What one process remembers across sessions: which skills cool, their rates, and used keys."""
 
 import math
-import threading
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import Any
 
 from skillramp.package.manifest import RateLimit
 from skillramp.package.result import Outcome, Result, SkillError
+from skillramp.runtime.forks import Lock
 
 Clock = Callable[[], float]
 
@@ -33,7 +33,7 @@ class Breaker:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._streaks: dict[str, _Streak] = {}
 
     def troubled(self) -> list[str]:
@@ -70,7 +70,7 @@ class Breaker:
 class Rates:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._calls: dict[str, deque[float]] = defaultdict(deque)
 
     def admit(self, name: str, limit: RateLimit) -> None:
@@ -89,14 +89,14 @@ class Rates:
 class Use:
     """What was done under one idempotency key."""
 
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    lock: Lock = field(default_factory=Lock)
     params: Any = None
     result: Result | None = None
 
 
 class Keys:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._uses: OrderedDict[tuple[str, str], Use] = OrderedDict()
 
     @contextmanager

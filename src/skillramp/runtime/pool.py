@@ -38,7 +38,7 @@ class Pool:
             self._start_empty()
         worker = self._wait_for_place(package.digest)
         try:
-            if worker and not worker.is_waiting():
+            if worker and not worker.is_fit():
                 worker.end()
                 worker = None
             return worker or Worker(package, self._host)

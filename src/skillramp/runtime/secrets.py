@@ -1,31 +1,55 @@
 """Keeps the values of `sensitive` parameters out of messages, logs and events."""
 
 import json
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
+
+from referencing import Registry
+from referencing.jsonschema import DRAFT202012
 
 HIDDEN = "[hidden]"
 # A shorter one is hidden only where it is a whole value, or it would blot out ordinary words.
 _SHORTEST_IN_TEXT = 3
 
 
-def sensitive_values(schema: Any, value: Any, marked: bool = False) -> Iterator[str]:
-    schema = schema if isinstance(schema, dict) else {}
-    marked = marked or schema.get("sensitive") is True
+def sensitive_values(parameters: Mapping[str, Any], params: Any) -> set[str]:
+    def walk(schema: Any, value: Any, marked: bool) -> Iterator[str]:
+        schema = schema if isinstance(schema, Mapping) else {}
+        marked = marked or schema.get("sensitive") is True
+        for option in _alongside(schema, parameters):
+            yield from walk(option, value, False)
+        if isinstance(value, dict):
+            for name, item in value.items():
+                for field in _of_field(schema, name):
+                    yield from walk(field, item, marked)
+        elif isinstance(value, list):
+            placed = dict(enumerate(schema.get("prefixItems", ())))
+            for index, item in enumerate(value):
+                yield from walk(placed.get(index, schema.get("items")), item, marked)
+        elif marked and value not in (None, "") and not isinstance(value, bool):
+            yield str(value)
+
+    return set(walk(parameters, params, False))
+
+
+def _alongside(schema: Mapping[str, Any], root: Mapping[str, Any]) -> Iterator[Any]:
+    """The other schemas that may describe the same value."""
     for keyword in ("anyOf", "oneOf", "allOf"):
-        for option in schema.get(keyword, ()):
-            yield from sensitive_values(option, value)
-    if isinstance(value, dict):
-        fields = schema.get("properties", {})
-        for name, item in value.items():
-            field = fields.get(name, schema.get("additionalProperties"))
-            yield from sensitive_values(field, item, marked)
-    elif isinstance(value, list):
-        for item in value:
-            yield from sensitive_values(schema.get("items"), item, marked)
-    elif marked and value not in (None, "") and not isinstance(value, bool):
-        yield str(value)
+        yield from schema.get(keyword, ())
+    yield from (schema[keyword] for keyword in ("then", "else") if keyword in schema)
+    if "$ref" in schema:
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(root))
+        yield resolver.lookup(schema["$ref"]).contents
+
+
+def _of_field(schema: Mapping[str, Any], name: str) -> list[Any]:
+    patterns = schema.get("patternProperties", {})
+    found = [field for pattern, field in patterns.items() if re.search(pattern, name)]
+    if name in schema.get("properties", ()):
+        found.append(schema["properties"][name])
+    return found or [schema.get("additionalProperties")]
 
 
 def hide(value: Any, secrets: Collection[str]) -> Any:

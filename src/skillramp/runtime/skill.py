@@ -9,7 +9,7 @@ from skillramp.package.contract import validator
 from skillramp.package.layout import MANIFEST_FILES
 from skillramp.package.names import key
 from skillramp.package.package import Package, missing_file
-from skillramp.package.result import Result, failure
+from skillramp.package.result import Result, SkillError, failure
 from skillramp.runtime.templates import ABSENT, lookup
 
 _FILE = {
@@ -23,26 +23,43 @@ class Skill:
         manifest = package.manifest
         self.package, self.manifest, self.key = package, manifest, key(manifest.name)
         self.incomplete = missing_file(package)
-        self.has_secrets = arguments.holds_secret(manifest.parameters)
         self.parameters = manifest.parameters
+        fields = self.parameters["properties"]
+        self.remembers = [name for name, field in fields.items() if field.get("remember")]
+        self.has_secrets = arguments.holds_secret(self.parameters)
+        self.sensitive = {
+            name
+            for name, field in fields.items()
+            if arguments.holds_secret(field) or (self.has_secrets and "$ref" in str(field))
+        }
         described = {package.find("SKILL.md"), package.find(*MANIFEST_FILES)}
         self.other_files = sorted(package.content.keys() - described)
         if manifest.type == "instructions":
-            fields = {**self.parameters["properties"], "file": _FILE}
-            self.parameters = {**self.parameters, "properties": fields}
+            self.parameters = {**self.parameters, "properties": {**fields, "file": _FILE}}
         self._parameters = validator(self.parameters)
         self._returns = validator(manifest.returns) if manifest.returns else None
         self._assertions = [(each, validator(each["must"])) for each in manifest.assertions]
 
+    def accepts(self, name: str, value: Any) -> bool:
+        field = self.parameters["properties"][name]
+        check = self._parameters.evolve(schema=field)
+        return value is not None and _holds(check, arguments.convert(value, field))
+
     def check_parameters(self, params: Mapping[str, Any]) -> None:
-        if not self._parameters.is_valid(params):
-            raise arguments.refusal(self.parameters, self._parameters.iter_errors(params))
+        try:
+            if not self._parameters.is_valid(params):
+                raise arguments.refusal(self.parameters, self._parameters.iter_errors(params))
+        except OverflowError:  # `multipleOf` divides
+            raise SkillError("A number in the parameters is too large.", "INVALID_INPUT") from None
 
     def check_result(self, result: Result) -> Result:
         if result.status != "success":
             return result
-        if self._returns and not self._returns.is_valid(result.data):
-            error = next(self._returns.iter_errors(result.data))
+        try:
+            error = self._returns and next(self._returns.iter_errors(result.data), None)
+        except OverflowError:
+            return failure("INVALID_OUTPUT", "A number in the result is too large.")
+        if error:
             fault = arguments.complaint(error, show=False, whole="it")
             return failure("INVALID_OUTPUT", f"The result does not match `returns`: {fault}")
         doubts = [
@@ -56,4 +73,7 @@ class Skill:
 
 
 def _holds(must: Any, value: Any) -> bool:
-    return value is not ABSENT and bool(must.is_valid(value))
+    try:
+        return value is not ABSENT and bool(must.is_valid(value))
+    except OverflowError:
+        return False

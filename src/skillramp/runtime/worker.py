@@ -18,13 +18,20 @@ from skillramp.errors import SkillrampError
 from skillramp.package.names import key
 from skillramp.package.package import PROMPT_FILE, Package
 from skillramp.package.result import MAX_DATA_BYTES, MAX_FILES_BYTES, SkillError
+from skillramp.runtime.inside.prints import MAX_PRINTED_BYTES
 from skillramp.runtime.sandbox import Cell, Host, log
 
 START_S = 30
-MAX_PRINTED_BYTES = 16 << 10
 _MAX_REPLY_BYTES = MAX_DATA_BYTES + 2 * MAX_FILES_BYTES
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+# A host that forked in mid-start would give its child the worker's ends of the pipes, and then
+# neither the start nor the worker's death could be seen.
+_starting = threading.Lock()
+os.register_at_fork(
+    before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release
+)
 
 
 class Worker:
@@ -34,6 +41,8 @@ class Worker:
         modules = ["jinja2", "markupsafe"] if package.manifest.type == "prompt" else []
         cell = Cell(package, package.content, host, modules + ["coverage"] * bool(host.coverage))
         self._settings = _settings(package, cell, host)
+        self._environ = host.environ
+        self._variables = {name: host.environ.get(name) for name in package.manifest.access.env}
         self.printed = bytearray()
         self.loaded = False
         self._next_id = 0
@@ -60,8 +69,10 @@ class Worker:
         self.loaded = "error" not in reply
         return reply
 
-    def is_waiting(self) -> bool:
-        """False if it died, or spoke, while idle."""
+    def is_fit(self) -> bool:
+        """False if it died or spoke while idle, or if the host has since changed its variables."""
+        if any(self._environ.get(name) != value for name, value in self._variables.items()):
+            return False
         return all(pipe != self._replies for pipe, _ in self._poll.poll(0))
 
     def ask(self, request: dict[str, Any], timeout_s: float) -> dict[str, Any]:
@@ -170,7 +181,9 @@ def _starter(pid: int) -> "SimpleQueue[Any]":
     def serve() -> None:
         for options, started in iter(jobs.get, None):
             try:
-                started.set_result(subprocess.Popen(**options))
+                with _starting:
+                    process = subprocess.Popen(**options)
+                started.set_result(process)
             except Exception as error:
                 started.set_exception(error)
 

@@ -50,11 +50,17 @@ def load(file: Path) -> Entry:
     positional = [each for each in accepted.values() if each.kind <= each.VAR_POSITIONAL]
     if _is_marked(function) or not positional:
         return _by_name(function)
-    if len(positional) > 1 and positional[1].kind != inspect.Parameter.VAR_POSITIONAL:
+    if len(positional) > 1 and _wants_context(positional[1]):
         return function
     if "context" in accepted:
         return lambda params, context: function(params, context=context)
     return lambda params, context: function(params)
+
+
+def _wants_context(second: inspect.Parameter) -> bool:
+    """`run(params, retries=3)` does not."""
+    optional = second.kind == second.VAR_POSITIONAL or second.default is not second.empty
+    return not optional or second.name.lstrip("_") in ("context", "ctx")
 
 
 def _is_marked(value: Any) -> bool:
@@ -69,7 +75,7 @@ def _find(module: ModuleType, file: str) -> Callable[..., Any]:
     if callable(run) and _home(run).partition(".")[0] not in ("subprocess", "asyncio"):
         found = [run]
     if not found:
-        classes = [
+        classes: list[Any] = [
             value
             for value in values
             if inspect.isclass(value) and hasattr(value, "run") and _is_own(value, module)

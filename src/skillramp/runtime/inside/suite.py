@@ -23,7 +23,9 @@ class Witness:
         self._idle = {tuple(place) for place in settings["idle"]}
         self._coverage = Watch(settings["coverage"]).coverage
 
-    def tell(self, event: str, test: str = "", file: str = "", line: int = 1, why: str = "") -> None:
+    def tell(
+        self, event: str, test: str = "", file: str = "", line: int = 1, why: str = ""
+    ) -> None:
         self._pipe.write(json.dumps([event, test, file, line, why[:500]]) + "\n")
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
