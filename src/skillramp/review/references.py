@@ -1,10 +1,13 @@
 """How skills name one another."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from skillramp.package.documents import Place
 from skillramp.package.manifest import Manifest
+from skillramp.package.names import key
+from skillramp.review.change import Side
 
 
 class Reference(NamedTuple):
@@ -27,3 +30,18 @@ def references(manifest: Manifest) -> Iterator[Reference]:
         yield Reference("fallback", ("fallback",), manifest.fallback)
     if manifest.replaced_by:
         yield Reference("replacement", ("replaced_by",), manifest.replaced_by)
+
+
+def cycle(start: str, field: str, side: Side) -> list[str] | None:
+    """The shortest way back to `start` through `steps` or through `requires`."""
+    trails, seen = deque([[start]]), set()
+    while trails:
+        trail = trails.popleft()
+        for reference in references(side.packages[trail[-1]].manifest):
+            name = key(reference.name)
+            if reference.place[0] == field and name in side.packages and name not in seen:
+                if name == start:
+                    return [*trail, name]
+                seen.add(name)
+                trails.append([*trail, name])
+    return None

@@ -7,7 +7,6 @@ each thing that is wrong, and a `Section` for each table that it adds to the sum
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib import import_module
-from importlib.util import find_spec
 
 from skillramp.review.change import Change
 from skillramp.review.finding import Fault, Section
@@ -29,6 +28,5 @@ class Rule:
 
 
 def load_rules() -> list[Rule]:
-    homes = {name: f"{__name__}.{name.replace('-', '_')}" for name in NAMES}
-    modules = {name: import_module(home) for name, home in homes.items() if find_spec(home)}
+    modules = {name: import_module(f"{__name__}.{name.replace('-', '_')}") for name in NAMES}
     return [Rule(name, module.__doc__ or "", module.check) for name, module in modules.items()]

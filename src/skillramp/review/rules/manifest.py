@@ -9,7 +9,6 @@ its own schema, is a number with a unit in it, or is a time that is not ISO 8601
 """
 
 import re
-from collections import deque
 from collections.abc import Iterator
 
 from skillramp.errors import InvalidFile, Problem
@@ -18,9 +17,9 @@ from skillramp.package.layout import BadFiles
 from skillramp.package.names import key, nearest
 from skillramp.package.policy import POLICY_FILE, read_policy
 from skillramp.review import values
-from skillramp.review.change import Change, Side, Skill
+from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
-from skillramp.review.references import references
+from skillramp.review.references import cycle, references
 from skillramp.snapshot.settings import SETTINGS_FILE, read_settings
 
 _SNAKE_CASE = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
@@ -63,23 +62,9 @@ def _check_references(skill: Skill, change: Change) -> Iterator[Fault]:
             help = "name a skill that is in use"
             yield skill.fault(*place, message=f"the {role} {name} is disabled", help=help)
     for field in ("steps", "requires"):
-        if cycle := _cycle(key(skill.name), field, change.head):
-            message = f"`{field}` goes round in a cycle: {' -> '.join(cycle)}"
+        if loop := cycle(key(skill.name), field, change.head):
+            message = f"`{field}` goes round in a cycle: {' -> '.join(loop)}"
             yield skill.fault(field, message=message, help="remove one of these links")
-
-
-def _cycle(start: str, field: str, side: Side) -> list[str] | None:
-    trails, seen = deque([[start]]), set()
-    while trails:
-        trail = trails.popleft()
-        for reference in references(side.packages[trail[-1]].manifest):
-            name = key(reference.name)
-            if reference.place[0] == field and name in side.packages and name not in seen:
-                if name == start:
-                    return [*trail, name]
-                seen.add(name)
-                trails.append([*trail, name])
-    return None
 
 
 def _check_parameters(skill: Skill) -> Iterator[Fault]:

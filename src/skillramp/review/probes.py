@@ -1,0 +1,53 @@
+"""Calls made up from a skill's schema: one good call, changed in one parameter at a time."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from skillramp.package.scalars import Schema
+from skillramp.review.expectation import show
+
+MAX_OPTIONS = 10
+_ONE_OF_EACH_TYPE = ("text", 7, ["text"], {"key": "text"})
+
+
+class Probe(NamedTuple):
+    parameter: str
+    what: str  # completes "the skill crashes when ..."
+    params: Mapping[str, Any]
+    help: str
+    is_advice: bool = False
+
+
+def probes(schema: Schema, good: Mapping[str, Any]) -> Iterator[Probe]:
+    """The runtime refuses what the schema rules out, so a crash shows that it rules out too little."""
+    for name, field in schema["properties"].items():
+        spellings = (name, *field.get("aliases", ()))
+        rest = {each: value for each, value in good.items() if each not in spellings}
+        if rest != good:
+            help = "mark it `required: true`, give it a `default`, or handle its absence"
+            yield Probe(name, f"{name} is missing", rest, help)
+        for value in _mistyped(field):
+            help = "give it a `type`, or raise SkillError for what the code cannot use"
+            yield Probe(name, f"{name} is {show(value)}", rest | {name: value}, help)
+        for value in _edges(field):
+            help = "narrow its schema, or raise SkillError for what the code cannot use"
+            yield Probe(name, f"{name} is {show(value)}", rest | {name: value}, help, True)
+
+
+def _mistyped(field: Schema) -> tuple[Any, ...]:
+    """Where the schema gives a type, no value of another reaches the code."""
+    typed = field.keys() & {"type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"}
+    return () if typed else _ONE_OF_EACH_TYPE
+
+
+def _edges(field: Schema) -> Iterator[Any]:
+    """The ends of the declared range, and what lies outside the usual one if none is declared."""
+    if "enum" in field:
+        yield from field["enum"][:MAX_OPTIONS]
+    elif field.get("type") in ("integer", "number"):
+        yield from (field[end] for end in ("minimum", "maximum") if end in field)
+        yield from (each for each in (0, -1) if each != field.get("minimum"))
+    elif field.get("type") == "string":
+        yield ""
+    elif field.get("type") == "array":
+        yield []
