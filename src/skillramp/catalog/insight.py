@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
 from itertools import accumulate
 
 import sqlalchemy as sa
@@ -59,6 +60,13 @@ class UsageReport:
     unmatched_requests: dict[str, int]  # for operators, under `capture: payloads`
 
 
+@dataclass(frozen=True)
+class Day:
+    date: date
+    calls: int
+    errors: int
+
+
 def report(ask: Ask, days: int = 30) -> UsageReport:
     visible = ask.view.visible(ask.caller)
     found = _read(ask, days)
@@ -95,6 +103,25 @@ def health(ask: Ask, names: Collection[str], days: int = 7) -> dict[str, Usage]:
     """Calls and their rates alone, for a page of skills. By the names given."""
     found = _read(ask, days, [key(ask.skill(name).name) for name in names], "outcome")
     return {name: _usage(name, None, _merge(found[key(name)].values())) for name in names}
+
+
+def daily(ask: Ask, name: str, days: int = 30) -> list[Day]:
+    """Every day of the period, oldest first."""
+    first, columns = _first_day(ask, days), (totals.c.day, totals.c.label)
+    query = sa.select(*columns, sa.func.sum(totals.c["count"])).group_by(*columns)
+    query = query.filter_by(skill=key(ask.skill(name).name), metric="outcome")
+    ended: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    with ask.node.store.read() as connection:
+        for day, outcome, count in connection.execute(query.where(totals.c.day >= first)):
+            ended[day][outcome] = int(count)
+    return [
+        Day(datetime.fromtimestamp(day * DAY_S, UTC).date(), _ran(ended[day]), ended[day]["error"])
+        for day in range(first, first + days)
+    ]
+
+
+def _ran(outcomes: Counter[str]) -> int:
+    return outcomes.total() - outcomes["not_run"]
 
 
 def _first_day(ask: Ask, days: int) -> int:
@@ -134,7 +161,7 @@ def _by_version(name: str, versions: Mapping[str, _Metrics]) -> list[Usage]:
 
 def _usage(name: str, version: str | None, metrics: _Metrics) -> Usage:
     ended, offered = metrics["outcome"], metrics["offered"].total()
-    calls = ended.total() - ended["not_run"]
+    calls = _ran(ended)
     return Usage(
         name,
         version,

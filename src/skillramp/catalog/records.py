@@ -57,6 +57,8 @@ def records(
     *,
     type: Literal["call", "route"] = "call",
     before: float | None = None,
+    version: str | None = None,
+    outcome: str | None = None,
     most: int = PAGE,
 ) -> list[Record]:
     """Newest first. Without a name: those of every skill that the caller owns."""
@@ -69,6 +71,10 @@ def records(
         query = query.where(events.c.skill.in_(owned))
     if before:
         query = query.where(events.c.at < before)
+    if version:
+        query = query.where(events.c.version == version)
+    if outcome:
+        query = query.where(events.c.outcome == outcome)
     with ask.node.store.read() as connection:
         found = connection.execute(query).all()
         routes = _routes(connection, found) if type == "call" else {}

@@ -15,7 +15,7 @@ from werkzeug.exceptions import BadRequest, HTTPException
 from wtforms import ValidationError
 
 from skillramp.catalog import access
-from skillramp.catalog.site import forge, language, markup, paging
+from skillramp.catalog.site import forge, language, markup, paging, sentences
 from skillramp.errors import SkillrampError
 from skillramp.store.tables import refusals
 
@@ -83,7 +83,7 @@ def render(template: str, status: int = 200, /, **values: Any) -> Response:
 
 
 def error_page(status: int, message: str) -> Response:
-    return render("error.html", status, status=status, message=message)
+    return render("error.html", status, failure=status, message=message)
 
 
 def _reader() -> access.Ask | None:
@@ -97,9 +97,9 @@ def _reader() -> access.Ask | None:
     return ask
 
 
-def _refused() -> int:
+def _refused() -> list[str]:
     with access.current().node.store.read() as connection:
-        return connection.scalar(sa.select(sa.func.count()).select_from(refusals)) or 0
+        return list(connection.scalars(sa.select(refusals.c.path).order_by(refusals.c.path)))
 
 
 @cache
@@ -144,6 +144,8 @@ def _templates(locale: str) -> jinja2.Environment:
         span=language.span,
         number=language.number,
         rate=language.rate,
+        figure=language.figure,
+        said=lambda sentence: markup.ticks(sentences.said(sentence)),
         markdown=markup.markdown,
         ticks=markup.ticks,
         json=markup.as_json,

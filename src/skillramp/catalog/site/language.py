@@ -9,10 +9,13 @@ from babel.dates import format_timedelta
 from babel.messages.mofile import write_mo
 from babel.messages.pofile import read_po
 from babel.support import NullTranslations, Translations
+from babel.units import format_unit
 from flask import request
 
 # By a browser's primary subtag: the locale, which also names a file in locale/.
 LOCALES = {"en": "en", "zh": "zh_Hans"}
+
+_UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
 
 
 def locale() -> str:
@@ -36,19 +39,33 @@ def gettext(message: str, **values: object) -> str:
 
 
 def span(seconds: float) -> str:
-    return format_timedelta(timedelta(seconds=seconds), threshold=1.5, locale=locale())
+    """At most two units, since a hold of 1h30m is neither one hour nor two."""
+    rest, parts = max(round(seconds), 0), []
+    for unit, size in _UNITS.items():
+        amount, rest = divmod(rest, size)
+        if amount or parts or size == 1:
+            parts.append((amount, f"duration-{unit}"))
+    shown = [parts[0], *(part for part in parts[1:2] if part[0])]
+    return " ".join(format_unit(*part, "short", locale=locale()) for part in shown)
 
 
 def ago(seconds: float) -> str:
     if seconds < 5:
         return gettext("just now")
-    return gettext("%(span)s ago", span=span(seconds))
+    return format_timedelta(
+        timedelta(seconds=-seconds), threshold=1, add_direction=True, locale=locale()
+    )
 
 
 def number(value: float | None) -> str:
     if value is None:
         return "—"
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def figure(evidence: float) -> str:
+    """As the verdict writes it."""
+    return ">1,000,000" if evidence >= 1e6 else "<0.1" if evidence < 0.05 else f"{evidence:,.1f}"
 
 
 def rate(fraction: float | None) -> str:

@@ -13,12 +13,14 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 MAX_MARKDOWN_CHARS = 100_000
+# For one text. Pygments is slow, and some of its patterns are quadratic.
 _MAX_COLOURED_CHARS = 5000
+_LANGUAGES = ("bash", "go", "javascript", "json", "python", "sh", "sql", "typescript", "yaml")
 
 # HTML stays text, so that a person sees every comment and tag that a model would read.
 _PARSER = MarkdownIt("js-default", {"maxNesting": 20})
 _CLEANER = nh3.Cleaner(
-    attributes={"a": {"href"}, "ol": {"start"}},
+    attributes={"a": {"href"}, "ol": {"start"}, "span": {"class"}},
     url_schemes={"http", "https", "mailto"},
     url_relative="deny",
     link_rel="nofollow noopener noreferrer",
@@ -41,8 +43,13 @@ def markdown(text: str) -> Markup:
 
 @lru_cache(128)
 def _rendered(text: str) -> Markup:
-    tokens = _PARSER.parse(text)
+    tokens, left = _PARSER.parse(text), _MAX_COLOURED_CHARS
     for token in tokens:
+        language = token.info.strip().lower()
+        if token.type == "fence" and language in _LANGUAGES and len(token.content) <= left:
+            left -= len(token.content)
+            token.type = "html_block"
+            token.content = f"<pre><code>{coloured(token.content, language)}</code></pre>"
         if token.type.startswith("heading_"):
             token.tag = f"h{min(max(int(token.tag[1]) + 1, 3), 6)}"  # under the page's own h2
     return Markup(_CLEANER.clean(_PARSER.renderer.render(tokens, _PARSER.options, {})))
@@ -59,7 +66,6 @@ def as_json(value: Any, indent: int | None = None) -> str:
 
 @lru_cache(256)
 def coloured(code: str, language: str) -> Markup:
-    """For code that the site itself has written or serialised."""
     if len(code) > _MAX_COLOURED_CHARS:
         return escape(code)
     html = pygments.highlight(code, get_lexer_by_name(language), HtmlFormatter(nowrap=True))

@@ -128,7 +128,7 @@ def _dump(keys: Mapping[str, Any]) -> str:
         dict(keys)
     )
     node.flow_style = False
-    return str(yaml.serialize(node, yaml.SafeDumper, allow_unicode=True))
+    return str(yaml.serialize(node, allow_unicode=True))
 
 
 def _traffic(given: Mapping[str, str]) -> tuple[float, float, float]:

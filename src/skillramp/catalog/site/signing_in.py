@@ -37,7 +37,7 @@ def sign_in(ask: Ask) -> Response:
     token = ask.state.tokens.get(digest)
     state = token.state(ask.node.store.clock()) if token else "unknown"
     if state != "active":
-        return render("sign_in.html", 401, failure=state)
+        return render("sign_in.html", 401, problem=state)
     session.clear()
     session[COOKIE_KEY] = digest
     wanted = request.form.get("next", "")

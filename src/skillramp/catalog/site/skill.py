@@ -15,6 +15,7 @@ from skillramp.catalog.site import diffs, markup
 from skillramp.catalog.site.frame import page, render
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of
+from skillramp.catalog.sync import refused
 from skillramp.errors import InvalidFile
 from skillramp.package import changelog
 from skillramp.package.cases import Case
@@ -35,7 +36,7 @@ from skillramp import Client
 
 with Client({url!r}, token=token) as client:
     session = client.session(conversation_id)
-    result = session.call({name!r}, params)"""
+{prepare}    result = session.call({name!r}, {params})"""
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ def skill(ask: Ask, name: str) -> Response:
             if version in older
         },
         usage=insight.usage(ask, state.name)[0],
+        refusal=_refusal(ask, course.track.tip.folder),
     )
 
 
@@ -122,6 +124,11 @@ def _chosen(releases: Mapping[str, shelf.Release], argument: str, default: str) 
             )
         )
     return releases[version]
+
+
+def _refusal(ask: Ask, folder: str | None) -> str | None:
+    found = refused(ask.node.store) if ask.caller.role == "operator" else []
+    return next((each.message for each in found if each.path == folder), None)
 
 
 def _may_read_files(ask: Ask, state: SkillState) -> bool:
@@ -176,11 +183,10 @@ def _snippet(state: SkillState, params: Mapping[str, Any]) -> tuple[str, str]:
     if state.tier == "L1":
         given: Sequence[str] = ("--params", markup.as_json(params)) if params else ()
         return shlex.join(["skillramp", "run", state.name, *given]), "bash"
-    head, _, call = _PYTHON.format(url=request.url_root.rstrip("/"), name=state.name).rpartition(
-        "\n"
-    )
     literal = pformat(params, width=70, sort_dicts=False).replace("\n", "\n" + " " * 13)
-    return f"{head}\n    params = {literal}\n{call}", "python"
+    prepare, argument = (f"    params = {literal}\n", "params") if params else ("", "{}")
+    url = request.url_root.rstrip("/")
+    return _PYTHON.format(url=url, name=state.name, prepare=prepare, params=argument), "python"
 
 
 def _fields(schema: Any, prefix: str = "", depth: int = _MAX_NESTING) -> Iterator[Field]:

@@ -1,16 +1,22 @@
 """How the catalog's skills are used, and one skill's calls."""
 
-from flask import Response
+import re
+from collections.abc import Sequence
+
+from flask import Response, request
+from werkzeug.exceptions import BadRequest
 
 from skillramp.catalog import insight, records
 from skillramp.catalog.access import Ask
 from skillramp.catalog.site.frame import HEADERS, page, render
+from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
 from skillramp.catalog.spreadsheet import usage_csv
+from skillramp.releases.shelf import releases_of
 
 _MAX_DAYS = 3650
-# Paged by number: a batch's records share one time, so a time cannot say where a page ended.
-_RECORDS = 250
+_RECORDS = 25
+_OUTCOMES = ("fine", "refusal", "error", "not_run")
 
 
 @page("/insight", "readers")
@@ -33,12 +39,43 @@ def spreadsheet(ask: Ask) -> Response:
 def calls(ask: Ask, name: str) -> Response:
     skill, days = ask.skill(name), whole_number("days", 30, _MAX_DAYS)
     whole, versions = insight.usage(ask, name, days)
+    with ask.node.store.read() as connection:
+        released = list(releases_of(connection, skill.name))
+    version, outcome = _choice("version", released), _choice("outcome", _OUTCOMES)
+    before = _time("before")
+    found = records.records(
+        ask, name, before=before, version=version, outcome=outcome, most=_RECORDS + 1
+    )
     return render(
         "calls.html",
         skill=skill,
         days=days,
         usage=whole,
         versions=versions,
-        page=page_of(records.records(ask, name, most=_RECORDS)),
-        most=_RECORDS,
+        daily=insight.daily(ask, name, days),
+        choices={"version": (released, version), "outcome": (_OUTCOMES, outcome)},
+        before=before,
+        records=found[:_RECORDS],
+        more=len(found) > _RECORDS,
     )
+
+
+def _choice(name: str, choices: Sequence[str]) -> str | None:
+    text = request.args.get(name, "").strip()
+    if text and text not in choices:
+        raise BadRequest(
+            gettext(
+                "“%(name)s” has no choice “%(text)s”. It takes: %(choices)s",
+                name=name,
+                text=text[:40],
+                choices=", ".join(choices[:10]),
+            )
+        )
+    return text or None
+
+
+def _time(name: str) -> float | None:
+    text = request.args.get(name, "").strip()
+    if text and not re.fullmatch(r"\d{1,11}(\.\d{1,9})?", text):
+        raise BadRequest(gettext("“%(name)s” takes a time, in seconds since 1970.", name=name))
+    return float(text) if text else None
