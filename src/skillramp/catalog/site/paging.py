@@ -43,7 +43,7 @@ def whole_number(name: str, default: int, most: int = 10**9) -> int:
             gettext(
                 "“%(name)s” takes a whole number from 1 to %(most)s, not “%(text)s”.",
                 name=name,
-                most=f"{most:,}",
+                most=format(most, ","),
                 text=text[:40],
             )
         )
