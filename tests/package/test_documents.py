@@ -34,6 +34,8 @@ BAD_YAML = {
     "no-break space": ("a:\n  b:\n  \xa0\xa0c: 1\n", 3, "U+00A0"),
     "ideographic space": ("a:\n\u3000b: 1\n", 2, "U+3000"),
     "GBK": ("a: 1\nb: 查询订单\n".encode("gbk"), 2, "not UTF-8"),
+    "number sign": ("a: 1\nb: Where is order #1001?\n", 2, "ends this text at the `#`"),
+    "uneven list": ("a:\n - b\n   - c\n", 2, "'b - c' is read as one entry"),
     "template": ("a: 1\nb: {{ name }}\n", 2, "a key must be text"),
     "alias bomb": (ALIAS_BOMB, 6, "expands to more than"),
     "alias bomb of keys": (LONG_KEY_BOMB, 4, "expands to more than"),
@@ -79,9 +81,32 @@ def test_a_slip_that_is_hard_to_see_is_named(before, line, cause):
     assert (problem.line, cause in problem.help) == (2 if before else 1, True)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        ("```json\n[]\n```", "fence"),
+        ('[{"a": 1},]', "comma after the last"),
+        ("[1, // one\n2]", "no comments"),
+        ("[{'a': 1}]", "double quotes"),
+        ("[1，2]", "full-width"),
+        ("[True]", "write true"),
+    ],
+)
+def test_a_slip_in_json_is_named(text, cause):
+    with pytest.raises(InvalidFile, match=cause):
+        read_json(text.encode(), "file")
+
+
+def test_comments_and_dashes_in_prose_are_no_slips():
+    text = b"a: two words # 3 of them\nb: 3000 #3s\nc: one\n  - or two\n"
+    assert read_yaml(text, "file").data == {"a": "two words", "b": "3000", "c": "one - or two"}
+
+
 def test_aliases_and_merge_keys_work():
     document = read_yaml(b"a: &a {x: one, y: two}\nb: {<<: *a, y: three}\n", "file")
     assert document.data["b"] == {"x": "one", "y": "three"}
+    assert read_yaml(b"<<: [{x: a}, {x: b, y: c}]", "file").data == {"x": "a", "y": "c"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -29,6 +29,7 @@ def test_foreign_keys_are_kept_and_never_acted_on():
         ("version: 1.10", "1.10.0"),
         ("version: v2", "2.0.0"),
         ("version: 1.2.3+build5", "1.2.3"),
+        ("version: 1.0.0-01", "0.1.0"),
         ("version: 367cb6a", "0.1.0"),
         ("version: 9.0.0\nmetadata: {version: '1.0'}", "1.0.0"),
     ],
@@ -44,6 +45,26 @@ def test_an_unquoted_colon_does_not_change_the_other_keys():
     assert manifest.description == "Use when: a form is empty"
 
 
+@pytest.mark.parametrize(
+    "text", ["[TODO: fill in]", '"Forms" or "fields"', "Use for form #12 only", "*Any* form"]
+)
+@pytest.mark.parametrize("gap", [" ", "\n  "])
+def test_a_description_is_text_whatever_yaml_would_make_of_it(text, gap):
+    manifest = load(f"description:{gap}{text}\nmetadata:\n  note: a: b\n  version: 2").manifest
+    assert (manifest.description, manifest.version) == (text, "2.0.0")
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_any_line_ends(newline):
+    raw = f"---\n{HEAD}---\nBody\n".replace("\n", newline).encode("utf-8-sig")
+    assert load_package("skills/a", {"SKILL.md": raw}).manifest == load(HEAD).manifest
+
+
+def test_front_matter_that_is_never_closed():
+    with pytest.raises(InvalidFile, match="never closed"):
+        load_package("skills/a", {"SKILL.md": f"---\n{HEAD}# Forms".encode()})
+
+
 def test_the_folder_names_a_skill_that_does_not():
     assert load("description: Use for forms.").manifest.name == "fill-forms"
 
@@ -55,7 +76,7 @@ def test_skill_yaml_wins_over_skill_md():
 
 def test_a_fault_is_shown_in_the_file_that_has_it():
     with pytest.raises(InvalidFile) as caught:
-        load("name: a\ndescription: [beta]", **{"skill.yaml": b"tier: L9"})
+        load("name: a\ndescription: ''", **{"skill.yaml": b"tier: L9"})
     places = [(problem.file, problem.line) for problem in caught.value.problems]
     assert places == [("skills/Fill Forms/skill.yaml", 1), ("skills/Fill Forms/SKILL.md", 3)]
 
@@ -63,3 +84,5 @@ def test_a_fault_is_shown_in_the_file_that_has_it():
 def test_a_duplicate_key_has_its_line_in_the_whole_file():
     with pytest.raises(InvalidFile, match=r"SKILL.md:4: duplicate key 'name'"):
         load(HEAD + "name: other")
+    with pytest.raises(InvalidFile, match=r"SKILL.md:4: duplicate key 'Name'"):
+        load(HEAD + "Name: other")

@@ -61,6 +61,7 @@ SAME = {
     "key case": CLEAN.replace("timeout_ms", "Timeout-MS").replace("required", "Required"),
     "value case": CLEAN.replace("L2", "l2").replace("true", "Yes").replace("string", "String"),
     "quoted": CLEAN.replace("3000", '"3000"').replace("true", "'true'"),
+    "unit": CLEAN.replace("3000", "3000 ms"),
     "Python types": CLEAN.replace("type: string", "type: str"),
     "input_schema": CLEAN.replace("parameters", "input_schema"),
     "skill_id": CLEAN.replace("name:", "skill_id:"),
@@ -68,6 +69,9 @@ SAME = {
     "visibility": CLEAN.replace("tier: L2", "visibility: team"),
     "both spellings": CLEAN + "visibility: team\n",
     "date format": CLEAN.replace("format: date", "format: YYYY-MM-DD"),
+    "exported JSON Schema": CLEAN.replace("\n  ", "\n    ").replace(
+        "parameters:", "parameters:\n  $schema: draft-07\n  $id: a\n  Type: object\n  Properties:"
+    ),
     "JSON Schema": CLEAN.replace("\n  ", "\n    ").replace(
         "parameters:", "parameters:\n  type: object\n  properties:"
     ),
@@ -87,6 +91,17 @@ def test_name_is_a_title_beside_skill_id():
 def test_a_return_schema_may_describe_the_whole_envelope():
     manifest = load(HEAD + "return_schema: {success: bool, data: {state: string}, error: string}")
     assert manifest.returns == {"type": "object", "properties": {"state": {"type": "string"}}}
+
+
+def test_an_envelope_may_name_only_the_type_of_its_data():
+    assert load(HEAD + "return_schema: {success: bool, data: list}").returns == {"type": "array"}
+
+
+def test_codes_stay_as_typed_where_no_schema_speaks():
+    step = load(HEAD + "steps: [{id: a, skill: b, params: {zip: 01234, size: 10}}]").steps[0]
+    assert step["params"] == {"zip": "01234", "size": 10}
+    service = load(HEAD + "service: {url: a, headers: {Api: 1.10}, query: {page: 2}}").service
+    assert (service["headers"], service["query"]) == ({"Api": "1.10"}, {"page": 2})
 
 
 def test_a_changelog_may_hold_mappings():
@@ -115,6 +130,14 @@ FAULTS = {
     "unknown key": (HEAD + "keyword: [a]", 4, "did you mean 'keywords'?"),
     "words for a list": (HEAD + "keywords: a, b", 4, "must be a list"),
     "full-width comma": (HEAD + "keywords: [订单，物流]", 4, "full-width comma"),
+    "enumeration comma": (HEAD + "parameters:\n  a: {enum: [是、否]}", 5, "full-width comma"),
+    "curly quotes": (HEAD + "owner: “commerce”", 4, "curly quote"),
+    "colon in an example": (HEAD + "examples:\n- Order: A1001", 5, "put quotes around"),
+    "required": (HEAD + "parameters:\n  a: {required: 1}", 5, "must be true or false"),
+    "nullable": (HEAD + "parameters:\n  a: {nullable: true}", 5, "[string, null]"),
+    "assertion": (HEAD + "assertions:\n- must: {minimun: 1}", 5, "did you mean 'minimum'?"),
+    "assertion's $ref": (HEAD + "assertions:\n- must: {$ref: a.json}", 5, "none is fetched"),
+    "step ids": (HEAD + "steps:\n- {id: a, skill: b}\n- {id: a, skill: c}", 6, "two steps"),
     "unit": (HEAD + "timeout_ms: 3s", 4, "must be a whole number"),
     "two tiers": (HEAD + "tier: L1\nvisibility: public", 5, "second, different value"),
     "URL dependency": (HEAD + "dependencies: ['a @ file:///a']", 4, "not a PyPI requirement"),

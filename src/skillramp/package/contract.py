@@ -1,6 +1,7 @@
 """A skill's `parameters` and `returns`, however they were written, as JSON Schema."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from jsonschema import Draft202012Validator
@@ -8,12 +9,12 @@ from jsonschema.exceptions import best_match
 from referencing import Registry
 
 from skillramp.errors import InvalidFile
-from skillramp.package import formats
-from skillramp.package.documents import Document, Place
+from skillramp.package import formats, slips
+from skillramp.package.documents import Document, Place, Plain
 from skillramp.package.names import nearest
 from skillramp.package.scalars import Schema, is_null, settle, spelling
 from skillramp.package.soundness import fault_in
-from skillramp.package.spellings import FORMATS, TYPE_HINTS, TYPES
+from skillramp.package.spellings import FORMATS, KEYWORD_HINTS, TYPE_HINTS, TYPES
 
 # Keys that skillramp adds to a parameter. A model's tool definition does not carry them.
 EXTENSIONS = ("aliases", "sensitive", "err_prompt", "remember", "example")
@@ -24,17 +25,20 @@ _NUMBER: Schema = {"type": "number"}
 _WORDS: Schema = {"type": "array", "items": _TEXT}
 _SIMPLE: dict[str, Schema] = {
     **dict.fromkeys(("title", "description", "pattern", "format", "err_prompt"), _TEXT),
-    **dict.fromkeys(("$ref", "$schema", "$comment", "contentMediaType", "contentEncoding"), _TEXT),
-    **dict.fromkeys(("sensitive", "remember", "uniqueItems", "deprecated", "readOnly"), _FLAG),
+    **dict.fromkeys(("$ref", "$anchor", "$comment", "contentMediaType", "contentEncoding"), _TEXT),
+    **dict.fromkeys(("sensitive", "remember", "uniqueItems"), _FLAG),
+    **dict.fromkeys(("deprecated", "readOnly", "writeOnly"), _FLAG),
     **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), _NUMBER),
     **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems", "multipleOf"), _NUMBER),
-    **dict.fromkeys(("minProperties", "maxProperties"), _NUMBER),
+    **dict.fromkeys(("minProperties", "maxProperties", "minContains", "maxContains"), _NUMBER),
     "aliases": _WORDS,
     "dependentRequired": {"type": "object", "additionalProperties": _WORDS},
 }
 _SCHEMA = (
     "items",
     "additionalProperties",
+    "unevaluatedItems",
+    "unevaluatedProperties",
     "propertyNames",
     "contains",
     "not",
@@ -43,12 +47,14 @@ _SCHEMA = (
     "else",
 )
 _SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
-_SCHEMA_MAPS = ("properties", "patternProperties", "$defs", "definitions")
+_SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _VALUES = ("default", "example", "const")
 _VALUE_LISTS = ("enum", "examples")
 _KNOWN = dict.fromkeys(
     ("type", "required", *_SIMPLE, *_SCHEMA, *_SCHEMA_LISTS, *_SCHEMA_MAPS, *_VALUES, *_VALUE_LISTS)
 )
+# Either would change how the rest is read: every contract is 2020-12, and stands alone.
+_DROPPED = ("$schema", "$id")
 _TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 
 
@@ -72,19 +78,32 @@ def read_contract(document: Document, key: str) -> dict[str, Any]:
         for place, line in list(document.lines.items()):
             if place[:1] == (key,):
                 document.lines.setdefault((key, "properties", *place[1:]), line)
-    schema: dict[str, Any] = _Reader(document).schema(written, (key,))
+    return read_schema(document, written, (key,))
+
+
+def read_schema(document: Document, written: dict[str, Any], at: Place) -> dict[str, Any]:
+    schema: dict[str, Any] = _Reader(document).schema(written, at)
     if fault := fault_in(json.dumps(schema, ensure_ascii=False)):
         place, message = fault
-        where = formats.dotted((key, *(part for part in place if part != "properties")))
+        where = formats.dotted((*at, *(part for part in place if part != "properties")))
         help = "write it as JSON Schema 2020-12 does"
-        raise InvalidFile(document.problem((key, *place), f"{where}: {message}", help))
+        raise InvalidFile(document.problem((*at, *place), f"{where}: {message}", help))
     return schema
 
 
+def check_words(document: Document, words: Any, place: Place) -> None:
+    for index, word in enumerate(words if isinstance(words, list) else [words]):
+        if isinstance(word, Plain) and (slip := slips.in_word(word)):
+            raise InvalidFile(document.problem((*place, index), *slip))
+
+
 def _is_schema(written: dict[str, Any], key: str) -> bool:
+    written = {spelling(name, _KNOWN): value for name, value in written.items()}
     declared = written.get("type")
     if key == "parameters" and isinstance(declared, str):
         return declared.lower() == "object"
+    if key == "returns" and isinstance(about := written.get("description"), str) and " " in about:
+        return True
     fields = written.get("properties")
     return (
         isinstance(declared, str | list)
@@ -108,7 +127,8 @@ class _Reader:
         written, node = node, {}
         for name, value in written.items():
             meant = spelling(name, _KNOWN)
-            node[name if meant in written or meant in node else meant] = value
+            if meant not in _DROPPED:
+                node[name if meant in written or meant in node else meant] = value
         schema = {name: self._keyword(name, node[name], (*place, name)) for name in node}
         schema = {name: value for name, value in schema.items() if value is not None}
         # These come last: what `default: 007` means depends on the type beside it.
@@ -127,13 +147,23 @@ class _Reader:
 
     def _keyword(self, name: str, value: Any, place: Place) -> Any:
         if name not in _KNOWN and not name.startswith("x-"):
-            raise InvalidFile(formats.unknown_key(self._document, place, list(_KNOWN)))
+            problem = formats.unknown_key(self._document, place, list(_KNOWN))
+            raise InvalidFile(replace(problem, help=KEYWORD_HINTS.get(name, problem.help)))
+        if name in ("enum", "aliases"):
+            check_words(self._document, value, place)
         if name == "type":
             if isinstance(value, list):
                 return [self._type(item, place) for item in value]
             return self._type(value, place)
         if name == "required":
-            return None if isinstance(settle(value, _FLAG), bool) else settle(value, _WORDS)
+            if isinstance(value, list):
+                check_words(self._document, value, place)
+                return settle(value, _WORDS)
+            if not isinstance(settle(value, _FLAG), bool | None):
+                message = f"required must be true or false, not {value!r:.60}"
+                help = "on an object, it may also be a list of its fields"
+                raise InvalidFile(self._document.problem(place, message, help))
+            return None
         if name in _SCHEMA:
             return self.schema(value, place)
         if name in _SCHEMA_LISTS and isinstance(value, list):

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import yaml
 
 from skillramp.errors import InvalidFile, Problem
+from skillramp.package import slips
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
@@ -19,12 +21,6 @@ Place = tuple[str | int, ...]
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _HARMLESS_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map", "int", "float")}
-_SLIPS = {
-    r" *\t": "this line is indented with a tab: use spaces",
-    r"```": "remove the Markdown fence",
-    r"[ \w-]+：": "this key ends in a full-width colon: type `:` and a space",
-    r"[ \w-]+:[\xa0\u3000]": "the space after this colon is not an ordinary one: type it again",
-}
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{}\n]|[^][{}\s,:]+')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -54,35 +50,27 @@ class Document:
 
 def read_text(raw: bytes, file: str) -> str:
     try:
-        return raw.decode("utf-8-sig").replace("\r\n", "\n")
+        return raw.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         raise _not_utf8(raw, error.start, file) from None
 
 
 def read_yaml(raw: bytes, file: str) -> Document:
     _check_size(raw, file)
+    lines = raw.decode("utf-8-sig", "replace").splitlines()
     try:
-        return _Builder(_yaml_events(raw, file), file).document()
+        return _Builder(_yaml_events(raw, lines, file), file).document()
     except (yaml.reader.ReaderError, UnicodeDecodeError) as error:
         raise _not_utf8(raw, getattr(error, "position", 0), file) from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         message = " ".join(filter(None, ["broken YAML:", error.problem, error.context]))
-        line, help = _slip(raw, error.context_mark, mark) or (
+        stops = [each.line for each in (error.context_mark, mark) if each]
+        line, help = slips.in_yaml(lines, stops) or (
             mark.line + 1 if mark else 1,
             "indent with spaces, close every bracket and quote, and quote text that has `: ` in it",
         )
         raise _invalid(file, line, message, help) from None
-
-
-def _slip(raw: bytes, *marks: Any) -> tuple[int, str] | None:
-    """A cause that is hard to see, on the line where the parser stopped or the one before."""
-    lines = raw.decode("utf-8-sig", "replace").split("\n")
-    for index in (mark.line - back for mark in marks if mark for back in (0, 1)):
-        for pattern, help in _SLIPS.items():
-            if 0 <= index < len(lines) and re.match(pattern, lines[index]):
-                return index + 1, help
-    return None
 
 
 def read_json(raw: bytes, file: str) -> Document:
@@ -94,16 +82,13 @@ def read_json(raw: bytes, file: str) -> Document:
         raise _not_utf8(raw, error.start, file) from None
     except (ValueError, RecursionError) as error:
         cause = "nested too deeply" if isinstance(error, RecursionError) else error
-        raise _invalid(
-            file,
-            getattr(error, "lineno", 1),
-            f"broken JSON: {getattr(cause, 'msg', cause)}",
-            "use double quotes, and no comments or trailing commas",
-        ) from None
+        message = f"broken JSON: {getattr(cause, 'msg', cause)}"
+        help = slips.in_json(text[getattr(error, "pos", 0) :])
+        raise _invalid(file, getattr(error, "lineno", 1), message, help) from None
     return Document(file, data, _Builder(_json_events(text, file), file).document().lines)
 
 
-def _yaml_events(raw: bytes, file: str) -> Iterator[yaml.Event]:
+def _yaml_events(raw: bytes, lines: list[str], file: str) -> Iterator[yaml.Event]:
     for event in yaml.parse(raw, Loader=_Loader):
         if (tag := getattr(event, "tag", None)) and tag not in _HARMLESS_TAGS:
             message = f"{tag!r:.60} would be read as a YAML tag"
@@ -111,6 +96,9 @@ def _yaml_events(raw: bytes, file: str) -> Iterator[yaml.Event]:
         if "\0" in getattr(event, "value", ""):
             message = "this text holds a NUL character, which no database stores"
             raise _invalid(file, _line(event), message, "remove the `\\0`")
+        is_unquoted = isinstance(event, yaml.ScalarEvent) and event.implicit[0]
+        if is_unquoted and (slip := slips.in_unquoted(event, lines)):
+            raise _invalid(file, _line(event), *slip)
         yield event
 
 
@@ -146,7 +134,7 @@ def _check_size(raw: bytes, file: str) -> None:
 def _not_utf8(raw: bytes, position: int, file: str) -> InvalidFile:
     line = raw.count(b"\n", 0, position) + 1
     message = "this is not UTF-8 text, or it holds a control character"
-    return _invalid(file, line, message, "save the file as UTF-8")
+    return _invalid(file, line, message, "save the file as UTF-8, with no control characters")
 
 
 def _invalid(file: str, line: int, message: str, help: str) -> InvalidFile:
@@ -221,9 +209,11 @@ class _Builder:
                 raise self._refuse(event, message, "keep one of the two")
             self._lines[(*place, event.value)] = _line(event)
             own[event.value] = self._value(next(self._events), (*place, event.value))
-        if isinstance(own.get("<<"), dict):
-            return {**own.pop("<<"), **own}
-        return own
+        bases = own["<<"] if isinstance(own.get("<<"), list) else [own.get("<<")]
+        if not bases or not all(isinstance(base, dict) for base in bases):
+            return own
+        del own["<<"]
+        return dict(ChainMap(own, *bases))
 
     def _children(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):

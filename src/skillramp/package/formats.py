@@ -56,7 +56,7 @@ def unknown_key(document: Document, place: Place, known: list[str]) -> Problem:
     if spelling(name, dict.fromkeys(known)) != name:
         return document.problem(place, f"duplicate key {name!r}", "keep one of its two spellings")
     help = f"did you mean {meant!r}?" if meant else f"use only: {', '.join(sorted(known))}"
-    if " " in name:
+    if not meant and (" " in name or name.isdigit()):
         help = "inside `{ }`, quote text that has a comma in it"
     return document.problem(place, f"unknown key {reprlib.repr(name)}", help)
 
@@ -80,8 +80,11 @@ def _explain(error: ValidationError, document: Document) -> Iterator[Problem]:
             message = f"{dotted((*place, name))} is missing"
             yield document.problem(place, message, f"add it. {about}".strip())
     else:
-        message = f"{dotted(place)} {_complaint(error, rules, reprlib.repr(value))}"
-        yield document.problem(place, message, rules.get("description", "correct the value"))
+        shown = "empty" if value is None else reprlib.repr(value)
+        help = rules.get("description", "correct the value")
+        if rules.get("type") == "string" and isinstance(value, dict):
+            help = "put quotes around text that has `: ` in it"
+        yield document.problem(place, f"{dotted(place)} {_complaint(error, rules, shown)}", help)
 
 
 def _complaint(error: ValidationError, rules: Any, shown: str) -> str:

@@ -2,17 +2,25 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from semver import Version
+
 from skillramp.errors import InvalidFile, Problem
-from skillramp.package.documents import Document, read_text, read_yaml
+from skillramp.package.documents import Document, Place, read_text, read_yaml
 from skillramp.package.names import slug
 from skillramp.package.scalars import is_null
 
 _BLOCK = re.compile(r"\A(\s*)---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-_UNQUOTED = re.compile(r"^([\w-]+):[ \t]+([^\s\"'|>].*(?:\n[ \t]+\S.*)*)$", re.MULTILINE)
+_OPENED = re.compile(r"\s*---[ \t]*\n\s*[\w-]+:")
+# A key and its value, with the deeper lines that continue it.
+_ENTRY = re.compile(r"^( *)([\w-]+):[ \t]+(\S.*(?:\n\1[ \t]+\S.*)*)$", re.MULTILINE)
+_DESCRIPTION = re.compile(
+    r"^()(description):(?:[ \t]*\n)?[ \t]+(\S.*(?:\n[ \t]+\S.*)*)$", re.MULTILINE
+)
 _VERSION = re.compile(r"v?(\d{1,6})(?:\.(\d{1,6}))?(?:\.(\d{1,6})(-[0-9A-Za-z.-]+)?(?:\+.*)?)?")
 
 
@@ -26,17 +34,24 @@ class SkillMd:
 def read_skill_md(raw: bytes, file: str) -> SkillMd:
     text = read_text(raw, file)
     block = _BLOCK.match(text)
+    if block is None and _OPENED.match(text):
+        help = "end it with a line of `---`"
+        raise InvalidFile(Problem(file, 1, "the front matter is never closed", help))
     if block is None:
         return SkillMd(Document(file, {}), {}, text)
     front = _parse("\n" * (block[1].count("\n") + 1) + block[2], file)
     if not isinstance(front.data, dict):
         help = "write `name:` and `description:` between the `---` lines"
         raise InvalidFile(Problem(file, 2, "the front matter is not a mapping", help))
-    lines = {(str(place[0]).lower(),): n for place, n in front.lines.items() if len(place) == 1}
+    lines: dict[Place, int] = {}
+    for name in front.data:
+        if lines.setdefault((name.lower(),), front.line(name)) != front.line(name):
+            help = "keep one of its two spellings"
+            raise InvalidFile(front.problem((name,), f"duplicate key {name!r}", help))
     written = {name.lower(): value for name, value in front.data.items() if not is_null(value)}
     own = {name: written.pop(name) for name in ("name", "description") if name in written}
-    if isinstance(own.get("name"), str) and (name := slug(own["name"])) != own["name"]:
-        own |= {"title": own["name"], "name": name}
+    if isinstance(title := own.get("name"), str) and (name := slug(title) or title) != title:
+        own |= {"title": title[:200], "name": name}
     metadata = written.get("metadata")
     if isinstance(metadata, dict) and (version := _version(metadata.get("version"))):
         own["version"], lines[("version",)] = version, front.line("metadata", "version")
@@ -44,23 +59,32 @@ def read_skill_md(raw: bytes, file: str) -> SkillMd:
         own["version"] = version
     foreign = {name: _as_text(value) for name, value in written.items()}
     body = text[block.end() :].lstrip("\n")
-    return SkillMd(Document(file, own, dict(lines.items())), foreign, body)
+    return SkillMd(Document(file, own, lines), foreign, body)
 
 
 def _parse(front: str, file: str) -> Document:
-    try:
-        return read_yaml(front.encode(), file)
-    except InvalidFile:
-        # `description: Use when: ...` is not YAML, but agents accept it.
-        return read_yaml(_UNQUOTED.sub(_quote, front).encode(), file)
-
-
-def _quote(line: re.Match[str]) -> str:
+    """`description: Use when: ...` is not YAML, but agents accept it."""
     with suppress(InvalidFile):
-        read_yaml(line[0].encode(), "")
-        return line[0]
-    text = json.dumps(" ".join(line[2].split()), ensure_ascii=False)
-    return f"{line[1]}: {text}" + "\n" * line[2].count("\n")
+        document = read_yaml(front.encode(), file)
+        if not isinstance(document.data, dict) or _is_text(document.data.get("description", "")):
+            return document
+    front = _DESCRIPTION.sub(lambda entry: _quoted(entry, _is_text), front, count=1)
+    front = _ENTRY.sub(lambda entry: _quoted(entry, lambda value: True), front, count=200)
+    return read_yaml(front.encode(), file)
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str)
+
+
+def _quoted(entry: re.Match[str], fits: Callable[[Any], bool]) -> str:
+    """The entry as it is where it reads well, and else with its value in quotes."""
+    indent, name, value = entry.groups()
+    with suppress(InvalidFile):
+        if fits(read_yaml(entry[0].encode(), "").data[name]):
+            return entry[0]
+    text = json.dumps(" ".join(value.split()), ensure_ascii=False)
+    return f"{indent}{name}: {text}" + "\n" * entry[0].count("\n")
 
 
 def _version(written: Any) -> str | None:
@@ -68,7 +92,8 @@ def _version(written: Any) -> str | None:
     parts = _VERSION.fullmatch(written.strip()) if isinstance(written, str) else None
     if parts is None:
         return None
-    return ".".join(str(int(part or 0)) for part in parts.group(1, 2, 3)) + (parts[4] or "")
+    version = ".".join(str(int(part or 0)) for part in parts.group(1, 2, 3)) + (parts[4] or "")
+    return version if Version.is_valid(version) else None
 
 
 def _as_text(value: Any) -> str:

@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 from skillramp.errors import InvalidFile
 from skillramp.package import formats
-from skillramp.package.contract import read_contract
-from skillramp.package.documents import Document, Plain
+from skillramp.package.contract import check_words, read_contract, read_schema
+from skillramp.package.documents import Document
 from skillramp.package.listing import Listing
 from skillramp.package.scalars import settle, types_of
 
@@ -131,10 +131,18 @@ def read_manifest(document: Document) -> dict[str, Any]:
             about = formats.schema("skill")["properties"][key]["description"]
             message = f"a skill of type {kind} needs `{key}`"
             raise InvalidFile(document.problem(("type",), message, f"add it. {about}"))
-    for key in ("keywords", "tags", "teams"):
-        for index, word in enumerate(data.get(key, ())):
-            if isinstance(rest[key][index], Plain) and "，" in word:
-                message = f"{word!r:.60} is one entry: YAML does not split at a full-width comma"
-                help = "separate entries with `,`, or quote this one"
-                raise InvalidFile(document.problem((key, index), message, help))
+    for key in ("name", "owner", "keywords", "tags", "teams", "requires"):
+        check_words(document, rest.get(key), (key,))
+    _check_step_ids(document, data.get("steps", []))
+    for index, assertion in enumerate(data.get("assertions", ())):
+        written = {name.strip().lower(): value for name, value in rest["assertions"][index].items()}
+        assertion["must"] = read_schema(document, written["must"], ("assertions", index, "must"))
     return data | contracts
+
+
+def _check_step_ids(document: Document, steps: list[dict[str, Any]]) -> None:
+    ids = [step["id"] for step in steps]
+    for index, name in enumerate(ids):
+        if name in ids[:index]:
+            message, help = f"two steps have the id {name!r:.60}", "give each its own"
+            raise InvalidFile(document.problem(("steps", index, "id"), message, help))

@@ -1,7 +1,7 @@
 """Gives each typed value the meaning that its schema asks for.
 
 `no` is false where a boolean belongs and a word in a list of keywords; `007` keeps its zeros in a
-string. Only where the schema is silent does YAML 1.2 decide.
+string. Only where the schema is silent does YAML 1.2 decide, and even there `007` is a code.
 """
 
 import re
@@ -15,6 +15,7 @@ Schema = Mapping[str, Any]
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
+_CODE = re.compile(r"[0+][0-9]+")
 _FLOAT = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 
 
@@ -69,16 +70,28 @@ def _settle_text(text: str, schema: Schema) -> Any:
             if isinstance(option, str) and option.lower() == word.lower():
                 return option
     if "string" in types:
+        if isinstance(text, Plain) and _is_exactly(guess := _guess(word), word, types):
+            return guess
         return word if "pattern" in schema else str(text)
     if "boolean" in types and word.lower() in _BOOLEANS:
         return _BOOLEANS[word.lower()]
     if "integer" in types or "number" in types:
-        return _number(word.removesuffix(str(schema.get("x-unit", ""))).strip())
-    if not isinstance(text, Plain):
-        return text
+        number = _number(word.removesuffix(str(schema.get("x-unit", ""))).strip())
+        whole = "number" not in types and isinstance(number, float) and number.is_integer()
+        return int(number) if whole else number
+    return _guess(word) if isinstance(text, Plain) else text
+
+
+def _guess(word: str) -> bool | int | float | str:
     if word.lower() in ("true", "false"):
         return _BOOLEANS[word.lower()]
-    return _number(word)
+    return str(word) if _CODE.fullmatch(word) else _number(word)
+
+
+def _is_exactly(guess: object, word: str, types: list[str]) -> bool:
+    """Where text is one of several types, another is chosen only if nothing typed is lost."""
+    kinds = {bool: {"boolean"}, int: {"integer", "number"}, float: {"number"}}.get(type(guess), ())
+    return any(kind in types for kind in kinds) and str(guess).lower() == word
 
 
 def _number(word: str) -> int | float | str:

@@ -31,6 +31,14 @@ TYPE_HINTS = {
     "enum": "type: string, enum: [a, b]",
     "text": "type: string",
 }
+KEYWORD_HINTS = {
+    "nullable": "write `type: [string, null]`",
+    "optional": "remove it: a parameter is optional unless it has `required: true`",
+    "options": "did you mean 'enum'?",
+    "choices": "did you mean 'enum'?",
+    "min": "did you mean 'minimum'?",
+    "max": "did you mean 'maximum'?",
+}
 ENTRY_FILES = ("run.py", "main.py")
 
 
@@ -44,9 +52,9 @@ def respell(document: Document) -> Document:
     for name, value in document.data.items():
         spelled = spelling(name, known)
         own = renames.get(spelled, spelled)
+        value = value if is_null(value) else _respell_value(document, name, spelled, value)
         if is_null(value) and own in known:
             continue
-        value = _respell_value(document, name, spelled, value)
         if own in data and str(data[own]).lower() != str(value).lower():
             message = f"{name!r} gives {own!r} a second, different value"
             raise InvalidFile(document.problem((name,), message, "keep one of the two"))
@@ -71,7 +79,8 @@ def _respell_value(document: Document, name: str, spelled: str, value: Any) -> A
         # Some teams describe the whole envelope; `returns` describes only its data.
         fields = value.get("properties", value)
         if isinstance(fields, dict) and {"success", "data"} <= fields.keys():
-            return fields["data"] if isinstance(fields["data"], dict) else {}
+            data = fields["data"]
+            return data if isinstance(data, dict) else None if is_null(data) else {"type": data}
     return value
 
 
