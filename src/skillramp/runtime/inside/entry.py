@@ -1,9 +1,11 @@
 """Finds what to call in a skill's Python file, in each of the shapes that it may take."""
 
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from datetime import date, datetime
+from enum import EnumType
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -101,13 +103,17 @@ def _is_own(value: Any, module: ModuleType) -> bool:
 def _by_name(function: Callable[..., Any]) -> Entry:
     accepted = inspect.signature(function).parameters
     takes_any = any(each.kind == each.VAR_KEYWORD for each in accepted.values())
-    readers = {name: _reader(each.annotation) for name, each in accepted.items()}
+    types = {name: _type_name(each.annotation) for name, each in accepted.items()}
+    known = getattr(inspect.unwrap(function), "__globals__", {})
+    enums = {name: known[of] for name, of in types.items() if isinstance(known.get(of), EnumType)}
 
     def call(params: dict[str, Any], context: Context) -> Any:
         arguments = {"context": context} if "context" in accepted else {}
         for name, value in params.items():
-            if takes_any or name in accepted:
-                read = readers.get(name) if isinstance(value, str) else None
+            if name in enums and value is not None:
+                arguments[name] = enums[name](value)
+            elif takes_any or name in accepted:
+                read = _FROM_TEXT.get(types.get(name, "")) if isinstance(value, str) else None
                 try:
                     arguments[name] = read(value) if read else value
                 except ValueError:
@@ -117,7 +123,9 @@ def _by_name(function: Callable[..., Any]) -> Entry:
     return call
 
 
-def _reader(annotation: Any) -> Callable[[str], Any] | None:
+def _type_name(annotation: Any) -> str:
     text = annotation.__name__ if inspect.isclass(annotation) else str(annotation)
+    if annotated := re.match(r"(?:typing\.)?Annotated\[([^,]+)", text):
+        text = annotated[1]
     bare = text.removesuffix(" | None").rpartition("Optional[")[2]
-    return None if "[" in bare or "|" in bare else _FROM_TEXT.get(bare.strip("]").split(".")[-1])
+    return "" if "[" in bare or "|" in bare else bare.strip("]").split(".")[-1]
