@@ -1,4 +1,5 @@
 import os
+import textwrap
 from datetime import date
 
 import pytest
@@ -112,6 +113,23 @@ def test_a_title_as_a_name_and_a_skill_inside_a_skill(market, source, bring):
     assert "inner/SKILL.md" in package.files
 
 
+@pytest.mark.parametrize("front", ["", "---\nname: forms\n---\n"])
+def test_the_first_paragraph_stands_for_a_missing_description(market, source, front):
+    text = f"{front}# Forms\n\n```\ncode\n```\n\nFills in forms:\nPDF, 表单.\n\nMore.\n"
+    source.write("forms/SKILL.md", text)
+    assert "has no description" in market.cli("import", source.root).stderr
+    package = only_skill(market)
+    assert package.manifest.description == "Fills in forms: PDF, 表单."
+    assert package.files["SKILL.md"] == text.encode()
+
+
+def test_a_bare_repository_on_disk(market, source, tmp_path):
+    source.write("forms/SKILL.md", skill_md())
+    source.commit()
+    source.git("clone", "--bare", ".", tmp_path / "bare.git")
+    assert market.json("import", tmp_path / "bare.git")["imported"] == ["fill-forms"]
+
+
 def test_a_domain_and_a_skill_of_one_name_stay_apart(market, source, bring):
     for folder in ("a/x", "a-x/y", "b", "skills/a-x", "skills/b/z"):
         source.write(f"{folder}/SKILL.md", skill_md(name=folder.rpartition("/")[2]))
@@ -163,6 +181,31 @@ def test_a_manifest_changes_only_where_a_flag_asks(market, source):
     source.write("q/main.py", "")
     market.cli("import", source.root, "--tier", "l1", "--owner", "commerce")
     assert only_skill(market).files["skill.yaml"].decode() == f"{kept}tier: L1\nowner: commerce\n"
+
+
+MANIFEST = (
+    "name: a_b\nversion: 1.0.0\nOwner-Department: x\ndescription: 用它\nkeywords: [007, no]\n"
+)
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        MANIFEST.encode("utf-16"),
+        MANIFEST.replace("\n", "\r\n").encode("utf-8-sig"),
+        f"---\n{MANIFEST}...\n".encode(),
+        textwrap.indent(MANIFEST, "  ").encode(),
+        ("{" + MANIFEST.replace("\n", ", ") + "}").encode(),
+    ],
+    ids=["UTF-16", "Notepad", "markers", "indented", "one line"],
+)
+def test_flags_reach_a_manifest_however_it_is_saved(market, source, raw):
+    source.write("q/skill.yaml", raw)
+    source.write("q/run.py", "")
+    market.cli("import", source.root, "--owner", "commerce")
+    manifest = only_skill(market).manifest
+    assert (manifest.owner, manifest.description) == ("commerce", "用它")
+    assert manifest.keywords == ("007", "no")
 
 
 def test_a_source_that_gives_nothing_is_an_error(market, source, tmp_path):

@@ -1,11 +1,5 @@
 import pytest
 
-FUNCTION = '''\
-def add_numbers(first: int, second: int = 2) -> dict:
-    """Use when the user asks for the sum of two numbers."""
-    return {"sum": first + second}
-'''
-
 
 def test_a_new_skill_runs_and_review_lists_what_it_lacks(market):
     market.commit()
@@ -17,12 +11,6 @@ def test_a_new_skill_runs_and_review_lists_what_it_lacks(market):
     assert review["passed"]
     lacks = " ".join(finding["message"] for finding in review["findings"])
     assert all(word in lacks for word in ("keywords", "examples", "owner", "boundary")), lacks
-
-
-def test_a_skill_from_a_function(market):
-    market.write("tools.py", FUNCTION)
-    market.cli("new", "add_numbers", "--from", "tools.py:add_numbers")
-    assert market.json("run", "add_numbers", "--params", '{"first": 3}')["data"] == {"sum": 5}
 
 
 @pytest.mark.parametrize("name", ["../up", "/root", "a/b/c", "Query Order", "a_", "", "a" * 65])

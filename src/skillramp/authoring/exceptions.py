@@ -8,13 +8,13 @@ from pathlib import Path
 
 from skillramp.errors import Refused
 from skillramp.package.archive import write_files
-from skillramp.package.documents import read_text
+from skillramp.package.documents import MAX_BYTES, read_text
 from skillramp.package.names import key
 from skillramp.package.policy import POLICY_FILE, Waiver, read_policy
 
 GRACE = timedelta(days=90)
 
-# What a skill lacks can wait. A secret, hidden text, undeclared access or no owner cannot.
+# What a skill lacks can wait. A secret, hidden text, a bad file or no owner cannot.
 _LACKS = {
     "naming": "Imported under the name that its users know.",
     "description": "Imported with its own description.",
@@ -23,6 +23,7 @@ _LACKS = {
     "tests": "Imported before its cases were complete.",
     "test-coverage": "Imported before its coverage was complete.",
     "changelog": "Imported without a changelog.",
+    "undeclared-access": "Imported before its access was declared; none is granted.",
     "tier": "Imported before it met the checklist of its tier.",
 }
 _LIST = re.compile(r"(?im)^exceptions *:(?P<flow>\s*\[)?")
@@ -41,6 +42,8 @@ def excuse(root: Path, failures: Iterable[tuple[str, str]], today: date) -> list
     ]
     if added:
         after = _insert(read_text(raw, POLICY_FILE), added).encode()
+        if len(after) > MAX_BYTES:
+            raise Refused(f"they would take {POLICY_FILE} over {MAX_BYTES >> 20} MiB")
         if not _holds(after, {*before, *added}):
             raise Refused(f"cannot add exceptions to {POLICY_FILE}: write it with one key a line")
         write_files(root, {POLICY_FILE: after})

@@ -81,6 +81,11 @@ def imports(code: str) -> Iterator[str]:
         yield from (top for top in tops if top not in {*sys.stdlib_module_names, "skillramp"})
 
 
+def defined(code: str) -> set[str]:
+    tops = ast.parse(code).body
+    return {name for node in tops for name in (*_defines(node), getattr(node, "name", ""))}
+
+
 def _needed(tree: ast.Module, function: Function) -> list[ast.stmt]:
     """What only defines a name goes, unless the name is used. Anything else may matter."""
     body = [node for node in tree.body if not _is_main(node)]

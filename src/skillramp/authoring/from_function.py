@@ -12,7 +12,7 @@ import docstring_parser
 import yaml
 
 from skillramp.authoring.annotations import Annotations, NotJson, Schema, type_of
-from skillramp.authoring.excerpt import Function, Module, excerpt, imports, read_module
+from skillramp.authoring.excerpt import Function, Module, defined, excerpt, imports, read_module
 from skillramp.errors import Refused, SkillrampError
 from skillramp.package.scalars import types_of
 from skillramp.package.worktree import read_files
@@ -65,7 +65,15 @@ def _find(module: Module, name: str) -> Function:
     if name not in functions:
         others = f"; it has {', '.join(functions):.200}" if functions else ""
         raise Refused(f"{module.file.name} has no function {name} at its top level{others}")
+    if _yields(functions[name]):
+        message, help = f"{name} is a generator", "return a list: a call has one result"
+        raise module.refuse(functions[name].lineno, message, help)
     return functions[name]
+
+
+def _yields(node: ast.AST) -> bool:
+    own = (each for each in ast.iter_child_nodes(node) if not isinstance(each, Function))
+    return any(isinstance(each, ast.Yield | ast.YieldFrom) or _yields(each) for each in own)
 
 
 def _manifest(module: Module, function: Function, name: str, draft: Draft) -> dict[str, Any]:
@@ -142,7 +150,12 @@ def _returns(annotations: Annotations, function: Function) -> dict[str, Schema]:
 def _add_code(module: Module, function: Function, draft: Draft) -> list[str]:
     """Adds run.py and the modules beside the file that it imports. Returns its PyPI packages."""
     code = excerpt(module, function)
-    draft.files["run.py"] = code.encode()
+    if "run" in defined(code) and function.name != "run":
+        # In run.py, a `run` of the file's own would be taken for the skill.
+        draft.files["run.py"] = f"from function import {function.name}  # noqa: F401\n".encode()
+        draft.files["function.py"] = code.encode()
+    else:
+        draft.files["run.py"] = code.encode()
     folder, waiting, foreign = module.file.parent, set(imports(code)), set()
     while waiting:
         name = waiting.pop()
@@ -153,6 +166,8 @@ def _add_code(module: Module, function: Function, draft: Draft) -> list[str]:
         else:
             foreign.add(name)
             continue
+        if "run.py" in found and module.file.name != "run.py":
+            raise Refused(f"{module.file.name} imports run.py, the name of a skill's own file")
         for path in found.keys() - draft.files.keys():
             draft.files[path] = found[path]
             if path.endswith(".py"):

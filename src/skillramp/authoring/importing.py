@@ -1,19 +1,23 @@
 """Brings existing skills into a marketplace, as they are."""
 
 import re
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 
 import yaml
+from markdown_it import MarkdownIt
 
 from skillramp.authoring.shelf import NameTaken, Shelf
 from skillramp.authoring.sources import Source, is_licence, open_source
-from skillramp.errors import InvalidFile, Refused
+from skillramp.errors import InvalidFile, Problem, Refused
 from skillramp.package import layout
 from skillramp.package.documents import read_text
+from skillramp.package.frontmatter import read_skill_md
 from skillramp.package.names import slug
-from skillramp.package.package import Package, load_package, missing_file
+from skillramp.package.package import UNVERSIONED, Package, find, load_package, missing_file
 from skillramp.package.spellings import KEYS
 
 
@@ -22,6 +26,15 @@ class Outcome:
     imported: list[Package] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # a reason for each path in the source
     already_here: int = 0
+
+    @property
+    def undescribed(self) -> list[Package]:
+        """Those whose SKILL.md has no description."""
+        return [
+            each
+            for each in self.imported
+            if each.find(layout.SKILL_MD) and "description" not in each.sources[-1].data
+        ]
 
     @property
     def unlicensed(self) -> list[Package]:
@@ -56,21 +69,24 @@ def import_skills(root: Path, where: str, keys: Mapping[str, str]) -> Outcome:
 
 def _adapt(source: Source, folder: str, shelf: Shelf, keys: Mapping[str, str]) -> Package:
     """The skill as it will stand in the marketplace."""
-    found = source.package(folder)
-    if problem := missing_file(found):
-        raise InvalidFile(problem)
-    files = dict(found.files)
+    files, executable = source.files(folder)
     if not any(map(is_licence, files)):
         files |= source.licences(folder)
-    name = found.manifest.name
+    if (manifest := find(files, *layout.MANIFEST_FILES)) is None:
+        files["skill.yaml"] = _companion(folder, files, source.origin, keys)
+    else:
+        stated = load_package(folder, files).manifest
+        if changes := {
+            name: value for name, value in keys.items() if getattr(stated, name) != value
+        }:
+            files[manifest] = _with_keys(files[manifest], changes)
+    layout.check_files(folder, {path: len(content) for path, content in files.items()})
+    adapted = load_package(folder, files, executable)
+    if problem := missing_file(adapted):
+        raise InvalidFile(problem)
+    name = adapted.manifest.name
     if not layout.is_safe_path(name):
         raise Refused(f"the name {name!a} cannot be a folder's name")
-    if (manifest := found.find(*layout.MANIFEST_FILES)) is None:
-        files["skill.yaml"] = _companion(found, source.origin, keys)
-    elif changes := {k: value for k, value in keys.items() if getattr(found.manifest, k) != value}:
-        files[manifest] = _with_keys(read_text(files[manifest], f"{folder}/{manifest}"), changes)
-    layout.check_files(folder, {path: len(content) for path, content in files.items()})
-    adapted = load_package(folder, files, found.executable)
     places = [f"{layout.SKILLS}/{domain}{name}" for domain in (_domain(folder), "", "imported/")]
     return replace(adapted, folder=next(filter(shelf.has_room, places), places[0]))
 
@@ -82,18 +98,41 @@ def _domain(folder: str) -> str:
     return f"{named[-1]}/" if named and named[-1] else ""
 
 
-def _companion(package: Package, origin: str, keys: Mapping[str, str]) -> bytes:
+def _companion(
+    folder: str, files: Mapping[str, bytes], origin: str, keys: Mapping[str, str]
+) -> bytes:
     """The skill.yaml beside a SKILL.md. It repeats nothing, so that the two cannot disagree."""
-    stated = package.sources[0].data
-    version = {} if "version" in stated else {"version": package.manifest.version}
+    path = str(find(files, layout.SKILL_MD))
+    skill_md = read_skill_md(files[path], f"{folder}/{path}")
+    stated = skill_md.manifest.data
+    lacking = {} if "version" in stated else {"version": UNVERSIONED}
+    if "description" not in stated:
+        lacking["description"] = _first_paragraph(skill_md.body)
+        if not lacking["description"]:
+            message = (
+                "there is no front matter with a description, and no paragraph to stand for one"
+            )
+            raise InvalidFile(Problem(f"{folder}/{path}", 1, message, "say when to use the skill"))
     comment = f"# Imported from {' '.join(origin.split())}\n" if origin else ""
-    return (comment + _dump({"type": "instructions", **version, **keys})).encode()
+    return (comment + _dump({"type": "instructions", **lacking, **keys})).encode()
 
 
-def _with_keys(text: str, keys: Mapping[str, str]) -> bytes:
-    """Edited as text, so that comments and order survive."""
-    spellings = [*keys, *(other for other, own in KEYS.items() if own in keys)]
-    rest = re.sub(rf"(?im)^[\"']?({'|'.join(spellings)})[\"']? *:.*\n?( +.*\n?)*", "", text)
+def _first_paragraph(markdown: str) -> str:
+    tokens = MarkdownIt().parse(markdown[:20_000])
+    texts = (text.content for opening, text in pairwise(tokens) if opening.type == "paragraph_open")
+    return textwrap.shorten(next(texts, ""), 1024, placeholder=" ...")
+
+
+def _with_keys(raw: bytes, keys: Mapping[str, str]) -> bytes:
+    """Edited as text, so that comments and order survive, where it has one key a line."""
+    names = [*keys, *(other for other, own in KEYS.items() if own in keys)]
+    top = next(node for node in yaml.compose_all(raw, yaml.SafeLoader) if node.value)
+    is_utf16 = b"\0" in raw
+    if top.flow_style or top.start_mark.column or is_utf16:
+        top.flow_style = False
+        raw = yaml.serialize(top, allow_unicode=True, encoding="utf-8")
+    pattern = "|".join(name.replace("_", "[_-]") for name in names)
+    rest = re.sub(rf"(?im)^[\"']?({pattern})[\"']? *:.*\n?( +.*\n?)*", "", read_text(raw, ""))
     rest = re.sub(r"\n(\.\.\.|---)\s*\Z", "", rest)
     return (rest.removesuffix("\n") + "\n" + _dump(keys)).encode()
 

@@ -95,7 +95,9 @@ def _codeowners(root: Path, before: str) -> str:
 
 
 def _schemas() -> list[str]:
-    return sorted(file.name for file in formats.SCHEMAS.iterdir() if file.name.endswith(".json"))
+    """Those of the files that people write by hand in a marketplace."""
+    formats_by_hand = ("cases", "catalog", "plan", "policy", "routing_cases", "skill")
+    return [f"{name}.json" for name in formats_by_hand]
 
 
 def _is_taken(root: Path, path: str) -> bool:

@@ -5,12 +5,12 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from skillramp.errors import SkillrampError
 from skillramp.package import layout
-from skillramp.package.package import Package
-from skillramp.package.worktree import read_package, walk
+from skillramp.package.worktree import read_files, walk
 from skillramp.releases.git import GitError, Repository, without_credentials
 
 CLONE_TIMEOUT_S = 600
@@ -26,7 +26,7 @@ class Source:
     name: str
     paths: list[str]
     links: Mapping[str, str]  # where each link or submodule leads
-    package: Callable[[str], Package]
+    files: Callable[[str], tuple[dict[str, bytes], frozenset[str]]]  # and the executable ones
     licences: Callable[[str], dict[str, bytes]]  # the nearest ones above a folder
     origin: str = ""
 
@@ -38,8 +38,12 @@ def is_licence(name: str) -> bool:
 @contextmanager
 def open_source(where: str, cwd: Path) -> Iterator[Source]:
     if not _URL.match(url := where.removeprefix("git+")):
-        yield _on_disk((cwd / where).resolve())
-        return
+        top = (cwd / Path(where).expanduser()).resolve()
+        is_bare = (top / "HEAD").is_file() and (top / "objects").is_dir()
+        if not is_bare:
+            yield _on_disk(top)
+            return
+        url = top.as_uri()
     with tempfile.TemporaryDirectory() as clone, Repository(Path(clone)) as git:
         try:
             git.run("clone", "-q", "--bare", "--depth=1", "--", url, ".", timeout_s=CLONE_TIMEOUT_S)
@@ -67,7 +71,7 @@ def _on_disk(top: Path) -> Source:
         return {}
 
     links = {path: str((base / path).readlink()) for path in paths if (base / path).is_symlink()}
-    return Source(top.name, paths, links, lambda folder: read_package(base, folder), licences)
+    return Source(top.name, paths, links, partial(read_files, base), licences)
 
 
 def _is_plain(file: Path) -> bool:
@@ -97,4 +101,4 @@ def _in_git(git: Repository, url: str) -> Source:
         return next((by_folder[parent] for parent in above if parent in by_folder), {})
 
     origin = f"{url} at {commit}"
-    return Source(name, [*tree], links, lambda folder: git.package(folder, tree), licences, origin)
+    return Source(name, [*tree], links, partial(git.files, tree=tree), licences, origin)

@@ -45,6 +45,8 @@ def command(root: Path, source: str, tier: str | None, owner: str | None, as_jso
         say(f"\n{len(names)} imported, {len(outcome.skipped)} skipped.")
     if count := len(outcome.unlicensed):
         warn(f"warning: no licence file was found for {count} of them: check that you may use them")
+    for package in outcome.undescribed:
+        warn(f"warning: {package.folder}/SKILL.md has no description: check that in skill.yaml")
     if names and tier == "L2":
         try:
             _write_exceptions(root, set(names))

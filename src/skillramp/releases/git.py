@@ -110,6 +110,12 @@ class Repository:
 
     def package(self, folder: str, tree: Mapping[str, Entry]) -> Package:
         """The skill in `folder`, from a tree that holds its files. Raises `InvalidFile`."""
+        return load_package(folder, *self.files(folder, tree))
+
+    def files(
+        self, folder: str, tree: Mapping[str, Entry]
+    ) -> tuple[dict[str, bytes], frozenset[str]]:
+        """A skill's files within the size limits, and which of them are executable."""
         inside = {
             path.removeprefix(f"{folder}/"): entry
             for path, entry in tree.items()
@@ -121,4 +127,4 @@ class Repository:
         layout.check_files(folder, {path: self.size(entry) for path, entry in inside.items()})
         files = {path: self.blob(entry) for path, entry in inside.items()}
         executable = frozenset(path for path, entry in inside.items() if entry.mode == "100755")
-        return load_package(folder, files, executable)
+        return files, executable
