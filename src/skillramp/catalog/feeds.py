@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from msgspec import Struct, field
@@ -55,6 +55,7 @@ class Entry:
     name: str
     version: str
     description: str
+    author: str
     skill_digest: str
     plugin_digest: str
 
@@ -91,9 +92,10 @@ def as_plugin(folder: AgentSkill, version: str) -> AgentSkill:
     inside = f"skills/{folder.name}/"
     about = {"name": folder.name, "version": version, "description": folder.description}
     files = {inside + path: raw for path, raw in folder.files.items()}
-    files[f"{PLUGINS_PATH}/plugin.json"] = json.dumps(about, indent=2).encode()
+    about_json = json.dumps(about | {"author": {"name": folder.author}}, indent=2)
+    files[f"{PLUGINS_PATH}/plugin.json"] = about_json.encode()
     executable = frozenset(inside + path for path in folder.executable)
-    return AgentSkill(folder.name, folder.description, files, executable)
+    return replace(folder, files=files, executable=executable)
 
 
 def zipped(folder: AgentSkill) -> bytes:
@@ -106,7 +108,9 @@ def entry_of(store: Store, skill: SkillState) -> Entry:
         if release not in _ENTRIES:
             folder = folder_of(store, skill)
             digests = (digest_of(zipped(each)) for each in (folder, as_plugin(folder, version)))
-            _ENTRIES[release] = Entry(folder.name, version, folder.description, *digests)
+            _ENTRIES[release] = Entry(
+                folder.name, version, folder.description, folder.author, *digests
+            )
         return _ENTRIES[release]
 
 
@@ -124,10 +128,11 @@ def marketplace(title: str, entries: Iterable[Entry], base_url: str | None) -> M
         url = f"{base_url.rstrip('/')}/{PLUGINS_PATH}/{entry.file}"
         return {"source": "archive", "url": url, "sha256": entry.plugin_digest.partition(":")[2]}
 
-    owner = {"name": title}
-    plugins = [Plugin(e.name, e.version, e.description, owner, source(e)) for e in entries]
+    plugins = [
+        Plugin(e.name, e.version, e.description, {"name": e.author}, source(e)) for e in entries
+    ]
     # The prefix keeps any title clear of the names that Claude Code reserves.
-    return Marketplace(folder_name(f"skillramp-{slug(title)}"), title, owner, plugins)
+    return Marketplace(folder_name(f"skillramp-{slug(title)}"), title, {"name": title}, plugins)
 
 
 def _digest(skill: SkillState) -> str:

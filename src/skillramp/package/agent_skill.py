@@ -47,6 +47,7 @@ the question in `error_message`, and run it again.
 class AgentSkill:
     name: str
     description: str
+    author: str
     files: Mapping[str, bytes]
     executable: frozenset[str]
 
@@ -73,7 +74,8 @@ def agent_skill(package: Package) -> AgentSkill:
         if "type" not in package.sources[0].data and (path := package.find(*MANIFEST_FILES)):
             files[path] = _with_type(files[path], manifest.type)
     files["SKILL.md"] = f"---\n{_yaml(front)}---\n\n{body}".encode()
-    return AgentSkill(name, description, files, package.executable & files.keys())
+    author = manifest.author or manifest.owner or "unknown"
+    return AgentSkill(name, description, author, files, package.executable & files.keys())
 
 
 def _other_keys(manifest: Manifest) -> dict[str, Any]:

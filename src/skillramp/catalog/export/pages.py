@@ -17,8 +17,9 @@ from skillramp.snapshot.model import Caller
 _SEARCH = "static/search.js"
 # A template marks with `data-served` what else is true only of a running catalog.
 _NEEDS_A_SERVER = (
-    "[data-served], h2[data-served] + *, form, button[form], header nav, .who, .tabs, .pager, "
-    "a.end, .is-canary, .note.canary, .about p ~ p, link[rel=alternate], footer .links a"
+    "[data-served], h2[data-served] + *, form, button[form], header nav, .who, .pager, "
+    ".tabs a:not([aria-current]), a.end, .is-canary, .note.canary, .about p ~ p, "
+    "link[rel=alternate], footer .links a"
 )
 _INSTALL = '<h2>Install</h2><div class="code"><pre tabindex="0"><code>{}</code></pre></div>'
 _NOTE = (
