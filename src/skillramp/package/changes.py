@@ -202,7 +202,7 @@ def _choices(schema: Any, root: Schema) -> list[Schema]:
 
 def _one_type_each(forms: list[Schema]) -> Iterator[Schema]:
     for form in forms:
-        yield from [{**form, "type": each} for each in types_of(form)] or [form]
+        yield from [{**form, "type": each} for each in types_of(form)] or [{**form}]
 
 
 def _under(place: tuple[str, ...], found: list[Difference]) -> list[Difference]:

@@ -33,7 +33,7 @@ _FRAME = re.compile(r'File ".*?/skill/([^"]+)", line ([0-9]+)')
 class Exam:
     faults: list[Fault] = field(default_factory=list)
     arcs: Arcs = field(default_factory=dict)
-    is_whole: bool = True  # whether all its tests ran, so that `arcs` tell their coverage
+    is_whole: bool = True  # whether its tests ran to their end, so that `arcs` tell their coverage
 
 
 @lru_cache(maxsize=1)
@@ -67,19 +67,21 @@ class _Examiner:
     def __init__(self, skill: Skill, trial: Trial) -> None:
         self._skill, self._trial, self._exam = skill, trial, Exam()
         self._passed: list[Case] = []
+        self._gave_up = False
 
     def examine(self, cases: Sequence[Case]) -> Exam:
         exam = self._exam
         exam.faults += self._run_cases(cases)
-        if exam.is_whole:
+        if not self._gave_up:
             exam.faults += self._run_pytest()
         # What review makes up is not the author's testing, and adds no coverage.
         exam.arcs = self._trial.arcs()
         good = next((case for case in self._passed if case.kind == "normal"), None)
-        if exam.is_whole and (good or not cases):
+        if not self._gave_up and (good or not cases):
             exam.faults += self._run_sample(good)
-        if exam.is_whole and good:
+        if not self._gave_up and good:
             exam.faults += self._run_probes(good)
+        exam.is_whole &= not self._gave_up
         return exam
 
     def _run_cases(self, cases: Sequence[Case]) -> Iterator[Fault]:
@@ -96,7 +98,8 @@ class _Examiner:
                 if tried.traceback not in crashes:
                     yield self._fault(case, what + _crash(tried), self._help(case, tried))
                 crashes |= {tried.traceback} - {""}
-                self._exam.is_whole &= code not in ("TIMEOUT", "UNAVAILABLE")
+                self._exam.is_whole &= code != "INTERNAL_ERROR"
+                self._gave_up = code in ("TIMEOUT", "UNAVAILABLE")
             else:
                 self._passed += [case] if case.is_of_its_kind else []
                 if awkward := case.kind == "normal" and values.awkward(tried.result.data):
@@ -105,8 +108,8 @@ class _Examiner:
                     )
             if time.monotonic() > deadline:
                 yield self._fault(case, f"ends after {SUITE_S} s of cases", "keep fewer or quicker")
-                self._exam.is_whole = False
-            if not self._exam.is_whole:
+                self._gave_up = True
+            if self._gave_up:
                 return
 
     def _call(self, case: Case) -> Tried:
@@ -144,7 +147,7 @@ class _Examiner:
             help = "remove that cause, and run review again"
             yield skill.fault_in(files[0], 1, message=f"pytest cannot run: {error}", help=help)
         else:
-            self._exam.is_whole = pytest_files.is_whole(suite)
+            self._exam.is_whole &= pytest_files.is_whole(suite)
             yield from pytest_files.faults(skill, suite, idle)
 
     def _run_sample(self, good: Case | None) -> Iterator[Fault]:

@@ -19,7 +19,7 @@ class Probe(NamedTuple):
 
 
 def probes(schema: Schema, good: Mapping[str, Any]) -> Iterator[Probe]:
-    """The runtime refuses what the schema rules out, so a crash shows that it rules out too little."""
+    """The runtime refuses what the schema rules out, so a crash shows a gap in the schema."""
     for name, field in schema["properties"].items():
         spellings = (name, *field.get("aliases", ()))
         rest = {each: value for each, value in good.items() if each not in spellings}

@@ -1,4 +1,4 @@
-"""A skill's pytest files: which there are, which of their tests check nothing, and how they went."""
+"""A skill's pytest files: which of their tests check nothing, and how their run went."""
 
 import ast
 import re

@@ -82,7 +82,8 @@ class Trial:
             recorded=[asdict(reply) for reply in case.replies],
         )
         call = Call(scope, forced=True, shared=case.scratch_files(self._package.files) or None)
-        token = _crashes.set(crashes := [])
+        crashes: list[str] = []
+        token = _crashes.set(crashes)
         try:
             result = self._runtime.call(call, self._key, case.params)
         finally:

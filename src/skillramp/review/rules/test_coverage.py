@@ -5,8 +5,8 @@ outside `tests/`, also one that nothing imports. `# pragma: no cover` and the au
 settings are ignored. A test that asserts nothing adds no coverage, and nor do the calls that review
 makes up. A skill without Python needs none.
 
-A shortfall only warns where `tests` already fails for its cause: the tests did not all run, or a
-kind of case is missing and no more than three statements are missed for it.
+A shortfall only warns where `tests` already fails for its cause: a test crashed or was stopped, or
+a kind of case is missing and no more than three statements are missed for it.
 """
 
 import math
