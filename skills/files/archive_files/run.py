@@ -1,4 +1,4 @@
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from skillramp import SkillError
@@ -15,8 +15,9 @@ KIND_OF = {f".{ending}": kind for kind, endings in KINDS.items() for ending in e
 
 
 def run(params, context):
-    folder = Path(params["folder"]).resolve()
     granted = context.folders or [context.scratch]
+    named = [(each / params["folder"]).resolve() for each in granted]
+    folder = next(filter(Path.is_dir, named), named[0])
     if not any(folder.is_relative_to(each.resolve()) for each in granted):
         raise SkillError(f"The host has not granted {params['folder']}.", "PERMISSION_DENIED")
     if not folder.is_dir():
@@ -39,10 +40,9 @@ def run(params, context):
 
 
 def free_name(subfolder, file, planned):
-    for number in count(1):
-        name = file.name if number == 1 else f"{file.stem} ({number}){file.suffix}"
-        if subfolder / name not in planned and not (subfolder / name).exists():
-            return subfolder / name
+    names = chain([file.name], (f"{file.stem} ({number}){file.suffix}" for number in count(2)))
+    targets = (subfolder / name for name in names)
+    return next(each for each in targets if each not in planned and not each.exists())
 
 
 def move(file, target):

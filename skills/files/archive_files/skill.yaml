@@ -1,5 +1,5 @@
 name: archive_files
-version: 1.0.0
+version: 1.0.1
 tier: L2
 owner: workplace
 teams: [analytics, commerce, support]
@@ -19,7 +19,7 @@ parameters:
     required: true
     minLength: 1
     example: Downloads
-    description: A folder that the host has granted, or one inside it.
+    description: A folder that the host has granted, or a path from there to one inside it.
     err_prompt: Which folder should I tidy?
   dry_run:
     type: boolean
