@@ -1,0 +1,139 @@
+import json
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import click
+
+from skillramp.cli.api import Api
+from skillramp.cli.output import json_option, print_json, say, warn
+from skillramp.client.replay.calls import replay_calls
+from skillramp.client.replay.keep import keep_case
+from skillramp.client.replay.outcome import Difference, Outcome, Record
+from skillramp.client.replay.requests import replay_requests
+from skillramp.errors import NotFound
+from skillramp.package.manifest import Manifest
+from skillramp.package.names import key
+from skillramp.package.worktree import read_worktree
+from skillramp.routing.cases import ROUTING_CASES_FILE
+
+_PAGE = 500
+
+
+@click.command("replay")
+@click.argument("name", required=False)
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    default=500,
+    show_default=True,
+    help="How many of the latest requests to read, and how many calls.",
+)
+@click.option("--embeddings", metavar="MODEL", help="The model that your agents route with.")
+@click.option("--keep", metavar="ID", help="Only add this recorded request to the routing cases.")
+@click.option(
+    "--expect",
+    metavar="SKILL",
+    help="With --keep: the skill that it must reach, or `none`. The default is the recorded one.",
+)
+@json_option
+@click.pass_obj
+def command(
+    root: Path,
+    name: str | None,
+    limit: int,
+    embeddings: str | None,
+    keep: str | None,
+    expect: str | None,
+    as_json: bool,
+) -> None:
+    """Run recorded requests and calls, of all skills or of NAME, against the working tree.
+
+    It needs `capture: payloads`, and never repeats a call that is not idempotent. It exits 1 if
+    anything routes or answers differently.
+    """
+    if expect and not keep:
+        raise click.UsageError("--expect goes with --keep")
+    api, tree = Api(root), read_worktree(root)
+    for error in tree.broken.values():
+        warn(f"left out: {error}")
+    requests = _latest(api, "route", name, limit)
+    if keep:
+        if expect and expect != "none" and key(expect) not in tree.packages:
+            raise NotFound(f"the working tree has no skill named {expect!r}")
+        _keep(root, requests, keep, expect)
+        return
+
+    @cache
+    def released(skill: str, version: str) -> Manifest:
+        return Manifest.from_json(api.get("skills", skill, version)["manifest"])
+
+    outcome = Outcome()
+    replay_requests(tree.packages, requests, outcome, embeddings)
+    replay_calls(root, tree.packages, _latest(api, "call", name, limit), released, outcome)
+    if as_json:
+        print_json(vars(outcome) | {"differences": list(map(asdict, outcome.differences))})
+    else:
+        _show(outcome)
+    if outcome.differences:
+        raise click.exceptions.Exit(1)
+
+
+def _latest(api: Api, type: str, skill: str | None, limit: int) -> list[Record]:
+    found: list[Record] = []
+    while (most := min(_PAGE, limit - len(found))) > 0:
+        before = found[-1]["at"] if found else None
+        page = api.get("records", type=type, skill=skill, before=before, limit=most)["records"]
+        found += page
+        if len(page) < most:
+            break
+    return found
+
+
+def _keep(root: Path, requests: list[Record], id: str, expect: str | None) -> None:
+    record = next((each for each in requests if each["id"] == id), None)
+    if not (record and (request := (record["private"] or {}).get("request"))):
+        raise NotFound(f"none of the latest {len(requests):,} requests has the id {id!r} and text")
+    skill = None if expect == "none" else expect or record["skill"]
+    keep_case(root, request, skill)
+    say(f"Added to {ROUTING_CASES_FILE}: {_brief(request)} must reach {skill or 'no skill'}.")
+
+
+def _show(outcome: Outcome) -> None:
+    alike: dict[str, list[str]] = {}
+    for each in outcome.differences:
+        alike.setdefault(_describe(each), []).append(each.id)
+    for text, ids in alike.items():
+        say(f"{text}\n  record {ids[0]}" + f" and {len(ids) - 1:,} more" * (len(ids) > 1))
+    for reason, count in outcome.skipped.most_common():
+        say(f"skipped {count:,}: {reason}")
+    counts = f"{outcome.requests:,} requests and {outcome.calls:,} calls"
+    say(f"Replayed {counts}; {len(outcome.differences):,} differ.")
+    if not (outcome.requests or outcome.calls):
+        say("Requests and parameters are recorded under `capture: payloads` in catalog.yaml.")
+
+
+def _describe(found: Difference) -> str:
+    if found.type == "route":
+        before, after = found.before or "no skill", found.after or "no skill"
+        return f"{_brief(found.given)} reached {before}, and now reaches {after}"
+    lines = [f"{found.skill} {_brief(found.given)}"]
+    before, after = _flat(found.before), _flat(found.after)
+    for place in before | after:
+        if (was := before.get(place, "absent")) != (now := after.get(place, "absent")):
+            lines.append(f"  {place}: {was} -> {now}")
+    return "\n".join(lines[:9])
+
+
+def _flat(answer: dict[str, Any]) -> dict[str, str]:
+    flat = {name: _brief(value) for name, value in answer.items()}
+    if isinstance(answer.get("data"), dict):
+        del flat["data"]
+        flat |= {f"data.{name}": _brief(value) for name, value in answer["data"].items()}
+    return flat
+
+
+def _brief(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 200 else f"{text[:200]}…"

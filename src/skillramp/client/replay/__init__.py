@@ -1,0 +1,1 @@
+"""Recorded requests and calls, tried again on a working tree."""

@@ -1,0 +1,41 @@
+"""Which skill leads for each recorded request now."""
+
+from collections.abc import Collection, Iterable, Mapping
+from functools import cache
+
+from skillramp.client.replay.outcome import Difference, Outcome, Record
+from skillramp.package.manifest import Manifest
+from skillramp.package.names import key
+from skillramp.package.package import Package
+from skillramp.routing.router import Router
+
+
+def replay_requests(
+    packages: Mapping[str, Package],
+    records: Iterable[Record],
+    outcome: Outcome,
+    embeddings: str | None = None,
+) -> None:
+    """Each is routed among the skills that its own caller would be offered."""
+    manifests = [package.manifest for package in packages.values()]
+
+    @cache
+    def router(teams: frozenset[str]) -> Router:
+        return Router([m.listing for m in manifests if _offered(m, teams)], embeddings=embeddings)
+
+    for record in records:
+        private = record["private"] or {}
+        if not (request := private.get("request")):
+            outcome.skipped["no request text was recorded, or this token may not read it"] += 1
+            continue
+        outcome.requests += 1
+        best = router(frozenset(private["teams"])).search(request, k=1)
+        before, after = record["skill"], best[0].listing.name if best else None
+        if key(before or "") != key(after or ""):
+            found = Difference("route", record["id"], before, request, before, after)
+            outcome.differences.append(found)
+
+
+def _offered(manifest: Manifest, teams: Collection[str]) -> bool:
+    shared = any(team in teams for team in (manifest.owner, *manifest.teams))
+    return manifest.tier == "L3" or (manifest.tier == "L2" and shared)
