@@ -14,7 +14,7 @@ from skillramp.releases.source import Source
 from skillramp.rollout import controller
 from skillramp.rollout.webhook import Webhook
 from skillramp.store import expiry, lease
-from skillramp.store.database import Store
+from skillramp.store.database import Store, Unavailable
 
 RATE_LIMIT = 1_200_000  # requests a minute for each caller: more than one node can answer
 SWEEP_S = 600
@@ -31,6 +31,7 @@ class Node:
     keep_events_s: float = expiry.KEEP_EVENTS_S
     leads: bool = False
     starting: bool = False  # its first sync is still under way
+    stalled: bool = False  # its controller could not write, as on a full disk
 
     def __post_init__(self) -> None:
         self.watcher = Watcher(self.store)
@@ -72,7 +73,12 @@ class Node:
             self.starting = False
 
     def _decide(self) -> None:
-        led, self.leads = self.leads, lease.hold(self.store, self.name)
+        try:
+            led, self.leads = self.leads, lease.hold(self.store, self.name)
+        except Unavailable:
+            self.stalled = True
+            raise
+        self.stalled = False
         if self.leads != led:
             log.info("took the lease" if self.leads else "lost the lease", node=self.name)
         if self.leads:

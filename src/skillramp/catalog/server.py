@@ -1,6 +1,7 @@
 """`skillramp serve`: the application under granian, with a node's background work beside it."""
 
 import contextlib
+import logging
 import multiprocessing
 import os
 import secrets
@@ -107,11 +108,14 @@ def _set_up_logging() -> None:
     """JSON lines for a collector, and plain ones for a person at a terminal."""
     plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
     as_json = (structlog.processors.format_exc_info, structlog.processors.JSONRenderer())
+    # Through `logging`, which drops a line that it cannot write: a full disk must not end a job.
+    lines = logging.Logger("skillramp.catalog")
+    lines.addHandler(logging.StreamHandler())
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="iso"),
             *((plain,) if sys.stderr.isatty() else as_json),
         ],
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: lines,
     )

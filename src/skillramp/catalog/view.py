@@ -125,7 +125,7 @@ class Watcher:
         self._store = store
         self._lock = threading.Lock()
         self._state: State | None = None
-        self._error: str | None = None
+        self._error: Unavailable | None = None
         self._good_until = 0.0
 
     def current(self) -> State:
@@ -134,7 +134,7 @@ class Watcher:
                 if time.monotonic() >= self._good_until:
                     self._refresh()
         if self._error or not self._state:
-            raise Unavailable(self._error)
+            raise Unavailable(str(self._error)) from self._error
         return self._state
 
     def expire(self) -> None:
@@ -147,7 +147,7 @@ class Watcher:
             with self._store.read_together() as connection:
                 self._state, self._error = _read(connection, self._state), None
         except Unavailable as error:
-            self._error = str(error)
+            self._error = error
         self._good_until = time.monotonic() + (_RETRY_S if self._error else FRESH_S)
 
 

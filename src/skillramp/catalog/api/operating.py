@@ -60,9 +60,11 @@ class Revoked(Struct):
 
 @route("GET", "/healthz", "everyone")
 def healthz(ask: Ask) -> Ok:
-    """200 once the first sync is done, and while the database answers."""
+    """200 once the first sync is done, and while the database answers and takes writes."""
     if ask.node.starting or ask.state.catalog.commit is None:
         raise Unavailable("the first sync has not finished")
+    if ask.node.stalled:
+        raise Unavailable("the database takes no writes")
     return Ok()
 
 
