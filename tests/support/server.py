@@ -59,9 +59,14 @@ class Server:
 
     def stop(self, how=signal.SIGTERM):
         if self.process and self.process.poll() is None:
+            self.signal(signal.SIGCONT)
             self.process.send_signal(how)
             self.process.wait(30)
             eventually(self._port_is_closed)
+
+    def signal(self, how):
+        """To the server and its worker at once."""
+        os.killpg(self.process.pid, how)
 
     def _port_is_closed(self):
         with socket.socket() as probe:

@@ -1,0 +1,170 @@
+"""Rollouts through a real server, a real client and real workers, with nobody acting."""
+
+import itertools
+import signal
+
+import pytest
+
+from skillramp import Client
+from skillramp.snapshot.assign import bucket
+from tests.support.catalog import QUICK_PLAN
+from tests.support.market import FAILS, WORKS
+from tests.support.server import eventually
+
+SLEEPS = "import time\ndef run(params):\n    time.sleep(%s)\n    return {}\n"
+ORDER_ID = {"order_id": {"type": "string", "required": True}}
+
+
+class Scene:
+    def __init__(self, market, server):
+        self.market, self.server = market, server
+        self._numbers = itertools.count()
+
+    def begin(self, code=WORKS, **keys):
+        self.market.write("rollout/defaults.yaml", QUICK_PLAN)
+        self.market.skill(code=code, **keys)
+        self.market.commit()
+        self.token = self.server.token()
+        self.client = Client(self.server.start().url, self.token)
+
+    def release(self, code=WORKS, **keys):
+        self.market.skill(version="1.1.0", code=code, **keys)
+        self.server.publish()
+        self.client.refresh()
+
+    def talk(self, count, **params):
+        sessions = [self.client.session(f"s{next(self._numbers)}") for _ in range(count)]
+        results = [session.call("query_order", params) for session in sessions]
+        self.client.flush()
+        return list(zip(sessions, results, strict=True))
+
+    def until_decided(self, traffic):
+        def decided():
+            traffic()
+            status = self.status()
+            return status["state"] != "running" and status
+
+        return eventually(decided, 90)
+
+    def status(self):
+        return self.server.get("/api/v1/rollouts/query_order", self.token).json()
+
+    def after_a_tick(self):
+        """Only a tick closes a session's window, so the safety test has then seen them all."""
+        self.talk(2)
+        eventually(lambda: self.status()["tests"]["safety"]["evidence"] != 1)
+        return self.status()
+
+
+@pytest.fixture
+def scene(market, server):
+    scene = Scene(market, server)
+    yield scene
+    scene.client.close()
+
+
+def test_a_failing_version_is_rolled_back_and_its_sessions_succeed_on_stable(scene):
+    scene.begin()
+    scene.release(FAILS)
+    assert scene.status()["reason"].endswith("no session has reported yet")
+    talks = []
+    status = scene.until_decided(lambda: talks.extend(scene.talk(4)))
+    assert (status["state"], status["arms"]["stable"]["failed"]) == ("rolled_back", 0)
+
+    harmed = [session for session, result in talks if result.error_code == "INTERNAL_ERROR"]
+    assert len(harmed) >= 6
+    eventually(lambda: harmed[0].active_version("query_order") == "1.0.0")  # with no `refresh`
+    again = [session.call("query_order") for session in harmed]
+    assert {(result.status, result.version) for result in again} == {("success", "1.0.0")}
+
+
+def test_a_healthy_version_is_promoted_and_running_sessions_keep_theirs(scene):
+    scene.begin()
+    scene.release()
+    early = scene.talk(10)
+    assert {result.version for _, result in early} == {"1.0.0", "1.1.0"}
+    status = scene.until_decided(lambda: scene.talk(50))
+    assert (status["state"], status["stable"]) == ("promoted", "1.1.0")
+    scene.client.refresh()
+    assert all(s.call("query_order").version == result.version for s, result in early)
+    assert {result.version for _, result in scene.talk(10)} == {"1.1.0"}
+
+
+def test_a_shared_outage_decides_nothing(scene):
+    flaky = "def run(params):\n    assert not params['down']\n    return {}\n"
+    keys = {"parameters": {"down": {"type": "boolean", "default": False}}}
+    scene.begin(flaky, **keys)
+    scene.release(f"{flaky}# changed\n", **keys)
+    for _ in range(15):
+        scene.talk(4, down=True)
+        scene.talk(1)  # or the skill would cool
+    status = scene.after_a_tick()
+    assert status["state"] == "running"
+    assert min(arm["failed"] for arm in status["arms"].values()) > 15
+
+
+def test_a_version_that_is_150_ms_slower_is_rolled_back(scene):
+    scene.begin()
+    scene.talk(50)
+    scene.release(SLEEPS % 0.15)
+    status = scene.until_decided(lambda: scene.talk(4))
+    assert status["state"] == "rolled_back"
+    assert "latency evidence" in status["reason"]
+
+
+def test_a_renamed_parameter_is_rolled_back(scene):
+    scene.begin(parameters=ORDER_ID)
+    scene.release(parameters={"number": ORDER_ID["order_id"]})
+    status = scene.until_decided(lambda: scene.talk(4, order_id="A1"))
+    assert status["state"] == "rolled_back"
+    assert "refusals evidence" in status["reason"]
+
+
+def test_instructions_that_get_bad_feedback_are_rolled_back(scene):
+    def prose(text):
+        front = "---\nname: query_order\ndescription: Use when asked about an order.\n---\n"
+        scene.market.write("skills/shop/query_order/SKILL.md", front + text)
+
+    def traffic():
+        for session, result in scene.talk(4):
+            session.feedback("query_order", good="politely" in str(result.data))
+
+    prose("Answer politely.")
+    scene.begin(None, type="instructions")
+    prose("Answer rudely.")
+    scene.release(None, type="instructions")
+    status = scene.until_decided(traffic)
+    assert status["state"] == "rolled_back"
+    assert "feedback evidence" in status["reason"]
+
+
+def test_a_slower_fix_for_a_version_that_fails_fast_is_promoted(scene):
+    parameters = {"hard": {"type": "boolean"}}
+    broken = "def run(params):\n    assert not params['hard']\n    return {}\n"
+    fixed = SLEEPS % "0.05 * params['hard']"
+
+    def traffic():
+        scene.talk(2, hard=True)
+        scene.talk(2, hard=False)
+
+    scene.begin(broken, parameters=parameters)
+    for _ in range(26):
+        traffic()
+    scene.release(fixed, parameters=parameters)
+    status = scene.until_decided(traffic)
+    assert status["state"] == "promoted"
+    assert status["arms"]["canary"]["slow"] > 0
+
+
+def test_no_session_changes_version_across_a_kill(scene):
+    scene.begin()
+    scene.release()
+    ids = [f"kept-{number}" for number in range(40)]
+    before = [scene.client.session(id).active_version("query_order") for id in ids]
+    assert before == ["1.1.0" if bucket("query_order", "1.1.0", i) < 5000 else "1.0.0" for i in ids]
+    scene.market.cli("rollout", "set", "query_order", "1")
+
+    scene.server.stop(signal.SIGKILL)
+    with Client(scene.server.start().url, scene.token) as other:
+        assert [other.session(id).active_version("query_order") for id in ids] == before
+    assert scene.status()["percent"] == 1
