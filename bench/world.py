@@ -46,13 +46,15 @@ def marketplace(root, skills):
     return market
 
 
-def calls(names, count, rng):
-    """A session each, of which one in a hundred fails."""
+def calls(names, count, rng, calls_a_session=1):
+    """One in a hundred fails."""
+    prefix = f"{rng.getrandbits(32):x}"
+    sessions = [f"{rng.getrandbits(32):x}{prefix}" for _ in range(count)]
     return [
         {
             "id": uuid.UUID(int=rng.getrandbits(128)).hex,
             "type": "call",
-            "session": f"{rng.getrandbits(64):x}",
+            "session": sessions[number // calls_a_session],
             "skill": rng.choice(names),
             "duration_ms": rng.lognormvariate(3, 0.5),
         }
@@ -61,7 +63,7 @@ def calls(names, count, rng):
             if rng.random() < 0.01
             else {"status": "success"}
         )
-        for _ in range(count)
+        for number in range(count)
     ]
 
 
