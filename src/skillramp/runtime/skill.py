@@ -10,6 +10,7 @@ from skillramp.package.layout import MANIFEST_FILES
 from skillramp.package.names import key
 from skillramp.package.package import Package, missing_file
 from skillramp.package.result import Result, SkillError, failure
+from skillramp.runtime.checks import compile_check
 from skillramp.runtime.templates import ABSENT, lookup
 
 _FILE = {
@@ -37,7 +38,9 @@ class Skill:
         if manifest.type == "instructions":
             self.parameters = {**self.parameters, "properties": {**fields, "file": _FILE}}
         self._parameters = validator(self.parameters)
-        self._returns = validator(manifest.returns) if manifest.returns else None
+        self._returns = validator(manifest.returns or {})
+        self._params_fit = compile_check(self.parameters, self._parameters)
+        self._data_fits = compile_check(manifest.returns or {}, self._returns)
         self._assertions = [(each, validator(each["must"])) for each in manifest.assertions]
 
     def accepts(self, name: str, value: Any) -> bool:
@@ -47,7 +50,7 @@ class Skill:
 
     def check_parameters(self, params: Mapping[str, Any]) -> None:
         try:
-            if not self._parameters.is_valid(params):
+            if not self._params_fit(params) and not self._parameters.is_valid(params):
                 raise arguments.refusal(self.parameters, self._parameters.iter_errors(params))
         except OverflowError:  # `multipleOf` divides
             raise SkillError("A number in the parameters is too large.", "INVALID_INPUT") from None
@@ -56,7 +59,8 @@ class Skill:
         if result.status != "success":
             return result
         try:
-            error = self._returns and next(self._returns.iter_errors(result.data), None)
+            fits = self._data_fits(result.data)
+            error = None if fits else next(self._returns.iter_errors(result.data), None)
         except OverflowError:
             return failure("INVALID_OUTPUT", "A number in the result is too large.")
         if error:
