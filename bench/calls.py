@@ -1,0 +1,150 @@
+"""What one call costs, beside LangChain's in-process `invoke` and an MCP call over stdio."""
+
+import asyncio
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+from typing import Literal
+
+import psutil
+
+from bench.routing_data import table
+from skillramp import Client
+from tests.support.market import Market
+from tests.support.server import Server
+
+ROUNDS = 9
+CALLS = 2000
+COLD_CALLS = 9
+PARAMS = {"order_id": "A1001", "detail": "logistics"}
+
+CODE = """
+def run(params):
+    return {"order_id": params["order_id"], "state": "shipped", "detail": params["detail"]}
+"""
+CONTRACT = {
+    "parameters": {
+        "order_id": {"type": "string", "required": True},
+        "detail": {"type": "string", "enum": ["basic", "logistics"], "default": "basic"},
+    },
+    "returns": {
+        "type": "object",
+        "required": ["order_id", "state"],
+        "properties": {"order_id": {"type": "string"}, "state": {"type": "string"}},
+    },
+}
+
+
+def query_order(order_id: str, detail: Literal["basic", "logistics"] = "basic") -> dict[str, str]:
+    """Looks up an order."""
+    return {"order_id": order_id, "state": "shipped", "detail": detail}
+
+
+@contextmanager
+def catalog() -> Iterator[tuple[Server, str]]:
+    """A real server that offers the skill, and an agent's token."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["SKILLRAMP_CACHE"] = f"{folder}/cache"
+        market = Market(Path(folder, "market"))
+        market.skill(code=CODE, **CONTRACT)
+        market.commit()
+        server = Server(market, "--interval", "5").start()
+        try:
+            yield server, server.token()
+        finally:
+            server.stop()
+
+
+async def warm_calls(client: Client) -> dict[str, list[float]]:
+    """Seconds a call, for each round. The three take turns, so that noise reaches them alike."""
+    import mcp
+    from langchain_core.tools import tool
+
+    session, in_process = client.session("warm"), tool(query_order)
+    program = mcp.StdioServerParameters(command=sys.executable, args=["-m", "bench.calls", "mcp"])
+
+    async def ours(count: int) -> None:
+        for _ in range(count):
+            assert session.call("query_order", PARAMS).status == "success"
+
+    async def langchain(count: int) -> None:
+        for _ in range(count):
+            assert in_process.invoke(PARAMS)["state"] == "shipped"
+
+    async def over_stdio(count: int) -> None:
+        for _ in range(count):
+            assert not (await peer.call_tool("query_order", PARAMS)).is_error
+
+    ways = {
+        "skillramp": (ours, CALLS),
+        "LangChain `invoke`": (langchain, CALLS),
+        "MCP over stdio": (over_stdio, CALLS // 10),
+    }
+    rounds: dict[str, list[float]] = {name: [] for name in (*ways, "sending")}
+    async with mcp.Client(program) as peer:
+        for _ in range(1 + ROUNDS):
+            for name, (way, count) in ways.items():
+                started = time.perf_counter()
+                await way(count)
+                rounds[name].append((time.perf_counter() - started) / count)
+                if way is ours:
+                    started = time.thread_time()
+                    assert client.flush()
+                    rounds["sending"].append((time.thread_time() - started) / count)
+    rounds["skillramp"] = list(
+        map(sum, zip(rounds["skillramp"], rounds.pop("sending"), strict=True))
+    )
+    return {name: times[1:] for name, times in rounds.items()}
+
+
+def cold_call(url: str, token: str) -> tuple[float, int, int]:
+    """A new client's first call, and its worker's processes' memory: resident, and their own."""
+    before = set(psutil.Process().children(recursive=True))
+    with Client(url, token, require_sandbox=True) as client:
+        session = client.session("cold")
+        started = time.perf_counter()
+        assert session.call("query_order", PARAMS).status == "success"
+        seconds = time.perf_counter() - started
+        worker = set(psutil.Process().children(recursive=True)) - before
+        memory = [process.memory_full_info() for process in worker]
+    return seconds, sum(each.rss for each in memory), sum(each.uss for each in memory)
+
+
+def main() -> None:
+    with catalog() as (server, token):
+        with Client(server.url, token, require_sandbox=True) as client:
+            rounds = asyncio.run(warm_calls(client))
+        colds = [cold_call(server.url, token) for _ in range(COLD_CALLS)]
+    print(
+        f"The same function with two checked parameters; the median of {ROUNDS} rounds' means."
+        " skillramp runs it under bubblewrap, checks `returns`, and reports to a real catalog:"
+        " its time includes spooling the events, and the host's CPU time in sending them.\n"
+    )
+    rows = []
+    for name, times in rounds.items():
+        ratios = [ours / theirs for ours, theirs in zip(rounds["skillramp"], times, strict=True)]
+        spread = f"{min(times) * 1e6:.0f} to {max(times) * 1e6:.0f}"
+        rows.append([name, f"{median(times) * 1e6:.0f}", spread, f"{median(ratios):.2f}"])
+    table(["Warm call", "µs", "Range", "skillramp / this"], rows)
+    seconds, resident, own = map(median, zip(*colds, strict=True))
+    table(
+        ["Cold call, ms", "A worker's resident MiB", "Of which its own"],
+        [[f"{seconds * 1e3:.0f}", f"{resident / 2**20:.1f}", f"{own / 2**20:.1f}"]],
+    )
+
+
+def serve_mcp() -> None:
+    from mcp.server import MCPServer
+
+    peer = MCPServer("orders", log_level="WARNING")
+    peer.add_tool(query_order)
+    peer.run()
+
+
+if __name__ == "__main__":
+    serve_mcp() if sys.argv[1:] == ["mcp"] else main()
