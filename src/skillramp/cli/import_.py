@@ -60,9 +60,9 @@ def _write_exceptions(root: Path, names: set[str]) -> None:
     today = datetime.now(UTC).date()
     with gather(root, None) as change:
         findings = judge(change, today).findings
-    failures = {
-        (f.rule, str(f.skill)) for f in findings if f.severity == "error" and f.skill in names
-    }
+    # Low coverage may only warn while `tests` fails, and is an error once that is excused.
+    lacks = (f for f in findings if f.severity == "error" or f.rule == "test-coverage")
+    failures = {(f.rule, str(f.skill)) for f in lacks if f.skill in names}
     added = excuse(root, failures, today)
     if added:
         warn(
