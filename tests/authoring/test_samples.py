@@ -80,7 +80,8 @@ def test_instructions_name_their_other_file(samples):
     assert "## Fixed" in template["data"]["text"]
 
 
-def test_files_are_archived_and_none_is_overwritten(samples):
+def test_files_are_archived_and_none_is_overwritten(samples, monkeypatch):
+    monkeypatch.chdir(samples.root)
     samples.write("Downloads/a.pdf", "new")
     documents = samples.write("Downloads/documents/a.pdf", "old").parent
     run(samples, "archive_files", {"folder": "Downloads"})

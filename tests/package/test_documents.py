@@ -23,6 +23,7 @@ def refusal(read, content):
 
 BAD_YAML = {
     "open bracket": ("a: 1\nb: [1, 2\nc: 3\n", 3, "broken YAML"),
+    "open at the end": ("a: 1\nb: [\n", 2, "broken YAML"),
     "tab": ("a:\n\tb: 1\n", 2, "broken YAML"),
     "duplicate key": ("a: 1\nb: 2\na: 3\n", 3, "duplicate key 'a', first given on line 1"),
     "two documents": ("a: 1\n---\nb: 2\n", 2, "a second YAML document"),

@@ -51,7 +51,7 @@ def excerpt(module: Module, function: Function) -> str:
     heading = len(list(takewhile(_is_heading, kept)))
     code, end, apart = "", 0, False
     for index, node in enumerate(kept):
-        start = first = min(each.lineno for each in (node, *_decorators(node))) - 1
+        start = first = min([node.lineno, *(each.lineno for each in _decorators(node))]) - 1
         while start > end and lines[start - 1].startswith("#"):
             start -= 1
         dropped = {n for each in _decorators(node) if _registers(each) for n in _span(each)}

@@ -59,7 +59,7 @@ def import_skills(root: Path, where: str, keys: Mapping[str, str]) -> Outcome:
                 package = _adapt(source, folder, shelf, keys)
                 shelf.add(package.folder, package.files, package.executable)
                 outcome.imported.append(package)
-            except (Refused, OSError) as error:
+            except (Refused, OSError, UnicodeError) as error:
                 outcome.already_here += isinstance(error, NameTaken)
                 outcome.skipped[folder.partition("/")[2] or "."] = _reason(error, source, folder)
         for path, target in links.items():
@@ -126,7 +126,7 @@ def _first_paragraph(markdown: str) -> str:
 def _with_keys(raw: bytes, keys: Mapping[str, str]) -> bytes:
     """Edited as text, so that comments and order survive, where it has one key a line."""
     names = [*keys, *(other for other, own in KEYS.items() if own in keys)]
-    top = next(node for node in yaml.compose_all(raw, yaml.SafeLoader) if node.value)
+    top = next(n for n in yaml.compose_all(raw, yaml.SafeLoader) if isinstance(n, yaml.MappingNode))
     is_utf16 = b"\0" in raw
     if top.flow_style or top.start_mark.column or is_utf16:
         top.flow_style = False

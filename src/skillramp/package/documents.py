@@ -67,7 +67,7 @@ def read_yaml(raw: bytes, file: str) -> Document:
         message = " ".join(filter(None, ["broken YAML:", error.problem, error.context]))
         stops = [each.line for each in (error.context_mark, mark) if each]
         line, help = slips.in_yaml(lines, stops) or (
-            mark.line + 1 if mark else 1,
+            min(mark.line + 1, len(lines)) if mark else 1,
             "indent with spaces, close every bracket and quote, and quote text that has `: ` in it",
         )
         raise _invalid(file, line, message, help) from None
