@@ -56,13 +56,15 @@ class Bert:
         return rows.reshape(*state.shape[:-1], -1)
 
     def _normalize(self, name: str, state: Floats) -> Floats:
-        state = state - state.mean(axis=-1, keepdims=True)
+        state = state.copy()
+        state -= state.mean(axis=-1, keepdims=True)
         variance = (state * state).mean(axis=-1, keepdims=True)
         state /= np.sqrt(variance + self._config["layer_norm_eps"])
         state *= self._weights[f"{name}.LayerNorm.weight"]
-        return state + self._weights[f"{name}.LayerNorm.bias"]
+        state += self._weights[f"{name}.LayerNorm.bias"]
+        return state
 
 
 def _gelu(x: Floats) -> Floats:
     """The usual approximation by tanh, as NumPy has no erf."""
-    return (0.5 * x * (1 + np.tanh(0.7978846 * x * (1 + 0.044715 * x * x)))).astype(np.float32)
+    return np.asarray(0.5 * x * (1 + np.tanh(0.7978846 * x * (1 + 0.044715 * x * x))), np.float32)

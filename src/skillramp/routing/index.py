@@ -26,7 +26,7 @@ class Index:
         versions = Counter(key(listing.name) for listing in listings)
         self._size = len(listings)
         self._fragments = len(versions) <= _MAX_SKILLS_WITH_FRAGMENTS
-        codes, columns, counts = _count(listings, self._fragments)
+        codes, columns, counts, mentions = _count(listings, self._fragments)
         starts = _run_starts(codes)
         self._lengths = np.diff(starts, append=len(codes))
         rows = np.repeat(np.arange(len(starts)), self._lengths)
@@ -49,6 +49,9 @@ class Index:
 
         words = slice(kinds.searchsorted(WORD + 1))
         self._word_cells = np.append(rows[words] * self._size + columns[words], self._codes[-1])
+        self.variety = _variety(
+            columns[words], mentions[words], self._rarity[rows[words]], self._size
+        )
 
         # Adding a whole row is many times quicker than scattering a long one.
         common = self._lengths > max(32, self._size // 16)
@@ -60,7 +63,7 @@ class Index:
 
     def scores(self, words: Sequence[str]) -> Floats:
         """Each listing's share of what the words could score. About 1 is a full match."""
-        codes = terms([words], fragments=self._fragments)[0]
+        codes = np.unique(terms([words], fragments=self._fragments)[0])
         rows = self._rows(codes)
         dense = self._dense_row[rows]
         total = np.zeros(self._size, np.float32)
@@ -72,17 +75,14 @@ class Index:
         np.add.at(total, self._columns[cells], self._weights[cells])
         return total / float(self._rarity[rows] @ _BY_KIND[codes >> HASH_BITS])
 
-    def evidence(self, words: Sequence[str], columns: Ints) -> tuple[list[list[float]], float]:
-        """Each word's weight in these listings, a row to a listing, and the words' whole rarity.
-
-        Both are shares of the rarity of a word that only one skill has.
-        """
+    def has(self, words: Sequence[str], columns: Ints) -> list[list[bool]]:
+        """Which of the words each of these listings has, a row to a listing."""
         rows = self._rows(np.array([word_term(word) for word in words], np.int64))
         cells = rows * self._size + columns[:, None]
-        places = self._word_cells.searchsorted(cells)
-        weights = (self._word_cells[places] == cells) * self._weights[places]
-        unique = self._rarity.item(-1)
-        return (weights / unique).tolist(), float(self._rarity[rows].sum()) / unique
+        found: list[list[bool]] = (
+            self._word_cells[self._word_cells.searchsorted(cells)] == cells
+        ).tolist()
+        return found
 
     def _rows(self, codes: Ints) -> Ints:
         rows = self._codes.searchsorted(codes)
@@ -95,9 +95,10 @@ def texts(listing: Listing) -> tuple[str, ...]:
     return (listing.description, *listing.keywords, *listing.tags, *listing.examples)
 
 
-def _count(listings: Sequence[Listing], fragments: bool) -> tuple[Ints, Ints, Floats]:
-    """Term, column and how often the one stands in the other, sorted by term and then column."""
-    texts, owners, emphasis = [], [], []
+def _count(listings: Sequence[Listing], fragments: bool) -> tuple[Ints, Ints, Floats, Ints]:
+    """Term, column, the worth of the texts in which they meet and their number, in that order."""
+    texts: list[list[str]] = []
+    owners, emphasis = [], []
     for column, listing in enumerate(listings):
         summary = " ".join((listing.name, listing.description, *listing.tags))
         own = (summary, listing.name, *listing.keywords, *listing.examples)
@@ -114,7 +115,8 @@ def _count(listings: Sequence[Listing], fragments: bool) -> tuple[Ints, Ints, Fl
     codes, numbers = found >> _TEXT_BITS, found & (1 << _TEXT_BITS) - 1
     columns = np.array(owners)[numbers]
     starts = _run_starts(codes << _TEXT_BITS | columns)
-    return codes[starts], columns[starts], np.add.reduceat(worth[numbers], starts)
+    counts = np.add.reduceat(worth[numbers], starts)
+    return codes[starts], columns[starts], counts, np.diff(starts, append=len(codes))
 
 
 def _run_starts(ordered: Ints) -> Ints:
@@ -126,6 +128,12 @@ def _spread(rows: Ints, counts: Floats, votes: Floats) -> Floats:
     shares = counts / np.bincount(rows, counts * votes)[rows]
     spread: Floats = np.exp(-np.bincount(rows, votes * shares * np.log(shares)))
     return np.maximum(spread, 1)
+
+
+def _variety(columns: Ints, mentions: Ints, rarity: Floats, size: int) -> Floats:
+    """How seldom each listing repeats a word, from 0 to 1: the chance that its next one is new."""
+    distinct, used = (np.bincount(columns, rarity * times, size) for times in (1, mentions))
+    return (distinct / np.maximum(used, 1e-9)).astype(np.float32)
 
 
 def _weigh(columns: Ints, counts: Floats, rarity: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """How like the others a skill's card is: its neighbours, and the text that it copies."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,9 +8,10 @@ from skillramp.package.listing import Listing
 from skillramp.routing.index import texts
 from skillramp.routing.replay import Catalog
 from skillramp.routing.router import MAX_REQUEST_CHARS, Match
-from skillramp.routing.text import fold, phrase, subject, word_count
+from skillramp.routing.text import fold, phrase, split, subject, word_count
 
 _SAME_SUBJECT = 0.8
+_SENTENCE_END = re.compile(r"[.!?;]\s|[。！？；]")
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,8 @@ def neighbours(listing: Listing, catalog: Catalog) -> list[Match]:
 
 def copies(listing: Listing, catalog: Catalog) -> Iterator[Copy]:
     """The skills whose description or examples it repeats. A deprecated one is free to copy."""
-    own = [_Text.of(text) for text in texts(listing)]
+    sentences = _SENTENCE_END.split(listing.description)
+    own = [_Text.of(text) for text in (*texts(listing), *filter(split, sentences))]
     probes = (listing.description, " ".join(listing.examples), *listing.examples[:10])
     near = (match.listing for probe in probes for match in _nearest(probe, listing, catalog))
     for other in dict.fromkeys(near):
@@ -58,7 +61,7 @@ def _is_repeated(original: _Text, name: frozenset[str], card: list[_Text]) -> bo
         shared = original.subject & text.subject
         # One template filled with two names is two skills.
         if (
-            size >= 3
+            size >= 2
             and len(shared) >= _SAME_SUBJECT * len(original.subject | text.subject)
             and name & original.subject <= shared
         ):

@@ -38,7 +38,7 @@ class Meanings:
     def scores(self, request: str) -> Floats:
         """From 0, no nearer than chance, to 1."""
         nearness = self._centres @ self._encoder.encode([request])[0]
-        return np.maximum((nearness - self._chance) / (1 - self._chance), np.float32(0))
+        return np.asarray(np.maximum((nearness - self._chance) / (1 - self._chance), 0), np.float32)
 
 
 def _texts(listing: Listing) -> list[str]:

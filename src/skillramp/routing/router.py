@@ -22,6 +22,7 @@ _TURNS = 3
 _SUPPORT_SHARE = 0.5
 _MAX_SKILLS_FOR_NEIGHBOURS = 500
 _PRIORITY_GAIN = 0.1
+_VARIETY_GAIN = 0.12
 _DEPRECATED_SHARE = 0.6
 # Whether to abstain is judged on this many of the best, whatever `k` is.
 _JUDGED = 5
@@ -95,7 +96,9 @@ class Router:
         """The best, and those of them that are worth offering."""
         wording = self._index.scores(words)
         meaning = self._meanings.scores(request) if self._meanings else None
-        scores = (wording if meaning is None else (wording + meaning) / 2) * self._boosts
+        # Words that a skill lacks count less against one whose requests vary much, as trivia do.
+        scores = wording + self._index.variety * min(float(wording.max()), _VARIETY_GAIN)
+        scores = (scores if meaning is None else (scores + meaning) / 2) * self._boosts
         scores[hidden] = 0
         if earlier:
             scores += _as_share(self._index.scores(_read(earlier)), scores, hidden)
@@ -108,15 +111,16 @@ class Router:
         columns = _best(scores, max(k, _JUDGED))
 
         telling = list({stem(word): word for word in filter(is_telling, words)}.values())
-        table, rarity = self._index.evidence(telling, columns)
+        table = self._index.has(telling, columns)
         matches, related, found = [], [], False
-        for rank, (column, weights) in enumerate(zip(columns.tolist(), table, strict=True)):
+        for rank, (column, has) in enumerate(zip(columns.tolist(), table, strict=True)):
             listing = self._listings[column]
-            shared = in_runs(words if column in named else [*compress(telling, weights)], words)
-            matches.append(Match(listing, 1 - 1 / (1 + 2 * scores.item(column)), shared))
+            shared = words if column in named else [*compress(telling, has)]
+            score = 1 - 1 / (1 + 2 * scores.item(column))
+            matches.append(Match(listing, score, in_runs(shared, words)))
             if not shared or (rank < _JUDGED and not found):
                 nearness = None if meaning is None else meaning.item(column)
-                evidence = Evidence(wording.item(column), nearness, weights, rarity)
+                evidence = Evidence(words, telling, shared, wording.item(column), nearness)
                 if column in named or fits(listing, evidence, self._skills):
                     found = found or rank < _JUDGED
                 elif not shared:
@@ -135,7 +139,8 @@ def _as_share(support: Floats, scores: Floats, hidden: Ints) -> Floats:
     """Scaled so that it reorders the skills near the top, and cannot outvote the request."""
     support = support.copy()
     support[hidden] = 0
-    return support * float(_SUPPORT_SHARE * scores.max() / max(support.max(), 1e-9))
+    support *= float(_SUPPORT_SHARE * scores.max() / max(support.max(), 1e-9))
+    return support
 
 
 def _likeness(index: Index, listings: Sequence[Listing], column: int) -> Floats:
@@ -153,7 +158,7 @@ def _boosts(listings: Sequence[Listing]) -> Floats:
     """Only the order of priorities counts, so that 1000 buys no more than 1 does."""
     levels, ranks = np.unique([listing.priority for listing in listings], return_inverse=True)
     shares = [_DEPRECATED_SHARE if listing.status == "deprecated" else 1 for listing in listings]
-    return ((1 + _PRIORITY_GAIN * ranks / max(len(levels) - 1, 1)) * shares).astype(np.float32)
+    return np.asarray((1 + _PRIORITY_GAIN * ranks / max(len(levels) - 1, 1)) * shares, np.float32)
 
 
 def _labels(listings: Sequence[Listing]) -> Labels:

@@ -1,7 +1,7 @@
 """Finds a card that is filled with other skills' words, whether or not it wins their requests."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from statistics import median
 
@@ -43,11 +43,11 @@ def stuffed(catalog: Catalog) -> Iterator[tuple[str, Stuffing]]:
             yield name, Stuffing(share, usual, tuple(spelled[word] for word, _ in ranked))
 
 
-def borrowed_keywords(listing: Listing, catalog: Catalog) -> dict[str, list[str]]:
+def borrowed_keywords(listing: Listing, others: Iterable[Listing]) -> dict[str, list[str]]:
     """Other skills' keywords in a card, by skill, if they are more than a passing mention."""
     card = "\n".join(map(phrase, texts(listing)))
     borrowed = {}
-    for other in catalog.listings.values():
+    for other in others:
         if other.name != listing.name and "deprecated" not in (other.status, listing.status):
             found = [keyword for keyword in other.keywords if phrase(keyword) in card]
             if len(found) >= 2 and len(found) > len(other.keywords) / 2:

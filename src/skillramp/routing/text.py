@@ -24,7 +24,7 @@ FILLER = """
     must my need no not now of on one only or other our out over please re s shall she should skill
     so some someone something such t tell than thank that the their them then there these they this
     those to too up us use user ve very want was we were what when where whether which while who
-    why will with would you your
+    why will with would yet you your
     的 了 吗 呢 吧 啊 呀 我 你 您 他 她 它 们 是 在 有 和 与 或 这 那 哪 个 些 什 么 怎 样 请 帮
     给 把 被 要 想 能 可 以 就 都 也 还 不 没 下 为 当 用 使
 """.split()  # noqa: SIM905

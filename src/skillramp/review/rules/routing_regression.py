@@ -92,9 +92,11 @@ def _check_cards(cards: Skills, base: Catalog, catalog: Catalog) -> Iterator[Fau
     stuffings = dict(stuffed(catalog)) if cards else {}
     for name, skill in cards.items():
         listing = catalog.listings[name]
+        # A skill that was here first borrows nothing from a new or personal one.
+        sources = (base if name in base.listings else catalog).listings
         for copy in copies(listing, catalog):
-            if name in base.listings and key(copy.original.name) not in base.listings:
-                continue  # it was here first, and the other is new or personal
+            if key(copy.original.name) not in sources:
+                continue
             parts = ["the description"] if copy.description else []
             parts += [f'the example "{example}"' for example in copy.examples]
             yield skill.fault(
@@ -102,7 +104,8 @@ def _check_cards(cards: Skills, base: Catalog, catalog: Catalog) -> Iterator[Fau
                 message=f"this card copies from {copy.original.name}: {_listed(parts, 3)}",
                 help=f"say what sets it apart; if it replaces {copy.original.name}, deprecate that",
             )
-        if borrowed := borrowed_keywords(listing, catalog):
+        others = (other for n, other in catalog.listings.items() if n in sources)
+        if borrowed := borrowed_keywords(listing, others):
             parts = [f"{other} ({_listed(found)})" for other, found in borrowed.items()]
             message = f"this card is stuffed with the keywords of {_listed(parts, 3)}"
             yield skill.fault("description", message=message, help=_NARROW)
