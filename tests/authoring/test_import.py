@@ -123,6 +123,11 @@ def test_the_first_paragraph_stands_for_a_missing_description(market, source, fr
     assert package.files["SKILL.md"] == text.encode()
 
 
+def test_one_skill_in_a_folder_called_skills(market, source):
+    folder = source.write("skills/SKILL.md", skill_md()).parent
+    assert market.json("import", folder)["imported"] == ["fill-forms"]
+
+
 def test_a_bare_repository_on_disk(market, source, tmp_path):
     source.write("forms/SKILL.md", skill_md())
     source.commit()

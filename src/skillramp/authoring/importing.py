@@ -45,7 +45,9 @@ def import_skills(root: Path, where: str, keys: Mapping[str, str]) -> Outcome:
     """`keys` are set in each skill's manifest: its tier and owner."""
     shelf, outcome = Shelf(root), Outcome()
     with open_source(where, root) as source:
-        folders = set(layout.skill_folders(source.paths))
+        # `skill_folders` passes over a marketplace's own skills/, which a source may be named.
+        is_one = any(layout.marks_a_skill(path.partition("/")[2]) for path in source.paths)
+        folders = {source.name} if is_one else set(layout.skill_folders(source.paths))
         if not folders and not source.links:
             raise Refused(f"there is no SKILL.md or skill.yaml in {source.origin or where}")
         links = {
