@@ -76,8 +76,8 @@ def test_what_contained_means(wanted, got, fits):
     ("line", "cause"),
     [
         ("1 / 0", "ZeroDivisionError: division by zero at run.py:5"),
-        ("while True: print('x' * 999)", "not done within 200 ms"),
-        ("__import__('time').sleep(0.4)", "not done within 200 ms"),
+        ("while True: print('x' * 999)", "timed out after 200 ms"),
+        ("__import__('time').sleep(0.4)", "timed out after 200 ms"),
         ("__import__('os').fork()", "it forks"),
         ("__import__('os')._exit(0)", "exit code 0"),
     ],

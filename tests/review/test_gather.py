@@ -69,6 +69,7 @@ def test_a_marketplace_below_the_top_of_its_repository(author):
 def test_with_no_commits_everything_is_new(market):
     Author(market).skill()
     assert "1 skill, against no commits" in market.cli("review").output
+    assert "no commits yet" in market.cli("review", "--json").stderr
     assert "no commits" in market.cli("review", "--base", "main", exit_code=2).output
 
 

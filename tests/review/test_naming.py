@@ -10,6 +10,7 @@ from skillramp.review.actions import lacks
         *("query_order", "order_query", "look_up_order", "order_pizza", "book_meeting_room"),
         *("tokenize_text", "unzip_archive", "reindex_documents", "clean_data", "sales_summary"),
         *("image_compression", "weekly_report", "email_customer", "convert_temp", "list_tools"),
+        *("color_map", "center_text"),
     ],
 )
 def test_an_action_and_an_object_pass(name):
@@ -18,7 +19,16 @@ def test_an_action_and_an_object_pass(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["query", "my_tool", "order_data", "order_helper", "do_stuff", "enterprise_customer"],
+    [
+        "query",
+        "my_tool",
+        "order_data",
+        "order_tool",
+        "user_color",
+        "order_helper",
+        "do_stuff",
+        "enterprise_customer",
+    ],
 )
 def test_a_name_without_both_fails(name):
     assert lacks(name.split("_"), Policy())

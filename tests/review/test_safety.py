@@ -110,6 +110,8 @@ def test_a_download_piped_into_a_shell(author):
         ("import requests as http", {"network": True}),
         ("from urllib import request", {"network": True}),
         ("import socket; socket.create_connection(address)", {"network": True}),
+        ("import subprocess; subprocess.run(['curl', url])", {"network": True}),
+        ("import pandas as pd; pd.read_csv(params['folder'])", {"files": "read"}),
         ("from os import environ; environ['API_KEY']", {"env": ["API_KEY"]}),
         ("import os; os.getenv(name)", {"env": ["ANY"]}),
         ("open('/srv/orders.csv')", {"files": "read"}),
@@ -132,5 +134,6 @@ def test_code_that_stays_inside_needs_no_access(author):
         "open('chart.svg', 'w')",
         "requests = []; requests.append(1)",
         "# import requests",
+        "import subprocess; subprocess.run(['sort', 'curl'])",
     ]
     assert lines_found(author, "undeclared-access", code, "run.py") == []

@@ -24,6 +24,16 @@ def test_a_missing_step(author):
     )
 
 
+@pytest.mark.parametrize(("source", "errors"), [("first", 0), ("frist", 1), ("second", 1)])
+def test_a_step_takes_data_only_from_an_earlier_one(author, source, errors):
+    author.skill()
+    second = {"id": "second", "params": {"order_id": f"{{{{ steps.{source}.state }}}}"}}
+    steps = [step | {"skill": "query_order"} for step in ({"id": "first"}, second)]
+    output = {"state": "{{ steps.second.state }}"}
+    author.skill("report_sales", code=None, type="workflow", steps=steps, output=output)
+    assert len(author.errors("manifest")) == errors
+
+
 def test_a_cycle_through_an_unchanged_workflow(author):
     author.skill()
     workflow(author, "plan_week", "query_order")

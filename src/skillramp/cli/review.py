@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from skillramp.cli.output import json_option, print_json, say
+from skillramp.cli.output import json_option, print_json, say, warn
 from skillramp.review import render
-from skillramp.review.gather import gather
+from skillramp.review.gather import NO_COMMITS, gather
 from skillramp.review.judge import judge
 
 _RENDERERS = {"text": render.as_text, "github": render.as_github, "markdown": render.as_markdown}
@@ -33,6 +33,8 @@ _RENDERERS = {"text": render.as_text, "github": render.as_github, "markdown": re
 def command(root: Path, base: str | None, everything: bool, format: str, as_json: bool) -> None:
     """Judge the working tree against a base."""
     with gather(root, base, everything=everything) as change:
+        if change.base_name == NO_COMMITS:
+            warn("warning: this repository has no commits yet, so every skill is reviewed as new")
         report = judge(change, datetime.now(UTC).date())
     if as_json or format == "json":
         print_json(render.as_json(report))

@@ -15,8 +15,17 @@ _ALSO_NOUNS = frozenset(
     slide source stock structure style target tax text ticket time title type value version
     water""".split()  # noqa: SIM905
 )
+# These are an action only in front: `color_map`, but not `user_color`.
+_VERBS_IN_FRONT = frozenset(
+    """bin branch clock color colour crash cube expense fax floor frame has host is like plant
+    reference seat size stack star tail thumbnail timestamp tip weight zero""".split()  # noqa: SIM905
+)
 _ACTION_NOUNS = frozenset(("analysis", "approval", "comparison", "conversion", "summary"))
-_ATTRIBUTES = frozenset(("data", "detail", "details", "info", "information", "manager", "status"))
+# After such a noun these name no object: `order_tool` orders nothing.
+_ATTRIBUTES = frozenset(
+    """agent api bot data detail details handler info information manager plugin service skill
+    status system tool toolkit tools utility""".split()  # noqa: SIM905
+)
 _PLACEHOLDERS = frozenset(
     ("foo", "helper", "it", "misc", "something", "stuff", "thing", "things", "util", "utils")
 )
@@ -32,7 +41,7 @@ def lacks(words: Sequence[str], policy: Policy) -> str | None:
     first, last = words[0], words[-1]
     ends_in_verb = _is_verb(last) or last in policy.actions
     leads_with_object = ends_in_verb or last in _ACTION_NOUNS or _ATTRIBUTES.issuperset(words[1:])
-    noun_as_verb = first in _ALSO_NOUNS and not leads_with_object
+    noun_as_verb = first in _ALSO_NOUNS | _VERBS_IN_FRONT and not leads_with_object
     if _is_verb(first) or first in policy.actions or noun_as_verb:
         rest = words[1:]
     elif policy.naming == "verb_first":

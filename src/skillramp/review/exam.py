@@ -86,7 +86,7 @@ class _Examiner:
 
     def _run_cases(self, cases: Sequence[Case]) -> Iterator[Fault]:
         deadline = time.monotonic() + SUITE_S
-        crashes = set()
+        crashes: set[str] = set()
         for case in cases:
             if not case.asserts:
                 help = "give `expect` a `status`, an `error_code` or some `data`"
@@ -95,9 +95,9 @@ class _Examiner:
             tried = self._call(case)
             code = tried.result.error_code
             if what := shortfall(case.expect, tried.result):
-                if tried.traceback not in crashes:
+                if _crash(tried) not in crashes:
                     yield self._fault(case, what + _crash(tried), self._help(case, tried))
-                crashes |= {tried.traceback} - {""}
+                crashes |= {_crash(tried)} - {""}
                 self._exam.is_whole &= code != "INTERNAL_ERROR"
                 self._gave_up = code in ("TIMEOUT", "UNAVAILABLE")
             else:
@@ -151,12 +151,11 @@ class _Examiner:
             yield from pytest_files.faults(skill, suite, idle)
 
     def _run_sample(self, good: Case | None) -> Iterator[Fault]:
-        """It has the files, variables and replies of a case, and no more."""
+        """It has the files, variables and replies of the first normal case."""
         params = self._skill.manifest.sample_call
-        if params is None:
+        if params is None or any(c.params == params for c in self._passed if c.kind == "normal"):
             return
-        twin = next((case for case in self._passed if case.params == params), good)
-        tried = self._trial.call(_like(twin or Case("", "normal", {}, {}, 1), params))
+        tried = self._trial.call(_like(good or Case("", "normal", {}, {}, 1), params))
         if code := tried.result.error_code:
             message = f"`sample_call` ends in {code} ({tried.result.error_message:.300})"
             help = "give parameters that succeed: people copy them from the site"
@@ -168,7 +167,7 @@ class _Examiner:
     def _run_probes(self, good: Case) -> Iterator[Fault]:
         manifest = self._skill.manifest
         # Leaving out a `dry_run` must not let a skill loose on the reviewer's files.
-        if manifest.access.files == "write" and not self._trial.is_sandboxed:
+        if (manifest.access.files == "write" or manifest.steps) and not self._trial.is_sandboxed:
             return
         deadline = time.monotonic() + PROBES_S
         blamed = set()
@@ -191,7 +190,9 @@ class _Examiner:
         """Whether a call that no case prepared for may fail only because this is a review."""
         manifest = self._skill.manifest
         access = manifest.access
-        return bool(access.network or access.files or access.env or manifest.service)
+        return bool(
+            access.network or access.files or access.env or manifest.service or manifest.steps
+        )
 
     def _fault(self, case: Case, what: str, help: str, advice: bool = False) -> Fault:
         file = self._skill.package.find(CASES_FILE) or CASES_FILE

@@ -21,6 +21,8 @@ from skillramp.review.staging import Staging
 from skillramp.rollout.plan import PLANS
 from skillramp.snapshot.settings import SETTINGS_FILE, Settings, read_settings
 
+NO_COMMITS = "no commits"
+
 _AREAS = (layout.SKILLS, "catalog", "review", PLANS, CODEOWNERS_FILE)
 _MAIN_BRANCHES = ("origin/HEAD", "main", "master", "origin/main", "origin/master", "HEAD")
 _NOT_A_SKILLS = re.compile(r"\.|readme|licen[cs]e|notice|copying", re.IGNORECASE)
@@ -79,7 +81,7 @@ def _find_base(repo: Repository, asked: str | None) -> tuple[str, str | None, st
     if repo.resolve("HEAD") is None:
         if asked:
             raise SkillrampError(f"there are no commits to compare with {asked}: leave out --base")
-        return "no commits", None, None
+        return NO_COMMITS, None, None
     name = asked or next(filter(repo.resolve, _MAIN_BRANCHES))
     if (tip := repo.resolve(name)) is None:
         raise SkillrampError(f"the base {name} is not a branch or commit here: fetch it first")

@@ -1,6 +1,7 @@
 """What Python source plainly reaches for, read without running it."""
 
 import ast
+import re
 import warnings
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
@@ -15,14 +16,22 @@ _PATH_MAKERS = {"Path", "PurePath", "str", "join", "abspath", "realpath", "normp
 _PATH_METHODS = {"resolve", "absolute", "expanduser", "joinpath", "with_suffix", "with_name"}
 _WRITE_METHODS = {"write_text", "write_bytes", "mkdir", "unlink", "rmdir", "touch", "rename"}
 _FILE_METHODS = {*_WRITE_METHODS, "read_text", "read_bytes", "iterdir", "glob", "rglob", "open"}
-_READERS = {"open", "io.open", "os.listdir", "os.scandir", "os.walk", "glob.glob"}
+_READERS = {
+    *("open", "io.open", "codecs.open", "gzip.open", "os.listdir", "os.scandir", "os.walk"),
+    *("glob.glob", "sqlite3.connect", "pandas.read_csv", "pandas.read_excel", "PIL.Image.open"),
+}
 _COPIERS = {"shutil.copy", "shutil.copy2", "shutil.copyfile", "shutil.copytree"}
 _WRITERS = {
     *("os.remove", "os.unlink", "os.rename", "os.replace", "os.mkdir", "os.makedirs", "os.rmdir"),
     *("shutil.move", "shutil.rmtree"),
 }
 _ALWAYS_THERE = ("/tmp", "/dev/", "/proc/self", "/usr/")
-_ENVIRONMENT = ("os.getenv", "os.environ.get", "os.environ.items", "os.environ.copy")
+_ENVIRONMENT = (
+    "os.getenv",
+    *(f"os.environ.{m}" for m in ("get", "items", "values", "copy", "pop")),
+)
+_STARTERS = ("subprocess.", "os.system", "os.popen")
+_DOWNLOADER = re.compile(r"""[\[f]?['"](curl|wget|ssh|scp)['" ]""")
 
 
 class Use(NamedTuple):
@@ -80,6 +89,9 @@ class _Reader:
         is_imported = name.partition(".")[0] in self._modules
         if is_imported and _is_network(name):
             yield Use("network", call.lineno, f"uses the network through {name}")
+        elif name.startswith(_STARTERS) and call.args:
+            if program := _DOWNLOADER.match(ast.unparse(call.args[0])):
+                yield Use("network", call.lineno, f"uses the network through {program[1]}")
         elif name in _ENVIRONMENT or (name == "dict" and self._has_environment(call)):
             yield _variable(call.lineno, call.args)
         elif name in _READERS | _WRITERS | _COPIERS:

@@ -16,7 +16,7 @@ from skillramp.errors import NotFound
 from skillramp.package.cases import Case
 from skillramp.package.names import key
 from skillramp.package.package import Package
-from skillramp.package.result import Result
+from skillramp.package.result import Result, failure
 from skillramp.runtime import execute
 from skillramp.runtime.calls import Runtime
 from skillramp.runtime.sandbox import Host, bubblewrap
@@ -73,6 +73,17 @@ class Trial:
         That session has every permission if `granted`, and has met `requires` if `prepared`.
         """
         self._set_variables(case)
+        limit_ms = _timeout_ms(self._package)
+        # Measuring slows a first call's imports most, so a call that ends late gets a second try.
+        for _ in range(2):
+            tried, seconds = self._call(case, granted, prepared)
+            if seconds * 1000 <= limit_ms:
+                return tried
+            if tried.result.error_code == "TIMEOUT":
+                break
+        return Tried(failure("TIMEOUT", f"It timed out after {limit_ms} ms."), "")
+
+    def _call(self, case: Case, granted: bool, prepared: bool) -> tuple[Tried, float]:
         earlier = self._package.manifest.requires if prepared else ()
         scope = Scope(
             self._resolve,
@@ -88,10 +99,7 @@ class Trial:
             result = self._runtime.call(call, self._key, case.params)
         finally:
             _crashes.reset(token)
-        if call.seconds > _timeout_ms(self._package) / 1000 or result.error_code == "TIMEOUT":
-            message = f"It was not done within {_timeout_ms(self._package)} ms, and timed out."
-            result = Result("failed", None, "TIMEOUT", message)
-        return Tried(result, "".join(crashes[-1:]))
+        return Tried(result, "".join(crashes[-1:])), call.seconds
 
     def pytest(self, files: Collection[str], idle: Collection[tuple[str, str]]) -> Suite:
         """Raises `SkillrampError` for this machine's fault, and `SkillError` for a dependency."""

@@ -2,7 +2,8 @@
 
 An unknown key, a duplicate key or a value of the wrong kind is an error, in `skill.yaml`,
 `catalog/catalog.yaml` and `review/policy.yaml` alike. So is a step, prerequisite, fallback or
-replacement that is missing or disabled, and a cycle of steps or prerequisites.
+replacement that is missing or disabled, a cycle of steps or prerequisites, and a reference to the
+data of a step that has not run.
 
 It warns on a parameter whose name is not snake case, and on a default or example that does not fit
 its own schema, is a number with a unit in it, or is a time that is not ISO 8601.
@@ -13,6 +14,7 @@ from collections.abc import Iterator
 
 from skillramp.errors import InvalidFile, Problem
 from skillramp.package.contract import validator
+from skillramp.package.documents import Place
 from skillramp.package.layout import BadFiles
 from skillramp.package.names import key, nearest
 from skillramp.package.policy import POLICY_FILE, read_policy
@@ -20,6 +22,7 @@ from skillramp.review import values
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 from skillramp.review.references import cycle, references
+from skillramp.runtime import templates
 from skillramp.snapshot.settings import SETTINGS_FILE, read_settings
 
 _SNAKE_CASE = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
@@ -33,6 +36,7 @@ def check(change: Change) -> Iterator[Fault]:
     yield from _check_settings(change)
     for skill in change.skills:
         yield from _check_references(skill, change)
+        yield from _check_steps(skill)
         yield from _check_parameters(skill)
 
 
@@ -65,6 +69,22 @@ def _check_references(skill: Skill, change: Change) -> Iterator[Fault]:
         if loop := cycle(key(skill.name), field, change.head):
             message = f"`{field}` goes round in a cycle: {' -> '.join(loop)}"
             yield skill.fault(field, message=message, help="remove one of these links")
+
+
+def _check_steps(skill: Skill) -> Iterator[Fault]:
+    """A reference to nothing would be left out of the call in silence."""
+    manifest = skill.manifest
+    ids = [step["id"] for step in manifest.steps]
+    users: list[tuple[Place, object]] = [
+        (("steps", index, "params"), step.get("params"))
+        for index, step in enumerate(manifest.steps)
+    ]
+    for index, (place, template) in enumerate([*users, (("output",), manifest.output)]):
+        for path in templates.references(template):
+            source, _, rest = path.partition(".")
+            if source == "steps" and rest and rest.partition(".")[0] not in ids[:index]:
+                help = f"name one of: {', '.join(ids[:index])}" if index else "reorder the steps"
+                yield skill.fault(*place, message=f"{path} is not from an earlier step", help=help)
 
 
 def _check_parameters(skill: Skill) -> Iterator[Fault]:
