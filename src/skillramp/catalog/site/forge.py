@@ -26,6 +26,9 @@ class GitHub:
     def edit_file(self, path: str) -> str:
         return f"{self.url}/edit/{quote(self.branch)}/{quote(path)}"
 
+    def delete_file(self, path: str) -> str:
+        return f"{self.url}/delete/{quote(self.branch)}/{quote(path)}"
+
     def new_file(self, path: str, text: str) -> str:
         return f"{self.url}/new/{quote(self.branch)}?{urlencode({'filename': path, 'value': text})}"
 

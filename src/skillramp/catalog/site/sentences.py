@@ -44,6 +44,9 @@ _KNOWN = (
     N_("%(name)s is disabled, so it has no rollout and no agent is offered it"),
     N_("%(name)s is pinned to %(version)s"),
     N_("%(name)s is pinned no more"),
+    N_("%(name)s has a new plan: %(why)s"),
+    N_("%(name)s %(version)s is at %(percent)s under a new plan"),
+    N_("%(name)s %(version)s runs at %(percent)s under a new plan"),
     N_("%(version)s is yanked: %(why)s"),
     N_("approved, %(why)s"),
     N_("yanked, %(why)s"),
@@ -98,6 +101,12 @@ _KNOWN = (
     N_("the branch now has %(version)s"),
     N_("the plan pins %(version)s"),
     N_("stable is now %(version)s"),
+    # A plan.
+    N_("once an operator starts it, %(why)s"),
+    N_("%(why)s, then %(more)s"),
+    N_("%(why)s and an approval"),
+    N_("%(percent)s for %(time)s"),
+    N_("stable once it is shown to be safe"),
     # Refusals.
     N_("there is no skill named %(text)s"),
     N_("this needs a token"),
@@ -110,7 +119,7 @@ _KNOWN = (
 _NESTED = ("why", "more")
 _HOLDS = dict.fromkeys((*_NESTED, "text"), ".+?") | {"actor": "[^()]+", "rate": r"(?: \(\S+\))?"}
 _MAX_CHARS = 1000
-_MAX_DEPTH = 8
+_MAX_DEPTH = 12
 
 
 def said(sentence: str, depth: int = _MAX_DEPTH) -> str:

@@ -1,0 +1,146 @@
+"""The site in headless Chromium."""
+
+import threading
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+from werkzeug.serving import make_server
+
+from tests.site.shop import PAGES, write_first_versions, write_second_versions
+from tests.support.programs import require
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    program = require("chromium")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as it:
+        yield it
+
+
+@pytest.fixture
+def visit(chromium):
+    """Opens a tab. A script's error or a breach of the security policy fails the test."""
+    contexts, errors = [], []
+
+    def visit(url, **options):
+        contexts.append(chromium.new_context(base_url=url, **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", errors.append)
+        page.on("console", lambda line: "Security Policy" in line.text and errors.append(line.text))
+        return page
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert errors == []
+
+
+@pytest.fixture
+def served(server, market):
+    write_first_versions(market)
+    market.commit()
+    server.start()
+    write_second_versions(market)
+    server.publish()
+    return server
+
+
+@pytest.fixture(scope="module")
+def window_url(window):
+    server = make_server("127.0.0.1", 0, window.app, threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield f"http://127.0.0.1:{server.port}"
+    server.shutdown()
+
+
+def sign_in(page, token):
+    page.get_by_role("link", name="Sign in").click()
+    page.get_by_label("Token").fill(token)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+
+
+def open_action(page, label):
+    page.locator("summary", has_text=label).press("Enter")
+    return page.locator("details[open]")
+
+
+def test_from_a_search_to_a_rollback_without_javascript(visit, served):
+    page = visit(served.url, java_script_enabled=False)
+    page.goto("/")
+    page.get_by_label("Search skills").fill("has my parcel shipped")
+    page.keyboard.press("Enter")
+    expect(page.locator(".skills li")).to_have_count(1)
+    page.get_by_role("link", name="query_order").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("query_order 1.0.0")
+
+    page.get_by_role("link", name="Compare with 1.0.0").click()
+    expect(page.locator(".changes")).to_contain_text("parameters.region is new and required")
+    page.get_by_label("From", exact=True).select_option("1.1.0")
+    page.get_by_label("To", exact=True).select_option("1.0.0")
+    page.get_by_role("button", name="Compare").click()
+    expect(page.locator(".changes")).to_contain_text("parameters.region is removed")
+
+    page.get_by_role("link", name="Rollout", exact=True).click()
+    sign_in(page, served.token("ada", "operator", ()))
+    form = open_action(page, "Set the percent")
+    form.get_by_label("Percent").fill("20")
+    form.get_by_label("Reason").fill("a quiet evening")
+    form.get_by_role("button").click()
+    expect(page.locator(".share strong")).to_have_text("20%")
+    assert served.status()["percent"] == 20
+
+    open_action(page, "Roll back").get_by_label("Reason").fill("wrong totals")
+    page.keyboard.press("Enter")
+    expect(page.locator("#verdict")).to_contain_text("rolled back at 20%: wrong totals (by ada)")
+    assert served.status()["state"] == "rolled_back"
+
+
+def test_a_rollout_updates_by_itself_and_spares_a_half_typed_reason(visit, served):
+    page = visit(served.url)
+    page.clock.install()
+    page.goto("/rollouts/query_order")
+    sign_in(page, served.token("ada", "operator", ()))
+    page.wait_for_load_state()
+    reason = open_action(page, "Roll back").get_by_label("Reason")
+    reason.fill("half a tho")
+
+    served.market.cli("rollout", "set", "query_order", "7")
+    page.clock.fast_forward(3000)
+    expect(page.locator(".share strong")).to_have_text("7%")
+    expect(reason).to_have_value("half a tho")
+    expect(reason).to_be_focused()
+
+    served.stop()
+    page.clock.fast_forward(3000)
+    expect(page.get_by_role("status")).to_contain_text("stopped updating")
+
+
+def test_a_snippet_is_copied(visit, window_url):
+    page = visit(window_url, permissions=["clipboard-read", "clipboard-write"])
+    page.goto("/skills/query_order")
+    page.locator("aside").get_by_role("button", name="Copy").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == "skillramp install query_order"
+
+
+@pytest.mark.parametrize(
+    ("width", "scheme", "locale"), [(1280, "light", "en-US"), (375, "dark", "zh-CN")]
+)
+def test_every_page_is_accessible_and_fits(visit, window, window_url, width, scheme, locale):
+    page = visit(
+        window_url,
+        viewport={"width": width, "height": 800},
+        color_scheme=scheme,
+        locale=locale,
+        extra_http_headers={"Authorization": f"Bearer {window.secrets['operator']}"},
+    )
+    for path in PAGES:
+        page.goto(path)
+        page.evaluate("document.querySelector('details')?.setAttribute('open', '')")
+        results = Axe().run(page)
+        assert results.violations_count == 0, f"{path}\n{results.generate_report()}"
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, path

@@ -1,0 +1,196 @@
+"""Every route, as every kind of caller. A new route fails here until its rule is stated below."""
+
+import re
+
+import pytest
+
+from tests.support.catalog import Catalog, call, feedback
+from tests.support.market import Market
+
+# Stated here a second time, so that loosening a route's rule takes two edits.
+RULES = {
+    "everyone": """
+        api.healthz api.openapi api.push site.static site.sign_in_form site.sign_in site.sign_out
+    """,
+    "readers": """
+        api.index api.snapshot api.card api.release api.archive api.session api.resolve
+        api.evaluate_flag api.evaluate_flags api.open_rollouts api.rollout_status
+        api.report api.list_records api.metrics
+        api.skill_feed api.feed_archive api.marketplace api.plugin_archive
+        site.skills site.skill site.compare site.calls site.teams site.team site.contribute
+        site.rollouts site.rollout site.report site.spreadsheet
+    """,
+    "agents": "api.events",
+    "operators": """
+        api.steer api.yank api.audit api.sync api.list_tokens api.create_token api.revoke_token
+        api.promote api.set_percent site.steer site.yank site.plan site.overview
+    """,
+}
+RULE_OF = {endpoint: rule for rule, endpoints in RULES.items() for endpoint in endpoints.split()}
+
+# By a token's name: its role and teams. `commerce` owns every skill.
+CALLERS = {
+    None: ("anonymous", []),
+    "outside_reader": ("reader", ["other"]),
+    "outside_agent": ("agent", ["other"]),
+    "reader": ("reader", ["commerce"]),
+    "agent": ("agent", ["commerce"]),
+    "operator": ("operator", []),
+}
+OUTSIDERS = (None, "outside_reader", "outside_agent")
+ROLES = {
+    "everyone": {"anonymous", "reader", "agent", "operator"},
+    "readers": {"anonymous", "reader", "agent", "operator"},
+    "agents": {"agent"},
+    "operators": {"operator"},
+}
+
+FEEDS = ("api.skill_feed", "api.feed_archive", "api.marketplace", "api.plugin_archive")
+PUBLIC, HIDDEN, ABSENT = "lookup", "refundall", "refundany"
+# These check a signature or a form's token themselves, after the caller is let in.
+NEEDS_MORE = {"api.push": 403, "site.sign_in": 400, "site.sign_out": 400}
+
+
+def opened(folder, anonymous="read"):
+    market = Market(folder / "market")
+    teams = {"commerce": {}, "other": {}}
+    market.write(
+        "catalog/catalog.yaml", {"teams": teams, "anonymous": anonymous, "capture": "payloads"}
+    )
+    market.skill(PUBLIC)
+    catalog = Catalog(market, f"sqlite:///{folder}/db")
+    catalog.publish()
+    for name, (role, teams) in CALLERS.items():
+        if name:
+            catalog.token(name, role, teams)
+    catalog.report(call("s", PUBLIC))
+    return catalog
+
+
+def add_hidden_skill(catalog):
+    """With a rollout that has ended, one that runs, and every kind of event."""
+    for version in ("1.0.0", "1.1.0", "1.2.0"):
+        catalog.market.skill(HIDDEN, version, tier="L2", domain="vault", tags=["clandestine"])
+        catalog.publish()
+    offered = [{"name": HIDDEN, "version": "1.0.0", "score": 1}]
+    route = {"id": "r", "type": "route", "session": "h", "offered": offered, "request": "hush"}
+    events = (route, call("h", HIDDEN, code="TIMEOUT"), feedback("h", False, HIDDEN))
+    assert catalog.report(*events)["accepted"] == 3
+    catalog.tick()
+
+
+@pytest.fixture(scope="module", params=["read", "none"])
+def walked(request, tmp_path_factory):
+    catalog = opened(tmp_path_factory.mktemp("access"), request.param)
+    add_hidden_skill(catalog)
+    catalog.is_closed = request.param == "none"
+    yield catalog
+    catalog.store.close()
+
+
+def ask(catalog, endpoint, caller, skill=PUBLIC):
+    """A well-formed request about `skill`. An order is one that the state refuses."""
+    (rule,) = catalog.app.url_map.iter_rules(endpoint)
+    (method,) = rule.methods - {"HEAD", "OPTIONS"}
+    parts = {
+        "name": skill,
+        "key": skill,
+        "version": "1.0.0",
+        "file": "site.css",
+        "action": "approve",
+    }
+    parts |= {"site.team": {"name": "commerce"}, "site.yank": {"action": "unyank"}}.get(
+        endpoint, {}
+    )
+    path = catalog.app.url_map.bind("").build(endpoint, {n: parts[n] for n in rule.arguments})
+    context = {"context": {"targetingKey": "s"}}
+    body = {
+        "api.session": {"session": "s"},
+        "api.resolve": {"session": "s", "skill": skill},
+        "api.events": {"events": [call("s", skill, id="again")]},
+        "api.evaluate_flag": context,
+        "api.evaluate_flags": context,
+        "api.yank": {"undo": True},
+    }.get(endpoint, {})
+    query = {
+        "api.list_records": {"skill": skill},
+        "api.audit": {"skill": skill},
+    }.get(endpoint, {})
+    with catalog.request(
+        method, path, caller, status=None, json=body, query_string=query
+    ) as answer:
+        return answer.status_code, answer.data.decode("latin-1")
+
+
+def test_every_route_has_the_rule_stated_here(walked):
+    views = walked.app.view_functions
+    assert {name: getattr(view, "rule", None) for name, view in views.items()} == RULE_OF
+
+
+def test_a_route_without_a_rule_answers_nobody(catalog):
+    catalog.app.add_url_rule("/forgotten", view_func=lambda: "open")
+    catalog.get("/forgotten", "operator", status=403)
+
+
+@pytest.mark.parametrize("caller", CALLERS)
+def test_each_route_admits_whom_its_rule_names(walked, caller):
+    role = CALLERS[caller][0]
+    for endpoint, rule in RULE_OF.items():
+        status, _ = ask(walked, endpoint, caller)
+        shut_out = walked.is_closed and role == "anonymous" and rule != "everyone"
+        if shut_out or role not in ROLES[rule]:
+            assert status == (403 if caller else 401), endpoint
+        elif endpoint in NEEDS_MORE:
+            assert status in (NEEDS_MORE[endpoint], 303, 401), endpoint
+        elif rule == "operators":
+            assert status in (200, 400, 404, 409), endpoint
+        else:
+            assert status == (404 if walked.is_closed and endpoint in FEEDS else 200), endpoint
+
+
+@pytest.mark.parametrize("caller", OUTSIDERS)
+def test_a_hidden_skill_is_answered_like_one_that_never_existed(walked, caller):
+    for endpoint in RULE_OF:
+        status, hidden = ask(walked, endpoint, caller, HIDDEN)
+        expected, absent = ask(walked, endpoint, caller, ABSENT)
+        assert status == expected, endpoint
+        assert steady(hidden.replace(HIDDEN, ABSENT)) == steady(absent), endpoint
+
+
+@pytest.mark.parametrize("caller", ["reader", "agent", "operator"])
+def test_its_own_team_and_operators_see_it(walked, caller):
+    lists = ("site.skills", "site.rollouts", "site.report", "site.spreadsheet", "site.team")
+    lists += ("api.index", "api.snapshot", "api.open_rollouts", "api.report", "api.metrics")
+    for endpoint in (*lists, "site.skill", "site.rollout", "site.calls", "api.card"):
+        status, answer = ask(walked, endpoint, caller, HIDDEN)
+        assert (status, HIDDEN in answer) == (200, True), endpoint
+    for endpoint in FEEDS:
+        status, answer = ask(walked, endpoint, caller, HIDDEN)
+        assert status == 404 or (HIDDEN not in answer and "archive" not in endpoint), endpoint
+
+
+def test_a_hidden_skill_changes_no_page_count_or_metric_for_others(tmp_path):
+    catalog = opened(tmp_path)
+    searches = [f"{path}?q={word}" for path in ("/", "/api/v1/index") for word in ("refund", "ask")]
+    filters = ["/?tag=clandestine", "/?domain=vault", "/?tier=L2", "/api/v1/records?type=route"]
+
+    def everything():
+        answers = {}
+        for caller in OUTSIDERS:
+            for endpoint in RULE_OF.keys() - {"api.events"}:
+                answers[caller, endpoint] = steady(ask(catalog, endpoint, caller)[1])
+            for path in (*searches, *filters):
+                answers[caller, path] = steady(catalog.get(path, caller, status=None).text)
+        return answers
+
+    before = everything()
+    add_hidden_skill(catalog)
+    for asked, answer in everything().items():
+        assert answer == before[asked], asked
+    catalog.store.close()
+
+
+def steady(answer):
+    """Without what moves for everyone: the commit, revisions, a form's token, the process's load."""
+    moving = r'<span id="synced".*|"revision":"\w+"|"revisions":{.*?}|csrf_token" .*|\nprocess_.*'
+    return re.sub(moving, "", answer)
