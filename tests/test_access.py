@@ -191,6 +191,6 @@ def test_a_hidden_skill_changes_no_page_count_or_metric_for_others(tmp_path):
 
 
 def steady(answer):
-    """Without what moves for everyone: the commit, revisions, a form's token, the process's load."""
+    """Without what moves for everyone: the commit, revisions, a form's token, the load."""
     moving = r'<span id="synced".*|"revision":"\w+"|"revisions":{.*?}|csrf_token" .*|\nprocess_.*'
     return re.sub(moving, "", answer)

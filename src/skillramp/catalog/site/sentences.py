@@ -15,7 +15,7 @@ def N_(message: str) -> str:
     return message
 
 
-# `why` and `more` hold another such sentence, `text` holds a person's words, and any other one word.
+# `why` and `more` hold another such sentence, `text` a person's words, and the rest one word.
 # The first that fits is taken, so one that ends in a person's words comes before one that splits.
 _KNOWN = (
     N_("%(name)s %(version)s runs at %(percent)s: %(why)s"),
