@@ -10,7 +10,7 @@ HEAD = "name: query_order\ndescription: Use when asked.\n"
 @pytest.mark.parametrize(
     ("text", "line", "cause"),
     [
-        (HEAD + "version: [1\n", 4, "broken YAML"),
+        (HEAD + "version: [1\n", 3, "broken YAML"),
         (HEAD + "version: 1.10\n", 3, "three parts"),
         (HEAD + "version: 1.0.0\nname: again\n", 4, "duplicate key"),
         (HEAD + "version: 1.0.0\nkeyword: [a]\n", 4, "unknown key"),

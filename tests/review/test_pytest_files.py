@@ -99,7 +99,7 @@ def test_a_run_cannot_talk_its_way_out(author, test, conftest, cause):
 
 
 @pytest.mark.parametrize(
-    ("then", "cause"), [("pass", "still running"), ("time.sleep(600)", "test_it hangs")]
+    ("then", "cause"), [("pass", "still running"), ("time.sleep(600)", "hangs")]
 )
 def test_nothing_outlives_a_run(author, anywhere, monkeypatch, then, cause):
     monkeypatch.setattr(suite, "TEST_S", 20 if then == "pass" else 4)

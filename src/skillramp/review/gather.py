@@ -41,6 +41,7 @@ def gather(root: Path, base: str | None, *, everything: bool = False) -> Iterato
             raise SkillrampError(f"{root} is not a marketplace: it has no skills/ or catalog/")
         paths = {p for p in {*old, *new} if old.get(p) != new.get(p) and not layout.is_litter(p)}
         changed = _with_parents(paths)
+        repo.read_ahead(new.values())
         loaded = _load(repo, new, {})
         untouched = {folder: each for folder, each in loaded.items() if folder not in changed}
         before = _side(repo, old, _load(repo, old, untouched), {})

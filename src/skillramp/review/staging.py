@@ -2,17 +2,25 @@
 
 import os
 import shutil
+import tempfile
+from collections.abc import Iterable
+from io import BytesIO
 from pathlib import Path
 
 from skillramp.package import layout
 from skillramp.releases.git import Entry, Repository, path_text
 
 _UNREAD = "size:"
+_SMALL_BYTES = 64 << 10
 _QUIET = ("core.safecrlf=false", "core.splitIndex=false", f"core.hooksPath={os.devnull}")
 
 
 class Staging(Repository):
     """Stages into a scratch index and object store, so that the repository is only read."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
+        self._small: dict[str, bytes] = {}
 
     def stage(self, scratch: Path, *areas: str) -> dict[str, Entry]:
         index, objects = self._git_path("index"), self._git_path("objects")
@@ -41,7 +49,29 @@ class Staging(Repository):
             staged[path_text(path)] = Entry(*about.decode().split()[:2])
         return staged | {path_text(os.fsencode(path)): entry for path, entry in unread.items()}
 
+    def read_ahead(self, entries: Iterable[Entry]) -> None:
+        """Reads the small files at once. Asking for each would take half of a large review."""
+        ids = {entry.id for entry in entries if not entry.id.startswith(_UNREAD)}
+        headers = (line.split() for line in self._cat("--batch-check", ids))
+        small = [h[0].decode() for h in headers if h[1] == b"blob" and int(h[2]) <= _SMALL_BYTES]
+        blobs = self._cat("--batch", small)
+        for id in small:
+            size = int(blobs.readline().split()[2])
+            self._small[id] = blobs.read(size + 1)[:-1]
+
+    def _cat(self, how: str, ids: Iterable[str]) -> BytesIO:
+        with tempfile.TemporaryFile() as asked:
+            asked.writelines(f"{id}\n".encode() for id in ids)
+            asked.seek(0)
+            options = {"stdout_as_string": False, "strip_newline_in_stdout": False}
+            return BytesIO(self._git.cat_file(how, "--buffer", istream=asked, **options))
+
+    def blob(self, entry: Entry) -> bytes:
+        return self._small[entry.id] if entry.id in self._small else super().blob(entry)
+
     def size(self, entry: Entry) -> int:
+        if entry.id in self._small:
+            return len(self._small[entry.id])
         if entry.id.startswith(_UNREAD):
             return int(entry.id.removeprefix(_UNREAD))
         return super().size(entry)
