@@ -3,13 +3,17 @@
 import argparse
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import bm25s
 import Stemmer
 from bm25s.stopwords import STOPWORDS_EN
 
+from skillramp import Client, Session
 from skillramp.package.listing import Listing
 from skillramp.routing.text import CJK
 
@@ -30,7 +34,7 @@ def parser(about: str | None) -> argparse.ArgumentParser:
     return made
 
 
-def load(data: Path, name: str, queries: str = "dev.jsonl") -> Dataset:
+def load(data: Path, name: str, queries: str = "dev.jsonl", part: slice = slice(None)) -> Dataset:
     def rows(file: str) -> list[dict]:
         return [json.loads(line) for line in (data / name / file).read_bytes().splitlines()]
 
@@ -38,7 +42,24 @@ def load(data: Path, name: str, queries: str = "dev.jsonl") -> Dataset:
         Listing(row["name"], "1.0.0", row["description"], examples=tuple(row["examples"]))
         for row in rows("skills.jsonl")
     ]
-    return Dataset(SETS[name], listings, [(row["query"], row["skill"]) for row in rows(queries)])
+    requests = [(row["query"], row["skill"]) for row in rows(queries)[part]]
+    return Dataset(SETS[name], listings, requests)
+
+
+def manifest(listing: Listing) -> bytes:
+    keys = {name: getattr(listing, name) for name in ("name", "version", "description", "examples")}
+    return json.dumps(keys | {"tier": "L2"}, ensure_ascii=False).encode()
+
+
+@contextmanager
+def session_on(listings: list[Listing], embeddings: str | None = None) -> Iterator[Session]:
+    with TemporaryDirectory() as root:
+        for listing in listings:
+            folder = Path(root, "skills", listing.name)
+            folder.mkdir(parents=True)
+            (folder / "skill.yaml").write_bytes(manifest(listing))
+        with Client.local(root, embeddings=embeddings) as client:
+            yield client.session("bench")
 
 
 class Peer:

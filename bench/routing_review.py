@@ -1,13 +1,13 @@
 """How often routing-regression fails an honest pull request, a copied card and a stuffed one."""
 
-import json
 import random
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
-from bench.routing_data import SETS, Dataset, load, parser, share, table
+from bench.routing_data import SETS, Dataset, load, manifest, parser, share, table
 from bench.routing_scale import grow
 from skillramp.package.listing import Listing
 from skillramp.package.names import key
@@ -21,10 +21,7 @@ from skillramp.routing.text import is_telling, split
 
 @cache
 def package(listing: Listing) -> Package:
-    keys = ("name", "version", "description", "examples")
-    manifest = {name: getattr(listing, name) for name in keys} | {"tier": "L2"}
-    raw = json.dumps(manifest, ensure_ascii=False).encode()
-    return load_package(f"skills/{listing.name}", {"skill.yaml": raw})
+    return load_package(f"skills/{listing.name}", {"skill.yaml": manifest(listing)})
 
 
 def fails(added: Listing, rest: list[Listing]) -> bool:
@@ -42,22 +39,26 @@ def fails(added: Listing, rest: list[Listing]) -> bool:
         settings=None,
         releases=lambda _: {},
     )
-    found = list(routing_regression.check(change))
+    found = routing_regression.check(change)
     return any(isinstance(each, Fault) and not each.advice for each in found)
 
 
+def three_pull_requests(listings: list[Listing], size: int | None, honest: Listing) -> list[bool]:
+    chance = random.Random(honest.name)
+    rest = [listing for listing in listings if listing != honest]
+    rest = chance.sample(rest, size) if size else rest
+    copied = replace(chance.choice(rest), name=honest.name)
+    words = Counter(w for each in rest for w in split(" ".join(each.examples)) if is_telling(w))
+    stuffed = replace(honest, description=" ".join(word for word, _ in words.most_common(100)))
+    return [fails(card, rest) for card in (honest, copied, stuffed)]
+
+
 def measure(dataset: Dataset, size: int | None, every: int) -> list[str]:
-    chance = random.Random(0)
-    outcomes = []
-    for honest in dataset.listings[::every]:
-        rest = [listing for listing in dataset.listings if listing is not honest]
-        rest = chance.sample(rest, size) if size else rest
-        copied = replace(chance.choice(rest), name=honest.name)
-        words = Counter(w for each in rest for w in split(" ".join(each.examples)) if is_telling(w))
-        stuffed = replace(honest, description=" ".join(word for word, _ in words.most_common(100)))
-        outcomes.append([fails(card, rest) for card in (honest, copied, stuffed)])
+    with ProcessPoolExecutor() as pool:
+        trial = partial(three_pull_requests, dataset.listings, size)
+        outcomes = list(pool.map(trial, dataset.listings[::every]))
     shares = (share(list(column)) for column in zip(*outcomes, strict=True))
-    return [dataset.title, str(len(rest)), str(len(outcomes)), *shares]
+    return [dataset.title, str(size or len(dataset.listings) - 1), str(len(outcomes)), *shares]
 
 
 def main() -> None:
@@ -65,6 +66,8 @@ def main() -> None:
     options.add_argument("--every", type=int, default=1, help="try only every nth skill")
     args = options.parse_args()
     datasets = [load(args.data, name) for name in SETS]
+    print("Each skill is added to the others: as it is, with the card of a random other one,")
+    print("and with the others' 100 commonest words as its description.\n")
     headers = ["Set", "Other skills", "Pull requests", "Honest, fail", "Copied, fail"]
     rows = [measure(dataset, size, args.every) for dataset in datasets for size in (None, 5)]
     table([*headers, "Stuffed, fail"], rows)

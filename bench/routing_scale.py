@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from statistics import median
 
-from bench.routing_data import SETS, Dataset, Peer, load, parser, table
+from bench.routing_data import SETS, Dataset, Peer, load, parser, session_on, table
 from skillramp.package.listing import Listing
-from skillramp.routing.router import Router
 
 SKILLS = 10_000
 QUERIES = 500
@@ -35,16 +34,17 @@ def seconds(work: Callable[[str], object], request: str) -> float:
 
 def measure(dataset: Dataset) -> list[str]:
     listings = grow(dataset, SKILLS)
-    start = time.process_time()
-    router = Router(listings)
-    between = time.process_time()
-    peer = Peer(listings, stopwords=True)
-    builds = between - start, time.process_time() - between
-    # Taking turns spreads the machine's noise over both.
-    times = [
-        (seconds(router.search, request), seconds(peer.search, request))
-        for request, _ in dataset.queries[:QUERIES]
-    ]
+    with session_on(listings) as session:
+        start = time.thread_time()
+        session.route("the first request builds the index")
+        between = time.thread_time()
+        peer = Peer(listings, stopwords=True)
+        builds = between - start, time.thread_time() - between
+        # Taking turns spreads the machine's noise over both.
+        times = [
+            (seconds(session.route, request), seconds(peer.search, request))
+            for request, _ in dataset.queries[:QUERIES]
+        ]
     ours, theirs = map(median, zip(*times, strict=True))
     queries = [f"{ours * 1e6:.0f} µs", f"{theirs * 1e6:.0f} µs", f"{ours / theirs:.2f}"]
     return [dataset.title, *queries, *(f"{build:.1f} s" for build in builds)]
@@ -52,6 +52,7 @@ def measure(dataset: Dataset) -> list[str]:
 
 def main() -> None:
     data = parser(__doc__).parse_args().data
+    print(f"session.route on {SKILLS:,} skills; the median of {QUERIES} requests, from text.\n")
     headers = ["Grown from", "Query", "bm25s's", "Ratio", "Build", "bm25s's"]
     table(headers, [measure(load(data, name)) for name in SETS])
 
