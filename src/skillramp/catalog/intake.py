@@ -54,16 +54,18 @@ def receive(ask: Ask, raws: Sequence[msgspec.Raw]) -> Receipt:
             malformed.append(Rejection(index, str(error)[:200]))
     named = {event.revision for event in read.values() if event.revision}
     view = ask.view if named <= ask.view.revisions.keys() else latest(ask)
+    # An event is seldom sent twice, so nobody looks for it until the table refuses one.
+    seen: set[str] = set()
     while True:
         try:
             with ask.node.store.write() as connection:
-                receipt = _Intake(ask, view, connection).take(read)
+                receipt = _Intake(ask, view, connection).take(read, set(seen))
             break
         except sa.exc.IntegrityError:
-            # Another node took some of the same events meanwhile; this time they are duplicates.
             with ask.node.store.read() as connection:
-                if not _seen(connection, ask, read):
-                    raise
+                assumed, seen = seen, _seen(connection, ask, read)
+            if seen == assumed:
+                raise
     receipt.rejected = sorted([*malformed, *receipt.rejected], key=lambda each: each.index)
     return receipt
 
@@ -86,14 +88,13 @@ class _Intake:
         self._pins: dict[str, sessions.Pin] = {}
         self._offers_changed: set[str] = set()
 
-    def take(self, read: dict[int, Event]) -> Receipt:
+    def take(self, read: dict[int, Event], seen: set[str]) -> Receipt:
         connection, view, token = self._connection, self._view, self._caller.name
         wanted = {
             event.session: view.revisions.get(event.revision or "", view.number)
             for event in reversed(read.values())
         }
         self._pins = sessions.pin(connection, token, wanted, self._now, view.numbers)
-        seen = _seen(connection, self._ask, read)
         receipt = Receipt()
         for index, event in read.items():
             if event.id in seen:
@@ -132,7 +133,7 @@ class _Intake:
         number = self._view.revisions.get(event.revision or "", self._pins[event.session].revision)
         given = assign(state, self._caller, event.session, number)
         version = event.version or (given and given.version) or ""
-        if not self._has(skill, version):
+        if version not in state.offers and not self._has(skill, version):
             return f"{state.name} has no version {version[:100]!r}"
         if isinstance(event, Call):
             marks, duration_ms = self._call(event, skill, version), event.duration_ms

@@ -26,6 +26,9 @@ T = TypeVar("T")
 FRESH_S = 0.05
 _RETRY_S = 0.5
 _MEMOS = 128
+_CATALOG = sa.select(catalog, revisions.c.id.label("revision_id")).outerjoin(
+    revisions, revisions.c.number == catalog.c.revision
+)
 
 
 @dataclass(frozen=True)
@@ -152,9 +155,7 @@ class Watcher:
 
 
 def _read(connection: sa.Connection, old: State | None) -> State:
-    current = revisions.c.number == catalog.c.revision
-    query = sa.select(catalog, revisions.c.id.label("revision_id")).outerjoin(revisions, current)
-    row = connection.execute(query).one()
+    row = connection.execute(_CATALOG).one()
     if old and old.catalog.revision_id == row.revision_id:
         same = old.catalog.token_edits == row.token_edits
         return State(row, old.tokens if same else tokens.load(connection), old.view)

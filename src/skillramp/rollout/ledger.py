@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from operator import itemgetter
 from typing import Any
@@ -20,6 +20,8 @@ from skillramp.snapshot.model import Offer, SkillState
 from skillramp.store import rows
 from skillramp.store.edit import Edit, next_id
 from skillramp.store.tables import releases, revisions, rollouts, skills
+
+_DECODER = msgspec.json.Decoder(Rollout)
 
 
 def load(connection: sa.Connection, keys: Iterable[str], now: float) -> dict[str, Course]:
@@ -40,11 +42,17 @@ def live_rollouts(
     connection: sa.Connection, ids: Collection[int] | None = None, *, lock: bool = False
 ) -> dict[int, Rollout]:
     """Whoever changes a rollout's evidence locks the rollout first, and always in this order."""
-    query = sa.select(rollouts).where(rollouts.c.state.in_(LIVE)).order_by(rollouts.c.id)
-    if ids is not None:
-        query = query.where(rollouts.c.id.in_(ids))
-    found = connection.execute(query.with_for_update() if lock else query)
-    return {row.id: _rollout(row.data) for row in found}
+    found = connection.execute(_live(ids is not None, lock), {"ids": list(ids or ())})
+    return {number: _DECODER.decode(text) for number, text in found}
+
+
+@cache
+def _live(some: bool, lock: bool) -> sa.Select[int, str]:
+    query = sa.select(rollouts.c.id, sa.cast(rollouts.c.data, sa.Text)).order_by(rollouts.c.id)
+    query = query.where(rollouts.c.state.in_(LIVE))
+    if some:
+        query = query.where(rollouts.c.id.in_(sa.bindparam("ids", expanding=True)))
+    return query.with_for_update() if lock else query
 
 
 def latest_rollouts(connection: sa.Connection, *, only_open: bool = False) -> list[Rollout]:

@@ -19,6 +19,13 @@ STATE_FOLDER = ".skillramp"
 DATABASE_FILE = "catalog.db"
 WAIT_S = 10
 
+_ON_CONNECT = {
+    # A node that freezes in mid-transaction would otherwise hold its locks for good.
+    "postgresql": f"SET idle_in_transaction_session_timeout = '{WAIT_S}s'",
+    # Batches of events touch the same pages of counts: a longer log copies each back less often.
+    "sqlite": "PRAGMA wal_autocheckpoint = 10000",
+}
+
 
 class Unavailable(SkillrampError):
     """The database did not answer, or could not write. The API answers 503."""
@@ -114,11 +121,6 @@ def _engine(text: str | sa.URL) -> sa.Engine:
         )
     except ImportError:
         raise SkillrampError("PostgreSQL needs skillramp's `postgres` extra") from None
-    if engine.dialect.name == "postgresql":
-        sa.event.listen(engine, "connect", _limit_idle_locks)
+    setting = _ON_CONNECT[engine.dialect.name]
+    sa.event.listen(engine, "connect", lambda connection, _: connection.execute(setting))
     return engine
-
-
-def _limit_idle_locks(connection: Any, _: object) -> None:
-    """A node that freezes in mid-transaction would otherwise hold its locks for good."""
-    connection.execute(f"SET idle_in_transaction_session_timeout = '{WAIT_S}s'")

@@ -1,14 +1,21 @@
-"""Writes of many rows, in the one upsert syntax that both databases share."""
+"""Writes of many rows, each the quickest way that its database has.
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
-from typing import Any, TypeVar
+SQLAlchemy's own handling of each parameter costs several times what the database's work does.
+"""
 
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any, Literal, TypeVar
+
+import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 T = TypeVar("T")
 Rows = Sequence[Mapping[str, Any]]
+OnConflict = Literal["fail", "skip", "overwrite", "add"]
+_Writer = Callable[[sa.Connection, Rows], object]
 
 
 def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
@@ -18,35 +25,83 @@ def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
 
 
 def insert(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
-    if rows:
-        connection.execute(table.insert(), rows)
+    _write(connection, table, rows, "fail")
 
 
 def insert_missing(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
-    if rows:
-        connection.execute(_upsert(connection.dialect.name, table, ()), rows)
+    _write(connection, table, rows, "skip")
 
 
 def put(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
     """Inserts each row, or overwrites the one with its primary key."""
-    if rows:
-        columns = tuple(name for name in rows[0] if name not in table.primary_key.columns)
-        connection.execute(_upsert(connection.dialect.name, table, columns), rows)
+    _write(connection, table, rows, "overwrite")
 
 
 def add_counts(connection: sa.Connection, table: sa.Table, counts: Mapping[Any, int]) -> None:
     """`counts` is by primary key. Sorted, so that two writers never wait for each other's rows."""
     names = (*table.primary_key.columns.keys(), "count")
     rows = [dict(zip(names, (*key, n), strict=True)) for key, n in sorted(counts.items()) if n]
-    if rows:
-        connection.execute(_upsert(connection.dialect.name, table, ("count",), add=True), rows)
+    _write(connection, table, rows, "add")
 
 
-@cache
-def _upsert(dialect: str, table: sa.Table, columns: tuple[str, ...], add: bool = False) -> Any:
-    statement = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
-    if not columns:
-        return statement.on_conflict_do_nothing()
-    new = statement.excluded
-    values = {name: table.c[name] + new[name] if add else new[name] for name in columns}
-    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=values)
+def _write(connection: sa.Connection, table: sa.Table, rows: Rows, conflict: OnConflict) -> None:
+    if not rows:
+        return
+    names = tuple(rows[0])
+    if nested := [name for name in names if isinstance(table.c[name].type, sa.JSON)]:
+        rows = [{**row, **{name: _json(row[name]) for name in nested}} for row in rows]
+    prepare = _for_sqlite if connection.dialect.name == "sqlite" else _for_postgresql
+    prepare(table, names, conflict)(connection, rows)
+
+
+def _json(value: Any) -> str | None:
+    return None if value is None else msgspec.json.encode(value).decode()
+
+
+@lru_cache(64)
+def _for_sqlite(table: sa.Table, names: tuple[str, ...], conflict: OnConflict) -> _Writer:
+    """The driver's `executemany`."""
+    statement = _resolving(sqlite.insert(table), table, names, conflict)
+    compiled = statement.compile(dialect=sqlite.dialect(), column_keys=names)
+    text, values = str(compiled), itemgetter(*compiled.positiontup)
+    return lambda connection, rows: connection.exec_driver_sql(text, list(map(values, rows)))
+
+
+@lru_cache(64)
+def _for_postgresql(table: sa.Table, names: tuple[str, ...], conflict: OnConflict) -> _Writer:
+    """One statement, which takes all the rows as one JSON text."""
+    columns = [table.c[name] for name in names]
+    as_text = (sa.JSON, sa.LargeBinary)
+    given = (
+        sa.func.json_to_recordset(sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON))
+        .table_valued(
+            *(
+                sa.column(c.name, sa.Text if isinstance(c.type, as_text) else c.type)
+                for c in columns
+            )
+        )
+        .render_derived(with_types=True)
+    )
+    values = (
+        sa.func.decode(given.c[c.name], "base64")
+        if isinstance(c.type, sa.LargeBinary)
+        else sa.cast(given.c[c.name], c.type)
+        for c in columns
+    )
+    filled = postgresql.insert(table).from_select(names, sa.select(*values))
+    statement = _resolving(filled, table, names, conflict)
+    return lambda connection, rows: connection.execute(statement, {"rows": _json(rows)})
+
+
+def _resolving(insert: Any, table: sa.Table, names: Iterable[str], conflict: OnConflict) -> Any:
+    """Both databases share this syntax."""
+    if conflict == "fail":
+        return insert
+    if conflict == "skip":
+        return insert.on_conflict_do_nothing()
+    values = {
+        name: table.c[name] + insert.excluded[name] if conflict == "add" else insert.excluded[name]
+        for name in names
+        if name not in table.primary_key.columns
+    }
+    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=values)
