@@ -64,12 +64,14 @@ def measure(both: list[Catalog], skills: int) -> None:
     print("| --- | ---: | ---: | ---: |")
     for title, path in PAGES.items():
         # Taking turns spreads the machine's noise over both. The first round warms up.
-        rounds = [[milliseconds(each, path) for each in both] for _ in range(ROUNDS + 1)]
+        count = 3 if title == "Insight" else ROUNDS
+        rounds = [[milliseconds(each, path) for each in both] for _ in range(count + 1)]
         row(title, rounds[1:])
     changes = [[after_a_change(each, percent) for each in both] for percent in range(1, 8)]
     row("List, first after a change", changes)
     print(
-        f"\nMedians of {ROUNDS} requests by an operator, in process, on SQLite. There are "
+        f"\nMedians of {ROUNDS} requests by an operator (3 of Insight, 7 after a change), "
+        " in process, on SQLite. There are "
         f"{CALLS_A_SKILL} call records a skill, over {DAYS} days; the skill shown has a fifth of "
         "them, and a live canary."
     )

@@ -4,6 +4,7 @@ import ast
 
 import pytest
 
+from skillramp.catalog.site import finding
 from tests.site.shop import PAGES, listed, read, text, texts, write_query_order
 
 
@@ -30,6 +31,12 @@ def test_search_and_filters(window, query, names):
 )
 def test_a_name_finds_its_skill_first_however_it_is_typed(window, typed):
     assert listed(read(window, "/", query_string={"q": typed}))[0] == "find_order"
+
+
+def test_a_search_is_cut_after_its_filters_and_says_so(window, monkeypatch):
+    monkeypatch.setattr(finding, "MAX_FOUND", 1)
+    page = read(window, "/?q=query order&status=deprecated")
+    assert (listed(page), text(page, "h2")) == (["find_order"], "The best 1 matches")
 
 
 def test_a_row_shows_the_canary_the_owner_and_the_health(window):

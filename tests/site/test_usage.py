@@ -18,6 +18,20 @@ def test_insight_lists_what_to_mend(window):
     assert unused == ["query_invoice", "refund_order"]
 
 
+def test_insight_shows_the_reports_figures(window):
+    def figures(row):
+        return [
+            row["skill"],
+            row["version"],
+            row["calls"],
+            row["p50_ms"] and f"{row['p50_ms']:.3g}",
+        ]
+
+    rows = [texts(row, "td") for row in read(window, "/insight").select("table > tr")]
+    shown = [[row[0], row[1], int(row[2]), row[5].strip("—") or None] for row in rows]
+    assert sorted(shown) == sorted(map(figures, window.get("/api/v1/report").json["rows"]))
+
+
 def test_a_record_shows_the_offer_the_outcome_and_the_feedback(window):
     latest = read(window, CALLS).select("table")[1].select("tr")[1]
     assert texts(latest, "td")[2:] == ["fine", "10", "bad", "find_order 0.75 query_order 0.75"]

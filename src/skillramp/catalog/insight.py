@@ -1,8 +1,8 @@
 """How skills are used, and which need mending. All of it is read from the daily totals."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from itertools import accumulate
 
@@ -67,9 +67,10 @@ class Day:
     errors: int
 
 
-def report(ask: Ask, days: int = 30) -> UsageReport:
+def report(ask: Ask, days: int = 30, *, timed: bool = True) -> UsageReport:
+    """Most of the totals are times, so a page leaves them to `with_times` for its own rows."""
     visible = ask.view.visible(ask.caller)
-    found = _read(ask, days)
+    found = _read(ask, days, None, sa.true() if timed else totals.c.metric != "time")
     unmatched = found[""][""]["unmatched"].total()
     used = {skill: versions for skill, versions in sorted(found.items()) if skill in visible}
     merged = {skill: _merge(versions.values()) for skill, versions in used.items()}
@@ -92,16 +93,26 @@ def report(ask: Ask, days: int = 30) -> UsageReport:
     )
 
 
+def with_times(ask: Ask, rows: Sequence[Usage], days: int) -> list[Usage]:
+    found = _read(ask, days, [key(row.skill) for row in rows], totals.c.metric == "time")
+    times = (found[key(row.skill)][row.version or ""]["time"] for row in rows)
+    return [
+        replace(row, p50_ms=_percentile(each, 0.5), p95_ms=_percentile(each, 0.95))
+        for row, each in zip(rows, times, strict=True)
+    ]
+
+
 def usage(ask: Ask, name: str, days: int = 30) -> tuple[Usage, list[Usage]]:
     """One skill as a whole, and each of its versions, newest first."""
     name = ask.skill(name).name
-    versions = _read(ask, days, [key(name)])[key(name)]
+    versions = _read(ask, days, [key(name)], sa.true())[key(name)]
     return _usage(name, None, _merge(versions.values())), _by_version(name, versions)
 
 
 def health(ask: Ask, names: Collection[str], days: int = 7) -> dict[str, Usage]:
     """Calls and their rates alone, for a page of skills. By the names given."""
-    found = _read(ask, days, [key(ask.skill(name).name) for name in names], "outcome")
+    skills = [key(ask.skill(name).name) for name in names]
+    found = _read(ask, days, skills, totals.c.metric == "outcome")
     return {name: _usage(name, None, _merge(found[key(name)].values())) for name in names}
 
 
@@ -129,16 +140,14 @@ def _first_day(ask: Ask, days: int) -> int:
 
 
 def _read(
-    ask: Ask, days: int, skills: list[str] | None = None, metric: str | None = None
+    ask: Ask, days: int, skills: list[str] | None, metrics: sa.ColumnElement[bool]
 ) -> defaultdict[str, defaultdict[str, _Metrics]]:
     """By skill and version."""
     columns = (totals.c.skill, totals.c.version, totals.c.metric, totals.c.label)
     query = sa.select(*columns, sa.func.sum(totals.c["count"])).group_by(*columns)
-    query = query.where(totals.c.day >= _first_day(ask, days))
+    query = query.where(totals.c.day >= _first_day(ask, days), metrics)
     if skills is not None:
         query = query.where(totals.c.skill.in_(skills))
-    if metric:
-        query = query.where(totals.c.metric == metric)
     found: defaultdict[str, defaultdict[str, _Metrics]]
     found = defaultdict(lambda: defaultdict(lambda: defaultdict(Counter)))
     with ask.node.store.read() as connection:
@@ -147,7 +156,9 @@ def _read(
     return found
 
 
-def _merge(versions: Iterable[_Metrics]) -> _Metrics:
+def _merge(versions: Collection[_Metrics]) -> _Metrics:
+    if len(versions) == 1:
+        return next(iter(versions))
     merged: _Metrics = defaultdict(Counter)
     for metrics in versions:
         for name, counts in metrics.items():

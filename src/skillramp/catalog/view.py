@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
@@ -85,11 +85,13 @@ class View:
             },
         )
 
-    def search(self, caller: Caller, text: str) -> list[Match]:
+    def search(
+        self, caller: Caller, text: str, most: int | None = None, exclude: Collection[str] = ()
+    ) -> list[Match]:
         """The agents' router, over what the caller may see. A person wants weak matches too."""
         visible = self.visible(caller)
         router = self.memo(caller, "router", lambda: _router(tuple(map(_listed, visible.values()))))
-        matches = router.search(text, k=max(len(visible), 1), min_score=0)
+        matches = router.search(text, k=most or len(visible), min_score=0, exclude=exclude)
         return [match for match in matches if match.words]
 
     def _masked(self, caller: Caller, skill: SkillState) -> SkillState:

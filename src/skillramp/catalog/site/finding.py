@@ -17,6 +17,7 @@ from skillramp.package.names import key
 from skillramp.snapshot.model import SkillState
 
 MAX_QUERY_CHARS = 2000
+MAX_FOUND = 250
 _MAX_OPTIONS = 150
 
 
@@ -44,13 +45,22 @@ def skills(ask: Ask) -> Response:
     given = {name: value for name in index.facets if (value := request.args.get(name, "").strip())}
     chosen = {name: index.facets[name].labels.get(given[name].casefold()) for name in given}
     unknown = {name: given[name] for name in given if chosen[name] is None}
-    found = _search(ask, index, text) if text else index.keys
+    found = index.keys
     for name, value in given.items():
         members = index.facets[name].members.get(value.casefold(), {})
         found = list(members if found is index.keys else filter(members.__contains__, found))
-    values = {"text": text, "facets": index.facets, "chosen": chosen, "unknown": unknown}
+    if text:
+        found = _search(ask, index, text, found)
     return render(
-        "skills.html", 400 if unknown else 200, **values, **_rows(ask, found), any=bool(index.keys)
+        "skills.html",
+        400 if unknown else 200,
+        text=text,
+        facets=index.facets,
+        chosen=chosen,
+        unknown=unknown,
+        any=bool(index.keys),
+        cut=bool(text) and len(found) == MAX_FOUND,
+        **_rows(ask, found),
     )
 
 
@@ -81,11 +91,12 @@ def contribute(ask: Ask) -> Response:
     return render("contribute.html")
 
 
-def _search(ask: Ask, index: _Index, text: str) -> list[str]:
+def _search(ask: Ask, index: _Index, text: str, among: Sequence[str]) -> list[str]:
     """The router's order, and then names that hold the text: people type half a name."""
-    ranked = [key(match.listing.name) for match in ask.view.search(ask.caller, text)]
+    others = () if among is index.keys else frozenset(index.keys).difference(among)
+    ranked = (key(m.listing.name) for m in ask.view.search(ask.caller, text, MAX_FOUND, others))
     part = key(text)
-    return list(dict.fromkeys([*ranked, *(name for name in index.keys if part in name)]))
+    return list(dict.fromkeys([*ranked, *(name for name in among if part in name)]))[:MAX_FOUND]
 
 
 def _rows(ask: Ask, keys: Sequence[str]) -> dict[str, Any]:

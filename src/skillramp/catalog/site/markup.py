@@ -13,9 +13,10 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 MAX_MARKDOWN_CHARS = 100_000
-# For one text. Pygments is slow, and some of its patterns are quadratic.
+# Pygments is slow, and some of its patterns are quadratic.
 _MAX_COLOURED_CHARS = 5000
-_LANGUAGES = ("bash", "go", "javascript", "json", "python", "sh", "sql", "typescript", "yaml")
+_MAX_COLOURED_A_TEXT = 20_000
+_LANGUAGES = ("bash", "go", "javascript", "json", "python", "sh", "typescript", "yaml")
 
 # HTML stays text, so that a person sees every comment and tag that a model would read.
 _PARSER = MarkdownIt("js-default", {"maxNesting": 20})
@@ -43,7 +44,7 @@ def markdown(text: str) -> Markup:
 
 @lru_cache(128)
 def _rendered(text: str) -> Markup:
-    tokens, left = _PARSER.parse(text), _MAX_COLOURED_CHARS
+    tokens, left = _PARSER.parse(text), _MAX_COLOURED_A_TEXT
     for token in tokens:
         language = token.info.strip().lower()
         if token.type == "fence" and language in _LANGUAGES and len(token.content) <= left:

@@ -21,9 +21,11 @@ _OUTCOMES = ("fine", "refusal", "error", "not_run")
 
 @page("/insight", "readers")
 def report(ask: Ask) -> Response:
-    found = insight.report(ask, whole_number("days", 30, _MAX_DAYS))
-    busiest = sorted(found.rows, key=lambda row: -row.calls)
-    return render("insight.html", report=found, days=found.days, page=page_of(busiest, 50))
+    days = whole_number("days", 30, _MAX_DAYS)
+    found = insight.report(ask, days, timed=False)
+    shown = page_of(sorted(found.rows, key=lambda row: -row.calls), 50)
+    rows = insight.with_times(ask, shown.rows, days)
+    return render("insight.html", report=found, days=days, page=shown, rows=rows)
 
 
 @page("/insight.csv", "readers")
