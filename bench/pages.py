@@ -38,7 +38,7 @@ def build(folder: Path, skills: int) -> Catalog:
     catalog.token(world.AGENT.name, "agent", world.AGENT.teams)
     names = [*map(world.name_of, range(skills)), *[BUSY] * (skills // 4)]
     for day in range(DAYS):
-        world.fill(catalog.node, names, skills * CALLS_A_SKILL // DAYS, seed=day)
+        world.fill(catalog.node, names, skills * CALLS_A_SKILL // DAYS, day, calls_a_session=10)
         catalog.tick(86400)
     return catalog
 
@@ -70,10 +70,9 @@ def measure(both: list[Catalog], skills: int) -> None:
     changes = [[after_a_change(each, percent) for each in both] for percent in range(1, 8)]
     row("List, first after a change", changes)
     print(
-        f"\nMedians of {ROUNDS} requests by an operator (3 of Insight, 7 after a change), "
-        " in process, on SQLite. There are "
-        f"{CALLS_A_SKILL} call records a skill, over {DAYS} days; the skill shown has a fifth of "
-        "them, and a live canary."
+        f"\nMedians of {ROUNDS} requests (3 of Insight, 7 after a change) by an operator, in "
+        f"process, on SQLite. There are {CALLS_A_SKILL} call records a skill, over {DAYS} days; "
+        "the skill shown has a fifth of them all, and a live canary."
     )
 
 

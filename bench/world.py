@@ -67,11 +67,11 @@ def calls(names, count, rng, calls_a_session=1):
     ]
 
 
-def fill(node, names, count, seed=0):
+def fill(node, names, count, seed=0, calls_a_session=1):
     """Reports `count` calls to a `catalog.node.Node`, without HTTP."""
     rng = random.Random(seed)
     for start in range(0, count, 5000):
-        batch = calls(names, min(5000, count - start), rng)
+        batch = calls(names, min(5000, count - start), rng, calls_a_session)
         raws = [msgspec.Raw(msgspec.json.encode(event)) for event in batch]
         receipt = intake.receive(Ask(node, node.watcher.current(), AGENT), raws)
         assert receipt.accepted == len(batch), receipt
