@@ -40,7 +40,8 @@ def gettext(message: str, **values: object) -> str:
 
 def span(seconds: float) -> str:
     """At most two units, since a hold of 1h30m is neither one hour nor two."""
-    rest, parts = max(round(seconds), 0), []
+    rest = max(round(seconds), 0)
+    parts: list[tuple[int, str]] = []
     for unit, size in _UNITS.items():
         amount, rest = divmod(rest, size)
         if amount or parts or size == 1:

@@ -124,11 +124,16 @@ def _spelled(span_s: float) -> str:
 
 def _dump(keys: Mapping[str, Any]) -> str:
     """A step or a list of teams stays on one line, as in the default plan."""
-    node = yaml.SafeDumper(None, default_flow_style=None, sort_keys=False).represent_data(
-        dict(keys)
+    # One key at a time, or a file without a list would be written as one `{...}`.
+    return "".join(
+        yaml.safe_dump(
+            {name: value},
+            default_flow_style=None if isinstance(value, list) else False,
+            sort_keys=False,
+            allow_unicode=True,
+        )
+        for name, value in keys.items()
     )
-    node.flow_style = False
-    return str(yaml.serialize(node, allow_unicode=True))
 
 
 def _traffic(given: Mapping[str, str]) -> tuple[float, float, float]:
