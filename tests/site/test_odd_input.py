@@ -13,7 +13,7 @@ ARGUMENTS = {
     "/skills/query_order": "version page",
     "/skills/query_order/compare": "from to",
     "/skills/query_order/calls": "days version outcome before",
-    "/rollouts/query_order": "before",
+    "/rollouts/query_order": "attempt before",
     "/rollouts/query_order/plan": "percent hold approve window margin reporters stable sessions",
     "/insight": "days page",
     "/operations": "before page",

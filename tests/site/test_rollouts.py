@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.site.shop import read, text, texts
+from tests.site.shop import read, text, texts, write_query_order
 from tests.support.catalog import call
 
 PAGE = "/rollouts/query_order"
@@ -49,6 +49,22 @@ def test_the_chart_crosses_its_limit_when_the_controller_rolls_back(shop):
     link = read(shop, PAGE).select_one("a[href$='#records']")["href"]
     failed = texts(read(shop, link.partition("#")[0]), "td code")
     assert failed.count("INTERNAL_ERROR") == len(on_canary)
+
+
+@pytest.mark.both_databases
+def test_an_earlier_rollout_keeps_its_page(shop, market):
+    press(shop, "rollback")
+    sessions = texts(read(shop, PAGE), "#evidence td strong")
+    write_query_order(market, "1.2.0")
+    shop.publish()
+    link = read(shop, PAGE).select_one("#history .button")["href"]
+    page = read(shop, link, "operator")
+
+    assert [a["href"] for a in read(shop, "/rollouts").select(".rollouts a")] == [PAGE, link]
+    assert "1.1.0 rolled back at 50%" in text(page, "#verdict")
+    assert texts(page, "#evidence td strong") == sessions
+    assert not page.select("#actions form, .share")
+    assert "no rollout number 3" in text(read(shop, f"{PAGE}?attempt=3", status=404))
 
 
 @pytest.mark.parametrize("name", ["find_order", "count_words"])

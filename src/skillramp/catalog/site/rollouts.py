@@ -1,8 +1,9 @@
 """The rollouts in progress, and one rollout with its evidence."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -10,10 +11,12 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 from flask import Response
+from werkzeug.exceptions import NotFound
 
 from skillramp.catalog.access import Ask
 from skillramp.catalog.site.chart import Chart, chart
 from skillramp.catalog.site.frame import page, render
+from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
 from skillramp.catalog.totals import DAY_S
 from skillramp.errors import Refused
@@ -27,6 +30,15 @@ from skillramp.store import edit, tables
 _ENDED = 15
 _HISTORY = 20
 _ERRORS = 8
+_EARLIER = 5
+
+# A skill's rollouts are numbered from 1. Their ids would betray how many hidden ones there are.
+_others = tables.rollouts.alias()
+_ATTEMPT = (
+    sa.select(sa.func.count())
+    .where(_others.c.skill == tables.rollouts.c.skill, _others.c.id <= tables.rollouts.c.id)
+    .scalar_subquery()
+)
 
 
 @page("/rollouts", "readers")
@@ -46,16 +58,17 @@ def rollouts(ask: Ask) -> Response:
 
 
 def _rows(connection: sa.Connection, ids: Sequence[int]) -> list[tuple[Any, ...]]:
-    """Each rollout, with the sessions and the failed sessions of its two arms."""
+    """Each rollout, its attempt, and the sessions and the failed sessions of its two arms."""
     table, counts = tables.rollouts, tally.counts(connection, ids)
-    query = sa.select(table.c.id, table.c.data).where(table.c.id.in_(ids))
+    query = sa.select(table.c.id, table.c.data, _ATTEMPT).where(table.c.id.in_(ids))
     return [
         (
             msgspec.convert(data, Rollout),
+            attempt,
             evidence.arms(counts[number]),
             evidence.arms(counts[number], evidence.FAILED),
         )
-        for number, data in connection.execute(query.order_by(table.c.id.desc()))
+        for number, data, attempt in connection.execute(query.order_by(table.c.id.desc()))
     ]
 
 
@@ -64,22 +77,42 @@ def rollout(ask: Ask, name: str) -> Response:
     skill, store, before = ask.skill(name), ask.node.store, whole_number("before", 0)
     with store.read_together() as connection:
         course = ledger.load_one(connection, skill.name, store.clock())
-        found, latest = status(connection, course), course.rollout
+        attempts = _attempts(connection, skill.name)
+        number, shown = _chosen(attempts, course.rollout)
+        is_latest = shown == course.rollout
+        found = status(connection, replace(course, rollout=shown))
         history = edit.history(connection, key(name), before=before, most=_HISTORY + 1)
-        started = latest if latest and latest.step_at else None
+        started = shown if shown and shown.step_at else None
         charts = _charts(connection, started, found, course.now) if started else None
         errors = _errors(connection, started, course.now) if started else []
     return render(
         "rollout.html",
         skill=skill,
-        rollout=latest,
+        rollout=shown,
+        is_latest=is_latest,
+        earlier=[(n, each) for n, each in attempts.items() if not number or n < number][:_EARLIER],
         status=found,
         charts=charts,
         errors=errors,
         history=history[:_HISTORY],
         more=len(history) > _HISTORY,
-        actions=list(_possible(course)) if ask.caller.role == "operator" else [],
+        actions=list(_possible(course)) if is_latest and ask.caller.role == "operator" else [],
     )
+
+
+def _attempts(connection: sa.Connection, name: str) -> dict[int, Rollout]:
+    """By number, newest first."""
+    table = tables.rollouts
+    query = sa.select(table.c.data).filter_by(skill=key(name)).order_by(table.c.id)
+    found = enumerate(msgspec.convert(connection.scalars(query).all(), list[Rollout]), 1)
+    return dict(reversed(list(found)))
+
+
+def _chosen(attempts: Mapping[int, Rollout], latest: Rollout | None) -> tuple[int, Rollout | None]:
+    number = whole_number("attempt", len(attempts) if latest else 0)
+    if number > len(attempts):
+        raise NotFound(gettext("This skill has had no rollout number %(number)s.", number=number))
+    return number, attempts.get(number)
 
 
 def _possible(course: Course) -> Iterator[str]:
