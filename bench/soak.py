@@ -1,5 +1,6 @@
 """The host's memory, processes, threads and open files over 100,000 calls, some of them faulty."""
 
+import logging
 import os
 import tempfile
 import time
@@ -15,7 +16,8 @@ from tests.support.server import Server
 
 CALLS = 100_000
 THREADS = 32
-CALLS_A_SESSION = 50
+CALLS_A_TURN = 50
+SESSIONS = 200
 FAULT_EVERY = 1000
 SAMPLES = 10
 
@@ -38,9 +40,9 @@ FAULTS = {"exit": "INTERNAL_ERROR", "hang": "TIMEOUT", "child": None, "crash": "
 
 
 def converse(client: Client, first: int) -> str:
-    session = client.session(f"soak-{first}")
+    session = client.session(f"soak-{first // CALLS_A_TURN % SESSIONS}")
     version = session.active_version("query_order")
-    for number in range(first, first + CALLS_A_SESSION):
+    for number in range(first, first + CALLS_A_TURN):
         turn, rest = divmod(number, FAULT_EVERY)
         fault = None if rest else list(FAULTS)[turn % len(FAULTS)]
         result = session.call("query_order", {"number": number, "fault": fault})
@@ -62,6 +64,7 @@ def release(market: Market, version: str) -> None:
 
 
 def main() -> None:
+    logging.getLogger("skillramp.skill").disabled = True  # the crashes are meant
     with tempfile.TemporaryDirectory() as folder:
         os.environ["SKILLRAMP_CACHE"] = f"{folder}/cache"
         market = Market(Path(folder, "market"))
@@ -77,7 +80,7 @@ def main() -> None:
             rows, versions, started = [], set(), time.monotonic()
             with Client(server.url, server.token()) as client, ThreadPoolExecutor(THREADS) as pool:
                 for start in range(0, CALLS, step := CALLS // SAMPLES):
-                    firsts = range(start, start + step, CALLS_A_SESSION)
+                    firsts = range(start, start + step, CALLS_A_TURN)
                     versions.update(pool.map(converse, [client] * len(firsts), firsts))
                     assert client.flush()
                     rows.append(sample(start + step, server))
@@ -86,9 +89,9 @@ def main() -> None:
             server.stop()
     assert versions == {"1.0.0", "1.1.0"}
     print(
-        f"{THREADS} threads call two versions of a skill, reporting to a real catalog. A session"
-        f" makes {CALLS_A_SESSION} calls, and one call in {FAULT_EVERY:,} exits, hangs, crashes or"
-        f" leaves a child. Every result was checked. It took {time.monotonic() - started:.0f} s.\n"
+        f"{THREADS} threads call two versions of a skill, reporting to a real catalog. {SESSIONS}"
+        f" sessions take turns, and one call in {FAULT_EVERY:,} exits, hangs, crashes or leaves a"
+        f" child. Every result was checked. It took {time.monotonic() - started:.0f} s.\n"
     )
     table(["Calls", "Worker processes", "Threads", "Open files", "Resident MiB"], rows)
 

@@ -3,33 +3,42 @@ import pytest
 NAME = {"name": {"type": "string"}}
 
 SHAPES = {
-    "function": "def run(params): return {'hello': params['name']}",
-    "async": "import asyncio\nasync def run(params):\n await asyncio.sleep(0)\n return {'hello': params['name']}",
-    "context": "def run(params, context): return context.skill and {'hello': params['name']}",
-    "optional context": "def run(params, ctx=None): return ctx['session'] and {'hello': params['name']}",
-    "keyword context": "def run(params, *, context): return {'hello': params['name']}",
-    "another default": "def run(params, key='name'): return {'hello': params[key]}",
-    "keywords": "def run(**params): return {'hello': params['name']}",
-    "class": "class Greeter:\n def run(self, params): return {'hello': params['name']}",
-    "async class": "class Greeter:\n async def run(self, params, context): return {'hello': params['name']}",
-    "static method": "class Greeter:\n @staticmethod\n def run(params): return {'hello': params['name']}",
-    "subclass": "import abc\nclass Base(abc.ABC):\n @abc.abstractmethod\n def run(self, p): ...\n"
-    "class Greeter(Base):\n def run(self, p): return {'hello': p['name']}",
-    "class beside imports": "from subprocess import run\nfrom threading import Thread\n"
-    "class Greeter:\n def run(self, params): return {'hello': params['name']}",
-    "decorated": "import skillramp\n@skillramp.skill\ndef greet(name, word='hello'): return {word: name}",
-    "decorated run": "from skillramp import skill\n@skill\nasync def run(name: str): return {'hello': name}",
-    "dataclass": "from __future__ import annotations\nimport dataclasses\n@dataclasses.dataclass\n"
-    "class Reply:\n hello: str\ndef run(params): return vars(Reply(params['name']))",
-    "main guard": "def run(params): return {'hello': params['name']}\nif __name__ == '__main__': 1 / 0",
-    "BOM and CRLF": "\ufeff# 问候\r\ndef run(params):\r\n    return {'hello': params['name']}\r\n",
-}  # fmt: skip
+    "function": "def run(params): return params",
+    "async": "import asyncio\nasync def run(params): return await asyncio.sleep(0, params)",
+    "context": "def run(params, context): return context.skill and params",
+    "optional context": "def run(params, ctx=None): return ctx['session'] and params",
+    "keyword context": "def run(params, *, context): return context.version and params",
+    "another default": "def run(params, key='name'): return {key: params[key]}",
+    "keywords": "def run(**params): return params",
+    "class": "class Echo:\n def run(self, params): return params",
+    "async class": "class Echo:\n async def run(self, params, context): return params",
+    "static method": "class Echo:\n @staticmethod\n def run(params): return params",
+    "subclass": "class Base:\n def run(self, p): ...\nclass Echo(Base):\n def run(s, p): return p",
+    "class beside imports": """
+        from subprocess import run
+        from threading import Thread
+        class Echo:
+            def run(self, params): return params
+        """,
+    "decorated": "import skillramp\n@skillramp.skill\ndef echo(name, k='name'): return {k: name}",
+    "decorated run": "from skillramp import skill\n@skill\nasync def run(name): return locals()",
+    "dataclass": """
+        from __future__ import annotations
+        import dataclasses
+        @dataclasses.dataclass
+        class Reply:
+            name: str
+        def run(params): return vars(Reply(**params))
+        """,
+    "main guard": "def run(params): return params\nif __name__ == '__main__': 1 / 0",
+    "BOM and CRLF": "\ufeff# 问候\r\ndef run(params):\r\n    return params\r\n",
+}
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_shape_of_entry_point(agent, shape):
     result = agent.call(SHAPES[shape], {"name": "世界"}, parameters=NAME)
-    assert (result.status, result.data, result.version) == ("success", {"hello": "世界"}, "1.0.0")
+    assert (result.status, result.data, result.version) == ("success", {"name": "世界"}, "1.0.0")
 
 
 def test_main_py_with_its_own_modules_and_data(agent, market):

@@ -110,7 +110,8 @@ def test_a_killed_host_leaves_nothing_running(agent, request, tmp_path, monkeypa
     if "plain" in request.node.name:
         monkeypatch.setenv("PATH", "")
     program = (
-        "import sys, skillramp; client = skillramp.Client.local(sys.argv[1], folders=sys.argv[2:])\n"
+        "import sys, skillramp\n"
+        "client = skillramp.Client.local(sys.argv[1], folders=sys.argv[2:])\n"
         "client.session('a').call('do_it', {'bad': True})"
     )
     with subprocess.Popen([sys.executable, "-c", program, agent.market.root, agent.folder]) as host:

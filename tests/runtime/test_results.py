@@ -37,10 +37,10 @@ def test_what_is_a_success(returned, data):
         ({"success": False, "error": {"code": "LOCKED", "message": "no"}}, "LOCKED", "no", None),
         ({"status": "error", "message": "no"}, "BIZ_ERROR", "no", None),
         ({"status": "error", "message": "no", "left": 2}, "BIZ_ERROR", "no", {"left": 2}),
-        ({"status": "failed", "error_code": "TIMEOUT", "error_message": "no"}, "TIMEOUT", "no", None),
+        ({"status": "failed", "error_code": "BUSY", "error_message": "no"}, "BUSY", "no", None),
         ({"status": "failed", "error_code": ""}, "BIZ_ERROR", "The skill failed.", None),
     ],
-)  # fmt: skip
+)
 def test_what_is_a_failure(returned, code, message, data):
     result = envelope(returned, None)
     assert result.status == "failed"

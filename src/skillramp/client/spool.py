@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from skillramp.client.api import Api
+from skillramp.client.api import Api, Unreachable
 from skillramp.client.cache import store
 from skillramp.errors import Refused, SkillrampError
 
@@ -85,6 +85,8 @@ class Spool:
         except Refused as error:  # it would be refused again, and hold up the rest
             log.warning("a batch of events was dropped: %s", error)
             return
+        if "accepted" not in answer:
+            raise Unreachable(f"{self._api.url} did not answer as a catalog does")
         if rejected := answer.get("rejected"):
             log.warning("the catalog rejected %d events, such as %s", len(rejected), rejected[0])
 

@@ -1,0 +1,73 @@
+import socket
+import threading
+
+import pytest
+from werkzeug.serving import WSGIRequestHandler, make_server
+
+from skillramp import Client
+from tests.support.server import free_port
+
+CODE = "def run(params, context): return {'by': context.version, **params}"
+
+
+class _Quiet(WSGIRequestHandler):
+    def log(self, *_):
+        pass
+
+
+class Hub:
+    """The catalog of this process on a loopback port. It lists its requests, and can go away."""
+
+    def __init__(self, catalog):
+        self.catalog, self.port, self.requests, self.clients = catalog, free_port(), [], []
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.app, self._server = catalog.app, None
+        catalog.market.write("rollout/defaults.yaml", {"steps": [{"percent": 50, "hold": "1d"}]})
+        self.up()
+
+    def _note(self, environ, start):
+        self.requests.append(environ["PATH_INFO"].removeprefix("/api/v1/"))
+        return self.app(environ, start)
+
+    def up(self):
+        self._server = make_server("127.0.0.1", self.port, self._note, request_handler=_Quiet)
+        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+
+    def down(self):
+        if self._server:
+            self._server.shutdown()
+            self._server.server_close()
+            self._server = None
+
+    def hang(self):
+        self.down()
+        return socket.create_server(("127.0.0.1", self.port))
+
+    def release(self, version="1.0.0", name="query_order", **keys):
+        self.catalog.market.skill(name, version, **{"code": CODE, "parameters": {"n": {}}} | keys)
+        self.catalog.publish()
+        self.catalog.tick()
+
+    def token(self, team="commerce"):
+        if team not in self.catalog.secrets:
+            self.catalog.token(team, "agent", [team])
+        return self.catalog.secrets[team]
+
+    def client(self, team="commerce"):
+        self.clients.append(Client(self.url, self.token(team)))
+        return self.clients[-1]
+
+    def events(self, *columns):
+        with self.catalog.store.read() as connection:
+            query = f"SELECT {', '.join(columns)} FROM events ORDER BY at, rowid"
+            return [tuple(row) for row in connection.exec_driver_sql(query)]
+
+
+@pytest.fixture
+def hub(catalog, monkeypatch):
+    monkeypatch.setattr("skillramp.client.background.INTERVAL_S", 3600)
+    hub = Hub(catalog)
+    yield hub
+    for client in hub.clients:
+        client.close()
+    hub.down()
