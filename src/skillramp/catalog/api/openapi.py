@@ -57,7 +57,7 @@ def document() -> dict[str, Any]:
             | ({"304": {"description": "The ETag is unchanged"}} if each.answer else {}),
         }
         if body := each.body or each.types.get("body"):
-            operation["requestBody"] = {"content": content(body)}
+            operation["requestBody"] = {"required": True, "content": content(body)}
         path = _PATH_PART.sub(r"{\g<name>}", each.path)
         paths.setdefault(path, {})[each.method.lower()] = operation
     schemas, components = msgspec.json.schema_components(

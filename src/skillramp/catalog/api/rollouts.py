@@ -12,15 +12,30 @@ from skillramp.rollout import ledger
 from skillramp.rollout.status import Status
 from skillramp.store import edit
 
+# `extra_json_schema` only describes. `operations` checks, since the site comes there too.
+Reason = Annotated[str, Meta(extra_json_schema={"maxLength": operations.MAX_REASON})]
+
 
 class Order(Struct, forbid_unknown_fields=True):
-    reason: str = ""
-    percent: Annotated[float | None, Meta(description="For `set`: 0 to 99")] = None
+    reason: Reason = ""
+    percent: Annotated[float | None, Meta(description="For `set`")] = None
 
 
 class Yank(Struct, forbid_unknown_fields=True):
-    reason: str = ""
+    reason: Reason = ""
     undo: bool = False
+
+
+_WITH_REASON = {"required": ["reason"], "properties": {"reason": {"pattern": r"\S"}}}
+_UNDO = {"required": ["undo"], "properties": {"undo": {"const": True}}}
+_WITH_PERCENT = {
+    "required": ["percent"],
+    "properties": {"percent": {"type": "number", "minimum": 0, "maximum": 99}},
+}
+Promotion = Annotated[Order, Meta(extra_json_schema=_WITH_REASON)]
+Share = Annotated[Order, Meta(extra_json_schema=_WITH_PERCENT)]
+YankOrUndo = Annotated[Yank, Meta(extra_json_schema={"anyOf": [_WITH_REASON, _UNDO]})]
+_PLAIN = ", ".join(action for action in operations.ACTIONS if action not in ("promote", "set"))
 
 
 class Rollouts(Struct):
@@ -62,16 +77,26 @@ def rollout_status(ask: Ask, name: str) -> Status:
     return operations.rollout_status(ask, name)
 
 
-@route(
-    "POST", f"/api/v1/rollouts/<name>/<any({', '.join(operations.ACTIONS)}):action>", "operators"
-)
+@route("POST", f"/api/v1/rollouts/<name>/<any({_PLAIN}):action>", "operators")
 def steer(ask: Ask, name: str, action: str, body: Order) -> Status:
-    """Changes a rollout. `promote` needs a reason."""
-    return operations.act(ask, name, action, body.reason, body.percent)
+    """Changes a rollout."""
+    return operations.act(ask, name, action, body.reason)
+
+
+@route("POST", "/api/v1/rollouts/<name>/promote", "operators")
+def promote(ask: Ask, name: str, body: Promotion) -> Status:
+    """Makes the canary stable, whatever the evidence says."""
+    return operations.act(ask, name, "promote", body.reason)
+
+
+@route("POST", "/api/v1/rollouts/<name>/set", "operators")
+def set_percent(ask: Ask, name: str, body: Share) -> Status:
+    """Gives the canary to this share of new sessions."""
+    return operations.act(ask, name, "set", body.reason, body.percent)
 
 
 @route("POST", "/api/v1/skills/<name>/<version>/yank", "operators")
-def yank(ask: Ask, name: str, version: str, body: Yank) -> Status:
+def yank(ask: Ask, name: str, version: str, body: YankOrUndo) -> Status:
     """Takes a release from every session, or undoes that."""
     return operations.yank(ask, name, version, body.reason, undo=body.undo)
 

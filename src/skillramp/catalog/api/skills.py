@@ -20,7 +20,9 @@ _TIERS = ("L1", "L2", "L3")
 
 
 class IndexQuery(Struct):
-    tier: Annotated[str, Meta(description="L1, L2 or L3")] = ""
+    tier: Annotated[
+        str, Meta(description="L1, L2 or L3", extra_json_schema={"pattern": "^([Ll][123])?$"})
+    ] = ""
     q: Annotated[str, Meta(max_length=2000, description="Ranks by this request")] = ""
 
 

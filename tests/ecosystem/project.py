@@ -1,0 +1,53 @@
+"""A folder that is no marketplace, in which someone runs `skillramp install`."""
+
+import json
+import re
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from skillramp.cli.main import main
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+def tree(folder):
+    """Every file's bytes, and None for every folder."""
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() if path.is_file() else None
+        for path in folder.rglob("*")
+    }
+
+
+def documented(language, holding):
+    """The one block of docs/integrations.md that holds this text."""
+    page = (REPOSITORY / "docs/integrations.md").read_text()
+    blocks = re.findall(rf"^```{language}\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    [block] = (each for each in blocks if holding in each)
+    return block
+
+
+class Project:
+    def __init__(self, root, env):
+        self.root, self.env = root, env
+        self.skills, self.lock = root / ".agents/skills", root / "skillramp.lock"
+        root.mkdir()
+
+    def install(self, *args, exit_code=0, **env):
+        command = ["-C", self.root, "install", *args]
+        result = CliRunner().invoke(main, list(map(str, command)), env=self.env | env)
+        assert result.exit_code == exit_code, result.output
+        assert "has a bug" not in result.output, result.output
+        return result
+
+    def refused(self, *args, exit_code=1, **env):
+        """The message of an install that must change nothing."""
+        before = tree(self.root)
+        message = self.install(*args, exit_code=exit_code, **env).stderr
+        assert tree(self.root) == before
+        return message
+
+    def version(self, name="query_order"):
+        locked = json.loads(self.lock.read_bytes())["skills"][name]["version"]
+        assert f'"{locked}"' in (self.skills / name.replace("_", "-") / "SKILL.md").read_text()
+        return locked
