@@ -1,0 +1,119 @@
+"""Prints docs/reference.md, from the commands, routes, schemas and classes themselves."""
+
+import dataclasses
+import inspect
+import re
+
+import click
+
+import skillramp
+from skillramp.catalog import api
+from skillramp.catalog.api.routes import ROUTES
+from skillramp.cli.main import main
+from skillramp.package import formats
+
+OPENING = """\
+# Reference
+
+<!-- Generated: python docs/reference.py > docs/reference.md -->
+
+[Commands](#commands) · [Variables](#variables) · [Python](#python) ·
+[HTTP](#http) · [Files](#files)
+"""
+
+VARIABLES = {
+    "URL": "The server for commands and for `Client`. Without it, a command uses the local state.",
+    "TOKEN": "The token for that server.",
+    "DB": "`sqlite:///FILE` or `postgresql://USER@HOST/NAME`, in place of `.skillramp/`.",
+    "CACHE": "The client's folder for snapshots, archives, environments and waiting events.",
+    "WEBHOOK_URL": "Where the server posts each change of a rollout's state.",
+    "WEBHOOK_SECRET": "Signs those posts.",
+    "PUSH_SECRET": "What a forge's push webhook must be signed with.",
+}
+
+
+def table(headers, rows):
+    lines = (headers, ["---"] * len(headers), *rows)
+    cells = ((" ".join(cell.split()).replace("|", r"\|") for cell in line) for line in lines)
+    return "".join(f"| {' | '.join(line)} |\n" for line in cells)
+
+
+def commands(group, parent):
+    for name in group.list_commands(parent):
+        command = group.get_command(parent, name)
+        context = click.Context(command, parent, name, **command.context_settings)
+        if isinstance(command, click.Group):
+            yield from commands(command, context)
+            continue
+        usage = " ".join([context.command_path, *command.collect_usage_pieces(context)[1:]])
+        yield f"### {usage}\n\n{inspect.cleandoc(command.help)}\n"
+        options = (each for each in command.params if isinstance(each, click.Option))
+        if records := list(filter(None, (each.get_help_record(context) for each in options))):
+            yield table(("Option", ""), ((f"`{flags}`", text) for flags, text in records))
+
+
+def signature(function):
+    found = inspect.signature(function)
+    bare = [p.replace(annotation=p.empty) for p in found.parameters.values() if p.name != "self"]
+    return found.replace(parameters=bare, return_annotation=found.empty)
+
+
+def public_names():
+    for name in skillramp.__all__:
+        thing = getattr(skillramp, name)
+        if dataclasses.is_dataclass(thing):
+            yield f"`{name}`: " + ", ".join(f"`{f.name}`" for f in dataclasses.fields(thing)), thing
+        else:
+            made_by_users = name not in ("Session", "SkillrampError")
+            yield f"`{name}{signature(thing) if made_by_users else ''}`", thing
+        for member in vars(thing) if name in ("Client", "Session") else ():
+            if not member.startswith("_"):
+                value = getattr(thing, member)
+                yield f"`{name}.{member}{signature(value) if callable(value) else ''}`", value
+
+
+def first_paragraph(thing):
+    return (inspect.getdoc(thing) or "").partition("\n\n")[0]
+
+
+def files():
+    for name in sorted(file.name.removesuffix(".json") for file in formats.SCHEMAS.iterdir()):
+        schema = formats.schema(name)
+        link = f"[Schema](../src/skillramp/package/schemas/{name}.json)"
+        yield f"### `{schema['title']}`\n\n{escaped(schema['description'])} {link}\n"
+        keys = schema.get("items", schema)["properties"].items()
+        yield table(("Key", ""), ((f"`{k}`", escaped(v.get("description", ""))) for k, v in keys))
+
+
+def escaped(text):
+    return re.sub(r"<(?=\w)", "&lt;", text)
+
+
+def reference():
+    api.blueprint()
+    routes = sorted(ROUTES, key=lambda route: route.path)
+    exit_codes = main.help.strip().splitlines()[-1].strip()
+    parts = (
+        OPENING,
+        f"## Commands\n\n`skillramp [-C DIR] COMMAND`. {exit_codes}\n",
+        *commands(main, click.Context(main, info_name="skillramp")),
+        "## Variables\n",
+        table(
+            ("Variable", ""), ((f"`SKILLRAMP_{name}`", text) for name, text in VARIABLES.items())
+        ),
+        "## Python\n\nThese names of `skillramp` are public, and every other module is private.\n",
+        table(("Name", ""), ((name, first_paragraph(thing)) for name, thing in public_names())),
+        "## HTTP\n\nSend `Authorization: Bearer TOKEN`. Readers are all tokens and, unless "
+        "`anonymous` is `none`, visitors. `/api/v1/openapi.json` has each body and answer.\n",
+        table(
+            ("Route", "For", ""),
+            ((f"`{r.method} {r.path}`", r.rule, first_paragraph(r.function)) for r in routes),
+        ),
+        "## Files\n",
+        *files(),
+    )
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    print(reference(), end="")
