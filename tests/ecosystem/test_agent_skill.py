@@ -14,7 +14,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skillramp.cli.main import main
-from skillramp.client.install.folders import folder_digest
 from skillramp.errors import InvalidFile
 from skillramp.package.agent_skill import agent_skill, folder_name
 from skillramp.package.archive import write_files
@@ -69,17 +68,6 @@ def test_an_unusual_name_gets_a_valid_folder_of_its_own(name):
     manifest = yaml.safe_dump({"name": name, "version": "1.0.0", "description": "d"})
     assert properties({"skill.yaml": manifest.encode()}).name == folder_name(name)
     assert folder_name(name) != folder_name(name[:-1] + "订")
-
-
-def test_the_bytes_that_lock_files_rely_on_do_not_change():
-    """If this must change, so must the lock's format: no older lock would restore."""
-    manifest = b"name: a_b\nversion: 1.0.0\ndescription: d\nparameters: {n: {type: integer}}\n"
-    script = load_package("a_b", {"skill.yaml": manifest, "run.py": b""})
-    prose = load_package("c", skill_md(name="c", description="d", model=["m"]))
-    assert [folder_digest(agent_skill(each).files)[7:23] for each in (script, prose)] == [
-        "GOLD1",
-        "GOLD2",
-    ]
 
 
 def test_this_repositorys_skills_install_validate_and_run_as_their_skill_md_says(catalog, project):

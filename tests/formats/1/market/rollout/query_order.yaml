@@ -1,0 +1,8 @@
+steps:
+- percent: 50
+  hold: 1h
+  approve: true
+always_canary:
+- support
+reporters:
+- commerce

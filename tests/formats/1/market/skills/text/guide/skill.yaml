@@ -1,0 +1,2 @@
+tier: L3
+owner: support

@@ -1,0 +1,114 @@
+"""Writes what this release stores, for every later release to open. See test_formats.py.
+
+python -m tests.formats.write tests/formats/NUMBER
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from skillramp.rollout.plan import plan_on_disk
+from skillramp.store.backup import back_up
+from tests.support.catalog import Catalog, call, feedback
+from tests.support.market import Market
+
+SESSIONS = [f"s{number}" for number in range(12)]
+PATHS = [
+    *("index", "audit", "tokens", "report", "records?skill=query_order"),
+    *(f"{kind}/query_order" for kind in ("skills", "rollouts")),
+    *(f"{kind}/find_order" for kind in ("skills", "rollouts")),
+]
+CODE = 'def run(params):\n    return {"state": "shipped"}\n'
+CASES = [{"kind": "normal", "params": {"order_id": "A1"}, "expect": {"data": {"state": "shipped"}}}]
+FILES = {
+    "catalog/catalog.yaml": {
+        "title": "Acme 技能",
+        "teams": {"commerce": {"github": "@acme/commerce"}, "support": {}},
+        "capture": "payloads",
+    },
+    "review/policy.yaml": {
+        "naming": "verb_first",
+        "coverage": {"L2": 70},
+        "exceptions": [
+            {"rule": "naming", "skill": "guide", "reason": "Old.", "expires": "2099-01-01"}
+        ],
+    },
+    "review/routing_cases.yaml": [{"request": "query my order", "skill": "query_order"}],
+    "rollout/defaults.yaml": {"window": "1m", "margin": 0.05, "deadline": "7d"},
+    "rollout/query_order.yaml": {
+        "steps": [{"percent": 50, "hold": "1h", "approve": True}],
+        "always_canary": ["support"],
+        "reporters": ["commerce"],
+    },
+    "skills/shop/query_order/tests/case.json": CASES,
+    "skills/shop/greet_user/prompt.md": "Greet the user.\n",
+    "skills/text/guide/SKILL.md": "---\nname: guide\ndescription: Use for style.\n---\nBe brief.\n",
+    "skills/text/guide/skill.yaml": {"tier": "L3", "owner": "support"},
+    "skills/shop/old_spelling/main.py": CODE,
+    "skills/shop/old_spelling/skill.yaml": {
+        "skill_id": "old_spelling",
+        "name": "旧写法",
+        "version": "2.0.0",
+        "description": "Use for old orders.",
+        "visibility": "team",
+        "owner_department": "commerce",
+        "input_schema": {"day": {"type": "str", "format": "YYYY-MM-DD", "required": True}},
+    },
+}
+
+
+def answers(catalog):
+    found = {path: catalog.get(f"/api/v1/{path}", "operator").json for path in PATHS}
+    for answer in found.values():  # a later release may choose other words
+        for sentence in ("reason", "next", "notes"):
+            answer.pop(sentence, None)
+    return found | {session: catalog.resolve(session) for session in SESSIONS}
+
+
+def plan(root):
+    found = vars(plan_on_disk(root, "query_order"))
+    return json.loads(json.dumps(found, default=vars))
+
+
+def history(catalog):
+    """Every type of skill, a promotion, a yank, and a live canary whose percent has changed."""
+    market = catalog.market
+    for path, content in FILES.items():
+        market.write(path, content)
+    market.skill("greet_user", code=None, type="prompt")
+    market.skill("track_parcel", code=None, type="service", service={"url": "https://example.com/"})
+    steps = [{"id": "found", "skill": "find_order"}]
+    market.skill("check_order", code=None, type="workflow", steps=steps)
+    for version in ("1.0.0", "1.1.0"):
+        order_id = {"type": "string", "required": True}
+        market.skill(version=version, code=CODE, parameters={"order_id": order_id})
+        market.skill("find_order", version, code=CODE)
+        catalog.publish()
+    catalog.steer("promote", "find_order")
+    catalog.post("/api/v1/skills/find_order/1.0.0/yank", "operator", reason="It leaks.")
+    calls = (call(each, duration_ms=5, params={"order_id": "A1"}) for each in SESSIONS)
+    catalog.report(*calls, call("s0", code="BIZ_ERROR"), feedback("s1", False))
+    catalog.tick(120)
+    catalog.steer("set", percent=1)
+
+
+def write(folder, scratch):
+    market = Market(scratch / "market")
+    (market.root / ".skillramp").mkdir()
+    catalog = Catalog(market, f"sqlite:///{market.root}/.skillramp/catalog.db")
+    history(catalog)
+    shutil.copytree(market.root, folder / "market", ignore=shutil.ignore_patterns(".*"))
+    recorded = {"now": catalog.clock.now, "tokens": catalog.secrets, "plan": plan(market.root)}
+    recorded["answers"] = answers(catalog)
+    text = json.dumps(recorded, indent=1, ensure_ascii=False)
+    (folder / "recorded.json").write_text(f"{text}\n", encoding="utf-8")
+    back_up(catalog.store, folder / "catalog.db")
+    market.cli("install", *(each["name"] for each in recorded["answers"]["index"]["skills"]))
+    shutil.copy(market.root / "skillramp.lock", folder)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        write(Path(sys.argv[1]), Path(scratch))
