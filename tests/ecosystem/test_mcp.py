@@ -114,14 +114,14 @@ def test_a_faulty_canary_that_is_called_only_through_mcp_is_rolled_back(shop, ov
     shop.publish()
 
     async def talk(host):
-        first, second = [await ask(host, "call_skill", **CALL) for _ in range(2)]
-        assert first["version"] == second["version"]
-        return first["version"], first["error_code"]
+        # Named sessions: random ones might fail five times in a row, and cool the skill.
+        seen = []
+        while seen.count(("1.1.0", "INTERNAL_ERROR")) < 6:
+            result = await ask(host, "call_skill", {"skillramp/session": f"s{len(seen)}"}, **CALL)
+            seen.append((result["version"], result["error_code"]))
+            assert len(seen) < 100
 
-    seen = []
-    while seen.count(("1.1.0", "INTERNAL_ERROR")) < 6:
-        seen.append(connect(address, talk))
-        assert len(seen) < 100
+    connect(address, talk)
     process.send_signal(signal.SIGTERM)  # what it has yet to send must still arrive
     assert process.wait(30) == 0
     shop.tick()

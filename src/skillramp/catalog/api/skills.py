@@ -1,8 +1,9 @@
 """Reading the catalog."""
 
+import io
 from typing import Annotated, Any
 
-from flask import Response, request
+from flask import Response, request, send_file
 from msgspec import Meta, Struct
 from werkzeug.exceptions import BadRequest
 
@@ -129,8 +130,9 @@ def archive(ask: Ask, name: str, version: str) -> Response:
         raise NotFound(f"{skill.name} is L1, so it is listed and not handed out")
     digest = _release(ask, skill, version)[0].digest
     with ask.node.store.read() as connection:
-        response = Response(shelf.archive_of(connection, digest), mimetype="application/zip")
-    response.headers.set("Content-Disposition", "attachment", filename=f"{key(name)}-{version}.zip")
+        content = io.BytesIO(shelf.archive_of(connection, digest))
+    saved = f"{key(name)}-{version}.zip"
+    response = send_file(content, "application/zip", True, saved, conditional=False)
     response.headers["Cache-Control"] = "private, no-cache"
     response.set_etag(digest)
     response.make_conditional(request)
