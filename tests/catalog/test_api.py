@@ -126,3 +126,5 @@ def test_limits_of_size_and_rate(tiers, market):
     answers = [strict.get("/api/v1/index", by, status=None) for by in ["agent"] * 3 + ["other"]]
     assert [answer.status_code for answer in answers] == [200, 200, 429, 200]
     assert answers[2].headers["Retry-After"] == "60"
+    strict.clock.now += 60
+    strict.get("/api/v1/index", "agent", status=200)

@@ -2,13 +2,11 @@
 
 import structlog
 from flask import Flask, Response, g, jsonify, request
-from limits import RateLimitItemPerMinute
-from limits.storage import MemoryStorage
-from limits.strategies import FixedWindowRateLimiter
-from werkzeug.exceptions import HTTPException, TooManyRequests
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, TooManyRequests
 
 from skillramp.catalog import access, api, site
 from skillramp.catalog.node import Node
+from skillramp.catalog.rates import Rates
 from skillramp.errors import NotFound, Refused, SkillrampError
 from skillramp.snapshot.model import Caller
 
@@ -25,10 +23,7 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
     app.secret_key = node.watcher.current().catalog.secret
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.url_map.merge_slashes = False
-    limiter, limit = (
-        FixedWindowRateLimiter(MemoryStorage()),
-        RateLimitItemPerMinute(node.rate_limit),
-    )
+    rates = Rates(node.rate_limit, node.store.clock)
 
     @app.before_request
     def admit() -> None:
@@ -37,10 +32,14 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
         state = node.watcher.current()
         caller = trusted or access.identify(request, state, node.store.clock(), rule)
         g.ask = ask = access.Ask(node, state, caller)
-        if not limiter.hit(limit, caller.role, caller.name or str(request.remote_addr)):
+        if not rates.admits((caller.role, caller.name or request.remote_addr)):
             message = f"more than {node.rate_limit:,} requests in a minute"
             raise TooManyRequests(message, retry_after=60)
         access.admit(ask, rule)
+        # Werkzeug cuts a body of unknown length short, and says nothing.
+        is_chunked = "HTTP_TRANSFER_ENCODING" in request.environ
+        if is_chunked and len(request.get_data()) >= MAX_BODY_BYTES:
+            raise RequestEntityTooLarge
 
     app.register_error_handler(Exception, _failed)
     app.register_blueprint(api.blueprint())

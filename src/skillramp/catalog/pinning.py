@@ -4,6 +4,8 @@ from skillramp.catalog.access import Ask
 from skillramp.catalog.view import View
 from skillramp.store import sessions
 
+MAX_RECENT = 50_000
+
 
 def pinned(ask: Ask, session: str, revision: str | None = None) -> tuple[View, int]:
     """The session's revision number, and a view that knows it."""
@@ -13,12 +15,18 @@ def pinned(ask: Ask, session: str, revision: str | None = None) -> tuple[View, i
     number = view.revisions.get(revision or "", view.number)
     if ask.caller.role in ("anonymous", "reader"):
         return view, number
-    now = store.clock()
+    now, recent = store.clock(), view.recent_pins
+    held = recent.get((token, session))
+    if held and held.is_fresh(now, view.numbers):
+        return view, held.revision
     with store.read() as connection:
         held = sessions.find(connection, token, session)
-    if not (held and held.is_live(now, view.numbers) and now - held.seen_at <= sessions.TOUCH_S):
+    if not (held and held.is_fresh(now, view.numbers)):
         with store.write() as connection:
             held = sessions.pin(connection, token, {session: number}, now, view.numbers)[session]
+    if len(recent) >= MAX_RECENT:
+        recent.clear()
+    recent[token, session] = held._replace(offer=None)
     return (view if held.revision in view.ids else latest(ask)), held.revision
 
 

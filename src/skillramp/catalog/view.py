@@ -19,6 +19,7 @@ from skillramp.snapshot.model import Caller, SkillState
 from skillramp.snapshot.settings import Settings
 from skillramp.store import tokens
 from skillramp.store.database import Store, Unavailable
+from skillramp.store.sessions import Pin
 from skillramp.store.tables import catalog, revisions, skills
 
 T = TypeVar("T")
@@ -40,6 +41,8 @@ class View:
     settings: Settings = field(default_factory=Settings)
     skills: Mapping[str, SkillState] = field(default_factory=dict)
     folders: Mapping[str, str | None] = field(default_factory=dict)  # None: deleted
+    # By token and session, so that a busy session costs no query. See pinning.py.
+    recent_pins: dict[tuple[str, str], Pin] = field(default_factory=dict, init=False)
     _memos: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _building: Any = field(default_factory=threading.RLock, init=False)
 

@@ -15,7 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 T = TypeVar("T")
 Rows = Sequence[Mapping[str, Any]]
 OnConflict = Literal["fail", "skip", "overwrite", "add"]
-_Writer = Callable[[sa.Connection, Rows], object]
+_Writer = Callable[[sa.Connection, Rows], sa.CursorResult[Any]]
 
 
 def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
@@ -28,8 +28,9 @@ def insert(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
     _write(connection, table, rows, "fail")
 
 
-def insert_missing(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
-    _write(connection, table, rows, "skip")
+def insert_missing(connection: sa.Connection, table: sa.Table, rows: Rows) -> int:
+    """Answers how many were missing."""
+    return _write(connection, table, rows, "skip")
 
 
 def put(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
@@ -44,14 +45,14 @@ def add_counts(connection: sa.Connection, table: sa.Table, counts: Mapping[Any, 
     _write(connection, table, rows, "add")
 
 
-def _write(connection: sa.Connection, table: sa.Table, rows: Rows, conflict: OnConflict) -> None:
+def _write(connection: sa.Connection, table: sa.Table, rows: Rows, conflict: OnConflict) -> int:
     if not rows:
-        return
+        return 0
     names = tuple(rows[0])
     if nested := [name for name in names if isinstance(table.c[name].type, sa.JSON)]:
         rows = [{**row, **{name: _json(row[name]) for name in nested}} for row in rows]
     prepare = _for_sqlite if connection.dialect.name == "sqlite" else _for_postgresql
-    prepare(table, names, conflict)(connection, rows)
+    return prepare(table, names, conflict)(connection, rows).rowcount
 
 
 def _json(value: Any) -> str | None:
@@ -89,7 +90,7 @@ def _for_postgresql(table: sa.Table, names: tuple[str, ...], conflict: OnConflic
         for c in columns
     )
     filled = postgresql.insert(table).from_select(names, sa.select(*values))
-    statement = _resolving(filled, table, names, conflict)
+    statement = _resolving(filled, table, names, conflict).execution_options(preserve_rowcount=True)
     return lambda connection, rows: connection.execute(statement, {"rows": _json(rows)})
 
 

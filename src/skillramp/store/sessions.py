@@ -33,6 +33,10 @@ class Pin(NamedTuple):
         idle = now - self.seen_at > SESSION_IDLE_S + TOUCH_S
         return not idle and now - self.created_at < SESSION_LIFE_S and self.revision in known
 
+    def is_fresh(self, now: float, known: Container[int]) -> bool:
+        """While it is, no node would pin the session anew, or need to note that it was seen."""
+        return now - self.seen_at <= TOUCH_S and self.is_live(now, known)
+
 
 def find(connection: sa.Connection, token: str, session: str) -> Pin | None:
     row = connection.execute(_ONE, {"token": token, "session": session}).first()
@@ -46,9 +50,9 @@ def pin(
     fresh = {session: Pin(wanted[session], now, now, None) for session in sorted(wanted)}
     found = _lock(connection, token, list(fresh))
     if missing := [session for session in fresh if session not in found]:
-        rows.insert_missing(connection, sessions, [_row(token, s, fresh[s]) for s in missing])
-        # Another node may have pinned one in the same instant; SQLite has one writer at a time.
-        raced = connection.dialect.name != "sqlite"
+        new = [_row(token, session, fresh[session]) for session in missing]
+        # Another node may have pinned one in the same instant.
+        raced = rows.insert_missing(connection, sessions, new) < len(new)
         found |= _lock(connection, token, missing) if raced else {s: fresh[s] for s in missing}
     changed = {}
     for session, held in found.items():

@@ -2,8 +2,8 @@
 
 import re
 
-from flask import Flask, redirect, request, session, url_for
-from flask.sessions import SecureCookieSessionInterface
+from flask import Flask, Request, redirect, request, session, url_for
+from flask.sessions import SecureCookieSession, SecureCookieSessionInterface
 from werkzeug import Response
 
 from skillramp.catalog.access import COOKIE_KEY, Ask
@@ -12,12 +12,18 @@ from skillramp.store.tokens import hashed
 
 # A browser reads `//host` and `/\host` as another site, and drops tabs and newlines first.
 _LOCAL = re.compile(r"/(?![/\\])[^\x00-\x20\\]{0,2000}")
+_FOR_AGENTS = ("/api/", "/ofrep/")
 
 
 class Cookie(SecureCookieSessionInterface):
     """Its path and its Secure flag follow the request, so that a proxy needs no setting."""
 
     LIFE_S = 7 * 86400
+
+    def open_session(self, app: Flask, request: Request) -> SecureCookieSession | None:
+        """Looking for a cookie that is not there would take a fifth of an agent's request."""
+        is_agent = "HTTP_COOKIE" not in request.environ and request.path.startswith(_FOR_AGENTS)
+        return None if is_agent else super().open_session(app, request)
 
     def get_cookie_path(self, app: Flask) -> str:
         return request.script_root or "/"

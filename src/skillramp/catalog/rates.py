@@ -1,0 +1,20 @@
+"""How many requests each caller has made in this minute.
+
+The `limits` package starts a thread every 10 ms while it is busy, which slowed every answer.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+
+
+class Rates:
+    def __init__(self, limit: int, clock: Callable[[], float]) -> None:
+        self._limit, self._clock = limit, clock
+        self._ends = 0.0
+        self._counts: defaultdict[Hashable, Iterator[int]] = defaultdict(itertools.count)
+
+    def admits(self, caller: Hashable) -> bool:
+        if (now := self._clock()) >= self._ends:
+            self._ends, self._counts = now + 60, defaultdict(itertools.count)
+        return next(self._counts[caller]) < self._limit
