@@ -33,7 +33,7 @@ def test_the_demo_plays_the_loop_stays_up_and_leaves_nothing(tmp_path):
 
     story = (
         "keyword-overlap",
-        "test-coverage",
+        r"error\[tests\]",
         "1.1.0 rolled back",
         "1.1.1 promoted",
         "1.1.0 runs",

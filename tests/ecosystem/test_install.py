@@ -74,7 +74,7 @@ def test_a_yanked_or_deprecated_version_is_restored_with_a_warning(catalog, inst
     yank(catalog, "1.0.0")
     shutil.rmtree(installed.skills)
     warnings = installed.install().stderr
-    assert "1.0.0 is yanked: It leaks. Stable is 1.1.0." in warnings
+    assert "1.0.0 is yanked: It leaks. (by operator). Stable is 1.1.0." in warnings
     assert "deprecated: use find_order" in warnings
     assert tree(installed.root) == before
 

@@ -106,7 +106,7 @@ def test_a_damaged_lock(behind):
         good[:-20]: "skillramp.lock:",
         "[]": "skillramp.lock:1:",
         good.replace('"format": 1', '"format": 2'): "upgrade skillramp",
-        good.replace('"find_order"', '"../x"'): "skillramp.lock:4:",
+        good.replace('"find_order"', '"../x"'): "'../x' is not a skill's name",
         good.replace('"find_order"', '"query-order"'): "is the same name as",
         good.replace(digest, "sha256:" + "0" * 64): "digest this catalog does not have",
         good.replace(".agents/skills", "../elsewhere"): "outside this project",

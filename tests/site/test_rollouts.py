@@ -92,7 +92,8 @@ def test_each_state_offers_the_buttons_that_work_in_it(shop, market):
     assert buttons(shop)[0] == "approve"
     press(shop, "approve")
     press(shop, "promote", reason="客户在等")
-    assert text(read(shop, PAGE), "#history p").endswith("promoted at 75%: 客户在等 (by operator)")
+    latest = text(read(shop, PAGE), ".timeline p")
+    assert latest.endswith("promoted at 75%: 客户在等 (by operator)")
 
 
 @pytest.mark.parametrize(
