@@ -11,7 +11,7 @@ from tests.site.shop import PAGES, listed, read, text, texts, write_query_order
 @pytest.mark.parametrize(
     ("query", "names"),
     [
-        ("", ["count_words", "find_order", "query_invoice", "query_order", "refund_order"]),
+        ("", ["find_order", "query_invoice", "query_order", "refund_order", "count_words"]),
         ("q=parcel shipped", ["query_order"]),
         ("q=发票", ["query_invoice"]),
         ("q=nt_wor", ["count_words"]),

@@ -24,7 +24,7 @@ _MAX_OPTIONS = 150
 @dataclass(frozen=True)
 class _Facet:
     labels: Mapping[str, str]  # by folded value, as it is spelled
-    members: Mapping[str, Mapping[str, None]]  # by folded value: skills' keys, in order of name
+    members: Mapping[str, Mapping[str, None]]  # by folded value: skills' keys, as they are listed
     options: Sequence[str]  # the commonest labels
 
 
@@ -113,14 +113,13 @@ def _index(ask: Ask) -> _Index:
 
 
 def _build(visible: Mapping[str, SkillState], teams: Iterable[str]) -> _Index:
-    listings = {
-        name: each.offers[each.active_version or each.tip].listing for name, each in visible.items()
-    }
+    # One import can bring hundreds of experiments, which would bury what agents can use.
+    states = sorted(visible.items(), key=lambda pair: not pair[1].active_version)
+    listings = {name: each.offers[each.active_version or each.tip].listing for name, each in states}
     shared = defaultdict(list)
-    for name, each in visible.items():
+    for name, each in states:
         for team in set(each.teams) - {each.owner} if each.tier == "L2" else ():
             shared[team].append(name)
-    states = visible.items()
     facets = {
         "tier": _facet(((each.tier, name) for name, each in states), ("L1", "L2", "L3")),
         "domain": _facet((each.domain, name) for name, each in listings.items()),
@@ -130,7 +129,7 @@ def _build(visible: Mapping[str, SkillState], teams: Iterable[str]) -> _Index:
             ((each.status, name) for name, each in states), ("active", "deprecated", "disabled")
         ),
     }
-    return _Index(list(visible), facets, dict(shared))
+    return _Index(list(listings), facets, dict(shared))
 
 
 def _facet(pairs: Iterable[tuple[str | None, str]], always: Sequence[str] = ()) -> _Facet:
