@@ -89,6 +89,7 @@ def test_an_empty_catalog_says_what_to_do_next(catalog):
     advice = {"/": "Contribute a skill", "/rollouts": "Merge a new", "/insight": "agent token"}
     for path, words in advice.items():
         assert words in text(read(catalog, path), ".empty")
+    assert not read(catalog, "/insight").select(".finding")
 
 
 @pytest.mark.parametrize("path", PAGES)

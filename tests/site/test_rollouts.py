@@ -45,7 +45,9 @@ def test_the_chart_crosses_its_limit_when_the_controller_rolls_back(shop):
     assert above_limit()
     assert text(read(shop, PAGE), "#verdict .badge") == "rolled back"
     assert text(read(shop, "/rollouts"), ".empty strong") == "No rollout is in progress"
-    assert texts(read(shop, "/rollouts"), ".rollouts .badge") == ["rolled back"]
+    ended = text(read(shop, "/rollouts"), ".rollouts li")
+    assert "rolled back" in ended
+    assert "50% when it ended" in ended
     link = read(shop, PAGE).select_one("a[href$='#records']")["href"]
     failed = texts(read(shop, link.partition("#")[0]), "td code")
     assert failed.count("INTERNAL_ERROR") == len(on_canary)
@@ -61,6 +63,7 @@ def test_an_earlier_rollout_keeps_its_page(shop, market):
     page = read(shop, link, "operator")
 
     assert [a["href"] for a in read(shop, "/rollouts").select(".rollouts a")] == [PAGE, link]
+    assert text(page, "h1") == "query_order"
     assert "1.1.0 rolled back at 50%" in text(page, "#verdict")
     assert texts(page, "#evidence td strong") == sessions
     assert not page.select("#actions form, .share")

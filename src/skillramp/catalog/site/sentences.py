@@ -107,6 +107,11 @@ _KNOWN = (
     N_("%(why)s and an approval"),
     N_("%(percent)s for %(time)s"),
     N_("stable once it is shown to be safe"),
+    # The rest of the audit log.
+    N_("%(role)s token %(name)s created for %(text)s"),
+    N_("%(role)s token %(name)s created"),
+    N_("token %(name)s revoked"),
+    N_("%(file)s changed"),
     # Refusals.
     N_("there is no skill named %(text)s"),
     N_("this needs a token"),
