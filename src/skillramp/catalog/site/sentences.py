@@ -111,7 +111,7 @@ _KNOWN = (
     N_("%(role)s token %(name)s created for %(text)s"),
     N_("%(role)s token %(name)s created"),
     N_("token %(name)s revoked"),
-    N_("%(file)s changed"),
+    N_("catalog/catalog.yaml changed"),
     # Refusals.
     N_("there is no skill named %(text)s"),
     N_("this needs a token"),
