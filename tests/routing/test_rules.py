@@ -61,6 +61,28 @@ def test_one_template_filled_twice_is_no_copy(market):
     assert author.errors(RULE) == []
 
 
+def test_an_example_may_hold_the_words_of_a_terse_description(shop, market):
+    market.skill("pay_bill", description="Pay a bill.", examples=["Settle what I owe"])
+    author = shop()
+    examples = [
+        "How high is my balance?",
+        "What is left to pay on the bill?",
+        "Do I have a bill to pay?",
+    ]
+    author.skill("check_balance", description="Use for what is owed.", examples=examples)
+    assert author.errors(RULE) == []
+
+
+def test_a_stray_example_that_changes_hands_is_no_theft(shop, market):
+    examples = [f"Read dial{n} of the plant" for n in range(9)]
+    market.skill("read_dial", examples=[*examples, "Is the parcel insured?"])
+    market.skill("weigh_box", examples=["How heavy is the parcel?"])
+    author = shop()
+    examples = [f"Is the {thing} parcel insured in full?" for thing in ("blue", "long", "last")]
+    author.skill("insure_parcel", **INSURANCE | {"examples": examples})
+    assert author.errors(RULE) == []
+
+
 def test_a_thief_is_told_which_requests_it_took_and_by_which_words(shop):
     author = shop()
     words = "Use when the user asks about rain tomorrow in Paris, or whether Cairo is hot."

@@ -29,7 +29,8 @@ def neighbours(listing: Listing, catalog: Catalog) -> list[Match]:
 def copies(listing: Listing, catalog: Catalog) -> Iterator[Copy]:
     """The skills whose description or examples it repeats. A deprecated one is free to copy."""
     sentences = _SENTENCE_END.split(listing.description)
-    own = [_Text.of(text) for text in (*texts(listing), *filter(split, sentences))]
+    described = [_Text.of(text) for text in (listing.description, *filter(split, sentences))]
+    own = [*described, *map(_Text.of, texts(listing))]
     probes = (listing.description, " ".join(listing.examples), *listing.examples[:10])
     near = (match.listing for probe in probes for match in _nearest(probe, listing, catalog))
     for other in dict.fromkeys(near):
@@ -38,7 +39,9 @@ def copies(listing: Listing, catalog: Catalog) -> Iterator[Copy]:
         name = subject(other.name)
         repeated = tuple(e for e in other.examples if _is_repeated(_Text.of(e), name, own))
         shared = {fold(e) for e in listing.examples}.intersection(map(fold, repeated))
-        description = _is_repeated(_Text.of(other.description), name, own)
+        about = _Text.of(other.description)
+        # A neighbour's example may well hold both words of a description as short as "pay bill".
+        description = _is_repeated(about, name, own if word_count(about.subject) > 2 else described)
         if description or shared or len(repeated) >= max(2, len(other.examples) / 2):
             yield Copy(other, description, repeated)
 

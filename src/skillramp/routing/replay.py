@@ -14,6 +14,7 @@ from skillramp.routing.text import split, subject, word_count
 # In a large catalog, a changed skill is tried against this many requests: those most like it.
 NEAREST_REQUESTS = 150
 _HELD_OUT_TOGETHER = 1000
+_MANY_EXAMPLES = 8
 
 
 @dataclass(frozen=True)
@@ -93,11 +94,17 @@ def thefts(moves: Iterable[Move], base: Catalog, head: Catalog) -> Iterator[Move
             continue
         if _has_its_words(move):
             taken[owner, move.after].append(move)
-            if holder(head.first(text)) == move.after and holder(base.first(text)) == owner:
+            takes = holder(head.first(text)) == move.after and holder(base.first(text)) == owner
+            if takes and not _is_astray(move, head.listings[owner]):
                 yield move
     for (owner, _), group in taken.items():
         if len(group) >= max(2, min(0.4 * len(set(head.listings[owner].examples)), 10)):
             yield from group
+
+
+def _is_astray(move: Move, owner: Listing) -> bool:
+    """Its many fellows could not keep it from a third skill, so it was never safely the owner's."""
+    return move.before not in (None, move.request.skill) and len(owner.examples) >= _MANY_EXAMPLES
 
 
 def _has_its_words(move: Move) -> bool:

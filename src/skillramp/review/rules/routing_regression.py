@@ -5,7 +5,8 @@ the words that did it. An example is left out of the index while it is replayed.
 
 - a request in `review/routing_cases.yaml` stops reaching its skill;
 - a skill takes at least two, and 40%, of another's examples, by having most of their words, or
-  takes one even while it is in the index;
+  takes one even while it is in the index, unless that one of many was a stray,
+  which read more like a third skill's;
 - a skill starts to take one of its own `counter_examples`, which it did not before;
 - a card repeats another skill's description, one of its examples, or nearly repeats half of them;
 - a card is stuffed with other skills' keywords, or with the words of their requests.
