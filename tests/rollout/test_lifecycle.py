@@ -1,5 +1,6 @@
 """Merges and commands, from a real repository to the versions that sessions get."""
 
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -186,6 +187,23 @@ def test_rollback_works_from_every_state_and_twice_takes_back_one_version(catalo
     assert brief(status) == ("rolled_back", "1.0.1", "1.1.0", 0)
     assert set(given(catalog)) == set(given(catalog, "new")) == {"1.0.1"}
     assert f"git revert -m 1 {catalog.market.git('rev-parse', 'HEAD')[:12]}" in status["next"]
+
+
+def test_the_printed_way_back_leads_to_stable_past_another_bad_version(catalog, merge):
+    merge("1.1.0")
+    merge("1.1.1")
+    _, *command = shlex.split(catalog.steer("rollback")["next"].split("`")[1])
+    catalog.market.git(*command)
+    catalog.publish()
+    assert catalog.status()["state"] == "rolled_back"
+    assert "version: 1.0.0" in catalog.market.git("show", "HEAD:skills/shop/query_order/skill.yaml")
+
+
+def test_a_revert_of_a_revert_is_stable_with_nothing_superseded(catalog, merge):
+    merge("1.1.0")
+    catalog.steer("promote")
+    merge("1.0.0")
+    assert brief(merge("1.1.0")) == ("none", "1.1.0", None, 0)
 
 
 def test_the_only_version_cannot_be_rolled_back(catalog, merge):

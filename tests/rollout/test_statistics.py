@@ -2,7 +2,7 @@
 
 import pytest
 
-from skillramp.rollout.evidence import sessions_needed
+from skillramp.rollout.evidence import FAILED, Cell, sessions_needed
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.state import Rollout
 from skillramp.rollout.statistics import harm, safety
@@ -50,3 +50,9 @@ def test_a_billion_sessions_neither_overflow_nor_underflow():
     assert harm({0.05: (0, 10**9)}) > 1e80
     assert harm({0.05: (10**9, 0)}) == 0
     assert safety({0.5: (10**9, 10**9)}, {}, 0.01) > 1e80
+
+
+def test_no_number_of_sessions_promotes_a_canary_that_keeps_failing():
+    rollout = Rollout("skill", "2.0.0", "1.0.0", Plan(), "running", "", 0, 0)
+    counts = {Cell(True, 500, FAILED): 1, Cell(True, 500, 0): 1, Cell(False, 500, 0): 40}
+    assert sessions_needed(rollout, counts) is None

@@ -77,7 +77,9 @@ def admit(ask: Ask, rule: Rule | None) -> None:
     if rule is None:
         raise Forbidden("this route does not say who may use it")
     if rule != "operators" and ask.state.catalog.commit is None:
-        raise Unavailable("nothing is published yet: the first sync has not finished")
+        raise Unavailable(
+            "nothing is published yet: wait for the first sync, or run `skillramp sync`"
+        )
     if role == "anonymous" and (rule != "readers" or ask.view.settings.anonymous == "none"):
         raise _unauthorized("this needs a token")
     if rule in ("agents", "operators") and f"{role}s" != rule:

@@ -101,7 +101,7 @@ def _show(found: dict[str, Any], as_json: bool) -> None:
         shares = (
             f"{found['requested_share']:.1f}% requested, {found['observed_share']:.1f}% observed"
         )
-        say(f"\nShare: {shares}")
+        say(f"\nThe canary's share over all steps: {shares}")
         say(f"Evidence: {', '.join(_test(name, **test) for name, test in found['tests'].items())}")
     say(f"Next: {found['next']}")
     for note in found["notes"]:

@@ -27,6 +27,8 @@ _MORE = (1.25, 1.5, 2, 3)
 _FEWER = (0.8, 0.5, 0.25, 0.01)
 
 _FAR = 10**8
+# An arm with few sessions is taken to be much like the whole.
+_PRIOR_SESSIONS = 20
 
 
 class Cell(NamedTuple):
@@ -91,19 +93,29 @@ def shares(counts: Counts) -> tuple[float, float] | None:
 
 
 def sessions_needed(rollout: Rollout, counts: Counts) -> int | None:
-    """How many more must finish on the last step, if both arms go on failing at the pooled rate.
+    """How many more must finish on the last step, if each arm goes on failing as it has.
 
     None: no number would do.
     """
     p = max(rollout.percent, rollout.plan.steps[-1].percent) / 100
-    rate = sum(arms(counts, FAILED)) / max(sum(counts.values()), 1)
+    pooled = sum(arms(counts, FAILED)) / max(sum(counts.values()), 1)
+    rates = [
+        (bad + _PRIOR_SESSIONS * pooled) / (total + _PRIOR_SESSIONS)
+        for bad, total in zip(arms(counts, FAILED), arms(counts), strict=True)
+    ]
 
     def is_enough(more: int) -> bool:
         finished, failed = split(counts, FINISHED), split(counts, FAILED, FINISHED)
-        for seen, added in ((finished, more), (failed, more * rate)):
+        for seen, (of_stable, of_canary) in ((finished, [1.0, 1.0]), (failed, rates)):
             stable, canary = seen.get(p, (0, 0))
-            seen[p] = [stable + added * (1 - p), canary + added * p]
+            seen[p] = [stable + more * (1 - p) * of_stable, canary + more * p * of_canary]
         return safety(finished, failed, rollout.plan.margin) >= SAFETY_LIMIT
 
     needed = 0 if is_enough(0) else bisect_left(range(_FAR), True, key=is_enough)
     return needed if needed < _FAR else None
+
+
+def failures_needed(percent: float) -> int:
+    """The fewest failed sessions that roll back a canary at this percent."""
+    limit, p = GUARD_LIMITS["errors"], percent / 100
+    return bisect_left(range(_FAR), True, key=lambda failed: harm({p: (0, failed)}) >= limit)

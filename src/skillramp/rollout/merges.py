@@ -65,6 +65,8 @@ def _revert(course: Course, wanted: str) -> None:
     course.make_stable(wanted)
     if course.rollout and course.rollout.state == "promoted":
         course.supersede(f"the branch went back to {wanted}")
+    elif course.rollout and course.rollout.canary == wanted:
+        course.begin(None)  # it says that this version was superseded, which is true no more
     course.note("revert", wanted, f"{course.name} {wanted} is stable again: the branch restored it")
 
 

@@ -1,11 +1,14 @@
 """A skill's rollout, explained. The command, the API and the site all show this."""
 
+import shlex
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import sqlalchemy as sa
 
 from skillramp.package.names import key
+from skillramp.releases import shelf
 from skillramp.rollout import evidence, tally
 from skillramp.rollout.decide import compare, decide
 from skillramp.rollout.evidence import GUARD_LIMITS, SAFETY_LIMIT, Counts
@@ -13,7 +16,9 @@ from skillramp.rollout.latency import BASELINE_SESSIONS
 from skillramp.rollout.plan import DEFAULTS, PLANS, Step, plan_name
 from skillramp.rollout.state import Rollout, State
 from skillramp.rollout.track import Course
-from skillramp.store.tables import refusals, releases
+from skillramp.store.tables import refusals
+
+_HIGH_PERCENT = 75
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ def status(connection: sa.Connection, course: Course) -> Status:
     requested, observed = evidence.shares(counts) or (None, None)
     live = rollout if rollout and rollout.live else None
     needed = evidence.sessions_needed(live, counts) if live else None
-    promoted = rollout is not None and rollout.state == "promoted"
+    promoted = rollout and rollout.state == "promoted" and rollout.canary == track.stable
     refused = _refused_plans(connection, course)
     caveat = "; the last good plan stays in force, as the new one was refused" if refused else ""
     return Status(
@@ -127,15 +132,20 @@ def _next(connection: sa.Connection, course: Course, needed: int | None) -> str:
         goal = "an unknown number of sessions"
     if rollout.on_last_step:
         return f"It is promoted once its hold has passed and it is shown safe, which takes {goal}."
-    percent = max(rollout.percent, rollout.plan.steps[rollout.step + 1].percent)
+    percent = rollout.plan.steps[rollout.step + 1].percent
+    if percent <= rollout.percent:
+        return f"It stays at {rollout.percent:g}% on the next step. Promotion takes {goal}."
     return f"It goes on to {percent:g}% when this step ends. Promotion takes {goal}."
 
 
 def _revert(connection: sa.Connection, course: Course, rollout: Rollout) -> str:
-    query = sa.select(releases.c.commit).where(releases.c.skill == key(course.name))
-    commit = str(connection.scalar(query.where(releases.c.version == rollout.canary)))
-    # `-m 1` is harmless on a commit that is not a merge.
-    return f"git revert -m 1 {commit[:12]}"
+    found, stable = shelf.releases_of(connection, course.name), course.track.stable
+    if stable is None or (rollout.canary, stable) in pairwise(found):
+        # `-m 1` is harmless on a commit that is not a merge.
+        return f"`git revert -m 1 {found[rollout.canary].commit[:12]}`"
+    # To revert one commit would bring back a version in between, which was never stable.
+    folder = shlex.quote(str(course.track.tip.folder))
+    return f"`git restore --source {found[stable].commit[:12]} --staged --worktree {folder}`"
 
 
 def _refused_plans(connection: sa.Connection, course: Course) -> list[str]:
@@ -150,6 +160,11 @@ def _notes(course: Course) -> list[str]:
         notes.append(f"The pin to {track.plan.active_version} is ignored: it was taken back.")
     if rollout and rollout.canary in track.yanked:
         notes.append(f"{rollout.canary} is yanked: {track.yanked[rollout.canary]}")
+    if rollout and rollout.live and rollout.percent > _HIGH_PERCENT:
+        notes.append(
+            f"At {rollout.percent:g}% little is left to compare with: a rollback takes "
+            f"{evidence.failures_needed(rollout.percent):,} failed canary sessions or more."
+        )
     if rollout and rollout.live and not rollout.baseline:
         notes.append(
             f"The latency guard is off: {rollout.stable} had no baseline of "

@@ -63,6 +63,11 @@ _KNOWN = (
     N_("A person decides: %(text)s or `rollback`; `resume` gives it another deadline."),
     N_("It is promoted once its hold has passed and it is shown safe, which takes %(why)s."),
     N_("It goes on to %(percent)s when this step ends. Promotion takes %(why)s."),
+    N_("It stays at %(percent)s on the next step. Promotion takes %(why)s."),
+    N_(
+        "At %(percent)s little is left to compare with: "
+        "a rollback takes %(count)s failed canary sessions or more."
+    ),
     N_("about %(count)s more sessions"),
     N_("no more sessions"),
     N_("an unknown number of sessions"),
@@ -116,7 +121,7 @@ _KNOWN = (
     N_("there is no skill named %(text)s"),
     N_("this needs a token"),
     N_("this is for operators, and the token's role is %(role)s"),
-    N_("nothing is published yet: the first sync has not finished"),
+    N_("nothing is published yet: wait for the first sync, or run `skillramp sync`"),
     N_("promoting overrides the evidence, so it needs a reason"),
     N_("a yank needs a reason, which its users will be shown"),
 )
