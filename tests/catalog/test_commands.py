@@ -87,3 +87,28 @@ def test_what_cannot_be_reached_is_one_line_without_its_password(market, env, sa
     output = market.cli("rollout", "status", env=env, exit_code=2).output
     assert says in output
     assert "hunter2" not in output and output.count("\n") == 1
+
+
+@pytest.mark.parametrize("name", ["查询订单", "Café_menu"])
+def test_a_name_that_is_not_ascii_works_on_local_state(market, name):
+    for version in ("1.0.0", "1.1.0"):
+        market.skill(name, version)
+        market.commit()
+        market.cli("sync")
+    assert market.json("rollout", "rollback", name)["state"] == "rolled_back"
+    assert market.json("install", name)["skills"][0]["version"] == "1.0.0"
+    market.cli("token", "create", name, "--role=reader")
+    market.cli("token", "revoke", name)
+
+
+def test_before_the_first_sync_the_way_out_is_named(market):
+    assert "`skillramp sync`" in market.cli("rollout", "status", exit_code=2).stderr
+
+
+def test_the_status_looks_ahead_from_what_it_has_seen(rolling):
+    high = rolling.json("rollout", "set", "query_order", "99")
+    assert "takes 366 failed canary sessions" in high["notes"][0]
+    assert high["next"].startswith("It stays at 99% on the next step.")
+    rolling.cli("rollout", "promote", "query_order", "--reason=x")
+    rolling.cli("yank", "query_order", "1.1.0", "--reason=x")
+    assert rolling.json("rollout", "status", "query_order")["percent"] == 0

@@ -7,6 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from skillramp.releases.source import Source
 from skillramp.rollout.webhook import signature
 from tests.support.market import Market
 from tests.support.server import Server, eventually
@@ -76,3 +77,12 @@ def test_it_follows_pushes_and_outlives_an_outage_and_a_force_push(market, forge
         server.stop()
     files = [server.log, *filter(lambda path: path.is_file(), host.root.rglob("*"))]
     assert not any(b"hunter2" in file.read_bytes() for file in files)
+
+
+def test_a_bare_remote_whose_head_names_no_branch_is_read_from_main(market, tmp_path):
+    market.skill()
+    commit = market.commit()
+    market.git("init", "--bare", "-b", "master", str(tmp_path / "bare"))
+    market.git("push", str(tmp_path / "bare"), "main")
+    with Source(tmp_path, url=str(tmp_path / "bare")).open() as (_, head):
+        assert head == commit

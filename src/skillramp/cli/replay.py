@@ -111,7 +111,7 @@ def _show(outcome: Outcome) -> None:
     counts = f"{outcome.requests:,} requests and {outcome.calls:,} calls"
     say(f"Replayed {counts}; {len(outcome.differences):,} differ.")
     if not (outcome.requests or outcome.calls):
-        say("Requests and parameters are recorded under `capture: payloads` in catalog.yaml.")
+        say("Only what agents report under `capture: payloads` in catalog.yaml can be replayed.")
 
 
 def _describe(found: Difference) -> str:

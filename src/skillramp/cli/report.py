@@ -53,8 +53,8 @@ def _teams(row: dict[str, Any]) -> str:
 
 def _advice(report: dict[str, Any]) -> Iterator[str]:
     for row in report["worst"]:
-        trouble = "{errors} errors, {refusals} refusals and {bad} thumbs-down in {calls} calls"
-        yield f"{row['skill']} had {trouble.format_map(row)}"
+        trouble = "calls: {calls}, errors: {errors}, refusals: {refusals}, thumbs-down: {bad}"
+        yield f"{row['skill']} is in trouble ({trouble.format_map(row)})"
     for pair in report["confused"]:
         yield "{ranked_first} was ranked first, but {called} was called ({times}x)".format_map(pair)
     for row in report["deprecated_in_use"]:
@@ -64,4 +64,4 @@ def _advice(report: dict[str, Any]) -> Iterator[str]:
         yield f"nobody called {', '.join(unused[:_UNUSED_SHOWN])}{more}"
     if report["unmatched"]:
         examples = "".join(f"\n    {text[:100]!r}" for text in report["unmatched_requests"])
-        yield f"no skill fitted {report['unmatched']} requests{examples}"
+        yield f"requests that no skill fitted: {report['unmatched']}{examples}"

@@ -48,18 +48,27 @@ class Source:
         name = hashlib.sha256(without_credentials(url).encode()).hexdigest()[:12]
         mirror = state_folder(self.root) / f"mirror-{name}.git"
         mirror.mkdir(exist_ok=True)
-        refspec = f"+{self.branch or 'HEAD'}:{_FETCHED}"
         with FileLock(f"{mirror}.lock"), Repository(mirror) as repo:
             # Only a fetch that was killed leaves this, and it would stop every later one.
             (mirror / f"{_FETCHED}.lock").unlink(missing_ok=True)
             repo.run("init", "--bare", "--quiet")
             try:
-                options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--end-of-options")
-                repo.run("fetch", *options, url, refspec, timeout_s=FETCH_TIMEOUT_S)
+                _fetch_branch(repo, url, self.branch or "HEAD")
             except GitError as error:
                 cause = str(error).partition(": ")[2].partition("\n")[0]
                 raise GitError(f"cannot fetch {without_credentials(url)}: {cause}") from None
         return mirror
+
+
+def _fetch_branch(repo: Repository, url: str, branch: str) -> None:
+    options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--end-of-options")
+    try:
+        repo.run("fetch", *options, url, f"+{branch}:{_FETCHED}", timeout_s=FETCH_TIMEOUT_S)
+    except GitError as error:
+        # `git init --bare` leaves HEAD on master, also where only main is ever pushed.
+        if "remote ref HEAD" not in str(error):
+            raise
+        _fetch_branch(repo, url, "main")
 
 
 def checked_out(repo: Repository) -> str | None:
