@@ -40,7 +40,7 @@ def test_the_demo_plays_the_loop_stays_up_and_leaves_nothing(tmp_path):
     )
     assert re.search(".*".join(story), told, re.DOTALL), told
     assert "1.1.1 promoted" in page.text
-    assert "lookup_rate" in report.text
+    assert report.json()["deprecated_in_use"] and report.json()["confused"]
     assert demo.returncode == 0
     assert not Path(root).exists()
     assert not mine.exists()

@@ -97,7 +97,7 @@ track_parcel:
   asked:
     - ["Where is my parcel SP100?", {number: SP100}]
     - ["快递 SP200 到哪了", {number: SP200}]
-    - ["Has my order shipped? Its parcel is SP100", {number: SP100}]
+    - ["What is the order status? It left as SP100", {number: SP100}]
     - ["Track parcel SP999", {number: SP999}]
 
 convert_currency:
@@ -154,13 +154,28 @@ lookup_rate:
     description: Use when the user asks for the daily fixing of the euro against the dollar.
     keywords: [fixing, daily rate]
     tags: [money]
-    examples: ["What is today's fixing?", "Show the daily rate", "Has the fixing been published?"]
+    not_for: Any amount of money; use convert_currency.
+    examples:
+      - What is today's fixing?
+      - Show the daily rate
+      - Has the fixing been published?
+      - Where did the fixing come in?
+      - Read me the noon fixing
+      - Is the fixing up or down?
+      - Quote the official daily rate
+      - Which daily rate does accounting book?
+      - 今天的中间价
+      - 中间价公布了吗
+    counter_examples: ["Convert 20 dollars to euros", "Tell me a joke", "Where is parcel SP100?"]
+    returns: {type: object, required: [rate]}
+    timeout_ms: 1000
     idempotent: true
   code: |
     def run(params):
         return {"rate": 0.9}
   cases:
     - {name: today, kind: normal, params: {}, expect: {data: {rate: 0.9}}}
+  changes: {"1.0.0": "Deprecated, because it knows only one pair of currencies."}
   asked:
     - ["Show me today's fixing", {}]
 
@@ -199,7 +214,7 @@ check_stock:
 draft_apology:
   domain: support
   manifest:
-    tier: L3
+    tier: L2
     owner: support
     description: Use when a customer has complained, and the user wants an apology to send.
     keywords: [apology, complaint, 道歉]
