@@ -192,3 +192,9 @@ def test_what_is_left_to_the_author_is_said(market):
 def test_bad_input_writes_nothing(market, code, function, exit_code, cause):
     assert cause in make(market, code, function, exit_code=exit_code).stderr
     assert not (market.root / "skills").exists()
+
+
+def test_a_context_of_text_is_the_callers_and_a_result_that_is_not_json_warns(market):
+    market.write("t.py", "def ask(context: str) -> bytes:\n    return {'about': context}\n")
+    assert "what ask returns" in market.cli("new", "ask_it", "--from", "t.py:ask").stderr
+    assert market.json("run", "ask_it", "--params", '{"context": "a"}')["data"] == {"about": "a"}

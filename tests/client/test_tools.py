@@ -123,3 +123,16 @@ def test_a_name_that_the_apis_refuse_is_called_by_its_stand_in(session):
     (tool,) = session.tools(session.route("查询天气", k=1))
     message = session.answer(openai_call(tool["function"]["name"], "{}"))
     assert json.loads(message["content"])["data"] == {"ok": True}
+
+
+def test_names_that_an_api_would_refuse_get_stand_ins_that_work(market):
+    parameters = {"订单号": {"type": "integer", "required": True}}
+    market.skill("查询订单", code="def run(params): return params", parameters=parameters)
+    with Client.local(market.root) as client:
+        session = client.session("a")
+        [tool] = session.tools(session.route("查询订单"), format="anthropic")
+        [name] = tool["input_schema"]["required"]
+        assert name.isascii() and tool["input_schema"]["properties"][name]["title"] == "订单号"
+        assert tool["description"].startswith("(查询订单) ")
+        call = {"type": "tool_use", "id": "1", "name": tool["name"], "input": {name: "１２"}}
+        assert json.loads(session.answer(call)["content"][0]["content"])["data"] == {"订单号": 12}

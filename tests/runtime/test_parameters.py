@@ -161,3 +161,21 @@ def test_the_compiled_check_agrees_with_jsonschema(schema, samples):
     whole = validator(schema | {"$defs": {"word": {"type": "string"}}})
     check = compile_check(whole.schema, whole)
     assert list(map(check, samples)) == list(map(whole.is_valid, samples))
+
+
+def test_conversion_follows_references(agent):
+    node = {
+        "type": "object",
+        "properties": {"n": {"$ref": "#/$defs/N"}, "next": {"$ref": "#/$defs/Node"}},
+    }
+    schema = {
+        "type": "object",
+        "$defs": {"N": {"type": "integer"}, "Mode": {"enum": ["fast"]}, "Node": node},
+        "properties": {
+            "a": {"$ref": "#/$defs/Node"},
+            "mode": {"allOf": [{"$ref": "#/$defs/Mode"}]},
+        },
+    }
+    given = {"a": {"n": "1", "next": {"n": "2"}}, "mode": "FAST"}
+    result = agent.call(params=given, parameters=schema)
+    assert result.data == {"a": {"n": 1, "next": {"n": 2}}, "mode": "fast"}

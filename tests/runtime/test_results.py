@@ -150,3 +150,12 @@ def test_named_files_reach_the_caller_and_the_next_call_starts_empty(agent):
         result = session.call("do_it")
         assert result.data == {"found": [], "files": ["out/图.bin", "link"]}
         assert result.files == {"out/图.bin": b"\0\xff"}
+
+
+@pytest.mark.parametrize(
+    ("status", "code"), [("needs_input", "MISSING_INPUT"), ("needs_confirmation", None)]
+)
+def test_a_skill_may_itself_ask(status, code):
+    result = envelope({"status": status, "data": [1], "error_message": "Which?"}, None)
+    assert (result.status, result.data, result.error_code) == (status, [1], code)
+    assert envelope({"status": status}, None).status == "success"

@@ -115,3 +115,15 @@ def test_instructions_give_the_body_and_then_files_on_demand(agent, market):
     assert session.call("fill_forms", {"file": "logo.png"}).files == {"logo.png": b"\x89\xff"}
     outside = session.call("fill_forms", {"file": "../../catalog/catalog.yaml"})
     assert outside.error_message == "file must be one of logo.png, more/fields.md."
+
+
+def test_a_parameter_called_env_is_sent_as_it_is(agent, service):
+    request = {"url": f"{service.url}/{{{{ env }}}}", "query": {"e": "{{ env }}"}}
+    agent.call(None, {"env": "prod"}, type="service", service=request, parameters={"env": {}})
+    assert service.seen[0][1] == "/prod?e=prod"
+
+
+def test_a_prompt_reads_a_key_that_is_also_a_method(agent):
+    agent.market.write("skills/shop/do_it/prompt.md", "{{ order.items }}")
+    result = agent.call(None, {"order": {"items": 2}}, type="prompt", parameters={"order": {}})
+    assert result.data == {"prompt": "2"}

@@ -114,3 +114,16 @@ def test_fallbacks_that_lead_nowhere_leave_the_error(agent, fallback):
     agent.counted("raise SkillError('Down.', 'DOWN')", "spare", fallback="do_it")
     session = agent.session()
     assert {session.call("do_it").error_code for _ in range(5)} == {"DOWN"}
+
+
+def test_a_field_that_no_step_gave_is_an_error_unless_it_is_optional(agent):
+    agent.skill("def run(p): return {'city': 'Oslo'}", "find_city")
+    output = {"in": "{{ steps.find_city.city }}", "n": "{{ steps }}"}
+    for name, mark in (("run_strict", ""), ("run_lenient", "?")):
+        zone = {"zone": f"{{{{ steps.find_city.zone{mark} }}}}"}
+        workflow(agent, "find_city", name=name, output=output | zone, parameters={"steps": {}})
+    session = agent.session()
+    assert session.call("run_lenient", {"steps": 3}).data == {"in": "Oslo", "n": 3}
+    assert "find_city.zone, which no step gave. That step gave: city." in (
+        session.call("run_strict").error_message
+    )

@@ -97,7 +97,7 @@ def _manifest(module: Module, function: Function, name: str, draft: Draft) -> di
         "description": description,
         "tier": "L1",
         "parameters": {"type": "object", "properties": fields, "required": required},
-        **_returns(annotations, function),
+        **_returns(annotations, function, draft),
     }
 
 
@@ -108,7 +108,13 @@ def _arguments(module: Module, function: Function) -> list[tuple[ast.arg, ast.ex
         raise module.refuse(function.lineno, message, "remove the `/`: parameters come by name")
     defaults = [None] * (len(given.args) - len(given.defaults)) + given.defaults + given.kw_defaults
     pairs = zip(given.args + given.kwonlyargs, defaults, strict=True)
-    return [(argument, default) for argument, default in pairs if argument.arg != "context"]
+    return [(argument, default) for argument, default in pairs if not _is_ours(argument)]
+
+
+def _is_ours(argument: ast.arg) -> bool:
+    """A `context` gets the runtime's, unless its type shows that it is the caller's."""
+    kind = ast.unparse(argument.annotation) if argument.annotation else ""
+    return argument.arg == "context" and not re.search(r"\b(str|list|dict|int|float|bool)\b", kind)
 
 
 def _parameter(
@@ -138,10 +144,11 @@ def _not_null(schema: Schema) -> Schema:
     return schema | {"type": types if types[1:] else types[0]} | options
 
 
-def _returns(annotations: Annotations, function: Function) -> dict[str, Schema]:
+def _returns(annotations: Annotations, function: Function, draft: Draft) -> dict[str, Schema]:
     try:
         schema = annotations.schema(function.returns) if function.returns else {}
     except NotJson:
+        draft.warnings.append(f"JSON has no type for what {function.name} returns: make it a dict")
         return {}
     # A bare dict says nothing, and may be an envelope around data of any type.
     return {} if schema in ({}, {"type": "object"}) else {"returns": schema}

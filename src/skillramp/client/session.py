@@ -10,7 +10,7 @@ from skillramp.client.cards import Card
 from skillramp.client.pins import Pin
 from skillramp.errors import NotFound, SkillrampError
 from skillramp.package.listing import Listing
-from skillramp.package.names import key, nearest
+from skillramp.package.names import for_tools, key, nearest
 from skillramp.package.result import Result
 from skillramp.runtime.scope import Call, Record, Resolved, Scope
 from skillramp.snapshot.assign import Assignment, assign
@@ -150,7 +150,7 @@ class Session:
         name = call.name
         if key(name) not in (skills := self._source.snapshot.skills):
             names = (state.name for state in skills.values())
-            name = next((each for each in names if tools.tool_name(each) == name), name)
+            name = next((each for each in names if for_tools(each) == name), name)
         return tools.reply(call, self._for_model(self.call(name, call.arguments)))
 
     def _cards(self, domains: Collection[str]) -> list[Card]:

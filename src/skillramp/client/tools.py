@@ -1,14 +1,13 @@
 """Skills in the forms that a model's API takes: a prompt, tool definitions and tool results."""
 
-import hashlib
 import json
-import re
 from collections.abc import Collection, Iterable, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from skillramp.client.cards import Card
 from skillramp.package.contract import EXTENSIONS
+from skillramp.package.names import for_tools
 from skillramp.package.result import Result
 from skillramp.runtime.skill import Skill
 
@@ -19,7 +18,6 @@ RULES = (
     "Not every request needs a skill.",
 )
 
-_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
 _VALUES = ("default", "const", "enum", "examples")
 # Both APIs refuse these at the top of a tool's schema. The call still checks them.
@@ -37,7 +35,7 @@ def prompt(cards: Iterable[Card]) -> str:
     lines = []
     for domain, group in groupby(sorted(cards, key=lambda card: card.domain), lambda c: c.domain):
         lines += ["", f"{domain or 'general'}:"]
-        lines += [f"- {tool_name(card.name)}: {summary(card)}" for card in group]
+        lines += [f"- {for_tools(card.name)}: {summary(card)}" for card in group]
     return "\n".join(
         ["Skills. " + " ".join(RULES), *(lines or ["", "No skill fits this request."])]
     )
@@ -47,20 +45,15 @@ def summary(card: Card) -> str:
     """One line, so that a description cannot pose as another skill or as a rule."""
     after = f" Not for: {_line(card.not_for, 300)}" if card.not_for else ""
     if card.replaced_by:
-        after += f" Deprecated: prefer {tool_name(card.replaced_by)}."
-    return _line(card.description, MAX_DESCRIPTION - len(after)) + after
+        after += f" Deprecated: prefer {for_tools(card.replaced_by)}."
+    # Messages and other cards use the real name.
+    before = "" if for_tools(card.name) == card.name else f"({card.name}) "
+    return _line(before + card.description, MAX_DESCRIPTION - len(after)) + after
 
 
 def _line(text: str, width: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= width else line[: width - 1] + "…"
-
-
-def tool_name(name: str) -> str:
-    """Both APIs take only ASCII names."""
-    if _TOOL_NAME.fullmatch(name):
-        return name
-    return "skill_" + hashlib.sha256(name.encode()).hexdigest()[:12]
 
 
 def input_schema(skill: Skill, remembered: Collection[str]) -> dict[str, Any]:
@@ -94,10 +87,21 @@ def _for_models(schema: Any) -> Any:
 
 
 def definition(card: Card, schema: dict[str, Any], format: str) -> dict[str, Any]:
-    about = {"name": tool_name(card.name), "description": summary(card)}
+    about = {"name": for_tools(card.name), "description": summary(card)}
     if format == "anthropic":
-        return {**about, "input_schema": schema}
+        return {**about, "input_schema": _with_plain_names(schema)}
     return {"type": "function", "function": {**about, "parameters": schema}}
+
+
+def _with_plain_names(schema: dict[str, Any]) -> dict[str, Any]:
+    """Anthropic's API is as strict about parameters' names. A skill takes stand-ins as aliases."""
+    spelled = {name: for_tools(name, "parameter") for name in schema["properties"]}
+    fields = {
+        spelled[name]: field if spelled[name] == name else field | {"title": name}
+        for name, field in schema["properties"].items()
+    }
+    required = [spelled.get(name, name) for name in schema["required"]]
+    return schema | {"properties": fields, "required": required}
 
 
 def read_call(tool_call: Any) -> ToolCall:

@@ -16,6 +16,7 @@ from skillramp.package.scalars import Schema, types_of
 MAX_DEPTH = 32
 
 _NUMBER = re.compile(r"[-+]?[0-9]{1,30}(\.[0-9]{1,30})?")
+_NARROW = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 _FORMATS = {"date": "YYYY-MM-DD", "date-time": "YYYY-MM-DDThh:mm:ssZ", "time": "hh:mm:ssZ"}
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array"}
@@ -110,6 +111,7 @@ def _retype(value: Any, types: list[str]) -> Any:
     """Only conversions that lose nothing. What is left does not fit, and the schema says so."""
     if isinstance(value, str):
         word = value.strip()
+        word = word.translate(_NARROW) if len(word) < 64 and word[:1] not in "[{" else word
         if "boolean" in types and word.lower() in _BOOLEANS:
             return _BOOLEANS[word.lower()]
         if ("integer" in types or "number" in types) and _NUMBER.fullmatch(word):

@@ -1,11 +1,14 @@
 """Skill names and versions."""
 
 import difflib
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable
 
 from semver import Version
+
+_FOR_TOOLS = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 def key(name: str) -> str:
@@ -17,6 +20,13 @@ def slug(text: str) -> str:
     """Any title as a name: "Query Order" gives "query-order"."""
     words = re.findall(r"\w+", unicodedata.normalize("NFKC", text).lower())
     return "-".join(words).strip("_-")
+
+
+def for_tools(name: str, kind: str = "skill") -> str:
+    """The name, or a stand-in for one that models' APIs would refuse."""
+    if _FOR_TOOLS.fullmatch(name):
+        return name
+    return f"{kind}_{hashlib.sha256(name.encode()).hexdigest()[:12]}"
 
 
 def newest_first(versions: Iterable[str]) -> list[str]:

@@ -59,10 +59,16 @@ def outcome(status: str, error_code: str | None) -> Outcome:
 
 
 def envelope(returned: Any, returns: Mapping[str, Any] | None) -> Result:
-    """What `run` returned: its data, or an envelope in one of the two usual shapes."""
+    """What `run` returned: its data, or an envelope in one of the usual shapes."""
     if not isinstance(returned, dict):
         return Result("success", returned)
     status = returned.get("status")
+    asks = status in ("needs_input", "needs_confirmation") and "error_message" in returned
+    if asks and not _declares_status(returns):
+        code = "MISSING_INPUT" if status == "needs_input" else None
+        return Result(
+            returned["status"], returned.get("data"), code, str(returned["error_message"])
+        )
     if isinstance(returned.get("success"), bool) and returned.keys() & {"data", "error"}:
         succeeded, marks = returned["success"], ["success", "error"]
     elif status in ("success", "error", "failed") and not _declares_status(returns):

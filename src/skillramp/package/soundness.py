@@ -34,7 +34,7 @@ def fault_in(schema_json: str) -> tuple[Place, str] | None:
     schema = json.loads(schema_json)
     if error := best_match(_META.iter_errors(schema)):
         return tuple(error.absolute_path), error.message[:200]
-    parts = {id(part): part for part in _parts(schema)}
+    parts = {id(part): part for part in parts_of(schema)}
     resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
     targets = {}
     for part in parts.values():
@@ -57,11 +57,11 @@ def fault_in(schema_json: str) -> tuple[Place, str] | None:
     return None
 
 
-def _parts(schema: Any) -> Iterator[dict[str, Any]]:
+def parts_of(schema: Any) -> Iterator[dict[str, Any]]:
     if isinstance(schema, dict):
         yield schema
         for part in DRAFT202012.subresources_of(schema):
-            yield from _parts(part)
+            yield from parts_of(part)
 
 
 def _alongside(schema: dict[str, Any]) -> Iterator[Any]:

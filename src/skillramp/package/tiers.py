@@ -104,7 +104,7 @@ def _can_be_empty(manifest: Manifest) -> bool:
     returns = manifest.returns or {}
     words = set(key(manifest.name).split("_"))
     return _is_open_list(returns) or any(
-        _is_open_list(field) and (name in _RESULT_LISTS or bool(words & _SEARCHES))
+        _is_open_list(field) and (name in _RESULT_LISTS | words or bool(words & _SEARCHES))
         for name, field in returns.get("properties", {}).items()
     )
 

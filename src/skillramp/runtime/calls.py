@@ -78,7 +78,7 @@ class Runtime:
         manifest, scope = skill.manifest, call.scope
         # First, so that a secret is known as one even where the call is refused.
         given = arguments.as_object(given)
-        call.params = arguments.shape(skill.parameters, given, scope.memory.recall(skill))
+        call.params = skill.shape(given, scope.memory.recall(skill))
         if skill.has_secrets:
             scope.memory.learn_secrets(sensitive_values(manifest.parameters, call.params))
         if manifest.access.env:

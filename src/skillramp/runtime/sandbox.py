@@ -101,6 +101,7 @@ class Cell:
             "HOME": str(self.root / "home"),
             "TMPDIR": str(self.scratch),
             "LANG": "C.UTF-8",
+            "USER": "skill",  # there is no /etc/passwd for libraries to look it up in
             "OPENBLAS_NUM_THREADS": "1",  # its buffers for many cores would pass the memory limit
             **{name: granted[name] for name in self._manifest.access.env if name in granted},
             "PYTHONPATH": os.pathsep.join(map(str, [*self.libraries, self.root / "lent"])),

@@ -7,7 +7,8 @@ from typing import Any
 from skillramp.package import arguments
 from skillramp.package.contract import validator
 from skillramp.package.layout import MANIFEST_FILES
-from skillramp.package.names import key
+from skillramp.package.linking import linked
+from skillramp.package.names import for_tools, key
 from skillramp.package.package import Package, missing_file
 from skillramp.package.result import Result, SkillError, failure
 from skillramp.runtime.checks import compile_check
@@ -37,16 +38,25 @@ class Skill:
         self.other_files = sorted(package.content.keys() - described)
         if manifest.type == "instructions":
             self.parameters = {**self.parameters, "properties": {**fields, "file": _FILE}}
+        self._shape = linked(self.parameters)
+        for name, field in self._shape["properties"].items():
+            if (spelled := for_tools(name, "parameter")) != name:
+                field["aliases"] = [*field.get("aliases", ()), spelled]
         self._parameters = validator(self.parameters)
         self._returns = validator(manifest.returns or {})
         self._params_fit = compile_check(self.parameters, self._parameters)
         self._data_fits = compile_check(manifest.returns or {}, self._returns)
         self._assertions = [(each, validator(each["must"])) for each in manifest.assertions]
 
+    def shape(self, given: Mapping[str, Any], remembered: Mapping[str, Any]) -> dict[str, Any]:
+        return arguments.shape(self._shape, given, remembered)
+
     def accepts(self, name: str, value: Any) -> bool:
         field = self.parameters["properties"][name]
         check = self._parameters.evolve(schema=field)
-        return value is not None and _holds(check, arguments.convert(value, field))
+        return value is not None and _holds(
+            check, arguments.convert(value, self._shape["properties"][name])
+        )
 
     def check_parameters(self, params: Mapping[str, Any]) -> None:
         try:

@@ -1,6 +1,7 @@
 """`{{ order_id }}` and `{{ steps.query.rows.0 }}` in a service's request and a workflow's steps.
 
-A reference is a dotted path and nothing more. What it brings in is never read for references.
+A reference is a dotted path, with a `?` after it if a step may leave that value out. What it brings
+in is never read for references.
 """
 
 import json
@@ -13,7 +14,7 @@ ABSENT: Any = object()
 
 
 def lookup(value: Any, path: str) -> Any:
-    for part in filter(None, path.split(".")):
+    for part in filter(None, path.removesuffix("?").split(".")):
         if isinstance(value, Mapping) and part in value:
             value = value[part]
         elif isinstance(value, list) and part.isdecimal() and int(part) < len(value):
@@ -32,8 +33,13 @@ def references(template: Any) -> Iterator[str]:
 
 
 def workspace(params: Mapping[str, Any], **more: Any) -> dict[str, Any]:
-    """A parameter goes by its name, or by `params.NAME` where one of `more` has taken that."""
+    """A parameter goes by its name, and by `params.NAME`."""
     return {**params, "params": params, **more}
+
+
+def value_of(values: Mapping[str, Any], path: str) -> Any:
+    """In a `workspace`. A bare `env` or `steps` is the parameter of that name."""
+    return lookup(values["params"] if path in values["params"] or path == "env" else values, path)
 
 
 def fill(template: Any, values: Mapping[str, Any]) -> Any:
@@ -46,8 +52,8 @@ def fill(template: Any, values: Mapping[str, Any]) -> Any:
     if not isinstance(template, str):
         return template
     if alone := REFERENCE.fullmatch(template):
-        return lookup(values, alone[1])
-    return substitute(template, lambda path: as_text(lookup(values, path)))
+        return value_of(values, alone[1])
+    return substitute(template, lambda path: as_text(value_of(values, path)))
 
 
 def substitute(template: str, text_for: Callable[[str], str]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from skillramp.package.result import Result, failure
+from skillramp.package.result import Result, SkillError, failure
 from skillramp.runtime import templates
 from skillramp.runtime.execute import timed_out, with_files
 from skillramp.runtime.scope import Call
@@ -16,6 +16,7 @@ def run(skill: Skill, call: Call, call_step: Callable[[Call, str, Any], Result])
     values = templates.workspace(call.params, steps=done)
     shared = {} if call.shared is None else call.shared
     for step in manifest.steps:
+        _check_references(step.get("params"), values)
         left_s = min(manifest.timeout_s, call.budget_s) - call.seconds
         key = call.key and f"{call.key}/{skill.key}/{step['id']}"
         inner = Call(call.scope, key, call.forced, (*call.callers, skill.key), shared, left_s)
@@ -29,14 +30,28 @@ def run(skill: Skill, call: Call, call_step: Callable[[Call, str, Any], Result])
         if result.status != "success":
             return _stopped(step, result, done)
         done[step["id"]] = result.data
+    _check_references(manifest.output, values)
     data = result.data if manifest.output is None else templates.fill(manifest.output, values)
     return with_files(Result("success", data), shared)
 
 
+def _check_references(template: Any, values: dict[str, Any]) -> None:
+    """A mistyped field would otherwise be left out in silence, and the answer be wrong."""
+    for path in templates.references(template):
+        is_needed = path.startswith("steps.") and not path.endswith("?")
+        if is_needed and templates.lookup(values, path) is templates.ABSENT:
+            around = templates.lookup(values, ".".join(path.split(".")[:2]))
+            has = f" That step gave: {', '.join(around):.300}." if isinstance(around, dict) else ""
+            message = f"The workflow needs {path}, which no step gave.{has}"
+            raise SkillError(message + _not_undone(values["steps"]), "INTERNAL_ERROR")
+
+
+def _not_undone(done: dict[str, Any]) -> str:
+    return f" These steps were done, and are not undone: {', '.join(done)}." if done else ""
+
+
 def _stopped(step: Any, result: Result, done: dict[str, Any]) -> Result:
-    message = f"Step {step['id']} ({step['skill']}): {result.error_message}"
-    if done:
-        message += f" These steps were done, and are not undone: {', '.join(done)}."
+    message = f"Step {step['id']} ({step['skill']}): {result.error_message}{_not_undone(done)}"
     if result.error_code is None:
         return Result(result.status, result.data, None, message, files=result.files)
     # The workflow itself was found, and a release that names a missing step is at fault.

@@ -11,9 +11,10 @@ from jsonschema import Draft202012Validator
 from mcp import types
 
 from skillramp.client.session import Session
-from skillramp.client.tools import envelope, summary, tool_name
+from skillramp.client.tools import envelope, summary
 from skillramp.errors import NotFound, SkillrampError
 from skillramp.package.arguments import complaint
+from skillramp.package.names import for_tools
 from skillramp.package.result import failure
 
 INSTRUCTIONS = (
@@ -71,7 +72,7 @@ _TOOLS = {
 
 
 def listed(session: Session, domains: Collection[str]) -> list[types.Tool]:
-    cards = (card for card in session._cards(domains) if tool_name(card.name) not in _TOOLS)
+    cards = (card for card in session._cards(domains) if for_tools(card.name) not in _TOOLS)
     return [*_TOOLS.values(), *(types.Tool(**each) for each in session.tools(cards, "anthropic"))]
 
 
@@ -83,7 +84,7 @@ def call(
         if tool in _TOOLS:
             return _own_tool(session, tool, given)
         for card in session._cards(domains):
-            if tool_name(card.name) == tool:
+            if for_tools(card.name) == tool:
                 return _run(session, card.name, given)
         raise NotFound(f"There is no tool named {tool[:100]!r}. Use find_skills and call_skill.")
     except SkillrampError as error:

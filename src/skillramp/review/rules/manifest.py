@@ -72,7 +72,6 @@ def _check_references(skill: Skill, change: Change) -> Iterator[Fault]:
 
 
 def _check_steps(skill: Skill) -> Iterator[Fault]:
-    """A reference to nothing would be left out of the call in silence."""
     manifest = skill.manifest
     ids = [step["id"] for step in manifest.steps]
     users: list[tuple[Place, object]] = [
@@ -81,7 +80,7 @@ def _check_steps(skill: Skill) -> Iterator[Fault]:
     ]
     for index, (place, template) in enumerate([*users, (("output",), manifest.output)]):
         for path in templates.references(template):
-            source, _, rest = path.partition(".")
+            source, _, rest = path.removesuffix("?").partition(".")
             if source == "steps" and rest and rest.partition(".")[0] not in ids[:index]:
                 help = f"name one of: {', '.join(ids[:index])}" if index else "reorder the steps"
                 yield skill.fault(*place, message=f"{path} is not from an earlier step", help=help)

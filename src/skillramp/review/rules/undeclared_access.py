@@ -24,12 +24,14 @@ _PIPED = re.compile(
     re.IGNORECASE,
 )
 # The sandbox gives these to every skill.
-_AMBIENT = {"HOME", "LANG", "PATH", "PWD", "TEMP", "TMP", "TMPDIR", "TZ"}
+_AMBIENT = {"HOME", "LANG", "PATH", "PWD", "TEMP", "TMP", "TMPDIR", "TZ", "USER"}
 
 
 def check(change: Change) -> Iterator[Fault]:
     for skill in change.skills:
-        for path, raw in skill.package.content.items():
+        package = skill.package
+        readme = {path: package.files[path] for path in filter(None, [package.find("README.md")])}
+        for path, raw in {**package.content, **readme}.items():
             if path.endswith(".py"):
                 yield from _check_code(skill, path, raw)
             text = raw.decode(errors="replace")

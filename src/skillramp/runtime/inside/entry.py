@@ -9,7 +9,7 @@ from enum import EnumType
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from skillramp.package.result import SkillError
 
@@ -34,9 +34,15 @@ class Context(dict[str, Any]):
             raise AttributeError(name) from None
 
 
-def skill(function: F) -> F:
+@overload
+def skill(function: F) -> F: ...
+@overload
+def skill() -> Callable[[F], F]: ...
+def skill(function: Any = None) -> Any:
     """Marks the one function of run.py that is the skill. It takes its parameters by name."""
-    function.__skillramp__ = True  # type: ignore[attr-defined]
+    if function is None:
+        return skill
+    function.__skillramp__ = True
     return function
 
 

@@ -10,11 +10,16 @@ from skillramp.runtime.inside.entry import Entry
 from skillramp.runtime.templates import workspace
 
 
+class _Templates(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """`order.items` is the order's items, and not the method of a dict."""
+        is_key = isinstance(obj, dict) and attribute in obj
+        return obj[attribute] if is_key else super().getattr(obj, attribute)
+
+
 def load(file: Path, declared: list[str]) -> Entry:
     """A misspelt name is an error, and a declared parameter that was not given is empty."""
-    jinja = ImmutableSandboxedEnvironment(
-        undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    jinja = _Templates(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = jinja.from_string(file.read_text("utf-8-sig"))
     empty = dict.fromkeys(declared, ImmutableSandboxedEnvironment().undefined())
 

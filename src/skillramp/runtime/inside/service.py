@@ -62,7 +62,7 @@ def _build(service: Mapping[str, Any], values: Mapping[str, Any]) -> http.Reques
 
 def _address(template: str, values: Mapping[str, Any]) -> str:
     def text_for(path: str, stand_in: str | None = None) -> str:
-        text = templates.as_text(templates.lookup(values, path))
+        text = templates.as_text(templates.value_of(values, path))
         return text if path.startswith("env.") else stand_in or quote(text, safe="")
 
     url = templates.substitute(template, text_for)
