@@ -18,7 +18,7 @@ from tests.support.server import Server, eventually
 
 NAMES = [f"query_{letter}" for letter in "abcdefghijklmnopqrst"]
 # With no holds and many steps, nearly every tick decides something.
-PLAN = {"steps": [{"percent": p} for p in range(30, 91, 2)], "window": "0", "margin": 0.3}
+PLAN = {"steps": [{"percent": p} for p in range(30, 90, 3)], "window": "0", "margin": 0.3}
 
 
 class Crashes:
@@ -42,6 +42,7 @@ class Crashes:
             while self._unsure:
                 assert self._send()
             eventually(lambda: self._check()["releases"] == len(self._committed))
+            eventually(lambda: self._send() and self._check()["steps"])
         finally:
             self.server.stop()
         found = self._check()

@@ -27,7 +27,7 @@ def scalars(database, query):
 def test_a_kill_at_any_moment_loses_nothing_and_repeats_nothing(market, database):
     happened = Crashes(market, database).run(kills=3)
     assert happened["releases"] == 50
-    assert happened["events"] > 0
+    assert happened["events"] > 0 and happened["steps"] > 0
 
 
 def test_a_second_node_takes_over_from_a_killed_and_from_a_frozen_one(market, postgres, request):
