@@ -7,8 +7,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from skillramp.package.names import key
-from skillramp.releases import shelf
+from skillramp.package.names import key, newest_first
 from skillramp.rollout import evidence, tally
 from skillramp.rollout.decide import compare, decide
 from skillramp.rollout.evidence import GUARD_LIMITS, SAFETY_LIMIT, Counts
@@ -16,7 +15,7 @@ from skillramp.rollout.latency import BASELINE_SESSIONS
 from skillramp.rollout.plan import DEFAULTS, PLANS, Step, plan_name
 from skillramp.rollout.state import Rollout, State
 from skillramp.rollout.track import Course
-from skillramp.store.tables import refusals
+from skillramp.store.tables import refusals, releases
 
 _HIGH_PERCENT = 75
 
@@ -139,13 +138,14 @@ def _next(connection: sa.Connection, course: Course, needed: int | None) -> str:
 
 
 def _revert(connection: sa.Connection, course: Course, rollout: Rollout) -> str:
-    found, stable = shelf.releases_of(connection, course.name), course.track.stable
-    if stable is None or (rollout.canary, stable) in pairwise(found):
+    query = sa.select(releases.c.version, releases.c.commit).filter_by(skill=key(course.name))
+    commits, stable = dict(connection.execute(query).all()), course.track.stable
+    if stable is None or (rollout.canary, stable) in pairwise(newest_first(commits)):
         # `-m 1` is harmless on a commit that is not a merge.
-        return f"`git revert -m 1 {found[rollout.canary].commit[:12]}`"
+        return f"`git revert -m 1 {commits[rollout.canary][:12]}`"
     # To revert one commit would bring back a version in between, which was never stable.
     folder = shlex.quote(str(course.track.tip.folder))
-    return f"`git restore --source {found[stable].commit[:12]} --staged --worktree {folder}`"
+    return f"`git restore --source {commits[stable][:12]} --staged --worktree {folder}`"
 
 
 def _refused_plans(connection: sa.Connection, course: Course) -> list[str]:
