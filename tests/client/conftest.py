@@ -31,12 +31,13 @@ class Hub:
 
     def up(self):
         self._server = make_server("127.0.0.1", self.port, self._note, request_handler=_Quiet)
-        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+        self._thread = threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True)
+        self._thread.start()
 
     def down(self):
         if self._server:
             self._server.shutdown()
-            self._server.server_close()
+            self._thread.join()  # it closes the socket
             self._server = None
 
     def hang(self):

@@ -6,10 +6,6 @@ from pathlib import Path
 
 # Made-up names would only ever find the 404s.
 SETTINGS = """
-# A batch that is too long is refused with 413, which this check does not expect by itself.
-[checks.negative_data_rejection]
-expected-statuses = [400, 403, 404, 405, 413]
-
 [dictionaries]
 names.values = ["query_order", "query-order", "try_idea"]
 versions.values = ["1.0.0", "1.1.0"]

@@ -36,7 +36,9 @@ class Batch(Struct):
     events: Annotated[list[Event], Meta(max_length=MAX_EVENTS)]
 
 
-class _UnreadBatch(Struct):
+class AnyBatch(Struct):
+    """What is not an event is listed under `rejected`. More than 1,000 of anything get 413."""
+
     events: list[Raw]
 
 
@@ -60,8 +62,8 @@ def resolve(ask: Ask, body: ResolveRequest) -> Resolution:
     return Resolution(version, arm, view.ids[number])
 
 
-@route("POST", "/api/v1/events", "agents", body=Batch)
-def events(ask: Ask, body: _UnreadBatch) -> intake.Receipt:
+@route("POST", "/api/v1/events", "agents", body=(Batch, AnyBatch))
+def events(ask: Ask, body: AnyBatch) -> intake.Receipt:
     """Reports calls, feedback and routing, in the order in which they happened.
 
     An event sent twice counts once. One that is not valid is rejected, and the others still count.

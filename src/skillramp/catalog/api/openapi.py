@@ -36,6 +36,8 @@ def document() -> dict[str, Any]:
         """Schemas are filled in together, so that they share their components."""
         if isinstance(kind, str):
             return {kind: {}}
+        if isinstance(kind, tuple):
+            return {JSON: {"schema": {"anyOf": [content(each)[JSON]["schema"] for each in kind]}}}
         types.append(kind)
         slots.append({})
         return {JSON: {"schema": slots[-1]}}

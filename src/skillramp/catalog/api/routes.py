@@ -25,7 +25,7 @@ class Route:
     rule: access.Rule
     function: Callable[..., Any]
     answer: Any  # the type of the 200 answer's JSON, or the media type of one that is not JSON
-    body: Any  # the type that the document gives for the request's JSON
+    body: Any  # the type that the document gives for the request's JSON, or a tuple of them
     errors: Mapping[int, Any]  # answers whose JSON is not the usual {"error"}
 
     @cached_property
