@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar, get_type_hints
 
 import msgspec
 from flask import Response, request
+from werkzeug.datastructures import Headers
 from werkzeug.exceptions import BadRequest
 
 from skillramp.catalog import access
@@ -41,7 +42,7 @@ class Route:
                     raw = request.get_data() or b"{}"
                     arguments["body"] = msgspec.json.decode(raw, type=self.types["body"])
                 if "query" in self.types:
-                    given = request.args.to_dict()
+                    given = request.args.to_dict() if request.query_string else {}
                     arguments["query"] = msgspec.convert(given, self.types["query"], strict=False)
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 raise BadRequest(f"the request is not valid: {error}") from None
@@ -77,6 +78,15 @@ def route(
     return register
 
 
+class _AsItIs(Response):
+    """Werkzeug would copy and correct the headers, in a sixth of the whole request's time."""
+
+    default_mimetype = None
+
+    def get_wsgi_headers(self, environ: Any) -> Headers:
+        return self.headers
+
+
 @dataclass(frozen=True)
 class Prepared:
     """JSON that is encoded and compressed once, and then sent many times."""
@@ -96,8 +106,8 @@ class Prepared:
             "Cache-Control": "private, no-cache",
         }
         if self.etag in request.environ.get("HTTP_IF_NONE_MATCH", ""):
-            return Response(status=304, headers=headers)
+            return _AsItIs(status=304, headers=headers)
         if request.accept_encodings["gzip"]:
             headers["Content-Encoding"] = "gzip"
-            return Response(self.compressed, content_type=JSON, headers=headers)
+            return _AsItIs(self.compressed, content_type=JSON, headers=headers)
         return Response(gzip.decompress(self.compressed), content_type=JSON, headers=headers)
