@@ -1,6 +1,5 @@
 import os
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -29,7 +28,7 @@ def test_the_demo_plays_the_loop_stays_up_and_leaves_nothing(tmp_path):
             report = httpx.get(f"{url}/api/v1/report", headers={"Authorization": f"Bearer {token}"})
             page = httpx.get(f"{url}/rollouts/query_order")
         finally:
-            demo.send_signal(signal.SIGINT)
+            demo.terminate()  # a job in the background inherits an ignored Ctrl-C
 
     story = (
         "keyword-overlap",

@@ -7,6 +7,7 @@ import pytest
 
 from skillramp.runtime import suite
 from tests.review.honest import FOLDER
+from tests.support.programs import require
 
 FILE = f"{FOLDER}/tests/test_order.py"
 HONEST = """\
@@ -111,7 +112,7 @@ def test_nothing_outlives_a_run(author, anywhere, monkeypatch, then, cause):
     )
     [finding] = review(author, test)
     assert cause in finding.message
-    assert mark not in subprocess.check_output(["ps", "axww"], text=True)
+    assert mark not in subprocess.check_output([require("ps"), "axww"], text=True)
 
 
 def test_a_skipped_test_warns(author):

@@ -90,6 +90,7 @@ def test_a_request_past_a_limit_is_refused_before_it_is_read(market, server):
     # Neither request ever ends, so only a server that does not wait for the end can answer.
     assert status(f"Content-Length: {64 << 30}") == 413
     assert status("Transfer-Encoding: chunked", b"fffffff\r\n" + bytes((4 << 20) + 9000)) == 413
+    assert status("Transfer-Encoding: chunked", b'e\r\n{"events": []}\r\n0\r\n\r\n') == 200
     deep = b'{"events": ' + b"[" * 500_000
     assert status(f"Content-Length: {len(deep)}", deep) == 400
     assert server.get("/healthz").is_success
