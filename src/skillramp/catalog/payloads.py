@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from skillramp.package.documents import MAX_DEPTH
+from skillramp.package.arguments import too_deep
 from skillramp.package.manifest import Manifest
 
 MAX_PAYLOAD_BYTES = 64 << 10
@@ -31,8 +31,5 @@ def _sensitive(manifest: Manifest) -> set[str]:
 
 
 def _fits(part: Any) -> bool:
-    level = [part]
-    for _ in range(MAX_DEPTH):
-        nested = (each for each in level if isinstance(each, dict | list))
-        level = [x for each in nested for x in (each.values() if isinstance(each, dict) else each)]
-    return not level and len(msgspec.json.encode(part)) <= MAX_PAYLOAD_BYTES
+    """The list stands for the payload around the part, which is a level too."""
+    return not too_deep([part]) and len(msgspec.json.encode(part)) <= MAX_PAYLOAD_BYTES

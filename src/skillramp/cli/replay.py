@@ -1,4 +1,3 @@
-import json
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
@@ -16,6 +15,7 @@ from skillramp.errors import NotFound
 from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.package.worktree import read_worktree
+from skillramp.review.expectation import show
 from skillramp.routing.cases import ROUTING_CASES_FILE
 
 _PAGE = 500
@@ -75,7 +75,7 @@ def command(
     if as_json:
         print_json(vars(outcome) | {"differences": list(map(asdict, outcome.differences))})
     else:
-        _show(outcome)
+        _print_outcome(outcome)
     if outcome.differences:
         raise click.exceptions.Exit(1)
 
@@ -97,10 +97,10 @@ def _keep(root: Path, requests: list[Record], id: str, expect: str | None) -> No
         raise NotFound(f"none of the latest {len(requests):,} requests has the id {id!r} and text")
     skill = None if expect == "none" else expect or record["skill"]
     keep_case(root, request, skill)
-    say(f"Added to {ROUTING_CASES_FILE}: {_brief(request)} must reach {skill or 'no skill'}.")
+    say(f"Added to {ROUTING_CASES_FILE}: {show(request)} must reach {skill or 'no skill'}.")
 
 
-def _show(outcome: Outcome) -> None:
+def _print_outcome(outcome: Outcome) -> None:
     alike: dict[str, list[str]] = {}
     for each in outcome.differences:
         alike.setdefault(_describe(each), []).append(each.id)
@@ -117,8 +117,8 @@ def _show(outcome: Outcome) -> None:
 def _describe(found: Difference) -> str:
     if found.type == "route":
         before, after = found.before or "no skill", found.after or "no skill"
-        return f"{_brief(found.given)} reached {before}, and now reaches {after}"
-    lines = [f"{found.skill} {_brief(found.given)}"]
+        return f"{show(found.given)} reached {before}, and now reaches {after}"
+    lines = [f"{found.skill} {show(found.given)}"]
     before, after = _flat(found.before), _flat(found.after)
     for place in before | after:
         if (was := before.get(place, "absent")) != (now := after.get(place, "absent")):
@@ -127,13 +127,8 @@ def _describe(found: Difference) -> str:
 
 
 def _flat(answer: dict[str, Any]) -> dict[str, str]:
-    flat = {name: _brief(value) for name, value in answer.items()}
+    flat = {name: show(value) for name, value in answer.items()}
     if isinstance(answer.get("data"), dict):
         del flat["data"]
-        flat |= {f"data.{name}": _brief(value) for name, value in answer["data"].items()}
+        flat |= {f"data.{name}": show(value) for name, value in answer["data"].items()}
     return flat
-
-
-def _brief(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 200 else f"{text[:200]}…"

@@ -129,8 +129,13 @@ def envelope(result: Result) -> dict[str, Any]:
     }
 
 
+def as_text(told: Mapping[str, Any]) -> str:
+    """Half a surrogate pair would stop an SDK's writer, and its connection with it."""
+    return json.dumps(told, ensure_ascii=False).encode(errors="replace").decode()
+
+
 def reply(call: ToolCall, told: Mapping[str, Any]) -> dict[str, Any]:
-    text = json.dumps(told, ensure_ascii=False).encode(errors="replace").decode()
+    text = as_text(told)
     if call.kind == "function":
         return {"role": "tool", "tool_call_id": call.id, "content": text}
     if call.kind == "function_call":

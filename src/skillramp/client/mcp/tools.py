@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator
 from mcp import types
 
 from skillramp.client.session import Session
-from skillramp.client.tools import envelope, summary
+from skillramp.client.tools import as_text, envelope, summary
 from skillramp.errors import NotFound, SkillrampError
 from skillramp.package.arguments import complaint
 from skillramp.package.names import for_tools
@@ -133,8 +133,7 @@ def _run(session: Session, name: str, params: Any) -> types.CallToolResult:
 
 
 def _result(told: Mapping[str, Any]) -> types.CallToolResult:
-    # Half a surrogate pair would stop the SDK's writer, and the connection with it.
-    text = json.dumps(told, ensure_ascii=False).encode(errors="replace").decode()
+    text = as_text(told)
     return types.CallToolResult(
         content=[types.TextContent(text=text)],
         structured_content=json.loads(text),
