@@ -45,6 +45,7 @@ class Trial:
     def __init__(self, package: Package, others: Mapping[str, Package]) -> None:
         self._package, self._key = package, key(package.manifest.name)
         self._packages = {**others, self._key: package}
+        self._skills: dict[str, Skill] = {}
         self._data = tempfile.TemporaryDirectory(prefix="skillramp-", ignore_cleanup_errors=True)
         self._folder = Path(self._data.name).resolve()
         self._host = Host(environ={}, network=False, coverage=self._folder)
@@ -129,9 +130,11 @@ class Trial:
     def _resolve(self, name: str, version: str | None) -> Resolved:
         if (package := self._packages.get(key(name))) is None:
             raise NotFound(f"There is no skill named {name}.")
-        timeout_ms = _timeout_ms(package) + _SAVING_MS
-        manifest = replace(package.manifest, rate_limit=None, timeout_ms=timeout_ms)
-        return Resolved(Skill(replace(package, manifest=manifest)))
+        if (skill := self._skills.get(key(name))) is None:
+            timeout_ms = _timeout_ms(package) + _SAVING_MS
+            manifest = replace(package.manifest, rate_limit=None, timeout_ms=timeout_ms)
+            skill = self._skills[key(name)] = Skill(replace(package, manifest=manifest))
+        return Resolved(skill)
 
 
 def _timeout_ms(package: Package) -> int:
