@@ -111,13 +111,13 @@ def _retype(value: Any, types: list[str]) -> Any:
     """Only conversions that lose nothing. What is left does not fit, and the schema says so."""
     if isinstance(value, str):
         word = value.strip()
-        word = word.translate(_NARROW) if len(word) < 64 and word[:1] not in "[{" else word
         if "boolean" in types and word.lower() in _BOOLEANS:
             return _BOOLEANS[word.lower()]
-        if ("integer" in types or "number" in types) and _NUMBER.fullmatch(word):
-            whole, _, fraction = word.partition(".")
+        is_wanted = "integer" in types or "number" in types
+        if is_wanted and _NUMBER.fullmatch(number := word.translate(_NARROW)):
+            whole, _, fraction = number.partition(".")
             exact = not fraction or ("number" not in types and not fraction.strip("0"))
-            return int(whole) if exact else float(word)
+            return int(whole) if exact else float(number)
         if (word[:1] == "[" and "array" in types) or (word[:1] == "{" and "object" in types):
             try:
                 return as_object(f'{{"value": {word}}}')["value"]

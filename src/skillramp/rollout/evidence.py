@@ -98,10 +98,11 @@ def sessions_needed(rollout: Rollout, counts: Counts) -> int | None:
     None: no number would do.
     """
     p = max(rollout.percent, rollout.plan.steps[-1].percent) / 100
-    pooled = sum(arms(counts, FAILED)) / max(sum(counts.values()), 1)
+    failures, sessions = arms(counts, FAILED), arms(counts)
+    pooled = sum(failures) / max(sum(sessions), 1)
     rates = [
         (bad + _PRIOR_SESSIONS * pooled) / (total + _PRIOR_SESSIONS)
-        for bad, total in zip(arms(counts, FAILED), arms(counts), strict=True)
+        for bad, total in zip(failures, sessions, strict=True)
     ]
 
     def is_enough(more: int) -> bool:

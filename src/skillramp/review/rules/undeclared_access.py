@@ -29,9 +29,10 @@ _AMBIENT = {"HOME", "LANG", "PATH", "PWD", "TEMP", "TMP", "TMPDIR", "TZ", "USER"
 
 def check(change: Change) -> Iterator[Fault]:
     for skill in change.skills:
-        package = skill.package
-        readme = {path: package.files[path] for path in filter(None, [package.find("README.md")])}
-        for path, raw in {**package.content, **readme}.items():
+        files = dict(skill.package.content)
+        if readme := skill.package.find("README.md"):
+            files[readme] = skill.package.files[readme]
+        for path, raw in files.items():
             if path.endswith(".py"):
                 yield from _check_code(skill, path, raw)
             text = raw.decode(errors="replace")
