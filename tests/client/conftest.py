@@ -1,18 +1,12 @@
 import socket
-import threading
 
 import pytest
-from werkzeug.serving import WSGIRequestHandler, make_server
 
 from skillramp import Client
 from tests.support.server import free_port
+from tests.support.wsgi import Listener
 
 CODE = "def run(params, context): return {'by': context.version, **params}"
-
-
-class _Quiet(WSGIRequestHandler):
-    def log(self, *_):
-        pass
 
 
 class Hub:
@@ -30,14 +24,11 @@ class Hub:
         return self.app(environ, start)
 
     def up(self):
-        self._server = make_server("127.0.0.1", self.port, self._note, request_handler=_Quiet)
-        self._thread = threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True)
-        self._thread.start()
+        self._server = Listener(self._note, self.port, threaded=False)
 
     def down(self):
         if self._server:
-            self._server.shutdown()
-            self._thread.join()  # it closes the socket
+            self._server.close()
             self._server = None
 
     def hang(self):

@@ -6,14 +6,14 @@ import re
 import shutil
 import subprocess
 import sys
-import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from werkzeug import Request, Response
-from werkzeug.serving import make_server
 
 import skillramp
+from tests.support.wsgi import Listener
 
 ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs/agents.md").read_text("utf-8")
@@ -38,10 +38,8 @@ def stand_in_model(request):
 
 @pytest.fixture
 def model():
-    running = make_server("127.0.0.1", 0, stand_in_model)
-    threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
-    yield f"http://127.0.0.1:{running.port}"
-    running.shutdown()
+    with closing(Listener(stand_in_model)) as listener:
+        yield listener.url
 
 
 def test_the_agent_loop_runs_and_loads_no_server_library(market, server, model):

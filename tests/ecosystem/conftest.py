@@ -1,17 +1,11 @@
 import os
 import subprocess
-import threading
 
 import pytest
-from werkzeug.serving import WSGIRequestHandler, make_server
 
 from tests.ecosystem.project import Project
 from tests.support.programs import require
-
-
-class _Quiet(WSGIRequestHandler):
-    def log(self, *_):
-        pass
+from tests.support.wsgi import Listener
 
 
 @pytest.fixture
@@ -19,10 +13,9 @@ def listen(request):
     """Serves a WSGI app on loopback until the test ends, and returns its address."""
 
     def start(app):
-        server = make_server("127.0.0.1", 0, app, threaded=True, request_handler=_Quiet)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        request.addfinalizer(server.shutdown)
-        return f"http://127.0.0.1:{server.port}"
+        listener = Listener(app)
+        request.addfinalizer(listener.close)
+        return listener.url
 
     return start
 

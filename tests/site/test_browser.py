@@ -1,14 +1,14 @@
 """The site in headless Chromium."""
 
-import threading
+from contextlib import closing
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
-from werkzeug.serving import make_server
 
 from tests.site.shop import PAGES, write_first_versions, write_second_versions
 from tests.support.programs import require
+from tests.support.wsgi import Listener
 
 expect.set_options(timeout=30_000)
 
@@ -50,10 +50,8 @@ def served(server, market):
 
 @pytest.fixture(scope="module")
 def window_url(window):
-    server = make_server("127.0.0.1", 0, window.app, threaded=True)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    yield f"http://127.0.0.1:{server.port}"
-    server.shutdown()
+    with closing(Listener(window.app)) as listener:
+        yield listener.url
 
 
 def sign_in(page, token):
