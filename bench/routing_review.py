@@ -12,9 +12,9 @@ from bench.routing_scale import grow
 from skillramp.package.listing import Listing
 from skillramp.package.names import key
 from skillramp.package.package import Package, load_package
-from skillramp.package.policy import Policy
 from skillramp.review.change import Change, Side, Skill
 from skillramp.review.finding import Fault
+from skillramp.review.policy import Policy
 from skillramp.review.rules import routing_regression
 from skillramp.routing.text import is_telling, split
 

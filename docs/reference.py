@@ -10,7 +10,7 @@ import skillramp
 from skillramp.catalog import api
 from skillramp.catalog.api.routes import ROUTES
 from skillramp.cli.main import main
-from skillramp.package import formats
+from skillramp.formats import validation
 
 OPENING = """\
 # Reference
@@ -77,9 +77,9 @@ def first_paragraph(thing):
 
 
 def files():
-    for name in sorted(file.name.removesuffix(".json") for file in formats.SCHEMAS.iterdir()):
-        schema = formats.schema(name)
-        link = f"[Schema](../src/skillramp/package/schemas/{name}.json)"
+    for name in sorted(file.name.removesuffix(".json") for file in validation.SCHEMAS.iterdir()):
+        schema = validation.schema(name)
+        link = f"[Schema](../src/skillramp/formats/schemas/{name}.json)"
         yield f"### `{schema['title']}`\n\n{escaped(schema['description'])} {link}\n"
         keys = schema.get("items", schema)["properties"].items()
         yield table(("Key", ""), ((f"`{k}`", escaped(v.get("description", ""))) for k, v in keys))

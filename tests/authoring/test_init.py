@@ -4,10 +4,10 @@ import subprocess
 import pytest
 import yaml
 
-from skillramp.authoring import engine
+from skillramp.authoring import engine_source
 from skillramp.authoring.marketplace import WORKFLOW_FILE
-from skillramp.package import formats
-from skillramp.package.documents import read_yaml
+from skillramp.formats import validation
+from skillramp.formats.documents import read_yaml
 from tests.support.market import Market
 
 COMMIT = "a1" * 20
@@ -18,7 +18,9 @@ def engine_of(root):
 
 
 def plan_of(root):
-    return formats.check(read_yaml((root / "rollout/defaults.yaml").read_bytes(), "plan"), "plan")
+    return validation.check(
+        read_yaml((root / "rollout/defaults.yaml").read_bytes(), "plan"), "plan"
+    )
 
 
 @pytest.fixture
@@ -140,7 +142,7 @@ def test_a_clone_stands_for_its_origin(market, installed_from):
     commit = market.commit()
     market.git("remote", "add", "origin", "https://git.invalid/a.git")
     installed_from({"url": market.root.as_uri(), "dir_info": {}})
-    chosen = engine.choose_engine(None, market.root)
+    chosen = engine_source.choose_engine(None, market.root)
     assert chosen.requirement == f"git+https://git.invalid/a.git@{commit}"
 
 

@@ -113,7 +113,7 @@ def test_this_marketplace_has_what_init_writes():
     ours = (ROOT / marketplace.WORKFLOW_FILE).read_bytes().splitlines()
     pairs = zip(ours, starter[marketplace.WORKFLOW_FILE].splitlines(), strict=True)
     assert [theirs for own, theirs in pairs if own != theirs] == [b'  ENGINE: "ENGINE"']
-    editor = marketplace.editor_settings("src/skillramp/package/schemas")
+    editor = marketplace.editor_settings("src/skillramp/formats/schemas")
     assert (ROOT / ".vscode/settings.json").read_bytes() == editor
 
 

@@ -1,4 +1,4 @@
-from skillramp.package.codeowners import is_current, refresh, render
+from skillramp.forge.codeowners import is_current, refresh, render
 from skillramp.snapshot.settings import Settings
 
 SETTINGS = Settings(

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from skillramp.errors import InvalidFile
-from skillramp.package import formats
+from skillramp.formats import validation
+from skillramp.formats.documents import MAX_BYTES, read_json, read_yaml
 from skillramp.package.cases import read_cases
-from skillramp.package.documents import MAX_BYTES, read_json, read_yaml
 
 ALIAS_BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12)
@@ -129,7 +129,7 @@ def test_a_misspelt_key_in_a_case_has_its_line():
 
 def test_a_plan_is_read_as_people_type_it():
     typed = b"Start: Manual\nsteps:\n- {percent: 5%, hold: 30m, approve: yes}\nstable: 1.10.0\n"
-    assert formats.check(read_yaml(typed, "plan"), "plan") == {
+    assert validation.check(read_yaml(typed, "plan"), "plan") == {
         "start": "manual",
         "steps": [{"percent": 5, "hold": "30m", "approve": True}],
         "stable": "1.10.0",
@@ -139,5 +139,5 @@ def test_a_plan_is_read_as_people_type_it():
 def test_a_flood_of_faults_is_cut_short():
     flood = "".join(f"key{n}: 1\n" for n in range(30_000)).encode()
     with pytest.raises(InvalidFile) as caught:
-        formats.check(read_yaml(flood, "plan"), "plan")
+        validation.check(read_yaml(flood, "plan"), "plan")
     assert [problem.line for problem in caught.value.problems] == list(range(1, 21))

@@ -7,10 +7,11 @@ from contextlib import suppress
 import pytest
 
 from skillramp.errors import InvalidFile, Refused
-from skillramp.package import archive, formats
+from skillramp.formats import validation
+from skillramp.formats.documents import read_yaml
+from skillramp.package import archive
 from skillramp.package.cases import read_cases
-from skillramp.package.contract import validator
-from skillramp.package.documents import read_yaml
+from skillramp.package.contract.schema import validator
 from skillramp.package.manifest import Manifest
 from skillramp.package.package import load_package
 
@@ -58,7 +59,7 @@ def loads(file, raw):
         if file == "case.json":
             data = [vars(case) for case in read_cases(raw, file)]
         elif file == "plan":
-            data = formats.check(read_yaml(raw, file), "plan")
+            data = validation.check(read_yaml(raw, file), "plan")
         else:
             manifest = load_package("skills/a", {file: raw}).manifest
             data = manifest.to_json()
@@ -86,7 +87,7 @@ def test_damaged_bytes(file):
 
 @pytest.mark.parametrize(
     "keys",
-    [list(formats.schema("skill")["properties"]), ["parameters", "returns", "sample_call"]],
+    [list(validation.schema("skill")["properties"]), ["parameters", "returns", "sample_call"]],
     ids=["any key", "contracts"],
 )
 def test_any_value_under_any_key(keys):

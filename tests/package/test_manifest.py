@@ -3,7 +3,7 @@ import json
 import pytest
 
 from skillramp.errors import InvalidFile
-from skillramp.package.contract import validator
+from skillramp.package.contract.schema import validator
 from skillramp.package.manifest import Manifest
 from skillramp.package.package import load_package
 

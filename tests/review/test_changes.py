@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillramp.package.changes import differences
-from skillramp.package.contract import validator
+from skillramp.package.contract.compatibility import differences
+from skillramp.package.contract.schema import validator
 from skillramp.package.manifest import Manifest
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}

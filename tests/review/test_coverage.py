@@ -2,7 +2,7 @@
 
 import pytest
 
-from skillramp.package.policy import POLICY_FILE
+from skillramp.review.policy import POLICY_FILE
 from tests.review.honest import CASES, CODE, FOLDER, L3, TODAY
 
 UNUSED = "\n\ndef refund(order):\n    if order:\n        order -= 1\n    return order\n"

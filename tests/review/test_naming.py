@@ -1,7 +1,7 @@
 import pytest
 
-from skillramp.package.policy import Policy
 from skillramp.review.actions import lacks
+from skillramp.review.policy import Policy
 
 
 @pytest.mark.parametrize(

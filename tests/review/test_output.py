@@ -3,7 +3,7 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
-from skillramp.package import formats
+from skillramp.formats import validation
 from skillramp.review import render
 from skillramp.review.finding import Finding, Report, Section
 from skillramp.review.reference import reference
@@ -80,6 +80,6 @@ def test_the_rule_reference_is_current():
 
 
 def test_the_policy_schema_names_the_rules():
-    entry = formats.schema("policy")["properties"]["exceptions"]["items"]
+    entry = validation.schema("policy")["properties"]["exceptions"]["items"]
     never = {"manifest", "version-bump", "rollout-plan"}
     assert set(entry["properties"]["rule"]["enum"]) == set(NAMES) - never

@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from skillramp.errors import InvalidFile
-from skillramp.package.policy import POLICY_FILE, Policy, Waiver, read_policy
+from skillramp.review.policy import POLICY_FILE, Policy, Waiver, read_policy
 from tests.review.honest import FOLDER, TODAY
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from skillramp.package import codeowners
+from skillramp.forge import codeowners
 from skillramp.snapshot.settings import settings_on_disk
 from tests.review.honest import CASES, FOLDER, L3
 

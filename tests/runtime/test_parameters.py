@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillramp.package.contract import validator
+from skillramp.package.contract.schema import validator
 from skillramp.runtime.checks import compile_check
 
 FIELDS = {

@@ -7,10 +7,10 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from skillramp.errors import Refused
+from skillramp.formats.documents import MAX_BYTES, read_text
 from skillramp.package.archive import write_files
-from skillramp.package.documents import MAX_BYTES, read_text
 from skillramp.package.names import key
-from skillramp.package.policy import POLICY_FILE, Waiver, read_policy
+from skillramp.review.policy import POLICY_FILE, Waiver, read_policy
 
 GRACE = timedelta(days=90)
 

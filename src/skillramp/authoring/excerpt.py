@@ -12,7 +12,7 @@ from pathlib import Path
 
 from skillramp.authoring.annotations import last_name
 from skillramp.errors import InvalidFile, Problem, Refused
-from skillramp.package.documents import MAX_BYTES
+from skillramp.formats.documents import MAX_BYTES
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 

@@ -13,12 +13,12 @@ from markdown_it import MarkdownIt
 from skillramp.authoring.shelf import NameTaken, Shelf
 from skillramp.authoring.sources import Source, is_licence, open_source
 from skillramp.errors import InvalidFile, Problem, Refused
+from skillramp.formats.documents import read_text
 from skillramp.package import layout
-from skillramp.package.documents import read_text
-from skillramp.package.frontmatter import read_skill_md
+from skillramp.package.aliases import KEYS
 from skillramp.package.names import slug
 from skillramp.package.package import UNVERSIONED, Package, find, load_package, missing_file
-from skillramp.package.spellings import KEYS
+from skillramp.package.skill_md import read_skill_md
 
 
 @dataclass

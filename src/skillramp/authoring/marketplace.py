@@ -5,12 +5,13 @@ from importlib import resources
 from pathlib import Path
 
 from skillramp.errors import InvalidFile
-from skillramp.package import codeowners, formats
+from skillramp.forge import codeowners
+from skillramp.formats import validation
+from skillramp.formats.documents import read_text
 from skillramp.package.archive import write_files
-from skillramp.package.documents import read_text
-from skillramp.package.policy import POLICY_FILE
 from skillramp.package.worktree import read_worktree
 from skillramp.releases.git import Repository
+from skillramp.review.policy import POLICY_FILE
 from skillramp.snapshot.settings import SETTINGS_FILE, settings_on_disk
 
 WORKFLOW_FILE = ".github/workflows/review.yml"
@@ -55,7 +56,7 @@ def starter_files(engine: str, *, low_traffic: bool = False) -> dict[str, bytes]
     files[".gitattributes"] = b"# A release is the bytes that were reviewed.\nskills/** -text\n"
     files[".vscode/settings.json"] = editor_settings(".schemas")
     return files | {
-        f".schemas/{name}": (formats.SCHEMAS / name).read_bytes() for name in _schemas()
+        f".schemas/{name}": (validation.SCHEMAS / name).read_bytes() for name in _schemas()
     }
 
 
@@ -63,7 +64,7 @@ def editor_settings(folder: str) -> bytes:
     """Tells an editor which schema in `folder` describes which file."""
     # A schema's title is the path of the files that it describes.
     globs = {
-        f"./{folder}/{name}": "**/" + formats.schema(name.removesuffix(".json"))["title"]
+        f"./{folder}/{name}": "**/" + validation.schema(name.removesuffix(".json"))["title"]
         for name in _schemas()
     }
     settings = {

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from skillramp.package.arguments import too_deep
+from skillramp.package.contract.arguments import too_deep
 from skillramp.package.manifest import Manifest
 
 MAX_PAYLOAD_BYTES = 64 << 10

@@ -4,7 +4,7 @@ import re
 
 import click
 
-from skillramp.package.formats import schema
+from skillramp.formats.validation import schema
 from skillramp.rollout.plan import seconds
 
 

@@ -9,9 +9,9 @@ from skillramp.authoring.exceptions import excuse
 from skillramp.authoring.importing import import_skills
 from skillramp.cli.output import json_option, print_json, say, warn
 from skillramp.errors import SkillrampError
-from skillramp.package.policy import POLICY_FILE
 from skillramp.review.gather import gather
 from skillramp.review.judge import judge
+from skillramp.review.policy import POLICY_FILE
 from skillramp.snapshot.settings import SETTINGS_FILE, settings_on_disk
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from skillramp.authoring import marketplace
-from skillramp.authoring.engine import choose_engine
+from skillramp.authoring.engine_source import choose_engine
 from skillramp.cli.output import json_option, print_json, say, warn
-from skillramp.package.codeowners import CODEOWNERS_FILE
+from skillramp.forge.codeowners import CODEOWNERS_FILE
 
 _NEXT = """
 Next, in {root}:

@@ -7,10 +7,10 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from skillramp.cache_folder import cache_root
 from skillramp.client.api import Api
 from skillramp.errors import SkillrampError
 from skillramp.package.archive import digest_of
-from skillramp.package.cache import cache_root
 
 log = logging.getLogger("skillramp")
 

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from skillramp.client.cards import Card
-from skillramp.package.contract import EXTENSIONS
+from skillramp.package.contract.schema import EXTENSIONS
 from skillramp.package.names import for_tools
 from skillramp.package.result import Result
 from skillramp.runtime.skill import Skill

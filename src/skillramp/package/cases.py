@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from skillramp.errors import InvalidFile
-from skillramp.package import formats
-from skillramp.package.documents import Document, read_json
+from skillramp.formats import validation
+from skillramp.formats.documents import Document, read_json
 from skillramp.package.layout import is_safe_path, parents
 from skillramp.package.result import texts
 
@@ -80,7 +80,7 @@ def read_cases(raw: bytes, file: str) -> list[Case]:
             files=_files(document, index, case.get("files", {})),
             env=case.get("env", {}),
         )
-        for index, case in enumerate(formats.check(document, "cases"))
+        for index, case in enumerate(validation.check(document, "cases"))
     ]
 
 

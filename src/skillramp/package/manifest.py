@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
 from skillramp.errors import InvalidFile
-from skillramp.package import formats
-from skillramp.package.contract import check_words, read_contract, read_schema
-from skillramp.package.documents import Document
+from skillramp.formats import validation
+from skillramp.formats.coerce import settle, types_of
+from skillramp.formats.documents import Document
+from skillramp.package.contract.schema import check_words, read_contract, read_schema
 from skillramp.package.listing import Listing
-from skillramp.package.scalars import settle, types_of
 
 Tier = Literal["L1", "L2", "L3"]
 Type = Literal["script", "service", "prompt", "instructions", "workflow"]
@@ -125,10 +125,10 @@ def read_manifest(document: Document) -> dict[str, Any]:
     for key in ("description", "not_for"):
         if isinstance(rest.get(key), str):
             rest[key] = rest[key].strip()
-    data: dict[str, Any] = formats.check(replace(document, data=rest), "skill")
+    data: dict[str, Any] = validation.check(replace(document, data=rest), "skill")
     for kind, key in (("service", "service"), ("workflow", "steps")):
         if data.get("type") == kind and key not in data:
-            about = formats.schema("skill")["properties"][key]["description"]
+            about = validation.schema("skill")["properties"][key]["description"]
             message = f"a skill of type {kind} needs `{key}`"
             raise InvalidFile(document.problem(("type",), message, f"add it. {about}"))
     for key in ("name", "owner", "keywords", "tags", "teams", "requires"):

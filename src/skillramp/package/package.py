@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from skillramp.errors import InvalidFile, Problem
+from skillramp.formats.documents import Document, Place, read_yaml
 from skillramp.package import archive
+from skillramp.package.aliases import ENTRY_FILES, respell
 from skillramp.package.cases import CASES_FILE, Case, read_cases
-from skillramp.package.documents import Document, Place, read_yaml
-from skillramp.package.frontmatter import read_skill_md
 from skillramp.package.layout import MANIFEST_FILES, SKILL_MD, BadFiles, domain_of
 from skillramp.package.manifest import Manifest, read_manifest
 from skillramp.package.names import slug
-from skillramp.package.spellings import ENTRY_FILES, respell
+from skillramp.package.skill_md import read_skill_md
 
 # Most SKILL.md files state no version.
 UNVERSIONED = "0.1.0"

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from skillramp.errors import InvalidFile
+from skillramp.formats.coerce import types_of
 from skillramp.package import changelog
 from skillramp.package.cases import KINDS, Case
 from skillramp.package.manifest import Manifest, Tier
 from skillramp.package.names import key
 from skillramp.package.package import Package
 from skillramp.package.result import outcome
-from skillramp.package.scalars import types_of
 
 _SEARCHES = {"filter", "find", "list", "search"}
 _RESULT_LISTS = {"hits", "matches", "records", "results", "rows"}

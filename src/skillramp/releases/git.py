@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 import git
 
 from skillramp.errors import SkillrampError
+from skillramp.formats.documents import MAX_BYTES
 from skillramp.package import layout
-from skillramp.package.documents import MAX_BYTES
 from skillramp.package.package import Package, load_package
 
 # A Git hook sets these, and they would point every command at the hook's repository.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 
-from skillramp.package.policy import Policy
+from skillramp.review.policy import Policy
 from skillramp.routing.text import fold
 
 # Verbs that are as often the object: `order_pizza` has its action first, and `order_query` last.

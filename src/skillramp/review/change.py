@@ -7,8 +7,8 @@ from skillramp.errors import InvalidFile, Problem
 from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.package.package import Package
-from skillramp.package.policy import Policy
 from skillramp.review.finding import Fault
+from skillramp.review.policy import Policy
 from skillramp.snapshot.settings import Settings
 
 

@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from skillramp.package.documents import Place
-from skillramp.package.formats import dotted
+from skillramp.formats.documents import Place
+from skillramp.formats.validation import dotted
 from skillramp.package.result import Result
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from skillramp.errors import Problem
 from skillramp.package.manifest import Tier
-from skillramp.package.policy import Waiver
+from skillramp.review.policy import Waiver
 
 
 @dataclass(frozen=True)

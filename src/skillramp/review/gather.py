@@ -9,14 +9,14 @@ from functools import cache
 from pathlib import Path
 
 from skillramp.errors import InvalidFile, Problem, SkillrampError
+from skillramp.forge.codeowners import CODEOWNERS_FILE
 from skillramp.package import layout
-from skillramp.package.codeowners import CODEOWNERS_FILE
 from skillramp.package.names import key
 from skillramp.package.package import Package
-from skillramp.package.policy import POLICY_FILE, Policy, read_policy
 from skillramp.releases import history
 from skillramp.releases.git import Entry, GitError, Repository
 from skillramp.review.change import Change, Side, Skill
+from skillramp.review.policy import POLICY_FILE, Policy, read_policy
 from skillramp.review.staging import Staging
 from skillramp.rollout.plan import PLANS
 from skillramp.snapshot.settings import SETTINGS_FILE, Settings, read_settings

@@ -7,9 +7,9 @@ from datetime import date
 
 from skillramp.errors import InvalidFile, Problem
 from skillramp.package.names import key
-from skillramp.package.policy import POLICY_FILE, Waiver, read_policy
 from skillramp.review.change import Change
 from skillramp.review.finding import Fault, Finding, Report, Section
+from skillramp.review.policy import POLICY_FILE, Waiver, read_policy
 from skillramp.review.rules import ERRORS_AT_L1, Rule, load_rules
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from skillramp.package.scalars import Schema
+from skillramp.formats.coerce import Schema
 from skillramp.review.expectation import show
 
 MAX_OPTIONS = 10

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from skillramp.package.documents import Place
+from skillramp.formats.documents import Place
 from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.review.change import Side

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from skillramp.package.documents import Place
+from skillramp.formats.documents import Place
 
 _AMOUNT = r"-?[0-9][0-9,]*(\.[0-9]+)?"
 _UNITS = (

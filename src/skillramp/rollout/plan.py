@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from skillramp.errors import InvalidFile, Problem
-from skillramp.package import formats
-from skillramp.package.documents import Document, read_yaml
+from skillramp.formats import validation
+from skillramp.formats.documents import Document, read_yaml
 from skillramp.package.manifest import frozen
 from skillramp.package.names import key, nearest, newest_first
 
@@ -70,7 +70,7 @@ def read_plan_keys(
     `versions` are the skill's L2 and L3 releases. It and `teams` are checked where they are given.
     """
     document = read_yaml(raw, file)
-    keys: dict[str, Any] = formats.check(document, "plan")
+    keys: dict[str, Any] = validation.check(document, "plan")
     if problems := list(plan_problems(keys, document, teams, versions)):
         raise InvalidFile(*problems)
     return keys

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from skillramp.errors import InvalidFile
-from skillramp.package import formats
-from skillramp.package.documents import read_yaml
+from skillramp.formats import validation
+from skillramp.formats.documents import read_yaml
 
 ROUTING_CASES_FILE = "review/routing_cases.yaml"
 
@@ -21,7 +21,7 @@ def read_routing_cases(raw: bytes | None) -> list[RoutingCase]:
     if document.data == {}:  # how an empty file reads
         return []
     cases = []
-    for index, case in enumerate(formats.check(document, "routing_cases")):
+    for index, case in enumerate(validation.check(document, "routing_cases")):
         # `check` drops an empty value, so only the key as typed tells null from forgotten.
         if "skill" not in (name.strip().lower() for name in document.data[index]):
             help = "add `skill: NAME`, or `skill: null` where none should fit"

@@ -7,8 +7,8 @@ from contextlib import closing
 
 import numpy as np
 
+from skillramp.cache_folder import cache_root
 from skillramp.errors import SkillrampError
-from skillramp.package.cache import cache_root
 from skillramp.package.listing import Listing
 from skillramp.routing.bert import Floats
 from skillramp.routing.encoder import Encoder, load_encoder, unit

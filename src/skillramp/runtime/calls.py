@@ -14,7 +14,7 @@ from dataclasses import replace
 from typing import Any
 
 from skillramp.errors import NotFound, SkillrampError
-from skillramp.package import arguments
+from skillramp.package.contract import arguments
 from skillramp.package.names import key
 from skillramp.package.result import CODES, Result, SkillError, failure, outcome
 from skillramp.runtime import execute, workflow

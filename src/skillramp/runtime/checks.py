@@ -7,8 +7,8 @@ commonest keywords become closures once. jsonschema checks the others, and expla
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from skillramp.package.contract import EXTENSIONS
-from skillramp.package.scalars import types_of
+from skillramp.formats.coerce import types_of
+from skillramp.package.contract.schema import EXTENSIONS
 
 Check = Callable[[Any], bool]
 

@@ -12,8 +12,8 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from skillramp.cache_folder import cache_root
 from skillramp.errors import SkillrampError
-from skillramp.package.cache import cache_root
 from skillramp.package.result import SkillError
 from skillramp.package.worktree import walk
 

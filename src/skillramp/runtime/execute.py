@@ -5,7 +5,7 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from skillramp.package.arguments import MAX_DEPTH, too_deep
+from skillramp.package.contract.arguments import MAX_DEPTH, too_deep
 from skillramp.package.layout import is_safe_path
 from skillramp.package.result import Result, SkillError, envelope, failure, texts
 from skillramp.runtime.inside.prints import MAX_PRINTED_BYTES

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from skillramp.package import arguments
-from skillramp.package.contract import validator
+from skillramp.package.contract import arguments
+from skillramp.package.contract.inline_refs import linked
+from skillramp.package.contract.schema import validator
 from skillramp.package.layout import MANIFEST_FILES
-from skillramp.package.linking import linked
 from skillramp.package.names import for_tools, key
 from skillramp.package.package import Package, missing_file
 from skillramp.package.result import Result, SkillError, failure

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from skillramp.package import formats
-from skillramp.package.documents import read_yaml
+from skillramp.formats import validation
+from skillramp.formats.documents import read_yaml
 
 SETTINGS_FILE = "catalog/catalog.yaml"
 
@@ -20,7 +20,7 @@ class Settings:
 
 
 def read_settings(raw: bytes | None) -> Settings:
-    data = formats.check(read_yaml(raw or b"", SETTINGS_FILE), "catalog")
+    data = validation.check(read_yaml(raw or b"", SETTINGS_FILE), "catalog")
     teams = {name: team or {} for name, team in data.pop("teams", {}).items()}
     return Settings(teams=teams, **data)
 

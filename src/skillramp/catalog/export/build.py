@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 
+from skillramp.atomic_replace import Staging
 from skillramp.catalog import feeds
 from skillramp.catalog.export.pages import pages
 from skillramp.catalog.node import Node
 from skillramp.errors import Refused, SkillrampError
 from skillramp.package.archive import write_files
-from skillramp.package.staging import Staging
 from skillramp.releases.source import Source
 from skillramp.snapshot.settings import SETTINGS_FILE
 from skillramp.store.database import Store

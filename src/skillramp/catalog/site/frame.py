@@ -15,8 +15,9 @@ from werkzeug.exceptions import BadRequest, HTTPException
 from wtforms import ValidationError
 
 from skillramp.catalog import access
-from skillramp.catalog.site import forge, language, markup, paging, sentences
+from skillramp.catalog.site import language, markup, paging, sentences
 from skillramp.errors import SkillrampError
+from skillramp.forge import links
 from skillramp.store.tables import refusals
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -77,7 +78,7 @@ def static(ask: access.Ask, file: str) -> Response:
 def render(template: str, status: int = 200, /, **values: Any) -> Response:
     ask = _reader()
     if ask:
-        values["github"] = forge.github(ask.state.catalog)
+        values["github"] = links.github(ask.state.catalog)
     html = _templates(language.locale()).get_template(template).render(values, ask=ask)
     return Response(html, status, HEADERS, mimetype="text/html")
 

@@ -17,13 +17,13 @@ from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of
 from skillramp.catalog.sync import refused
 from skillramp.errors import InvalidFile
+from skillramp.formats.coerce import types_of
 from skillramp.package import changelog
 from skillramp.package.cases import Case
-from skillramp.package.changes import differences
+from skillramp.package.contract.compatibility import differences
 from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.package.package import PROMPT_FILE, Package
-from skillramp.package.scalars import types_of
 from skillramp.package.tiers import checklist
 from skillramp.releases import shelf
 from skillramp.rollout import ledger

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from skillramp.atomic_replace import Staging
 from skillramp.errors import InvalidFile
 from skillramp.package.agent_skill import AgentSkill
 from skillramp.package.archive import digest_of, write_files
-from skillramp.package.frontmatter import read_skill_md
-from skillramp.package.staging import Staging
+from skillramp.package.skill_md import read_skill_md
 
 # Narrower than a package's litter: a `.git` or `.venv` in here is somebody's work.
 _LITTER = {"__pycache__", ".DS_Store"}

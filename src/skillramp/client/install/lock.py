@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skillramp.errors import InvalidFile, Problem
-from skillramp.package import formats
-from skillramp.package.documents import read_json
+from skillramp.formats import validation
+from skillramp.formats.documents import read_json
 from skillramp.package.manifest import frozen
 from skillramp.package.names import key
 
@@ -58,7 +58,7 @@ def _parse(raw: bytes) -> dict[str, Locked]:
         message = f"this is format {number}, and this skillramp reads format {FORMAT}"
         raise InvalidFile(document.problem(("format",), message, "upgrade skillramp"))
     entries: dict[str, Locked] = {}
-    for name, entry in formats.check(document, "lock")["skills"].items():
+    for name, entry in validation.check(document, "lock")["skills"].items():
         if key(name) in entries:
             message = f"{name} is the same name as {entries[key(name)].name}"
             raise InvalidFile(document.problem(("skills", name), message, "keep one of the two"))

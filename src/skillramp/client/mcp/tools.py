@@ -13,7 +13,7 @@ from mcp import types
 from skillramp.client.session import Session
 from skillramp.client.tools import as_text, envelope, summary
 from skillramp.errors import NotFound, SkillrampError
-from skillramp.package.arguments import complaint
+from skillramp.package.contract.arguments import complaint
 from skillramp.package.names import for_tools
 from skillramp.package.result import failure
 

@@ -7,7 +7,7 @@ from typing import Any
 from skillramp.client.by_hand import trusted_session
 from skillramp.client.client import Client
 from skillramp.client.replay.outcome import Difference, Outcome, Record
-from skillramp.package.arguments import holds_secret
+from skillramp.package.contract.arguments import holds_secret
 from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.package.package import Package

@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from skillramp.errors import InvalidFile, Refused
-from skillramp.package.documents import read_text
+from skillramp.formats.documents import read_text
 from skillramp.routing.cases import ROUTING_CASES_FILE, read_routing_cases
 
 

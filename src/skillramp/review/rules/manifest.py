@@ -13,14 +13,14 @@ import re
 from collections.abc import Iterator
 
 from skillramp.errors import InvalidFile, Problem
-from skillramp.package.contract import validator
-from skillramp.package.documents import Place
+from skillramp.formats.documents import Place
+from skillramp.package.contract.schema import validator
 from skillramp.package.layout import BadFiles
 from skillramp.package.names import key, nearest
-from skillramp.package.policy import POLICY_FILE, read_policy
 from skillramp.review import values
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
+from skillramp.review.policy import POLICY_FILE, read_policy
 from skillramp.review.references import cycle, references
 from skillramp.runtime import templates
 from skillramp.snapshot.settings import SETTINGS_FILE, read_settings

@@ -12,11 +12,11 @@ import re
 from collections.abc import Iterator
 
 from skillramp.package.names import key, slug
-from skillramp.package.policy import POLICY_FILE, Policy
 from skillramp.package.worktree import name_taken
 from skillramp.review import actions
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
+from skillramp.review.policy import POLICY_FILE, Policy
 
 _FORM = re.compile(r"[a-z0-9]+([_-][a-z0-9]+)*")
 _NUMBER = re.compile(r"v?[0-9]+")

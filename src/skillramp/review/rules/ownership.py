@@ -7,8 +7,9 @@ Removing a team fails while a skill names it. A missing or stale `.github/CODEOW
 from collections.abc import Iterator
 
 from skillramp.errors import Problem
-from skillramp.package import codeowners, tiers
-from skillramp.package.codeowners import CODEOWNERS_FILE
+from skillramp.forge import codeowners
+from skillramp.forge.codeowners import CODEOWNERS_FILE
+from skillramp.package import tiers
 from skillramp.package.names import nearest
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault

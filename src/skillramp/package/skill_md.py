@@ -10,9 +10,9 @@ from typing import Any
 from semver import Version
 
 from skillramp.errors import InvalidFile, Problem
-from skillramp.package.documents import Document, Place, read_text, read_yaml
+from skillramp.formats.coerce import is_null
+from skillramp.formats.documents import Document, Place, read_text, read_yaml
 from skillramp.package.names import slug
-from skillramp.package.scalars import is_null
 
 _BLOCK = re.compile(r"\A(\s*)---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _OPENED = re.compile(r"\s*---[ \t]*\n\s*[\w-]+:")

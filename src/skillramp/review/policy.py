@@ -6,8 +6,8 @@ from datetime import date
 from typing import Any, Literal
 
 from skillramp.errors import InvalidFile
-from skillramp.package import formats
-from skillramp.package.documents import Document, read_yaml
+from skillramp.formats import validation
+from skillramp.formats.documents import Document, read_yaml
 
 POLICY_FILE = "review/policy.yaml"
 COVERAGE = {"L2": 80.0, "L3": 90.0}
@@ -37,7 +37,7 @@ def read_policy(raw: bytes | None) -> Policy:
     match document.data:
         case {"coverage": dict(tiers)} if len({name.upper() for name in tiers}) == len(tiers):
             document.data["coverage"] = {name.upper(): tiers[name] for name in tiers}
-    data = formats.check(document, "policy")
+    data = validation.check(document, "policy")
     return Policy(
         naming=data.get("naming", Policy.naming),
         actions=tuple(word.strip().lower() for word in data.get("actions", ())),

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from skillramp.package.documents import Plain
+from skillramp.formats.documents import Plain
 
 Schema = Mapping[str, Any]
 

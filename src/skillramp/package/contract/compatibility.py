@@ -10,9 +10,9 @@ from typing import Any
 from referencing import Registry
 from referencing.jsonschema import DRAFT202012
 
-from skillramp.package.documents import MAX_DEPTH
+from skillramp.formats.coerce import Schema, types_of
+from skillramp.formats.documents import MAX_DEPTH
 from skillramp.package.manifest import Manifest
-from skillramp.package.scalars import Schema, types_of
 
 _MAX_LISTED = 100
 # Worth a reviewer's eye, though no call that worked stops fitting.

@@ -11,11 +11,11 @@ from typing import Any
 from jsonschema import Draft202012Validator, ValidationError
 
 from skillramp.errors import InvalidFile, Problem
-from skillramp.package.documents import Document, Place
+from skillramp.formats.coerce import settle, spelling, types_of
+from skillramp.formats.documents import Document, Place
 from skillramp.package.names import nearest
-from skillramp.package.scalars import settle, spelling, types_of
 
-SCHEMAS = resources.files("skillramp.package") / "schemas"
+SCHEMAS = resources.files("skillramp.formats") / "schemas"
 MAX_PROBLEMS = 20
 
 _KINDS = {

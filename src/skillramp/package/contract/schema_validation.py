@@ -13,7 +13,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from skillramp.package.documents import Place
+from skillramp.formats.documents import Place
 
 MAX_CHARACTERS = 100_000
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from jsonschema import ValidationError
 
-from skillramp.package.formats import dotted
+from skillramp.formats.coerce import Schema, types_of
+from skillramp.formats.validation import dotted
 from skillramp.package.result import MAX_DATA_BYTES, SkillError
-from skillramp.package.scalars import Schema, types_of
 
 MAX_DEPTH = 32
 

@@ -9,12 +9,12 @@ from jsonschema.exceptions import best_match
 from referencing import Registry
 
 from skillramp.errors import InvalidFile
-from skillramp.package import formats, slips
-from skillramp.package.documents import Document, Place, Plain
+from skillramp.formats import syntax_hints, validation
+from skillramp.formats.coerce import Schema, is_null, settle, spelling
+from skillramp.formats.documents import Document, Place, Plain
+from skillramp.package.aliases import FORMATS, KEYWORD_HINTS, TYPE_HINTS, TYPES
+from skillramp.package.contract.schema_validation import fault_in
 from skillramp.package.names import nearest
-from skillramp.package.scalars import Schema, is_null, settle, spelling
-from skillramp.package.soundness import fault_in
-from skillramp.package.spellings import FORMATS, KEYWORD_HINTS, TYPE_HINTS, TYPES
 
 # Keys that skillramp adds to a parameter. A model's tool definition does not carry them.
 EXTENSIONS = ("aliases", "sensitive", "err_prompt", "remember", "example")
@@ -85,7 +85,7 @@ def read_schema(document: Document, written: dict[str, Any], at: Place) -> dict[
     schema: dict[str, Any] = _Reader(document).schema(written, at)
     if fault := fault_in(json.dumps(schema, ensure_ascii=False)):
         place, message = fault
-        where = formats.dotted((*at, *(part for part in place if part != "properties")))
+        where = validation.dotted((*at, *(part for part in place if part != "properties")))
         help = "write it as JSON Schema 2020-12 does"
         raise InvalidFile(document.problem((*at, *place), f"{where}: {message}", help))
     return schema
@@ -93,7 +93,7 @@ def read_schema(document: Document, written: dict[str, Any], at: Place) -> dict[
 
 def check_words(document: Document, words: Any, place: Place) -> None:
     for index, word in enumerate(words if isinstance(words, list) else [words]):
-        if isinstance(word, Plain) and (slip := slips.in_word(word)):
+        if isinstance(word, Plain) and (slip := syntax_hints.in_word(word)):
             raise InvalidFile(document.problem((*place, index), *slip))
 
 
@@ -147,7 +147,7 @@ class _Reader:
 
     def _keyword(self, name: str, value: Any, place: Place) -> Any:
         if name not in _KNOWN and not name.startswith("x-"):
-            problem = formats.unknown_key(self._document, place, list(_KNOWN))
+            problem = validation.unknown_key(self._document, place, list(_KNOWN))
             raise InvalidFile(replace(problem, help=KEYWORD_HINTS.get(name, problem.help)))
         if name in ("enum", "aliases"):
             check_words(self._document, value, place)
@@ -187,7 +187,7 @@ class _Reader:
             help = f"did you mean {meant!r}?"
         else:
             help = f"use one of {', '.join(_TYPES)}; for several, give a list"
-        where = formats.dotted(tuple(part for part in place[:-1] if part != "properties"))
+        where = validation.dotted(tuple(part for part in place[:-1] if part != "properties"))
         message = f"{where} has an unknown type, {written!r:.60}"
         raise InvalidFile(self._document.problem(place, message, help))
 

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from skillramp.errors import InvalidFile, Problem
-from skillramp.package import slips
+from skillramp.formats import syntax_hints
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
@@ -66,7 +66,7 @@ def read_yaml(raw: bytes, file: str) -> Document:
         mark = error.problem_mark or error.context_mark
         message = " ".join(filter(None, ["broken YAML:", error.problem, error.context]))
         stops = [each.line for each in (error.context_mark, mark) if each]
-        line, help = slips.in_yaml(lines, stops) or (
+        line, help = syntax_hints.in_yaml(lines, stops) or (
             min(mark.line + 1, len(lines)) if mark else 1,
             "indent with spaces, close every bracket and quote, and quote text that has `: ` in it",
         )
@@ -83,7 +83,7 @@ def read_json(raw: bytes, file: str) -> Document:
     except (ValueError, RecursionError) as error:
         cause = "nested too deeply" if isinstance(error, RecursionError) else error
         message = f"broken JSON: {getattr(cause, 'msg', cause)}"
-        help = slips.in_json(text[getattr(error, "pos", 0) :])
+        help = syntax_hints.in_json(text[getattr(error, "pos", 0) :])
         raise _invalid(file, getattr(error, "lineno", 1), message, help) from None
     return Document(file, data, _Builder(_json_events(text, file), file).document().lines)
 
@@ -97,7 +97,7 @@ def _yaml_events(raw: bytes, lines: list[str], file: str) -> Iterator[yaml.Event
             message = "this text holds a NUL character, which no database stores"
             raise _invalid(file, _line(event), message, "remove the `\\0`")
         is_unquoted = isinstance(event, yaml.ScalarEvent) and event.implicit[0]
-        if is_unquoted and (slip := slips.in_unquoted(event, lines)):
+        if is_unquoted and (slip := syntax_hints.in_unquoted(event, lines)):
             raise _invalid(file, _line(event), *slip)
         yield event
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 from skillramp.errors import InvalidFile
-from skillramp.package import formats
-from skillramp.package.documents import Document
-from skillramp.package.scalars import is_null, spelling
+from skillramp.formats import validation
+from skillramp.formats.coerce import is_null, spelling
+from skillramp.formats.documents import Document
 
 KEYS = {
     "input_schema": "parameters",
@@ -44,7 +44,7 @@ ENTRY_FILES = ("run.py", "main.py")
 
 def respell(document: Document) -> Document:
     """The same manifest under skillramp's own keys, each still on the line where it was written."""
-    known = formats.schema("skill")["properties"]
+    known = validation.schema("skill")["properties"]
     written = {spelling(name, known) for name in document.data}
     renames = {**KEYS, "name": "title"} if "skill_id" in written else KEYS
     data: dict[str, Any] = {}

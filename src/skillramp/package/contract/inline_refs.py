@@ -6,8 +6,8 @@ from typing import Any
 from referencing import Registry
 from referencing.jsonschema import DRAFT202012
 
-from skillramp.package.scalars import Schema
-from skillramp.package.soundness import parts_of
+from skillramp.formats.coerce import Schema
+from skillramp.package.contract.schema_validation import parts_of
 
 
 def linked(schema: Schema) -> Schema:

@@ -1,0 +1,1 @@
+"""A skill's contract: the schemas of its parameters and its result."""
