@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skillramp.rollout import evidence
-from skillramp.rollout.evidence import DISLIKED, FAILED, REFUSED, SLOW, VERY_SLOW, Cell
+from skillramp.rollout.analysis import evidence
+from skillramp.rollout.analysis.evidence import DISLIKED, FAILED, REFUSED, SLOW, VERY_SLOW, Cell
 from skillramp.rollout.plan import Plan, Step
 from skillramp.rollout.simulate import play
 from skillramp.rollout.state import Baseline

@@ -5,9 +5,9 @@ import uuid
 
 import msgspec
 
-from skillramp.catalog import intake
-from skillramp.catalog.access import Ask
+from skillramp.catalog.auth.access import Ask
 from skillramp.snapshot.model import Caller
+from skillramp.telemetry import ingest
 from tests.support.market import Market
 
 VERBS = ("query", "export", "compare", "archive", "draft", "check", "merge", "plot", "send", "rank")
@@ -73,5 +73,5 @@ def fill(node, names, count, seed=0, calls_a_session=1):
     for start in range(0, count, 5000):
         batch = calls(names, min(5000, count - start), rng, calls_a_session)
         raws = [msgspec.Raw(msgspec.json.encode(event)) for event in batch]
-        receipt = intake.receive(Ask(node, node.watcher.current(), AGENT), raws)
+        receipt = ingest.receive(Ask(node, node.watcher.current(), AGENT), raws)
         assert receipt.accepted == len(batch), receipt

@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from skillramp.releases.source import Source
-from skillramp.rollout.webhook import signature
+from skillramp.rollout.notifications import signature
 from tests.support.market import Market
 from tests.support.server import Server, eventually
 

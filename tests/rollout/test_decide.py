@@ -2,8 +2,16 @@ from dataclasses import replace
 
 import pytest
 
-from skillramp.rollout.decide import decide
-from skillramp.rollout.evidence import DISLIKED, FAILED, FINISHED, REFUSED, SLOW, VERY_SLOW, Cell
+from skillramp.rollout.analysis.decide import decide
+from skillramp.rollout.analysis.evidence import (
+    DISLIKED,
+    FAILED,
+    FINISHED,
+    REFUSED,
+    SLOW,
+    VERY_SLOW,
+    Cell,
+)
 from skillramp.rollout.plan import Plan, Step
 from skillramp.rollout.state import LIVE, Baseline, Rollout
 

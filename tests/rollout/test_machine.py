@@ -12,12 +12,12 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from skillramp.errors import Refused
 from skillramp.package.listing import Listing
-from skillramp.rollout import commands, merges
-from skillramp.rollout.decide import decide
-from skillramp.rollout.evidence import FAILED, FINISHED, Cell
+from skillramp.rollout import branch_changes, commands
+from skillramp.rollout.analysis.decide import decide
+from skillramp.rollout.analysis.evidence import FAILED, FINISHED, Cell
 from skillramp.rollout.plan import Plan, Step
 from skillramp.rollout.publish import publish
-from skillramp.rollout.track import Course, Tip, Track
+from skillramp.rollout.release_history import Course, Tip, Track
 from skillramp.snapshot.assign import assign, share
 from skillramp.snapshot.model import Caller, Offer
 
@@ -32,7 +32,9 @@ class Machine(RuleBasedStateMachine):
         self.course = Course(Track(Tip("skill", "1.0.0", "skills/skill", "L3")), None, 0)
         self.state, self.number, self.ids = None, 0, 0
         self.sessions, self.counts = {}, Counter()
-        self.change(lambda course: merges.follow(course, course.track.tip, Plan(), is_new=True))
+        self.change(
+            lambda course: branch_changes.follow(course, course.track.tip, Plan(), is_new=True)
+        )
 
     def version_of(self, session):
         given = assign(self.state, AGENT, session, self.sessions[session])
@@ -71,12 +73,12 @@ class Machine(RuleBasedStateMachine):
     )
     def merge(self, version, kind):
         tip = replace(Tip("skill", version, "skills/skill", "L3"), **kind)
-        self.change(lambda course: merges.follow(course, tip, course.track.plan))
+        self.change(lambda course: branch_changes.follow(course, tip, course.track.plan))
 
     @rule(steps=st.sampled_from(STEPS), manual=st.booleans(), pin=st.none() | st.none() | VERSIONS)
     def replan(self, steps, manual, pin):
         plan = Plan("manual" if manual else "auto", steps, 0, 0.5, 900, active_version=pin)
-        self.change(lambda course: merges.follow(course, course.track.tip, plan))
+        self.change(lambda course: branch_changes.follow(course, course.track.tip, plan))
 
     @rule(name=st.sampled_from(sorted(commands.PLAIN)))
     def command(self, name):

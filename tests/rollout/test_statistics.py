@@ -2,10 +2,10 @@
 
 import pytest
 
-from skillramp.rollout.evidence import FAILED, Cell, sessions_needed
+from skillramp.rollout.analysis.evidence import FAILED, Cell, sessions_needed
+from skillramp.rollout.analysis.statistics import harm, safety
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.state import Rollout
-from skillramp.rollout.statistics import harm, safety
 from skillramp.snapshot.assign import bucket
 
 

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from skillramp.rollout.webhook import Webhook
+from skillramp.rollout.notifications import Webhook
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from skillramp.catalog.site.markup import markdown
-from skillramp.catalog.spreadsheet import _cell
+from skillramp.telemetry.usage_csv import _cell
 from tests.site.shop import CHINESE, PAGES, read, route, text
 from tests.support.catalog import call
 

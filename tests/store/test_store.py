@@ -12,7 +12,7 @@ from skillramp.errors import SkillrampError
 from skillramp.rollout import controller
 from skillramp.store import lease, migrations, tables
 from skillramp.store.database import Store
-from skillramp.store.edit import NotLeader
+from skillramp.store.transaction import NotLeader
 
 pytestmark = pytest.mark.both_databases
 

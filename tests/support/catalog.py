@@ -8,7 +8,7 @@ from skillramp.releases.source import Source
 from skillramp.rollout import controller
 from skillramp.store import tokens
 from skillramp.store.database import Store
-from skillramp.store.edit import editing
+from skillramp.store.transaction import editing
 
 QUICK_PLAN = {"steps": [{"percent": 50}], "window": "0", "margin": 0.05}
 

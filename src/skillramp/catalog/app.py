@@ -4,9 +4,10 @@ import structlog
 from flask import Flask, Response, g, jsonify, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, TooManyRequests
 
-from skillramp.catalog import access, api, site
+from skillramp.catalog import api, site
+from skillramp.catalog.auth import access
+from skillramp.catalog.auth.rate_limit import Rates
 from skillramp.catalog.node import Node
-from skillramp.catalog.rates import Rates
 from skillramp.errors import NotFound, Refused, SkillrampError
 from skillramp.snapshot.model import Caller
 

@@ -8,13 +8,13 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from skillramp.catalog.view import View
 from skillramp.errors import NotFound
 from skillramp.package.agent_skill import AgentSkill, agent_skill, folder_name
 from skillramp.package.archive import digest_of, pack
 from skillramp.package.names import slug
-from skillramp.releases import shelf
+from skillramp.releases import queries
 from skillramp.snapshot.model import Caller, SkillState
+from skillramp.snapshot.view import View
 from skillramp.store.database import Store
 
 SKILLS_PATH = ".well-known/agent-skills"
@@ -84,7 +84,7 @@ def public(view: View) -> dict[str, SkillState]:
 
 def folder_of(store: Store, skill: SkillState) -> AgentSkill:
     with store.read() as connection:
-        return agent_skill(shelf.package_of(connection, skill.name, _digest(skill)))
+        return agent_skill(queries.package_of(connection, skill.name, _digest(skill)))
 
 
 def as_plugin(folder: AgentSkill, version: str) -> AgentSkill:

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from skillramp.catalog.sync import Report, sync
-from skillramp.catalog.view import Watcher
 from skillramp.errors import SkillrampError
 from skillramp.releases.source import Source
+from skillramp.releases.sync import Report, sync
 from skillramp.rollout import controller
-from skillramp.rollout.webhook import Webhook
+from skillramp.rollout.notifications import Webhook
+from skillramp.snapshot.view import Watcher
 from skillramp.store import expiry, lease
 from skillramp.store.database import Store, Unavailable
 

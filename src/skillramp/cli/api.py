@@ -17,7 +17,7 @@ class Api:
     def __init__(self, root: Path) -> None:
         url, token = (os.environ.get(f"SKILLRAMP_{name}", "").strip() for name in ("URL", "TOKEN"))
         if not url:
-            from skillramp.catalog.local import transport
+            from skillramp.catalog.in_process import transport
 
             self.http = httpx.Client(transport=transport(root), base_url="http://local")
         elif not (token.isascii() and token.isprintable()):

@@ -63,9 +63,9 @@ def _connect(root: Path, folders: list[Path]) -> Client:
     require_catalog(root)
     if url := os.environ.get("SKILLRAMP_URL", "").strip():
         return Client(url, folders=folders)
-    from skillramp.catalog import local
+    from skillramp.catalog import in_process
 
-    return Client._through(local.agent_transport(root), local.address(root), folders)
+    return Client._through(in_process.agent_transport(root), in_process.address(root), folders)
 
 
 def _close_on_signals(client: Client) -> None:

@@ -21,7 +21,7 @@ def command(root: Path, days: int, format: str, as_json: bool) -> None:
     if as_json or format == "json":
         print_json(report)
     elif format == "csv":
-        from skillramp.catalog.spreadsheet import usage_csv
+        from skillramp.telemetry.usage_csv import usage_csv
 
         for line in usage_csv(report["rows"]).split("\r\n")[:-1]:
             say(line)

@@ -18,8 +18,8 @@ from skillramp.package.worktree import name_taken
 from skillramp.releases import history
 from skillramp.releases.git import Repository
 from skillramp.releases.history import Change
-from skillramp.releases.shelf import releases_of
-from skillramp.store import rows
+from skillramp.releases.queries import releases_of
+from skillramp.store import bulk
 from skillramp.store.database import Store
 from skillramp.store.tables import archives, skills
 
@@ -90,7 +90,7 @@ class _Reader:
     def write_archives(self) -> None:
         """Ahead of the sync's own transaction, which stays short and holds none in memory."""
         with self._store.write() as connection:
-            rows.insert_missing(connection, archives, list(self._archives.values()))
+            bulk.insert_missing(connection, archives, list(self._archives.values()))
         self._archives.clear()
         self._buffered = 0
 

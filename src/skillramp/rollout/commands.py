@@ -6,9 +6,9 @@ from dataclasses import replace
 from semver import Version
 
 from skillramp.errors import Refused
-from skillramp.rollout.decide import Decision
+from skillramp.rollout.analysis.decide import Decision
+from skillramp.rollout.release_history import Course
 from skillramp.rollout.state import LIVE, OPEN, Rollout, State
-from skillramp.rollout.track import Course
 
 
 def apply(course: Course, decision: Decision) -> None:

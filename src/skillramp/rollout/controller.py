@@ -4,14 +4,15 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
-from skillramp.rollout import commands, evidence, ledger, tally
-from skillramp.rollout.decide import decide
-from skillramp.rollout.evidence import Counts
+from skillramp.rollout import commands, session_counts, storage
+from skillramp.rollout.analysis import evidence
+from skillramp.rollout.analysis.decide import decide
+from skillramp.rollout.analysis.evidence import Counts
 from skillramp.rollout.state import Rollout
-from skillramp.store import rows
+from skillramp.store import bulk
 from skillramp.store.database import Store
-from skillramp.store.edit import editing
 from skillramp.store.tables import readings
+from skillramp.store.transaction import editing
 
 # The gap between a chart's points is this share of the rollout's age, so two weeks take about 300.
 _CHART_GAP = 0.04
@@ -21,10 +22,10 @@ def tick(store: Store, leader: str | None = None) -> list[str]:
     """Answers a sentence for each step taken."""
     now = store.clock()
     with store.read() as connection:
-        live = ledger.live_rollouts(connection)
-    tally.close_windows(store, live, now)
+        live = storage.live_rollouts(connection)
+    session_counts.close_windows(store, live, now)
     with store.read() as connection:
-        counts = tally.counts(connection, live)
+        counts = session_counts.counts(connection, live)
     due = {number for number in live if decide(live[number], counts[number], now).step != "hold"}
     steps = [_step(store, live[number].name, leader) for number in sorted(due)]
     _chart(store, live, counts, due, now)
@@ -34,15 +35,17 @@ def tick(store: Store, leader: str | None = None) -> list[str]:
 def _step(store: Store, name: str, leader: str | None) -> str | None:
     """Decides again under the lock, since an operator or another node may have acted meanwhile."""
     with editing(store, "controller", leader=leader) as edit:
-        course = ledger.load_one(edit.connection, name, edit.now)
+        course = storage.load_one(edit.connection, name, edit.now)
         if not (course.rollout and course.rollout.live and (number := course.rollout.id)):
             return None
-        ledger.live_rollouts(edit.connection, [number], lock=True)
-        decision = decide(course.rollout, tally.counts(edit.connection, [number])[number], edit.now)
+        storage.live_rollouts(edit.connection, [number], lock=True)
+        decision = decide(
+            course.rollout, session_counts.counts(edit.connection, [number])[number], edit.now
+        )
         if decision.step == "hold":
             return None
         commands.apply(course, decision)
-        ledger.save(edit, [course])
+        storage.save(edit, [course])
         return course.rollout.reason
 
 
@@ -64,4 +67,4 @@ def _chart(
     ]
     if points:
         with store.write() as connection:
-            rows.insert_missing(connection, readings, points)
+            bulk.insert_missing(connection, readings, points)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from skillramp.package.layout import domain_of
-from skillramp.rollout.track import Course
+from skillramp.rollout.release_history import Course
 from skillramp.snapshot.model import Offer, Phase, SkillState
 
 

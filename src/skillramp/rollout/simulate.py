@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skillramp.rollout import commands, evidence
-from skillramp.rollout.decide import decide
-from skillramp.rollout.evidence import FAILED, FINISHED, Cell, Counts
+from skillramp.rollout import commands
+from skillramp.rollout.analysis import evidence
+from skillramp.rollout.analysis.decide import decide
+from skillramp.rollout.analysis.evidence import FAILED, FINISHED, Cell, Counts
 from skillramp.rollout.plan import Plan
+from skillramp.rollout.release_history import Course, Tip, Track
 from skillramp.rollout.state import Baseline, Rollout
-from skillramp.rollout.track import Course, Tip, Track
 from skillramp.snapshot.assign import BUCKETS, share
 
 # Given a rollout and the time: how long the next interval lasts, and the sessions that begin in it.

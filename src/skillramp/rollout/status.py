@@ -8,13 +8,14 @@ from typing import Literal
 import sqlalchemy as sa
 
 from skillramp.package.names import key, newest_first
-from skillramp.rollout import evidence, tally
-from skillramp.rollout.decide import compare, decide
-from skillramp.rollout.evidence import GUARD_LIMITS, SAFETY_LIMIT, Counts
+from skillramp.rollout import session_counts
+from skillramp.rollout.analysis import evidence
+from skillramp.rollout.analysis.decide import compare, decide
+from skillramp.rollout.analysis.evidence import GUARD_LIMITS, SAFETY_LIMIT, Counts
 from skillramp.rollout.latency import BASELINE_SESSIONS
 from skillramp.rollout.plan import DEFAULTS, PLANS, Step, plan_name
+from skillramp.rollout.release_history import Course
 from skillramp.rollout.state import Rollout, State
-from skillramp.rollout.track import Course
 from skillramp.store.tables import refusals, releases
 
 _HIGH_PERCENT = 75
@@ -63,7 +64,11 @@ class Status:
 
 def status(connection: sa.Connection, course: Course) -> Status:
     track, rollout = course.track, course.rollout
-    counts = tally.counts(connection, [rollout.id])[rollout.id] if rollout and rollout.id else {}
+    counts = (
+        session_counts.counts(connection, [rollout.id])[rollout.id]
+        if rollout and rollout.id
+        else {}
+    )
     requested, observed = evidence.shares(counts) or (None, None)
     live = rollout if rollout and rollout.live else None
     needed = evidence.sessions_needed(live, counts) if live else None

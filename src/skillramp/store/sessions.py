@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from skillramp.snapshot.model import SESSION_IDLE_S, SESSION_LIFE_S
-from skillramp.store import rows
+from skillramp.store import bulk
 from skillramp.store.tables import sessions
 
 # `seen_at` is written only this often, so a busy session costs reads. Expiry allows for the lag.
@@ -52,7 +52,7 @@ def pin(
     if missing := [session for session in fresh if session not in found]:
         new = [_row(token, session, fresh[session]) for session in missing]
         # Another node may have pinned one in the same instant.
-        raced = rows.insert_missing(connection, sessions, new) < len(new)
+        raced = bulk.insert_missing(connection, sessions, new) < len(new)
         found |= _lock(connection, token, missing) if raced else {s: fresh[s] for s in missing}
     changed = {}
     for session, held in found.items():
@@ -66,7 +66,7 @@ def pin(
 
 
 def save(connection: sa.Connection, token: str, pins: Mapping[str, Pin]) -> None:
-    rows.put(connection, sessions, [_row(token, session, held) for session, held in pins.items()])
+    bulk.put(connection, sessions, [_row(token, session, held) for session, held in pins.items()])
 
 
 def _lock(connection: sa.Connection, token: str, ids: list[str]) -> dict[str, Pin]:

@@ -9,9 +9,9 @@ import sqlalchemy as sa
 
 from skillramp.errors import NotFound, Refused
 from skillramp.snapshot.model import Caller, Role
-from skillramp.store import rows
-from skillramp.store.edit import Edit, Entry
+from skillramp.store import bulk
 from skillramp.store.tables import tokens
+from skillramp.store.transaction import Edit, Entry
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def create(edit: Edit, name: str, role: Role, teams: Sequence[str], life_s: floa
     secret = f"skr_{secrets.token_urlsafe(32)}"
     row = {"hash": hashed(secret), "name": name, "role": role, "teams": sorted(set(teams))}
     times = {"created_at": edit.now, "expires_at": None if life_s is None else edit.now + life_s}
-    rows.insert(edit.connection, tokens, [row | times])
+    bulk.insert(edit.connection, tokens, [row | times])
     of = f" for {', '.join(teams)}" if teams else ""
     _record(edit, "create_token", f"{role} token {name} created{of}")
     return secret

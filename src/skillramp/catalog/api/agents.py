@@ -5,12 +5,12 @@ from typing import Annotated
 from msgspec import Meta, Raw, Struct
 from werkzeug.exceptions import RequestEntityTooLarge
 
-from skillramp.catalog import intake
-from skillramp.catalog.access import Ask
 from skillramp.catalog.api.routes import route
-from skillramp.catalog.events import MAX_EVENTS, Event, SessionId
-from skillramp.catalog.pinning import pinned
+from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.sessions import pinned
 from skillramp.snapshot.assign import Arm, assign
+from skillramp.telemetry import ingest
+from skillramp.telemetry.events import MAX_EVENTS, Event, SessionId
 
 
 class SessionRequest(Struct, kw_only=True):
@@ -63,11 +63,11 @@ def resolve(ask: Ask, body: ResolveRequest) -> Resolution:
 
 
 @route("POST", "/api/v1/events", "agents", body=(Batch, AnyBatch))
-def events(ask: Ask, body: AnyBatch) -> intake.Receipt:
+def events(ask: Ask, body: AnyBatch) -> ingest.Receipt:
     """Reports calls, feedback and routing, in the order in which they happened.
 
     An event sent twice counts once. One that is not valid is rejected, and the others still count.
     """
     if len(body.events) > MAX_EVENTS:
         raise RequestEntityTooLarge(f"a batch holds at most {MAX_EVENTS:,} events")
-    return intake.receive(ask, body.events)
+    return ingest.receive(ask, body.events)

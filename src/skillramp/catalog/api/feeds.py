@@ -3,8 +3,8 @@
 from flask import Response, request
 
 from skillramp.catalog import feeds
-from skillramp.catalog.access import Ask
 from skillramp.catalog.api.routes import Prepared, route
+from skillramp.catalog.auth.access import Ask
 from skillramp.errors import NotFound
 from skillramp.package.agent_skill import AgentSkill
 

@@ -8,10 +8,11 @@ from flask import Response
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from skillramp.catalog.access import Ask
 from skillramp.catalog.api.routes import route
+from skillramp.catalog.auth.access import Ask
 from skillramp.package.names import key
-from skillramp.rollout import evidence, ledger, tally
+from skillramp.rollout import session_counts, storage
+from skillramp.rollout.analysis import evidence
 from skillramp.store.tables import audit, refusals, totals
 
 
@@ -69,11 +70,11 @@ def _rollouts(ask: Ask, connection: sa.Connection) -> tuple[Metric, ...]:
     failed = family("failed_sessions", "Sessions with an error.", "arm")
     tests = family("evidence", "A guard's evidence, or the safety test's.", "test")
     visible = ask.view.visible(ask.caller)
-    latest = [each for each in ledger.latest_rollouts(connection) if key(each.name) in visible]
+    latest = [each for each in storage.latest_rollouts(connection) if key(each.name) in visible]
     live = {each.id: each for each in latest if each.live and each.id}
     for rollout in latest:
         state.add_metric((rollout.name, rollout.canary, rollout.state), 1)
-    counts = tally.counts(connection, live)
+    counts = session_counts.counts(connection, live)
     for number, rollout in live.items():
         of = (rollout.name, rollout.canary)
         percent.add_metric(of, rollout.percent)

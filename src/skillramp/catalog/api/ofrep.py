@@ -6,14 +6,14 @@ import msgspec
 from flask import Response, request
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from skillramp.catalog.access import Ask
 from skillramp.catalog.api.routes import JSON, Prepared, route
-from skillramp.catalog.events import SessionId
-from skillramp.catalog.pinning import pinned
-from skillramp.catalog.view import View
+from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.sessions import pinned
 from skillramp.errors import NotFound
 from skillramp.snapshot.assign import assign
 from skillramp.snapshot.model import SkillState
+from skillramp.snapshot.view import View
+from skillramp.telemetry.events import SessionId
 
 Code = Literal["PARSE_ERROR", "TARGETING_KEY_MISSING", "INVALID_CONTEXT", "FLAG_NOT_FOUND"]
 

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 from flask import request
 
-from skillramp.catalog.access import Ask
 from skillramp.catalog.api.routes import JSON, ROUTES, Route, route
+from skillramp.catalog.auth.access import Ask
 
 _PATH_PART = re.compile(r"<(?:any\((?P<options>[^)]*)\):)?(?P<name>\w+)>")
 _FAILURES = (400, 401, 403, 404, 409, 413, 429, 503)

@@ -4,13 +4,12 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from skillramp.catalog import operations
-from skillramp.catalog.access import Ask
 from skillramp.catalog.api.routes import route
+from skillramp.catalog.auth.access import Ask
 from skillramp.package.names import key
-from skillramp.rollout import ledger
+from skillramp.rollout import operations, storage
 from skillramp.rollout.status import Status
-from skillramp.store import edit
+from skillramp.store import transaction
 
 # `extra_json_schema` only describes. `operations` checks, since the site comes there too.
 Reason = Annotated[str, Meta(extra_json_schema={"maxLength": operations.MAX_REASON})]
@@ -66,7 +65,7 @@ class Audit(Struct):
 def open_rollouts(ask: Ask) -> Rollouts:
     """The rollouts that have not ended, newest first."""
     with ask.node.store.read() as connection:
-        names = [each.name for each in ledger.latest_rollouts(connection, only_open=True)]
+        names = [each.name for each in storage.latest_rollouts(connection, only_open=True)]
     visible = ask.view.visible(ask.caller)
     return Rollouts([operations.rollout_status(ask, n) for n in names if key(n) in visible])
 
@@ -106,5 +105,5 @@ def audit(ask: Ask, query: AuditQuery) -> Audit:
     """Who or what changed each thing, and why: fifty entries, newest first."""
     skill = key(ask.skill(query.skill, deleted=True).name) if query.skill else None
     with ask.node.store.read() as connection:
-        found = edit.history(connection, skill, before=query.before)
+        found = transaction.history(connection, skill, before=query.before)
     return Audit([AuditEntry(**entry) for entry in found])

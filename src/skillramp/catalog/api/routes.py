@@ -12,7 +12,7 @@ from flask import Response, request
 from werkzeug.datastructures import Headers
 from werkzeug.exceptions import BadRequest
 
-from skillramp.catalog import access
+from skillramp.catalog.auth import access
 
 F = TypeVar("F", bound=Callable[..., Any])
 

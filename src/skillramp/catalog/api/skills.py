@@ -7,14 +7,14 @@ from flask import Response, request, send_file
 from msgspec import Meta, Struct
 from werkzeug.exceptions import BadRequest
 
-from skillramp.catalog.access import Ask
 from skillramp.catalog.api.routes import Prepared, route
+from skillramp.catalog.auth.access import Ask
 from skillramp.errors import NotFound
 from skillramp.package.manifest import Status, Tier
 from skillramp.package.names import key
-from skillramp.releases import shelf
-from skillramp.rollout import ledger
-from skillramp.rollout.track import Track
+from skillramp.releases import queries
+from skillramp.rollout import storage
+from skillramp.rollout.release_history import Track
 from skillramp.snapshot.model import Caller, SkillState, Snapshot
 
 _TIERS = ("L1", "L2", "L3")
@@ -130,7 +130,7 @@ def archive(ask: Ask, name: str, version: str) -> Response:
         raise NotFound(f"{skill.name} is L1, so it is listed and not handed out")
     digest = _release(ask, skill, version)[0].digest
     with ask.node.store.read() as connection:
-        content = io.BytesIO(shelf.archive_of(connection, digest))
+        content = io.BytesIO(queries.archive_of(connection, digest))
     saved = f"{key(name)}-{version}.zip"
     response = send_file(content, "application/zip", True, saved, conditional=False)
     response.headers["Cache-Control"] = "private, no-cache"
@@ -151,25 +151,25 @@ def _summary(skill: SkillState) -> dict[str, Any]:
     }
 
 
-def _version(found: shelf.Release, track: Track) -> dict[str, Any]:
+def _version(found: queries.Release, track: Track) -> dict[str, Any]:
     yanked, rolled_back = track.yanked.get(found.version), found.version in track.rolled_back
     return vars(found) | {"yanked": yanked, "rolled_back": rolled_back}
 
 
 def _manifest(ask: Ask, skill: SkillState, version: str) -> dict[str, Any]:
     with ask.node.store.read() as connection:
-        manifest = shelf.manifest_of(connection, skill.name, version).to_json()
+        manifest = queries.manifest_of(connection, skill.name, version).to_json()
     from_tip = ("tier", "owner", "teams", "status", "replaced_by")
     return manifest | {name: getattr(skill, name) for name in from_tip}
 
 
-def _releases(ask: Ask, skill: SkillState) -> tuple[dict[str, shelf.Release], Track]:
+def _releases(ask: Ask, skill: SkillState) -> tuple[dict[str, queries.Release], Track]:
     with ask.node.store.read() as connection:
-        course = ledger.load_one(connection, skill.name, ask.node.store.clock())
-        return shelf.releases_of(connection, skill.name), course.track
+        course = storage.load_one(connection, skill.name, ask.node.store.clock())
+        return queries.releases_of(connection, skill.name), course.track
 
 
-def _release(ask: Ask, skill: SkillState, version: str) -> tuple[shelf.Release, Track]:
+def _release(ask: Ask, skill: SkillState, version: str) -> tuple[queries.Release, Track]:
     releases, track = _releases(ask, skill)
     if version not in releases:
         raise NotFound(f"{skill.name} has no version {version[:100]!r}")

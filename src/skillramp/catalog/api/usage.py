@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from skillramp.catalog import insight, records
-from skillramp.catalog.access import Ask
 from skillramp.catalog.api.routes import route
+from skillramp.catalog.auth.access import Ask
+from skillramp.telemetry import insight, records
 
 
 class ReportQuery(Struct):

@@ -1,19 +1,20 @@
-"""The pages that people read. Each module here declares some with `@page`."""
+"""The pages that people read."""
 
 import pkgutil
 from importlib import import_module
 
 from flask import Flask
 
-from skillramp.catalog.site.frame import error_page, site
-from skillramp.catalog.site.signing_in import Cookie
+from skillramp.catalog.site import pages
+from skillramp.catalog.site.pages.sign_in import Cookie
+from skillramp.catalog.site.rendering import error_page, site
 
 __all__ = ["error_page", "install"]
 
 
 def install(app: Flask) -> None:
-    for module in pkgutil.iter_modules(__path__):
-        import_module(f"{__name__}.{module.name}")
+    for module in pkgutil.iter_modules(pages.__path__):
+        import_module(f"{pages.__name__}.{module.name}")
     app.session_interface = Cookie()
     app.config.update(
         SESSION_COOKIE_NAME="skillramp",

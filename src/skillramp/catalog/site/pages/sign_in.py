@@ -6,8 +6,8 @@ from flask import Flask, Request, redirect, request, session, url_for
 from flask.sessions import SecureCookieSession, SecureCookieSessionInterface
 from werkzeug import Response
 
-from skillramp.catalog.access import COOKIE_KEY, Ask
-from skillramp.catalog.site.frame import page, render
+from skillramp.catalog.auth.access import COOKIE_KEY, Ask
+from skillramp.catalog.site.rendering import page, render
 from skillramp.store.tokens import hashed
 
 # A browser reads `//host` and `/\host` as another site, and drops tabs and newlines first.

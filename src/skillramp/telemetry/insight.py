@@ -8,12 +8,12 @@ from itertools import accumulate
 
 import sqlalchemy as sa
 
-from skillramp.catalog.access import Ask
-from skillramp.catalog.records import unmatched_requests
-from skillramp.catalog.totals import DAY_S, bucket_ms
+from skillramp.catalog.auth.access import Ask
 from skillramp.package.names import key, newest_first
 from skillramp.snapshot.model import SkillState
 from skillramp.store.tables import totals
+from skillramp.telemetry.daily_totals import DAY_S, bucket_ms
+from skillramp.telemetry.records import unmatched_requests
 
 WORST = 3
 CONFUSED = 10

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from skillramp.catalog.access import Ask
-from skillramp.catalog.events import Offered
-from skillramp.catalog.totals import DAY_S
+from skillramp.catalog.auth.access import Ask
 from skillramp.package.names import key
 from skillramp.snapshot.model import Caller, SkillState
 from skillramp.store.tables import events
+from skillramp.telemetry.daily_totals import DAY_S
+from skillramp.telemetry.events import Offered
 
 PAGE = 50
 _UNMATCHED_READ = 1000

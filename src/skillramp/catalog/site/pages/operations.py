@@ -4,13 +4,13 @@ from flask import redirect, request, url_for
 from werkzeug import Response
 from werkzeug.exceptions import BadRequest, Conflict
 
-from skillramp.catalog import operations
-from skillramp.catalog.access import Ask
-from skillramp.catalog.site.frame import page, render
+from skillramp.catalog.auth.access import Ask
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
-from skillramp.catalog.sync import refused
-from skillramp.store import edit
+from skillramp.catalog.site.rendering import page, render
+from skillramp.releases.sync import refused
+from skillramp.rollout import operations
+from skillramp.store import transaction
 
 _ENTRIES = 50
 
@@ -42,7 +42,9 @@ def yank(ask: Ask, name: str, version: str, action: str) -> Response:
 @page("/operations", "operators")
 def overview(ask: Ask) -> Response:
     with ask.node.store.read() as connection:
-        history = edit.history(connection, before=whole_number("before", 0), most=_ENTRIES + 1)
+        history = transaction.history(
+            connection, before=whole_number("before", 0), most=_ENTRIES + 1
+        )
     return render(
         "operations.html",
         page=page_of(refused(ask.node.store)),

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from skillramp.rollout.analysis.statistics import harm, safety
 from skillramp.rollout.state import Rollout
-from skillramp.rollout.statistics import harm, safety
 from skillramp.snapshot.assign import BUCKETS
 
 # A session's marks. They are stored, and are only ever added.

@@ -14,7 +14,7 @@ from flask_wtf.csrf import generate_csrf, validate_csrf
 from werkzeug.exceptions import BadRequest, HTTPException
 from wtforms import ValidationError
 
-from skillramp.catalog import access
+from skillramp.catalog.auth import access
 from skillramp.catalog.site import language, markup, paging, sentences
 from skillramp.errors import SkillrampError
 from skillramp.forge import links

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from flask import Response, request
 from werkzeug.exceptions import BadRequest
 
-from skillramp.catalog import insight, records
-from skillramp.catalog.access import Ask
-from skillramp.catalog.site.frame import HEADERS, page, render
+from skillramp.catalog.auth.access import Ask
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
-from skillramp.catalog.spreadsheet import usage_csv
-from skillramp.releases.shelf import releases_of
+from skillramp.catalog.site.rendering import HEADERS, page, render
+from skillramp.releases.queries import releases_of
+from skillramp.telemetry import insight, records
+from skillramp.telemetry.usage_csv import usage_csv
 
 _MAX_DAYS = 3650
 _RECORDS = 25

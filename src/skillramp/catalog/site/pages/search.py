@@ -8,13 +8,13 @@ from typing import Any
 from flask import Response, request
 from werkzeug.exceptions import BadRequest, NotFound
 
-from skillramp.catalog import insight
-from skillramp.catalog.access import Ask
-from skillramp.catalog.site.frame import page, render
+from skillramp.catalog.auth.access import Ask
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of
+from skillramp.catalog.site.rendering import page, render
 from skillramp.package.names import key
 from skillramp.snapshot.model import SkillState
+from skillramp.telemetry import insight
 
 MAX_QUERY_CHARS = 2000
 MAX_FOUND = 250

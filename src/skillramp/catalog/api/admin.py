@@ -8,15 +8,15 @@ from flask import request
 from msgspec import Meta, Struct
 from werkzeug.exceptions import Forbidden
 
-from skillramp.catalog.access import Ask
 from skillramp.catalog.api.routes import route
-from skillramp.catalog.events import Word
-from skillramp.catalog.sync import Report
-from skillramp.rollout import tally
-from skillramp.rollout.webhook import signature
+from skillramp.catalog.auth.access import Ask
+from skillramp.releases.sync import Report
+from skillramp.rollout import session_counts
+from skillramp.rollout.notifications import signature
 from skillramp.store import tokens
 from skillramp.store.database import Unavailable
-from skillramp.store.edit import Entry, editing
+from skillramp.store.transaction import Entry, editing
+from skillramp.telemetry.events import Word
 
 TokenName = Annotated[str, Meta(max_length=64, pattern=r"^[^\x00-\x1f/.][^\x00-\x1f/]*$(?!\n)")]
 
@@ -122,7 +122,7 @@ def revoke_token(ask: Ask, name: str, query: RevokeQuery) -> Revoked:
     """Ends a token, and can take its sessions out of every live rollout."""
     with editing(ask.node.store, ask.caller.name) as edit:
         tokens.revoke(edit, name)
-        discarded = tally.discard(edit.connection, name) if query.discard_evidence else 0
+        discarded = session_counts.discard(edit.connection, name) if query.discard_evidence else 0
         if discarded:
             edit.entries.append(Entry("discard", f"{discarded:,} sessions of {name} discarded"))
     ask.node.watcher.expire()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any
 
-from skillramp.catalog.insight import Usage
+from skillramp.telemetry.insight import Usage
 
 
 def usage_csv(rows: Iterable[Mapping[str, Any]]) -> str:

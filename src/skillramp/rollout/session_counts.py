@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from skillramp.rollout import ledger
-from skillramp.rollout.evidence import FINISHED, SLOW, VERY_SLOW, Cell
+from skillramp.rollout import storage
+from skillramp.rollout.analysis.evidence import FINISHED, SLOW, VERY_SLOW, Cell
 from skillramp.rollout.latency import is_over
 from skillramp.rollout.state import Rollout
 from skillramp.snapshot.model import Caller
-from skillramp.store import rows
+from skillramp.store import bulk
 from skillramp.store.database import Store
 from skillramp.store.tables import evidence, tallies
 
@@ -36,7 +36,7 @@ class Observation(NamedTuple):
 
 def counts(connection: sa.Connection, ids: Collection[int]) -> defaultdict[int, dict[Cell, int]]:
     found: defaultdict[int, dict[Cell, int]] = defaultdict(dict)
-    for some in rows.chunks(ids):
+    for some in bulk.chunks(ids):
         query = sa.select(tallies).where(tallies.c.rollout.in_(some), tallies.c["count"] > 0)
         for rollout, canary, share, marks, count in connection.execute(query):
             found[rollout][Cell(canary, share, marks)] = count
@@ -49,7 +49,7 @@ def record(
     """A rollout that has ended keeps the numbers that it ended with."""
     if not seen:
         return
-    live = ledger.live_rollouts(connection, {each.rollout for each in seen}, lock=True)
+    live = storage.live_rollouts(connection, {each.rollout for each in seen}, lock=True)
     live = {number: rollout for number, rollout in live.items() if _reports_to(caller, rollout)}
     by_session = defaultdict(list)
     for each in seen:
@@ -68,8 +68,8 @@ def record(
             delta[number, new["canary"], new["share"], new["marks"]] += 1
             if old:
                 delta[number, old["canary"], old["share"], old["marks"]] -= 1
-    rows.put(connection, evidence, changed)
-    rows.add_counts(connection, tallies, delta)
+    bulk.put(connection, evidence, changed)
+    bulk.add_counts(connection, tallies, delta)
 
 
 def close_windows(store: Store, live: Mapping[int, Rollout], now: float) -> None:
@@ -83,21 +83,21 @@ def close_windows(store: Store, live: Mapping[int, Rollout], now: float) -> None
                 continue
         finish = {"open_since": None, "marks": evidence.c.marks + FINISHED}
         with store.write() as connection:
-            ledger.live_rollouts(connection, numbers, lock=True)
+            storage.live_rollouts(connection, numbers, lock=True)
             closed = connection.execute(
                 evidence.update().where(*due).values(finish).returning(*_CELL)
             )
             delta = Counter(map(tuple, closed))
             delta.subtract({(*cell[:3], cell[3] - FINISHED): n for cell, n in delta.items()})
-            rows.add_counts(connection, tallies, delta)
+            bulk.add_counts(connection, tallies, delta)
 
 
 def discard(connection: sa.Connection, token: str) -> int:
     """Takes a token's sessions out of every live rollout, and answers how many there were."""
-    live = list(ledger.live_rollouts(connection, lock=True))
+    live = list(storage.live_rollouts(connection, lock=True))
     theirs = evidence.delete().where(evidence.c.rollout.in_(live), evidence.c.token == token)
     gone = Counter(map(tuple, connection.execute(theirs.returning(*_CELL))))
-    rows.add_counts(connection, tallies, {cell: -n for cell, n in gone.items()})
+    bulk.add_counts(connection, tallies, {cell: -n for cell, n in gone.items()})
     return gone.total()
 
 

@@ -8,20 +8,21 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from skillramp.catalog import payloads
-from skillramp.catalog.access import Ask
-from skillramp.catalog.events import Call, Event, Feedback, Route
-from skillramp.catalog.pinning import latest
-from skillramp.catalog.totals import DAY_S, time_bucket
-from skillramp.catalog.view import View
+from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.sessions import latest
 from skillramp.package.names import key
 from skillramp.package.result import outcome
-from skillramp.releases import shelf
-from skillramp.rollout import evidence, tally
+from skillramp.releases import queries
+from skillramp.rollout import session_counts
+from skillramp.rollout.analysis import evidence
 from skillramp.snapshot.assign import assign, may_see, share
 from skillramp.snapshot.model import SkillState
-from skillramp.store import rows, sessions
+from skillramp.snapshot.view import View
+from skillramp.store import bulk, sessions
 from skillramp.store.tables import events, totals
+from skillramp.telemetry import redaction
+from skillramp.telemetry.daily_totals import DAY_S, time_bucket
+from skillramp.telemetry.events import Call, Event, Feedback, Route
 
 _DECODER: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 _SEEN = sa.select(events.c.id).where(
@@ -84,7 +85,7 @@ class _Intake:
         self._keeps_payloads = view.settings.capture == "payloads"
         self._rows: list[dict[str, Any]] = []
         self._totals: Counter[tuple[str, int, str, str, str]] = Counter()
-        self._observations: list[tally.Observation] = []
+        self._observations: list[session_counts.Observation] = []
         self._pins: dict[str, sessions.Pin] = {}
         self._offers_changed: set[str] = set()
 
@@ -104,10 +105,10 @@ class _Intake:
             else:
                 seen.add(event.id)
         receipt.accepted = len(self._rows)
-        rows.insert(connection, events, self._rows)
+        bulk.insert(connection, events, self._rows)
         sessions.save(connection, token, {s: self._pins[s] for s in self._offers_changed})
-        tally.record(connection, self._caller, self._observations, self._now)
-        rows.add_counts(connection, totals, self._totals)
+        session_counts.record(connection, self._caller, self._observations, self._now)
+        bulk.add_counts(connection, totals, self._totals)
         return receipt
 
     def _route(self, event: Route) -> str | None:
@@ -121,7 +122,7 @@ class _Intake:
             self._count("", "", "unmatched")
         first = next(iter(versions), None)
         self._hold_offer(event.session, {"route": event.id, "first": first, "left": versions})
-        payload = payloads.kept({"request": event.request}) if self._keeps_payloads else None
+        payload = redaction.kept({"request": event.request}) if self._keeps_payloads else None
         about = {"skill": first, "version": versions.get(first or ""), "payload": payload}
         self._keep(event, "route", detail={"offered": offered}, **about)
         return None
@@ -147,7 +148,9 @@ class _Intake:
         if marks is not None and trial and trial.rollout:
             canary, placed = version == trial.canary, share(trial.percent)
             self._observations.append(
-                tally.Observation(trial.rollout, event.session, canary, placed, marks, duration_ms)
+                session_counts.Observation(
+                    trial.rollout, event.session, canary, placed, marks, duration_ms
+                )
             )
         return None
 
@@ -165,7 +168,7 @@ class _Intake:
         payload = None
         if self._keeps_payloads:
             parts = {name: getattr(event, name) for name in ("params", "data", "error_message")}
-            payload = payloads.kept(parts, shelf.manifest_of(self._connection, skill, version))
+            payload = redaction.kept(parts, queries.manifest_of(self._connection, skill, version))
         self._keep(
             event,
             "call",
@@ -202,7 +205,7 @@ class _Intake:
     def _has(self, name: str, version: str) -> bool:
         if (state := self._skill(name)) is None:
             return False
-        return version in state.offers or version in shelf.releases_of(self._connection, name)
+        return version in state.offers or version in queries.releases_of(self._connection, name)
 
     def _count(self, skill: str, version: str, metric: str, label: str = "") -> None:
         self._totals[skill, self._day, version, metric, label] += 1

@@ -13,19 +13,20 @@ import sqlalchemy as sa
 from flask import Response
 from werkzeug.exceptions import NotFound
 
-from skillramp.catalog.access import Ask
+from skillramp.catalog.auth.access import Ask
 from skillramp.catalog.site.chart import Chart, chart
-from skillramp.catalog.site.frame import page, render
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
-from skillramp.catalog.totals import DAY_S
+from skillramp.catalog.site.rendering import page, render
 from skillramp.errors import Refused
 from skillramp.package.names import key
-from skillramp.rollout import commands, evidence, ledger, tally
+from skillramp.rollout import commands, session_counts, storage
+from skillramp.rollout.analysis import evidence
+from skillramp.rollout.release_history import Course
 from skillramp.rollout.state import OPEN, Rollout
 from skillramp.rollout.status import Status, status
-from skillramp.rollout.track import Course
-from skillramp.store import edit, tables
+from skillramp.store import tables, transaction
+from skillramp.telemetry.daily_totals import DAY_S
 
 _ENDED = 15
 _HISTORY = 20
@@ -59,7 +60,7 @@ def rollouts(ask: Ask) -> Response:
 
 def _rows(connection: sa.Connection, ids: Sequence[int]) -> list[tuple[Any, ...]]:
     """Each rollout, its attempt, and the sessions and the failed sessions of its two arms."""
-    table, counts = tables.rollouts, tally.counts(connection, ids)
+    table, counts = tables.rollouts, session_counts.counts(connection, ids)
     query = sa.select(table.c.id, table.c.data, _ATTEMPT).where(table.c.id.in_(ids))
     return [
         (
@@ -76,12 +77,12 @@ def _rows(connection: sa.Connection, ids: Sequence[int]) -> list[tuple[Any, ...]
 def rollout(ask: Ask, name: str) -> Response:
     skill, store, before = ask.skill(name), ask.node.store, whole_number("before", 0)
     with store.read_together() as connection:
-        course = ledger.load_one(connection, skill.name, store.clock())
+        course = storage.load_one(connection, skill.name, store.clock())
         attempts = _attempts(connection, skill.name)
         number, shown = _chosen(attempts, course.rollout)
         is_latest = shown == course.rollout
         found = status(connection, replace(course, rollout=shown))
-        history = edit.history(connection, key(name), before=before, most=_HISTORY + 1)
+        history = transaction.history(connection, key(name), before=before, most=_HISTORY + 1)
         started = shown if shown and shown.step_at else None
         charts = _charts(connection, started, found, course.now) if started else None
         errors = _errors(connection, started, course.now) if started else []

@@ -1,7 +1,7 @@
 """Pins a session to the revision at which it is first seen."""
 
-from skillramp.catalog.access import Ask
-from skillramp.catalog.view import View
+from skillramp.catalog.auth.access import Ask
+from skillramp.snapshot.view import View
 from skillramp.store import sessions
 
 MAX_RECENT = 50_000

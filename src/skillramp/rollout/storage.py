@@ -14,12 +14,12 @@ from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.rollout.latency import measure_baseline
 from skillramp.rollout.publish import publish
+from skillramp.rollout.release_history import Course, Track
 from skillramp.rollout.state import LIVE, OPEN, Rollout
-from skillramp.rollout.track import Course, Track
 from skillramp.snapshot.model import Offer, SkillState
-from skillramp.store import rows
-from skillramp.store.edit import Edit, next_id
+from skillramp.store import bulk
 from skillramp.store.tables import releases, revisions, rollouts, skills
+from skillramp.store.transaction import Edit, next_id
 
 _DECODER = msgspec.json.Decoder(Rollout)
 
@@ -29,7 +29,7 @@ def load(connection: sa.Connection, keys: Iterable[str], now: float) -> dict[str
     query = sa.select(skills.c.skill, skills.c.track, rollouts.c.data).select_from(joined)
     return {
         skill: Course(msgspec.convert(track, Track), data and _rollout(data), now)
-        for some in rows.chunks(keys)
+        for some in bulk.chunks(keys)
         for skill, track, data in connection.execute(query.where(skills.c.skill.in_(some)))
     }
 
@@ -67,7 +67,7 @@ def save(edit: Edit, courses: Iterable[Course]) -> None:
     connection = edit.connection
     ids = count(next_id(connection, rollouts))
     oldest = connection.scalar(sa.select(sa.func.min(revisions.c.number))) or 0
-    for some in rows.chunks(courses):
+    for some in bulk.chunks(courses):
         keys = [key(course.name) for course in some]
         stored = connection.execute(sa.select(skills).where(skills.c.skill.in_(keys)))
         before = {row.skill: row for row in stored}
@@ -84,8 +84,8 @@ def save(edit: Edit, courses: Iterable[Course]) -> None:
                     course.rollout = numbered
             skill_rows.append(_skill_row(edit, course, before.get(skill), oldest))
             edit.entries += course.entries
-        rows.put(connection, rollouts, sorted(rollout_rows, key=itemgetter("id")))
-        rows.put(connection, skills, skill_rows)
+        bulk.put(connection, rollouts, sorted(rollout_rows, key=itemgetter("id")))
+        bulk.put(connection, skills, skill_rows)
 
 
 def _skill_row(edit: Edit, course: Course, row: sa.Row[Any] | None, oldest: int) -> dict[str, Any]:

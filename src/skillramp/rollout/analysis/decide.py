@@ -2,8 +2,14 @@
 
 from typing import Literal, NamedTuple
 
-from skillramp.rollout import evidence
-from skillramp.rollout.evidence import GUARD_LIMITS, SAFETY_LIMIT, SHARE_LIMIT, Counts, Reading
+from skillramp.rollout.analysis import evidence
+from skillramp.rollout.analysis.evidence import (
+    GUARD_LIMITS,
+    SAFETY_LIMIT,
+    SHARE_LIMIT,
+    Counts,
+    Reading,
+)
 from skillramp.rollout.plan import duration
 from skillramp.rollout.state import Rollout
 from skillramp.snapshot.assign import share

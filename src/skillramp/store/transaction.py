@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from skillramp.errors import Refused
-from skillramp.store import rows
+from skillramp.store import bulk
 from skillramp.store.database import Store
 from skillramp.store.tables import audit, catalog, revisions
 
@@ -56,13 +56,13 @@ def editing(store: Store, actor: str, *, leader: str | None = None) -> Iterator[
         if "revision" in edit.updates:
             # Random, so that a restored database never gives an old id a new meaning.
             revision = {"number": edit.new_revision(), "id": secrets.token_hex(8), "at": edit.now}
-            rows.insert(connection, revisions, [revision])
+            bulk.insert(connection, revisions, [revision])
         if edit.updates:
             connection.execute(catalog.update().values(edit.updates))
         if edit.entries:
             stamp = {"at": edit.now, "actor": actor}
             numbered = enumerate(edit.entries, next_id(connection, audit))
-            rows.insert(connection, audit, [vars(e) | stamp | {"id": n} for n, e in numbered])
+            bulk.insert(connection, audit, [vars(e) | stamp | {"id": n} for n, e in numbered])
 
 
 def next_id(connection: sa.Connection, table: sa.Table) -> int:

@@ -9,8 +9,8 @@ from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Forbidden, Unauthorized
 
 from skillramp.catalog.node import Node
-from skillramp.catalog.view import State, View
 from skillramp.snapshot.model import Caller, SkillState
+from skillramp.snapshot.view import State, View
 from skillramp.store.database import Unavailable
 from skillramp.store.tokens import hashed
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from skillramp.rollout.plan import Plan
-from skillramp.rollout.track import Course, Tip
+from skillramp.rollout.release_history import Course, Tip
 
 
 def follow(course: Course, tip: Tip, plan: Plan, *, is_new: bool = False) -> None:

@@ -10,7 +10,7 @@ from skillramp.package.manifest import Status, Tier
 from skillramp.package.names import key
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.state import OPEN, Rollout, State
-from skillramp.store.edit import Entry
+from skillramp.store.transaction import Entry
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ import yaml
 from flask import Response, request
 from werkzeug.exceptions import BadRequest
 
-from skillramp.catalog.access import Ask
-from skillramp.catalog.site.frame import page, render
+from skillramp.catalog.auth.access import Ask
 from skillramp.catalog.site.language import gettext
+from skillramp.catalog.site.rendering import page, render
 from skillramp.errors import InvalidFile
-from skillramp.releases.shelf import releases_of
-from skillramp.rollout import ledger
+from skillramp.releases.queries import releases_of
+from skillramp.rollout import storage
 from skillramp.rollout.plan import PLANS, Plan, duration, make_plan, read_plan_keys, seconds
 from skillramp.rollout.simulate import Forecast, forecast
 
@@ -39,7 +39,7 @@ class _Outlook:
 def plan(ask: Ask, name: str) -> Response:
     skill, store = ask.skill(name), ask.node.store
     with store.read() as connection:
-        today = ledger.load_one(connection, skill.name, store.clock()).track.plan
+        today = storage.load_one(connection, skill.name, store.clock()).track.plan
         versions = [v for v, each in releases_of(connection, name).items() if each.tier != "L1"]
     defaults, path = ask.state.catalog.defaults or {}, f"{PLANS}/{skill.name}.yaml"
     typed = _typed() if "percent" in request.args else _keys(today)

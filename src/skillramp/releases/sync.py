@@ -7,21 +7,21 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from skillramp.catalog.branch_files import BranchFiles
 from skillramp.package.layout import SKILLS
 from skillramp.releases import history
+from skillramp.releases.branch_files import BranchFiles
 from skillramp.releases.git import GitError
+from skillramp.releases.queries import releases_of
 from skillramp.releases.scan import Scan, Standing, scan
-from skillramp.releases.shelf import releases_of
 from skillramp.releases.source import Source
-from skillramp.rollout import ledger, merges
+from skillramp.rollout import branch_changes, storage
 from skillramp.rollout.plan import DEFAULTS, Plan, make_plan, plan_name
-from skillramp.rollout.track import Course, Tip, Track
+from skillramp.rollout.release_history import Course, Tip, Track
 from skillramp.snapshot.settings import SETTINGS_FILE, Settings, read_settings
-from skillramp.store import rows
+from skillramp.store import bulk
 from skillramp.store.database import Store
-from skillramp.store.edit import Edit, Entry, editing
 from skillramp.store.tables import catalog, notes, refusals, releases, skills
+from skillramp.store.transaction import Edit, Entry, editing
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,9 @@ def _try(store: Store, source: Source, actor: str, leader: str | None) -> Report
 
 def _publish(edit: Edit, found: Scan, files: BranchFiles, report: Report) -> Report:
     connection = edit.connection
-    rows.insert(connection, releases, list(found.releases.values()))
+    bulk.insert(connection, releases, list(found.releases.values()))
     standing = {skill: tip for skill, tip in found.tips.items() if tip}
-    rows.put(connection, notes, [{"skill": s, "bytes": tip.notes} for s, tip in standing.items()])
+    bulk.put(connection, notes, [{"skill": s, "bytes": tip.notes} for s, tip in standing.items()])
     for (skill, version), row in found.releases.items():
         text = f"{row['manifest'].name} {version} released from {row['commit'][:12]}"
         edit.entries.append(Entry("release", text, skill, version))
@@ -95,7 +95,7 @@ def _publish(edit: Edit, found: Scan, files: BranchFiles, report: Report) -> Rep
     settings, defaults, for_all = _shared_files(edit, files)
     planned = {name for path in files.changed if (name := plan_name(path))} - {DEFAULTS}
     everyone = connection.scalars(sa.select(skills.c.skill)).all() if for_all else ()
-    courses = ledger.load(connection, {*found.tips, *planned, *everyone}, edit.now)
+    courses = storage.load(connection, {*found.tips, *planned, *everyone}, edit.now)
     new = {skill: _tip(tip) for skill, tip in standing.items() if skill not in courses}
     courses |= {skill: Course(Track(tip), None, edit.now) for skill, tip in new.items()}
     for name in planned - courses.keys():
@@ -106,11 +106,11 @@ def _publish(edit: Edit, found: Scan, files: BranchFiles, report: Report) -> Rep
     for skill, course in sorted(courses.items()):
         plan = _plan(edit, files, skill, settings, defaults)
         plan = plan or (make_plan(defaults) if skill in new else course.track.plan)
-        merges.follow(course, _tip_now(course, found, skill), plan, is_new=skill in new)
+        branch_changes.follow(course, _tip_now(course, found, skill), plan, is_new=skill in new)
         report.changes += [entry.text for entry in course.entries if entry.action != "stable"]
         if skill in new and offered[skill] > 1 and course.track.stable and not plan.stable:
             report.guessed.append(course.name)
-    ledger.save(edit, courses.values())
+    storage.save(edit, courses.values())
     _record_refusals(edit, found.refusals | files.refusals, files.whole)
     return report
 
@@ -161,7 +161,7 @@ def _record_refusals(edit: Edit, by_path: dict[str, str | None], whole: bool) ->
     after = {path: text for path, text in (by_path if whole else before | by_path).items() if text}
     if after != before:
         edit.connection.execute(refusals.delete())
-        rows.insert(
+        bulk.insert(
             edit.connection, refusals, [{"path": p, "message": m} for p, m in after.items()]
         )
         edit.entries += [Entry("refuse", m) for path, m in after.items() if before.get(path) != m]

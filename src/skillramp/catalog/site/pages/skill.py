@@ -9,13 +9,11 @@ from typing import Any
 from flask import Response, request
 from werkzeug.exceptions import NotFound
 
-from skillramp.catalog import insight
-from skillramp.catalog.access import Ask
+from skillramp.catalog.auth.access import Ask
 from skillramp.catalog.site import diffs, markup
-from skillramp.catalog.site.frame import page, render
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of
-from skillramp.catalog.sync import refused
+from skillramp.catalog.site.rendering import page, render
 from skillramp.errors import InvalidFile
 from skillramp.formats.coerce import types_of
 from skillramp.package import changelog
@@ -25,9 +23,11 @@ from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.package.package import PROMPT_FILE, Package
 from skillramp.package.tiers import checklist
-from skillramp.releases import shelf
-from skillramp.rollout import ledger
+from skillramp.releases import queries
+from skillramp.releases.sync import refused
+from skillramp.rollout import storage
 from skillramp.snapshot.model import SkillState
+from skillramp.telemetry import insight
 
 _VERSIONS_A_PAGE = 10
 _MAX_NESTING = 3
@@ -51,14 +51,14 @@ class Field:
 def skill(ask: Ask, name: str) -> Response:
     state, store = ask.skill(name), ask.node.store
     with store.read() as connection:
-        releases = shelf.releases_of(connection, state.name)
+        releases = queries.releases_of(connection, state.name)
         release = _chosen(releases, "version", state.active_version or state.tip)
-        package = shelf.package_of(connection, state.name, release.digest, with_notes=True)
-        course = ledger.load_one(connection, state.name, store.clock())
+        package = queries.package_of(connection, state.name, release.digest, with_notes=True)
+        course = storage.load_one(connection, state.name, store.clock())
         older = dict(zip(releases, list(releases)[1:], strict=False))
         shown = page_of(list(releases), _VERSIONS_A_PAGE)
         manifests = {
-            version: _masked(ask, shelf.manifest_of(connection, state.name, version))
+            version: _masked(ask, queries.manifest_of(connection, state.name, version))
             for version in {*shown.rows, *filter(None, map(older.get, shown.rows))}
         }
     manifest, case = _masked(ask, package.manifest), _first_normal(package)
@@ -97,11 +97,11 @@ def skill(ask: Ask, name: str) -> Response:
 def compare(ask: Ask, name: str) -> Response:
     state = ask.skill(name)
     with ask.node.store.read() as connection:
-        releases = shelf.releases_of(connection, state.name)
+        releases = queries.releases_of(connection, state.name)
         versions = list(releases)
         new = _chosen(releases, "to", versions[0])
         old = _chosen(releases, "from", [*versions, new.version][versions.index(new.version) + 1])
-        before, after = (shelf.package_of(connection, state.name, e.digest) for e in (old, new))
+        before, after = (queries.package_of(connection, state.name, e.digest) for e in (old, new))
     return render(
         "compare.html",
         skill=state,
@@ -113,7 +113,9 @@ def compare(ask: Ask, name: str) -> Response:
     )
 
 
-def _chosen(releases: Mapping[str, shelf.Release], argument: str, default: str) -> shelf.Release:
+def _chosen(
+    releases: Mapping[str, queries.Release], argument: str, default: str
+) -> queries.Release:
     version = request.args.get(argument, "").strip() or default
     if version not in releases:
         raise NotFound(

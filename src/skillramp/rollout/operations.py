@@ -5,13 +5,13 @@ from functools import partial
 
 from werkzeug.exceptions import BadRequest
 
-from skillramp.catalog.access import Ask
+from skillramp.catalog.auth.access import Ask
 from skillramp.errors import NotFound
-from skillramp.releases.shelf import releases_of
-from skillramp.rollout import commands, ledger
+from skillramp.releases.queries import releases_of
+from skillramp.rollout import commands, storage
+from skillramp.rollout.release_history import Course
 from skillramp.rollout.status import Status, status
-from skillramp.rollout.track import Course
-from skillramp.store.edit import editing
+from skillramp.store.transaction import editing
 
 ACTIONS = (*commands.PLAIN, "set")
 MAX_REASON = 500
@@ -20,7 +20,7 @@ MAX_REASON = 500
 def rollout_status(ask: Ask, name: str) -> Status:
     skill, store = ask.skill(name), ask.node.store
     with store.read_together() as connection:
-        return status(connection, ledger.load_one(connection, skill.name, store.clock()))
+        return status(connection, storage.load_one(connection, skill.name, store.clock()))
 
 
 def act(ask: Ask, name: str, action: str, reason: str, percent: float | None = None) -> Status:
@@ -50,9 +50,9 @@ def _change(ask: Ask, name: str, reason: str, command: Callable[[Course, str], N
     if len(reason) > MAX_REASON:
         raise BadRequest(f"a reason is at most {MAX_REASON} characters")
     with editing(ask.node.store, actor) as edit:
-        course = ledger.load_one(edit.connection, skill.name, edit.now)
+        course = storage.load_one(edit.connection, skill.name, edit.now)
         command(course, f"{reason} (by {actor})" if reason else f"asked for by {actor}")
-        ledger.save(edit, [course])
+        storage.save(edit, [course])
         after = status(edit.connection, course)
     ask.node.watcher.expire()
     return after

@@ -1,0 +1,1 @@
+"""The site's pages. Each module declares some with `@page`."""

@@ -1,0 +1,1 @@
+"""What agents report: events, their ingestion, records, daily totals and insight."""
