@@ -1,8 +1,8 @@
 import pytest
 
 from skillramp import Client
-from skillramp.client.replay.keep import keep_case
 from skillramp.errors import Refused
+from skillramp.replay.save_case import keep_case
 from skillramp.routing.cases import ROUTING_CASES_FILE, read_routing_cases
 
 ORDER = {

@@ -13,7 +13,7 @@ import mcp
 import pytest
 
 from skillramp import Client
-from skillramp.client.mcp.server import create_server
+from skillramp.mcp.server import create_server
 from tests.ecosystem.project import documented
 from tests.support.catalog import QUICK_PLAN
 from tests.support.market import FAILS

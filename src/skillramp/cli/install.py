@@ -4,9 +4,9 @@ from pathlib import Path
 import click
 
 from skillramp.cli.api import Api
+from skillramp.cli.catalog_check import require_catalog
 from skillramp.cli.output import json_option, print_json, print_table, say, warn
-from skillramp.cli.published import require_catalog
-from skillramp.client.install import project
+from skillramp.install import project
 
 
 @click.command("install")

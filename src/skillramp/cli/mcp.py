@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
+from skillramp.cli.catalog_check import require_catalog
 from skillramp.cli.output import warn
-from skillramp.cli.published import require_catalog
 from skillramp.client.client import Client
 from skillramp.errors import SkillrampError
 
@@ -43,7 +43,7 @@ def command(
             "this needs the `mcp` extra: run `pip install '.[mcp]'` in skillramp's folder, "
             "or `pip install 'mcp>=2'`"
         )
-    from skillramp.client.mcp import server
+    from skillramp.mcp import server
 
     with _connect(root, [root / Path(folder).expanduser() for folder in folders]) as client:
         for caveat in server.check(client, session, domains):

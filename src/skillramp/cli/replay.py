@@ -7,14 +7,14 @@ import click
 
 from skillramp.cli.api import Api
 from skillramp.cli.output import json_option, print_json, say, warn
-from skillramp.client.replay.calls import replay_calls
-from skillramp.client.replay.keep import keep_case
-from skillramp.client.replay.outcome import Difference, Outcome, Record
-from skillramp.client.replay.requests import replay_requests
 from skillramp.errors import NotFound
 from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.package.worktree import read_worktree
+from skillramp.replay.calls import replay_calls
+from skillramp.replay.report import Difference, Outcome, Record
+from skillramp.replay.requests import replay_requests
+from skillramp.replay.save_case import keep_case
 from skillramp.review.expectation import show
 from skillramp.routing.cases import ROUTING_CASES_FILE
 

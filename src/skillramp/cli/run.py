@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from skillramp.cli.output import json_option, print_json, warn
-from skillramp.client.by_hand import try_skill
-from skillramp.client.install.neighbours import as_marketplace
-from skillramp.client.tools import envelope
+from skillramp.client.local_run import try_skill
+from skillramp.client.tool_definitions import envelope
+from skillramp.install.installed_skills import as_marketplace
 from skillramp.package.archive import write_files
 
 

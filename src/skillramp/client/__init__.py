@@ -1,1 +1,1 @@
-"""What runs beside an agent: the SDK, the installer and the MCP server."""
+"""The Python SDK that runs beside an agent, and the HTTP client that commands use too."""

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Self
 
 from skillramp.client.background import Background
-from skillramp.client.local import Local
-from skillramp.client.pins import Pins
 from skillramp.client.session import Session
-from skillramp.client.shelf import Shelf
-from skillramp.client.source import Source
+from skillramp.client.session_revisions import Pins
+from skillramp.client.skill_cache import Shelf
+from skillramp.client.sources.base import Source
+from skillramp.client.sources.working_tree import Local
 from skillramp.errors import SkillrampError
 from skillramp.runtime.calls import CONFIRM_IS_PLAIN, Confirm, Runtime
 from skillramp.runtime.sandbox import Host
@@ -44,7 +44,7 @@ class Client:
         memory_mb: int = 1024,
         embeddings: str | None = None,
     ) -> None:
-        from skillramp.client.remote import Remote  # a working tree needs no HTTP library
+        from skillramp.client.sources.catalog import Remote  # a working tree needs no HTTP library
 
         if not (url := url or os.environ.get("SKILLRAMP_URL")):
             raise SkillrampError("give the catalog's URL, or set SKILLRAMP_URL")
@@ -72,7 +72,7 @@ class Client:
     @classmethod
     def _through(cls, transport: object, url: str, folders: Iterable[Folder]) -> Self:
         """A catalog in this process, behind an httpx transport. `url` only names its cache."""
-        from skillramp.client.remote import Remote
+        from skillramp.client.sources.catalog import Remote
 
         client = cls.__new__(cls)
         runtime = _runtime(folders, None, False, Host.memory_mb)

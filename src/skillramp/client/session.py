@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
-from skillramp.client import events, tools
+from skillramp.client import events, tool_definitions
 from skillramp.client.cards import Card
-from skillramp.client.pins import Pin
+from skillramp.client.session_revisions import Pin
 from skillramp.errors import NotFound, SkillrampError
 from skillramp.package.listing import Listing
 from skillramp.package.names import for_tools, key, nearest
@@ -122,11 +122,13 @@ class Session:
         card = {field: manifest[field] for field in _DESCRIBED}
         if state := self._assign(name)[0]:
             card |= {"status": state.status, "replaced_by": state.replaced_by}
-        return card | {"parameters": tools.input_schema(skill, self._pin.memory.recall(skill))}
+        return card | {
+            "parameters": tool_definitions.input_schema(skill, self._pin.memory.recall(skill))
+        }
 
     def prompt(self, cards: Iterable[Card]) -> str:
         """A compact index of these skills, for a system prompt."""
-        return tools.prompt(cards)
+        return tool_definitions.prompt(cards)
 
     def tools(
         self, cards: Iterable[Card], format: Literal["openai", "anthropic"] = "openai"
@@ -140,18 +142,18 @@ class Session:
                 skill = self._resolve(card.name, None).skill
             except SkillrampError:
                 continue
-            schema = tools.input_schema(skill, self._pin.memory.recall(skill))
-            definitions.append(tools.definition(card, schema, format))
+            schema = tool_definitions.input_schema(skill, self._pin.memory.recall(skill))
+            definitions.append(tool_definitions.definition(card, schema, format))
         return definitions
 
     def answer(self, tool_call: Any) -> Any:
         """Runs a model's tool call, and returns the message to append, in that API's form."""
-        call = tools.read_call(tool_call)
+        call = tool_definitions.read_call(tool_call)
         name = call.name
         if key(name) not in (skills := self._source.snapshot.skills):
             names = (state.name for state in skills.values())
             name = next((each for each in names if for_tools(each) == name), name)
-        return tools.reply(call, self._for_model(self.call(name, call.arguments)))
+        return tool_definitions.reply(call, self._for_model(self.call(name, call.arguments)))
 
     def _cards(self, domains: Collection[str]) -> list[Card]:
         """Every skill of these domains that this session gets."""
@@ -162,7 +164,7 @@ class Session:
 
     def _for_model(self, result: Result) -> dict[str, Any]:
         """The envelope, without any sensitive value that the skill gave back."""
-        return tools.envelope(result) | {"data": self._pin.memory.hide(result.data)}
+        return tool_definitions.envelope(result) | {"data": self._pin.memory.hide(result.data)}
 
     def _view(self) -> tuple[Snapshot, int]:
         self._client._background.wake()

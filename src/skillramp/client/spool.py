@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from skillramp.client.api import Api, Unreachable
-from skillramp.client.cache import store
+from skillramp.client.disk_cache import store
+from skillramp.client.http import Api, Unreachable
 from skillramp.errors import Refused, SkillrampError
 
 log = logging.getLogger("skillramp")

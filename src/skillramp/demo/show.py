@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from skillramp.client.api import Api
 from skillramp.client.client import Client
+from skillramp.client.http import Api
 from skillramp.demo.agents import Agents
 from skillramp.demo.cast import read_cast
 from skillramp.demo.stage import Stage

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from skillramp.client.api import Api
+from skillramp.client.http import Api
 from skillramp.demo.agents import Agents
 from skillramp.demo.cast import Draft
 from skillramp.demo.stage import Stage

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from skillramp.client.source import Source
+from skillramp.client.sources.base import Source
 from skillramp.errors import SkillrampError
 from skillramp.runtime.forks import Lock
 from skillramp.runtime.memory import Memory

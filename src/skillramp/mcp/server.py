@@ -14,9 +14,9 @@ from mcp.server.stdio import stdio_server
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from skillramp.client.client import Client
-from skillramp.client.mcp import tools
 from skillramp.client.session import Session
 from skillramp.errors import SkillrampError
+from skillramp.mcp import tools
 
 SESSION_META = "skillramp/session"
 SESSION_HEADER = "Skillramp-Session"

@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator
 from mcp import types
 
 from skillramp.client.session import Session
-from skillramp.client.tools import as_text, envelope, summary
+from skillramp.client.tool_definitions import as_text, envelope, summary
 from skillramp.errors import NotFound, SkillrampError
 from skillramp.package.contract.arguments import complaint
 from skillramp.package.names import for_tools

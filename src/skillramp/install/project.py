@@ -10,10 +10,10 @@ from typing import Any
 from filelock import FileLock
 
 from skillramp.cache_folder import cache_root
-from skillramp.client.install import folders, versions
-from skillramp.client.install.download import Catalog, download, find
-from skillramp.client.install.lock import LOCK_FILE, Locked, lock_bytes, read_lock
 from skillramp.errors import NotFound, Refused
+from skillramp.install import folders, versions
+from skillramp.install.download import Catalog, download, find
+from skillramp.install.lock import LOCK_FILE, Locked, lock_bytes, read_lock
 from skillramp.package.agent_skill import AgentSkill, folder_name
 from skillramp.package.names import key
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from skillramp.cache_folder import cache_root
-from skillramp.client.api import Api
+from skillramp.client.http import Api
 from skillramp.errors import SkillrampError
 from skillramp.package.archive import digest_of
 

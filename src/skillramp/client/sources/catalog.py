@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from skillramp.client import cache
-from skillramp.client.api import Api, Unreachable, WrongToken
-from skillramp.client.source import NOTHING
+from skillramp.client import disk_cache
+from skillramp.client.http import Api, Unreachable, WrongToken
+from skillramp.client.sources.base import NOTHING
 from skillramp.client.spool import Spool
 from skillramp.errors import NotFound, SkillrampError
 from skillramp.package.archive import unpack
@@ -29,7 +29,7 @@ _MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 class Remote:
     def __init__(self, url: str, token: str | None, transport: Any = None) -> None:
         self.api = Api(url, token, transport)
-        folder = cache.folder_for(self.api)
+        folder = disk_cache.folder_for(self.api)
         self._file = folder / "snapshot"
         self._spool = Spool(folder / "events", self.api)
         self._refreshing = Lock()
@@ -39,7 +39,7 @@ class Remote:
         self._chosen: dict[tuple[str, str], dict[str, Any]] = {}  # until the next refresh
         self.snapshot = NOTHING
         with suppress(OSError, *_MALFORMED):
-            self.snapshot = Snapshot.from_json(json.loads(cache.unseal(self._file)))
+            self.snapshot = Snapshot.from_json(json.loads(disk_cache.unseal(self._file)))
         try:
             self.refresh()
         except SkillrampError:
@@ -75,7 +75,7 @@ class Remote:
             raise Unreachable(f"{self.api.url} did not answer as a catalog does") from None
         self._etag = response.headers.get("ETag", "")
         with suppress(OSError):
-            cache.seal(self._file, response.content)
+            disk_cache.seal(self._file, response.content)
 
     def why_absent(self, name: str) -> str | None:
         return self._trouble if self.snapshot is NOTHING else None
@@ -113,7 +113,7 @@ class Remote:
         return str(release["digest"])
 
     def package(self, skill: SkillState, version: str, digest: str) -> Package:
-        archive = cache.archive(self.api, skill.name, version, digest)
+        archive = disk_cache.archive(self.api, skill.name, version, digest)
         files, executable = unpack(archive, skill.name)
         package = load_package(f"{SKILLS}/{skill.name}", files, executable)
         return replace(package, manifest=replace(package.manifest, version=version))

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from skillramp.client.by_hand import trusted_session
 from skillramp.client.client import Client
-from skillramp.client.replay.outcome import Difference, Outcome, Record
+from skillramp.client.local_run import trusted_session
 from skillramp.package.contract.arguments import holds_secret
 from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.package.package import Package
 from skillramp.package.result import NOT_RUN, Result, texts
+from skillramp.replay.report import Difference, Outcome, Record
 from skillramp.runtime.secrets import HIDDEN
 
 # A release's manifest, by name and version.

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from skillramp.client.source import Source
+from skillramp.client.sources.base import Source
 from skillramp.errors import SkillrampError
 from skillramp.package.listing import Listing
 from skillramp.package.names import key

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from skillramp.client.source import NOTHING
+from skillramp.client.sources.base import NOTHING
 from skillramp.errors import NotFound, SkillrampError
 from skillramp.package.layout import SKILLS
 from skillramp.package.names import key

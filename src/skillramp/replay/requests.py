@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 
-from skillramp.client.replay.outcome import Difference, Outcome, Record
 from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.package.package import Package
+from skillramp.replay.report import Difference, Outcome, Record
 from skillramp.routing.router import Router
 
 

@@ -1,0 +1,1 @@
+"""Where a client's skills come from: a catalog, or a working tree."""
