@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from skillramp.client.session import Session
     from skillramp.errors import SkillrampError
     from skillramp.package.result import Result, SkillError
-    from skillramp.runtime.inside.entry import skill
+    from skillramp.runtime.sandbox.worker_process.entry_point import skill
 
 __all__ = ["Card", "Client", "Result", "Session", "SkillError", "SkillrampError", "skill"]
 
@@ -21,7 +21,7 @@ _HOMES = {
     "Card": "skillramp.client.cards",
     "Client": "skillramp.client.client",
     "Session": "skillramp.client.session",
-    "skill": "skillramp.runtime.inside.entry",
+    "skill": "skillramp.runtime.sandbox.worker_process.entry_point",
     "Result": "skillramp.package.result",
     "SkillError": "skillramp.package.result",
     "SkillrampError": "skillramp.errors",

@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 
-from skillramp.authoring.exceptions import excuse
+from skillramp.authoring.policy_exceptions import excuse
 from skillramp.package.worktree import read_worktree
 from skillramp.review.policy import POLICY_FILE, read_policy
 from tests.support.market import Market

@@ -3,9 +3,9 @@
 import json
 from datetime import date
 
-from skillramp.review.gather import gather
-from skillramp.review.judge import judge
+from skillramp.review.load_change import gather
 from skillramp.review.rules import load_rules
+from skillramp.review.run_rules import judge
 
 TODAY = date(2030, 6, 15)
 FOLDER = "skills/shop/query_order"

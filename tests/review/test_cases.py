@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from skillramp.package.result import Result
-from skillramp.review.expectation import shortfall
+from skillramp.review.testing.expectations import shortfall
 from tests.review.honest import CASES, CODE, FOLDER, ORDER_ID
 
 NORMAL, BOUNDARY, ERROR = CASES

@@ -1,6 +1,6 @@
 import pytest
 
-from skillramp.review.actions import lacks
+from skillramp.review.action_words import lacks
 from skillramp.review.policy import Policy
 
 

@@ -4,10 +4,10 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 from skillramp.formats import validation
-from skillramp.review import render
+from skillramp.review import output
 from skillramp.review.finding import Finding, Report, Section
-from skillramp.review.reference import reference
 from skillramp.review.rules import NAMES
+from skillramp.review.rules_doc import reference
 from tests.review.honest import FOLDER, ORDER_ID
 
 ODD = "a | b <img src=x> [link](http://example.com) `c` 100%\n::error::forged"
@@ -54,12 +54,12 @@ def test_the_summary_shows_the_contract_the_coverage_and_the_rollout(author):
 
 def test_an_authors_text_stays_text():
     odd = report(Finding("tests", "error", "a", "a,b:c\n::stop-commands::x", 1, ODD, ODD))
-    for output in (render.as_text(odd), render.as_markdown(odd)):
+    for output in (output.as_text(odd), output.as_markdown(odd)):
         assert not any(line.lstrip().startswith("::") for line in output.splitlines())
-    annotation, _ = render.as_github(odd).splitlines()
+    annotation, _ = output.as_github(odd).splitlines()
     assert annotation.startswith("::error file=a%2Cb%3Ac%0A%3A%3Astop-commands%3A%3Ax,line=1,")
     assert "100%25%0A" in annotation
-    html = MarkdownIt().enable("table").render(render.as_markdown(odd))
+    html = MarkdownIt().enable("table").render(output.as_markdown(odd))
     assert html.count("<td>") == 4
     assert not any(tag in html for tag in ("<img", "<a ", "<code"))
 
@@ -69,7 +69,7 @@ def test_a_huge_summary_fits_a_job_summary():
         Finding("tests", kind, "a", "f", 1, "错" * 5000, "") for kind in ("error", "warning")
     ]
     sections = tuple(Section(str(n), ("a",), (("错" * 900,),) * 500) for n in range(5))
-    summary = render.as_markdown(report(*findings * 500, sections=sections))
+    summary = output.as_markdown(report(*findings * 500, sections=sections))
     assert len(summary.encode()) < 1 << 20
     assert "more rows are left out" in summary
 

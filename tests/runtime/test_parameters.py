@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillramp.package.contract.schema import validator
-from skillramp.runtime.checks import compile_check
+from skillramp.runtime.schema_check import compile_check
 
 FIELDS = {
     "count": {"type": "integer", "minimum": 1, "maximum": 10},

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from skillramp import Client
-from skillramp.runtime import pool
+from skillramp.runtime.sandbox import pool
 from tests.support.server import eventually
 
 # A process id says nothing, since each sandbox counts its own.

@@ -1,7 +1,7 @@
 import pytest
 
 from skillramp import SkillrampError
-from skillramp.runtime import sandbox
+from skillramp.runtime.sandbox import isolation
 from tests.support.agent import hide_bubblewrap, need_sandbox
 
 TRIES = """
@@ -75,7 +75,7 @@ def test_a_changed_variable_reaches_the_next_call(agent, monkeypatch):
 
 def test_without_a_sandbox_it_says_so_once_and_still_hides_variables(agent, monkeypatch, caplog):
     hide_bubblewrap(monkeypatch)
-    sandbox._say_once.cache_clear()
+    isolation._say_once.cache_clear()
     monkeypatch.setenv("TEST_SECRET", "one")
     for _ in range(2):
         assert agent.call("import os\ndef run(p): return 'TEST_SECRET' in os.environ").data is False

@@ -6,7 +6,7 @@ from functools import partial
 
 from skillramp import Client, SkillrampError
 from skillramp.runtime.calls import Runtime
-from skillramp.runtime.sandbox import Host, bubblewrap
+from skillramp.runtime.sandbox.isolation import Host, bubblewrap
 from tests.support.catalog import Clock
 from tests.support.programs import unavailable
 

@@ -12,7 +12,14 @@ import docstring_parser
 import yaml
 
 from skillramp.authoring.annotations import Annotations, NotJson, Schema, type_of
-from skillramp.authoring.excerpt import Function, Module, defined, excerpt, imports, read_module
+from skillramp.authoring.extract_function import (
+    Function,
+    Module,
+    defined,
+    excerpt,
+    imports,
+    read_module,
+)
 from skillramp.errors import Refused, SkillrampError
 from skillramp.formats.coerce import types_of
 from skillramp.package.worktree import read_files

@@ -10,8 +10,8 @@ from pathlib import Path
 import yaml
 from markdown_it import MarkdownIt
 
-from skillramp.authoring.shelf import NameTaken, Shelf
-from skillramp.authoring.sources import Source, is_licence, open_source
+from skillramp.authoring.import_source import Source, is_licence, open_source
+from skillramp.authoring.skill_writer import NameTaken, Shelf
 from skillramp.errors import InvalidFile, Problem, Refused
 from skillramp.formats.documents import read_text
 from skillramp.package import layout

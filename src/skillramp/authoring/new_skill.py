@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from skillramp.authoring.from_function import Draft, from_function
-from skillramp.authoring.shelf import Shelf
+from skillramp.authoring.skill_writer import Shelf
 from skillramp.errors import Refused
 from skillramp.package.layout import SKILLS
 from skillramp.package.names import slug

@@ -5,7 +5,7 @@ from contextlib import suppress
 import click
 
 from skillramp.cli.output import say
-from skillramp.demo.show import show
+from skillramp.demo.run import show
 
 _USUAL_PORT = 8700
 

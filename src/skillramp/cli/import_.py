@@ -5,13 +5,13 @@ from pathlib import Path
 
 import click
 
-from skillramp.authoring.exceptions import excuse
 from skillramp.authoring.importing import import_skills
+from skillramp.authoring.policy_exceptions import excuse
 from skillramp.cli.output import json_option, print_json, say, warn
 from skillramp.errors import SkillrampError
-from skillramp.review.gather import gather
-from skillramp.review.judge import judge
+from skillramp.review.load_change import gather
 from skillramp.review.policy import POLICY_FILE
+from skillramp.review.run_rules import judge
 from skillramp.snapshot.settings import SETTINGS_FILE, settings_on_disk
 
 

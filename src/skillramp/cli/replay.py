@@ -15,7 +15,7 @@ from skillramp.replay.calls import replay_calls
 from skillramp.replay.report import Difference, Outcome, Record
 from skillramp.replay.requests import replay_requests
 from skillramp.replay.save_case import keep_case
-from skillramp.review.expectation import show
+from skillramp.review.testing.expectations import show
 from skillramp.routing.cases import ROUTING_CASES_FILE
 
 _PAGE = 500

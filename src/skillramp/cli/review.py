@@ -6,11 +6,11 @@ from pathlib import Path
 import click
 
 from skillramp.cli.output import json_option, print_json, say, warn
-from skillramp.review import render
-from skillramp.review.gather import NO_COMMITS, gather
-from skillramp.review.judge import judge
+from skillramp.review import output
+from skillramp.review.load_change import NO_COMMITS, gather
+from skillramp.review.run_rules import judge
 
-_RENDERERS = {"text": render.as_text, "github": render.as_github, "markdown": render.as_markdown}
+_RENDERERS = {"text": output.as_text, "github": output.as_github, "markdown": output.as_markdown}
 
 
 @click.command("review")
@@ -37,7 +37,7 @@ def command(root: Path, base: str | None, everything: bool, format: str, as_json
             warn("warning: this repository has no commits yet, so every skill is reviewed as new")
         report = judge(change, datetime.now(UTC).date())
     if as_json or format == "json":
-        print_json(render.as_json(report))
+        print_json(output.as_json(report))
     else:
         say(_RENDERERS[format](report))
     if not report.passed:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 
 from skillramp.errors import SkillrampError
-from skillramp.runtime.forks import Lock
+from skillramp.runtime.fork_safe_lock import Lock
 
 log = logging.getLogger("skillramp")
 

@@ -17,7 +17,7 @@ from skillramp.client.sources.base import Source
 from skillramp.client.sources.working_tree import Local
 from skillramp.errors import SkillrampError
 from skillramp.runtime.calls import CONFIRM_IS_PLAIN, Confirm, Runtime
-from skillramp.runtime.sandbox import Host
+from skillramp.runtime.sandbox.isolation import Host
 from skillramp.snapshot.model import MAX_SESSION_ID
 
 ASYNC_CALLS = 64

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from skillramp.runtime.memory import Memory
 from skillramp.runtime.scope import Record
+from skillramp.runtime.session_memory import Memory
 
 MAX_PAYLOAD_BYTES = 16_000
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from skillramp.client.sources.base import Source
 from skillramp.errors import SkillrampError
-from skillramp.runtime.forks import Lock
-from skillramp.runtime.memory import Memory
+from skillramp.runtime.fork_safe_lock import Lock
+from skillramp.runtime.session_memory import Memory
 from skillramp.snapshot.model import SESSION_IDLE_S, Snapshot
 
 MAX_SESSIONS = 10_000

@@ -8,8 +8,8 @@ from skillramp.client.sources.base import Source
 from skillramp.errors import SkillrampError
 from skillramp.package.listing import Listing
 from skillramp.package.names import key
-from skillramp.runtime.forks import Lock
-from skillramp.runtime.skill import Skill
+from skillramp.runtime.fork_safe_lock import Lock
+from skillramp.runtime.loaded_skill import Skill
 from skillramp.snapshot.model import SkillState, Snapshot
 
 if TYPE_CHECKING:

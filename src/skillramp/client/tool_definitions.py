@@ -9,7 +9,7 @@ from skillramp.client.cards import Card
 from skillramp.package.contract.schema import EXTENSIONS
 from skillramp.package.names import for_tools
 from skillramp.package.result import Result
-from skillramp.runtime.skill import Skill
+from skillramp.runtime.loaded_skill import Skill
 
 MAX_DESCRIPTION = 1024
 RULES = (

@@ -4,7 +4,7 @@ import random
 from collections.abc import Mapping, Sequence
 
 from skillramp.client.client import Client
-from skillramp.demo.cast import Draft
+from skillramp.demo.sample_skills import Draft
 
 _UNANSWERED = ("Book me a flight to Lisbon", "Reset my password", "今天天气怎么样")
 

@@ -12,7 +12,7 @@ from skillramp.package.names import key
 from skillramp.package.package import Package
 from skillramp.package.result import NOT_RUN, Result, texts
 from skillramp.replay.report import Difference, Outcome, Record
-from skillramp.runtime.secrets import HIDDEN
+from skillramp.runtime.sensitive_values import HIDDEN
 
 # A release's manifest, by name and version.
 Released = Callable[[str, str], Manifest]

@@ -10,7 +10,7 @@ import numpy as np
 
 from skillramp.package.listing import Listing
 from skillramp.package.names import key
-from skillramp.routing.fit import Evidence, fits
+from skillramp.routing.abstention import Evidence, fits
 from skillramp.routing.index import Index, texts
 from skillramp.routing.terms import Floats, Ints
 from skillramp.routing.text import in_runs, is_telling, split, stem
@@ -53,7 +53,7 @@ class Router:
         self._likeness = cache(partial(_likeness, self._index, self._listings))
         self._meanings = None
         if embeddings:
-            from skillramp.routing.meanings import Meanings
+            from skillramp.routing.embeddings import Meanings
 
             self._meanings = Meanings(self._listings, embeddings)
 

@@ -1,1 +1,1 @@
-"""Runs skills. `calls.Runtime` is the way in, and `trial.Trial` is review's way to it."""
+"""Runs skills. Every call starts at `calls.Runtime`."""

@@ -18,12 +18,12 @@ from skillramp.package.contract import arguments
 from skillramp.package.names import key
 from skillramp.package.result import CODES, Result, SkillError, failure, outcome
 from skillramp.runtime import execute, workflow
-from skillramp.runtime.guards import Breaker, Clock, Keys, Rates
-from skillramp.runtime.pool import Pool
-from skillramp.runtime.sandbox import Host
+from skillramp.runtime.circuit_breaker import Breaker, Clock, Keys, Rates
+from skillramp.runtime.loaded_skill import Skill
+from skillramp.runtime.sandbox.isolation import Host
+from skillramp.runtime.sandbox.pool import Pool
 from skillramp.runtime.scope import Call, Record, Resolved
-from skillramp.runtime.secrets import sensitive_values
-from skillramp.runtime.skill import Skill
+from skillramp.runtime.sensitive_values import sensitive_values
 
 Confirm = Callable[[str, Mapping[str, Any]], bool]
 

@@ -8,10 +8,10 @@ from typing import Any
 from skillramp.package.contract.arguments import MAX_DEPTH, too_deep
 from skillramp.package.layout import is_safe_path
 from skillramp.package.result import Result, SkillError, envelope, failure, texts
-from skillramp.runtime.inside.prints import MAX_PRINTED_BYTES
-from skillramp.runtime.pool import Pool
+from skillramp.runtime.loaded_skill import Skill
+from skillramp.runtime.sandbox.pool import Pool
+from skillramp.runtime.sandbox.worker_process.prints import MAX_PRINTED_BYTES
 from skillramp.runtime.scope import Call
-from skillramp.runtime.skill import Skill
 
 log = logging.getLogger("skillramp.skill")
 

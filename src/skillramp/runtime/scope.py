@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from skillramp.package.result import Result
-from skillramp.runtime.memory import Memory as Memory
-from skillramp.runtime.skill import Skill
+from skillramp.runtime.loaded_skill import Skill
+from skillramp.runtime.session_memory import Memory as Memory
 
 
 class Resolved(NamedTuple):

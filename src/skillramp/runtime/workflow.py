@@ -6,8 +6,8 @@ from typing import Any
 from skillramp.package.result import Result, SkillError, failure
 from skillramp.runtime import templates
 from skillramp.runtime.execute import timed_out, with_files
+from skillramp.runtime.loaded_skill import Skill
 from skillramp.runtime.scope import Call
-from skillramp.runtime.skill import Skill
 
 
 def run(skill: Skill, call: Call, call_step: Callable[[Call, str, Any], Result]) -> Result:

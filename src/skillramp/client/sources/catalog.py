@@ -15,7 +15,7 @@ from skillramp.errors import NotFound, SkillrampError
 from skillramp.package.archive import unpack
 from skillramp.package.layout import SKILLS
 from skillramp.package.package import Package, load_package
-from skillramp.runtime.forks import Lock
+from skillramp.runtime.fork_safe_lock import Lock
 from skillramp.snapshot.model import SkillState, Snapshot
 
 log = logging.getLogger("skillramp")

@@ -19,7 +19,7 @@ from skillramp.package.names import key
 from skillramp.package.package import Package
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault, Section
-from skillramp.review.references import references
+from skillramp.review.skill_references import references
 
 _TITLE, _HEADERS = "Contract", ("Skill", "Difference", "Breaks callers")
 

@@ -17,11 +17,11 @@ from skillramp.formats.documents import Place
 from skillramp.package.contract.schema import validator
 from skillramp.package.layout import BadFiles
 from skillramp.package.names import key, nearest
-from skillramp.review import values
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 from skillramp.review.policy import POLICY_FILE, read_policy
-from skillramp.review.references import cycle, references
+from skillramp.review.skill_references import cycle, references
+from skillramp.review.testing import result_values
 from skillramp.runtime import templates
 from skillramp.snapshot.settings import SETTINGS_FILE, read_settings
 
@@ -89,7 +89,9 @@ def _check_steps(skill: Skill) -> Iterator[Fault]:
 def _check_parameters(skill: Skill) -> Iterator[Fault]:
     contract = validator(skill.manifest.parameters)
     for name, field in skill.manifest.parameters["properties"].items():
-        found = [values.awkward([field.get(each) for each in ("default", "example", "examples")])]
+        found = [
+            result_values.awkward([field.get(each) for each in ("default", "example", "examples")])
+        ]
         if not _SNAKE_CASE.fullmatch(name):
             found.append(("the name is not snake case", "use lower-case words joined by `_`"))
         if _TIME_PATTERN.match(field.get("format", "")):

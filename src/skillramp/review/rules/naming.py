@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from skillramp.package.names import key, slug
 from skillramp.package.worktree import name_taken
-from skillramp.review import actions
+from skillramp.review import action_words
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 from skillramp.review.policy import POLICY_FILE, Policy
@@ -43,7 +43,7 @@ def _check_name(skill: Skill, policy: Policy) -> Iterator[Fault]:
         yield skill.fault("name", message=message, help=f"use a-z and 0-9, as in {example}")
         return
     words = [word for word in key(name).split("_") if not _NUMBER.fullmatch(word)]
-    if missing := actions.lacks(words, policy):
+    if missing := action_words.lacks(words, policy):
         help = (
             "say what it does and to what, as in query_order;"
             f" if review does not know your verb, add it to `actions` in {POLICY_FILE}"

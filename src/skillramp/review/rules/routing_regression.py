@@ -23,8 +23,8 @@ from skillramp.package.names import key
 from skillramp.review.change import Change, Side, Skill
 from skillramp.review.finding import Fault, Section
 from skillramp.routing.cases import ROUTING_CASES_FILE, RoutingCase, read_routing_cases
-from skillramp.routing.likeness import copies, neighbours
-from skillramp.routing.replay import (
+from skillramp.routing.keyword_stuffing import borrowed_keywords, stuffed
+from skillramp.routing.regressions import (
     Catalog,
     Move,
     Request,
@@ -34,7 +34,7 @@ from skillramp.routing.replay import (
     moved_requests,
     thefts,
 )
-from skillramp.routing.stuffing import borrowed_keywords, stuffed
+from skillramp.routing.similarity import copies, neighbours
 
 _NARROW = "describe only what this skill does, and name the rest in `not_for`, which is not indexed"
 _SHOWN = 8

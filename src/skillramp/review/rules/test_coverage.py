@@ -15,9 +15,9 @@ from collections.abc import Iterator
 from skillramp.package import tiers
 from skillramp.package.names import key
 from skillramp.review.change import Change, Skill
-from skillramp.review.exam import Exam, exams
 from skillramp.review.finding import Fault, Section
-from skillramp.review.measure import Measured, measure
+from skillramp.review.testing.code_coverage import Measured, measure
+from skillramp.review.testing.runner import Exam, exams
 
 _TITLE, _HEADERS = "Coverage", ("Skill", "Covered", "Needed", "Missed")
 _STATEMENTS_A_CASE = 3

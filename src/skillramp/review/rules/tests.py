@@ -21,8 +21,8 @@ from skillramp.package import tiers
 from skillramp.package.cases import CASES_FILE
 from skillramp.package.names import nearest
 from skillramp.review.change import Change, Skill
-from skillramp.review.exam import exams
 from skillramp.review.finding import Fault
+from skillramp.review.testing.runner import exams
 
 
 def check(change: Change) -> Iterator[Fault]:

@@ -16,7 +16,7 @@ from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.review.change import Change
 from skillramp.review.finding import Fault
-from skillramp.review.references import references
+from skillramp.review.skill_references import references
 
 
 def check(change: Change) -> Iterator[Fault]:

@@ -11,9 +11,9 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from skillramp.review.access_scan import Use, uses
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
-from skillramp.review.uses import Use, uses
 
 _FETCH = r"\b(curl|wget|iwr|irm|invoke-webrequest|invoke-restmethod|downloadstring)\b"
 _SHELL = r"(sudo( -\w+)* )?(/[\w/]+/)?(env )?((ba|da|k|z|fi)?sh|iex|invoke-expression|pwsh)\b"

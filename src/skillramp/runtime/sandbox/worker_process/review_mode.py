@@ -5,7 +5,7 @@ from typing import Any
 
 import coverage
 
-from skillramp.runtime.inside.offline import go_offline, replies
+from skillramp.runtime.sandbox.worker_process.offline import go_offline, replies
 
 
 class Watch:

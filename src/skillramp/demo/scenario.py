@@ -8,8 +8,8 @@ from typing import Any
 
 from skillramp.client.http import Api
 from skillramp.demo.agents import Agents
-from skillramp.demo.cast import Draft
-from skillramp.demo.stage import Stage
+from skillramp.demo.marketplace import Stage
+from skillramp.demo.sample_skills import Draft
 from skillramp.errors import Refused
 
 _NEWCOMER = "track_parcel"

@@ -9,7 +9,7 @@ from typing import Any
 
 from skillramp.package.manifest import RateLimit
 from skillramp.package.result import Outcome, Result, SkillError
-from skillramp.runtime.forks import Lock
+from skillramp.runtime.fork_safe_lock import Lock
 
 Clock = Callable[[], float]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from skillramp.package.result import MAX_DATA_BYTES, SkillError
-from skillramp.runtime.inside import confine, entry, prints, scratch
+from skillramp.runtime.sandbox.worker_process import entry_point, limits, prints, scratch
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
@@ -31,18 +31,18 @@ class Loaded:
         os.chdir(settings["cwd"])
         self._entry = self._load()
 
-    def _load(self) -> entry.Entry:
+    def _load(self) -> entry_point.Entry:
         settings = self._settings
         if settings["type"] == "service":
-            from skillramp.runtime.inside import service
+            from skillramp.runtime.sandbox.worker_process import service
 
             declared = settings["service"], settings["env"]
             return lambda params, _: service.call(*declared, params)
         if settings["type"] == "prompt":
-            from skillramp.runtime.inside import prompt
+            from skillramp.runtime.sandbox.worker_process import prompt
 
             return prompt.load(Path(settings["file"]), settings["parameters"])
-        return entry.load(Path(settings["file"]))
+        return entry_point.load(Path(settings["file"]))
 
     def answer(self, request: dict[str, Any]) -> bytes:
         os.chdir(self._settings["cwd"])
@@ -50,7 +50,7 @@ class Loaded:
             scratch.fill(self._scratch, request["files"])
         if self._watch:
             self._watch.before_call(request)
-        context = entry.Context(self._context, session=request["session"], key=request["key"])
+        context = entry_point.Context(self._context, session=request["session"], key=request["key"])
         reply: dict[str, Any] = {"id": request["id"]}
         data = b"null"
         started = time.perf_counter()
@@ -71,7 +71,7 @@ class Loaded:
         except BaseException as error:
             reply |= _failure(error)
             reply["retire"] = isinstance(error, MemoryError | SystemExit) or not self._tidy()
-        if confine.has_children():
+        if limits.has_children():
             reply["retire"] = True
         if self._watch:
             self._watch.coverage.save()
@@ -124,14 +124,14 @@ def _loop() -> Any:
 
 
 def _watch(data_file: str) -> Any:
-    from skillramp.runtime.inside.watched import Watch
+    from skillramp.runtime.sandbox.worker_process.review_mode import Watch
 
     return Watch(data_file)
 
 
 def main() -> None:
     if len(sys.argv) > 1:
-        confine.fork_warden(int(sys.argv[1]))
+        limits.fork_warden(int(sys.argv[1]))
     # The pipes move aside, so that `print` and `input` cannot touch them.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -146,7 +146,7 @@ def main() -> None:
         replies.flush()
 
     settings = json.loads(requests.readline())
-    confine.limit(settings["memory_mb"])
+    limits.limit(settings["memory_mb"])
     send(b'{"id":0}')
     requests.readline()
     try:

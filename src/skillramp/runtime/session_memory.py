@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from skillramp.runtime.forks import Lock
-from skillramp.runtime.secrets import hide
-from skillramp.runtime.skill import Skill
+from skillramp.runtime.fork_safe_lock import Lock
+from skillramp.runtime.loaded_skill import Skill
+from skillramp.runtime.sensitive_values import hide
 
 MAX_SECRETS = 200
 # Thousands of sessions are held at once, so a document that passed through one is not kept.

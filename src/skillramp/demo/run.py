@@ -11,9 +11,9 @@ from pathlib import Path
 from skillramp.client.client import Client
 from skillramp.client.http import Api
 from skillramp.demo.agents import Agents
-from skillramp.demo.cast import read_cast
-from skillramp.demo.stage import Stage
-from skillramp.demo.story import LEFT_RUNNING, Story, set_the_stage
+from skillramp.demo.marketplace import Stage
+from skillramp.demo.sample_skills import read_cast
+from skillramp.demo.scenario import LEFT_RUNNING, Story, set_the_stage
 
 
 def show(port: int, say: Callable[[str], None], *, stay: bool) -> None:

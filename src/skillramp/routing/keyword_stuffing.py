@@ -7,7 +7,7 @@ from statistics import median
 
 from skillramp.package.listing import Listing
 from skillramp.routing.index import texts
-from skillramp.routing.replay import Catalog
+from skillramp.routing.regressions import Catalog
 from skillramp.routing.text import phrase, split, stem, subject, word_count
 
 _TIMES_USUAL = 2.5

@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import StrictUndefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from skillramp.runtime.inside.entry import Entry
+from skillramp.runtime.sandbox.worker_process.entry_point import Entry
 from skillramp.runtime.templates import workspace
 
 

@@ -11,7 +11,7 @@ from skillramp.package.layout import MANIFEST_FILES
 from skillramp.package.names import for_tools, key
 from skillramp.package.package import Package, missing_file
 from skillramp.package.result import Result, SkillError, failure
-from skillramp.runtime.checks import compile_check
+from skillramp.runtime.schema_check import compile_check
 from skillramp.runtime.templates import ABSENT, lookup
 
 _FILE = {

@@ -15,7 +15,7 @@ from pathlib import Path
 from skillramp.errors import SkillrampError
 from skillramp.package.archive import write_files
 from skillramp.package.package import Package
-from skillramp.runtime.dependencies import PYTHON, install
+from skillramp.runtime.sandbox.dependencies import PYTHON, install
 
 log = logging.getLogger("skillramp")
 

@@ -18,8 +18,8 @@ from skillramp.errors import SkillrampError
 from skillramp.package.names import key
 from skillramp.package.package import PROMPT_FILE, Package
 from skillramp.package.result import MAX_DATA_BYTES, MAX_FILES_BYTES, SkillError
-from skillramp.runtime.inside.prints import MAX_PRINTED_BYTES
-from skillramp.runtime.sandbox import Cell, Host, log
+from skillramp.runtime.sandbox.isolation import Cell, Host, log
+from skillramp.runtime.sandbox.worker_process.prints import MAX_PRINTED_BYTES
 
 START_S = 30
 _MAX_REPLY_BYTES = MAX_DATA_BYTES + 2 * MAX_FILES_BYTES
@@ -150,7 +150,7 @@ def _settings(package: Package, cell: Cell, host: Host) -> dict[str, Any]:
 def _start(cell: Cell) -> tuple["subprocess.Popen[bytes]", int | None]:
     theirs, ours = (None, None) if cell.bwrap else os.pipe()
     passed = [] if theirs is None else [theirs]
-    arguments = ["-m", "skillramp.runtime.inside.main", *map(str, passed)]
+    arguments = ["-m", "skillramp.runtime.sandbox.worker_process.main", *map(str, passed)]
     options = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | {
         "args": cell.command(arguments, cell.code),
         "env": cell.environment(),

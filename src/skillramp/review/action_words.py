@@ -68,4 +68,4 @@ def _is_action_noun(word: str) -> bool:
 
 @cache
 def _verbs() -> frozenset[str]:
-    return frozenset((resources.files("skillramp.review") / "actions.txt").read_text().split())
+    return frozenset((resources.files("skillramp.review") / "action_words.txt").read_text().split())

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import coverage
 
 from skillramp.package.package import Package
-from skillramp.runtime.trial import Arcs
+from skillramp.review.testing.sandboxed_calls import Arcs
 
 
 class Measured(NamedTuple):

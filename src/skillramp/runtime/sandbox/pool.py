@@ -9,8 +9,8 @@ from queue import Empty, SimpleQueue
 
 from skillramp.errors import SkillrampError
 from skillramp.package.package import Package
-from skillramp.runtime.sandbox import Host
-from skillramp.runtime.worker import Worker
+from skillramp.runtime.sandbox.isolation import Host
+from skillramp.runtime.sandbox.worker import Worker
 
 WORKERS_PER_RELEASE = 8
 MAX_IDLE_WORKERS = 32

@@ -12,8 +12,8 @@ from typing import Any
 
 import pytest
 
-from skillramp.runtime.inside import confine
-from skillramp.runtime.inside.watched import Watch
+from skillramp.runtime.sandbox.worker_process import limits
+from skillramp.runtime.sandbox.worker_process.review_mode import Watch
 
 
 class Witness:
@@ -93,15 +93,15 @@ class Witness:
     def finish(self, exit_code: int) -> None:
         self._coverage.save()
         # multiprocessing keeps helpers of its own until the interpreter ends.
-        if confine.has_children() and "multiprocessing.popen_fork" not in sys.modules:
+        if limits.has_children() and "multiprocessing.popen_fork" not in sys.modules:
             self.tell("failed", why="a process that they started is still running")
         self.tell("ended", why=pytest.ExitCode(exit_code).name)
 
 
 def main() -> None:
     settings = json.loads(Path(sys.argv[1]).read_bytes())
-    confine.fork_warden(settings["lifeline"])
-    confine.limit(settings["memory_mb"])
+    limits.fork_warden(settings["lifeline"])
+    limits.limit(settings["memory_mb"])
     code, scratch = Path.cwd(), Path(settings["scratch"])
     witness = Witness(settings)
     # The skill's folder is read-only. Tests work in a view of it, to which they may add files.

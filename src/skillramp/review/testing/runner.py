@@ -14,14 +14,14 @@ from skillramp.package.cases import CASES_FILE, Case
 from skillramp.package.names import key
 from skillramp.package.package import missing_file
 from skillramp.package.result import SkillError
-from skillramp.review import pytest_files, values
 from skillramp.review.change import Change, Side, Skill
-from skillramp.review.expectation import shortfall
 from skillramp.review.finding import Fault
-from skillramp.review.probes import probes
-from skillramp.review.references import cycle, references
-from skillramp.runtime.suite import SUITE_S
-from skillramp.runtime.trial import Arcs, Trial, Tried
+from skillramp.review.skill_references import cycle, references
+from skillramp.review.testing import pytest_files, result_values
+from skillramp.review.testing.expectations import shortfall
+from skillramp.review.testing.generated_calls import probes
+from skillramp.review.testing.sandboxed_calls import Arcs, Trial, Tried
+from skillramp.runtime.sandbox.pytest_run import SUITE_S
 
 MAX_PROBES = 100
 PROBES_S = 10
@@ -102,7 +102,7 @@ class _Examiner:
                 self._gave_up = code in ("TIMEOUT", "UNAVAILABLE")
             else:
                 self._passed += [case] if case.is_of_its_kind else []
-                if awkward := case.kind == "normal" and values.awkward(tried.result.data):
+                if awkward := case.kind == "normal" and result_values.awkward(tried.result.data):
                     yield self._fault(
                         case, f"gets a result in which {awkward[0]}", awkward[1], True
                     )

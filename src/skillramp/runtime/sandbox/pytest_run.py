@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from skillramp.package.names import key
 from skillramp.package.package import Package
-from skillramp.runtime.sandbox import Cell, Host
+from skillramp.runtime.sandbox.isolation import Cell, Host
 
 TEST_S = 20
 SUITE_S = 180
@@ -53,7 +53,11 @@ def run_suite(
             "coverage": f"{host.coverage}/{key(package.manifest.name)}",
         }
         (cell.root / "suite.json").write_text(json.dumps(settings))
-        arguments = ["-m", "skillramp.runtime.inside.suite", str(cell.root / "suite.json")]
+        arguments = [
+            "-m",
+            "skillramp.runtime.sandbox.worker_process.pytest_main",
+            str(cell.root / "suite.json"),
+        ]
         with subprocess.Popen(
             cell.command(arguments, cell.code),
             env=cell.environment() | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},

@@ -1,11 +1,11 @@
-"""docs/rules.md. Rewrite it with `python -m skillramp.review.reference > docs/rules.md`."""
+"""docs/rules.md. Rewrite it with `python -m skillramp.review.rules_doc > docs/rules.md`."""
 
 from skillramp.review.rules import ERRORS_AT_L1, load_rules
 
 _OPENING = """\
 # Review rules
 
-<!-- Generated from the rules: python -m skillramp.review.reference > docs/rules.md -->
+<!-- Generated from the rules: python -m skillramp.review.rules_doc > docs/rules.md -->
 
 At L2 and L3 every rule is an error, but for the checks that are described as warnings.
 [Review](review.md) explains how a change is judged, and how to make an exception.

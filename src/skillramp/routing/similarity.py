@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from skillramp.package.listing import Listing
 from skillramp.routing.index import texts
-from skillramp.routing.replay import Catalog
+from skillramp.routing.regressions import Catalog
 from skillramp.routing.router import MAX_REQUEST_CHARS, Match
 from skillramp.routing.text import fold, phrase, split, subject, word_count
 

@@ -16,8 +16,8 @@ from skillramp.package.package import Package
 from skillramp.releases import history
 from skillramp.releases.git import Entry, GitError, Repository
 from skillramp.review.change import Change, Side, Skill
+from skillramp.review.git_staging import Staging
 from skillramp.review.policy import POLICY_FILE, Policy, read_policy
-from skillramp.review.staging import Staging
 from skillramp.rollout.plan import PLANS
 from skillramp.snapshot.settings import SETTINGS_FILE, Settings, read_settings
 

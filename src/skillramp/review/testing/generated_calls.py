@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from skillramp.formats.coerce import Schema
-from skillramp.review.expectation import show
+from skillramp.review.testing.expectations import show
 
 MAX_OPTIONS = 10
 _ONE_OF_EACH_TYPE = ("text", 7, ["text"], {"key": "text"})

@@ -19,10 +19,10 @@ from skillramp.package.package import Package
 from skillramp.package.result import Result, failure
 from skillramp.runtime import execute
 from skillramp.runtime.calls import Runtime
-from skillramp.runtime.sandbox import Host, bubblewrap
+from skillramp.runtime.loaded_skill import Skill
+from skillramp.runtime.sandbox.isolation import Host, bubblewrap
+from skillramp.runtime.sandbox.pytest_run import TEST_S, Suite, run_suite
 from skillramp.runtime.scope import Call, Memory, Resolved, Scope
-from skillramp.runtime.skill import Skill
-from skillramp.runtime.suite import TEST_S, Suite, run_suite
 
 Arcs = Mapping[str, Collection[tuple[int, int]]]  # the jumps between lines that were made, by file
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from skillramp.package.package import Package
 from skillramp.review.change import Skill
 from skillramp.review.finding import Fault
-from skillramp.runtime.suite import Event, Suite
+from skillramp.runtime.sandbox.pytest_run import Event, Suite
 
 MAX_FAILURES = 10
 

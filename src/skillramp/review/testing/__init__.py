@@ -1,0 +1,1 @@
+"""Runs a skill's cases and pytest files for review, and measures their coverage."""
