@@ -4,7 +4,7 @@ import httpx
 import pytest
 from bs4 import BeautifulSoup
 
-from tests.site.shop import PAGES, read, text, write_first_versions, write_second_versions
+from tests.catalog.site.shop import PAGES, read, text, write_first_versions, write_second_versions
 from tests.support.server import Server
 
 PAUSE = "/rollouts/query_order/pause"

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from tests.ecosystem.project import tree
+from tests.support.project import tree
 
 SKILLS = "/.well-known/agent-skills"
 PLUGINS = "/.claude-plugin"

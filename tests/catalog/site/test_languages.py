@@ -9,7 +9,7 @@ from babel.messages.pofile import read_po
 
 from skillramp.catalog import site
 from skillramp.catalog.site.language import LOCALES
-from tests.site.shop import CHINESE, read, text, texts, write_query_order
+from tests.catalog.site.shop import CHINESE, read, text, texts, write_query_order
 from tests.support.catalog import call
 
 FOLDER = Path(site.__file__).parent

@@ -6,7 +6,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-from tests.site.shop import PAGES, write_first_versions, write_second_versions
+from tests.catalog.site.shop import PAGES, write_first_versions, write_second_versions
 from tests.support.programs import require
 from tests.support.wsgi import Listener
 

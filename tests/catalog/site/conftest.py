@@ -1,6 +1,6 @@
 import pytest
 
-from tests.site.shop import stock
+from tests.catalog.site.shop import stock
 from tests.support.catalog import Catalog
 from tests.support.market import Market
 

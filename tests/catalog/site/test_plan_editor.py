@@ -5,7 +5,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import yaml
 
-from tests.site.shop import read, text, texts
+from tests.catalog.site.shop import read, text, texts
 
 EDITOR = "/rollouts/{}/plan"
 

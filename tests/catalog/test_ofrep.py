@@ -9,9 +9,9 @@ from openfeature import api
 from openfeature.evaluation_context import EvaluationContext
 
 from skillramp import Client
-from tests.ecosystem.project import documented
 from tests.support.catalog import QUICK_PLAN
 from tests.support.programs import require
+from tests.support.project import documented
 
 FLAGS = "/ofrep/v1/evaluate/flags"
 

@@ -3,7 +3,7 @@ import json
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from skillramp import Client
-from tests.ecosystem.project import documented
+from tests.support.project import documented
 
 
 def test_the_recipe_in_the_docs(catalog, url, token):

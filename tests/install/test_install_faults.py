@@ -10,7 +10,7 @@ import pytest
 from werkzeug import Request, Response
 
 from skillramp.package.archive import digest_of
-from tests.ecosystem.project import tree
+from tests.support.project import tree
 
 MANIFEST = "name: query_order\nversion: 1.1.0\ndescription: d\n"
 

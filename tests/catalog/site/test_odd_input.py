@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.site.shop import read, texts
+from tests.catalog.site.shop import read, texts
 
 ARGUMENTS = {
     "/": "q tier domain team tag status page",

@@ -19,7 +19,7 @@ from skillramp.package.agent_skill import agent_skill, folder_name
 from skillramp.package.archive import write_files
 from skillramp.package.package import load_package
 from skillramp.package.worktree import read_worktree
-from tests.ecosystem.project import REPOSITORY
+from tests.support.project import REPOSITORY
 
 PIECES = ("---", " --- ", ": ", "#", '"', "'", "\\", "\n", "\r", "\t", "\x85", "\u2028", "\ufeff")
 TEXT = st.lists(st.sampled_from((*PIECES, "订单", "😀", "no", "{a}", "1.10")) | st.text()).map(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.site.shop import read, text, texts
+from tests.catalog.site.shop import read, text, texts
 
 CALLS = "/skills/query_order/calls"
 

@@ -5,7 +5,7 @@ import ast
 import pytest
 
 from skillramp.catalog.site.pages import search
-from tests.site.shop import PAGES, listed, read, text, texts, write_query_order
+from tests.catalog.site.shop import PAGES, listed, read, text, texts, write_query_order
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug.exceptions import NotFound
 from werkzeug.middleware.shared_data import SharedDataMiddleware
 
-from tests.ecosystem.project import tree
 from tests.support.programs import require
+from tests.support.project import tree
 
 URL = "https://acme.example/skills"
 

@@ -14,9 +14,9 @@ import pytest
 
 from skillramp import Client
 from skillramp.mcp.server import create_server
-from tests.ecosystem.project import documented
 from tests.support.catalog import QUICK_PLAN
 from tests.support.market import FAILS
+from tests.support.project import documented
 
 FOUR = ["find_skills", "read_skill", "call_skill", "give_feedback"]
 ECHO = (

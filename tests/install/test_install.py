@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.ecosystem.project import Project, tree
+from tests.support.project import Project, tree
 
 
 def release(catalog, *versions, then="promote", **keys):

@@ -8,7 +8,7 @@ from bs4 import BeautifulSoup
 
 from skillramp.catalog.site.markup import markdown
 from skillramp.telemetry.usage_csv import _cell
-from tests.site.shop import CHINESE, PAGES, read, route, text
+from tests.catalog.site.shop import CHINESE, PAGES, read, route, text
 from tests.support.catalog import call
 
 MARKUP = "\"'><x-live onclick=go()>`</pre></title>`{{7*7}}%(name)s"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.site.shop import read, text, texts, write_query_order
+from tests.catalog.site.shop import read, text, texts, write_query_order
 from tests.support.catalog import call
 
 PAGE = "/rollouts/query_order"
