@@ -5,7 +5,7 @@ import uuid
 
 import msgspec
 
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.snapshot.model import Caller
 from skillramp.telemetry import ingest
 from tests.support.market import Market
@@ -73,5 +73,5 @@ def fill(node, names, count, seed=0, calls_a_session=1):
     for start in range(0, count, 5000):
         batch = calls(names, min(5000, count - start), rng, calls_a_session)
         raws = [msgspec.Raw(msgspec.json.encode(event)) for event in batch]
-        receipt = ingest.receive(Ask(node, node.watcher.current(), AGENT), raws)
+        receipt = ingest.receive(RequestContext(node, node.watcher.current(), AGENT), raws)
         assert receipt.accepted == len(batch), receipt

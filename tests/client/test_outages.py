@@ -29,7 +29,7 @@ def test_the_other_arm_of_a_skill_in_use_is_fetched_ahead(hub):
     hub.release(name="cancel_order")
     client = hub.client()
     client.session(STABLE).call("query_order")
-    client._shelf.keep_ready()
+    client._skills.keep_ready()
     hub.down()
     assert client.session(CANARY).call("query_order").data == {"by": "1.3.0"}
     assert client.session(CANARY).call("cancel_order").error_code == "UNAVAILABLE"

@@ -54,8 +54,8 @@ def test_the_summary_shows_the_contract_the_coverage_and_the_rollout(author):
 
 def test_an_authors_text_stays_text():
     odd = report(Finding("tests", "error", "a", "a,b:c\n::stop-commands::x", 1, ODD, ODD))
-    for output in (output.as_text(odd), output.as_markdown(odd)):
-        assert not any(line.lstrip().startswith("::") for line in output.splitlines())
+    for printed in (output.as_text(odd), output.as_markdown(odd)):
+        assert not any(line.lstrip().startswith("::") for line in printed.splitlines())
     annotation, _ = output.as_github(odd).splitlines()
     assert annotation.startswith("::error file=a%2Cb%3Ac%0A%3A%3Astop-commands%3A%3Ax,line=1,")
     assert "100%25%0A" in annotation

@@ -17,9 +17,9 @@ from skillramp.rollout.analysis.decide import decide
 from skillramp.rollout.analysis.evidence import FAILED, FINISHED, Cell
 from skillramp.rollout.plan import Plan, Step
 from skillramp.rollout.publish import publish
-from skillramp.rollout.release_history import Course, Tip, Track
+from skillramp.rollout.release_history import BranchTip, ReleaseHistory, RolloutUpdate
 from skillramp.snapshot.assign import assign, share
-from skillramp.snapshot.model import Caller, Offer
+from skillramp.snapshot.model import Caller, PublishedRelease
 
 VERSIONS = st.sampled_from(["1.0.0", "1.1.0", "1.2.0", "2.0.0"])
 STEPS = [(Step(50),), (Step(10, 60), Step(60, approve=True)), (Step(30, approve=True), Step(90))]
@@ -29,11 +29,13 @@ AGENT = Caller("agent", "agent")
 class Machine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.course = Course(Track(Tip("skill", "1.0.0", "skills/skill", "L3")), None, 0)
+        self.update = RolloutUpdate(
+            ReleaseHistory(BranchTip("skill", "1.0.0", "skills/skill", "L3")), None, 0
+        )
         self.state, self.number, self.ids = None, 0, 0
         self.sessions, self.counts = {}, Counter()
         self.change(
-            lambda course: branch_changes.follow(course, course.track.tip, Plan(), is_new=True)
+            lambda update: branch_changes.follow(update, update.history.tip, Plan(), is_new=True)
         )
 
     def version_of(self, session):
@@ -42,26 +44,26 @@ class Machine(RuleBasedStateMachine):
 
     def change(self, act, *, restarts=False):
         """As the ledger does it: through storage, and not at all when it is refused."""
-        old, had = self.course, {session: self.version_of(session) for session in self.sessions}
-        track = msgspec.json.decode(msgspec.json.encode(old.track), type=Track)
-        course = Course(track, copy.copy(old.rollout), old.now + 100)
+        old, had = self.update, {session: self.version_of(session) for session in self.sessions}
+        history = msgspec.json.decode(msgspec.json.encode(old.history), type=ReleaseHistory)
+        update = RolloutUpdate(history, copy.copy(old.rollout), old.now + 100)
         with contextlib.suppress(Refused):
-            act(course)
-            if course.rollout and course.rollout.id is None:
+            act(update)
+            if update.rollout and update.rollout.id is None:
                 self.ids += 1
-                course.rollout, self.counts = replace(course.rollout, id=self.ids), Counter()
-            self.course, before, self.number = course, self.state, self.number + 1
-            offer = Offer(Listing("skill", "", ""), "")
-            self.state = publish(course, before, self.number, 0, lambda _: offer)
-            assert not any(each.live for each in course.replaced)
-            assert restarts or set(old.track.rolled_back) <= set(track.rolled_back)
-            assert course.rollout == old.rollout or course.entries
+                update.rollout, self.counts = replace(update.rollout, id=self.ids), Counter()
+            self.update, before, self.number = update, self.state, self.number + 1
+            offer = PublishedRelease(Listing("skill", "", ""), "")
+            self.state = publish(update, before, self.number, 0, lambda _: offer)
+            assert not any(each.live for each in update.replaced)
+            assert restarts or set(old.history.rolled_back) <= set(history.rolled_back)
+            assert update.rollout == old.rollout or update.entries
             self.check_sticky(before, had)
             self.sessions |= {f"s{self.number}-{n}": self.number for n in range(3)}
 
     def check_sticky(self, before, had):
         """Only a session whose own version was taken back at some time may move."""
-        if had and not before.pin and not self.state.pin and self.course.track.tip.wanted:
+        if had and not before.pin and not self.state.pin and self.update.history.tip.wanted:
             for session, version in had.items():
                 own = assign(replace(before, withdrawn={}), AGENT, session, self.sessions[session])
                 if version and own.version not in {*before.withdrawn, *self.state.withdrawn}:
@@ -72,30 +74,30 @@ class Machine(RuleBasedStateMachine):
         kind=st.sampled_from([{}] * 6 + [{"status": "disabled"}, {"folder": None}]),
     )
     def merge(self, version, kind):
-        tip = replace(Tip("skill", version, "skills/skill", "L3"), **kind)
-        self.change(lambda course: branch_changes.follow(course, tip, course.track.plan))
+        tip = replace(BranchTip("skill", version, "skills/skill", "L3"), **kind)
+        self.change(lambda update: branch_changes.follow(update, tip, update.history.plan))
 
     @rule(steps=st.sampled_from(STEPS), manual=st.booleans(), pin=st.none() | st.none() | VERSIONS)
     def replan(self, steps, manual, pin):
         plan = Plan("manual" if manual else "auto", steps, 0, 0.5, 900, active_version=pin)
-        self.change(lambda course: branch_changes.follow(course, course.track.tip, plan))
+        self.change(lambda update: branch_changes.follow(update, update.history.tip, plan))
 
     @rule(name=st.sampled_from(sorted(commands.PLAIN)))
     def command(self, name):
-        self.change(lambda course: commands.PLAIN[name](course, "test"), restarts=name == "start")
+        self.change(lambda update: commands.PLAIN[name](update, "test"), restarts=name == "start")
 
     @rule(percent=st.integers(0, 99))
     def set_percent(self, percent):
-        self.change(lambda course: commands.set_percent(course, "test", percent))
+        self.change(lambda update: commands.set_percent(update, "test", percent))
 
     @rule(version=VERSIONS, command=st.sampled_from([commands.yank, commands.unyank]))
     def yank(self, version, command):
-        self.change(lambda course: command(course, "test", version))
+        self.change(lambda update: command(update, "test", version))
 
-    @precondition(lambda self: self.course.rollout and self.course.rollout.live)
+    @precondition(lambda self: self.update.rollout and self.update.rollout.live)
     @rule(count=st.sampled_from([0, 20, 200]), fails=st.booleans())
     def events_and_a_tick(self, count, fails):
-        percent = self.course.rollout.percent
+        percent = self.update.rollout.percent
         canary = round(count * percent / 100)
         if percent:
             self.counts[Cell(False, share(percent), FINISHED)] += count - canary
@@ -105,22 +107,22 @@ class Machine(RuleBasedStateMachine):
     @invariant()
     def nobody_gets_a_version_that_was_taken_back(self):
         for version in filter(None, map(self.version_of, self.sessions)):
-            assert self.course.track.is_usable(version)
+            assert self.update.history.is_usable(version)
             assert version in self.state.offers
 
     @invariant()
     def everyone_gets_a_version_while_there_is_a_stable_one(self):
-        if self.course.track.stable and self.course.track.tip.wanted:
+        if self.update.history.stable and self.update.history.tip.wanted:
             assert all(map(self.version_of, self.sessions))
 
     @invariant()
     def an_open_rollout_is_of_the_tip_against_stable_under_the_plan(self):
-        track = self.course.track
-        if rollout := self.course.open:
-            assert (rollout.canary, rollout.stable) == (track.tip.wanted, track.stable)
+        history = self.update.history
+        if rollout := self.update.open:
+            assert (rollout.canary, rollout.stable) == (history.tip.wanted, history.stable)
             assert rollout.canary != rollout.stable
-            assert rollout.plan == track.plan
-            assert not track.plan.active_version
+            assert rollout.plan == history.plan
+            assert not history.plan.active_version
             assert 0 <= rollout.percent <= 99
             assert rollout.stable or not rollout.live
 

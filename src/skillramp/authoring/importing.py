@@ -11,7 +11,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 from skillramp.authoring.import_source import Source, is_licence, open_source
-from skillramp.authoring.skill_writer import NameTaken, Shelf
+from skillramp.authoring.skill_writer import NameTaken, SkillWriter
 from skillramp.errors import InvalidFile, Problem, Refused
 from skillramp.formats.documents import read_text
 from skillramp.package import layout
@@ -43,7 +43,7 @@ class Outcome:
 
 def import_skills(root: Path, where: str, keys: Mapping[str, str]) -> Outcome:
     """`keys` are set in each skill's manifest: its tier and owner."""
-    shelf, outcome = Shelf(root), Outcome()
+    writer, outcome = SkillWriter(root), Outcome()
     with open_source(where, root) as source:
         # `skill_folders` passes over a marketplace's own skills/, which a source may be named.
         is_one = any(layout.marks_a_skill(path.partition("/")[2]) for path in source.paths)
@@ -58,8 +58,8 @@ def import_skills(root: Path, where: str, keys: Mapping[str, str]) -> Outcome:
         # Of two with one name the first wins, and a hidden folder such as .claude holds the copy.
         for folder in sorted(folders, key=lambda folder: ("/." in folder, folder)):
             try:
-                package = _adapt(source, folder, shelf, keys)
-                shelf.add(package.folder, package.files, package.executable)
+                package = _adapt(source, folder, writer, keys)
+                writer.add(package.folder, package.files, package.executable)
                 outcome.imported.append(package)
             except (Refused, OSError, UnicodeError) as error:
                 outcome.already_here += isinstance(error, NameTaken)
@@ -69,7 +69,7 @@ def import_skills(root: Path, where: str, keys: Mapping[str, str]) -> Outcome:
     return outcome
 
 
-def _adapt(source: Source, folder: str, shelf: Shelf, keys: Mapping[str, str]) -> Package:
+def _adapt(source: Source, folder: str, writer: SkillWriter, keys: Mapping[str, str]) -> Package:
     """The skill as it will stand in the marketplace."""
     files, executable = source.files(folder)
     if not any(map(is_licence, files)):
@@ -90,7 +90,7 @@ def _adapt(source: Source, folder: str, shelf: Shelf, keys: Mapping[str, str]) -
     if not layout.is_safe_path(name):
         raise Refused(f"the name {name!a} cannot be a folder's name")
     places = [f"{layout.SKILLS}/{domain}{name}" for domain in (_domain(folder), "", "imported/")]
-    return replace(adapted, folder=next(filter(shelf.has_room, places), places[0]))
+    return replace(adapted, folder=next(filter(writer.has_room, places), places[0]))
 
 
 def _domain(folder: str) -> str:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from skillramp.authoring.from_function import Draft, from_function
-from skillramp.authoring.skill_writer import Shelf
+from skillramp.authoring.skill_writer import SkillWriter
 from skillramp.errors import Refused
 from skillramp.package.layout import SKILLS
 from skillramp.package.names import slug
@@ -66,7 +66,7 @@ def new_skill(root: Path, path: str, function: str | None = None) -> tuple[Packa
     draft = Draft() if function is None else from_function(root, function, name)
     files = _starter(name) | draft.files
     package = load_package(f"{SKILLS}/{path}", files)
-    Shelf(root).add(package.folder, files)
+    SkillWriter(root).add(package.folder, files)
     return package, draft.warnings
 
 

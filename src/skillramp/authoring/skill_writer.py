@@ -15,7 +15,7 @@ class NameTaken(Refused):
     pass
 
 
-class Shelf:
+class SkillWriter:
     def __init__(self, root: Path) -> None:
         self._root = root
         tree = read_worktree(root)

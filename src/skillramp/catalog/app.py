@@ -6,7 +6,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, TooManyReq
 
 from skillramp.catalog import api, site
 from skillramp.catalog.auth import access
-from skillramp.catalog.auth.rate_limit import Rates
+from skillramp.catalog.auth.rate_limit import RateLimiter
 from skillramp.catalog.node import Node
 from skillramp.errors import NotFound, Refused, SkillrampError
 from skillramp.snapshot.model import Caller
@@ -24,7 +24,7 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
     app.secret_key = node.watcher.current().catalog.secret
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.url_map.merge_slashes = False
-    rates = Rates(node.rate_limit, node.store.clock)
+    rates = RateLimiter(node.rate_limit, node.store.clock)
 
     @app.before_request
     def admit() -> None:
@@ -32,11 +32,11 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
         rule: access.Rule | None = getattr(route, "rule", None) if route else "everyone"
         state = node.watcher.current()
         caller = trusted or access.identify(request, state, node.store.clock(), rule)
-        g.ask = ask = access.Ask(node, state, caller)
+        g.context = context = access.RequestContext(node, state, caller)
         if not rates.admits((caller.role, caller.name or request.remote_addr)):
             message = f"more than {node.rate_limit:,} requests in a minute"
             raise TooManyRequests(message, retry_after=60)
-        access.admit(ask, rule)
+        access.admit(context, rule)
         # Werkzeug cuts a body of unknown length short, and says nothing.
         is_chunked = "HTTP_TRANSFER_ENCODING" in request.environ
         if is_chunked and len(request.get_data()) >= MAX_BODY_BYTES:
@@ -59,7 +59,7 @@ def _failed(error: Exception) -> Response:
         status, message = 404 if isinstance(error, NotFound) else 409, str(error)
     elif isinstance(error, SkillrampError):
         status, message, headers = 503, str(error), [("Retry-After", "1")]
-        if error.__cause__ and not ("ask" in g and access.current().caller.role == "operator"):
+        if error.__cause__ and not ("context" in g and access.current().caller.role == "operator"):
             message = message.partition(":")[0]  # a driver's words name hosts and users
     else:
         log.error("request failed", method=request.method, path=request.path, exc_info=error)

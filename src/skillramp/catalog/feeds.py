@@ -51,7 +51,7 @@ class Marketplace(Struct):
 
 
 @dataclass(frozen=True)
-class Entry:
+class FeedEntry:
     name: str
     version: str
     description: str
@@ -65,7 +65,7 @@ class Entry:
 
 
 # A release never changes, so each is packed for its digests only once.
-_ENTRIES: dict[tuple[str, str], Entry] = {}
+_ENTRIES: dict[tuple[str, str], FeedEntry] = {}
 _PACKING = threading.Lock()
 
 
@@ -102,27 +102,27 @@ def zipped(folder: AgentSkill) -> bytes:
     return pack(folder.files, folder.executable)
 
 
-def entry_of(store: Store, skill: SkillState) -> Entry:
+def entry_of(store: Store, skill: SkillState) -> FeedEntry:
     release, version = (skill.name, _digest(skill)), str(skill.active_version)
     with _PACKING:
         if release not in _ENTRIES:
             folder = folder_of(store, skill)
             digests = (digest_of(zipped(each)) for each in (folder, as_plugin(folder, version)))
-            _ENTRIES[release] = Entry(
+            _ENTRIES[release] = FeedEntry(
                 folder.name, version, folder.description, folder.author, *digests
             )
         return _ENTRIES[release]
 
 
-def skill_feed(entries: Iterable[Entry]) -> SkillFeed:
+def skill_feed(entries: Iterable[FeedEntry]) -> SkillFeed:
     skills = [FeedSkill(e.name, "archive", e.description, e.file, e.skill_digest) for e in entries]
     return SkillFeed(DISCOVERY_SCHEMA, skills)
 
 
-def marketplace(title: str, entries: Iterable[Entry], base_url: str | None) -> Marketplace:
+def marketplace(title: str, entries: Iterable[FeedEntry], base_url: str | None) -> Marketplace:
     """Claude Code takes archives by their full address. Without one, plugins are folders."""
 
-    def source(entry: Entry) -> dict[str, str] | str:
+    def source(entry: FeedEntry) -> dict[str, str] | str:
         if base_url is None:
             return f"./plugins/{entry.name}"
         url = f"{base_url.rstrip('/')}/{PLUGINS_PATH}/{entry.file}"

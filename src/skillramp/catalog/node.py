@@ -9,10 +9,10 @@ import structlog
 
 from skillramp.errors import SkillrampError
 from skillramp.releases.source import Source
-from skillramp.releases.sync import Report, sync
+from skillramp.releases.sync import SyncReport, sync
 from skillramp.rollout import controller
 from skillramp.rollout.notifications import Webhook
-from skillramp.snapshot.view import Watcher
+from skillramp.snapshot.view import StateWatcher
 from skillramp.store import expiry, lease
 from skillramp.store.database import Store, Unavailable
 
@@ -34,10 +34,10 @@ class Node:
     stalled: bool = False  # its controller could not write, as on a full disk
 
     def __post_init__(self) -> None:
-        self.watcher = Watcher(self.store)
+        self.watcher = StateWatcher(self.store)
         self._pushed = threading.Event()
 
-    def sync(self, actor: str = "sync", leader: str | None = None) -> Report:
+    def sync(self, actor: str = "sync", leader: str | None = None) -> SyncReport:
         report = sync(self.store, self.source, actor, leader)
         self.watcher.expire()
         return report
@@ -86,7 +86,7 @@ class Node:
                 log.info(sentence)
 
 
-def _log_sync(report: Report) -> None:
+def _log_sync(report: SyncReport) -> None:
     log.info("synced", commit=report.commit, released=len(report.published))
     for change in report.changes:
         log.info(change)

@@ -1,19 +1,19 @@
 """Pins a session to the revision at which it is first seen."""
 
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.snapshot.view import View
 from skillramp.store import sessions
 
 MAX_RECENT = 50_000
 
 
-def pinned(ask: Ask, session: str, revision: str | None = None) -> tuple[View, int]:
+def pinned(context: RequestContext, session: str, revision: str | None = None) -> tuple[View, int]:
     """The session's revision number, and a view that knows it."""
-    store, view, token = ask.node.store, ask.view, ask.caller.name
+    store, view, token = context.node.store, context.view, context.caller.name
     if revision and revision not in view.revisions:
-        view = latest(ask)
+        view = latest(context)
     number = view.revisions.get(revision or "", view.number)
-    if ask.caller.role in ("anonymous", "reader"):
+    if context.caller.role in ("anonymous", "reader"):
         return view, number
     now, recent = store.clock(), view.recent_pins
     held = recent.get((token, session))
@@ -27,10 +27,10 @@ def pinned(ask: Ask, session: str, revision: str | None = None) -> tuple[View, i
     if len(recent) >= MAX_RECENT:
         recent.clear()
     recent[token, session] = held._replace(offer=None)
-    return (view if held.revision in view.ids else latest(ask)), held.revision
+    return (view if held.revision in view.ids else latest(context)), held.revision
 
 
-def latest(ask: Ask) -> View:
+def latest(context: RequestContext) -> View:
     """For a revision that another node has already handed out, and this one has yet to see."""
-    ask.node.watcher.expire()
-    return ask.node.watcher.current().view
+    context.node.watcher.expire()
+    return context.node.watcher.current().view

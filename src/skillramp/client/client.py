@@ -11,10 +11,10 @@ from typing import Self
 
 from skillramp.client.background import Background
 from skillramp.client.session import Session
-from skillramp.client.session_revisions import Pins
-from skillramp.client.skill_cache import Shelf
+from skillramp.client.session_revisions import SessionRevisions
+from skillramp.client.skill_cache import SkillCache
 from skillramp.client.sources.base import Source
-from skillramp.client.sources.working_tree import Local
+from skillramp.client.sources.working_tree import WorkingTreeSource
 from skillramp.errors import SkillrampError
 from skillramp.runtime.calls import CONFIRM_IS_PLAIN, Confirm, Runtime
 from skillramp.runtime.sandbox.isolation import Host
@@ -44,13 +44,15 @@ class Client:
         memory_mb: int = 1024,
         embeddings: str | None = None,
     ) -> None:
-        from skillramp.client.sources.catalog import Remote  # a working tree needs no HTTP library
+        from skillramp.client.sources.catalog import (
+            CatalogSource,
+        )  # a working tree needs no HTTP library
 
         if not (url := url or os.environ.get("SKILLRAMP_URL")):
             raise SkillrampError("give the catalog's URL, or set SKILLRAMP_URL")
         runtime = _runtime(folders, confirm, require_sandbox, memory_mb)
         token = os.environ.get("SKILLRAMP_TOKEN") if token is None else token
-        self._open(Remote(url, token), runtime, embeddings)
+        self._open(CatalogSource(url, token), runtime, embeddings)
 
     @classmethod
     def local(
@@ -66,27 +68,27 @@ class Client:
         """The skills of a working tree, of every tier. Nothing is reported."""
         client = cls.__new__(cls)
         runtime = _runtime(folders, confirm, require_sandbox, memory_mb)
-        client._open(Local(Path(path).expanduser().resolve()), runtime, embeddings)
+        client._open(WorkingTreeSource(Path(path).expanduser().resolve()), runtime, embeddings)
         return client
 
     @classmethod
     def _through(cls, transport: object, url: str, folders: Iterable[Folder]) -> Self:
         """A catalog in this process, behind an httpx transport. `url` only names its cache."""
-        from skillramp.client.sources.catalog import Remote
+        from skillramp.client.sources.catalog import CatalogSource
 
         client = cls.__new__(cls)
         runtime = _runtime(folders, None, False, Host.memory_mb)
-        client._open(Remote(url, None, transport), runtime, None)
+        client._open(CatalogSource(url, None, transport), runtime, None)
         return client
 
     def _open(self, source: Source, runtime: Runtime, embeddings: str | None) -> None:
         self._source, self._runtime = source, runtime
-        self._pins, self._shelf = Pins(source), Shelf(source, embeddings)
+        self._pins, self._skills = SessionRevisions(source), SkillCache(source, embeddings)
         self._threads: dict[int, ThreadPoolExecutor] = {}
         # Two lanes, so that a backlog of events never delays the news of a rollback.
         lanes = (
             (source.refresh, runtime.pool.end_idle),
-            (self._pins.announce, source.flush, self._shelf.keep_ready),
+            (self._pins.announce, source.flush, self._skills.keep_ready),
         )
         self._background = Background(lanes, last=(runtime.pool.close, source.close))
         weakref.finalize(self, self._background.close_soon)

@@ -3,13 +3,13 @@
 import json
 from typing import Any
 
-from skillramp.runtime.scope import Record
-from skillramp.runtime.session_memory import Memory
+from skillramp.runtime.scope import CallRecord
+from skillramp.runtime.session_memory import SessionMemory
 
 MAX_PAYLOAD_BYTES = 16_000
 
 
-def of_call(record: Record, memory: Memory, payloads: bool) -> dict[str, Any]:
+def of_call(record: CallRecord, memory: SessionMemory, payloads: bool) -> dict[str, Any]:
     result = record.result
     event: dict[str, Any] = {
         "type": "call",
@@ -28,7 +28,7 @@ def of_call(record: Record, memory: Memory, payloads: bool) -> dict[str, Any]:
     return event
 
 
-def payload(value: Any, memory: Memory) -> Any:
+def payload(value: Any, memory: SessionMemory) -> Any:
     """A copy without secrets. Text that is too long is cut, and other data left out."""
     value = memory.hide(value)
     if isinstance(value, str):

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from skillramp.client import events, tool_definitions
 from skillramp.client.cards import Card
-from skillramp.client.session_revisions import Pin
+from skillramp.client.session_revisions import SessionRevision
 from skillramp.errors import NotFound, SkillrampError
 from skillramp.package.listing import Listing
 from skillramp.package.names import for_tools, key, nearest
 from skillramp.package.result import Result
-from skillramp.runtime.scope import Call, Record, Resolved, Scope
+from skillramp.runtime.scope import Call, CallRecord, Resolved, Scope
 from skillramp.snapshot.assign import Assignment, assign
 from skillramp.snapshot.model import SkillState, Snapshot
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Session:
     """Made by `Client.session`. Threads may share it."""
 
-    def __init__(self, client: "Client", pin: Pin, grants: Collection[str]) -> None:
+    def __init__(self, client: "Client", pin: SessionRevision, grants: Collection[str]) -> None:
         self._client, self._pin = client, pin
         self._source, self._runtime = client._source, client._runtime
         self._scope = Scope(self._resolve, self._report_call, pin.id, grants, pin.memory)
@@ -55,8 +55,8 @@ class Session:
     ) -> list[Card]:
         """The skills that fit, best first; [] if none does. `context` is earlier turns."""
         snapshot, number = self._view()
-        index = self._client._shelf.index(snapshot)
-        exclude = set(self._cooling())
+        index = self._client._skills.index(snapshot)
+        exclude = set(self._with_open_breaker())
         for name, versions in index.varying.items():
             chosen = assign(snapshot.skills[name], snapshot.caller, self.id, number)
             exclude.update(f"{name}@{v}" for v in versions if not chosen or v != chosen.version)
@@ -190,14 +190,14 @@ class Session:
             digest = state.offers[version].digest
         else:
             raise SkillrampError("every release of it has been taken back")
-        return Resolved(self._client._shelf.skill(state, version, digest), _offered(state))
+        return Resolved(self._client._skills.skill(state, version, digest), _offered(state))
 
-    def _cooling(self) -> Iterable[str]:
+    def _with_open_breaker(self) -> Iterable[str]:
         breaker, skills = self._runtime.breaker, self._source.snapshot.skills
         troubled = (name for name in breaker.troubled() if name in skills)
-        return (name for name in troubled if breaker.is_cooling(name, _offered(skills[name])))
+        return (name for name in troubled if breaker.is_open(name, _offered(skills[name])))
 
-    def _report_call(self, record: Record) -> None:
+    def _report_call(self, record: CallRecord) -> None:
         result, memory = record.result, self._pin.memory
         if result.skill and result.version and not record.forced:
             memory.answered[key(result.skill)] = result.version

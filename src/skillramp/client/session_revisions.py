@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from skillramp.client.sources.base import Source
 from skillramp.errors import SkillrampError
 from skillramp.runtime.fork_safe_lock import Lock
-from skillramp.runtime.session_memory import Memory
+from skillramp.runtime.session_memory import SessionMemory
 from skillramp.snapshot.model import SESSION_IDLE_S, Snapshot
 
 MAX_SESSIONS = 10_000
@@ -18,23 +18,23 @@ RETRY_S = 5
 
 
 @dataclass(slots=True)
-class Pin:
+class SessionRevision:
     id: str
     revision: str = ""
     offline: bool = False  # the catalog has yet to hear of it
     asked: float = -math.inf
-    memory: Memory = field(default_factory=Memory)
+    memory: SessionMemory = field(default_factory=SessionMemory)
 
 
-class Pins:
+class SessionRevisions:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._lock = Lock()
-        self._pins: OrderedDict[str, Pin] = OrderedDict()
+        self._pins: OrderedDict[str, SessionRevision] = OrderedDict()
 
-    def open(self, session_id: str, revision: str | None) -> Pin:
+    def open(self, session_id: str, revision: str | None) -> SessionRevision:
         with self._lock:
-            pin = self._pins[session_id] = self._pins.get(session_id) or Pin(session_id)
+            pin = self._pins[session_id] = self._pins.get(session_id) or SessionRevision(session_id)
             self._pins.move_to_end(session_id)
             if len(self._pins) > MAX_SESSIONS:
                 self._pins.popitem(last=False)
@@ -46,7 +46,7 @@ class Pins:
             self._ask(pin)
         return pin
 
-    def view(self, pin: Pin) -> tuple[Snapshot, int]:
+    def view(self, pin: SessionRevision) -> tuple[Snapshot, int]:
         """The latest snapshot, and the number that the session's revision has in it."""
         snapshot = self._source.snapshot
         if pin.revision not in snapshot.revisions and snapshot.revision:
@@ -67,7 +67,7 @@ class Pins:
             if pin.offline:
                 break
 
-    def _ask(self, pin: Pin) -> None:
+    def _ask(self, pin: SessionRevision) -> None:
         snapshot = self._source.snapshot
         answer = self._source.pin(pin.id, pin.revision if pin.offline else None)
         if answer:
@@ -77,7 +77,7 @@ class Pins:
             pin.revision, pin.offline = snapshot.revision, True
         pin.asked = time.monotonic()
 
-    def _catch_up(self, pin: Pin) -> None:
+    def _catch_up(self, pin: SessionRevision) -> None:
         if pin.revision not in self._source.snapshot.revisions:
             with suppress(SkillrampError):
                 self._source.refresh()

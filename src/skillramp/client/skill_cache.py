@@ -9,7 +9,7 @@ from skillramp.errors import SkillrampError
 from skillramp.package.listing import Listing
 from skillramp.package.names import key
 from skillramp.runtime.fork_safe_lock import Lock
-from skillramp.runtime.loaded_skill import Skill
+from skillramp.runtime.loaded_skill import LoadedSkill
 from skillramp.snapshot.model import SkillState, Snapshot
 
 if TYPE_CHECKING:
@@ -18,18 +18,18 @@ if TYPE_CHECKING:
 MAX_LOADED = 256
 
 
-class Shelf:
+class SkillCache:
     def __init__(self, source: Source, embeddings: str | None) -> None:
         self._source, self._embeddings = source, embeddings
-        self._loaded: OrderedDict[tuple[str, str, str], Skill] = OrderedDict()
+        self._loaded: OrderedDict[tuple[str, str, str], LoadedSkill] = OrderedDict()
         self._building = Lock()
         self._listings: list[Listing] = []
         self._index: Index | None = None
         self._readied: Snapshot | None = None
 
-    def skill(self, state: SkillState, version: str, digest: str) -> Skill:
+    def skill(self, state: SkillState, version: str, digest: str) -> LoadedSkill:
         if (skill := self._loaded.get((state.name, version, digest))) is None:
-            skill = Skill(self._source.package(state, version, digest))
+            skill = LoadedSkill(self._source.package(state, version, digest))
             self._loaded[state.name, version, digest], self._readied = skill, None
             if len(self._loaded) > MAX_LOADED:
                 self._loaded.popitem(last=False)

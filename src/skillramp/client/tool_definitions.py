@@ -9,7 +9,7 @@ from skillramp.client.cards import Card
 from skillramp.package.contract.schema import EXTENSIONS
 from skillramp.package.names import for_tools
 from skillramp.package.result import Result
-from skillramp.runtime.loaded_skill import Skill
+from skillramp.runtime.loaded_skill import LoadedSkill
 
 MAX_DESCRIPTION = 1024
 RULES = (
@@ -56,7 +56,7 @@ def _line(text: str, width: int) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
-def input_schema(skill: Skill, remembered: Collection[str]) -> dict[str, Any]:
+def input_schema(skill: LoadedSkill, remembered: Collection[str]) -> dict[str, Any]:
     schema = {k: v for k, v in _for_models(skill.parameters).items() if k not in _NOT_AT_TOP}
     fields = skill.parameters["properties"]
     schema["required"] = [

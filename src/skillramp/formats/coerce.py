@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from skillramp.formats.documents import Plain
+from skillramp.formats.documents import UnquotedText
 
 Schema = Mapping[str, Any]
 
@@ -20,7 +20,7 @@ _FLOAT = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?
 
 
 def is_null(value: Any) -> bool:
-    return value is None or (isinstance(value, Plain) and value in _NULLS)
+    return value is None or (isinstance(value, UnquotedText) and value in _NULLS)
 
 
 def types_of(schema: Schema) -> list[str]:
@@ -28,13 +28,13 @@ def types_of(schema: Schema) -> list[str]:
     return declared if isinstance(declared, list) else [declared]
 
 
-def settle(value: Any, schema: Any = None) -> Any:
+def coerce(value: Any, schema: Any = None) -> Any:
     """`value` as ordinary JSON data. What does not fit `schema` is left for a validator to name."""
     schema = schema if isinstance(schema, Mapping) else {}
     if isinstance(value, dict):
         return _settle_mapping(value, schema)
     if isinstance(value, list):
-        return [settle(item, schema.get("items")) for item in value]
+        return [coerce(item, schema.get("items")) for item in value]
     if is_null(value):
         return None
     return _settle_text(value, schema) if isinstance(value, str) else value
@@ -57,7 +57,7 @@ def _settle_mapping(value: dict[str, Any], schema: Schema) -> dict[str, Any]:
             name = meant
         # `keywords:` with nothing after it means the same as no such line.
         if not (others is False and name in known and is_null(item)):
-            settled[name] = settle(item, known.get(name, others))
+            settled[name] = coerce(item, known.get(name, others))
     return settled
 
 
@@ -70,7 +70,7 @@ def _settle_text(text: str, schema: Schema) -> Any:
             if isinstance(option, str) and option.lower() == word.lower():
                 return option
     if "string" in types:
-        if isinstance(text, Plain) and _is_exactly(guess := _guess(word), word, types):
+        if isinstance(text, UnquotedText) and _is_exactly(guess := _guess(word), word, types):
             return guess
         return word if "pattern" in schema else str(text)
     if "boolean" in types and word.lower() in _BOOLEANS:
@@ -79,7 +79,7 @@ def _settle_text(text: str, schema: Schema) -> Any:
         number = _number(word.removesuffix(str(schema.get("x-unit", ""))).strip())
         whole = "number" not in types and isinstance(number, float) and number.is_integer()
         return int(number) if whole else number
-    return _guess(word) if isinstance(text, Plain) else text
+    return _guess(word) if isinstance(text, UnquotedText) else text
 
 
 def _guess(word: str) -> bool | int | float | str:

@@ -25,7 +25,7 @@ _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{}\n]|[^][{}\s,:]+')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class Plain(str):
+class UnquotedText(str):
     """An unquoted YAML value, still as it was typed.
 
     YAML would guess that `1.10` is 1.1 and `no` is false. `scalars.settle` asks the schema instead.
@@ -175,7 +175,7 @@ class _Builder:
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             self._grow(event, len(event.value) // 32)
-            value = Plain(event.value) if event.implicit[0] else event.value
+            value = UnquotedText(event.value) if event.implicit[0] else event.value
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value(item, (*place, i)) for i, item in enumerate(self._children())]
         else:

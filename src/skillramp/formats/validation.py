@@ -11,7 +11,7 @@ from typing import Any
 from jsonschema import Draft202012Validator, ValidationError
 
 from skillramp.errors import InvalidFile, Problem
-from skillramp.formats.coerce import settle, spelling, types_of
+from skillramp.formats.coerce import coerce, spelling, types_of
 from skillramp.formats.documents import Document, Place
 from skillramp.package.names import nearest
 
@@ -42,7 +42,7 @@ def _validator(format: str) -> Draft202012Validator:
 
 def check(document: Document, format: str) -> Any:
     """The document's data, settled and valid. Raises `InvalidFile` with each fault's line."""
-    data = settle(document.data, schema(format))
+    data = coerce(document.data, schema(format))
     errors = _validator(format).iter_errors(data)
     found = (problem for error in errors for problem in _explain(error, document))
     if problems := dict.fromkeys(islice(found, MAX_PROBLEMS)):

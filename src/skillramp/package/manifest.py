@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from skillramp.errors import InvalidFile
 from skillramp.formats import validation
-from skillramp.formats.coerce import settle, types_of
+from skillramp.formats.coerce import coerce, types_of
 from skillramp.formats.documents import Document
 from skillramp.package.contract.schema import check_words, read_contract, read_schema
 from skillramp.package.listing import Listing
@@ -121,7 +121,7 @@ def read_manifest(document: Document) -> dict[str, Any]:
         key: value for key, value in document.data.items() if key not in ("parameters", "returns")
     }
     if "sample_call" in rest:
-        rest["sample_call"] = settle(rest["sample_call"], parameters)
+        rest["sample_call"] = coerce(rest["sample_call"], parameters)
     for key in ("description", "not_for"):
         if isinstance(rest.get(key), str):
             rest[key] = rest[key].strip()

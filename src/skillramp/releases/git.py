@@ -22,7 +22,7 @@ class GitError(SkillrampError):
     pass
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     id: str
 
@@ -83,23 +83,23 @@ class Repository:
         """Raises `GitError` outside a repository."""
         return self.run("rev-parse", "--is-shallow-repository").strip() == b"true"
 
-    def tree(self, commit: str, *paths: str) -> dict[str, Entry]:
+    def tree(self, commit: str, *paths: str) -> dict[str, TreeEntry]:
         """Every file at or below `paths`."""
         listing = self.run("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *paths)
         entries = {}
         for line in listing.split(b"\0")[:-1]:
             about, _, path = line.partition(b"\t")
             mode, _, blob = about.decode().split()
-            entries[path_text(path)] = Entry(mode, blob)
+            entries[path_text(path)] = TreeEntry(mode, blob)
         return entries
 
-    def blob(self, entry: Entry) -> bytes:
+    def blob(self, entry: TreeEntry) -> bytes:
         return self._git.get_object_data(entry.id)[3]
 
-    def size(self, entry: Entry) -> int:
+    def size(self, entry: TreeEntry) -> int:
         return self._git.get_object_header(entry.id)[2]
 
-    def document(self, entry: Entry | None) -> bytes | None:
+    def document(self, entry: TreeEntry | None) -> bytes | None:
         """A settings file. One that is too large is not read, and stays too large."""
         if entry is None or entry.mode == "160000":
             return None
@@ -108,12 +108,12 @@ class Repository:
     def read(self, commit: str, path: str) -> bytes | None:
         return self.document(self.tree(commit, path).get(path))
 
-    def package(self, folder: str, tree: Mapping[str, Entry]) -> Package:
+    def package(self, folder: str, tree: Mapping[str, TreeEntry]) -> Package:
         """The skill in `folder`, from a tree that holds its files. Raises `InvalidFile`."""
         return load_package(folder, *self.files(folder, tree))
 
     def files(
-        self, folder: str, tree: Mapping[str, Entry]
+        self, folder: str, tree: Mapping[str, TreeEntry]
     ) -> tuple[dict[str, bytes], frozenset[str]]:
         """A skill's files within the size limits, and which of them are executable."""
         inside = {

@@ -10,7 +10,7 @@ from skillramp.errors import InvalidFile
 from skillramp.package import layout
 from skillramp.package.names import key
 from skillramp.package.package import Package
-from skillramp.releases.git import Entry, Repository, path_text
+from skillramp.releases.git import Repository, TreeEntry, path_text
 
 _LOG = (
     *("-c", "log.follow=false", "log", "--first-parent", "--diff-merges=first-parent"),
@@ -23,7 +23,7 @@ _MOST_PATHS = 200  # on one command line
 class Commit(NamedTuple):
     id: str
     at: int
-    changes: dict[str, Entry | None]  # None: deleted
+    changes: dict[str, TreeEntry | None]  # None: deleted
 
 
 class Change(NamedTuple):
@@ -32,7 +32,7 @@ class Change(NamedTuple):
     commit: str
     at: int
     folder: str
-    files: dict[str, Entry]
+    files: dict[str, TreeEntry]
 
 
 def continues(repo: Repository, since: str, head: str) -> bool:
@@ -80,7 +80,9 @@ def _commits(log: bytes) -> Iterator[Commit]:
         words = field.decode().split()
         if commit and words[0].startswith(":"):
             _, mode, _, blob, status = words
-            commit.changes[path_text(next(fields))] = None if status == "D" else Entry(mode, blob)
+            commit.changes[path_text(next(fields))] = (
+                None if status == "D" else TreeEntry(mode, blob)
+            )
             continue
         if commit:
             yield commit
@@ -93,10 +95,10 @@ class _Tree:
     """The files of a branch, as commits are applied to it."""
 
     def __init__(self) -> None:
-        self._below: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
+        self._below: defaultdict[str, dict[str, TreeEntry]] = defaultdict(dict)
         self._markers: defaultdict[str, set[str]] = defaultdict(set)
 
-    def apply(self, changed: dict[str, Entry | None]) -> set[str]:
+    def apply(self, changed: dict[str, TreeEntry | None]) -> set[str]:
         """Answers the folders that were or now are skills, and that the change touches."""
         changed = {path: entry for path, entry in changed.items() if not layout.is_litter(path)}
         paths = set(changed)
@@ -109,13 +111,13 @@ class _Tree:
             self._put(path, entry)
         return {folder for folder in touched | set(map(self._skill_of, paths)) if folder}
 
-    def files_of(self, folder: str) -> dict[str, Entry]:
+    def files_of(self, folder: str) -> dict[str, TreeEntry]:
         return dict(self._below[folder]) if self._skill_of(f"{folder}/") == folder else {}
 
     def _skill_of(self, path: str) -> str | None:
         return next((each for each in layout.parents(path)[1:] if self._markers.get(each)), None)
 
-    def _put(self, path: str, entry: Entry | None) -> None:
+    def _put(self, path: str, entry: TreeEntry | None) -> None:
         for parent in layout.parents(path)[1:]:
             if entry:
                 self._below[parent][path] = entry

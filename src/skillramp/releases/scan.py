@@ -27,7 +27,7 @@ _BUFFER_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
-class Standing:
+class SkillAtTip:
     """A skill's last good state on the branch."""
 
     folder: str
@@ -38,7 +38,7 @@ class Standing:
 @dataclass
 class Scan:
     releases: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)  # new rows
-    tips: dict[str, Standing | None] = field(default_factory=dict)  # by skill; None: deleted
+    tips: dict[str, SkillAtTip | None] = field(default_factory=dict)  # by skill; None: deleted
     refusals: dict[str, str | None] = field(default_factory=dict)  # by folder; None: none now
 
 
@@ -103,7 +103,7 @@ class _Reader:
         self._folder_of[skill], self._skill_in[change.folder] = change.folder, skill
         beside = filter(None, (package.find("README.md"), package.find(CASES_FILE)))
         notes = pack({path: package.files[path] for path in beside})
-        self.found.tips[skill] = Standing(change.folder, package.manifest, notes)
+        self.found.tips[skill] = SkillAtTip(change.folder, package.manifest, notes)
 
     def _vacate(self, folder: str) -> None:
         if skill := self._skill_in.pop(folder, None):

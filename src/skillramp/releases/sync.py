@@ -12,16 +12,16 @@ from skillramp.releases import history
 from skillramp.releases.branch_files import BranchFiles
 from skillramp.releases.git import GitError
 from skillramp.releases.queries import releases_of
-from skillramp.releases.scan import Scan, Standing, scan
+from skillramp.releases.scan import Scan, SkillAtTip, scan
 from skillramp.releases.source import Source
 from skillramp.rollout import branch_changes, storage
 from skillramp.rollout.plan import DEFAULTS, Plan, make_plan, plan_name
-from skillramp.rollout.release_history import Course, Tip, Track
+from skillramp.rollout.release_history import BranchTip, ReleaseHistory, RolloutUpdate
 from skillramp.snapshot.settings import SETTINGS_FILE, Settings, read_settings
 from skillramp.store import bulk
 from skillramp.store.database import Store
 from skillramp.store.tables import catalog, notes, refusals, releases, skills
-from skillramp.store.transaction import Edit, Entry, editing
+from skillramp.store.transaction import Edit, LogEntry, editing
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Refusal:
 
 
 @dataclass
-class Report:
+class SyncReport:
     commit: str
     published: list[str] = field(default_factory=list)  # name@version
     changes: list[str] = field(default_factory=list)  # of rollouts, a sentence each
@@ -39,7 +39,9 @@ class Report:
     refused: list[Refusal] = field(default_factory=list)  # all that still stand, not only new ones
 
 
-def sync(store: Store, source: Source, actor: str = "sync", leader: str | None = None) -> Report:
+def sync(
+    store: Store, source: Source, actor: str = "sync", leader: str | None = None
+) -> SyncReport:
     try:
         while (report := _try(store, source, actor, leader)) is None:
             pass
@@ -56,14 +58,14 @@ def refused(store: Store) -> list[Refusal]:
         return [Refusal(*row) for row in connection.execute(sa.select(refusals).order_by("path"))]
 
 
-def _try(store: Store, source: Source, actor: str, leader: str | None) -> Report | None:
+def _try(store: Store, source: Source, actor: str, leader: str | None) -> SyncReport | None:
     """None: another sync landed meanwhile."""
     # Before the branch is read, so that a slow node never replaces a commit with an older one.
     with store.read() as connection:
         last = connection.scalar(sa.select(catalog.c.commit))
     with source.open() as (repo, head):
         if head == last:
-            return Report(head)
+            return SyncReport(head)
         since = last if last and history.continues(repo, last, head) else None
         again = [each.path for each in refused(store) if each.path.startswith(f"{SKILLS}/")]
         found = scan(store, repo, head, since, again)
@@ -78,39 +80,41 @@ def _try(store: Store, source: Source, actor: str, leader: str | None) -> Report
             if lost:
                 edit.updates["rewritten_at"] = edit.now
                 text = f"the branch was rewritten, from {last[:12]} to {head[:12]}; releases stay"
-                edit.entries.append(Entry("force_push", text))
-            return _publish(edit, found, files, Report(head))
+                edit.entries.append(LogEntry("force_push", text))
+            return _publish(edit, found, files, SyncReport(head))
 
 
-def _publish(edit: Edit, found: Scan, files: BranchFiles, report: Report) -> Report:
+def _publish(edit: Edit, found: Scan, files: BranchFiles, report: SyncReport) -> SyncReport:
     connection = edit.connection
     bulk.insert(connection, releases, list(found.releases.values()))
     standing = {skill: tip for skill, tip in found.tips.items() if tip}
     bulk.put(connection, notes, [{"skill": s, "bytes": tip.notes} for s, tip in standing.items()])
     for (skill, version), row in found.releases.items():
         text = f"{row['manifest'].name} {version} released from {row['commit'][:12]}"
-        edit.entries.append(Entry("release", text, skill, version))
+        edit.entries.append(LogEntry("release", text, skill, version))
         report.published.append(f"{row['manifest'].name}@{version}")
 
     settings, defaults, for_all = _shared_files(edit, files)
     planned = {name for path in files.changed if (name := plan_name(path))} - {DEFAULTS}
     everyone = connection.scalars(sa.select(skills.c.skill)).all() if for_all else ()
-    courses = storage.load(connection, {*found.tips, *planned, *everyone}, edit.now)
-    new = {skill: _tip(tip) for skill, tip in standing.items() if skill not in courses}
-    courses |= {skill: Course(Track(tip), None, edit.now) for skill, tip in new.items()}
-    for name in planned - courses.keys():
+    updates = storage.load(connection, {*found.tips, *planned, *everyone}, edit.now)
+    new = {skill: _tip(tip) for skill, tip in standing.items() if skill not in updates}
+    updates |= {
+        skill: RolloutUpdate(ReleaseHistory(tip), None, edit.now) for skill, tip in new.items()
+    }
+    for name in planned - updates.keys():
         for path in files.plans.get(name, ()):
             files.refuse(path, f"there is no skill named {name}", "name the file after its skill")
 
     offered = Counter(skill for (skill, _), row in found.releases.items() if row["tier"] != "L1")
-    for skill, course in sorted(courses.items()):
+    for skill, update in sorted(updates.items()):
         plan = _plan(edit, files, skill, settings, defaults)
-        plan = plan or (make_plan(defaults) if skill in new else course.track.plan)
-        branch_changes.follow(course, _tip_now(course, found, skill), plan, is_new=skill in new)
-        report.changes += [entry.text for entry in course.entries if entry.action != "stable"]
-        if skill in new and offered[skill] > 1 and course.track.stable and not plan.stable:
-            report.guessed.append(course.name)
-    storage.save(edit, courses.values())
+        plan = plan or (make_plan(defaults) if skill in new else update.history.plan)
+        branch_changes.follow(update, _tip_now(update, found, skill), plan, is_new=skill in new)
+        report.changes += [entry.text for entry in update.entries if entry.action != "stable"]
+        if skill in new and offered[skill] > 1 and update.history.stable and not plan.stable:
+            report.guessed.append(update.name)
+    storage.save(edit, updates.values())
     _record_refusals(edit, found.refusals | files.refusals, files.whole)
     return report
 
@@ -125,7 +129,7 @@ def _shared_files(edit: Edit, files: BranchFiles) -> tuple[Settings, dict[str, A
         defaults = edit.catalog.defaults or {}
     if settings != stored:
         edit.new_revision()
-        edit.entries.append(Entry("settings", f"{SETTINGS_FILE} changed"))
+        edit.entries.append(LogEntry("settings", f"{SETTINGS_FILE} changed"))
     edit.updates.update(settings=settings, defaults=defaults)
     return (
         settings,
@@ -144,16 +148,18 @@ def _plan(
     return None if keys is None else make_plan(defaults, keys)
 
 
-def _tip_now(course: Course, found: Scan, skill: str) -> Tip:
+def _tip_now(update: RolloutUpdate, found: Scan, skill: str) -> BranchTip:
     if skill not in found.tips:
-        return course.track.tip
+        return update.history.tip
     standing = found.tips[skill]
-    return _tip(standing) if standing else replace(course.track.tip, folder=None)
+    return _tip(standing) if standing else replace(update.history.tip, folder=None)
 
 
-def _tip(standing: Standing) -> Tip:
-    keys = Tip.__dataclass_fields__.keys() - {"folder"}
-    return Tip(folder=standing.folder, **{name: getattr(standing.manifest, name) for name in keys})
+def _tip(standing: SkillAtTip) -> BranchTip:
+    keys = BranchTip.__dataclass_fields__.keys() - {"folder"}
+    return BranchTip(
+        folder=standing.folder, **{name: getattr(standing.manifest, name) for name in keys}
+    )
 
 
 def _record_refusals(edit: Edit, by_path: dict[str, str | None], whole: bool) -> None:
@@ -164,7 +170,9 @@ def _record_refusals(edit: Edit, by_path: dict[str, str | None], whole: bool) ->
         bulk.insert(
             edit.connection, refusals, [{"path": p, "message": m} for p, m in after.items()]
         )
-        edit.entries += [Entry("refuse", m) for path, m in after.items() if before.get(path) != m]
+        edit.entries += [
+            LogEntry("refuse", m) for path, m in after.items() if before.get(path) != m
+        ]
 
 
 def _note_error(store: Store, message: str | None) -> None:

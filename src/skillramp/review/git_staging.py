@@ -8,7 +8,7 @@ from io import BytesIO
 from pathlib import Path
 
 from skillramp.package import layout
-from skillramp.releases.git import Entry, Repository, path_text
+from skillramp.releases.git import Repository, TreeEntry, path_text
 
 _UNREAD = "size:"
 _SMALL_BYTES = 64 << 10
@@ -22,7 +22,7 @@ class Staging(Repository):
         super().__init__(root)
         self._small: dict[str, bytes] = {}
 
-    def stage(self, scratch: Path, *areas: str) -> dict[str, Entry]:
+    def stage(self, scratch: Path, *areas: str) -> dict[str, TreeEntry]:
         index, objects = self._git_path("index"), self._git_path("objects")
         if index.is_file():
             # With its time kept, Git can still tell which files it need not read.
@@ -46,10 +46,10 @@ class Staging(Repository):
         staged = {}
         for line in self.run("ls-files", "-z", "--stage", "--", *areas).split(b"\0")[:-1]:
             about, _, path = line.partition(b"\t")
-            staged[path_text(path)] = Entry(*about.decode().split()[:2])
+            staged[path_text(path)] = TreeEntry(*about.decode().split()[:2])
         return staged | {path_text(os.fsencode(path)): entry for path, entry in unread.items()}
 
-    def read_ahead(self, entries: Iterable[Entry]) -> None:
+    def read_ahead(self, entries: Iterable[TreeEntry]) -> None:
         """Reads the small files at once. Asking for each would take half of a large review."""
         ids = {entry.id for entry in entries if not entry.id.startswith(_UNREAD)}
         headers = (line.split() for line in self._cat("--batch-check", ids))
@@ -66,22 +66,22 @@ class Staging(Repository):
             options = {"stdout_as_string": False, "strip_newline_in_stdout": False}
             return BytesIO(self._git.cat_file(how, "--buffer", istream=asked, **options))
 
-    def blob(self, entry: Entry) -> bytes:
+    def blob(self, entry: TreeEntry) -> bytes:
         return self._small[entry.id] if entry.id in self._small else super().blob(entry)
 
-    def size(self, entry: Entry) -> int:
+    def size(self, entry: TreeEntry) -> int:
         if entry.id in self._small:
             return len(self._small[entry.id])
         if entry.id.startswith(_UNREAD):
             return int(entry.id.removeprefix(_UNREAD))
         return super().size(entry)
 
-    def _stand_in(self, path: str) -> Entry | None:
+    def _stand_in(self, path: str) -> TreeEntry | None:
         """An entry for what will be refused unread: a repository within, or a huge file."""
         if path.endswith("/"):
-            return Entry("160000", f"{_UNREAD}0")
+            return TreeEntry("160000", f"{_UNREAD}0")
         size = (self.root / path).lstat().st_size if os.path.lexists(self.root / path) else 0
-        return Entry("100644", f"{_UNREAD}{size}") if size > layout.MAX_FILE_BYTES else None
+        return TreeEntry("100644", f"{_UNREAD}{size}") if size > layout.MAX_FILE_BYTES else None
 
     def _git_path(self, name: str) -> Path:
         answer = self.run("rev-parse", "--git-path", name).removesuffix(b"\n")

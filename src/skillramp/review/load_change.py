@@ -14,7 +14,7 @@ from skillramp.package import layout
 from skillramp.package.names import key
 from skillramp.package.package import Package
 from skillramp.releases import history
-from skillramp.releases.git import Entry, GitError, Repository
+from skillramp.releases.git import GitError, Repository, TreeEntry
 from skillramp.review.change import Change, Side, Skill
 from skillramp.review.git_staging import Staging
 from skillramp.review.policy import POLICY_FILE, Policy, read_policy
@@ -27,7 +27,7 @@ _AREAS = (layout.SKILLS, "catalog", "review", PLANS, CODEOWNERS_FILE)
 _MAIN_BRANCHES = ("origin/HEAD", "main", "master", "origin/main", "origin/master", "HEAD")
 _NOT_A_SKILLS = re.compile(r"\.|readme|licen[cs]e|notice|copying", re.IGNORECASE)
 
-Tree = Mapping[str, Entry]
+Tree = Mapping[str, TreeEntry]
 Loaded = dict[str, Package | InvalidFile]  # by folder
 
 
@@ -97,8 +97,8 @@ def _with_parents(paths: set[str]) -> set[str]:
 
 def _load(repo: Repository, tree: Tree, known: Loaded) -> Loaded:
     paths = [p for p in tree if p.split("/")[0] == layout.SKILLS and not layout.is_litter(p)]
-    folders: dict[str, dict[str, Entry]] = {f: {} for f in layout.skill_folders(paths)}
-    strays: dict[str, Entry] = {}
+    folders: dict[str, dict[str, TreeEntry]] = {f: {} for f in layout.skill_folders(paths)}
+    strays: dict[str, TreeEntry] = {}
     for path in paths:
         folder = next((parent for parent in layout.parents(path) if parent in folders), None)
         (folders[folder] if folder else strays)[path] = tree[path]

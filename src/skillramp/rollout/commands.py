@@ -7,149 +7,149 @@ from semver import Version
 
 from skillramp.errors import Refused
 from skillramp.rollout.analysis.decide import Decision
-from skillramp.rollout.release_history import Course
+from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.state import LIVE, OPEN, Rollout, State
 
 
-def apply(course: Course, decision: Decision) -> None:
-    at = f"at {_needs(course, 'judge', *LIVE).percent:g}%: {decision.reason}"
+def apply(update: RolloutUpdate, decision: Decision) -> None:
+    at = f"at {_needs(update, 'judge', *LIVE).percent:g}%: {decision.reason}"
     match decision.step:
         case "advance":
-            course.advance(decision.reason)
+            update.advance(decision.reason)
         case "promote":
-            course.promote(decision.reason)
+            update.promote(decision.reason)
         case "roll_back":
-            course.roll_back(decision.reason)
+            update.roll_back(decision.reason)
         case "ask":
-            course.move("ask", "awaiting_approval", f"awaits approval {at}")
+            update.move("ask", "awaiting_approval", f"awaits approval {at}")
         case "give_up" | "stop_guards":
             guarded = decision.step == "give_up"
-            course.move(decision.step, "inconclusive", f"is inconclusive {at}", guarded=guarded)
+            update.move(decision.step, "inconclusive", f"is inconclusive {at}", guarded=guarded)
 
 
-def start(course: Course, why: str, percent: float | None = None) -> None:
+def start(update: RolloutUpdate, why: str, percent: float | None = None) -> None:
     """Also the one way to try a rolled-back version again. It begins with no evidence."""
-    track, wanted = course.track, course.track.tip.wanted
-    if course.open:
-        _needs(course, "start", "pending")
-    elif track.plan.active_version:
-        raise Refused(f"{course.name} is pinned to {track.plan.active_version} by its plan")
-    elif wanted is None or wanted == track.stable:
-        raise Refused(f"{course.name} has no new version to roll out: merge one at L2 or L3")
-    elif wanted in track.yanked:
-        raise Refused(f"{course.name} {wanted} is yanked: undo the yank first")
-    if track.stable is None:
-        raise Refused(f"{course.name} has no stable version to compare with: undo its yank")
-    if not course.open:
-        track.rolled_back = [version for version in track.rolled_back if version != wanted]
-        course.begin(wanted)
-    course.start(why, percent)
+    history, wanted = update.history, update.history.tip.wanted
+    if update.open:
+        _needs(update, "start", "pending")
+    elif history.plan.active_version:
+        raise Refused(f"{update.name} is pinned to {history.plan.active_version} by its plan")
+    elif wanted is None or wanted == history.stable:
+        raise Refused(f"{update.name} has no new version to roll out: merge one at L2 or L3")
+    elif wanted in history.yanked:
+        raise Refused(f"{update.name} {wanted} is yanked: undo the yank first")
+    if history.stable is None:
+        raise Refused(f"{update.name} has no stable version to compare with: undo its yank")
+    if not update.open:
+        history.rolled_back = [version for version in history.rolled_back if version != wanted]
+        update.begin(wanted)
+    update.start(why, percent)
 
 
-def pause(course: Course, why: str) -> None:
-    rollout = _needs(course, "pause", "running", "awaiting_approval")
-    course.move("pause", "paused", f"paused at {rollout.percent:g}%: {why}", **_clock(course))
+def pause(update: RolloutUpdate, why: str) -> None:
+    rollout = _needs(update, "pause", "running", "awaiting_approval")
+    update.move("pause", "paused", f"paused at {rollout.percent:g}%: {why}", **_clock(update))
 
 
-def resume(course: Course, why: str) -> None:
-    rollout = _needs(course, "resume", "paused", "inconclusive")
+def resume(update: RolloutUpdate, why: str) -> None:
+    rollout = _needs(update, "resume", "paused", "inconclusive")
     if not rollout.guarded:
-        raise Refused(f"{course.name}'s arms cannot be compared: promote it or roll it back")
-    clock = _clock(course) if rollout.state == "paused" else {"clock_at": course.now}
-    course.move("resume", "running", f"resumed at {rollout.percent:g}%: {why}", **clock)
+        raise Refused(f"{update.name}'s arms cannot be compared: promote it or roll it back")
+    clock = _clock(update) if rollout.state == "paused" else {"clock_at": update.now}
+    update.move("resume", "running", f"resumed at {rollout.percent:g}%: {why}", **clock)
 
 
-def approve(course: Course, why: str) -> None:
-    rollout = _needs(course, "approve", "awaiting_approval")
-    course.rollout = replace(rollout, clock_at=_clock(course)["clock_at"])
+def approve(update: RolloutUpdate, why: str) -> None:
+    rollout = _needs(update, "approve", "awaiting_approval")
+    update.rollout = replace(rollout, clock_at=_clock(update)["clock_at"])
     if rollout.on_last_step:
-        course.promote(f"approved, {why}")
+        update.promote(f"approved, {why}")
     else:
-        course.advance(f"approved, {why}", "approve")
+        update.advance(f"approved, {why}", "approve")
 
 
-def set_percent(course: Course, why: str, percent: float) -> None:
-    rollout = _needs(course, "set the percent of", *OPEN)
+def set_percent(update: RolloutUpdate, why: str, percent: float) -> None:
+    rollout = _needs(update, "set the percent of", *OPEN)
     if rollout.state == "pending":
-        start(course, why, percent)
+        start(update, why, percent)
     else:
         text = f"set to {percent:g}%: {why}"
-        course.move("set", rollout.state, text, percent=percent, step_at=course.now)
+        update.move("set", rollout.state, text, percent=percent, step_at=update.now)
 
 
-def promote(course: Course, why: str) -> None:
-    _needs(course, "promote", *OPEN)
-    course.promote(why)
+def promote(update: RolloutUpdate, why: str) -> None:
+    _needs(update, "promote", *OPEN)
+    update.promote(why)
 
 
-def rollback(course: Course, why: str) -> None:
+def rollback(update: RolloutUpdate, why: str) -> None:
     """Asking twice takes back one version: two operators may well act on the same alarm."""
-    track = course.track
-    pin, stable = track.pin, track.stable
+    history = update.history
+    pin, stable = history.pin, history.stable
     ahead = pin and stable and Version.parse(pin) > Version.parse(stable)
-    if ahead and not (course.rollout and course.rollout.canary == pin):
-        course.begin(pin)
-    if course.rollout is None or track.usable_stables == [course.rollout.canary]:
+    if ahead and not (update.rollout and update.rollout.canary == pin):
+        update.begin(pin)
+    if update.rollout is None or history.usable_stables == [update.rollout.canary]:
         raise Refused(
-            f"{course.name} has no earlier stable version to go back to: "
+            f"{update.name} has no earlier stable version to go back to: "
             "pin a release in its plan, or yank this one"
         )
-    if course.rollout.state != "rolled_back":
-        course.roll_back(why)
+    if update.rollout.state != "rolled_back":
+        update.roll_back(why)
 
 
-def yank(course: Course, why: str, version: str) -> None:
-    if version in course.track.yanked:
+def yank(update: RolloutUpdate, why: str, version: str) -> None:
+    if version in update.history.yanked:
         return
-    course.track.yanked[version] = why
-    course.withdrawn.add(version)
-    course.note("yank", version, f"{course.name} {version} yanked: {why}")
-    if course.open and course.open.canary == version:
-        course.roll_back(f"yanked, {why}")
-    _compare_afresh(course)
+    update.history.yanked[version] = why
+    update.withdrawn.add(version)
+    update.note("yank", version, f"{update.name} {version} yanked: {why}")
+    if update.open and update.open.canary == version:
+        update.roll_back(f"yanked, {why}")
+    _compare_afresh(update)
 
 
-def unyank(course: Course, why: str, version: str) -> None:
-    if course.track.yanked.pop(version, None) is None:
-        raise Refused(f"{course.name} {version} is not yanked")
-    course.note("unyank", version, f"{course.name} {version} is yanked no more: {why}")
-    _compare_afresh(course)
+def unyank(update: RolloutUpdate, why: str, version: str) -> None:
+    if update.history.yanked.pop(version, None) is None:
+        raise Refused(f"{update.name} {version} is not yanked")
+    update.note("unyank", version, f"{update.name} {version} is yanked no more: {why}")
+    _compare_afresh(update)
 
 
 # The commands that take only a reason.
-PLAIN: dict[str, Callable[[Course, str], None]] = {
+PLAIN: dict[str, Callable[[RolloutUpdate, str], None]] = {
     each.__name__: each for each in (start, pause, resume, approve, promote, rollback)
 }
 
 
-def _compare_afresh(course: Course) -> None:
+def _compare_afresh(update: RolloutUpdate) -> None:
     """Evidence against one stable version says nothing against another."""
-    old, stable = course.open, course.track.stable
+    old, stable = update.open, update.history.stable
     if not old or old.stable == stable:
         return
     why = f"stable is now {stable}" if stable else "no stable version is left to compare it with"
-    course.supersede(why)
+    update.supersede(why)
     if old.canary == stable:
         return
-    course.begin(old.canary)
+    update.begin(old.canary)
     if stable and old.state == "running":
-        course.withdrawn.remove(old.canary)
-        course.start(why)
+        update.withdrawn.remove(old.canary)
+        update.start(why)
     else:
-        course.wait(why)
+        update.wait(why)
 
 
-def _clock(course: Course) -> dict[str, float]:
+def _clock(update: RolloutUpdate) -> dict[str, float]:
     """Time spent waiting for a person does not count towards the deadline."""
-    assert course.rollout
-    waited = 0 if course.rollout.state == "running" else course.now - course.rollout.state_at
-    return {"clock_at": course.rollout.clock_at + waited}
+    assert update.rollout
+    waited = 0 if update.rollout.state == "running" else update.now - update.rollout.state_at
+    return {"clock_at": update.rollout.clock_at + waited}
 
 
-def _needs(course: Course, verb: str, *states: State) -> Rollout:
-    if course.rollout is None:
-        raise Refused(f"cannot {verb} {course.name}: it has no rollout")
-    if course.rollout.state not in states:
-        state = course.rollout.state.replace("_", " ")
-        raise Refused(f"cannot {verb} {course.name} {course.rollout.canary}: it is {state}")
-    return course.rollout
+def _needs(update: RolloutUpdate, verb: str, *states: State) -> Rollout:
+    if update.rollout is None:
+        raise Refused(f"cannot {verb} {update.name}: it has no rollout")
+    if update.rollout.state not in states:
+        state = update.rollout.state.replace("_", " ")
+        raise Refused(f"cannot {verb} {update.name} {update.rollout.canary}: it is {state}")
+    return update.rollout

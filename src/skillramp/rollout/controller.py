@@ -35,18 +35,18 @@ def tick(store: Store, leader: str | None = None) -> list[str]:
 def _step(store: Store, name: str, leader: str | None) -> str | None:
     """Decides again under the lock, since an operator or another node may have acted meanwhile."""
     with editing(store, "controller", leader=leader) as edit:
-        course = storage.load_one(edit.connection, name, edit.now)
-        if not (course.rollout and course.rollout.live and (number := course.rollout.id)):
+        update = storage.load_one(edit.connection, name, edit.now)
+        if not (update.rollout and update.rollout.live and (number := update.rollout.id)):
             return None
         storage.live_rollouts(edit.connection, [number], lock=True)
         decision = decide(
-            course.rollout, session_counts.counts(edit.connection, [number])[number], edit.now
+            update.rollout, session_counts.counts(edit.connection, [number])[number], edit.now
         )
         if decision.step == "hold":
             return None
-        commands.apply(course, decision)
-        storage.save(edit, [course])
-        return course.rollout.reason
+        commands.apply(update, decision)
+        storage.save(edit, [update])
+        return update.rollout.reason
 
 
 def _chart(

@@ -4,23 +4,23 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from skillramp.package.layout import domain_of
-from skillramp.rollout.release_history import Course
-from skillramp.snapshot.model import Offer, Phase, SkillState
+from skillramp.rollout.release_history import RolloutUpdate
+from skillramp.snapshot.model import Phase, PublishedRelease, SkillState
 
 
 def publish(
-    course: Course,
+    update: RolloutUpdate,
     before: SkillState | None,
     number: int,
     oldest: int,
-    offer_of: Callable[[str], Offer],
+    offer_of: Callable[[str], PublishedRelease],
 ) -> SkillState:
     """`number` is the coming revision, and `oldest` the first that a live session may hold."""
-    track, tip, rollout = course.track, course.track.tip, course.rollout
-    phase = Phase(number, track.stable)
+    history, tip, rollout = update.history, update.history.tip, update.rollout
+    phase = Phase(number, history.stable)
     if rollout and rollout.live:
         teams = rollout.plan.always_canary
-        phase = Phase(number, track.stable, rollout.canary, rollout.percent, teams, rollout.id)
+        phase = Phase(number, history.stable, rollout.canary, rollout.percent, teams, rollout.id)
     phases = list(before.phases) if before else []
     if not phases or replace(phases[-1], since=number) != phase:
         phases.append(phase)
@@ -28,11 +28,11 @@ def publish(
             del phases[0]
 
     given = {version for each in phases for version in (each.stable, each.canary) if version}
-    withdrawn = {**(before.withdrawn if before else {}), **dict.fromkeys(course.withdrawn, number)}
+    withdrawn = {**(before.withdrawn if before else {}), **dict.fromkeys(update.withdrawn, number)}
     known = before.offers if before else {}
     offers = {
         version: known.get(version) or offer_of(version)
-        for version in sorted({*given, tip.version, track.pin or tip.version})
+        for version in sorted({*given, tip.version, history.pin or tip.version})
     }
     if tip.folder:
         domain = domain_of(tip.folder)
@@ -48,8 +48,8 @@ def publish(
         teams=tip.teams,
         status=tip.status if tip.folder else "disabled",
         replaced_by=tip.replaced_by,
-        pin=track.pin,
+        pin=history.pin,
         phases=tuple(phases),
-        withdrawn={v: at for v, at in withdrawn.items() if v in given and v != track.stable},
+        withdrawn={v: at for v, at in withdrawn.items() if v in given and v != history.stable},
         offers=offers,
     )

@@ -10,11 +10,11 @@ from skillramp.package.manifest import Status, Tier
 from skillramp.package.names import key
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.state import OPEN, Rollout, State
-from skillramp.store.transaction import Entry
+from skillramp.store.transaction import LogEntry
 
 
 @dataclass(frozen=True)
-class Tip:
+class BranchTip:
     """What the branch says of a skill. It holds for every version at once."""
 
     name: str
@@ -34,10 +34,10 @@ class Tip:
 
 
 @dataclass
-class Track:
+class ReleaseHistory:
     """This much is stored."""
 
-    tip: Tip
+    tip: BranchTip
     plan: Plan = field(default_factory=Plan)
     stables: list[str] = field(default_factory=list)  # oldest first; yanked ones keep their place
     yanked: dict[str, str] = field(default_factory=dict)  # with the reason
@@ -62,19 +62,19 @@ class Track:
 
 
 @dataclass
-class Course:
+class RolloutUpdate:
     """A track and its latest rollout, while they are being changed at the time `now`."""
 
-    track: Track
+    history: ReleaseHistory
     rollout: Rollout | None
     now: float
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[LogEntry] = field(default_factory=list)
     withdrawn: set[str] = field(default_factory=set)  # running sessions must leave these versions
     replaced: list[Rollout] = field(default_factory=list)
 
     @property
     def name(self) -> str:
-        return self.track.tip.name
+        return self.history.tip.name
 
     @property
     def open(self) -> Rollout | None:
@@ -82,7 +82,9 @@ class Course:
 
     def note(self, action: str, version: str | None, text: str, *, news: bool = True) -> None:
         state = self.rollout.state if self.rollout else "none"
-        self.entries.append(Entry(action, text, key(self.name), version, state if news else None))
+        self.entries.append(
+            LogEntry(action, text, key(self.name), version, state if news else None)
+        )
 
     def move(self, action: str, state: State, text: str, **changes: Any) -> None:
         """Changes the rollout. `text` follows the skill's name and version in a sentence."""
@@ -97,15 +99,17 @@ class Course:
         """Puts the latest rollout aside for a new one, which has no evidence and is yet to move."""
         if self.rollout:
             self.replaced.append(self.rollout)
-        track = self.track
+        history = self.history
         self.rollout = (
-            Rollout(self.name, canary, track.stable, track.plan, "pending", "", self.now, self.now)
+            Rollout(
+                self.name, canary, history.stable, history.plan, "pending", "", self.now, self.now
+            )
             if canary
             else None
         )
 
     def start(self, why: str, percent: float | None = None) -> None:
-        percent = self.track.plan.steps[0].percent if percent is None else percent
+        percent = self.history.plan.steps[0].percent if percent is None else percent
         times = {"step_at": self.now, "clock_at": self.now}
         self.move("start", "running", f"started at {percent:g}%: {why}", percent=percent, **times)
 
@@ -128,8 +132,8 @@ class Course:
     def roll_back(self, why: str) -> None:
         assert self.rollout
         canary = self.rollout.canary
-        self.track.stables = [version for version in self.track.stables if version != canary]
-        self.track.rolled_back = sorted({*self.track.rolled_back, canary})
+        self.history.stables = [version for version in self.history.stables if version != canary]
+        self.history.rolled_back = sorted({*self.history.rolled_back, canary})
         self.withdrawn.add(canary)
         self.move("rollback", "rolled_back", f"rolled back{self._at()}: {why}")
 
@@ -139,7 +143,10 @@ class Course:
         self.move("supersede", "superseded", f"superseded{self._at()}: {why}")
 
     def make_stable(self, version: str) -> None:
-        self.track.stables = [*(each for each in self.track.stables if each != version), version]
+        self.history.stables = [
+            *(each for each in self.history.stables if each != version),
+            version,
+        ]
 
     def _at(self) -> str:
         return f" at {self.rollout.percent:g}%" if self.rollout and self.rollout.live else ""

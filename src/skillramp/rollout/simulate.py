@@ -13,7 +13,7 @@ from skillramp.rollout.analysis import evidence
 from skillramp.rollout.analysis.decide import decide
 from skillramp.rollout.analysis.evidence import FAILED, FINISHED, Cell, Counts
 from skillramp.rollout.plan import Plan
-from skillramp.rollout.release_history import Course, Tip, Track
+from skillramp.rollout.release_history import BranchTip, ReleaseHistory, RolloutUpdate
 from skillramp.rollout.state import Baseline, Rollout
 from skillramp.snapshot.assign import BUCKETS, share
 
@@ -71,27 +71,29 @@ def forecast(
 
 
 def play(plan: Plan, traffic: Traffic, baseline: Baseline | None = None) -> Run:
-    course = Course(Track(Tip("skill", "2.0.0", "skill", "L3"), plan, ["1.0.0"]), None, now=0)
-    course.begin("2.0.0")
-    course.start("simulated")
-    assert course.rollout
-    course.rollout = replace(course.rollout, baseline=baseline)
+    update = RolloutUpdate(
+        ReleaseHistory(BranchTip("skill", "2.0.0", "skill", "L3"), plan, ["1.0.0"]), None, now=0
+    )
+    update.begin("2.0.0")
+    update.start("simulated")
+    assert update.rollout
+    update.rollout = replace(update.rollout, baseline=baseline)
     counts: Counter[Cell] = Counter()
     unfinished: deque[tuple[float, Counts]] = deque()
-    while course.rollout.state not in ENDINGS:
-        seconds, begun = traffic(course.rollout, course.now)
-        unfinished.append((course.now + seconds / 2 + plan.window_s, begun))
-        course.now += seconds
+    while update.rollout.state not in ENDINGS:
+        seconds, begun = traffic(update.rollout, update.now)
+        unfinished.append((update.now + seconds / 2 + plan.window_s, begun))
+        update.now += seconds
         counts.update(begun)
-        while unfinished and unfinished[0][0] <= course.now:
+        while unfinished and unfinished[0][0] <= update.now:
             for cell, count in unfinished.popleft()[1].items():
                 counts[Cell(cell.canary, cell.share, cell.marks | FINISHED)] += count
                 counts[cell] -= count
         counts = +counts
-        commands.apply(course, decide(course.rollout, counts, course.now))
-        if course.rollout.state == "awaiting_approval":
-            commands.approve(course, "simulated")
-    return Run(course.rollout.state, course.now, counts)
+        commands.apply(update, decide(update.rollout, counts, update.now))
+        if update.rollout.state == "awaiting_approval":
+            commands.approve(update, "simulated")
+    return Run(update.rollout.state, update.now, counts)
 
 
 def _steady(a_second: float, stable: float, canary: float, random: np.random.Generator) -> Traffic:

@@ -14,7 +14,7 @@ from skillramp.rollout.analysis.decide import compare, decide
 from skillramp.rollout.analysis.evidence import GUARD_LIMITS, SAFETY_LIMIT, Counts
 from skillramp.rollout.latency import BASELINE_SESSIONS
 from skillramp.rollout.plan import DEFAULTS, PLANS, Step, plan_name
-from skillramp.rollout.release_history import Course
+from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.state import Rollout, State
 from skillramp.store.tables import refusals, releases
 
@@ -37,7 +37,7 @@ class Arms:
 
 
 @dataclass(frozen=True)
-class Test:
+class TestResult:
     evidence: float | None  # None: it is off
     limit: float
 
@@ -57,13 +57,13 @@ class Status:
     requested_share: float | None
     observed_share: float | None
     sessions_needed: int | None
-    tests: dict[str, Test]  # the four guards, and `safety`
+    tests: dict[str, TestResult]  # the four guards, and `safety`
     steps: tuple[Step, ...]
     step: int | None
 
 
-def status(connection: sa.Connection, course: Course) -> Status:
-    track, rollout = course.track, course.rollout
+def status(connection: sa.Connection, update: RolloutUpdate) -> Status:
+    history, rollout = update.history, update.rollout
     counts = (
         session_counts.counts(connection, [rollout.id])[rollout.id]
         if rollout and rollout.id
@@ -72,54 +72,54 @@ def status(connection: sa.Connection, course: Course) -> Status:
     requested, observed = evidence.shares(counts) or (None, None)
     live = rollout if rollout and rollout.live else None
     needed = evidence.sessions_needed(live, counts) if live else None
-    promoted = rollout and rollout.state == "promoted" and rollout.canary == track.stable
-    refused = _refused_plans(connection, course)
+    promoted = rollout and rollout.state == "promoted" and rollout.canary == history.stable
+    refused = _refused_plans(connection, update)
     caveat = "; the last good plan stays in force, as the new one was refused" if refused else ""
     return Status(
-        skill=course.name,
+        skill=update.name,
         state=rollout.state if rollout else "none",
-        stable=track.stable,
+        stable=history.stable,
         canary=rollout.canary if rollout else None,
-        pin=track.pin,
+        pin=history.pin,
         percent=live.percent if live else 100 if promoted else 0,
-        reason=_verdict(course, counts) + caveat,
-        next=_next(connection, course, needed),
-        notes=refused + _notes(course),
+        reason=_verdict(update, counts) + caveat,
+        next=_next(connection, update, needed),
+        notes=refused + _notes(update),
         arms=_arms(counts),
         requested_share=requested,
         observed_share=observed,
         sessions_needed=needed,
         tests=_tests(rollout, counts) if rollout else {},
-        steps=(rollout.plan if rollout else track.plan).steps,
+        steps=(rollout.plan if rollout else history.plan).steps,
         step=rollout.step if rollout and rollout.step_at else None,
     )
 
 
-def _verdict(course: Course, counts: Counts) -> str:
-    track, rollout = course.track, course.rollout
+def _verdict(update: RolloutUpdate, counts: Counts) -> str:
+    history, rollout = update.history, update.rollout
     if rollout is None:
-        if track.pin:
-            return f"{course.name} is pinned to {track.pin}"
-        if track.tip.wanted is None:
-            kind = "L1" if track.tip.tier == "L1" else "disabled"
-            return f"{course.name} is {kind}, so it has no rollout and no agent is offered it"
-        stable = f"{track.stable} is stable" if track.stable else "has no stable version"
-        return f"{course.name} {stable}, and has no rollout"
+        if history.pin:
+            return f"{update.name} is pinned to {history.pin}"
+        if history.tip.wanted is None:
+            kind = "L1" if history.tip.tier == "L1" else "disabled"
+            return f"{update.name} is {kind}, so it has no rollout and no agent is offered it"
+        stable = f"{history.stable} is stable" if history.stable else "has no stable version"
+        return f"{update.name} {stable}, and has no rollout"
     if rollout.state != "running":
         return rollout.reason
-    decision = decide(rollout, counts, course.now)
+    decision = decide(rollout, counts, update.now)
     found = f"{compare(rollout, counts)}; " if counts and decision.step == "hold" else ""
-    return f"{course.name} {rollout.canary} runs at {rollout.percent:g}%: {found}{decision.reason}"
+    return f"{update.name} {rollout.canary} runs at {rollout.percent:g}%: {found}{decision.reason}"
 
 
-def _next(connection: sa.Connection, course: Course, needed: int | None) -> str:
-    track, rollout = course.track, course.rollout
-    command = f"skillramp rollout {{}} {course.name}".format
-    if track.pin:
-        return f"Everyone gets {track.pin}. No rollout starts until the plan drops its pin."
-    if rollout and rollout.state == "rolled_back" and track.tip.version == rollout.canary:
-        return f"Merge a fix, or revert: {_revert(connection, course, rollout)}"
-    if not course.open or not rollout:
+def _next(connection: sa.Connection, update: RolloutUpdate, needed: int | None) -> str:
+    history, rollout = update.history, update.rollout
+    command = f"skillramp rollout {{}} {update.name}".format
+    if history.pin:
+        return f"Everyone gets {history.pin}. No rollout starts until the plan drops its pin."
+    if rollout and rollout.state == "rolled_back" and history.tip.version == rollout.canary:
+        return f"Merge a fix, or revert: {_revert(connection, update, rollout)}"
+    if not update.open or not rollout:
         return "The next version that is merged at L2 or L3 starts a rollout."
     match rollout.state:
         case "pending":
@@ -142,29 +142,29 @@ def _next(connection: sa.Connection, course: Course, needed: int | None) -> str:
     return f"It goes on to {percent:g}% when this step ends. Promotion takes {goal}."
 
 
-def _revert(connection: sa.Connection, course: Course, rollout: Rollout) -> str:
-    query = sa.select(releases.c.version, releases.c.commit).filter_by(skill=key(course.name))
-    commits, stable = dict(connection.execute(query).all()), course.track.stable
+def _revert(connection: sa.Connection, update: RolloutUpdate, rollout: Rollout) -> str:
+    query = sa.select(releases.c.version, releases.c.commit).filter_by(skill=key(update.name))
+    commits, stable = dict(connection.execute(query).all()), update.history.stable
     if stable is None or (rollout.canary, stable) in pairwise(newest_first(commits)):
         # `-m 1` is harmless on a commit that is not a merge.
         return f"`git revert -m 1 {commits[rollout.canary][:12]}`"
     # To revert one commit would bring back a version in between, which was never stable.
-    folder = shlex.quote(str(course.track.tip.folder))
+    folder = shlex.quote(str(update.history.tip.folder))
     return f"`git restore --source {commits[stable][:12]} --staged --worktree {folder}`"
 
 
-def _refused_plans(connection: sa.Connection, course: Course) -> list[str]:
+def _refused_plans(connection: sa.Connection, update: RolloutUpdate) -> list[str]:
     plans = connection.execute(sa.select(refusals).where(refusals.c.path.startswith(f"{PLANS}/")))
-    return [message for path, message in plans if plan_name(path) in (DEFAULTS, key(course.name))]
+    return [message for path, message in plans if plan_name(path) in (DEFAULTS, key(update.name))]
 
 
-def _notes(course: Course) -> list[str]:
-    track, rollout = course.track, course.rollout
+def _notes(update: RolloutUpdate) -> list[str]:
+    history, rollout = update.history, update.rollout
     notes = []
-    if track.plan.active_version not in (None, track.pin):
-        notes.append(f"The pin to {track.plan.active_version} is ignored: it was taken back.")
-    if rollout and rollout.canary in track.yanked:
-        notes.append(f"{rollout.canary} is yanked: {track.yanked[rollout.canary]}")
+    if history.plan.active_version not in (None, history.pin):
+        notes.append(f"The pin to {history.plan.active_version} is ignored: it was taken back.")
+    if rollout and rollout.canary in history.yanked:
+        notes.append(f"{rollout.canary} is yanked: {history.yanked[rollout.canary]}")
     if rollout and rollout.live and rollout.percent > _HIGH_PERCENT:
         notes.append(
             f"At {rollout.percent:g}% little is left to compare with: a rollback takes "
@@ -184,8 +184,8 @@ def _arms(counts: Counts) -> Arms:
     return Arms(Arm(*stable), Arm(*canary))
 
 
-def _tests(rollout: Rollout, counts: Counts) -> dict[str, Test]:
+def _tests(rollout: Rollout, counts: Counts) -> dict[str, TestResult]:
     reading = evidence.read(rollout, counts)
     guards = reading.guards if rollout.guarded else {}
-    tests = {name: Test(guards.get(name), limit) for name, limit in GUARD_LIMITS.items()}
-    return tests | {"safety": Test(reading.safety, SAFETY_LIMIT)}
+    tests = {name: TestResult(guards.get(name), limit) for name, limit in GUARD_LIMITS.items()}
+    return tests | {"safety": TestResult(reading.safety, SAFETY_LIMIT)}

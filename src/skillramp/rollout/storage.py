@@ -14,9 +14,9 @@ from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.rollout.latency import measure_baseline
 from skillramp.rollout.publish import publish
-from skillramp.rollout.release_history import Course, Track
+from skillramp.rollout.release_history import ReleaseHistory, RolloutUpdate
 from skillramp.rollout.state import LIVE, OPEN, Rollout
-from skillramp.snapshot.model import Offer, SkillState
+from skillramp.snapshot.model import PublishedRelease, SkillState
 from skillramp.store import bulk
 from skillramp.store.tables import releases, revisions, rollouts, skills
 from skillramp.store.transaction import Edit, next_id
@@ -24,17 +24,17 @@ from skillramp.store.transaction import Edit, next_id
 _DECODER = msgspec.json.Decoder(Rollout)
 
 
-def load(connection: sa.Connection, keys: Iterable[str], now: float) -> dict[str, Course]:
+def load(connection: sa.Connection, keys: Iterable[str], now: float) -> dict[str, RolloutUpdate]:
     joined = skills.outerjoin(rollouts, skills.c.rollout == rollouts.c.id)
     query = sa.select(skills.c.skill, skills.c.track, rollouts.c.data).select_from(joined)
     return {
-        skill: Course(msgspec.convert(track, Track), data and _rollout(data), now)
+        skill: RolloutUpdate(msgspec.convert(history, ReleaseHistory), data and _rollout(data), now)
         for some in bulk.chunks(keys)
-        for skill, track, data in connection.execute(query.where(skills.c.skill.in_(some)))
+        for skill, history, data in connection.execute(query.where(skills.c.skill.in_(some)))
     }
 
 
-def load_one(connection: sa.Connection, name: str, now: float) -> Course:
+def load_one(connection: sa.Connection, name: str, now: float) -> RolloutUpdate:
     return load(connection, [key(name)], now)[key(name)]
 
 
@@ -62,45 +62,47 @@ def latest_rollouts(connection: sa.Connection, *, only_open: bool = False) -> li
     return [_rollout(data) for data in connection.scalars(query.order_by(rollouts.c.id.desc()))]
 
 
-def save(edit: Edit, courses: Iterable[Course]) -> None:
+def save(edit: Edit, updates: Iterable[RolloutUpdate]) -> None:
     """Writes the courses, and a new revision if agents would see any difference."""
     connection = edit.connection
     ids = count(next_id(connection, rollouts))
     oldest = connection.scalar(sa.select(sa.func.min(revisions.c.number))) or 0
-    for some in bulk.chunks(courses):
-        keys = [key(course.name) for course in some]
+    for some in bulk.chunks(updates):
+        keys = [key(update.name) for update in some]
         stored = connection.execute(sa.select(skills).where(skills.c.skill.in_(keys)))
         before = {row.skill: row for row in stored}
         skill_rows, rollout_rows = [], []
-        for skill, course in zip(keys, some, strict=True):
-            if course.rollout and any(entry.action == "start" for entry in course.entries):
-                baseline = measure_baseline(connection, skill, course.rollout.stable)
-                course.rollout = replace(course.rollout, baseline=baseline)
-            for rollout in filter(None, (*course.replaced, course.rollout)):
+        for skill, update in zip(keys, some, strict=True):
+            if update.rollout and any(entry.action == "start" for entry in update.entries):
+                baseline = measure_baseline(connection, skill, update.rollout.stable)
+                update.rollout = replace(update.rollout, baseline=baseline)
+            for rollout in filter(None, (*update.replaced, update.rollout)):
                 numbered = replace(rollout, id=rollout.id or next(ids))
                 row = {"id": numbered.id, "skill": skill, "state": rollout.state, "data": numbered}
                 rollout_rows.append(row)
-                if rollout is course.rollout:
-                    course.rollout = numbered
-            skill_rows.append(_skill_row(edit, course, before.get(skill), oldest))
-            edit.entries += course.entries
+                if rollout is update.rollout:
+                    update.rollout = numbered
+            skill_rows.append(_skill_row(edit, update, before.get(skill), oldest))
+            edit.entries += update.entries
         bulk.put(connection, rollouts, sorted(rollout_rows, key=itemgetter("id")))
         bulk.put(connection, skills, skill_rows)
 
 
-def _skill_row(edit: Edit, course: Course, row: sa.Row[Any] | None, oldest: int) -> dict[str, Any]:
-    skill, folder = key(course.name), course.track.tip.folder
+def _skill_row(
+    edit: Edit, update: RolloutUpdate, row: sa.Row[Any] | None, oldest: int
+) -> dict[str, Any]:
+    skill, folder = key(update.name), update.history.tip.folder
     before = SkillState.from_json(row.published) if row else None
     offer_of = partial(_offer, edit.connection, skill)
-    after = publish(course, before, edit.catalog.revision + 1, oldest, offer_of)
+    after = publish(update, before, edit.catalog.revision + 1, oldest, offer_of)
     same = row is not None and (row.folder, before) == (folder, after)
     return {
         "skill": skill,
         "folder": folder,
         "changed": row.changed if row and same else edit.new_revision(),
         "published": after,
-        "track": course.track,
-        "rollout": course.rollout and course.rollout.id,
+        "track": update.history,
+        "rollout": update.rollout and update.rollout.id,
     }
 
 
@@ -109,9 +111,9 @@ _RELEASE = sa.select(releases.c.manifest, releases.c.digest).where(
 )
 
 
-def _offer(connection: sa.Connection, skill: str, version: str) -> Offer:
+def _offer(connection: sa.Connection, skill: str, version: str) -> PublishedRelease:
     manifest, digest = connection.execute(_RELEASE, {"skill": skill, "version": version}).one()
-    return Offer(Manifest.from_json(manifest).listing, digest)
+    return PublishedRelease(Manifest.from_json(manifest).listing, digest)
 
 
 def _rollout(data: Any) -> Rollout:

@@ -18,11 +18,11 @@ from skillramp.package.contract import arguments
 from skillramp.package.names import key
 from skillramp.package.result import CODES, Result, SkillError, failure, outcome
 from skillramp.runtime import execute, workflow
-from skillramp.runtime.circuit_breaker import Breaker, Clock, Keys, Rates
-from skillramp.runtime.loaded_skill import Skill
+from skillramp.runtime.circuit_breaker import CircuitBreaker, Clock, IdempotencyKeys, RateLimiter
+from skillramp.runtime.loaded_skill import LoadedSkill
 from skillramp.runtime.sandbox.isolation import Host
 from skillramp.runtime.sandbox.pool import Pool
-from skillramp.runtime.scope import Call, Record, Resolved
+from skillramp.runtime.scope import Call, CallRecord, Resolved
 from skillramp.runtime.sensitive_values import sensitive_values
 
 Confirm = Callable[[str, Mapping[str, Any]], bool]
@@ -43,9 +43,9 @@ class Runtime:
         self, host: Host, confirm: Confirm | None = None, clock: Clock = time.monotonic
     ) -> None:
         self.pool = Pool(host, clock)
-        self.breaker = Breaker(clock)
+        self.breaker = CircuitBreaker(clock)
         self._host, self._confirm = host, confirm
-        self._rates, self._keys = Rates(clock), Keys()
+        self._rates, self._keys = RateLimiter(clock), IdempotencyKeys()
 
     def call(self, call: Call, name: str, given: Any, version: str | None = None) -> Result:
         try:
@@ -73,7 +73,7 @@ class Runtime:
                 call.shared.update(use.result.files)
             return copy.deepcopy(use.result)
 
-    def _prepare(self, skill: Skill, call: Call, given: Any) -> None:
+    def _prepare(self, skill: LoadedSkill, call: Call, given: Any) -> None:
         """Refuses what this session may not ask, and leaves the parameters in `call`."""
         manifest, scope = skill.manifest, call.scope
         # First, so that a secret is known as one even where the call is refused.
@@ -122,7 +122,7 @@ class Runtime:
         if not skill.manifest.fallback or call.forced or call.cut_short:
             return False
         errors = call.scope.memory.errors[skill.key, skill.manifest.version]
-        if errors < ERRORS_TO_FALL_BACK and not self.breaker.is_cooling(skill.key, found.offered):
+        if errors < ERRORS_TO_FALL_BACK and not self.breaker.is_open(skill.key, found.offered):
             return False
         try:
             other = call.scope.resolve(skill.manifest.fallback, None).skill
@@ -130,7 +130,7 @@ class Runtime:
             return False
         return other.key not in (skill.key, *call.callers)
 
-    def _fall_back(self, skill: Skill, call: Call) -> Result:
+    def _fall_back(self, skill: LoadedSkill, call: Call) -> Result:
         inner = replace(call, callers=(*call.callers, skill.key), seconds=0)
         result = self.call(inner, str(skill.manifest.fallback), call.params)
         call.seconds += inner.seconds
@@ -142,7 +142,7 @@ class Runtime:
         if skill.incomplete:
             raise SkillError(f"The skill is broken: {skill.incomplete.message}.", "INTERNAL_ERROR")
         # Nobody is asked about a call that the breaker will refuse anyway.
-        cooling = not call.forced and self.breaker.is_cooling(skill.key, found.offered)
+        cooling = not call.forced and self.breaker.is_open(skill.key, found.offered)
         if self._confirm and not manifest.safe_to_repeat and not cooling:
             agreed = self._confirm(manifest.name, copy.deepcopy(call.params))
             if inspect.isawaitable(agreed):  # it is true, and nobody has been asked
@@ -154,7 +154,7 @@ class Runtime:
         if not call.forced:
             self.breaker.admit(skill.key, found.offered, manifest.timeout_s)
 
-    def _run(self, skill: Skill, call: Call) -> Result:
+    def _run(self, skill: LoadedSkill, call: Call) -> Result:
         manifest = skill.manifest
         if manifest.type == "instructions":
             return execute.instructions(skill, call.params)
@@ -169,7 +169,7 @@ class Runtime:
             result = execute.in_worker(self.pool, skill, call)
         return result
 
-    def _finish(self, skill: Skill, call: Call, result: Result) -> Result:
+    def _finish(self, skill: LoadedSkill, call: Call, result: Result) -> Result:
         manifest, memory = skill.manifest, call.scope.memory
         code, message = result.error_code, result.error_message
         if message is not None:
@@ -187,7 +187,9 @@ class Runtime:
         result = Result(
             result.status, result.data, code, message, manifest.version, manifest.name, result.files
         )
-        call.scope.report(Record(result, call.params, call.seconds, call.forced or call.cut_short))
+        call.scope.report(
+            CallRecord(result, call.params, call.seconds, call.forced or call.cut_short)
+        )
         return result
 
 
@@ -196,6 +198,6 @@ def _as_text(text: str, most: int) -> str:
     return text[:most].encode(errors="replace").decode().replace("\0", "?")
 
 
-def _uses_the_key(skill: Skill, call: Call, result: Result) -> bool:
+def _uses_the_key(skill: LoadedSkill, call: Call, result: Result) -> bool:
     """A call that never began, or that failed and is safe to repeat, may be made again."""
     return call.ran and not (result.error_code and skill.manifest.safe_to_repeat)

@@ -13,8 +13,8 @@ from skillramp.runtime.fork_safe_lock import Lock
 
 Clock = Callable[[], float]
 
-ERRORS_TO_COOL = 5
-COOLING_S = 30
+ERRORS_TO_OPEN = 5
+OPEN_S = 30
 MAX_KEYS = 10_000
 
 
@@ -25,7 +25,7 @@ class _Streak:
     until: float = 0
 
 
-class Breaker:
+class CircuitBreaker:
     """One for all versions of a skill: with one each, an outage would look like a bad canary.
 
     `offered` stands for the skill's stable and canary versions. When it changes, the count is void.
@@ -39,7 +39,7 @@ class Breaker:
     def troubled(self) -> list[str]:
         return list(self._streaks)
 
-    def is_cooling(self, name: str, offered: object) -> bool:
+    def is_open(self, name: str, offered: object) -> bool:
         streak = self._streaks.get(name)
         return streak is not None and streak.offered == offered and self._clock() < streak.until
 
@@ -47,12 +47,12 @@ class Breaker:
         """After the cooling one call passes, and the others wait until it has had its time."""
         with self._lock:
             streak = self._streaks.get(name)
-            if streak is None or streak.offered != offered or streak.errors < ERRORS_TO_COOL:
+            if streak is None or streak.offered != offered or streak.errors < ERRORS_TO_OPEN:
                 return
             if (wait := streak.until - self._clock()) > 0:
                 message = f"{name} failed {streak.errors} times in a row and is cooling."
                 raise SkillError(f"{message} Try again in {math.ceil(wait)} s.", "UNAVAILABLE")
-            streak.until = self._clock() + max(timeout_s, COOLING_S)
+            streak.until = self._clock() + max(timeout_s, OPEN_S)
 
     def record(self, name: str, offered: object, outcome: Outcome) -> None:
         with self._lock:
@@ -63,11 +63,11 @@ class Breaker:
                 if streak is None or streak.offered != offered:
                     streak = self._streaks[name] = _Streak(offered)
                 streak.errors += 1
-                if streak.errors >= ERRORS_TO_COOL:
-                    streak.until = self._clock() + COOLING_S
+                if streak.errors >= ERRORS_TO_OPEN:
+                    streak.until = self._clock() + OPEN_S
 
 
-class Rates:
+class RateLimiter:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._lock = Lock()
@@ -94,7 +94,7 @@ class Use:
     result: Result | None = None
 
 
-class Keys:
+class IdempotencyKeys:
     def __init__(self) -> None:
         self._lock = Lock()
         self._uses: OrderedDict[tuple[str, str], Use] = OrderedDict()

@@ -8,7 +8,7 @@ from typing import Any
 from skillramp.package.contract.arguments import MAX_DEPTH, too_deep
 from skillramp.package.layout import is_safe_path
 from skillramp.package.result import Result, SkillError, envelope, failure, texts
-from skillramp.runtime.loaded_skill import Skill
+from skillramp.runtime.loaded_skill import LoadedSkill
 from skillramp.runtime.sandbox.pool import Pool
 from skillramp.runtime.sandbox.worker_process.prints import MAX_PRINTED_BYTES
 from skillramp.runtime.scope import Call
@@ -16,7 +16,7 @@ from skillramp.runtime.scope import Call
 log = logging.getLogger("skillramp.skill")
 
 
-def instructions(skill: Skill, params: dict[str, Any]) -> Result:
+def instructions(skill: LoadedSkill, params: dict[str, Any]) -> Result:
     package, others = skill.package, skill.other_files
     if not (name := params.get("file", "").removeprefix("./")):
         return Result("success", {"instructions": package.instructions, "files": others})
@@ -29,7 +29,7 @@ def instructions(skill: Skill, params: dict[str, Any]) -> Result:
         return Result("success", {"file": name}, files={name: package.content[name]})
 
 
-def in_worker(pool: Pool, skill: Skill, call: Call) -> Result:
+def in_worker(pool: Pool, skill: LoadedSkill, call: Call) -> Result:
     manifest = skill.manifest
     timeout_s = min(manifest.timeout_s, call.budget_s) - call.seconds
     reply: dict[str, Any] = {}
@@ -59,20 +59,20 @@ def in_worker(pool: Pool, skill: Skill, call: Call) -> Result:
             note(logging.ERROR, skill, call, "crashed", str(reply["trace"]))
 
 
-def timed_out(skill: Skill) -> Result:
+def timed_out(skill: LoadedSkill) -> Result:
     manifest = skill.manifest
     message = f"{manifest.name} timed out after {manifest.timeout_s * 1000:.0f} ms and was stopped."
     advice = unknown_outcome(skill) or " Try a smaller request, or try again later."
     return failure("TIMEOUT", message + advice)
 
 
-def unknown_outcome(skill: Skill) -> str:
+def unknown_outcome(skill: LoadedSkill) -> str:
     if skill.manifest.safe_to_repeat:
         return ""
     return " The outcome is unknown: check whether it took effect before you call it again."
 
 
-def _request(skill: Skill, call: Call) -> dict[str, Any]:
+def _request(skill: LoadedSkill, call: Call) -> dict[str, Any]:
     request: dict[str, Any] = {
         "params": call.params,
         "session": call.scope.session,
@@ -85,7 +85,7 @@ def _request(skill: Skill, call: Call) -> dict[str, Any]:
     return request
 
 
-def _read(reply: dict[str, Any], skill: Skill, call: Call) -> Result:
+def _read(reply: dict[str, Any], skill: LoadedSkill, call: Call) -> Result:
     try:
         call.seconds += min(max(0.0, float(reply.get("seconds", 0))), skill.manifest.timeout_s)
         if "error" in reply:
@@ -117,6 +117,6 @@ def with_files(result: Result, files: dict[str, bytes]) -> Result:
     )
 
 
-def note(level: int, skill: Skill, call: Call, what: str, text: str) -> None:
+def note(level: int, skill: LoadedSkill, call: Call, what: str, text: str) -> None:
     shown = call.scope.memory.hide(text)[:MAX_PRINTED_BYTES].rstrip()
     log.log(level, "%s %s %s:\n%s", skill.manifest.name, skill.manifest.version, what, shown)

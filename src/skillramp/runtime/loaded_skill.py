@@ -20,7 +20,7 @@ _FILE = {
 }
 
 
-class Skill:
+class LoadedSkill:
     def __init__(self, package: Package) -> None:
         manifest = package.manifest
         self.package, self.manifest, self.key = package, manifest, key(manifest.name)

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from skillramp.package.result import Result
-from skillramp.runtime.loaded_skill import Skill
-from skillramp.runtime.session_memory import Memory as Memory
+from skillramp.runtime.loaded_skill import LoadedSkill
+from skillramp.runtime.session_memory import SessionMemory as SessionMemory
 
 
 class Resolved(NamedTuple):
-    skill: Skill
+    skill: LoadedSkill
     offered: object = None  # its stable and canary versions, in any form that can be compared
 
 
-class Record(NamedTuple):
+class CallRecord(NamedTuple):
     """One call of one skill. A workflow's steps and a fallback each have their own."""
 
     result: Result
@@ -32,10 +32,10 @@ class Scope:
     """
 
     resolve: Callable[[str, str | None], Resolved]
-    report: Callable[[Record], None] = lambda record: None
+    report: Callable[[CallRecord], None] = lambda record: None
     session: str = ""
     grants: Collection[str] = ()
-    memory: Memory = field(default_factory=Memory)
+    memory: SessionMemory = field(default_factory=SessionMemory)
     recorded: Collection[Mapping[str, Any]] = ()  # under review, a case's `replies`
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skillramp.runtime.fork_safe_lock import Lock
-from skillramp.runtime.loaded_skill import Skill
+from skillramp.runtime.loaded_skill import LoadedSkill
 from skillramp.runtime.sensitive_values import hide
 
 MAX_SECRETS = 200
@@ -17,7 +17,7 @@ _learning = Lock()
 
 
 @dataclass(slots=True)
-class Memory:
+class SessionMemory:
     succeeded: set[str] = field(default_factory=set)
     errors: Counter[tuple[str, str]] = field(default_factory=Counter)  # by name and version
     values: dict[str, Any] = field(default_factory=dict)  # for `remember`
@@ -32,7 +32,7 @@ class Memory:
     def hide(self, value: Any) -> Any:
         return hide(value, self.secrets)
 
-    def remember(self, skill: Skill, params: Mapping[str, Any]) -> None:
+    def remember(self, skill: LoadedSkill, params: Mapping[str, Any]) -> None:
         for name, declared in skill.manifest.parameters["properties"].items():
             if name not in params:
                 continue
@@ -44,12 +44,12 @@ class Memory:
             elif replaces or value != declared.get("default"):
                 self.values[slot] = value
 
-    def recall(self, skill: Skill) -> dict[str, Any]:
+    def recall(self, skill: LoadedSkill) -> dict[str, Any]:
         """The earlier values that fit this skill's `remember` parameters."""
         earlier = {name: self.values.get(_slot(skill, name)) for name in skill.remembers}
         return {name: value for name, value in earlier.items() if skill.accepts(name, value)}
 
 
-def _slot(skill: Skill, name: str) -> str:
+def _slot(skill: LoadedSkill, name: str) -> str:
     """A secret is for the skill that was given it, and not for whichever names it next."""
     return f"{skill.key}/{name}" if name in skill.sensitive else name

@@ -6,11 +6,11 @@ from typing import Any
 from skillramp.package.result import Result, SkillError, failure
 from skillramp.runtime import templates
 from skillramp.runtime.execute import timed_out, with_files
-from skillramp.runtime.loaded_skill import Skill
+from skillramp.runtime.loaded_skill import LoadedSkill
 from skillramp.runtime.scope import Call
 
 
-def run(skill: Skill, call: Call, call_step: Callable[[Call, str, Any], Result]) -> Result:
+def run(skill: LoadedSkill, call: Call, call_step: Callable[[Call, str, Any], Result]) -> Result:
     manifest = skill.manifest
     done: dict[str, Any] = {}
     values = templates.workspace(call.params, steps=done)

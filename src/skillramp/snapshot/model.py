@@ -34,7 +34,7 @@ class Phase:
 
 
 @dataclass(frozen=True)
-class Offer:
+class PublishedRelease:
     """A release that some session may be given."""
 
     listing: Listing
@@ -55,7 +55,7 @@ class SkillState:
     pin: str | None
     phases: tuple[Phase, ...]  # oldest first; never empty
     withdrawn: Mapping[str, int]  # the revision number at which a version was last taken back
-    offers: Mapping[str, Offer]  # by version; the tip is always among them
+    offers: Mapping[str, PublishedRelease]  # by version; the tip is always among them
 
     @property
     def now(self) -> Phase:
@@ -83,7 +83,7 @@ class SkillState:
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         phases = tuple(Phase(**_known(Phase, phase)) for phase in data["phases"])
         offers = {
-            version: Offer(Listing(**_known(Listing, offer["listing"])), offer["digest"])
+            version: PublishedRelease(Listing(**_known(Listing, offer["listing"])), offer["digest"])
             for version, offer in data["offers"].items()
         }
         return cls(**_known(cls, {**data, "phases": phases, "offers": offers}))

@@ -122,21 +122,21 @@ _router: Callable[[tuple[Listing, ...]], Router] = lru_cache(8)(Router)
 
 
 @dataclass(frozen=True)
-class State:
+class CatalogState:
     catalog: sa.Row[Any]  # see store/tables.py
     tokens: Mapping[str, tokens.Token]
     view: View
 
 
-class Watcher:
+class StateWatcher:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._lock = threading.Lock()
-        self._state: State | None = None
+        self._state: CatalogState | None = None
         self._error: Unavailable | None = None
         self._good_until = 0.0
 
-    def current(self) -> State:
+    def current(self) -> CatalogState:
         if time.monotonic() >= self._good_until:
             with self._lock:
                 if time.monotonic() >= self._good_until:
@@ -159,11 +159,11 @@ class Watcher:
         self._good_until = time.monotonic() + (_RETRY_S if self._error else FRESH_S)
 
 
-def _read(connection: sa.Connection, old: State | None) -> State:
+def _read(connection: sa.Connection, old: CatalogState | None) -> CatalogState:
     row = connection.execute(_CATALOG).one()
     if old and old.catalog.revision_id == row.revision_id:
         same = old.catalog.token_edits == row.token_edits
-        return State(row, old.tokens if same else tokens.load(connection), old.view)
+        return CatalogState(row, old.tokens if same else tokens.load(connection), old.view)
     ordered = sa.select(revisions.c.id, revisions.c.number).order_by(revisions.c.number)
     known = dict(connection.execute(ordered).all())
     # A revision that the database does not know means that it was restored: start from nothing.
@@ -177,4 +177,4 @@ def _read(connection: sa.Connection, old: State | None) -> State:
         {**base.skills, **{each.skill: SkillState.from_json(each.published) for each in found}},
         {**base.folders, **{each.skill: each.folder for each in found}},
     )
-    return State(row, tokens.load(connection), view)
+    return CatalogState(row, tokens.load(connection), view)

@@ -91,7 +91,7 @@ skills = Table(
     Column("folder", Text, index=True),  # None: deleted from the branch
     Column("changed", Integer, nullable=False, index=True),  # the revision of `published`
     Column("published", _Json, nullable=False),  # a `SkillState`
-    Column("track", _Json, nullable=False),  # a `Track`
+    Column("track", _Json, nullable=False),  # a `ReleaseHistory`
     Column("rollout", Integer),  # the latest
 )
 
@@ -159,7 +159,7 @@ readings = Table(
     metadata,
     Column("rollout", Integer, primary_key=True),
     Column("at", Double, primary_key=True),
-    Column("data", _Json, nullable=False),  # a `Reading`
+    Column("data", _Json, nullable=False),  # a `AnalysisResult`
 )
 
 sessions = Table(

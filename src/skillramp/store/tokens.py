@@ -11,7 +11,7 @@ from skillramp.errors import NotFound, Refused
 from skillramp.snapshot.model import Caller, Role
 from skillramp.store import bulk
 from skillramp.store.tables import tokens
-from skillramp.store.transaction import Edit, Entry
+from skillramp.store.transaction import Edit, LogEntry
 
 
 @dataclass(frozen=True)
@@ -67,5 +67,5 @@ def revoke(edit: Edit, name: str) -> None:
 
 
 def _record(edit: Edit, action: str, text: str) -> None:
-    edit.entries.append(Entry(action, text))
+    edit.entries.append(LogEntry(action, text))
     edit.updates["token_edits"] = edit.catalog.token_edits + 1

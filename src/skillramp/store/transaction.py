@@ -19,7 +19,7 @@ class NotLeader(Refused):
 
 
 @dataclass(frozen=True)
-class Entry:
+class LogEntry:
     """A line of the audit log. The webhook announces those that have a `state`."""
 
     action: str
@@ -35,7 +35,7 @@ class Edit:
     catalog: sa.Row[Any]  # as it was when the lock was taken
     actor: str
     now: float
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[LogEntry] = field(default_factory=list)
     updates: dict[str, Any] = field(default_factory=dict)  # to the catalog's row
 
     def new_revision(self) -> int:

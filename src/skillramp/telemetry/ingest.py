@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.sessions import latest
 from skillramp.package.names import key
 from skillramp.package.result import outcome
@@ -45,7 +45,7 @@ class Receipt:
     rejected: list[Rejection] = field(default_factory=list)
 
 
-def receive(ask: Ask, raws: Sequence[msgspec.Raw]) -> Receipt:
+def receive(context: RequestContext, raws: Sequence[msgspec.Raw]) -> Receipt:
     read: dict[int, Event] = {}
     malformed = []
     for index, raw in enumerate(raws):
@@ -54,33 +54,33 @@ def receive(ask: Ask, raws: Sequence[msgspec.Raw]) -> Receipt:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             malformed.append(Rejection(index, str(error)[:200]))
     named = {event.revision for event in read.values() if event.revision}
-    view = ask.view if named <= ask.view.revisions.keys() else latest(ask)
+    view = context.view if named <= context.view.revisions.keys() else latest(context)
     # An event is seldom sent twice, so nobody looks for it until the table refuses one.
     seen: set[str] = set()
     while True:
         try:
-            with ask.node.store.write() as connection:
-                receipt = _Intake(ask, view, connection).take(read, set(seen))
+            with context.node.store.write() as connection:
+                receipt = _Intake(context, view, connection).take(read, set(seen))
             break
         except sa.exc.IntegrityError:
-            with ask.node.store.read() as connection:
-                assumed, seen = seen, _seen(connection, ask, read)
+            with context.node.store.read() as connection:
+                assumed, seen = seen, _seen(connection, context, read)
             if seen == assumed:
                 raise
     receipt.rejected = sorted([*malformed, *receipt.rejected], key=lambda each: each.index)
     return receipt
 
 
-def _seen(connection: sa.Connection, ask: Ask, read: dict[int, Event]) -> set[str]:
+def _seen(connection: sa.Connection, context: RequestContext, read: dict[int, Event]) -> set[str]:
     ids = [event.id for event in read.values()]
-    return set(connection.scalars(_SEEN, {"token": ask.caller.name, "ids": ids}))
+    return set(connection.scalars(_SEEN, {"token": context.caller.name, "ids": ids}))
 
 
 class _Intake:
-    def __init__(self, ask: Ask, view: View, connection: sa.Connection) -> None:
-        self._ask, self._view, self._connection = ask, view, connection
-        self._caller = ask.caller
-        self._now = ask.node.store.clock()
+    def __init__(self, context: RequestContext, view: View, connection: sa.Connection) -> None:
+        self._context, self._view, self._connection = context, view, connection
+        self._caller = context.caller
+        self._now = context.node.store.clock()
         self._day = int(self._now // DAY_S)
         self._keeps_payloads = view.settings.capture == "payloads"
         self._rows: list[dict[str, Any]] = []

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 import sqlalchemy as sa
 
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.package.names import key, newest_first
 from skillramp.snapshot.model import SkillState
 from skillramp.store.tables import totals
@@ -67,10 +67,10 @@ class Day:
     errors: int
 
 
-def report(ask: Ask, days: int = 30, *, timed: bool = True) -> UsageReport:
+def report(context: RequestContext, days: int = 30, *, timed: bool = True) -> UsageReport:
     """Most of the totals are times, so a page leaves them to `with_times` for its own rows."""
-    visible = ask.view.visible(ask.caller)
-    found = _read(ask, days, None, sa.true() if timed else totals.c.metric != "time")
+    visible = context.view.visible(context.caller)
+    found = _read(context, days, None, sa.true() if timed else totals.c.metric != "time")
     unmatched = found[""][""]["unmatched"].total()
     used = {skill: versions for skill, versions in sorted(found.items()) if skill in visible}
     merged = {skill: _merge(versions.values()) for skill, versions in used.items()}
@@ -89,12 +89,12 @@ def report(ask: Ask, days: int = 30, *, timed: bool = True) -> UsageReport:
         ],
         deprecated_in_use=[u for name, u in called.items() if visible[name].status == "deprecated"],
         unmatched=unmatched,
-        unmatched_requests=unmatched_requests(ask, _first_day(ask, days) * DAY_S),
+        unmatched_requests=unmatched_requests(context, _first_day(context, days) * DAY_S),
     )
 
 
-def with_times(ask: Ask, rows: Sequence[Usage], days: int) -> list[Usage]:
-    found = _read(ask, days, [key(row.skill) for row in rows], totals.c.metric == "time")
+def with_times(context: RequestContext, rows: Sequence[Usage], days: int) -> list[Usage]:
+    found = _read(context, days, [key(row.skill) for row in rows], totals.c.metric == "time")
     times = (found[key(row.skill)][row.version or ""]["time"] for row in rows)
     return [
         replace(row, p50_ms=_percentile(each, 0.5), p95_ms=_percentile(each, 0.95))
@@ -102,27 +102,27 @@ def with_times(ask: Ask, rows: Sequence[Usage], days: int) -> list[Usage]:
     ]
 
 
-def usage(ask: Ask, name: str, days: int = 30) -> tuple[Usage, list[Usage]]:
+def usage(context: RequestContext, name: str, days: int = 30) -> tuple[Usage, list[Usage]]:
     """One skill as a whole, and each of its versions, newest first."""
-    name = ask.skill(name).name
-    versions = _read(ask, days, [key(name)], sa.true())[key(name)]
+    name = context.skill(name).name
+    versions = _read(context, days, [key(name)], sa.true())[key(name)]
     return _usage(name, None, _merge(versions.values())), _by_version(name, versions)
 
 
-def health(ask: Ask, names: Collection[str], days: int = 7) -> dict[str, Usage]:
+def health(context: RequestContext, names: Collection[str], days: int = 7) -> dict[str, Usage]:
     """Calls and their rates alone, for a page of skills. By the names given."""
-    skills = [key(ask.skill(name).name) for name in names]
-    found = _read(ask, days, skills, totals.c.metric == "outcome")
+    skills = [key(context.skill(name).name) for name in names]
+    found = _read(context, days, skills, totals.c.metric == "outcome")
     return {name: _usage(name, None, _merge(found[key(name)].values())) for name in names}
 
 
-def daily(ask: Ask, name: str, days: int = 30) -> list[Day]:
+def daily(context: RequestContext, name: str, days: int = 30) -> list[Day]:
     """Every day of the period, oldest first."""
-    first, columns = _first_day(ask, days), (totals.c.day, totals.c.label)
+    first, columns = _first_day(context, days), (totals.c.day, totals.c.label)
     query = sa.select(*columns, sa.func.sum(totals.c["count"])).group_by(*columns)
-    query = query.filter_by(skill=key(ask.skill(name).name), metric="outcome")
+    query = query.filter_by(skill=key(context.skill(name).name), metric="outcome")
     ended: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    with ask.node.store.read() as connection:
+    with context.node.store.read() as connection:
         for day, outcome, count in connection.execute(query.where(totals.c.day >= first)):
             ended[day][outcome] = int(count)
     return [
@@ -135,22 +135,22 @@ def _ran(outcomes: Counter[str]) -> int:
     return outcomes.total() - outcomes["not_run"]
 
 
-def _first_day(ask: Ask, days: int) -> int:
-    return int(ask.node.store.clock() // DAY_S) - days + 1
+def _first_day(context: RequestContext, days: int) -> int:
+    return int(context.node.store.clock() // DAY_S) - days + 1
 
 
 def _read(
-    ask: Ask, days: int, skills: list[str] | None, metrics: sa.ColumnElement[bool]
+    context: RequestContext, days: int, skills: list[str] | None, metrics: sa.ColumnElement[bool]
 ) -> defaultdict[str, defaultdict[str, _Metrics]]:
     """By skill and version."""
     columns = (totals.c.skill, totals.c.version, totals.c.metric, totals.c.label)
     query = sa.select(*columns, sa.func.sum(totals.c["count"])).group_by(*columns)
-    query = query.where(totals.c.day >= _first_day(ask, days), metrics)
+    query = query.where(totals.c.day >= _first_day(context, days), metrics)
     if skills is not None:
         query = query.where(totals.c.skill.in_(skills))
     found: defaultdict[str, defaultdict[str, _Metrics]]
     found = defaultdict(lambda: defaultdict(lambda: defaultdict(Counter)))
-    with ask.node.store.read() as connection:
+    with context.node.store.read() as connection:
         for skill, version, name, label, count in connection.execute(query):
             found[skill][version][name][label] = int(count)
     return found

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.package.names import key
 from skillramp.snapshot.model import Caller, SkillState
 from skillramp.store.tables import events
@@ -20,7 +20,7 @@ _UNMATCHED_SHOWN = 20
 
 
 @dataclass(frozen=True)
-class Private:
+class PrivateFields:
     """For the skill's owner and for operators. The last four exist under `capture: payloads`."""
 
     token: str
@@ -44,7 +44,7 @@ class Record:
     error_code: str | None
     duration_ms: float | None
     good: bool | None  # the session's feedback on this skill
-    private: Private | None
+    private: PrivateFields | None
 
 
 def is_owner(caller: Caller, skill: SkillState) -> bool:
@@ -52,7 +52,7 @@ def is_owner(caller: Caller, skill: SkillState) -> bool:
 
 
 def records(
-    ask: Ask,
+    context: RequestContext,
     name: str | None,
     *,
     type: Literal["call", "route"] = "call",
@@ -62,12 +62,12 @@ def records(
     most: int = PAGE,
 ) -> list[Record]:
     """Newest first. Without a name: those of every skill that the caller owns."""
-    visible = ask.view.visible(ask.caller)
+    visible = context.view.visible(context.caller)
     query = sa.select(events).filter_by(type=type).order_by(events.c.at.desc()).limit(most)
     if name:
-        query = query.where(events.c.skill == key(ask.skill(name).name))
-    elif ask.caller.role != "operator":
-        owned = [skill for skill, state in visible.items() if is_owner(ask.caller, state)]
+        query = query.where(events.c.skill == key(context.skill(name).name))
+    elif context.caller.role != "operator":
+        owned = [skill for skill, state in visible.items() if is_owner(context.caller, state)]
         query = query.where(events.c.skill.in_(owned))
     if before:
         query = query.where(events.c.at < before)
@@ -75,18 +75,18 @@ def records(
         query = query.where(events.c.version == version)
     if outcome:
         query = query.where(events.c.outcome == outcome)
-    with ask.node.store.read() as connection:
+    with context.node.store.read() as connection:
         found = connection.execute(query).all()
         routes = _routes(connection, found) if type == "call" else {}
         verdicts = _feedback(connection, found) if found and type == "call" else {}
-    teams = {token.caller.name: token.caller.teams for token in ask.state.tokens.values()}
+    teams = {token.caller.name: token.caller.teams for token in context.state.tokens.values()}
 
     def record(row: sa.Row[Any]) -> Record:
         route = row if type == "route" else routes.get((row.token, row.detail["route"]))
         offered = [Offered(**each) for each in route.detail["offered"]] if route else []
         skill = visible.get(row.skill)
         payload = ((route and route.payload) or {}) | (row.payload or {})
-        mine = ask.caller.role == "operator" or (skill and is_owner(ask.caller, skill))
+        mine = context.caller.role == "operator" or (skill and is_owner(context.caller, skill))
         return Record(
             row.id,
             row.at,
@@ -98,18 +98,18 @@ def records(
             row.error_code,
             row.duration_ms,
             verdicts.get((row.token, row.session, row.skill)),
-            Private(row.token, teams[row.token], row.session, **payload) if mine else None,
+            PrivateFields(row.token, teams[row.token], row.session, **payload) if mine else None,
         )
 
     return [record(row) for row in found]
 
 
-def unmatched_requests(ask: Ask, since: float) -> dict[str, int]:
+def unmatched_requests(context: RequestContext, since: float) -> dict[str, int]:
     """The commonest of the latest. No skill owns such a request, so only operators see it."""
-    if ask.caller.role != "operator":
+    if context.caller.role != "operator":
         return {}
     query = sa.select(events.c.payload).where(events.c.skill.is_(None), events.c.at >= since)
-    with ask.node.store.read() as connection:
+    with context.node.store.read() as connection:
         latest = connection.scalars(query.order_by(events.c.at.desc()).limit(_UNMATCHED_READ))
         texts = Counter(payload["request"] for payload in latest if payload)
     return dict(texts.most_common(_UNMATCHED_SHOWN))

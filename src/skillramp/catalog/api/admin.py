@@ -9,13 +9,13 @@ from msgspec import Meta, Struct
 from werkzeug.exceptions import Forbidden
 
 from skillramp.catalog.api.routes import route
-from skillramp.catalog.auth.access import Ask
-from skillramp.releases.sync import Report
+from skillramp.catalog.auth.access import RequestContext
+from skillramp.releases.sync import SyncReport
 from skillramp.rollout import session_counts
 from skillramp.rollout.notifications import signature
 from skillramp.store import tokens
 from skillramp.store.database import Unavailable
-from skillramp.store.transaction import Entry, editing
+from skillramp.store.transaction import LogEntry, editing
 from skillramp.telemetry.events import Word
 
 TokenName = Annotated[str, Meta(max_length=64, pattern=r"^[^\x00-\x1f/.][^\x00-\x1f/]*$(?!\n)")]
@@ -59,23 +59,23 @@ class Revoked(Struct):
 
 
 @route("GET", "/healthz", "everyone")
-def healthz(ask: Ask) -> Ok:
+def healthz(context: RequestContext) -> Ok:
     """200 once the first sync is done, and while the database answers and takes writes."""
-    if ask.node.starting or ask.state.catalog.commit is None:
+    if context.node.starting or context.state.catalog.commit is None:
         raise Unavailable("the first sync has not finished")
-    if ask.node.stalled:
+    if context.node.stalled:
         raise Unavailable("the database takes no writes")
     return Ok()
 
 
 @route("POST", "/api/v1/sync", "operators")
-def sync(ask: Ask) -> Report:
+def sync(context: RequestContext) -> SyncReport:
     """Publishes the branch now."""
-    return ask.node.sync(ask.caller.name)
+    return context.node.sync(context.caller.name)
 
 
 @route("POST", "/api/v1/push", "everyone")
-def push(ask: Ask) -> Ok:
+def push(context: RequestContext) -> Ok:
     """A forge's push webhook. It asks for a sync, and its body is not read.
 
     X-Hub-Signature-256 must sign the body with SKILLRAMP_PUSH_SECRET.
@@ -86,14 +86,14 @@ def push(ask: Ask) -> Ok:
     given = request.headers.get("X-Hub-Signature-256", "").encode()
     if not hmac.compare_digest(given, signature(secret, request.get_data()).encode()):
         raise Forbidden("X-Hub-Signature-256 does not match the body")
-    ask.node.sync_soon()
+    context.node.sync_soon()
     return Ok()
 
 
 @route("GET", "/api/v1/tokens", "operators")
-def list_tokens(ask: Ask) -> Tokens:
+def list_tokens(context: RequestContext) -> Tokens:
     """Every token, without its secret."""
-    now = ask.node.store.clock()
+    now = context.node.store.clock()
     return Tokens(
         [
             TokenSummary(
@@ -102,28 +102,28 @@ def list_tokens(ask: Ask) -> Tokens:
                 created_at=token.created_at,
                 expires_at=token.expires_at,
             )
-            for token in ask.state.tokens.values()
+            for token in context.state.tokens.values()
         ]
     )
 
 
 @route("POST", "/api/v1/tokens", "operators")
-def create_token(ask: Ask, body: TokenRequest) -> NewToken:
+def create_token(context: RequestContext, body: TokenRequest) -> NewToken:
     """Makes a token. Its secret is shown only in this answer."""
-    with editing(ask.node.store, ask.caller.name) as edit:
+    with editing(context.node.store, context.caller.name) as edit:
         secret = tokens.create(edit, body.name, body.role, body.teams, body.expires_in_s)
-    ask.node.watcher.expire()
-    known = ask.view.settings.teams if ask.state.catalog.commit else body.teams
+    context.node.watcher.expire()
+    known = context.view.settings.teams if context.state.catalog.commit else body.teams
     return NewToken(secret, [team for team in body.teams if team not in known])
 
 
 @route("DELETE", "/api/v1/tokens/<name>", "operators")
-def revoke_token(ask: Ask, name: str, query: RevokeQuery) -> Revoked:
+def revoke_token(context: RequestContext, name: str, query: RevokeQuery) -> Revoked:
     """Ends a token, and can take its sessions out of every live rollout."""
-    with editing(ask.node.store, ask.caller.name) as edit:
+    with editing(context.node.store, context.caller.name) as edit:
         tokens.revoke(edit, name)
         discarded = session_counts.discard(edit.connection, name) if query.discard_evidence else 0
         if discarded:
-            edit.entries.append(Entry("discard", f"{discarded:,} sessions of {name} discarded"))
-    ask.node.watcher.expire()
+            edit.entries.append(LogEntry("discard", f"{discarded:,} sessions of {name} discarded"))
+    context.node.watcher.expire()
     return Revoked(discarded)

@@ -6,7 +6,7 @@ from msgspec import Meta, Raw, Struct
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from skillramp.catalog.api.routes import route
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.sessions import pinned
 from skillramp.snapshot.assign import Arm, assign
 from skillramp.telemetry import ingest
@@ -43,31 +43,31 @@ class AnyBatch(Struct):
 
 
 @route("POST", "/api/v1/sessions", "readers")
-def session(ask: Ask, body: SessionRequest) -> Pinned:
+def session(context: RequestContext, body: SessionRequest) -> Pinned:
     """The revision that a session is pinned to. A new session is pinned now."""
-    view, number = pinned(ask, body.session, body.revision)
+    view, number = pinned(context, body.session, body.revision)
     return Pinned(view.ids[number])
 
 
 @route("POST", "/api/v1/resolve", "readers")
-def resolve(ask: Ask, body: ResolveRequest) -> Resolution:
+def resolve(context: RequestContext, body: ResolveRequest) -> Resolution:
     """A session's version of a skill.
 
     `active_version` is null where the skill is L1 or disabled, or has no version left.
     """
-    ask.skill(body.skill)  # a request that fails pins nothing
-    view, number = pinned(ask, body.session, body.revision)
-    given = assign(view.find(ask.caller, body.skill), ask.caller, body.session, number)
+    context.skill(body.skill)  # a request that fails pins nothing
+    view, number = pinned(context, body.session, body.revision)
+    given = assign(view.find(context.caller, body.skill), context.caller, body.session, number)
     version, arm = (given.version, given.arm) if given and given.version else (None, None)
     return Resolution(version, arm, view.ids[number])
 
 
 @route("POST", "/api/v1/events", "agents", body=(Batch, AnyBatch))
-def events(ask: Ask, body: AnyBatch) -> ingest.Receipt:
+def events(context: RequestContext, body: AnyBatch) -> ingest.Receipt:
     """Reports calls, feedback and routing, in the order in which they happened.
 
     An event sent twice counts once. One that is not valid is rejected, and the others still count.
     """
     if len(body.events) > MAX_EVENTS:
         raise RequestEntityTooLarge(f"a batch holds at most {MAX_EVENTS:,} events")
-    return ingest.receive(ask, body.events)
+    return ingest.receive(context, body.events)

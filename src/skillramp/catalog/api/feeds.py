@@ -4,7 +4,7 @@ from flask import Response, request
 
 from skillramp.catalog import feeds
 from skillramp.catalog.api.routes import Prepared, route
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.errors import NotFound
 from skillramp.package.agent_skill import AgentSkill
 
@@ -12,43 +12,45 @@ ZIP = "application/zip"
 
 
 @route("GET", f"/{feeds.SKILLS_PATH}/index.json", "readers", answer=feeds.SkillFeed)
-def skill_feed(ask: Ask) -> Response:
+def skill_feed(context: RequestContext) -> Response:
     """The Agent Skills index: the active version of each L3 skill."""
-    return Prepared.of(feeds.skill_feed(_entries(ask))).response()
+    return Prepared.of(feeds.skill_feed(_entries(context))).response()
 
 
 @route("GET", f"/{feeds.SKILLS_PATH}/<name>/<version>.zip", "readers", answer=ZIP)
-def feed_archive(ask: Ask, name: str, version: str) -> Response:
+def feed_archive(context: RequestContext, name: str, version: str) -> Response:
     """A skill of that index, as an Agent Skills folder."""
-    return _download(_folder(ask, name, version))
+    return _download(_folder(context, name, version))
 
 
 @route("GET", f"/{feeds.PLUGINS_PATH}/marketplace.json", "readers", answer=feeds.Marketplace)
-def marketplace(ask: Ask) -> Response:
+def marketplace(context: RequestContext) -> Response:
     """A Claude Code marketplace, with a plugin for each L3 skill.
 
     Its addresses are HTTPS, the only kind that Claude Code takes, on the request's own host.
     """
     base_url = f"https://{request.host}{request.script_root}"
-    found = feeds.marketplace(ask.view.settings.title, _entries(ask), base_url)
+    found = feeds.marketplace(context.view.settings.title, _entries(context), base_url)
     return Prepared.of(found).response()
 
 
 @route("GET", f"/{feeds.PLUGINS_PATH}/<name>/<version>.zip", "readers", answer=ZIP)
-def plugin_archive(ask: Ask, name: str, version: str) -> Response:
+def plugin_archive(context: RequestContext, name: str, version: str) -> Response:
     """A plugin of that marketplace."""
-    return _download(feeds.as_plugin(_folder(ask, name, version), version))
+    return _download(feeds.as_plugin(_folder(context, name, version), version))
 
 
-def _entries(ask: Ask) -> list[feeds.Entry]:
-    return [feeds.entry_of(ask.node.store, skill) for skill in feeds.public(ask.view).values()]
+def _entries(context: RequestContext) -> list[feeds.FeedEntry]:
+    return [
+        feeds.entry_of(context.node.store, skill) for skill in feeds.public(context.view).values()
+    ]
 
 
-def _folder(ask: Ask, name: str, version: str) -> AgentSkill:
-    skill = feeds.public(ask.view).get(name)
+def _folder(context: RequestContext, name: str, version: str) -> AgentSkill:
+    skill = feeds.public(context.view).get(name)
     if skill is None or skill.active_version != version:
         raise NotFound(f"the feeds do not hold {name[:100]!r} at version {version[:100]!r}")
-    return feeds.folder_of(ask.node.store, skill)
+    return feeds.folder_of(context.node.store, skill)
 
 
 def _download(folder: AgentSkill) -> Response:

@@ -9,7 +9,7 @@ from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from skillramp.catalog.api.routes import route
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.package.names import key
 from skillramp.rollout import session_counts, storage
 from skillramp.rollout.analysis import evidence
@@ -17,26 +17,26 @@ from skillramp.store.tables import audit, refusals, totals
 
 
 @route("GET", "/metrics", "readers", answer="text/plain")
-def metrics(ask: Ask) -> Response:
+def metrics(context: RequestContext) -> Response:
     """Calls and rollouts of the skills that the caller may see, and this node's health."""
-    text = generate_latest(_Collector(ask))
+    text = generate_latest(_Collector(context))
     return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
 
 
 @dataclass(frozen=True)
 class _Collector:
-    ask: Ask
+    context: RequestContext
 
     def collect(self) -> Iterator[Metric]:
-        ask, row = self.ask, self.ask.state.catalog
+        context, row = self.context, self.context.state.catalog
         yield from ProcessCollector(registry=None).collect()
-        yield _gauge("skills", "Skills listed.", len(ask.view.visible(ask.caller)))
-        yield _gauge("leader", "1 on the node that syncs and decides.", ask.node.leads)
+        yield _gauge("skills", "Skills listed.", len(context.view.visible(context.caller)))
+        yield _gauge("leader", "1 on the node that syncs and decides.", context.node.leads)
         yield _gauge("sync_failing", "1 while the branch cannot be read.", bool(row.sync_error))
-        with ask.node.store.read() as connection:
-            yield _calls(ask, connection)
-            yield from _rollouts(ask, connection)
-            if ask.caller.role == "operator":
+        with context.node.store.read() as connection:
+            yield _calls(context, connection)
+            yield from _rollouts(context, connection)
+            if context.caller.role == "operator":
                 news = (audit.c.id > row.announced, audit.c.state.is_not(None))
                 waiting = connection.scalar(sa.select(sa.func.count()).where(*news))
                 refused = connection.scalar(sa.select(sa.func.count()).select_from(refusals))
@@ -48,8 +48,8 @@ def _gauge(name: str, about: str, value: float) -> Metric:
     return GaugeMetricFamily(f"skillramp_{name}", about, value)
 
 
-def _calls(ask: Ask, connection: sa.Connection) -> Metric:
-    visible = ask.view.visible(ask.caller)
+def _calls(context: RequestContext, connection: sa.Connection) -> Metric:
+    visible = context.view.visible(context.caller)
     calls = CounterMetricFamily("skillramp_calls", "Calls.", labels=("skill", "version", "outcome"))
     columns = (totals.c.skill, totals.c.version, totals.c.label)
     query = sa.select(*columns, sa.func.sum(totals.c["count"])).filter_by(metric="outcome")
@@ -59,7 +59,7 @@ def _calls(ask: Ask, connection: sa.Connection) -> Metric:
     return calls
 
 
-def _rollouts(ask: Ask, connection: sa.Connection) -> tuple[Metric, ...]:
+def _rollouts(context: RequestContext, connection: sa.Connection) -> tuple[Metric, ...]:
     def family(name: str, about: str, *labels: str) -> GaugeMetricFamily:
         labelled = ("skill", "version", *labels)
         return GaugeMetricFamily(f"skillramp_rollout_{name}", about, labels=labelled)
@@ -69,7 +69,7 @@ def _rollouts(ask: Ask, connection: sa.Connection) -> tuple[Metric, ...]:
     sessions = family("sessions", "Sessions that have reported.", "arm")
     failed = family("failed_sessions", "Sessions with an error.", "arm")
     tests = family("evidence", "A guard's evidence, or the safety test's.", "test")
-    visible = ask.view.visible(ask.caller)
+    visible = context.view.visible(context.caller)
     latest = [each for each in storage.latest_rollouts(connection) if key(each.name) in visible]
     live = {each.id: each for each in latest if each.live and each.id}
     for rollout in latest:

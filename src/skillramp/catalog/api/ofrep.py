@@ -7,7 +7,7 @@ from flask import Response, request
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from skillramp.catalog.api.routes import JSON, Prepared, route
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.sessions import pinned
 from skillramp.errors import NotFound
 from skillramp.snapshot.assign import assign
@@ -54,14 +54,16 @@ class EvaluationFailure(Struct, rename="camel"):
     body=EvaluationRequest,
     errors={400: EvaluationFailure, 404: EvaluationFailure},
 )
-def evaluate_flag(ask: Ask, key: str) -> Evaluation | Response:
+def evaluate_flag(context: RequestContext, key: str) -> Evaluation | Response:
     """A session's version of a skill. One with no version on offer is FLAG_NOT_FOUND."""
-    if isinstance(context := _context(), EvaluationFailure):
-        return _failed(context, key)
+    if isinstance(flag_context := _context(), EvaluationFailure):
+        return _failed(flag_context, key)
     try:
-        if (skill := ask.skill(key)).tier != "L1" and skill.status != "disabled":
-            view, number = pinned(ask, context.targeting_key, context.revision)
-            if found := _evaluate(ask, view, view.find(ask.caller, key), context, number):
+        if (skill := context.skill(key)).tier != "L1" and skill.status != "disabled":
+            view, number = pinned(context, flag_context.targeting_key, flag_context.revision)
+            if found := _evaluate(
+                context, view, view.find(context.caller, key), flag_context, number
+            ):
                 return msgspec.structs.replace(found, key=key)
         raise NotFound(f"{skill.name} has no version on offer")
     except NotFound as error:
@@ -76,20 +78,23 @@ def evaluate_flag(ask: Ask, key: str) -> Evaluation | Response:
     body=EvaluationRequest,
     errors={400: EvaluationFailure},
 )
-def evaluate_flags(ask: Ask) -> Response:
+def evaluate_flags(context: RequestContext) -> Response:
     """A session's version of every skill that is on offer to the caller."""
-    if isinstance(context := _context(), EvaluationFailure):
-        return _failed(context)
-    view, number = pinned(ask, context.targeting_key, context.revision)
-    found = (_evaluate(ask, view, s, context, number) for s in view.visible(ask.caller).values())
+    if isinstance(flag_context := _context(), EvaluationFailure):
+        return _failed(flag_context)
+    view, number = pinned(context, flag_context.targeting_key, flag_context.revision)
+    found = (
+        _evaluate(context, view, s, flag_context, number)
+        for s in view.visible(context.caller).values()
+    )
     flags = [each for each in found if each]
     return Prepared.of(Evaluations(flags, {"revision": view.ids[number]})).response()
 
 
 def _evaluate(
-    ask: Ask, view: View, skill: SkillState, context: Context, number: int
+    context: RequestContext, view: View, skill: SkillState, flag_context: Context, number: int
 ) -> Evaluation | None:
-    given = assign(skill, ask.caller, context.targeting_key, number)
+    given = assign(skill, context.caller, flag_context.targeting_key, number)
     if given is None or given.version is None:
         return None
     reason: Any = "SPLIT" if given.trial else {"canary": "TARGETING_MATCH"}.get(given.arm, "STATIC")

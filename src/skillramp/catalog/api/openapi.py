@@ -1,6 +1,7 @@
 """The OpenAPI document, written from the routes themselves."""
 
 import inspect
+import json
 import re
 from functools import cache
 from http import HTTPStatus
@@ -10,11 +11,19 @@ from typing import Any
 import msgspec
 from flask import request
 
-from skillramp.catalog.api.routes import JSON, ROUTES, Route, route
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.api.routes import JSON, ROUTES, ApiRoute, route
+from skillramp.catalog.auth.access import RequestContext
 
 _PATH_PART = re.compile(r"<(?:any\((?P<options>[^)]*)\):)?(?P<name>\w+)>")
 _FAILURES = (400, 401, 403, 404, 409, 413, 429, 503)
+# Generated clients name their classes after these, so a type keeps its first name in the document.
+_PUBLISHED_NAMES = {
+    "PrivateFields": "Private",
+    "PublishedRelease": "Offer",
+    "RolloutCommand": "Order",
+    "SyncReport": "Report",
+    "TestResult": "Test",
+}
 
 
 class Error(msgspec.Struct):
@@ -22,7 +31,7 @@ class Error(msgspec.Struct):
 
 
 @route("GET", "/api/v1/openapi.json", "everyone")
-def openapi(ask: Ask) -> dict[str, Any]:
+def openapi(context: RequestContext) -> dict[str, Any]:
     """This document."""
     return document() | {"servers": [{"url": request.script_root or "/"}]}
 
@@ -67,7 +76,7 @@ def document() -> dict[str, Any]:
     )
     for slot, schema in zip(slots, schemas, strict=True):
         slot.update(schema)
-    return {
+    whole = {
         "openapi": "3.1.0",
         "info": {"title": "skillramp", "version": version("skillramp")},
         "paths": paths,
@@ -76,9 +85,11 @@ def document() -> dict[str, Any]:
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
+    renamed = re.compile(rf"\b({'|'.join(_PUBLISHED_NAMES)})\b")
+    return dict(json.loads(renamed.sub(lambda name: _PUBLISHED_NAMES[name[0]], json.dumps(whole))))
 
 
-def _parameters(each: Route) -> list[dict[str, Any]]:
+def _parameters(each: ApiRoute) -> list[dict[str, Any]]:
     parameters = []
     for part in _PATH_PART.finditer(each.path):
         schema = {"enum": part["options"].split(", ")} if part["options"] else {"minLength": 1}

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from skillramp.catalog.api.routes import route
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.package.names import key
 from skillramp.rollout import operations, storage
 from skillramp.rollout.status import Status
@@ -15,7 +15,7 @@ from skillramp.store import transaction
 Reason = Annotated[str, Meta(extra_json_schema={"maxLength": operations.MAX_REASON})]
 
 
-class Order(Struct, forbid_unknown_fields=True):
+class RolloutCommand(Struct, forbid_unknown_fields=True):
     reason: Reason = ""
     percent: Annotated[float | None, Meta(description="For `set`")] = None
 
@@ -31,8 +31,8 @@ _WITH_PERCENT = {
     "required": ["percent"],
     "properties": {"percent": {"type": "number", "minimum": 0, "maximum": 99}},
 }
-Promotion = Annotated[Order, Meta(extra_json_schema=_WITH_REASON)]
-Share = Annotated[Order, Meta(extra_json_schema=_WITH_PERCENT)]
+Promotion = Annotated[RolloutCommand, Meta(extra_json_schema=_WITH_REASON)]
+Share = Annotated[RolloutCommand, Meta(extra_json_schema=_WITH_PERCENT)]
 YankOrUndo = Annotated[Yank, Meta(extra_json_schema={"anyOf": [_WITH_REASON, _UNDO]})]
 _PLAIN = ", ".join(action for action in operations.ACTIONS if action not in ("promote", "set"))
 
@@ -62,48 +62,48 @@ class Audit(Struct):
 
 
 @route("GET", "/api/v1/rollouts", "readers")
-def open_rollouts(ask: Ask) -> Rollouts:
+def open_rollouts(context: RequestContext) -> Rollouts:
     """The rollouts that have not ended, newest first."""
-    with ask.node.store.read() as connection:
+    with context.node.store.read() as connection:
         names = [each.name for each in storage.latest_rollouts(connection, only_open=True)]
-    visible = ask.view.visible(ask.caller)
-    return Rollouts([operations.rollout_status(ask, n) for n in names if key(n) in visible])
+    visible = context.view.visible(context.caller)
+    return Rollouts([operations.rollout_status(context, n) for n in names if key(n) in visible])
 
 
 @route("GET", "/api/v1/rollouts/<name>", "readers")
-def rollout_status(ask: Ask, name: str) -> Status:
+def rollout_status(context: RequestContext, name: str) -> Status:
     """A skill's latest rollout: the verdict, both arms, and what happens next."""
-    return operations.rollout_status(ask, name)
+    return operations.rollout_status(context, name)
 
 
 @route("POST", f"/api/v1/rollouts/<name>/<any({_PLAIN}):action>", "operators")
-def steer(ask: Ask, name: str, action: str, body: Order) -> Status:
+def steer(context: RequestContext, name: str, action: str, body: RolloutCommand) -> Status:
     """Changes a rollout."""
-    return operations.act(ask, name, action, body.reason)
+    return operations.act(context, name, action, body.reason)
 
 
 @route("POST", "/api/v1/rollouts/<name>/promote", "operators")
-def promote(ask: Ask, name: str, body: Promotion) -> Status:
+def promote(context: RequestContext, name: str, body: Promotion) -> Status:
     """Makes the canary stable, whatever the evidence says."""
-    return operations.act(ask, name, "promote", body.reason)
+    return operations.act(context, name, "promote", body.reason)
 
 
 @route("POST", "/api/v1/rollouts/<name>/set", "operators")
-def set_percent(ask: Ask, name: str, body: Share) -> Status:
+def set_percent(context: RequestContext, name: str, body: Share) -> Status:
     """Gives the canary to this share of new sessions."""
-    return operations.act(ask, name, "set", body.reason, body.percent)
+    return operations.act(context, name, "set", body.reason, body.percent)
 
 
 @route("POST", "/api/v1/skills/<name>/<version>/yank", "operators")
-def yank(ask: Ask, name: str, version: str, body: YankOrUndo) -> Status:
+def yank(context: RequestContext, name: str, version: str, body: YankOrUndo) -> Status:
     """Takes a release from every session, or undoes that."""
-    return operations.yank(ask, name, version, body.reason, undo=body.undo)
+    return operations.yank(context, name, version, body.reason, undo=body.undo)
 
 
 @route("GET", "/api/v1/audit", "operators")
-def audit(ask: Ask, query: AuditQuery) -> Audit:
+def audit(context: RequestContext, query: AuditQuery) -> Audit:
     """Who or what changed each thing, and why: fifty entries, newest first."""
-    skill = key(ask.skill(query.skill, deleted=True).name) if query.skill else None
-    with ask.node.store.read() as connection:
+    skill = key(context.skill(query.skill, deleted=True).name) if query.skill else None
+    with context.node.store.read() as connection:
         found = transaction.history(connection, skill, before=query.before)
     return Audit([AuditEntry(**entry) for entry in found])

@@ -20,7 +20,7 @@ JSON = "application/json"
 
 
 @dataclass(frozen=True)
-class Route:
+class ApiRoute:
     method: str
     path: str
     rule: access.Rule
@@ -54,7 +54,7 @@ class Route:
         return view
 
 
-ROUTES: list[Route] = []
+ROUTES: list[ApiRoute] = []
 
 
 def route(
@@ -66,13 +66,13 @@ def route(
     body: Any = None,
     errors: Mapping[int, Any] | None = None,
 ) -> Callable[[F], F]:
-    """The function takes an `Ask`, the path's parts, and a typed `body` or `query` if it has one.
+    """The function takes the context, the path's parts, and any typed `body` or `query`.
 
     It returns data, or a `Response` that `answer` describes.
     """
 
     def register(function: F) -> F:
-        ROUTES.append(Route(method, path, rule, function, answer, body, errors or {}))
+        ROUTES.append(ApiRoute(method, path, rule, function, answer, body, errors or {}))
         return function
 
     return register

@@ -8,13 +8,13 @@ from msgspec import Meta, Struct
 from werkzeug.exceptions import BadRequest
 
 from skillramp.catalog.api.routes import Prepared, route
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.errors import NotFound
 from skillramp.package.manifest import Status, Tier
 from skillramp.package.names import key
 from skillramp.releases import queries
 from skillramp.rollout import storage
-from skillramp.rollout.release_history import Track
+from skillramp.rollout.release_history import ReleaseHistory
 from skillramp.snapshot.model import Caller, SkillState, Snapshot
 
 _TIERS = ("L1", "L2", "L3")
@@ -66,12 +66,12 @@ class Release(Version):
 
 
 @route("GET", "/api/v1/index", "readers", answer=Index)
-def index(ask: Ask, query: IndexQuery) -> Response:
+def index(context: RequestContext, query: IndexQuery) -> Response:
     """The skills that the caller may see.
 
     `active_version` is what a new session outside the canary gets, and null for L1.
     """
-    view, caller, tier = ask.view, ask.caller, query.tier.upper()
+    view, caller, tier = context.view, context.caller, query.tier.upper()
     if tier and tier not in _TIERS:
         raise BadRequest(f"tier must be one of {', '.join(_TIERS)}")
 
@@ -85,9 +85,9 @@ def index(ask: Ask, query: IndexQuery) -> Response:
 
 
 @route("GET", "/api/v1/snapshot", "readers", answer=Snapshot)
-def snapshot(ask: Ask) -> Response:
+def snapshot(context: RequestContext) -> Response:
     """All that a client needs to route requests and work out any live session's versions."""
-    view, audience = ask.view, Caller("", ask.caller.role, ask.caller.teams)
+    view, audience = context.view, Caller("", context.caller.role, context.caller.teams)
 
     def build() -> Prepared:
         offered = {name: each for name, each in view.visible(audience).items() if each.tier != "L1"}
@@ -98,38 +98,38 @@ def snapshot(ask: Ask) -> Response:
 
 
 @route("GET", "/api/v1/skills/<name>", "readers")
-def card(ask: Ask, name: str) -> Card:
+def card(context: RequestContext, name: str) -> Card:
     """A skill's card, at its active version, and all its versions."""
-    skill = ask.skill(name)
-    releases, track = _releases(ask, skill)
+    skill = context.skill(name)
+    releases, history = _releases(context, skill)
     return Card(
         **_summary(skill),
         owner=skill.owner,
         replaced_by=skill.replaced_by,
         canary=skill.now.canary,
         percent=skill.now.percent,
-        manifest=_manifest(ask, skill, skill.active_version or skill.tip),
-        versions=[Version(**_version(each, track)) for each in releases.values()],
+        manifest=_manifest(context, skill, skill.active_version or skill.tip),
+        versions=[Version(**_version(each, history)) for each in releases.values()],
     )
 
 
 @route("GET", "/api/v1/skills/<name>/<version>", "readers")
-def release(ask: Ask, name: str, version: str) -> Release:
+def release(context: RequestContext, name: str, version: str) -> Release:
     """One release. It is still there after its skill has been deleted."""
-    skill = ask.skill(name, deleted=True)
-    found, track = _release(ask, skill, version)
-    manifest = _manifest(ask, skill, version)
-    return Release(**_version(found, track), name=skill.name, manifest=manifest)
+    skill = context.skill(name, deleted=True)
+    found, history = _release(context, skill, version)
+    manifest = _manifest(context, skill, version)
+    return Release(**_version(found, history), name=skill.name, manifest=manifest)
 
 
 @route("GET", "/api/v1/skills/<name>/<version>/archive", "readers", answer="application/zip")
-def archive(ask: Ask, name: str, version: str) -> Response:
+def archive(context: RequestContext, name: str, version: str) -> Response:
     """A release's zip. Its SHA-256 is the release's digest."""
-    skill = ask.skill(name, deleted=True)
+    skill = context.skill(name, deleted=True)
     if skill.tier == "L1":
         raise NotFound(f"{skill.name} is L1, so it is listed and not handed out")
-    digest = _release(ask, skill, version)[0].digest
-    with ask.node.store.read() as connection:
+    digest = _release(context, skill, version)[0].digest
+    with context.node.store.read() as connection:
         content = io.BytesIO(queries.archive_of(connection, digest))
     saved = f"{key(name)}-{version}.zip"
     response = send_file(content, "application/zip", True, saved, conditional=False)
@@ -151,26 +151,30 @@ def _summary(skill: SkillState) -> dict[str, Any]:
     }
 
 
-def _version(found: queries.Release, track: Track) -> dict[str, Any]:
-    yanked, rolled_back = track.yanked.get(found.version), found.version in track.rolled_back
+def _version(found: queries.Release, history: ReleaseHistory) -> dict[str, Any]:
+    yanked, rolled_back = history.yanked.get(found.version), found.version in history.rolled_back
     return vars(found) | {"yanked": yanked, "rolled_back": rolled_back}
 
 
-def _manifest(ask: Ask, skill: SkillState, version: str) -> dict[str, Any]:
-    with ask.node.store.read() as connection:
+def _manifest(context: RequestContext, skill: SkillState, version: str) -> dict[str, Any]:
+    with context.node.store.read() as connection:
         manifest = queries.manifest_of(connection, skill.name, version).to_json()
     from_tip = ("tier", "owner", "teams", "status", "replaced_by")
     return manifest | {name: getattr(skill, name) for name in from_tip}
 
 
-def _releases(ask: Ask, skill: SkillState) -> tuple[dict[str, queries.Release], Track]:
-    with ask.node.store.read() as connection:
-        course = storage.load_one(connection, skill.name, ask.node.store.clock())
-        return queries.releases_of(connection, skill.name), course.track
+def _releases(
+    context: RequestContext, skill: SkillState
+) -> tuple[dict[str, queries.Release], ReleaseHistory]:
+    with context.node.store.read() as connection:
+        update = storage.load_one(connection, skill.name, context.node.store.clock())
+        return queries.releases_of(connection, skill.name), update.history
 
 
-def _release(ask: Ask, skill: SkillState, version: str) -> tuple[queries.Release, Track]:
-    releases, track = _releases(ask, skill)
+def _release(
+    context: RequestContext, skill: SkillState, version: str
+) -> tuple[queries.Release, ReleaseHistory]:
+    releases, history = _releases(context, skill)
     if version not in releases:
         raise NotFound(f"{skill.name} has no version {version[:100]!r}")
-    return releases[version], track
+    return releases[version], history

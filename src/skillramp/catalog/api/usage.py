@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from skillramp.catalog.api.routes import route
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.telemetry import insight, records
 
 
@@ -25,16 +25,18 @@ class Records(Struct):
 
 
 @route("GET", "/api/v1/report", "readers")
-def report(ask: Ask, query: ReportQuery) -> insight.UsageReport:
+def report(context: RequestContext, query: ReportQuery) -> insight.UsageReport:
     """Use by skill and version, and a short list to act on."""
-    return insight.report(ask, query.days)
+    return insight.report(context, query.days)
 
 
 @route("GET", "/api/v1/records", "readers")
-def list_records(ask: Ask, query: RecordsQuery) -> Records:
+def list_records(context: RequestContext, query: RecordsQuery) -> Records:
     """Records of calls or of requests, newest first.
 
     `private` is there for the skill's owner and for operators.
     """
-    page = records.records(ask, query.skill, type=query.type, before=query.before, most=query.limit)
+    page = records.records(
+        context, query.skill, type=query.type, before=query.before, most=query.limit
+    )
     return Records(page)

@@ -10,7 +10,7 @@ from werkzeug.exceptions import Forbidden, Unauthorized
 
 from skillramp.catalog.node import Node
 from skillramp.snapshot.model import Caller, SkillState
-from skillramp.snapshot.view import State, View
+from skillramp.snapshot.view import CatalogState, View
 from skillramp.store.database import Unavailable
 from skillramp.store.tokens import hashed
 
@@ -24,11 +24,11 @@ COOKIE_KEY = "token"  # holds the token's hash, so revoking a token signs its us
 
 
 @dataclass(frozen=True)
-class Ask:
+class RequestContext:
     """One request's caller, and the state that it is answered from."""
 
     node: Node
-    state: State
+    state: CatalogState
     caller: Caller
 
     @property
@@ -39,9 +39,9 @@ class Ask:
         return self.state.view.find(self.caller, name, deleted=deleted)
 
 
-def current() -> Ask:
-    ask: Ask = g.ask
-    return ask
+def current() -> RequestContext:
+    context: RequestContext = g.context
+    return context
 
 
 def open_to(rule: Rule) -> Callable[[F], F]:
@@ -52,7 +52,7 @@ def open_to(rule: Rule) -> Callable[[F], F]:
     return mark
 
 
-def identify(request: Request, state: State, now: float, rule: Rule | None) -> Caller:
+def identify(request: Request, state: CatalogState, now: float, rule: Rule | None) -> Caller:
     if header := request.environ.get("HTTP_AUTHORIZATION"):
         scheme, _, secret = header.partition(" ")
         token = state.tokens.get(hashed(secret.strip())) if scheme.lower() == "bearer" else None
@@ -70,17 +70,17 @@ def identify(request: Request, state: State, now: float, rule: Rule | None) -> C
     return ANONYMOUS
 
 
-def admit(ask: Ask, rule: Rule | None) -> None:
-    role = ask.caller.role
+def admit(context: RequestContext, rule: Rule | None) -> None:
+    role = context.caller.role
     if rule == "everyone":
         return
     if rule is None:
         raise Forbidden("this route does not say who may use it")
-    if rule != "operators" and ask.state.catalog.commit is None:
+    if rule != "operators" and context.state.catalog.commit is None:
         raise Unavailable(
             "nothing is published yet: wait for the first sync, or run `skillramp sync`"
         )
-    if role == "anonymous" and (rule != "readers" or ask.view.settings.anonymous == "none"):
+    if role == "anonymous" and (rule != "readers" or context.view.settings.anonymous == "none"):
         raise _unauthorized("this needs a token")
     if rule in ("agents", "operators") and f"{role}s" != rule:
         raise Forbidden(f"this is for {rule}, and the token's role is {role}")

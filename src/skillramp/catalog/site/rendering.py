@@ -39,7 +39,7 @@ site = Blueprint("site", __name__)
 
 
 def page(path: str, rule: access.Rule, method: str = "GET") -> Callable[[F], F]:
-    """The function takes an `Ask` and the path's parts."""
+    """The function takes an `RequestContext` and the path's parts."""
 
     def register(function: F) -> F:
         @access.open_to(rule)
@@ -71,15 +71,15 @@ def _check_form() -> None:
 
 
 @page("/static/<file>", "everyone")
-def static(ask: access.Ask, file: str) -> Response:
+def static(context: access.RequestContext, file: str) -> Response:
     return send_from_directory(_STATIC, file, max_age=_YEAR_S)
 
 
 def render(template: str, status: int = 200, /, **values: Any) -> Response:
-    ask = _reader()
-    if ask:
-        values["github"] = links.github(ask.state.catalog)
-    html = _templates(language.locale()).get_template(template).render(values, ask=ask)
+    context = _reader()
+    if context:
+        values["github"] = links.github(context.state.catalog)
+    html = _templates(language.locale()).get_template(template).render(values, context=context)
     return Response(html, status, HEADERS, mimetype="text/html")
 
 
@@ -87,15 +87,15 @@ def error_page(status: int, message: str) -> Response:
     return render("error.html", status, failure=status, message=message)
 
 
-def _reader() -> access.Ask | None:
+def _reader() -> access.RequestContext | None:
     """None for a caller who may not even learn the catalog's title or commit."""
-    ask: access.Ask | None = g.get("ask")
+    context: access.RequestContext | None = g.get("context")
     try:
-        if ask:
-            access.admit(ask, "operators" if ask.caller.role == "operator" else "readers")
+        if context:
+            access.admit(context, "operators" if context.caller.role == "operator" else "readers")
     except (HTTPException, SkillrampError):
         return None
-    return ask
+    return context
 
 
 def _refused() -> list[str]:

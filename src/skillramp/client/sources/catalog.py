@@ -26,7 +26,7 @@ QUIET_S = 10
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
 
-class Remote:
+class CatalogSource:
     def __init__(self, url: str, token: str | None, transport: Any = None) -> None:
         self.api = Api(url, token, transport)
         folder = disk_cache.folder_for(self.api)

@@ -11,14 +11,14 @@ from skillramp.package.layout import SKILLS
 from skillramp.package.names import key
 from skillramp.package.package import Package
 from skillramp.package.worktree import Worktree, read_worktree, walk
-from skillramp.snapshot.model import Offer, Phase, SkillState, Snapshot
+from skillramp.snapshot.model import Phase, PublishedRelease, SkillState, Snapshot
 
 log = logging.getLogger("skillramp")
 
 REVISION = "local"
 
 
-class Local:
+class WorkingTreeSource:
     def __init__(self, root: Path) -> None:
         if not (root / SKILLS).is_dir():
             raise SkillrampError(f"{root} is not a marketplace: it has no {SKILLS}/ folder")
@@ -83,5 +83,5 @@ def _state(package: Package) -> SkillState:
         pin=None,
         phases=(Phase(0, manifest.version),),
         withdrawn={},
-        offers={manifest.version: Offer(manifest.listing, package.digest)},
+        offers={manifest.version: PublishedRelease(manifest.listing, package.digest)},
     )

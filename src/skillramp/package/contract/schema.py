@@ -10,8 +10,8 @@ from referencing import Registry
 
 from skillramp.errors import InvalidFile
 from skillramp.formats import syntax_hints, validation
-from skillramp.formats.coerce import Schema, is_null, settle, spelling
-from skillramp.formats.documents import Document, Place, Plain
+from skillramp.formats.coerce import Schema, coerce, is_null, spelling
+from skillramp.formats.documents import Document, Place, UnquotedText
 from skillramp.package.aliases import FORMATS, KEYWORD_HINTS, TYPE_HINTS, TYPES
 from skillramp.package.contract.schema_validation import fault_in
 from skillramp.package.names import nearest
@@ -93,7 +93,7 @@ def read_schema(document: Document, written: dict[str, Any], at: Place) -> dict[
 
 def check_words(document: Document, words: Any, place: Place) -> None:
     for index, word in enumerate(words if isinstance(words, list) else [words]):
-        if isinstance(word, Plain) and (slip := syntax_hints.in_word(word)):
+        if isinstance(word, UnquotedText) and (slip := syntax_hints.in_word(word)):
             raise InvalidFile(document.problem((*place, index), *slip))
 
 
@@ -120,10 +120,10 @@ class _Reader:
     def schema(self, node: Any, place: Place) -> Any:
         if is_null(node):
             return {}
-        if isinstance(node, str) and not isinstance(settle(node), bool):
+        if isinstance(node, str) and not isinstance(coerce(node), bool):
             node = {"type": node}
         if not isinstance(node, dict):
-            return settle(node)
+            return coerce(node)
         written, node = node, {}
         for name, value in written.items():
             meant = spelling(name, _KNOWN)
@@ -135,10 +135,10 @@ class _Reader:
         shape = {name: schema[name] for name in ("type", "items", "properties") if name in schema}
         for name in _VALUE_LISTS:
             if name in node:
-                schema[name] = settle(node[name], {"items": shape})
+                schema[name] = coerce(node[name], {"items": shape})
         for name in _VALUES:
             if name in node and not is_null(node[name]):
-                schema[name] = settle(node[name], {**shape, "enum": schema.get("enum")})
+                schema[name] = coerce(node[name], {**shape, "enum": schema.get("enum")})
         if marked := _marked_required(node.get("properties")):
             listed = schema.setdefault("required", [])
             if isinstance(listed, list):
@@ -158,8 +158,8 @@ class _Reader:
         if name == "required":
             if isinstance(value, list):
                 check_words(self._document, value, place)
-                return settle(value, _WORDS)
-            if not isinstance(settle(value, _FLAG), bool | None):
+                return coerce(value, _WORDS)
+            if not isinstance(coerce(value, _FLAG), bool | None):
                 message = f"required must be true or false, not {value!r:.60}"
                 help = "on an object, it may also be a list of its fields"
                 raise InvalidFile(self._document.problem(place, message, help))
@@ -170,7 +170,7 @@ class _Reader:
             return [self.schema(item, (*place, i)) for i, item in enumerate(value)]
         if name in _SCHEMA_MAPS and isinstance(value, dict):
             return {field: self._field(item, (*place, field)) for field, item in value.items()}
-        settled = settle(value, _SIMPLE.get(name))
+        settled = coerce(value, _SIMPLE.get(name))
         if name in EXTENSIONS and settled is not None:
             self._check_extension(name, settled, place)
         if name == "format" and isinstance(settled, str):
@@ -211,7 +211,7 @@ def _marked_required(fields: Any) -> list[str]:
         for name, field in fields.items()
         if isinstance(field, dict)
         and any(
-            spelling(keyword, _KNOWN) == "required" and settle(value, _FLAG) is True
+            spelling(keyword, _KNOWN) == "required" and coerce(value, _FLAG) is True
             for keyword, value in field.items()
         )
     ]

@@ -19,10 +19,10 @@ from skillramp.package.package import Package
 from skillramp.package.result import Result, failure
 from skillramp.runtime import execute
 from skillramp.runtime.calls import Runtime
-from skillramp.runtime.loaded_skill import Skill
+from skillramp.runtime.loaded_skill import LoadedSkill
 from skillramp.runtime.sandbox.isolation import Host, bubblewrap
 from skillramp.runtime.sandbox.pytest_run import TEST_S, Suite, run_suite
-from skillramp.runtime.scope import Call, Memory, Resolved, Scope
+from skillramp.runtime.scope import Call, Resolved, Scope, SessionMemory
 
 Arcs = Mapping[str, Collection[tuple[int, int]]]  # the jumps between lines that were made, by file
 
@@ -45,7 +45,7 @@ class Trial:
     def __init__(self, package: Package, others: Mapping[str, Package]) -> None:
         self._package, self._key = package, key(package.manifest.name)
         self._packages = {**others, self._key: package}
-        self._skills: dict[str, Skill] = {}
+        self._skills: dict[str, LoadedSkill] = {}
         self._data = tempfile.TemporaryDirectory(prefix="skillramp-", ignore_cleanup_errors=True)
         self._folder = Path(self._data.name).resolve()
         self._host = Host(environ={}, network=False, coverage=self._folder)
@@ -90,7 +90,7 @@ class Trial:
             self._resolve,
             session="review",
             grants=self._grants if granted else (),
-            memory=Memory(succeeded=set(map(key, earlier))),
+            memory=SessionMemory(succeeded=set(map(key, earlier))),
             recorded=[asdict(reply) for reply in case.replies],
         )
         call = Call(scope, forced=True, shared=case.scratch_files(self._package.files) or None)
@@ -133,7 +133,7 @@ class Trial:
         if (skill := self._skills.get(key(name))) is None:
             timeout_ms = _timeout_ms(package) + _SAVING_MS
             manifest = replace(package.manifest, rate_limit=None, timeout_ms=timeout_ms)
-            skill = self._skills[key(name)] = Skill(replace(package, manifest=manifest))
+            skill = self._skills[key(name)] = LoadedSkill(replace(package, manifest=manifest))
         return Resolved(skill)
 
 

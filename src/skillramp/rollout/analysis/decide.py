@@ -7,8 +7,8 @@ from skillramp.rollout.analysis.evidence import (
     GUARD_LIMITS,
     SAFETY_LIMIT,
     SHARE_LIMIT,
+    AnalysisResult,
     Counts,
-    Reading,
 )
 from skillramp.rollout.plan import duration
 from skillramp.rollout.state import Rollout
@@ -64,7 +64,9 @@ def compare(rollout: Rollout, counts: Counts, guard: str = "errors") -> str:
     )
 
 
-def _waiting_for(rollout: Rollout, counts: Counts, reading: Reading, now: float) -> str | None:
+def _waiting_for(
+    rollout: Rollout, counts: Counts, reading: AnalysisResult, now: float
+) -> str | None:
     """Why this step is not over."""
     if rollout.percent == 0:
         return "no new session gets the canary at 0%"

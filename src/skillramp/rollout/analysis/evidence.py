@@ -41,7 +41,7 @@ Counts = Mapping[Cell, int]
 
 
 @dataclass(frozen=True)
-class Reading:
+class AnalysisResult:
     sessions: int
     guards: dict[str, float]  # a guard that is off is absent
     safety: float
@@ -63,7 +63,7 @@ def arms(counts: Counts, any_of: int = 0) -> tuple[int, int]:
     return int(sum(pair[0] for pair in pairs)), int(sum(pair[1] for pair in pairs))
 
 
-def read(rollout: Rollout, counts: Counts) -> Reading:
+def read(rollout: Rollout, counts: Counts) -> AnalysisResult:
     # An error is bad for every guard, or a fix for a version that fails fast would look slow.
     def guard(mark: int) -> float:
         return harm(split(counts, FAILED | mark))
@@ -74,7 +74,7 @@ def read(rollout: Rollout, counts: Counts) -> Reading:
     everyone = split(counts)
     sessions = sum(counts.values())
     enough = sessions >= SHARE_MIN_SESSIONS
-    return Reading(
+    return AnalysisResult(
         sessions,
         guards,
         safety(split(counts, FINISHED), split(counts, FAILED, FINISHED), rollout.plan.margin),

@@ -48,7 +48,7 @@ class Host:
     coverage: Path | None = None  # where workers leave coverage.py's data, if they are to measure
 
 
-class Cell:
+class Sandbox:
     """One process's world: the skill's files, its libraries, and somewhere to write."""
 
     def __init__(

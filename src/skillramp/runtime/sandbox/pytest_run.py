@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from skillramp.package.names import key
 from skillramp.package.package import Package
-from skillramp.runtime.sandbox.isolation import Cell, Host
+from skillramp.runtime.sandbox.isolation import Host, Sandbox
 
 TEST_S = 20
 SUITE_S = 180
@@ -38,9 +38,9 @@ def run_suite(
     package: Package, host: Host, files: Collection[str], idle: Collection[tuple[str, str]]
 ) -> Suite:
     """The `idle` tests, each a file and a function's name, run without being measured."""
-    cell = Cell(package, package.files, host, ())
+    sandbox = Sandbox(package, package.files, host, ())
     # Tests may use what is installed beside pytest. The cases show that the skill itself does not.
-    cell.libraries = [*cell.libraries, *map(_installed_in, ("pytest", "coverage"))]
+    sandbox.libraries = [*sandbox.libraries, *map(_installed_in, ("pytest", "coverage"))]
     (events, theirs), (lifeline, ours) = os.pipe(), os.pipe()
     try:
         settings = {
@@ -48,20 +48,20 @@ def run_suite(
             "idle": list(idle),
             "pipe": theirs,
             "lifeline": lifeline,
-            "scratch": str(cell.scratch),
+            "scratch": str(sandbox.scratch),
             "memory_mb": host.memory_mb,
             "coverage": f"{host.coverage}/{key(package.manifest.name)}",
         }
-        (cell.root / "suite.json").write_text(json.dumps(settings))
+        (sandbox.root / "suite.json").write_text(json.dumps(settings))
         arguments = [
             "-m",
             "skillramp.runtime.sandbox.worker_process.pytest_main",
-            str(cell.root / "suite.json"),
+            str(sandbox.root / "suite.json"),
         ]
         with subprocess.Popen(
-            cell.command(arguments, cell.code),
-            env=cell.environment() | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
-            cwd=cell.code,
+            sandbox.command(arguments, sandbox.code),
+            env=sandbox.environment() | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+            cwd=sandbox.code,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -79,7 +79,7 @@ def run_suite(
     finally:
         for descriptor in (events, theirs, lifeline, ours):
             os.close(descriptor)
-        cell.remove()
+        sandbox.remove()
 
 
 def _installed_in(name: str) -> Path:

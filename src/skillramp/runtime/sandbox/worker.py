@@ -18,7 +18,7 @@ from skillramp.errors import SkillrampError
 from skillramp.package.names import key
 from skillramp.package.package import PROMPT_FILE, Package
 from skillramp.package.result import MAX_DATA_BYTES, MAX_FILES_BYTES, SkillError
-from skillramp.runtime.sandbox.isolation import Cell, Host, log
+from skillramp.runtime.sandbox.isolation import Host, Sandbox, log
 from skillramp.runtime.sandbox.worker_process.prints import MAX_PRINTED_BYTES
 
 START_S = 30
@@ -39,15 +39,17 @@ class Worker:
 
     def __init__(self, package: Package, host: Host) -> None:
         modules = ["jinja2", "markupsafe"] if package.manifest.type == "prompt" else []
-        cell = Cell(package, package.content, host, modules + ["coverage"] * bool(host.coverage))
-        self._settings = _settings(package, cell, host)
+        sandbox = Sandbox(
+            package, package.content, host, modules + ["coverage"] * bool(host.coverage)
+        )
+        self._settings = _settings(package, sandbox, host)
         self._environ = host.environ
         self._variables = {name: host.environ.get(name) for name in package.manifest.access.env}
         self.printed = bytearray()
         self.loaded = False
         self._next_id = 0
-        self._process, lifeline = _start(cell)
-        self.end = weakref.finalize(self, _end, self._process, lifeline, cell, os.getpid())
+        self._process, lifeline = _start(sandbox)
+        self.end = weakref.finalize(self, _end, self._process, lifeline, sandbox, os.getpid())
         pipes = (self._process.stdin, self._process.stdout, self._process.stderr)
         self._requests, self._replies, self._prints = (pipe.fileno() for pipe in pipes if pipe)
         os.set_blocking(self._requests, False)
@@ -128,33 +130,33 @@ class Worker:
         raise SkillError(f"The skill's process ended {how}.", "INTERNAL_ERROR")
 
 
-def _settings(package: Package, cell: Cell, host: Host) -> dict[str, Any]:
+def _settings(package: Package, sandbox: Sandbox, host: Host) -> dict[str, Any]:
     manifest = package.manifest
     file = package.find(PROMPT_FILE) if manifest.type == "prompt" else package.entry
     return {
         "type": manifest.type,
-        "file": str(cell.code / (file or "")),
+        "file": str(sandbox.code / (file or "")),
         "service": manifest.service,
         "env": manifest.access.env,
         "parameters": list(manifest.parameters["properties"]),
         "context": {"skill": manifest.name, "version": manifest.version},
-        "scratch": str(cell.scratch),
-        "folders": list(map(str, cell.folders)),
-        "cwd": str(next(iter(cell.folders), cell.scratch)),
-        "libraries": list(map(str, cell.libraries)),
+        "scratch": str(sandbox.scratch),
+        "folders": list(map(str, sandbox.folders)),
+        "cwd": str(next(iter(sandbox.folders), sandbox.scratch)),
+        "libraries": list(map(str, sandbox.libraries)),
         "memory_mb": host.memory_mb,
         "coverage": host.coverage and str(host.coverage / key(manifest.name)),
     }
 
 
-def _start(cell: Cell) -> tuple["subprocess.Popen[bytes]", int | None]:
-    theirs, ours = (None, None) if cell.bwrap else os.pipe()
+def _start(sandbox: Sandbox) -> tuple["subprocess.Popen[bytes]", int | None]:
+    theirs, ours = (None, None) if sandbox.bwrap else os.pipe()
     passed = [] if theirs is None else [theirs]
     arguments = ["-m", "skillramp.runtime.sandbox.worker_process.main", *map(str, passed)]
     options = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | {
-        "args": cell.command(arguments, cell.code),
-        "env": cell.environment(),
-        "cwd": cell.code,
+        "args": sandbox.command(arguments, sandbox.code),
+        "env": sandbox.environment(),
+        "cwd": sandbox.code,
         "pass_fds": passed,
         "start_new_session": True,  # Ctrl-C is the host's to handle
         "bufsize": 0,
@@ -166,7 +168,7 @@ def _start(cell: Cell) -> tuple["subprocess.Popen[bytes]", int | None]:
     except BaseException:
         if ours is not None:
             os.close(ours)
-        cell.remove()
+        sandbox.remove()
         raise
     finally:
         for descriptor in passed:
@@ -191,7 +193,9 @@ def _starter(pid: int) -> "SimpleQueue[Any]":
     return jobs
 
 
-def _end(process: "subprocess.Popen[bytes]", lifeline: int | None, cell: Cell, owner: int) -> None:
+def _end(
+    process: "subprocess.Popen[bytes]", lifeline: int | None, sandbox: Sandbox, owner: int
+) -> None:
     if os.getpid() != owner:  # a forked copy of the host must leave the worker to its parent
         return
     if lifeline is not None:
@@ -201,4 +205,4 @@ def _end(process: "subprocess.Popen[bytes]", lifeline: int | None, cell: Cell, o
         os.close(lifeline)
     with process:
         process.kill()
-    cell.remove()
+    sandbox.remove()

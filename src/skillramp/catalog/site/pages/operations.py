@@ -4,7 +4,7 @@ from flask import redirect, request, url_for
 from werkzeug import Response
 from werkzeug.exceptions import BadRequest, Conflict
 
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
 from skillramp.catalog.site.rendering import page, render
@@ -16,9 +16,9 @@ _ENTRIES = 50
 
 
 @page(f"/rollouts/<name>/<any({', '.join(operations.ACTIONS)}):action>", "operators", "POST")
-def steer(ask: Ask, name: str, action: str) -> Response:
+def steer(context: RequestContext, name: str, action: str) -> Response:
     seen = request.form.get("canary")
-    if seen and seen != operations.rollout_status(ask, name).canary:
+    if seen and seen != operations.rollout_status(context, name).canary:
         raise Conflict(
             gettext("Another version's rollout has begun since that page loaded. Look again first.")
         )
@@ -28,26 +28,26 @@ def steer(ask: Ask, name: str, action: str) -> Response:
             percent = float(request.form.get("percent", "").strip().removesuffix("%"))
         except ValueError:
             raise BadRequest(gettext("A percent is a number from 0 to 99.")) from None
-    after = operations.act(ask, name, action, request.form.get("reason", ""), percent)
+    after = operations.act(context, name, action, request.form.get("reason", ""), percent)
     return redirect(url_for("site.rollout", name=after.skill), 303)
 
 
 @page("/skills/<name>/<version>/<any(yank, unyank):action>", "operators", "POST")
-def yank(ask: Ask, name: str, version: str, action: str) -> Response:
+def yank(context: RequestContext, name: str, version: str, action: str) -> Response:
     reason = request.form.get("reason", "")
-    after = operations.yank(ask, name, version, reason, undo=action == "unyank")
+    after = operations.yank(context, name, version, reason, undo=action == "unyank")
     return redirect(url_for("site.skill", name=after.skill, _anchor="versions"), 303)
 
 
 @page("/operations", "operators")
-def overview(ask: Ask) -> Response:
-    with ask.node.store.read() as connection:
+def overview(context: RequestContext) -> Response:
+    with context.node.store.read() as connection:
         history = transaction.history(
             connection, before=whole_number("before", 0), most=_ENTRIES + 1
         )
     return render(
         "operations.html",
-        page=page_of(refused(ask.node.store)),
+        page=page_of(refused(context.node.store)),
         history=history[:_ENTRIES],
         more=len(history) > _ENTRIES,
     )

@@ -10,7 +10,7 @@ import yaml
 from flask import Response, request
 from werkzeug.exceptions import BadRequest
 
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.rendering import page, render
 from skillramp.errors import InvalidFile
@@ -36,17 +36,17 @@ class _Outlook:
 
 
 @page("/rollouts/<name>/plan", "operators")
-def plan(ask: Ask, name: str) -> Response:
-    skill, store = ask.skill(name), ask.node.store
+def plan(context: RequestContext, name: str) -> Response:
+    skill, store = context.skill(name), context.node.store
     with store.read() as connection:
-        today = storage.load_one(connection, skill.name, store.clock()).track.plan
+        today = storage.load_one(connection, skill.name, store.clock()).history.plan
         versions = [v for v, each in releases_of(connection, name).items() if each.tier != "L1"]
-    defaults, path = ask.state.catalog.defaults or {}, f"{PLANS}/{skill.name}.yaml"
+    defaults, path = context.state.catalog.defaults or {}, f"{PLANS}/{skill.name}.yaml"
     typed = _typed() if "percent" in request.args else _keys(today)
     traffic = {field: request.args.get(field, usual) for field, usual in _TRAFFIC.items()}
     values = {"skill": skill, "typed": typed, "traffic": traffic, "versions": versions}
     try:
-        known = {"teams": ask.view.settings.teams, "versions": versions}
+        known = {"teams": context.view.settings.teams, "versions": versions}
         wanted = make_plan(defaults, read_plan_keys(_dump(typed).encode(), path, **known))
         outlook = _outlook(wanted, *_traffic(traffic))
     except InvalidFile as error:

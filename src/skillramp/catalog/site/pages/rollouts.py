@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from flask import Response
 from werkzeug.exceptions import NotFound
 
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.site.chart import Chart, chart
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
@@ -22,7 +22,7 @@ from skillramp.errors import Refused
 from skillramp.package.names import key
 from skillramp.rollout import commands, session_counts, storage
 from skillramp.rollout.analysis import evidence
-from skillramp.rollout.release_history import Course
+from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.state import OPEN, Rollout
 from skillramp.rollout.status import Status, status
 from skillramp.store import tables, transaction
@@ -43,15 +43,15 @@ _ATTEMPT = (
 
 
 @page("/rollouts", "readers")
-def rollouts(ask: Ask) -> Response:
-    visible, table = ask.view.visible(ask.caller), tables.rollouts
+def rollouts(context: RequestContext) -> Response:
+    visible, table = context.view.visible(context.caller), tables.rollouts
     newest = sa.select(table.c.id, table.c.skill).order_by(table.c.id.desc())
 
     def ids(connection: sa.Connection, condition: Any) -> Iterator[int]:
         with connection.execute(newest.where(condition)) as found:
             yield from (number for number, skill in found if skill in visible)
 
-    with ask.node.store.read_together() as connection:
+    with context.node.store.read_together() as connection:
         shown = page_of(list(ids(connection, table.c.state.in_(OPEN))))
         ended = list(islice(ids(connection, table.c.state.not_in(OPEN)), _ENDED))
         going, ended_rows = _rows(connection, shown.rows), _rows(connection, ended)
@@ -74,18 +74,18 @@ def _rows(connection: sa.Connection, ids: Sequence[int]) -> list[tuple[Any, ...]
 
 
 @page("/rollouts/<name>", "readers")
-def rollout(ask: Ask, name: str) -> Response:
-    skill, store, before = ask.skill(name), ask.node.store, whole_number("before", 0)
+def rollout(context: RequestContext, name: str) -> Response:
+    skill, store, before = context.skill(name), context.node.store, whole_number("before", 0)
     with store.read_together() as connection:
-        course = storage.load_one(connection, skill.name, store.clock())
+        update = storage.load_one(connection, skill.name, store.clock())
         attempts = _attempts(connection, skill.name)
-        number, shown = _chosen(attempts, course.rollout)
-        is_latest = shown == course.rollout
-        found = status(connection, replace(course, rollout=shown))
+        number, shown = _chosen(attempts, update.rollout)
+        is_latest = shown == update.rollout
+        found = status(connection, replace(update, rollout=shown))
         history = transaction.history(connection, key(name), before=before, most=_HISTORY + 1)
         started = shown if shown and shown.step_at else None
-        charts = _charts(connection, started, found, course.now) if started else None
-        errors = _errors(connection, started, course.now) if started else []
+        charts = _charts(connection, started, found, update.now) if started else None
+        errors = _errors(connection, started, update.now) if started else []
     return render(
         "rollout.html",
         skill=skill,
@@ -97,7 +97,7 @@ def rollout(ask: Ask, name: str) -> Response:
         errors=errors,
         history=history[:_HISTORY],
         more=len(history) > _HISTORY,
-        actions=list(_possible(course)) if is_latest and ask.caller.role == "operator" else [],
+        actions=list(_possible(update)) if is_latest and context.caller.role == "operator" else [],
     )
 
 
@@ -116,11 +116,11 @@ def _chosen(attempts: Mapping[int, Rollout], latest: Rollout | None) -> tuple[in
     return number, attempts.get(number)
 
 
-def _possible(course: Course) -> Iterator[str]:
+def _possible(update: RolloutUpdate) -> Iterator[str]:
     """Each command is tried on a copy, so a button is shown exactly when it would do something."""
     setting = {"set": partial(commands.set_percent, percent=1)}
     for action, command in (commands.PLAIN | setting).items():
-        trial = deepcopy(course)
+        trial = deepcopy(update)
         try:
             command(trial, "")
         except Refused:

@@ -8,7 +8,7 @@ from typing import Any
 from flask import Response, request
 from werkzeug.exceptions import BadRequest, NotFound
 
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of
 from skillramp.catalog.site.rendering import page, render
@@ -38,8 +38,8 @@ class _Index:
 
 
 @page("/", "readers")
-def skills(ask: Ask) -> Response:
-    index, text = _index(ask), request.args.get("q", "").strip()
+def skills(context: RequestContext) -> Response:
+    index, text = _index(context), request.args.get("q", "").strip()
     if len(text) > MAX_QUERY_CHARS:
         raise BadRequest(gettext("A search is at most %(most)s characters.", most=MAX_QUERY_CHARS))
     given = {name: value for name in index.facets if (value := request.args.get(name, "").strip())}
@@ -50,7 +50,7 @@ def skills(ask: Ask) -> Response:
         members = index.facets[name].members.get(value.casefold(), {})
         found = list(members if found is index.keys else filter(members.__contains__, found))
     if text:
-        found = _search(ask, index, text, found)
+        found = _search(context, index, text, found)
     return render(
         "skills.html",
         400 if unknown else 200,
@@ -60,13 +60,13 @@ def skills(ask: Ask) -> Response:
         unknown=unknown,
         any=bool(index.keys),
         cut=bool(text) and len(found) == MAX_FOUND,
-        **_rows(ask, found),
+        **_rows(context, found),
     )
 
 
 @page("/teams", "readers")
-def teams(ask: Ask) -> Response:
-    index = _index(ask)
+def teams(context: RequestContext) -> Response:
+    index = _index(context)
     owners = index.facets["team"]
     rows = [
         (name, len(owners.members[folded]), len(index.shared.get(name, ())))
@@ -76,39 +76,41 @@ def teams(ask: Ask) -> Response:
 
 
 @page("/teams/<path:name>", "readers")
-def team(ask: Ask, name: str) -> Response:
-    index = _index(ask)
+def team(context: RequestContext, name: str) -> Response:
+    index = _index(context)
     owners = index.facets["team"]
     if (label := owners.labels.get(name.casefold())) is None:
         raise NotFound(gettext("There is no team named “%(name)s”.", name=name[:100]))
-    shared = [ask.skill(each) for each in index.shared.get(label, ())[:_MAX_OPTIONS]]
+    shared = [context.skill(each) for each in index.shared.get(label, ())[:_MAX_OPTIONS]]
     owned = list(owners.members[name.casefold()])
-    return render("team.html", team=label, shared=shared, **_rows(ask, owned))
+    return render("team.html", team=label, shared=shared, **_rows(context, owned))
 
 
 @page("/contribute", "readers")
-def contribute(ask: Ask) -> Response:
+def contribute(context: RequestContext) -> Response:
     return render("contribute.html")
 
 
-def _search(ask: Ask, index: _Index, text: str, among: Sequence[str]) -> list[str]:
+def _search(context: RequestContext, index: _Index, text: str, among: Sequence[str]) -> list[str]:
     """The router's order, and then names that hold the text: people type half a name."""
     others = () if among is index.keys else frozenset(index.keys).difference(among)
-    ranked = (key(m.listing.name) for m in ask.view.search(ask.caller, text, MAX_FOUND, others))
+    ranked = (
+        key(m.listing.name) for m in context.view.search(context.caller, text, MAX_FOUND, others)
+    )
     part = key(text)
     return list(dict.fromkeys([*ranked, *(name for name in among if part in name)]))[:MAX_FOUND]
 
 
-def _rows(ask: Ask, keys: Sequence[str]) -> dict[str, Any]:
-    shown, visible = page_of(keys), ask.view.visible(ask.caller)
-    health = insight.health(ask, shown.rows)
+def _rows(context: RequestContext, keys: Sequence[str]) -> dict[str, Any]:
+    shown, visible = page_of(keys), context.view.visible(context.caller)
+    health = insight.health(context, shown.rows)
     return {"page": shown, "rows": [(visible[name], health.get(name)) for name in shown.rows]}
 
 
-def _index(ask: Ask) -> _Index:
-    view = ask.view
+def _index(context: RequestContext) -> _Index:
+    view = context.view
     return view.memo(
-        ask.caller, "site", lambda: _build(view.visible(ask.caller), view.settings.teams)
+        context.caller, "site", lambda: _build(view.visible(context.caller), view.settings.teams)
     )
 
 

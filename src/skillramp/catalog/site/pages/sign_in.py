@@ -6,7 +6,7 @@ from flask import Flask, Request, redirect, request, session, url_for
 from flask.sessions import SecureCookieSession, SecureCookieSessionInterface
 from werkzeug import Response
 
-from skillramp.catalog.auth.access import COOKIE_KEY, Ask
+from skillramp.catalog.auth.access import COOKIE_KEY, RequestContext
 from skillramp.catalog.site.rendering import page, render
 from skillramp.store.tokens import hashed
 
@@ -33,15 +33,15 @@ class Cookie(SecureCookieSessionInterface):
 
 
 @page("/sign-in", "everyone")
-def sign_in_form(ask: Ask) -> Response:
+def sign_in_form(context: RequestContext) -> Response:
     return render("sign_in.html")
 
 
 @page("/sign-in", "everyone", "POST")
-def sign_in(ask: Ask) -> Response:
+def sign_in(context: RequestContext) -> Response:
     digest = hashed(request.form.get("token", "").strip())
-    token = ask.state.tokens.get(digest)
-    state = token.state(ask.node.store.clock()) if token else "unknown"
+    token = context.state.tokens.get(digest)
+    state = token.state(context.node.store.clock()) if token else "unknown"
     if state != "active":
         return render("sign_in.html", 401, problem=state)
     session.clear()
@@ -51,6 +51,6 @@ def sign_in(ask: Ask) -> Response:
 
 
 @page("/sign-out", "everyone", "POST")
-def sign_out(ask: Ask) -> Response:
+def sign_out(context: RequestContext) -> Response:
     session.clear()
     return redirect(url_for("site.skills"), 303)

@@ -9,7 +9,7 @@ from typing import Any
 from flask import Response, request
 from werkzeug.exceptions import NotFound
 
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.site import diffs, markup
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of
@@ -48,25 +48,25 @@ class Field:
 
 
 @page("/skills/<name>", "readers")
-def skill(ask: Ask, name: str) -> Response:
-    state, store = ask.skill(name), ask.node.store
+def skill(context: RequestContext, name: str) -> Response:
+    state, store = context.skill(name), context.node.store
     with store.read() as connection:
         releases = queries.releases_of(connection, state.name)
         release = _chosen(releases, "version", state.active_version or state.tip)
         package = queries.package_of(connection, state.name, release.digest, with_notes=True)
-        course = storage.load_one(connection, state.name, store.clock())
+        update = storage.load_one(connection, state.name, store.clock())
         older = dict(zip(releases, list(releases)[1:], strict=False))
         shown = page_of(list(releases), _VERSIONS_A_PAGE)
         manifests = {
-            version: _masked(ask, queries.manifest_of(connection, state.name, version))
+            version: _masked(context, queries.manifest_of(connection, state.name, version))
             for version in {*shown.rows, *filter(None, map(older.get, shown.rows))}
         }
-    manifest, case = _masked(ask, package.manifest), _first_normal(package)
+    manifest, case = _masked(context, package.manifest), _first_normal(package)
     params = _sample(manifest, case)
     return render(
         "skill.html",
         skill=state,
-        course=course,
+        update=update,
         release=release,
         manifest=manifest,
         parameters=list(_fields(manifest.parameters)),
@@ -77,7 +77,7 @@ def skill(ask: Ask, name: str) -> Response:
         farewell=_farewell(state, package),
         readme=package.readme,
         instructions=_instructions(package),
-        opens=_may_read_files(ask, state),
+        opens=_may_read_files(context, state),
         most_chars=markup.MAX_MARKDOWN_CHARS,
         checklist=checklist(package),
         releases=releases,
@@ -88,15 +88,15 @@ def skill(ask: Ask, name: str) -> Response:
             for version in shown.rows
             if version in older
         },
-        usage=insight.usage(ask, state.name)[0],
-        refusal=_refusal(ask, course.track.tip.folder),
+        usage=insight.usage(context, state.name)[0],
+        refusal=_refusal(context, update.history.tip.folder),
     )
 
 
 @page("/skills/<name>/compare", "readers")
-def compare(ask: Ask, name: str) -> Response:
-    state = ask.skill(name)
-    with ask.node.store.read() as connection:
+def compare(context: RequestContext, name: str) -> Response:
+    state = context.skill(name)
+    with context.node.store.read() as connection:
         releases = queries.releases_of(connection, state.name)
         versions = list(releases)
         new = _chosen(releases, "to", versions[0])
@@ -108,8 +108,8 @@ def compare(ask: Ask, name: str) -> Response:
         versions=versions,
         old=old,
         new=new,
-        changes=differences(_masked(ask, before.manifest), _masked(ask, after.manifest)),
-        files=diffs.between(before, after) if _may_read_files(ask, state) else None,
+        changes=differences(_masked(context, before.manifest), _masked(context, after.manifest)),
+        files=diffs.between(before, after) if _may_read_files(context, state) else None,
     )
 
 
@@ -128,17 +128,17 @@ def _chosen(
     return releases[version]
 
 
-def _refusal(ask: Ask, folder: str | None) -> str | None:
-    found = refused(ask.node.store) if ask.caller.role == "operator" else []
+def _refusal(context: RequestContext, folder: str | None) -> str | None:
+    found = refused(context.node.store) if context.caller.role == "operator" else []
     return next((each.message for each in found if each.path == folder), None)
 
 
-def _may_read_files(ask: Ask, state: SkillState) -> bool:
-    return state.tier != "L1" or ask.caller.role != "anonymous"
+def _may_read_files(context: RequestContext, state: SkillState) -> bool:
+    return state.tier != "L1" or context.caller.role != "anonymous"
 
 
-def _masked(ask: Ask, manifest: Manifest) -> Manifest:
-    visible = ask.view.visible(ask.caller)
+def _masked(context: RequestContext, manifest: Manifest) -> Manifest:
+    visible = context.view.visible(context.caller)
     return replace(
         manifest,
         requires=tuple(name for name in manifest.requires if key(name) in visible),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from flask import Response, request
 from werkzeug.exceptions import BadRequest
 
-from skillramp.catalog.auth.access import Ask
+from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
 from skillramp.catalog.site.rendering import HEADERS, page, render
@@ -20,17 +20,17 @@ _OUTCOMES = ("fine", "refusal", "error", "not_run")
 
 
 @page("/insight", "readers")
-def report(ask: Ask) -> Response:
+def report(context: RequestContext) -> Response:
     days = whole_number("days", 30, _MAX_DAYS)
-    found = insight.report(ask, days, timed=False)
+    found = insight.report(context, days, timed=False)
     shown = page_of(sorted(found.rows, key=lambda row: -row.calls), 50)
-    rows = insight.with_times(ask, shown.rows, days)
+    rows = insight.with_times(context, shown.rows, days)
     return render("insight.html", report=found, days=days, page=shown, rows=rows)
 
 
 @page("/insight.csv", "readers")
-def spreadsheet(ask: Ask) -> Response:
-    found = insight.report(ask, whole_number("days", 30, _MAX_DAYS))
+def spreadsheet(context: RequestContext) -> Response:
+    found = insight.report(context, whole_number("days", 30, _MAX_DAYS))
     # Without a byte-order mark, Excel reads a Chinese team's name in the system's code page.
     content = usage_csv(map(vars, found.rows)).encode("utf-8-sig")
     saved = {"Content-Disposition": "attachment; filename=usage.csv"}
@@ -38,15 +38,15 @@ def spreadsheet(ask: Ask) -> Response:
 
 
 @page("/skills/<name>/calls", "readers")
-def calls(ask: Ask, name: str) -> Response:
-    skill, days = ask.skill(name), whole_number("days", 30, _MAX_DAYS)
-    whole, versions = insight.usage(ask, name, days)
-    with ask.node.store.read() as connection:
+def calls(context: RequestContext, name: str) -> Response:
+    skill, days = context.skill(name), whole_number("days", 30, _MAX_DAYS)
+    whole, versions = insight.usage(context, name, days)
+    with context.node.store.read() as connection:
         released = list(releases_of(connection, skill.name))
     version, outcome = _choice("version", released), _choice("outcome", _OUTCOMES)
     before = _time("before")
     found = records.records(
-        ask, name, before=before, version=version, outcome=outcome, most=_RECORDS + 1
+        context, name, before=before, version=version, outcome=outcome, most=_RECORDS + 1
     )
     return render(
         "calls.html",
@@ -54,7 +54,7 @@ def calls(ask: Ask, name: str) -> Response:
         days=days,
         usage=whole,
         versions=versions,
-        daily=insight.daily(ask, name, days),
+        daily=insight.daily(context, name, days),
         choices={"version": (released, version), "outcome": (_OUTCOMES, outcome)},
         before=before,
         records=found[:_RECORDS],
