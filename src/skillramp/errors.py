@@ -7,6 +7,10 @@ class SkillrampError(Exception):
     """skillramp is unable to do what was asked. A command exits 2."""
 
 
+class InvalidRequest(SkillrampError):
+    """The request itself is malformed. A command exits 2, and the API answers 400."""
+
+
 class Refused(SkillrampError):
     """The request was understood and declined. A command exits 1, and the API answers 409."""
 

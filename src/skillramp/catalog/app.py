@@ -8,7 +8,7 @@ from skillramp.catalog import api, site
 from skillramp.catalog.auth import access
 from skillramp.catalog.auth.rate_limit import RateLimiter
 from skillramp.catalog.node import Node
-from skillramp.errors import NotFound, Refused, SkillrampError
+from skillramp.errors import InvalidRequest, NotFound, Refused, SkillrampError
 from skillramp.snapshot.model import Caller
 
 MAX_BODY_BYTES = 4 << 20
@@ -55,6 +55,8 @@ def _failed(error: Exception) -> Response:
         headers = [pair for pair in error.get_headers() if pair[0] != "Content-Type"]
         if status == 413:
             message = f"the request is too large: {message}"
+    elif isinstance(error, InvalidRequest):
+        status, message = 400, str(error)
     elif isinstance(error, Refused):
         status, message = 404 if isinstance(error, NotFound) else 409, str(error)
     elif isinstance(error, SkillrampError):
