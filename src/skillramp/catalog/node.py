@@ -12,9 +12,9 @@ from skillramp.releases.source import Source
 from skillramp.releases.sync import SyncReport, sync
 from skillramp.rollout import controller
 from skillramp.rollout.notifications import Webhook
-from skillramp.snapshot.view import StateWatcher
 from skillramp.store import expiry, lease
 from skillramp.store.database import Store, Unavailable
+from skillramp.store.watcher import StateWatcher
 
 RATE_LIMIT = 1_200_000  # requests a minute for each caller: more than one node can answer
 SWEEP_S = 600

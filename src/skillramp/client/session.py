@@ -9,8 +9,9 @@ from skillramp.client import events, tool_definitions
 from skillramp.client.cards import Card
 from skillramp.client.session_revisions import SessionRevision
 from skillramp.errors import NotFound, SkillrampError
+from skillramp.formats.syntax_hints import nearest
 from skillramp.package.listing import Listing
-from skillramp.package.names import for_tools, key, nearest
+from skillramp.package.names import for_tools, key
 from skillramp.package.result import Result
 from skillramp.runtime.scope import Call, CallRecord, Resolved, Scope
 from skillramp.snapshot.assign import Assignment, assign

@@ -10,7 +10,7 @@ from skillramp.package.listing import Listing
 from skillramp.package.names import key
 from skillramp.runtime.fork_safe_lock import Lock
 from skillramp.runtime.loaded_skill import LoadedSkill
-from skillramp.snapshot.model import SkillState, Snapshot
+from skillramp.snapshot.model import SkillState, Snapshot, is_offered
 
 if TYPE_CHECKING:
     from skillramp.routing.router import Router
@@ -88,7 +88,7 @@ class Index(NamedTuple):
 
 
 def _in_use(state: SkillState) -> list[str]:
-    if state.tier == "L1" or state.status == "disabled":
+    if not is_offered(state.tier, state.status):
         return []
     offered = (version for phase in state.phases for version in (phase.stable, phase.canary))
     return sorted(state.offers.keys() & ({state.pin} if state.pin else set(offered)))

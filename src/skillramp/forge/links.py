@@ -2,10 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import quote, urlencode
-
-import sqlalchemy as sa
 
 _ORIGIN = re.compile(
     r"(?:\w+://)?(?:[^@/]+@)?github\.com(?::\d+)?[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?", re.IGNORECASE
@@ -33,6 +30,6 @@ class GitHub:
         return f"{self.url}/new/{quote(self.branch)}?{urlencode({'filename': path, 'value': text})}"
 
 
-def github(catalog: sa.Row[Any]) -> GitHub | None:
-    found = _ORIGIN.fullmatch(catalog.origin or "")
-    return GitHub(f"https://github.com/{found[1]}", catalog.branch or "HEAD") if found else None
+def github(origin: str | None, branch: str | None) -> GitHub | None:
+    found = _ORIGIN.fullmatch(origin or "")
+    return GitHub(f"https://github.com/{found[1]}", branch or "HEAD") if found else None

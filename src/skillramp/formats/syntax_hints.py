@@ -1,5 +1,6 @@
 """Typing slips that a parser names badly, or reads as something else without a word."""
 
+import difflib
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -61,3 +62,8 @@ def in_word(word: str) -> tuple[str, str] | None:
         return None
     message = f"{word!r:.60} is read as it stands: YAML knows no full-width comma or curly quote"
     return message, 'separate entries with `,`, and quote with `"`'
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """Returns the known word that someone who typed `word` probably meant."""
+    return next(iter(difflib.get_close_matches(word[:100].lower(), list(known), n=1)), None)

@@ -13,7 +13,7 @@ from jsonschema import Draft202012Validator, ValidationError
 from skillramp.errors import InvalidFile, Problem
 from skillramp.formats.coerce import coerce, spelling, types_of
 from skillramp.formats.documents import Document, Place
-from skillramp.package.names import nearest
+from skillramp.formats.syntax_hints import nearest
 
 SCHEMAS = resources.files("skillramp.formats") / "schemas"
 MAX_PROBLEMS = 20

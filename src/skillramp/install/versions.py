@@ -9,6 +9,7 @@ from semver import Version
 
 from skillramp.errors import Refused, SkillrampError
 from skillramp.package.names import key
+from skillramp.snapshot.model import is_offered
 
 ANY = "*"
 
@@ -36,11 +37,11 @@ def _split(text: str) -> tuple[str, str | None]:
 def choose(card: Mapping[str, Any], wanted: str) -> str:
     """Stable, else the newest sound release before it. An exact version may be any but an L1."""
     name, stable = card["name"], card["active_version"]
-    if card["tier"] == "L1":
+    if not is_offered(card["tier"]):
         raise Refused(f"{name} is L1, so it is listed and not handed out")
-    if card["status"] == "disabled":
+    if not is_offered(card["tier"], card["status"]):
         raise Refused(f"{name} is disabled{_instead(card)}")
-    releases = {each["version"]: each for each in card["versions"] if each["tier"] != "L1"}
+    releases = {each["version"]: each for each in card["versions"] if is_offered(each["tier"])}
     if (exact := wanted.lstrip("=v ")) in releases:
         return exact
     if stable is None:

@@ -1,6 +1,5 @@
 """Skill names and versions."""
 
-import difflib
 import hashlib
 import re
 import unicodedata
@@ -31,8 +30,3 @@ def for_tools(name: str, kind: str = "skill") -> str:
 
 def newest_first(versions: Iterable[str]) -> list[str]:
     return sorted(versions, key=Version.parse, reverse=True)
-
-
-def nearest(word: str, known: Iterable[str]) -> str | None:
-    """What someone who typed `word` probably meant."""
-    return next(iter(difflib.get_close_matches(word[:100].lower(), list(known), n=1)), None)

@@ -17,6 +17,7 @@ from skillramp.releases.source import Source
 from skillramp.rollout import branch_changes, storage
 from skillramp.rollout.plan import DEFAULTS, Plan, make_plan, plan_name
 from skillramp.rollout.release_history import BranchTip, ReleaseHistory, RolloutUpdate
+from skillramp.snapshot.model import is_offered
 from skillramp.snapshot.settings import SETTINGS_FILE, Settings, read_settings
 from skillramp.store import bulk
 from skillramp.store.database import Store
@@ -106,7 +107,9 @@ def _publish(edit: Edit, found: Scan, files: BranchFiles, report: SyncReport) ->
         for path in files.plans.get(name, ()):
             files.refuse(path, f"there is no skill named {name}", "name the file after its skill")
 
-    offered = Counter(skill for (skill, _), row in found.releases.items() if row["tier"] != "L1")
+    offered = Counter(
+        skill for (skill, _), row in found.releases.items() if is_offered(row["tier"])
+    )
     for skill, update in sorted(updates.items()):
         plan = _plan(edit, files, skill, settings, defaults)
         plan = plan or (make_plan(defaults) if skill in new else update.history.plan)
@@ -143,7 +146,9 @@ def _plan(
 ) -> Plan | None:
     if skill == DEFAULTS or skill not in files.plans:
         return make_plan(defaults)
-    versions = [v for v, each in releases_of(edit.connection, skill).items() if each.tier != "L1"]
+    versions = [
+        v for v, each in releases_of(edit.connection, skill).items() if is_offered(each.tier)
+    ]
     keys = files.plan_keys(skill, teams=settings.teams, versions=versions)
     return None if keys is None else make_plan(defaults, keys)
 

@@ -1,13 +1,14 @@
 """Which skill leads for each recorded request now."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 
-from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.package.package import Package
 from skillramp.replay.report import Difference, Outcome, Record
 from skillramp.routing.router import Router
+from skillramp.snapshot.assign import may_see
+from skillramp.snapshot.model import Caller, is_offered
 
 
 def replay_requests(
@@ -21,7 +22,9 @@ def replay_requests(
 
     @cache
     def router(teams: frozenset[str]) -> Router:
-        return Router([m.listing for m in manifests if _offered(m, teams)], embeddings=embeddings)
+        caller = Caller(teams=tuple(teams))
+        offered = (m for m in manifests if is_offered(m.tier, m.status) and may_see(caller, m))
+        return Router([manifest.listing for manifest in offered], embeddings=embeddings)
 
     for record in records:
         private = record["private"] or {}
@@ -34,8 +37,3 @@ def replay_requests(
         if key(before or "") != key(after or ""):
             found = Difference("route", record["id"], before, request, before, after)
             outcome.differences.append(found)
-
-
-def _offered(manifest: Manifest, teams: Collection[str]) -> bool:
-    shared = any(team in teams for team in (manifest.owner, *manifest.teams))
-    return manifest.tier == "L3" or (manifest.tier == "L2" and shared)

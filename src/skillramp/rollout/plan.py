@@ -11,8 +11,9 @@ from typing import Any, Literal
 from skillramp.errors import InvalidFile, Problem
 from skillramp.formats import validation
 from skillramp.formats.documents import Document, read_yaml
+from skillramp.formats.syntax_hints import nearest
 from skillramp.package.manifest import frozen
-from skillramp.package.names import key, nearest, newest_first
+from skillramp.package.names import key, newest_first
 
 PLANS = "rollout"
 DEFAULTS = "defaults"

@@ -10,6 +10,7 @@ from skillramp.package.manifest import Status, Tier
 from skillramp.package.names import key
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.state import OPEN, Rollout, State
+from skillramp.snapshot.model import is_offered
 from skillramp.store.transaction import LogEntry
 
 
@@ -29,8 +30,7 @@ class BranchTip:
     @property
     def wanted(self) -> str | None:
         """The version that the branch asks agents to get."""
-        offered = self.folder and self.tier != "L1" and self.status != "disabled"
-        return self.version if offered else None
+        return self.version if self.folder and is_offered(self.tier, self.status) else None
 
 
 @dataclass

@@ -16,6 +16,7 @@ from skillramp.rollout.latency import BASELINE_SESSIONS
 from skillramp.rollout.plan import DEFAULTS, PLANS, Step, plan_name
 from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.state import Rollout, State
+from skillramp.snapshot.model import is_offered
 from skillramp.store.tables import refusals, releases
 
 _HIGH_PERCENT = 75
@@ -101,7 +102,7 @@ def _verdict(update: RolloutUpdate, counts: Counts) -> str:
         if history.pin:
             return f"{update.name} is pinned to {history.pin}"
         if history.tip.wanted is None:
-            kind = "L1" if history.tip.tier == "L1" else "disabled"
+            kind = "disabled" if is_offered(history.tip.tier) else "L1"
             return f"{update.name} is {kind}, so it has no rollout and no agent is offered it"
         stable = f"{history.stable} is stable" if history.stable else "has no stable version"
         return f"{update.name} {stable}, and has no rollout"

@@ -3,7 +3,8 @@
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
-from skillramp.snapshot.model import Caller, Phase, SkillState
+from skillramp.package.manifest import Manifest
+from skillramp.snapshot.model import Caller, Phase, SkillState, is_offered
 
 BUCKETS = 10_000
 
@@ -16,7 +17,7 @@ class Assignment(NamedTuple):
     trial: Phase | None = None  # set where the session's bucket placed it, so that it is evidence
 
 
-def may_see(caller: Caller, skill: SkillState) -> bool:
+def may_see(caller: Caller, skill: SkillState | Manifest) -> bool:
     if skill.tier != "L2" or caller.role == "operator":
         return True
     return any(team == skill.owner or team in skill.teams for team in caller.teams)
@@ -34,7 +35,7 @@ def share(percent: float) -> int:
 
 def assign(skill: SkillState, caller: Caller, session_id: str, number: int) -> Assignment | None:
     """The version for a session pinned at revision `number`. None: the skill is not on offer."""
-    if skill.tier == "L1" or skill.status == "disabled" or not may_see(caller, skill):
+    if not is_offered(skill.tier, skill.status) or not may_see(caller, skill):
         return None
     if skill.pin:
         return Assignment(skill.pin, "pinned")

@@ -1,17 +1,27 @@
 """The published state, with enough history to work out any live session's versions."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from skillramp.package.listing import Listing
 from skillramp.package.manifest import Status, Tier, frozen
 
 SESSION_IDLE_S = 24 * 3600
 SESSION_LIFE_S = 7 * 24 * 3600
+# `seen_at` is written only this often, so a busy session costs reads. Expiry allows for the lag.
+TOUCH_S = 300
 MAX_SESSION_ID = 256
 
 Role = Literal["anonymous", "reader", "agent", "operator"]
+
+
+def is_offered(tier: str, status: str = "active") -> bool:
+    """Returns whether agents may be given a skill. An L1 or disabled skill is only listed.
+
+    A release has no status of its own, so only its tier is passed.
+    """
+    return tier != "L1" and status != "disabled"
 
 
 @dataclass(frozen=True)
@@ -19,6 +29,21 @@ class Caller:
     name: str = ""
     role: Role = "anonymous"
     teams: tuple[str, ...] = ()
+
+
+class Pin(NamedTuple):
+    revision: int
+    seen_at: float
+    created_at: float
+    offer: Any
+
+    def is_live(self, now: float, known: Container[int]) -> bool:
+        idle = now - self.seen_at > SESSION_IDLE_S + TOUCH_S
+        return not idle and now - self.created_at < SESSION_LIFE_S and self.revision in known
+
+    def is_fresh(self, now: float, known: Container[int]) -> bool:
+        """While it is, no node would pin the session anew, or need to note that it was seen."""
+        return now - self.seen_at <= TOUCH_S and self.is_live(now, known)
 
 
 @dataclass(frozen=True)
@@ -64,9 +89,7 @@ class SkillState:
     @property
     def active_version(self) -> str | None:
         """What a new session outside the canary gets."""
-        if self.tier == "L1" or self.status == "disabled":
-            return None
-        return self.pin or self.now.stable
+        return (self.pin or self.now.stable) if is_offered(self.tier, self.status) else None
 
     def listing(self, version: str | None = None) -> Listing:
         listing = self.offers[version or self.active_version or self.tip].listing

@@ -2,9 +2,8 @@
 
 import sqlalchemy as sa
 
-from skillramp.snapshot.model import SESSION_IDLE_S, SESSION_LIFE_S
+from skillramp.snapshot.model import SESSION_IDLE_S, SESSION_LIFE_S, TOUCH_S
 from skillramp.store.database import Store
-from skillramp.store.sessions import TOUCH_S
 from skillramp.store.tables import events, evidence, revisions, rollouts, sessions
 
 KEEP_EVENTS_S = 30 * 86400

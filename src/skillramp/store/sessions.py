@@ -1,16 +1,13 @@
 """The revision that each session is pinned to."""
 
-from collections.abc import Container, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import sqlalchemy as sa
 
-from skillramp.snapshot.model import SESSION_IDLE_S, SESSION_LIFE_S
+from skillramp.snapshot.model import TOUCH_S, Pin
 from skillramp.store import bulk
 from skillramp.store.tables import sessions
-
-# `seen_at` is written only this often, so a busy session costs reads. Expiry allows for the lag.
-TOUCH_S = 300
 
 _COLUMNS = (sessions.c.revision, sessions.c.seen_at, sessions.c.created_at, sessions.c.offer)
 _OF_TOKEN = sessions.c.token == sa.bindparam("token")
@@ -21,21 +18,6 @@ _MANY = (
     .order_by(sessions.c.session)
     .with_for_update()
 )
-
-
-class Pin(NamedTuple):
-    revision: int
-    seen_at: float
-    created_at: float
-    offer: Any
-
-    def is_live(self, now: float, known: Container[int]) -> bool:
-        idle = now - self.seen_at > SESSION_IDLE_S + TOUCH_S
-        return not idle and now - self.created_at < SESSION_LIFE_S and self.revision in known
-
-    def is_fresh(self, now: float, known: Container[int]) -> bool:
-        """While it is, no node would pin the session anew, or need to note that it was seen."""
-        return now - self.seen_at <= TOUCH_S and self.is_live(now, known)
 
 
 def find(connection: sa.Connection, token: str, session: str) -> Pin | None:

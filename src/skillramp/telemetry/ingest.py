@@ -16,7 +16,7 @@ from skillramp.releases import queries
 from skillramp.rollout import session_counts
 from skillramp.rollout.analysis import evidence
 from skillramp.snapshot.assign import assign, may_see, share
-from skillramp.snapshot.model import SkillState
+from skillramp.snapshot.model import Pin, SkillState
 from skillramp.snapshot.view import View
 from skillramp.store import bulk, sessions
 from skillramp.store.tables import events, totals
@@ -86,7 +86,7 @@ class _Intake:
         self._rows: list[dict[str, Any]] = []
         self._totals: Counter[tuple[str, int, str, str, str]] = Counter()
         self._observations: list[session_counts.Observation] = []
-        self._pins: dict[str, sessions.Pin] = {}
+        self._pins: dict[str, Pin] = {}
         self._offers_changed: set[str] = set()
 
     def take(self, read: dict[int, Event], seen: set[str]) -> Receipt:

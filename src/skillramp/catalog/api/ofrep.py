@@ -11,7 +11,7 @@ from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.sessions import pinned
 from skillramp.errors import NotFound
 from skillramp.snapshot.assign import assign
-from skillramp.snapshot.model import SkillState
+from skillramp.snapshot.model import SkillState, is_offered
 from skillramp.snapshot.view import View
 from skillramp.telemetry.events import SessionId
 
@@ -59,7 +59,8 @@ def evaluate_flag(context: RequestContext, key: str) -> Evaluation | Response:
     if isinstance(flag_context := _context(), EvaluationFailure):
         return _failed(flag_context, key)
     try:
-        if (skill := context.skill(key)).tier != "L1" and skill.status != "disabled":
+        skill = context.skill(key)
+        if is_offered(skill.tier, skill.status):
             view, number = pinned(context, flag_context.targeting_key, flag_context.revision)
             if found := _evaluate(
                 context, view, view.find(context.caller, key), flag_context, number

@@ -9,13 +9,14 @@ from werkzeug.exceptions import BadRequest
 
 from skillramp.catalog.api.routes import Prepared, route
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.search import search
 from skillramp.errors import NotFound
 from skillramp.package.manifest import Status, Tier
 from skillramp.package.names import key
 from skillramp.releases import queries
 from skillramp.rollout import storage
 from skillramp.rollout.release_history import ReleaseHistory
-from skillramp.snapshot.model import Caller, SkillState, Snapshot
+from skillramp.snapshot.model import Caller, SkillState, Snapshot, is_offered
 
 _TIERS = ("L1", "L2", "L3")
 
@@ -77,7 +78,7 @@ def index(context: RequestContext, query: IndexQuery) -> Response:
 
     def build() -> Prepared:
         visible = view.visible(caller)
-        found = [key(m.listing.name) for m in view.search(caller, query.q)] if query.q else visible
+        found = [key(m.listing.name) for m in search(view, caller, query.q)] if query.q else visible
         chosen = (visible[name] for name in found if tier in ("", visible[name].tier))
         return Prepared.of(Index(view.revision, [Summary(**_summary(each)) for each in chosen]))
 
@@ -90,7 +91,9 @@ def snapshot(context: RequestContext) -> Response:
     view, audience = context.view, Caller("", context.caller.role, context.caller.teams)
 
     def build() -> Prepared:
-        offered = {name: each for name, each in view.visible(audience).items() if each.tier != "L1"}
+        offered = {
+            name: each for name, each in view.visible(audience).items() if is_offered(each.tier)
+        }
         capture = view.settings.capture
         return Prepared.of(Snapshot(view.revision, view.revisions, offered, audience, capture))
 
@@ -126,7 +129,7 @@ def release(context: RequestContext, name: str, version: str) -> Release:
 def archive(context: RequestContext, name: str, version: str) -> Response:
     """A release's zip. Its SHA-256 is the release's digest."""
     skill = context.skill(name, deleted=True)
-    if skill.tier == "L1":
+    if not is_offered(skill.tier):
         raise NotFound(f"{skill.name} is L1, so it is listed and not handed out")
     digest = _release(context, skill, version)[0].digest
     with context.node.store.read() as connection:

@@ -10,9 +10,10 @@ from werkzeug.exceptions import Forbidden, Unauthorized
 
 from skillramp.catalog.node import Node
 from skillramp.snapshot.model import Caller, SkillState
-from skillramp.snapshot.view import CatalogState, View
+from skillramp.snapshot.view import View
 from skillramp.store.database import Unavailable
 from skillramp.store.tokens import hashed
+from skillramp.store.watcher import CatalogState
 
 F = TypeVar("F", bound=Callable[..., Any])
 

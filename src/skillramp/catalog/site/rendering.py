@@ -78,7 +78,7 @@ def static(context: access.RequestContext, file: str) -> Response:
 def render(template: str, status: int = 200, /, **values: Any) -> Response:
     context = _reader()
     if context:
-        values["github"] = links.github(context.state.catalog)
+        values["github"] = links.github(context.state.catalog.origin, context.state.catalog.branch)
     html = _templates(language.locale()).get_template(template).render(values, context=context)
     return Response(html, status, HEADERS, mimetype="text/html")
 

@@ -12,9 +12,9 @@ from skillramp.errors import InvalidFile
 from skillramp.formats import syntax_hints, validation
 from skillramp.formats.coerce import Schema, coerce, is_null, spelling
 from skillramp.formats.documents import Document, Place, UnquotedText
+from skillramp.formats.syntax_hints import nearest
 from skillramp.package.aliases import FORMATS, KEYWORD_HINTS, TYPE_HINTS, TYPES
 from skillramp.package.contract.schema_validation import fault_in
-from skillramp.package.names import nearest
 
 # Keys that skillramp adds to a parameter. A model's tool definition does not carry them.
 EXTENSIONS = ("aliases", "sensitive", "err_prompt", "remember", "example")

@@ -14,9 +14,10 @@ from collections.abc import Iterator
 
 from skillramp.errors import InvalidFile, Problem
 from skillramp.formats.documents import Place
+from skillramp.formats.syntax_hints import nearest
 from skillramp.package.contract.schema import validator
 from skillramp.package.layout import BadFiles
-from skillramp.package.names import key, nearest
+from skillramp.package.names import key
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 from skillramp.review.policy import POLICY_FILE, read_policy

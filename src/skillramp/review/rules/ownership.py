@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from skillramp.errors import Problem
 from skillramp.forge import codeowners
 from skillramp.forge.codeowners import CODEOWNERS_FILE
+from skillramp.formats.syntax_hints import nearest
 from skillramp.package import tiers
-from skillramp.package.names import nearest
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 from skillramp.snapshot.settings import SETTINGS_FILE, Settings

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from skillramp.errors import InvalidFile, Problem
-from skillramp.package.names import key, nearest
+from skillramp.formats.syntax_hints import nearest
+from skillramp.package.names import key
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault, Section
 from skillramp.rollout.plan import DEFAULTS, PLANS, make_plan, plan_name, read_plan_keys

@@ -17,9 +17,9 @@ unit in it or a time that is not ISO 8601. A disabled skill is not run.
 from collections.abc import Iterator
 
 from skillramp.errors import InvalidFile
+from skillramp.formats.syntax_hints import nearest
 from skillramp.package import tiers
 from skillramp.package.cases import CASES_FILE
-from skillramp.package.names import nearest
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 from skillramp.review.testing.runner import exams

@@ -9,6 +9,7 @@ from flask import Response, request
 from werkzeug.exceptions import BadRequest, NotFound
 
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.search import search
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of
 from skillramp.catalog.site.rendering import page, render
@@ -95,7 +96,7 @@ def _search(context: RequestContext, index: _Index, text: str, among: Sequence[s
     """The router's order, and then names that hold the text: people type half a name."""
     others = () if among is index.keys else frozenset(index.keys).difference(among)
     ranked = (
-        key(m.listing.name) for m in context.view.search(context.caller, text, MAX_FOUND, others)
+        key(m.listing.name) for m in search(context.view, context.caller, text, MAX_FOUND, others)
     )
     part = key(text)
     return list(dict.fromkeys([*ranked, *(name for name in among if part in name)]))[:MAX_FOUND]

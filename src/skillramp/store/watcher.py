@@ -1,0 +1,82 @@
+"""Keeps a node's copy of the published state within a moment of the database."""
+
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from skillramp.snapshot.model import SkillState
+from skillramp.snapshot.settings import Settings
+from skillramp.snapshot.view import View
+from skillramp.store import tokens
+from skillramp.store.database import Store, Unavailable
+from skillramp.store.tables import catalog, revisions, skills
+
+FRESH_S = 0.05
+_RETRY_S = 0.5
+_CATALOG = sa.select(catalog, revisions.c.id.label("revision_id")).outerjoin(
+    revisions, revisions.c.number == catalog.c.revision
+)
+
+
+@dataclass(frozen=True)
+class CatalogState:
+    catalog: sa.Row[Any]  # see store/tables.py
+    tokens: Mapping[str, tokens.Token]
+    view: View
+
+
+class StateWatcher:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self._state: CatalogState | None = None
+        self._error: Unavailable | None = None
+        self._good_until = 0.0
+
+    def current(self) -> CatalogState:
+        if time.monotonic() >= self._good_until:
+            with self._lock:
+                if time.monotonic() >= self._good_until:
+                    self._refresh()
+        if self._error or not self._state:
+            raise Unavailable(str(self._error)) from self._error
+        return self._state
+
+    def expire(self) -> None:
+        """After a write, so that whoever made it reads it back."""
+        with self._lock:
+            self._good_until = 0
+
+    def _refresh(self) -> None:
+        try:
+            with self._store.read_together() as connection:
+                self._state, self._error = _read(connection, self._state), None
+        except Unavailable as error:
+            self._error = error
+        self._good_until = time.monotonic() + (_RETRY_S if self._error else FRESH_S)
+
+
+def _read(connection: sa.Connection, old: CatalogState | None) -> CatalogState:
+    row = connection.execute(_CATALOG).one()
+    if old and old.catalog.revision_id == row.revision_id:
+        same = old.catalog.token_edits == row.token_edits
+        return CatalogState(row, old.tokens if same else tokens.load(connection), old.view)
+    ordered = sa.select(revisions.c.id, revisions.c.number).order_by(revisions.c.number)
+    known = dict(connection.execute(ordered).all())
+    # A revision that the database does not know means that it was restored: start from nothing.
+    base = old.view if old and old.catalog.revision_id in known else View()
+    changed = sa.select(skills.c.skill, skills.c.folder, skills.c.published)
+    found = connection.execute(changed.where(skills.c.changed > base.number)).all()
+    view = View(
+        row.revision,
+        known,
+        msgspec.convert(row.settings or {}, Settings),
+        {**base.skills, **{each.skill: SkillState.from_json(each.published) for each in found}},
+        {**base.folders, **{each.skill: each.folder for each in found}},
+    )
+    return CatalogState(row, tokens.load(connection), view)
