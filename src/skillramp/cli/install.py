@@ -3,8 +3,8 @@ from pathlib import Path
 
 import click
 
-from skillramp.cli.api import Api
 from skillramp.cli.catalog_check import require_catalog
+from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import json_option, print_json, print_table, say, warn
 from skillramp.install import project
 
@@ -40,7 +40,7 @@ def command(
         outcome = project.remove(root, names, into)
     else:
         require_catalog(root)
-        outcome = project.install(root, Api(root), names, into, update)
+        outcome = project.install(root, open_catalog(root), names, into, update)
     for warning in outcome.warnings:
         warn(f"warning: {warning}")
     if as_json:

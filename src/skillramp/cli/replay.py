@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from skillramp.cli.api import Api
+from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import json_option, print_json, say, warn
+from skillramp.client.http import Api
 from skillramp.errors import NotFound
 from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
@@ -55,7 +56,7 @@ def command(
     """
     if expect and not keep:
         raise click.UsageError("--expect goes with --keep")
-    api, tree = Api(root), read_worktree(root)
+    api, tree = open_catalog(root), read_worktree(root)
     for error in tree.broken.values():
         warn(f"left out: {error}")
     requests = _latest(api, "route", name, limit)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from skillramp.cli.api import Api
+from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import json_option, print_json, print_table, say
 
 _UNUSED_SHOWN = 20
@@ -17,7 +17,7 @@ _UNUSED_SHOWN = 20
 @click.pass_obj
 def command(root: Path, days: int, format: str, as_json: bool) -> None:
     """Show how each skill and version is used, and what to mend."""
-    report = Api(root).get("report", days=days)
+    report = open_catalog(root).get("report", days=days)
     if as_json or format == "json":
         print_json(report)
     elif format == "csv":

@@ -4,9 +4,10 @@ from typing import Any
 
 import click
 
-from skillramp.cli.api import Api
+from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import json_option, moment, print_json, print_table, say, warn
 from skillramp.cli.rollout_simulate import simulate
+from skillramp.client.http import Api
 from skillramp.errors import Refused, SkillrampError
 
 WATCH_EVERY_S = 1
@@ -29,7 +30,7 @@ def status(root: Path, name: str | None, watch: bool, as_json: bool) -> None:
     """Explain a skill's rollout, or list those that have not ended."""
     if watch and not name:
         raise click.UsageError("--watch needs a skill's name")
-    api = Api(root)
+    api = open_catalog(root)
     if name:
         found = api.get("rollouts", name)
         _show(found, as_json)
@@ -49,7 +50,7 @@ def status(root: Path, name: str | None, watch: bool, as_json: bool) -> None:
 @click.pass_obj
 def log(root: Path, name: str | None, before: int | None, as_json: bool) -> None:
     """Show the audit log: who or what changed each thing, and why."""
-    entries = Api(root).get("audit", skill=name, before=before)["entries"]
+    entries = open_catalog(root).get("audit", skill=name, before=before)["entries"]
     if as_json:
         print_json(entries)
     else:
@@ -67,7 +68,7 @@ def set_(root: Path, name: str, percent: float, reason: str, as_json: bool) -> N
     """Give the canary 0 to 99 percent of new sessions, until the plan or a higher step does."""
     if not 0 <= percent <= 99:
         raise click.UsageError("a percent is 0 to 99; to give everyone the version, promote it")
-    _show(Api(root).post("rollouts", name, "set", reason=reason, percent=percent), as_json)
+    _show(open_catalog(root).post("rollouts", name, "set", reason=reason, percent=percent), as_json)
 
 
 def _add(action: str, help: str) -> None:
@@ -77,7 +78,7 @@ def _add(action: str, help: str) -> None:
     @json_option
     @click.pass_obj
     def steer(root: Path, name: str, reason: str, as_json: bool) -> None:
-        _show(Api(root).post("rollouts", name, action, reason=reason), as_json)
+        _show(open_catalog(root).post("rollouts", name, action, reason=reason), as_json)
 
 
 _add("start", "Start a pending rollout, or try a rolled-back version again.")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from skillramp.cli.api import Api
+from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import json_option, print_json, say, warn
 
 _SHOWN = 20
@@ -16,7 +16,7 @@ def command(root: Path, as_json: bool) -> None:
 
     Exits 1 while anything on the branch is refused. All the rest is still published.
     """
-    report = Api(root).post("sync")
+    report = open_catalog(root).post("sync")
     if as_json:
         print_json(report)
     else:

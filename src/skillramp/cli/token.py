@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from skillramp.cli.api import Api
+from skillramp.cli.connection import open_catalog
 from skillramp.cli.duration import Duration
 from skillramp.cli.output import json_option, moment, print_json, print_table, say, warn
 
@@ -28,7 +28,9 @@ def create(
     root: Path, name: str, role: str, teams: tuple[str, ...], expires: float | None, as_json: bool
 ) -> None:
     """Print a new token. It is not shown again."""
-    made = Api(root).post("tokens", name=name, role=role, teams=teams, expires_in_s=expires)
+    made = open_catalog(root).post(
+        "tokens", name=name, role=role, teams=teams, expires_in_s=expires
+    )
     if as_json:
         print_json(made)
         return
@@ -42,7 +44,7 @@ def create(
 @click.pass_obj
 def list_(root: Path, as_json: bool) -> None:
     """List tokens, without their secrets."""
-    tokens = Api(root).get("tokens")["tokens"]
+    tokens = open_catalog(root).get("tokens")["tokens"]
     if as_json:
         print_json(tokens)
         return
@@ -61,6 +63,8 @@ def list_(root: Path, as_json: bool) -> None:
 @click.pass_obj
 def revoke(root: Path, name: str, discard_evidence: bool) -> None:
     """End a token."""
-    done = Api(root).send("DELETE", "tokens", name, params={"discard_evidence": discard_evidence})
+    done = open_catalog(root).json(
+        "DELETE", "tokens", name, params={"discard_evidence": discard_evidence}
+    )
     discarded = f", and discarded {done['discarded_sessions']:,} sessions" * discard_evidence
     say(f"Revoked {name}{discarded}.")

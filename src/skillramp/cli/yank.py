@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from skillramp.cli.api import Api
+from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import json_option, print_json, say
 
 
@@ -15,7 +15,7 @@ from skillramp.cli.output import json_option, print_json, say
 @click.pass_obj
 def command(root: Path, name: str, version: str, reason: str, undo: bool, as_json: bool) -> None:
     """Take a release from every session. Lock files that name it still restore it."""
-    status = Api(root).post("skills", name, version, "yank", reason=reason, undo=undo)
+    status = open_catalog(root).post("skills", name, version, "yank", reason=reason, undo=undo)
     if as_json:
         print_json(status)
         return

@@ -1,12 +1,16 @@
-"""HTTP to one catalog, with each way that it fails as one message."""
+"""The HTTP client for a catalog's API. Both the SDK and the commands use it."""
 
 import os
+from contextlib import AbstractContextManager
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
-from skillramp.errors import NotFound, Refused, SkillrampError
+from skillramp.errors import InvalidRequest, NotFound, Refused, SkillrampError
+
+_AGENT_TIMEOUT = httpx.Timeout(10, connect=3)
+_ERRORS = {403: Refused, 404: NotFound, 409: Refused}
 
 
 class Unreachable(SkillrampError):
@@ -14,68 +18,89 @@ class Unreachable(SkillrampError):
 
 
 class WrongToken(SkillrampError):
-    pass
+    """The token is malformed, unknown, expired or revoked."""
 
 
 class Api:
+    """A connection to one catalog with one token. Every failure is a `SkillrampError`."""
+
     def __init__(
-        self, url: str, token: str | None, transport: httpx.BaseTransport | None = None
+        self,
+        url: str,
+        token: str | None,
+        transport: httpx.BaseTransport | None = None,
+        timeout: float | httpx.Timeout = _AGENT_TIMEOUT,
     ) -> None:
-        self._transport = transport
         try:
-            self._base = httpx.URL(url.strip().rstrip("/") + "/api/v1/")
+            base = httpx.URL(url.strip().rstrip("/") + "/api/v1/")
         except httpx.InvalidURL as error:
             raise SkillrampError(f"the catalog's address is not a URL: {error}") from None
-        if self._base.scheme not in ("http", "https") or not self._base.host:
-            raise SkillrampError(f"the catalog's address must start with http(s)://, not {url!r}")
+        if base.scheme not in ("http", "https") or not base.host:
+            raise SkillrampError("the catalog's address must start with http:// or https://")
         token = (token or "").strip()
         if not (token.isascii() and token.isprintable()):
-            raise WrongToken("the token has characters that no token has: copy it again")
-        self.url = str(self._base.copy_with(userinfo=b"")).removesuffix("/api/v1/")
+            raise WrongToken("the token has characters that no token has: check SKILLRAMP_TOKEN")
+        self.url = str(base.copy_with(userinfo=b"")).removesuffix("/api/v1/")
         self.identity = f"{self.url}\n{token}"
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._connect()
+        self._settings: dict[str, Any] = {
+            "base_url": base,
+            "headers": {"Authorization": f"Bearer {token}"} if token else {},
+            "transport": transport,
+            "timeout": timeout,
+        }
+        self._pid, self._http = os.getpid(), httpx.Client(**self._settings)
 
-    def _connect(self) -> None:
-        self._pid = os.getpid()
-        self._http = httpx.Client(
-            base_url=self._base, headers=self._headers, transport=self._transport
-        )
+    def get(self, *path: str, **query: Any) -> Any:
+        """Returns the JSON at a path. Query parameters that are None are left out."""
+        return self.json("GET", *path, params={k: v for k, v in query.items() if v is not None})
 
-    def request(self, method: str, *path: str, timeout: float = 10, **more: Any) -> httpx.Response:
-        """A 200 or 304. Anything else raises."""
-        if self._pid != os.getpid():  # a forked process must not speak on its parent's connections
-            self._connect()
-        if self._http.is_closed:
-            raise Unreachable("the client is closed")
-        target = "/".join(quote(part, safe="", errors="replace") for part in path)
+    def post(self, *path: str, **body: Any) -> Any:
+        return self.json("POST", *path, json=body)
+
+    def json(self, method: str, *path: str, **options: Any) -> dict[str, Any]:
         try:
-            response = self._http.request(
-                method, target, timeout=httpx.Timeout(timeout, connect=3), **more
-            )
+            return dict(self.request(method, *path, **options).json())
+        except (ValueError, TypeError):
+            raise self.not_a_catalog() from None
+
+    def request(self, method: str, *path: str, **options: Any) -> httpx.Response:
+        """Returns a successful or "not modified" response, and raises for any other."""
+        try:
+            response = self._connection().request(method, _route(path), **options)
         except httpx.HTTPError as error:
-            cause = str(error) or type(error).__name__
-            raise Unreachable(f"the catalog at {self.url} did not answer: {cause}") from None
+            cause = f"the catalog did not answer ({str(error) or type(error).__name__})"
+            raise Unreachable(f"cannot reach {self.url}: {cause}") from None
         status = response.status_code
         if response.is_success or status == 304:
             return response
         try:
-            said = f"{response.json()['error']:.300}"
+            message = str(response.json()["error"])
         except (ValueError, KeyError, TypeError):
-            # Not the catalog's own words, so a proxy or another program is at this address.
-            raise Unreachable(f"{self.url} answered {status}, and not as a catalog") from None
+            raise self.not_a_catalog(f" (HTTP {status})") from None
         if status == 401:
-            raise WrongToken(f"the catalog at {self.url} refused the token (401): {said}")
-        if status == 404:
-            raise NotFound(said)
-        kind = Unreachable if status >= 500 or status in (408, 429) else Refused
-        raise kind(f"the catalog at {self.url} answered {status}: {said}")
+            raise WrongToken(f"{self.url} refused the token: {message}: check SKILLRAMP_TOKEN")
+        if status >= 500 or status in (408, 429):
+            raise Unreachable(message)
+        raise _ERRORS.get(status, InvalidRequest)(message)
 
-    def json(self, method: str, *path: str, **more: Any) -> dict[str, Any]:
-        try:
-            return dict(self.request(method, *path, **more).json())
-        except (ValueError, TypeError):
-            raise Unreachable(f"{self.url} did not answer as a catalog does") from None
+    def stream(self, *path: str) -> AbstractContextManager[httpx.Response]:
+        """Starts a download. The caller checks the status, and handles httpx's errors."""
+        return self._connection().stream("GET", _route(path))
+
+    def not_a_catalog(self, detail: str = "") -> Unreachable:
+        """Returns the error for a response that a proxy or another program must have written."""
+        return Unreachable(f"{self.url} does not answer as a skillramp catalog does{detail}")
 
     def close(self) -> None:
         self._http.close()
+
+    def _connection(self) -> httpx.Client:
+        if self._pid != os.getpid():  # A forked process must not use its parent's sockets.
+            self._pid, self._http = os.getpid(), httpx.Client(**self._settings)
+        if self._http.is_closed:
+            raise Unreachable("the client is closed")
+        return self._http
+
+
+def _route(path: tuple[str, ...]) -> str:
+    return "/".join(quote(part, safe="", errors="replace") for part in path)

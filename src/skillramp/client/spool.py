@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from skillramp.client.disk_cache import store
-from skillramp.client.http import Api, Unreachable
-from skillramp.errors import Refused, SkillrampError
+from skillramp.client.http import Api
+from skillramp.errors import InvalidRequest, Refused, SkillrampError
 
 log = logging.getLogger("skillramp")
 
@@ -82,11 +82,14 @@ class Spool:
         headers = {"Content-Type": "application/json"}
         try:
             answer = self._api.json("POST", "events", content=batch, headers=headers)
-        except Refused as error:  # it would be refused again, and hold up the rest
+        except (
+            Refused,
+            InvalidRequest,
+        ) as error:  # Sent again, it would block the rest.
             log.warning("a batch of events was dropped: %s", error)
             return
         if "accepted" not in answer:
-            raise Unreachable(f"{self._api.url} did not answer as a catalog does")
+            raise self._api.not_a_catalog()
         if rejected := answer.get("rejected"):
             log.warning("the catalog rejected %d events, such as %s", len(rejected), rejected[0])
 

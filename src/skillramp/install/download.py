@@ -1,10 +1,10 @@
 """Fetching from a catalog. Nothing that arrives is used before its digest has been checked."""
 
-from typing import Any, Protocol
-from urllib.parse import quote
+from typing import Any
 
 import httpx
 
+from skillramp.client.http import Api
 from skillramp.errors import NotFound, Refused, SkillrampError
 from skillramp.package.agent_skill import AgentSkill, agent_skill
 from skillramp.package.archive import digest_of, unpack
@@ -15,13 +15,7 @@ from skillramp.package.package import load_package
 _MAX_ARCHIVE_BYTES = MAX_PACKAGE_BYTES + (4 << 20)  # with room for its names
 
 
-class Catalog(Protocol):
-    http: httpx.Client
-
-    def get(self, *path: str) -> Any: ...
-
-
-def find(catalog: Catalog, *path: str) -> Any:
+def find(catalog: Api, *path: str) -> Any:
     """A skill's card or one release, or None."""
     try:
         return catalog.get("skills", *path)
@@ -29,11 +23,10 @@ def find(catalog: Catalog, *path: str) -> Any:
         return None
 
 
-def download(catalog: Catalog, name: str, version: str, digest: str) -> AgentSkill:
+def download(catalog: Api, name: str, version: str, digest: str) -> AgentSkill:
     label, archive = f"{name} {version}", bytearray()
     try:
-        path = f"/api/v1/skills/{quote(name, safe='')}/{quote(version, safe='')}/archive"
-        with catalog.http.stream("GET", path) as answer:
+        with catalog.stream("skills", name, version, "archive") as answer:
             if not answer.is_success:
                 failure = Refused if answer.status_code == httpx.codes.NOT_FOUND else SkillrampError
                 raise failure(f"the catalog does not hand out {label} (HTTP {answer.status_code})")

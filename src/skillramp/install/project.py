@@ -10,9 +10,10 @@ from typing import Any
 from filelock import FileLock
 
 from skillramp.cache_folder import cache_root
+from skillramp.client.http import Api
 from skillramp.errors import NotFound, Refused
 from skillramp.install import folders, versions
-from skillramp.install.download import Catalog, download, find
+from skillramp.install.download import download, find
 from skillramp.install.lock import LOCK_FILE, Locked, lock_bytes, read_lock
 from skillramp.package.agent_skill import AgentSkill, folder_name
 from skillramp.package.names import key
@@ -36,7 +37,7 @@ class Outcome:
 
 
 def install(
-    root: Path, catalog: Catalog, requests: Sequence[str], into: str | None, update: bool
+    root: Path, catalog: Api, requests: Sequence[str], into: str | None, update: bool
 ) -> Outcome:
     """With no request, the whole lock: to where it says, or else to `into`."""
     asked = versions.split_requests(requests)
@@ -111,7 +112,7 @@ def remove(root: Path, names: Sequence[str], also: str | None) -> Outcome:
 
 
 def _release(
-    catalog: Catalog, name: str, wanted: str, old: Locked | None, update: bool, warnings: list[str]
+    catalog: Api, name: str, wanted: str, old: Locked | None, update: bool, warnings: list[str]
 ) -> Any:
     card = find(catalog, name)
     release = old and find(catalog, name, old.version)
@@ -136,7 +137,7 @@ def _release(
 
 
 def _protect(
-    catalog: Catalog, root: Path, folder: str, found: str | None, name: str, old: Locked | None
+    catalog: Api, root: Path, folder: str, found: str | None, name: str, old: Locked | None
 ) -> None:
     """Only a release's own bytes are overwritten: the locked one, or one from before a pull."""
     if found is None or (old and found == old.folder_digest):

@@ -72,7 +72,7 @@ class CatalogSource:
                 return
             self.snapshot = Snapshot.from_json(response.json())
         except (NotFound, *_MALFORMED):
-            raise Unreachable(f"{self.api.url} did not answer as a catalog does") from None
+            raise self.api.not_a_catalog() from None
         self._etag = response.headers.get("ETag", "")
         with suppress(OSError):
             disk_cache.seal(self._file, response.content)
