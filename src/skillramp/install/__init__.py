@@ -1,1 +1,1 @@
-"""Releases as Agent Skills folders, and the lock file that restores them."""
+"""Installs releases as Agent Skills folders, and keeps the lock file that restores them."""

@@ -1,4 +1,4 @@
-"""Fetching from a catalog. Nothing that arrives is used before its digest has been checked."""
+"""Downloads releases from a catalog, and checks each archive's digest before it is used."""
 
 from typing import Any
 
@@ -12,11 +12,11 @@ from skillramp.package.layout import MAX_PACKAGE_BYTES
 from skillramp.package.names import key
 from skillramp.package.package import load_package
 
-_MAX_ARCHIVE_BYTES = MAX_PACKAGE_BYTES + (4 << 20)  # with room for its names
+_MAX_ARCHIVE_BYTES = MAX_PACKAGE_BYTES + (4 << 20)  # leaves room for the zip's own headers
 
 
 def find(catalog: Api, *path: str) -> Any:
-    """A skill's card or one release, or None."""
+    """Returns a skill's details or one of its releases, or None if the catalog has none."""
     try:
         return catalog.get("skills", *path)
     except NotFound:

@@ -1,4 +1,4 @@
-"""Installed folders: what they hold, and replacing all of them or none."""
+"""Reads installed folders, and replaces a set of them atomically."""
 
 import hashlib
 import os
@@ -12,29 +12,29 @@ from skillramp.package.agent_skill import AgentSkill
 from skillramp.package.archive import digest_of, write_files
 from skillramp.package.skill_md import read_skill_md
 
-# Narrower than a package's litter: a `.git` or `.venv` in here is somebody's work.
-_LITTER = {"__pycache__", ".DS_Store"}
-_NOT_OURS = "not a folder of plain files"
+# Shorter than the list for packages, because a `.git` or `.venv` here may hold the user's work.
+_IGNORED = {"__pycache__", ".DS_Store"}
+_NOT_PLAIN_FILES = "not a folder of plain files"
 
 
 def folder_digest(files: Mapping[str, bytes]) -> str:
-    return _combined({path: hashlib.sha256(raw).hexdigest() for path, raw in files.items()})
+    return _digest_of_hashes({path: hashlib.sha256(raw).hexdigest() for path, raw in files.items()})
 
 
 def digest_on_disk(folder: Path) -> str | None:
-    """None where nothing would be lost."""
+    """Returns the digest of a folder's files, or None if it is missing or empty."""
     if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
-        return _NOT_OURS
+        return _NOT_PLAIN_FILES
     hashes = {}
     for parent, folders, names in os.walk(folder, onerror=_raise) if folder.exists() else ():
         for path in (Path(parent, name) for name in (*folders, *names)):
             if path.is_symlink() or not (path.is_file() or path.is_dir()):
-                return _NOT_OURS
-            if path.is_file() and _LITTER.isdisjoint(path.relative_to(folder).parts):
+                return _NOT_PLAIN_FILES
+            if path.is_file() and _IGNORED.isdisjoint(path.relative_to(folder).parts):
                 with path.open("rb") as file:
                     hashed = hashlib.file_digest(file, "sha256")
                 hashes[path.relative_to(folder).as_posix()] = hashed.hexdigest()
-    return _combined(hashes) if hashes else None
+    return _digest_of_hashes(hashes) if hashes else None
 
 
 def version_on_disk(folder: Path) -> str | None:
@@ -45,7 +45,7 @@ def version_on_disk(folder: Path) -> str | None:
 
 
 def replace_all(folders: Mapping[Path, AgentSkill | None], lock: Path, text: bytes) -> None:
-    """Builds aside, renames into place, and writes the lock last. None removes a folder."""
+    """Writes the folders and then the lock, or nothing. A value of None removes that folder."""
     with Staging() as staging:
         built = {folder: staging.beside(folder) / "new" for folder in folders}
         for folder, skill in folders.items():
@@ -58,7 +58,7 @@ def replace_all(folders: Mapping[Path, AgentSkill | None], lock: Path, text: byt
             new_lock.replace(lock)
 
 
-def _combined(hashes: Mapping[str, str]) -> str:
+def _digest_of_hashes(hashes: Mapping[str, str]) -> str:
     lines = "".join(f"{hashes[path]}  {path}\n" for path in sorted(hashes))
     return digest_of(lines.encode(errors="surrogateescape"))
 

@@ -1,4 +1,4 @@
-"""Running a skill from wherever it was installed."""
+"""Lets `skillramp run` run a skill from the folder that it was installed to."""
 
 import tempfile
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from skillramp.package.layout import SKILLS
 
 @contextmanager
 def as_marketplace(root: Path) -> Iterator[Path]:
-    """An installed folder stands for itself and its neighbours, which a workflow may call."""
+    """Yields a marketplace of an installed skill and its siblings, which a workflow may call."""
     if not (root / "SKILL.md").is_file():
         yield root
         return

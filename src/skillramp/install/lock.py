@@ -1,4 +1,4 @@
-"""skillramp.lock. It names no server, so it holds no credential and survives a move."""
+"""Reads and writes skillramp.lock, which holds no server address and no credential."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _CONFLICT = re.compile(rb"^(?:\xef\xbb\xbf)?(?:<{7}|={7}|>{7})", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Locked:
-    """schemas/lock.json describes each key."""
+    """One skill's entry in the lock. formats/schemas/lock.json describes each key."""
 
     name: str
     range: str
@@ -31,7 +31,7 @@ class Locked:
 
 
 def read_lock(root: Path) -> dict[str, Locked]:
-    """By `names.key`."""
+    """Returns the lock's entries, keyed by `names.key`."""
     file = root / LOCK_FILE
     return _parse(file.read_bytes()) if file.exists() else {}
 

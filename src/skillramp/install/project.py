@@ -1,4 +1,4 @@
-"""Installing, listing and removing. Everything is fetched and checked before anything changes."""
+"""Installs, lists and removes skills. Everything is fetched and checked before a file changes."""
 
 import hashlib
 import os
@@ -22,7 +22,7 @@ DEFAULT_DIR = ".agents/skills"
 
 
 @dataclass(frozen=True)
-class Row:
+class InstalledFolder:
     name: str
     version: str
     range: str
@@ -31,19 +31,22 @@ class Row:
 
 
 @dataclass
-class Outcome:
-    skills: list[Row] = field(default_factory=list)
+class InstallReport:
+    skills: list[InstalledFolder] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    def add(self, entry: Locked, folder: str, state: str) -> None:
+        self.skills.append(InstalledFolder(entry.name, entry.version, entry.range, folder, state))
 
 
 def install(
     root: Path, catalog: Api, requests: Sequence[str], into: str | None, update: bool
-) -> Outcome:
-    """With no request, the whole lock: to where it says, or else to `into`."""
+) -> InstallReport:
+    """Installs the requested skills, or restores the whole lock if none is requested."""
     asked = versions.split_requests(requests)
-    outcome, writes = Outcome(), dict[Path, AgentSkill | None]()
+    report, writes = InstallReport(), dict[Path, AgentSkill | None]()
     steps: dict[tuple[str, str], None] = {}
-    with _alone(root):
+    with _project_mutex(root):
         before = read_lock(root)
         if not asked and not (root / LOCK_FILE).exists():
             raise Refused(f"there is no {LOCK_FILE} here: name a skill to install")
@@ -51,7 +54,7 @@ def install(
         for name, wanted in (asked or {each.name: None for each in before.values()}).items():
             old = before.get(key(name))
             wanted = wanted or (old.range if old else versions.ANY)
-            release = _release(catalog, name, wanted, old, update, outcome.warnings)
+            release = _choose_release(catalog, name, wanted, old, update, report.warnings)
             name, version, digest = release["name"], release["version"], release["digest"]
             skill = download(catalog, name, version, digest)
             steps |= {(name, step["skill"]): None for step in release["manifest"]["steps"]}
@@ -64,36 +67,38 @@ def install(
                     f"delete its entry there, and install {name}@{version} again"
                 )
             after[key(name)] = new
-            for folder in _places(root, new, new.dirs if asked else chosen or new.dirs, chosen):
+            for folder in _target_folders(
+                root, new, new.dirs if asked else chosen or new.dirs, chosen
+            ):
                 found = folders.digest_on_disk(root / folder)
                 if found != contents:
-                    _protect(catalog, root, folder, found, name, old)
+                    _check_overwrite(catalog, root, folder, found, name, old)
                     writes[(root / folder).resolve()] = skill
                 state = "unchanged" if found == contents else "replaced" if found else "installed"
-                outcome.skills.append(Row(name, version, wanted, folder, state))
-        outcome.warnings += [
+                report.add(new, folder, state)
+        report.warnings += [
             f"{name} calls {step}, which is not installed: run `skillramp install {step}`."
             for name, step in steps
             if key(step) not in after
         ]
         text = lock_bytes(after.values()) if after != before else b""
         folders.replace_all(writes, root / LOCK_FILE, text)
-    return outcome
+    return report
 
 
-def listed(root: Path) -> Outcome:
-    outcome = Outcome()
+def listed(root: Path) -> InstallReport:
+    report = InstallReport()
     for entry in read_lock(root).values():
         for folder in (f"{each}/{folder_name(entry.name)}" for each in entry.dirs):
             found = folders.digest_on_disk(root / folder)
             state = {entry.folder_digest: "installed", None: "missing"}.get(found, "differs")
-            outcome.skills.append(Row(entry.name, entry.version, entry.range, folder, state))
-    return outcome
+            report.add(entry, folder, state)
+    return report
 
 
-def remove(root: Path, names: Sequence[str], also: str | None) -> Outcome:
-    outcome, removals = Outcome(), dict[Path, AgentSkill | None]()
-    with _alone(root):
+def remove(root: Path, names: Sequence[str], also: str | None) -> InstallReport:
+    report, removals = InstallReport(), dict[Path, AgentSkill | None]()
+    with _project_mutex(root):
         lock = read_lock(root)
         for name in {key(name): name for name in names}.values():
             if (entry := lock.pop(key(name), None)) is None:
@@ -104,14 +109,12 @@ def remove(root: Path, names: Sequence[str], also: str | None) -> Outcome:
                     if found != entry.folder_digest:
                         raise _edited(folder)
                     removals[(root / folder).resolve()] = None
-                outcome.skills.append(
-                    Row(entry.name, entry.version, entry.range, folder, "removed")
-                )
+                report.add(entry, folder, "removed")
         folders.replace_all(removals, root / LOCK_FILE, lock_bytes(lock.values()))
-    return outcome
+    return report
 
 
-def _release(
+def _choose_release(
     catalog: Api, name: str, wanted: str, old: Locked | None, update: bool, warnings: list[str]
 ) -> Any:
     card = find(catalog, name)
@@ -132,14 +135,14 @@ def _release(
         except Refused as reason:
             warnings.append(f"{reason}. It stays at {old.version}.")
     assert release
-    warnings.extend(versions.cautions(release, card))
+    warnings.extend(versions.warnings_about(release, card))
     return release
 
 
-def _protect(
+def _check_overwrite(
     catalog: Api, root: Path, folder: str, found: str | None, name: str, old: Locked | None
 ) -> None:
-    """Only a release's own bytes are overwritten: the locked one, or one from before a pull."""
+    """Refuses to overwrite a folder unless it holds an unedited release of this skill."""
     if found is None or (old and found == old.folder_digest):
         return
     version = folders.version_on_disk(root / folder)
@@ -157,8 +160,10 @@ def _edited(folder: str) -> Refused:
     return Refused(f"{cause}, so nothing was changed. Move or delete it, and try again")
 
 
-def _places(root: Path, entry: Locked, dirs: Iterable[str], chosen: Sequence[str]) -> Iterator[str]:
-    """A lock file comes with a clone, so it alone cannot put a new folder outside the project."""
+def _target_folders(
+    root: Path, entry: Locked, dirs: Iterable[str], chosen: Sequence[str]
+) -> Iterator[str]:
+    """Yields the folders to write. A cloned lock may not add a folder outside the project."""
     for each in dirs:
         folder = f"{each}/{folder_name(entry.name)}"
         inside = (root / each).resolve().is_relative_to(root.resolve())
@@ -172,5 +177,5 @@ def _relative(root: Path, given: str) -> str:
     return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
 
-def _alone(root: Path) -> FileLock:
+def _project_mutex(root: Path) -> FileLock:
     return FileLock(cache_root() / f"install-{hashlib.sha256(bytes(root)).hexdigest()[:16]}.lock")

@@ -1,4 +1,4 @@
-"""Which release a range means, and what its user should know about it."""
+"""Resolves a version range to a release, and warns about releases that should not be used."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +15,7 @@ ANY = "*"
 
 
 def split_requests(requests: Iterable[str]) -> dict[str, str | None]:
-    """Each is `name` or `name@range`."""
+    """Parses each `name` or `name@range`, and returns the ranges by name."""
     asked: dict[str, tuple[str, str | None]] = {}
     for name, wanted in map(_split, requests):
         if asked.setdefault(key(name), (name, wanted))[1] != wanted:
@@ -35,26 +35,26 @@ def _split(text: str) -> tuple[str, str | None]:
 
 
 def choose(card: Mapping[str, Any], wanted: str) -> str:
-    """Stable, else the newest sound release before it. An exact version may be any but an L1."""
+    """Returns the exact version asked for, or else the newest usable match up to stable."""
     name, stable = card["name"], card["active_version"]
     if not is_offered(card["tier"]):
         raise Refused(f"{name} is L1, so it is listed and not handed out")
     if not is_offered(card["tier"], card["status"]):
-        raise Refused(f"{name} is disabled{_instead(card)}")
+        raise Refused(f"{name} is disabled{_replacement_hint(card)}")
     releases = {each["version"]: each for each in card["versions"] if is_offered(each["tier"])}
     if (exact := wanted.lstrip("=v ")) in releases:
         return exact
     if stable is None:
         raise Refused(f"{name} has no stable version: each has been yanked or rolled back")
     spec = _spec(wanted)
-    sound = (v for v, each in releases.items() if not (each["yanked"] or each["rolled_back"]))
-    for version in (stable, *(each for each in sound if Version.parse(each) < stable)):
+    usable = (v for v, each in releases.items() if not (each["yanked"] or each["rolled_back"]))
+    for version in (stable, *(each for each in usable if Version.parse(each) < stable)):
         if wanted == ANY or semantic_version.Version(version) in spec:
             return str(version)
     raise Refused(f"{name} has no stable version that matches {wanted}: stable is {stable}")
 
 
-def cautions(release: Mapping[str, Any], card: Mapping[str, Any] | None) -> Iterator[str]:
+def warnings_about(release: Mapping[str, Any], card: Mapping[str, Any] | None) -> Iterator[str]:
     name, version, manifest = release["name"], release["version"], release["manifest"]
     stable = card and card["active_version"]
     now = f" Stable is {stable}." if stable else ""
@@ -67,15 +67,15 @@ def cautions(release: Mapping[str, Any], card: Mapping[str, Any] | None) -> Iter
     if card is None:
         yield f"{name} has been deleted from the catalog."
     elif manifest["status"] != "active":
-        yield f"{name} is {manifest['status']}{_instead(manifest)}."
+        yield f"{name} is {manifest['status']}{_replacement_hint(manifest)}."
 
 
-def _instead(skill: Mapping[str, Any]) -> str:
+def _replacement_hint(skill: Mapping[str, Any]) -> str:
     return f": use {skill['replaced_by']}" if skill["replaced_by"] else ""
 
 
 def _spec(wanted: str) -> Any:
-    """npm's ranges, and also pip's commas and `==`."""
+    """Parses a range in npm's syntax, and also accepts pip's commas and `==`."""
     tidy = " ".join(wanted[:201].replace(",", " ").replace("==", "=").split())
     try:
         if len(wanted) <= 200:

@@ -1,4 +1,4 @@
-"""Any release as a valid Agent Skills folder.
+"""Converts a release of any type to a valid Agent Skills folder.
 
 Lock files hold the digest of what this writes, so its bytes are part of the lock's format.
 """
@@ -22,7 +22,7 @@ MAX_DESCRIPTION = 1024
 MAX_COMPATIBILITY = 500
 
 _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
-_BARE = re.compile(r"(?!(true|false|null|yes|no|on|off|y|n)$)[a-z]([-_]?[a-z0-9])*")
+_NEEDS_NO_QUOTES = re.compile(r"(?!(true|false|null|yes|no|on|off|y|n)$)[a-z]([-_]?[a-z0-9])*")
 # What YAML forbids or reads as a line break, and the `---` at which some readers stop.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|(?<=--)-")
 
@@ -53,7 +53,7 @@ class AgentSkill:
 
 
 def folder_name(name: str) -> str:
-    """`query_order` is `query-order`. A name that loses more than that gains a hash."""
+    """Returns a valid folder name, such as `query-order`. A hash keeps other names distinct."""
     plain = key(name).replace("_", "-")
     if _NAME.fullmatch(plain):
         return plain
@@ -65,7 +65,7 @@ def agent_skill(package: Package) -> AgentSkill:
     manifest = package.manifest
     name = folder_name(manifest.name)
     unless = f" Not for: {manifest.not_for}" if manifest.not_for else ""
-    description = _cut(manifest.description + unless, MAX_DESCRIPTION)
+    description = _truncate(manifest.description + unless, MAX_DESCRIPTION)
     front = {"name": name, "description": description} | _other_keys(manifest)
     body = package.instructions or f"# {manifest.name}\n\n{manifest.description}{unless}\n"
     files = {path: raw for path, raw in package.content.items() if path.lower() != SKILL_MD}
@@ -79,11 +79,11 @@ def agent_skill(package: Package) -> AgentSkill:
 
 
 def _other_keys(manifest: Manifest) -> dict[str, Any]:
-    """The format's optional keys. Any other key of the author's moves under `metadata`."""
+    """Returns the format's optional keys, with the author's other keys under `metadata`."""
     rest = dict(manifest.foreign)
     kept = {n: rest.pop(n) for n in ("license", "compatibility", "allowed-tools") if n in rest}
     if "compatibility" in kept:
-        kept["compatibility"] = _cut(kept["compatibility"], MAX_COMPATIBILITY)
+        kept["compatibility"] = _truncate(kept["compatibility"], MAX_COMPATIBILITY)
     if tools := _parsed(kept.get("allowed-tools"), list):
         kept["allowed-tools"] = " ".join(map(str, tools))
     written = _parsed(rest.pop("metadata", None), dict) or {}
@@ -95,15 +95,15 @@ def _other_keys(manifest: Manifest) -> dict[str, Any]:
 
 
 def _parsed(text: str | None, kind: type) -> Any:
-    """A foreign list or mapping is kept as JSON text."""
+    """Returns the list or mapping that `Manifest.foreign` holds as JSON text, or None."""
     with suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(text or ""), kind):
             return value
     return None
 
 
-def _cut(text: str, limit: int) -> str:
-    """JavaScript clients count UTF-16 units, so an emoji is two."""
+def _truncate(text: str, limit: int) -> str:
+    """Truncates text to a number of UTF-16 units, which is how JavaScript clients count."""
     units = text.encode("utf-16-le")
     if len(units) <= 2 * limit:
         return text
@@ -111,7 +111,7 @@ def _cut(text: str, limit: int) -> str:
 
 
 def _yaml(mapping: Mapping[str, Any], indent: str = "") -> str:
-    """The reference validator reads less than YAML, and less than PyYAML writes."""
+    """Writes front matter by hand, because the reference validator rejects what PyYAML writes."""
     return "".join(
         f"{indent}{_scalar(name)}:"
         + (f"\n{_yaml(value, '  ')}" if isinstance(value, dict) else f" {_scalar(value)}\n")
@@ -120,7 +120,7 @@ def _yaml(mapping: Mapping[str, Any], indent: str = "") -> str:
 
 
 def _scalar(text: str) -> str:
-    if len(text) <= 64 and _BARE.fullmatch(text):
+    if len(text) <= 64 and _NEEDS_NO_QUOTES.fullmatch(text):
         return text
     quoted = json.dumps(text, ensure_ascii=False)
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted)
@@ -145,7 +145,7 @@ def _how_to_run(manifest: Manifest) -> str:
 
 
 def _with_type(raw: bytes, kind: str) -> bytes:
-    """Beside a SKILL.md, a manifest that states no type would load as `instructions`."""
+    """Adds `type` to a manifest: next to a SKILL.md it would default to `instructions`."""
     documents = yaml.compose_all(raw, yaml.SafeLoader)
     root = next(each for each in documents if isinstance(each, yaml.MappingNode))
     root.value.append(tuple(yaml.ScalarNode("tag:yaml.org,2002:str", t) for t in ("type", kind)))

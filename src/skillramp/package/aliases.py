@@ -1,4 +1,4 @@
-"""The nearby spellings that teams arrive with, mapped to skillramp's own."""
+"""Maps other common spellings of manifest keys and types to skillramp's own."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ TYPES = {
     "list": "array",
     "dict": "object",
 }
-# Not types, and each needs more than another word.
+# These words have no equivalent JSON Schema type, so the error suggests what to write.
 TYPE_HINTS = {
     "date": "type: string, format: date",
     "datetime": "type: string, format: date-time",
@@ -42,8 +42,8 @@ KEYWORD_HINTS = {
 ENTRY_FILES = ("run.py", "main.py")
 
 
-def respell(document: Document) -> Document:
-    """The same manifest under skillramp's own keys, each still on the line where it was written."""
+def normalize_keys(document: Document) -> Document:
+    """Returns the manifest with skillramp's own keys, keeping each key's line number."""
     known = validation.schema("skill")["properties"]
     written = {spelling(name, known) for name in document.data}
     renames = {**KEYS, "name": "title"} if "skill_id" in written else KEYS
@@ -52,7 +52,7 @@ def respell(document: Document) -> Document:
     for name, value in document.data.items():
         spelled = spelling(name, known)
         own = renames.get(spelled, spelled)
-        value = value if is_null(value) else _respell_value(document, name, spelled, value)
+        value = value if is_null(value) else _normalize_value(document, name, spelled, value)
         if is_null(value) and own in known:
             continue
         if own in data and str(data[own]).lower() != str(value).lower():
@@ -67,7 +67,7 @@ def respell(document: Document) -> Document:
     return Document(document.file, data, lines)
 
 
-def _respell_value(document: Document, name: str, spelled: str, value: Any) -> Any:
+def _normalize_value(document: Document, name: str, spelled: str, value: Any) -> Any:
     if spelled == "visibility":
         if (tier := VISIBILITIES.get(str(value).strip().lower())) is None:
             message = f"visibility must be one of {', '.join(VISIBILITIES)}"

@@ -1,4 +1,4 @@
-"""A release's bytes: a zip that is the same wherever it is built, so its hash names its content."""
+"""Packs a release into a reproducible zip, whose hash identifies its content, and unpacks it."""
 
 import hashlib
 import io
@@ -13,10 +13,7 @@ from skillramp.package.layout import check_files, link_refused
 
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 # zipfile has no one exception for bytes that it cannot read.
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error),
-    *(RuntimeError, ValueError, OverflowError, EOFError),
-)
+_READ_ERRORS = (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, OverflowError, EOFError)
 
 
 def digest_of(archive: bytes) -> str:
@@ -24,7 +21,7 @@ def digest_of(archive: bytes) -> str:
 
 
 def pack(files: Mapping[str, bytes], executable: Collection[str] = ()) -> bytes:
-    """Stored, not deflated: compressors differ between machines, and the digest must not."""
+    """Returns an uncompressed zip, because compression would make the digest vary by machine."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for path in sorted(files):
@@ -36,7 +33,7 @@ def pack(files: Mapping[str, bytes], executable: Collection[str] = ()) -> bytes:
 
 
 def unpack(archive: bytes, label: str) -> tuple[dict[str, bytes], frozenset[str]]:
-    """An archive's files, and which are executable. No path in the answer leaves its folder."""
+    """Returns an archive's files and the names of the executable ones. Refuses unsafe paths."""
     try:
         with zipfile.ZipFile(io.BytesIO(archive)) as opened:
             entries = [entry for entry in opened.infolist() if not entry.filename.endswith("/")]
@@ -48,7 +45,7 @@ def unpack(archive: bytes, label: str) -> tuple[dict[str, bytes], frozenset[str]
                 if stat.S_ISLNK(mode):
                     raise link_refused(f"{label}/{path}")
             files = {path: opened.read(path) for path in modes}
-    except _DAMAGE as error:
+    except _READ_ERRORS as error:
         raise Refused(f"the archive of {label} is damaged: {error}") from None
     return files, frozenset(path for path, mode in modes.items() if mode & stat.S_IXUSR)
 

@@ -1,4 +1,4 @@
-"""The calls in tests/case.json, and what each expects."""
+"""Reads tests/case.json: the calls that test a skill, and what each expects."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ KINDS = {
 
 @dataclass(frozen=True)
 class Reply:
-    """What a service answers, recorded so that a case needs no network."""
+    """A service's recorded response, which lets a case run without the network."""
 
     url: str = ""
     status: int = 200
@@ -44,12 +44,12 @@ class Case:
 
     @property
     def asserts(self) -> bool:
-        """Whether any result could fail it. Every object contains `{}`, and every text ""."""
+        """Whether the case can fail. Expecting `{}` or empty text matches every result."""
         return any(value not in ({}, "") for value in self.expect.values())
 
     @property
     def is_of_its_kind(self) -> bool:
-        """An error case that expects success shows nothing about errors, whatever it is called."""
+        """Whether `expect` fits `kind`: an error case must expect a failure, for example."""
         status = self.expect.get("status")
         fails = status in ("failed", "needs_input") or "error_code" in self.expect
         if self.kind == "error":
@@ -57,7 +57,7 @@ class Case:
         return self.kind == "boundary" or not fails
 
     def scratch_files(self, package_files: Mapping[str, bytes]) -> dict[str, bytes]:
-        """Its own `files`, and each file or folder under tests/ that a parameter names."""
+        """Returns the case's `files`, and the files under tests/ that its parameters name."""
         named = {text.removeprefix("./").rstrip("/") for text in texts(dict(self.params))}
         fixtures = {
             path: raw

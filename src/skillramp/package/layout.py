@@ -1,4 +1,4 @@
-"""Which folders are skills, which of their files count, and how large they may be."""
+"""Decides which folders are skills, which files belong to them, and how large they may be."""
 
 from collections.abc import Iterable, Mapping
 
@@ -11,20 +11,13 @@ MAX_PACKAGE_BYTES = 16 << 20
 
 MANIFEST_FILES = ("skill.yaml", "skill.yml")
 SKILL_MD = "skill.md"
-_LITTER = {
-    "__pycache__",
-    ".pytest_cache",
-    ".mypy_cache",
-    ".ruff_cache",
-    ".git",
-    ".venv",
-    ".DS_Store",
-}
+_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
+_IGNORED = _CACHES | {".git", ".venv", ".DS_Store"}
 
 
 def is_litter(path: str) -> bool:
-    """What tools leave behind is no part of a skill, on disk or in a commit."""
-    return not _LITTER.isdisjoint(path.split("/"))
+    """Whether a path is a tool's cache or the like, which is never part of a skill."""
+    return not _IGNORED.isdisjoint(path.split("/"))
 
 
 def marks_a_skill(file_name: str) -> bool:
@@ -32,14 +25,14 @@ def marks_a_skill(file_name: str) -> bool:
 
 
 def skill_folders(paths: Iterable[str]) -> list[str]:
-    """The skills among these files. A skill inside a skill is part of the outer one."""
+    """Returns the skill folders among these paths. A nested skill is part of the outer one."""
     split = (path.rpartition("/") for path in paths)
     marked = {folder for folder, _, name in split if marks_a_skill(name) and folder != SKILLS}
     return sorted(folder for folder in marked if marked.isdisjoint(parents(folder)))
 
 
 def parents(path: str) -> list[str]:
-    """The folders around a path, outermost first."""
+    """Returns the folders that contain a path, outermost first."""
     return [path[:index] for index, letter in enumerate(path) if letter == "/"]
 
 
@@ -59,7 +52,7 @@ def is_safe_path(path: str) -> bool:
 
 
 class BadFiles(InvalidFile):
-    """The fault is in which files a package has, and not in what its manifest says."""
+    """A package's files are invalid, as opposed to the contents of its manifest."""
 
 
 def link_refused(path: str, kind: str = "symlink") -> BadFiles:

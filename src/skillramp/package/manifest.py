@@ -1,4 +1,4 @@
-"""What a skill says about itself."""
+"""A skill's manifest, and the checks that it must pass to load."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -37,7 +37,7 @@ def _no_parameters() -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Manifest:
-    """schemas/skill.json describes each key. `parameters` is always a JSON Schema object."""
+    """formats/schemas/skill.json describes each key. `parameters` is always an object schema."""
 
     name: str
     version: str
@@ -92,7 +92,7 @@ class Manifest:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        """Keys that a newer catalog knows, and this client does not, are passed over."""
+        """Builds a manifest from JSON, ignoring keys that only a newer catalog knows."""
         known = frozen({name: data[name] for name in data.keys() & cls.__dataclass_fields__})
         if limit := known.get("rate_limit"):
             known["rate_limit"] = RateLimit(**limit)
@@ -100,12 +100,12 @@ class Manifest:
 
 
 def frozen(data: Mapping[str, Any]) -> dict[str, Any]:
-    """JSON's lists as the tuples that a frozen dataclass holds."""
+    """Returns the mapping with its lists converted to tuples, for a frozen dataclass."""
     return {name: tuple(item) if isinstance(item, list) else item for name, item in data.items()}
 
 
 def read_manifest(document: Document) -> dict[str, Any]:
-    """The checked keys of a manifest that is already in skillramp's own spelling."""
+    """Validates a manifest whose keys are already normalized, and returns its values."""
     contracts = {
         key: read_contract(document, key)
         for key in ("parameters", "returns")

@@ -11,18 +11,18 @@ _FOR_TOOLS = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 def key(name: str) -> str:
-    """The form in which names are compared: `-` and `_` are the same, and so is letter case."""
+    """Returns the form in which names are compared, ignoring case and `-` against `_`."""
     return name.lower().replace("-", "_")
 
 
 def slug(text: str) -> str:
-    """Any title as a name: "Query Order" gives "query-order"."""
+    """Converts a title to a name: "Query Order" gives "query-order"."""
     words = re.findall(r"\w+", unicodedata.normalize("NFKC", text).lower())
     return "-".join(words).strip("_-")
 
 
 def for_tools(name: str, kind: str = "skill") -> str:
-    """The name, or a stand-in for one that models' APIs would refuse."""
+    """Returns the name, or a hash of it if model APIs would refuse it as a tool's name."""
     if _FOR_TOOLS.fullmatch(name):
         return name
     return f"{kind}_{hashlib.sha256(name.encode()).hexdigest()[:12]}"

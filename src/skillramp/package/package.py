@@ -7,7 +7,7 @@ from functools import cached_property
 from skillramp.errors import InvalidFile, Problem
 from skillramp.formats.documents import Document, Place, read_yaml
 from skillramp.package import archive
-from skillramp.package.aliases import ENTRY_FILES, respell
+from skillramp.package.aliases import ENTRY_FILES, normalize_keys
 from skillramp.package.cases import CASES_FILE, Case, read_cases
 from skillramp.package.layout import MANIFEST_FILES, SKILL_MD, BadFiles, domain_of
 from skillramp.package.manifest import Manifest, read_manifest
@@ -69,14 +69,14 @@ class Package:
         return read_cases(self.files[path], f"{self.folder}/{path}") if path else []
 
     def problem(self, *place: str | int, message: str, help: str) -> Problem:
-        """A problem at a key of the manifest, in whichever file gives that key."""
+        """Returns a problem located at a manifest key, in whichever file sets that key."""
         giving = (source for source in self.sources if place and place[0] in source.data)
         return next(giving, self.sources[0]).problem(place, message, help)
 
 
 @dataclass(frozen=True)
-class _Merged(Document):
-    """skill.yaml over SKILL.md. A fault is shown in the file that gives the key."""
+class _MergedManifest(Document):
+    """skill.yaml merged over SKILL.md. A problem is reported in the file that sets the key."""
 
     sources: tuple[Document, ...] = ()
 
@@ -87,7 +87,7 @@ class _Merged(Document):
 
 
 def find(files: Mapping[str, bytes], *names: str) -> str | None:
-    """The first of these files that exists, in whatever letter case it was saved."""
+    """Returns the path of the first of these files that exists, ignoring letter case."""
     for name in names:
         if name in files:
             return name
@@ -123,14 +123,14 @@ def load_package(
     if not sources:
         raise BadFiles(Problem(folder, 1, "there is no skill.yaml or SKILL.md", "add one"))
     given = defaults | sources[-1].data | sources[0].data
-    merged = _Merged(sources[0].file, given, dict(sources[0].lines), tuple(sources))
+    merged = _MergedManifest(sources[0].file, given, dict(sources[0].lines), tuple(sources))
     manifest = Manifest.from_json(read_manifest(merged))
     manifest = replace(manifest, domain=domain_of(folder), foreign=foreign)
     return Package(folder, files, executable, manifest, tuple(sources))
 
 
 def missing_file(package: Package) -> Problem | None:
-    """The file that a skill of this type cannot run without, if it is absent."""
+    """Returns a problem if the file that this type of skill needs to run is missing."""
     needed = {"script": ENTRY_FILES, "prompt": (PROMPT_FILE,), "instructions": ("SKILL.md",)}
     names = needed.get(package.manifest.type)
     if names is None or package.find(*names):
@@ -144,4 +144,4 @@ def _read_skill_yaml(raw: bytes, file: str) -> Document:
     if not isinstance(document.data, dict):
         help = "write `name:`, `version:` and `description:`, with a space after each colon"
         raise InvalidFile(Problem(file, 1, "the manifest is not a mapping of keys to values", help))
-    return respell(document)
+    return normalize_keys(document)

@@ -1,4 +1,4 @@
-"""The envelope that every call ends in, and what it counts as in a canary."""
+"""A call's result, and how a canary counts it. Sandboxes import it, so it needs no library."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -59,7 +59,7 @@ def outcome(status: str, error_code: str | None) -> Outcome:
 
 
 def envelope(returned: Any, returns: Mapping[str, Any] | None) -> Result:
-    """What `run` returned: its data, or an envelope in one of the usual shapes."""
+    """Converts what `run` returned to a Result. It may be plain data or a common envelope."""
     if not isinstance(returned, dict):
         return Result("success", returned)
     status = returned.get("status")
@@ -97,7 +97,7 @@ def _failed(returned: dict[str, Any], data: Any) -> Result:
 
 
 def texts(data: Any) -> Iterator[str]:
-    """Every text value in some JSON."""
+    """Yields every string value in JSON data."""
     if isinstance(data, str):
         yield data
     elif isinstance(data, dict | list):

@@ -1,4 +1,4 @@
-"""SKILL.md, read leniently: only a quarter of published ones pass the reference validator."""
+"""Reads SKILL.md leniently: only a quarter of published ones pass the reference validator."""
 
 import json
 import re
@@ -26,8 +26,8 @@ _VERSION = re.compile(r"v?(\d{1,6})(?:\.(\d{1,6}))?(?:\.(\d{1,6})(-[0-9A-Za-z.-]
 
 @dataclass(frozen=True)
 class SkillMd:
-    manifest: Document  # the name, description and version: all that is acted on
-    foreign: dict[str, str]
+    manifest: Document  # only the name, description and version
+    foreign: dict[str, str]  # the other keys of the front matter, as text
     body: str
 
 
@@ -63,7 +63,7 @@ def read_skill_md(raw: bytes, file: str) -> SkillMd:
 
 
 def _parse(front: str, file: str) -> Document:
-    """`description: Use when: ...` is not YAML, but agents accept it."""
+    """Parses front matter. Like agents, it accepts the invalid `description: Use when: ...`."""
     with suppress(InvalidFile):
         document = read_yaml(front.encode(), file)
         if not isinstance(document.data, dict) or _is_text(document.data.get("description", "")):
@@ -78,7 +78,7 @@ def _is_text(value: Any) -> bool:
 
 
 def _quoted(entry: re.Match[str], fits: Callable[[Any], bool]) -> str:
-    """The entry as it is where it reads well, and else with its value in quotes."""
+    """Returns the entry unchanged if it parses as wanted, and otherwise with its value quoted."""
     indent, name, value = entry.groups()
     with suppress(InvalidFile):
         if fits(read_yaml(entry[0].encode(), "").data[name]):
@@ -88,7 +88,7 @@ def _quoted(entry: re.Match[str], fits: Callable[[Any], bool]) -> str:
 
 
 def _version(written: Any) -> str | None:
-    """Version 1.0 is 1.0.0. A commit hash is no version at all."""
+    """Returns a three-part version (1.0 becomes 1.0.0), or None for text such as a commit hash."""
     parts = _VERSION.fullmatch(written.strip()) if isinstance(written, str) else None
     if parts is None:
         return None

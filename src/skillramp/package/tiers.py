@@ -1,4 +1,4 @@
-"""Each tier as a checklist, as far as a package's manifest and cases tell."""
+"""The checklist of each tier, checked against a package's manifest and cases."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -21,21 +21,21 @@ _SAYS_EMPTY = re.compile(r"empty|nothing|none|zero|\bno[ _-]|空|无|没有", re
 
 @dataclass(frozen=True)
 class Item:
-    tier: Tier  # the lowest that asks for it
-    rule: str  # under which review reports it
-    key: str  # in the manifest
+    tier: Tier  # the lowest tier that requires it
+    rule: str  # the review rule that reports it
+    key: str  # the manifest key that a finding points to
     text: str  # completes "L2 needs ..."
     met: bool
     help: str
 
 
 def checklist(package: Package) -> list[Item]:
-    """What L2 and L3 ask of this skill. An item that cannot apply to it is left out."""
+    """Returns what L2 and L3 require of this skill, without items that cannot apply to it."""
     return [*_manifest_items(package), *_case_items(package)]
 
 
 def missing(package: Package, rule: str) -> list[Item]:
-    """What the skill lacks for its tier, or at L1 for the next one."""
+    """Returns a review rule's unmet items for the skill's tier, or for L2 if the skill is L1."""
     tier = max(package.manifest.tier, "L2")
     return [i for i in checklist(package) if i.rule == rule and i.tier <= tier and not i.met]
 
@@ -83,11 +83,11 @@ def _case_items(package: Package) -> Iterator[Item]:
         yield Item("L2", "tests", "tier", text, met, f'add a case of "kind": "{kind}", {about}')
     if _can_be_empty(manifest):
         help = "add a case that finds nothing, and expects an empty list in its data"
-        met = any(map(_finds_nothing, cases))
+        met = any(map(_tests_an_empty_result, cases))
         yield Item("L3", "tests", "returns", "a case for an empty result", met, help)
     if manifest.access.network or manifest.type == "service":
         help = 'add a case whose `replies` fail, and that expects "error_code": "DEPENDENCY_ERROR"'
-        met = any(map(_meets_an_outage, cases))
+        met = any(map(_tests_an_outage, cases))
         yield Item("L3", "tests", "access", "a case for a dependency's failure", met, help)
     if manifest.permission:
         help = 'add a case that expects "error_code": "PERMISSION_DENIED"'
@@ -100,20 +100,20 @@ def _distinct(texts: Iterable[str]) -> int:
 
 
 def _can_be_empty(manifest: Manifest) -> bool:
-    """Whether the result is a list, or holds the list of what was looked for."""
+    """Whether the result is a list, or has a field that looks like a list of search results."""
     returns = manifest.returns or {}
     words = set(key(manifest.name).split("_"))
-    return _is_open_list(returns) or any(
-        _is_open_list(field) and (name in _RESULT_LISTS | words or bool(words & _SEARCHES))
+    return _allows_an_empty_list(returns) or any(
+        _allows_an_empty_list(field) and (name in _RESULT_LISTS | words or bool(words & _SEARCHES))
         for name, field in returns.get("properties", {}).items()
     )
 
 
-def _is_open_list(schema: Any) -> bool:
+def _allows_an_empty_list(schema: Any) -> bool:
     return "array" in types_of(schema) and not schema.get("minItems")
 
 
-def _finds_nothing(case: Case) -> bool:
+def _tests_an_empty_result(case: Case) -> bool:
     shown = "data" in case.expect and _is_empty(case.expect["data"])
     return shown or bool(_SAYS_EMPTY.search(case.name))
 
@@ -124,7 +124,7 @@ def _is_empty(data: Any) -> bool:
     return not data
 
 
-def _meets_an_outage(case: Case) -> bool:
+def _tests_an_outage(case: Case) -> bool:
     code = case.expect.get("error_code")
     if code in (None, "BIZ_ERROR"):
         return any(reply.fails for reply in case.replies)

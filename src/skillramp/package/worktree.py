@@ -1,4 +1,4 @@
-"""Skills as they are on disk."""
+"""Loads skills from a working tree."""
 
 import os
 import stat
@@ -19,7 +19,7 @@ class Worktree:
 
 
 def walk(folder: Path) -> Iterator[str]:
-    """The files below a folder, as relative paths. A link is listed and never followed."""
+    """Yields the relative paths of a folder's files. A symlink is listed and never followed."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not layout.is_litter(name))
         links = [name for name in folders if Path(parent, name).is_symlink()]
@@ -29,14 +29,14 @@ def walk(folder: Path) -> Iterator[str]:
 
 
 def read_package(root: Path, folder: str, paths: Iterable[str] | None = None) -> Package:
-    """The skill in `root / folder`. `paths` limits it to some files, such as those in Git."""
+    """Loads the skill in `root / folder`. `paths` limits it to some files, such as Git's."""
     return load_package(folder, *read_files(root, folder, paths))
 
 
 def read_files(
     root: Path, folder: str, paths: Iterable[str] | None = None
 ) -> tuple[dict[str, bytes], frozenset[str]]:
-    """A skill's files within the size limits, and which of them are executable."""
+    """Returns a skill's files and the names of the executable ones, checking the size limits."""
     base = root / folder
     stats = {path: (base / path).lstat() for path in (walk(base) if paths is None else paths)}
     for path, status in stats.items():
@@ -53,7 +53,7 @@ def read_files(
 
 
 def read_worktree(root: Path) -> Worktree:
-    """Every skill of a marketplace. One that does not load never hides the others."""
+    """Loads every skill of a marketplace. One that fails to load does not stop the others."""
     paths = [f"{layout.SKILLS}/{path}" for path in walk(root / layout.SKILLS)]
     folders = layout.skill_folders(paths)
     tree = Worktree({}, {})
@@ -72,7 +72,7 @@ def read_worktree(root: Path) -> Worktree:
 
 
 def linked_folders(root: Path, paths: Iterable[str], skills: Iterable[str]) -> list[str]:
-    """Links that stand where a skill might, and would otherwise be passed over in silence."""
+    """Returns the symlinked folders outside any skill, which would otherwise go unreported."""
     inside = set(skills)
     outside = (path for path in paths if inside.isdisjoint(layout.parents(path)))
     return [path for path in outside if (root / path).is_dir()]

@@ -1,4 +1,4 @@
-"""Parameters as a model sends them, made into what the skill declared, or refused in words."""
+"""Converts the parameters that a model sends to the declared types, and explains invalid ones."""
 
 import json
 import math
@@ -16,7 +16,7 @@ from skillramp.package.result import MAX_DATA_BYTES, SkillError
 MAX_DEPTH = 32
 
 _NUMBER = re.compile(r"[-+]?[0-9]{1,30}(\.[0-9]{1,30})?")
-_NARROW = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
+_FULL_WIDTH_DIGITS = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 _FORMATS = {"date": "YYYY-MM-DD", "date-time": "YYYY-MM-DDThh:mm:ssZ", "time": "hh:mm:ssZ"}
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array"}
@@ -24,7 +24,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def as_object(given: Any) -> dict[str, Any]:
-    """A private copy of the parameters, which may have come as JSON text."""
+    """Returns a copy of the parameters, which may have come as JSON text."""
     try:
         if given is None or isinstance(given, str):
             given = json.loads((given or "").strip() or "{}")
@@ -56,7 +56,7 @@ def too_deep(value: Any) -> bool:
 def shape(
     schema: Schema, given: Mapping[str, Any], remembered: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Aliases, conversions, remembered values and defaults. Undeclared keys are dropped."""
+    """Applies aliases, conversions, remembered values and defaults, and drops undeclared keys."""
     fields, shaped = schema["properties"], {}
     for name, field in fields.items():
         for spelling in (name, *field.get("aliases", ())):
@@ -75,7 +75,7 @@ def shape(
 
 
 def _is_blank(value: Any, field: Schema) -> bool:
-    """Models send null, or "" for what is not text, where they mean to leave a parameter out."""
+    """Whether a value means "omitted": models send null, or "" for a field that is not text."""
     if value is None:
         return not {"null"} & {*types_of(field), *_alternative_types(field)}
     if value != "":
@@ -108,13 +108,13 @@ def convert(value: Any, field: Any) -> Any:
 
 
 def _retype(value: Any, types: list[str]) -> Any:
-    """Only conversions that lose nothing. What is left does not fit, and the schema says so."""
+    """Converts a value only if nothing is lost. Validation rejects any that still does not fit."""
     if isinstance(value, str):
         word = value.strip()
         if "boolean" in types and word.lower() in _BOOLEANS:
             return _BOOLEANS[word.lower()]
         is_wanted = "integer" in types or "number" in types
-        if is_wanted and _NUMBER.fullmatch(number := word.translate(_NARROW)):
+        if is_wanted and _NUMBER.fullmatch(number := word.translate(_FULL_WIDTH_DIGITS)):
             whole, _, fraction = number.partition(".")
             exact = not fraction or ("number" not in types and not fraction.strip("0"))
             return int(whole) if exact else float(number)
@@ -131,7 +131,7 @@ def _retype(value: Any, types: list[str]) -> Any:
 
 
 def refusal(schema: Schema, errors: Iterator[ValidationError]) -> SkillError:
-    """What is wrong, and what to ask for. It never repeats a sensitive value."""
+    """Returns an error that says what is wrong and what to ask for, without sensitive values."""
     wrong: dict[str, None] = {}
     missing: dict[str, None] = {}
     for error in errors:

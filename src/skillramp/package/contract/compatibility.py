@@ -1,4 +1,4 @@
-"""How two versions of a skill differ for a caller, and which differences break one."""
+"""Compares two versions of a skill's contract, and finds the changes that break callers."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -7,20 +7,18 @@ from fractions import Fraction
 from math import inf
 from typing import Any
 
-from referencing import Registry
-from referencing.jsonschema import DRAFT202012
-
 from skillramp.formats.coerce import Schema, types_of
 from skillramp.formats.documents import MAX_DEPTH
+from skillramp.package.contract.schema_validation import resolve_ref
 from skillramp.package.manifest import Manifest
 
 _MAX_LISTED = 100
-# Worth a reviewer's eye, though no call that worked stops fitting.
-_TERMS = (
+# Changes to these keys are shown to the reviewer, although they make no call invalid.
+_REPORTED_KEYS = (
     *("type", "tier", "status", "owner", "teams", "permission", "access", "dependencies"),
     *("requires", "fallback", "timeout_ms", "idempotent", "rate_limit"),
 )
-# Whether one of these got looser cannot be told, so only dropping it is known to be safe.
+# Two values of these keywords cannot be compared, so only removing one is known to be safe.
 _OPAQUE = (
     *("pattern", "format", "uniqueItems", "allOf", "not", "if", "then", "else", "contains"),
     *("prefixItems", "patternProperties", "propertyNames", "dependentRequired"),
@@ -42,21 +40,23 @@ class Difference:
 
 
 def differences(old: Manifest, new: Manifest) -> list[Difference]:
-    """Breaking differences come first."""
-    found = _under(("parameters",), _Contracts(old.parameters, new.parameters, sent=True).compare())
+    """Returns the differences between two manifests, with the breaking ones first."""
+    found = _under(
+        ("parameters",), _SchemaComparison(old.parameters, new.parameters, sent=True).compare()
+    )
     if old.returns is None and new.returns is not None:
         found.append(Difference(("returns",), "is now declared"))
     else:
-        results = _Contracts(old.returns or {}, new.returns or {}, sent=False)
+        results = _SchemaComparison(old.returns or {}, new.returns or {}, sent=False)
         found += _under(("returns",), results.compare())
-    for term in _TERMS:
+    for term in _REPORTED_KEYS:
         if (before := getattr(old, term)) != (after := getattr(new, term)):
             found.append(Difference((term,), f"changes from {_show(before)} to {_show(after)}"))
     return sorted(found, key=lambda difference: not difference.breaking)
 
 
-class _Contracts:
-    """What a caller sends may only widen; what it gets back may only narrow."""
+class _SchemaComparison:
+    """Compares two schemas. Parameters (`sent`) may only widen, and results may only narrow."""
 
     def __init__(self, old: Schema, new: Schema, *, sent: bool) -> None:
         self._old, self._new, self._sent = old, new, sent
@@ -66,7 +66,7 @@ class _Contracts:
         return self._compare(self._old, self._new, 0)
 
     def _compare(self, old: Any, new: Any, depth: int) -> list[Difference]:
-        # Remembering each pair ends a schema that refers to itself.
+        # Caching each pair stops the recursion in a schema that refers to itself.
         pair = json.dumps([old, new])
         if pair not in self._known and depth < MAX_DEPTH:
             self._known[pair] = []
@@ -93,25 +93,27 @@ class _Contracts:
 
     def _fields(self, old: Schema, new: Schema, depth: int) -> Iterator[Difference]:
         olds, news = _fields_of(old), _fields_of(new)
-        homes = {name: name for name in news}
+        new_names = {name: name for name in news}
         if self._sent:
-            homes = {a: name for name in news for a in news[name].get("aliases", ())} | homes
+            new_names = {
+                a: name for name in news for a in news[name].get("aliases", ())
+            } | new_names
         for name, field in olds.items():
-            if (home := homes.get(name)) is None:
+            if (new_name := new_names.get(name)) is None:
                 yield Difference(("properties", name), "is removed", True)
                 continue
-            place = ("properties", home)
-            if home != name:
+            place = ("properties", new_name)
+            if new_name != name:
                 yield Difference(place, f"replaces {name}, which stays as an alias")
             for alias in field.get("aliases", ()) if self._sent else ():
-                if homes.get(alias) != home:
+                if new_names.get(alias) != new_name:
                     yield Difference(place, f"loses the alias {alias}", True)
-            if (now := self._needs(new, home)) != self._needs(old, name):
+            if (now := self._requires(new, new_name)) != self._requires(old, name):
                 what = "is now required" if now else "is no longer required"
                 yield Difference(place, what, now == self._sent)
-            yield from _under(place, self._compare(field, news[home], depth))
-        for name in (name for name in news if name not in map(homes.get, olds)):
-            needed = self._sent and self._needs(new, name)
+            yield from _under(place, self._compare(field, news[new_name], depth))
+        for name in (name for name in news if name not in map(new_names.get, olds)):
+            needed = self._sent and self._requires(new, name)
             yield Difference(("properties", name), f"is new{' and required' * needed}", needed)
         others = old.get("additionalProperties", True), new.get("additionalProperties", True)
         # Undeclared parameters are dropped before a call, so only inner objects can refuse them.
@@ -119,7 +121,7 @@ class _Contracts:
             breaks = any(found.breaking for found in self._compare(*others, depth))
             yield Difference((), "changes which other fields it allows", breaks and self._sent)
 
-    def _needs(self, schema: Schema, name: str) -> bool:
+    def _requires(self, schema: Schema, name: str) -> bool:
         filled = self._sent and "default" in _fields_of(schema)[name]
         return name in schema.get("required", ()) and not filled
 
@@ -169,7 +171,7 @@ def _options(schema: Schema) -> list[str] | None:
 
 
 def _limits(schema: Schema) -> dict[str, tuple[float, bool, float]]:
-    """Each limit as (strictness, whether it is exclusive, the number written)."""
+    """Returns each limit as (strictness, whether it is exclusive, the number written)."""
 
     def limit(name: str, sign: int, absent: float, exclusive: bool) -> tuple[float, bool, float]:
         value = schema.get(name, absent)
@@ -188,13 +190,12 @@ def _fields_of(schema: Schema) -> dict[str, Schema]:
 
 
 def _choices(schema: Any, root: Schema) -> list[Schema]:
-    """The forms that a value may take, with any `$ref` followed."""
+    """Returns the alternative schemas that a value may match, following any `$ref`."""
     if not isinstance(schema, Mapping):
         return [{}] if schema else []
     rest = {name: schema[name] for name in schema if name not in _INDIRECT}
     if "$ref" in schema:
-        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(root))
-        forms = [resolver.lookup(schema["$ref"]).contents]
+        forms = [resolve_ref(root, schema["$ref"])]
     else:
         forms = schema.get("anyOf") or schema.get("oneOf") or [{}]
     return [{**form, **rest} if isinstance(form, Mapping) else rest for form in forms]

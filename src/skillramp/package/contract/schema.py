@@ -1,4 +1,4 @@
-"""A skill's `parameters` and `returns`, however they were written, as JSON Schema."""
+"""Reads a skill's `parameters` and `returns`, in any accepted spelling, as JSON Schema."""
 
 import json
 from dataclasses import replace
@@ -14,7 +14,7 @@ from skillramp.formats.coerce import Schema, coerce, is_null, spelling
 from skillramp.formats.documents import Document, Place, UnquotedText
 from skillramp.formats.syntax_hints import nearest
 from skillramp.package.aliases import FORMATS, KEYWORD_HINTS, TYPE_HINTS, TYPES
-from skillramp.package.contract.schema_validation import fault_in
+from skillramp.package.contract.schema_validation import find_schema_error
 
 # Keys that skillramp adds to a parameter. A model's tool definition does not carry them.
 EXTENSIONS = ("aliases", "sensitive", "err_prompt", "remember", "example")
@@ -35,16 +35,8 @@ _SIMPLE: dict[str, Schema] = {
     "dependentRequired": {"type": "object", "additionalProperties": _WORDS},
 }
 _SCHEMA = (
-    "items",
-    "additionalProperties",
-    "unevaluatedItems",
-    "unevaluatedProperties",
-    "propertyNames",
-    "contains",
-    "not",
-    "if",
-    "then",
-    "else",
+    *("items", "additionalProperties", "unevaluatedItems", "unevaluatedProperties"),
+    *("propertyNames", "contains", "not", "if", "then", "else"),
 )
 _SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
 _SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
@@ -53,20 +45,20 @@ _VALUE_LISTS = ("enum", "examples")
 _KNOWN = dict.fromkeys(
     ("type", "required", *_SIMPLE, *_SCHEMA, *_SCHEMA_LISTS, *_SCHEMA_MAPS, *_VALUES, *_VALUE_LISTS)
 )
-# Either would change how the rest is read: every contract is 2020-12, and stands alone.
+# Every contract is read as a self-contained 2020-12 schema, and these keys would change that.
 _DROPPED = ("$schema", "$id")
 _TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 
 
 def validator(schema: Schema) -> Draft202012Validator:
-    """Build this once and keep it. Its registry is empty, so it never fetches a `$ref`."""
+    """Returns a validator that never fetches a `$ref`. It is slow to build, so keep it."""
     return Draft202012Validator(
         schema, registry=Registry(), format_checker=Draft202012Validator.FORMAT_CHECKER
     )
 
 
 def read_contract(document: Document, key: str) -> dict[str, Any]:
-    """The contract under `key`, given as a JSON Schema or as a map of fields."""
+    """Reads the schema under `key`, given as a JSON Schema or as a map of fields."""
     written = document.data[key]
     if not isinstance(written, dict):
         message = f"{key} must be a mapping"
@@ -83,7 +75,7 @@ def read_contract(document: Document, key: str) -> dict[str, Any]:
 
 def read_schema(document: Document, written: dict[str, Any], at: Place) -> dict[str, Any]:
     schema: dict[str, Any] = _Reader(document).schema(written, at)
-    if fault := fault_in(json.dumps(schema, ensure_ascii=False)):
+    if fault := find_schema_error(json.dumps(schema, ensure_ascii=False)):
         place, message = fault
         where = validation.dotted((*at, *(part for part in place if part != "properties")))
         help = "write it as JSON Schema 2020-12 does"
@@ -93,8 +85,8 @@ def read_schema(document: Document, written: dict[str, Any], at: Place) -> dict[
 
 def check_words(document: Document, words: Any, place: Place) -> None:
     for index, word in enumerate(words if isinstance(words, list) else [words]):
-        if isinstance(word, UnquotedText) and (slip := syntax_hints.in_word(word)):
-            raise InvalidFile(document.problem((*place, index), *slip))
+        if isinstance(word, UnquotedText) and (hint := syntax_hints.in_word(word)):
+            raise InvalidFile(document.problem((*place, index), *hint))
 
 
 def _is_schema(written: dict[str, Any], key: str) -> bool:
@@ -170,12 +162,12 @@ class _Reader:
             return [self.schema(item, (*place, i)) for i, item in enumerate(value)]
         if name in _SCHEMA_MAPS and isinstance(value, dict):
             return {field: self._field(item, (*place, field)) for field, item in value.items()}
-        settled = coerce(value, _SIMPLE.get(name))
-        if name in EXTENSIONS and settled is not None:
-            self._check_extension(name, settled, place)
-        if name == "format" and isinstance(settled, str):
-            return FORMATS.get(settled.upper(), settled)
-        return settled
+        coerced = coerce(value, _SIMPLE.get(name))
+        if name in EXTENSIONS and coerced is not None:
+            self._check_extension(name, coerced, place)
+        if name == "format" and isinstance(coerced, str):
+            return FORMATS.get(coerced.upper(), coerced)
+        return coerced
 
     def _type(self, written: Any, place: Place) -> str:
         word = str(written).strip().lower()
@@ -203,7 +195,7 @@ class _Reader:
 
 
 def _marked_required(fields: Any) -> list[str]:
-    """JSON Schema lists required fields on the object; people write it on each field."""
+    """Returns the fields that have `required: true`, which JSON Schema lists on the object."""
     if not isinstance(fields, dict):
         return []
     return [

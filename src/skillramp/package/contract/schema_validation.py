@@ -1,4 +1,4 @@
-"""Whether a JSON Schema from a skill can be used: a validator must never crash on it later."""
+"""Checks a skill's JSON Schema when it loads, so that no validator can crash on it later."""
 
 import json
 import re
@@ -27,27 +27,26 @@ def _compiles(pattern: object) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def fault_in(schema_json: str) -> tuple[Place, str] | None:
-    """Checking a schema takes milliseconds, and most versions of a skill share theirs."""
+def find_schema_error(schema_json: str) -> tuple[Place, str] | None:
+    """Returns where and why a schema is invalid, or None. Cached, as versions share schemas."""
     if len(schema_json) > MAX_CHARACTERS:
         return (), f"the schema is longer than {MAX_CHARACTERS:,} characters"
     schema = json.loads(schema_json)
     if error := best_match(_META.iter_errors(schema)):
         return tuple(error.absolute_path), error.message[:200]
-    parts = {id(part): part for part in parts_of(schema)}
-    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+    parts = {id(part): part for part in subschemas(schema)}
     targets = {}
     for part in parts.values():
         if "$ref" in part:
             try:
-                targets[id(part)] = resolver.lookup(part["$ref"]).contents
+                targets[id(part)] = resolve_ref(schema, part["$ref"])
             except (Unresolvable, ValueError, TypeError):
                 targets[id(part)] = None
             if id(targets[id(part)]) not in parts:
                 return (), f"$ref {part['$ref']!r:.80} is not in this schema, and none is fetched"
     # A schema may refer to itself for a field or an item, but not for the same value.
     same_value = {
-        key: [id(each) for each in (targets.get(key), *_alongside(part)) if id(each) in parts]
+        key: [id(each) for each in (targets.get(key), *_combined_with(part)) if id(each) in parts]
         for key, part in parts.items()
     }
     try:
@@ -57,14 +56,18 @@ def fault_in(schema_json: str) -> tuple[Place, str] | None:
     return None
 
 
-def parts_of(schema: Any) -> Iterator[dict[str, Any]]:
+def resolve_ref(root: Any, ref: str) -> Any:
+    return Registry().resolver_with_root(DRAFT202012.create_resource(root)).lookup(ref).contents
+
+
+def subschemas(schema: Any) -> Iterator[dict[str, Any]]:
     if isinstance(schema, dict):
         yield schema
         for part in DRAFT202012.subresources_of(schema):
-            yield from parts_of(part)
+            yield from subschemas(part)
 
 
-def _alongside(schema: dict[str, Any]) -> Iterator[Any]:
+def _combined_with(schema: dict[str, Any]) -> Iterator[Any]:
     for keyword in ("anyOf", "oneOf", "allOf"):
         yield from schema.get(keyword, ())
     for keyword in ("not", "if", "then", "else"):
