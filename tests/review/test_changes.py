@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillramp.package.contract.compatibility import differences
+from skillramp.package.compatibility import differences
 from skillramp.package.contract.schema import validator
 from skillramp.package.manifest import Manifest
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from semver import Version
 
-from skillramp.package.contract.compatibility import differences
+from skillramp.package.compatibility import differences
 from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.package.package import Package

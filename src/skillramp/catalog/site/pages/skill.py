@@ -18,7 +18,7 @@ from skillramp.errors import InvalidFile
 from skillramp.formats.coerce import types_of
 from skillramp.package import changelog
 from skillramp.package.cases import Case
-from skillramp.package.contract.compatibility import differences
+from skillramp.package.compatibility import differences
 from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.package.package import PROMPT_FILE, Package
