@@ -1,1 +1,1 @@
-"""From Git history to immutable releases."""
+"""Turns a branch's Git history into immutable releases, and publishes them."""

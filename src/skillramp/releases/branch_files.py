@@ -1,4 +1,4 @@
-"""catalog.yaml and the plans, as a commit has them. One that does not load is noted as refused."""
+"""Reads catalog.yaml and the rollout plans from a commit, and records which are invalid."""
 
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ class BranchFiles:
         self._repo = repo
         self._tree = repo.tree(head, PLANS, SETTINGS_FILE)
         before = repo.tree(since, PLANS, SETTINGS_FILE) if since else {}
-        self.whole = since is None
+        self.is_full_scan = since is None
         self.changed = {path for path, _ in before.items() ^ self._tree.items()}
         self.refusals: dict[str, str | None] = dict.fromkeys(self.changed)
         self.plans: dict[str, list[str]] = {}

@@ -1,4 +1,4 @@
-"""A Git repository, read as blobs: a checkout or `git archive` would apply filters to the bytes."""
+"""Reads a Git repository as blobs, because a checkout or `git archive` may change the bytes."""
 
 import os
 import re
@@ -32,14 +32,14 @@ def without_credentials(text: str) -> str:
 
 
 def path_text(raw: bytes) -> str:
-    """A name that is not UTF-8 gains a backslash, for which `layout.check_files` refuses it."""
+    """Decodes a path. One that is not UTF-8 gets a backslash, which `check_files` refuses."""
     return raw.decode(errors="backslashreplace")
 
 
 class Repository:
     """Paths are relative to `root`, which may lie below the repository's top.
 
-    It holds two child processes until it is closed, and serves one thread only.
+    It holds two child processes until it is closed, and only one thread may use it.
     """
 
     def __init__(self, root: Path) -> None:
@@ -56,8 +56,8 @@ class Repository:
         self._git.clear_cache()
 
     def run(self, *args: str, timeout_s: float | None = None) -> bytes:
-        """The output of a command, or `GitError` with Git's own words."""
-        status, output, complaint = self._git.execute(
+        """Returns a command's output, or raises `GitError` with Git's message."""
+        status, output, stderr = self._git.execute(
             ["git", *args],
             with_extended_output=True,
             with_exceptions=False,
@@ -66,11 +66,11 @@ class Repository:
             kill_after_timeout=timeout_s,
         )
         if status:
-            raise GitError(without_credentials(f"Git failed in {self.root}: {complaint.strip()}"))
+            raise GitError(without_credentials(f"Git failed in {self.root}: {stderr.strip()}"))
         return bytes(output)
 
     def ask(self, *args: str) -> str | None:
-        """A one-line answer, or None where Git says no."""
+        """Returns a command's output as text, or None if the command fails."""
         try:
             return self.run(*args).decode(errors="replace").strip()
         except GitError:
@@ -84,7 +84,7 @@ class Repository:
         return self.run("rev-parse", "--is-shallow-repository").strip() == b"true"
 
     def tree(self, commit: str, *paths: str) -> dict[str, TreeEntry]:
-        """Every file at or below `paths`."""
+        """Returns every file at or below `paths`."""
         listing = self.run("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *paths)
         entries = {}
         for line in listing.split(b"\0")[:-1]:
@@ -100,7 +100,7 @@ class Repository:
         return self._git.get_object_header(entry.id)[2]
 
     def document(self, entry: TreeEntry | None) -> bytes | None:
-        """A settings file. One that is too large is not read, and stays too large."""
+        """Reads a settings file. An oversized one becomes zeros that the parser will refuse."""
         if entry is None or entry.mode == "160000":
             return None
         return self.blob(entry) if self.size(entry) <= MAX_BYTES else bytes(MAX_BYTES + 1)
@@ -109,13 +109,13 @@ class Repository:
         return self.document(self.tree(commit, path).get(path))
 
     def package(self, folder: str, tree: Mapping[str, TreeEntry]) -> Package:
-        """The skill in `folder`, from a tree that holds its files. Raises `InvalidFile`."""
+        """Loads the skill in `folder` from a tree with its files. Raises `InvalidFile`."""
         return load_package(folder, *self.files(folder, tree))
 
     def files(
         self, folder: str, tree: Mapping[str, TreeEntry]
     ) -> tuple[dict[str, bytes], frozenset[str]]:
-        """A skill's files within the size limits, and which of them are executable."""
+        """Returns a skill's files and the names of the executable ones. Checks the size limits."""
         inside = {
             path.removeprefix(f"{folder}/"): entry
             for path, entry in tree.items()

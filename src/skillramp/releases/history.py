@@ -1,4 +1,4 @@
-"""How skill folders changed along a branch, from one pass of `git log`."""
+"""Finds how skill folders changed along a branch, with one pass of `git log`."""
 
 import contextlib
 import re
@@ -17,7 +17,7 @@ _LOG = (
     *("--reverse", "--root", "--raw", "-z", "--no-renames", "--no-abbrev", "--relative"),
     *("--ignore-submodules=none", "--no-show-signature", "--no-color", "--format=%H %ct"),
 )
-_MOST_PATHS = 200  # on one command line
+_MAX_PATHS = 200  # on one command line
 
 
 class Commit(NamedTuple):
@@ -26,8 +26,8 @@ class Commit(NamedTuple):
     changes: dict[str, TreeEntry | None]  # None: deleted
 
 
-class Change(NamedTuple):
-    """A skill's folder as one commit left it. No files: it is no longer a skill."""
+class FolderChange(NamedTuple):
+    """A skill's folder after a commit. `files` is empty if the folder is no longer a skill."""
 
     commit: str
     at: int
@@ -36,7 +36,7 @@ class Change(NamedTuple):
 
 
 def continues(repo: Repository, since: str, head: str) -> bool:
-    """Whether `since` is on the first-parent chain. A back-merge or a force-push takes it off."""
+    """Returns whether `since` is on the first-parent chain that leads to `head`."""
     if since == head:
         return True
     chain = repo.ask("rev-list", "--first-parent", "--parents", f"{since}..{head}", "--")
@@ -49,20 +49,20 @@ def committed_at(repo: Repository, commit: str) -> int:
 
 def changes(
     repo: Repository, head: str, since: str | None = None, paths: Sequence[str] = (layout.SKILLS,)
-) -> Iterator[Change]:
-    """Oldest first. `since` must be a commit that `head` continues."""
+) -> Iterator[FolderChange]:
+    """Yields changes, oldest first. `since` must be on the first-parent chain of `head`."""
     commits = list(_commits(repo.run(*_LOG, f"{since}..{head}" if since else head, "--", *paths)))
     tree = _Tree()
     if since and commits:
         areas = {"/".join(path.split("/")[:2]) for commit in commits for path in commit.changes}
-        tree.apply({**repo.tree(since, *(areas if len(areas) <= _MOST_PATHS else paths))})
+        tree.apply({**repo.tree(since, *(areas if len(areas) <= _MAX_PATHS else paths))})
     for commit in commits:
         for folder in sorted(tree.apply(commit.changes)):
-            yield Change(commit.id, commit.at, folder, tree.files_of(folder))
+            yield FolderChange(commit.id, commit.at, folder, tree.files_of(folder))
 
 
 def versions(repo: Repository, commit: str, name: str) -> dict[str, Package]:
-    """Every version that a skill has had up to `commit`, in any domain, as it last stood."""
+    """Returns the last content of each version that a skill has had up to `commit`."""
     spelled = re.sub(r"[\W_]", "?", name)
     found: dict[str, Package] = {}
     for change in changes(repo, commit, paths=[f":(glob,icase){layout.SKILLS}/**/{spelled}/**"]):
@@ -80,9 +80,8 @@ def _commits(log: bytes) -> Iterator[Commit]:
         words = field.decode().split()
         if commit and words[0].startswith(":"):
             _, mode, _, blob, status = words
-            commit.changes[path_text(next(fields))] = (
-                None if status == "D" else TreeEntry(mode, blob)
-            )
+            path = path_text(next(fields))
+            commit.changes[path] = None if status == "D" else TreeEntry(mode, blob)
             continue
         if commit:
             yield commit
@@ -99,10 +98,10 @@ class _Tree:
         self._markers: defaultdict[str, set[str]] = defaultdict(set)
 
     def apply(self, changed: dict[str, TreeEntry | None]) -> set[str]:
-        """Answers the folders that were or now are skills, and that the change touches."""
+        """Applies a commit, and returns the changed folders that were or now are skills."""
         changed = {path: entry for path, entry in changed.items() if not layout.is_litter(path)}
         paths = set(changed)
-        # A manifest that comes or goes also swallows or frees the skills inside its folder.
+        # Skills do not nest, so adding or removing a manifest affects the skills below its folder.
         for folder, _, name in (path.rpartition("/") for path in changed):
             if layout.marks_a_skill(name):
                 paths.update(self._below.get(folder, ()))

@@ -1,4 +1,4 @@
-"""Releases that have been recorded."""
+"""Reads releases from the database."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from skillramp.store.tables import archives, notes, releases
 @dataclass(frozen=True)
 class Release:
     version: str
-    tier: Tier  # as it was released; the tip's tier decides who sees it
+    tier: Tier  # when it was released; the tier on the branch today decides who sees it
     digest: str
     commit: str
     committed_at: float
@@ -25,7 +25,7 @@ _OF_SKILL = sa.select(*_COLUMNS).where(releases.c.skill == sa.bindparam("skill")
 
 
 def releases_of(connection: sa.Connection, name: str) -> dict[str, Release]:
-    """By version, newest first."""
+    """Returns a skill's releases by version, newest first."""
     found = {r.version: Release(*r) for r in connection.execute(_OF_SKILL, {"skill": key(name)})}
     return {version: found[version] for version in newest_first(found)}
 
@@ -43,7 +43,7 @@ def archive_of(connection: sa.Connection, digest: str) -> bytes:
 def package_of(
     connection: sa.Connection, name: str, digest: str, *, with_notes: bool = False
 ) -> Package:
-    """`with_notes` adds the README and cases that stand on the branch today."""
+    """Loads a release. `with_notes` adds the README and test cases from the branch's tip."""
     files, executable = unpack(archive_of(connection, digest), name)
     query = sa.select(notes.c.bytes).filter_by(skill=key(name))
     if with_notes and (beside := connection.scalar(query)):

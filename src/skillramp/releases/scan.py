@@ -17,7 +17,7 @@ from skillramp.package.package import Package
 from skillramp.package.worktree import name_taken
 from skillramp.releases import history
 from skillramp.releases.git import Repository
-from skillramp.releases.history import Change
+from skillramp.releases.history import FolderChange
 from skillramp.releases.queries import releases_of
 from skillramp.store import bulk
 from skillramp.store.database import Store
@@ -39,25 +39,25 @@ class SkillAtTip:
 class Scan:
     releases: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)  # new rows
     tips: dict[str, SkillAtTip | None] = field(default_factory=dict)  # by skill; None: deleted
-    refusals: dict[str, str | None] = field(default_factory=dict)  # by folder; None: none now
+    refusals: dict[str, str | None] = field(default_factory=dict)  # by folder; None: not refused
 
 
 def scan(
     store: Store, repo: Repository, head: str, since: str | None, refused: Collection[str]
 ) -> Scan:
-    """Without `since`, the whole history is read. `refused` folders are looked at again."""
+    """Reads the commits after `since`, or all of them, and checks the `refused` folders again."""
     with store.read() as connection:
         present = sa.select(skills.c.folder, skills.c.skill).where(skills.c.folder.is_not(None))
         stored = dict(connection.execute(present).all())
     reader = _Reader(store, repo, stored if since else {})
     for _, changes in groupby(history.changes(repo, head, since), attrgetter("commit")):
-        # Deletions first, so that a skill which moves does not meet itself.
+        # Deletions first, so that a moved skill does not conflict with its old folder.
         reader.read(sorted(changes, key=lambda change: bool(change.files)))
     found = reader.found
-    # The name that one was refused for may have been freed since.
+    # A folder that was refused because its name was taken may be valid now.
     again = {*(refused if since else ()), *filter(found.refusals.get, found.refusals)}
     at = history.committed_at(repo, head) if again else 0
-    reader.read(Change(head, at, folder, repo.tree(head, folder)) for folder in sorted(again))
+    reader.read(FolderChange(head, at, folder, repo.tree(head, folder)) for folder in sorted(again))
     if not since:
         for folder, skill in stored.items():
             if not found.refusals.get(folder):
@@ -76,43 +76,43 @@ class _Reader:
         self._archives: dict[tuple[str, str], dict[str, Any]] = {}
         self._buffered = 0
 
-    def read(self, changes: Iterable[Change]) -> None:
+    def read(self, changes: Iterable[FolderChange]) -> None:
         for change in changes:
             try:
                 if change.files:
                     self._accept(change, self._repo.package(change.folder, change.files))
                 else:
-                    self._vacate(change.folder)
+                    self._remove(change.folder)
                 self.found.refusals[change.folder] = None
             except InvalidFile as error:
                 self.found.refusals[change.folder] = str(error).replace("\0", "")
 
     def write_archives(self) -> None:
-        """Ahead of the sync's own transaction, which stays short and holds none in memory."""
+        """Stores the buffered archives, so that the sync's own transaction stays short."""
         with self._store.write() as connection:
             bulk.insert_missing(connection, archives, list(self._archives.values()))
         self._archives.clear()
         self._buffered = 0
 
-    def _accept(self, change: Change, package: Package) -> None:
+    def _accept(self, change: FolderChange, package: Package) -> None:
         skill = key(package.manifest.name)
         if (other := self._folder_of.get(skill, change.folder)) != change.folder:
             raise InvalidFile(name_taken(package, other))
         self._release(skill, change, package)
-        self._vacate(change.folder)
+        self._remove(change.folder)
         self._folder_of[skill], self._skill_in[change.folder] = change.folder, skill
-        beside = filter(None, (package.find("README.md"), package.find(CASES_FILE)))
-        notes = pack({path: package.files[path] for path in beside})
+        extras = filter(None, (package.find("README.md"), package.find(CASES_FILE)))
+        notes = pack({path: package.files[path] for path in extras})
         self.found.tips[skill] = SkillAtTip(change.folder, package.manifest, notes)
 
-    def _vacate(self, folder: str) -> None:
+    def _remove(self, folder: str) -> None:
         if skill := self._skill_in.pop(folder, None):
             del self._folder_of[skill]
             self.found.tips[skill] = None
 
-    def _release(self, skill: str, change: Change, package: Package) -> None:
-        """Of a version that is new in this scan, the last content wins: a rebase merge lands a
-        pull request's drafts too, and review saw only how it ended."""
+    def _release(self, skill: str, change: FolderChange, package: Package) -> None:
+        """Records a new version. If the scan finds several contents for it, the last one wins:
+        a rebase merge also lands a pull request's drafts, and review saw only the final one."""
         manifest, version = package.manifest, package.manifest.version
         with self._store.read() as connection:
             known = releases_of(connection, skill).get(version)

@@ -1,4 +1,4 @@
-"""Where the branch comes from: this checkout, or a remote that is fetched into a mirror."""
+"""Opens the published branch, from this checkout or from a mirror of a remote repository."""
 
 import contextlib
 import hashlib
@@ -23,7 +23,7 @@ class Source:
 
     @contextlib.contextmanager
     def open(self) -> Iterator[tuple[Repository, str]]:
-        """The repository, and the commit at the branch's tip."""
+        """Yields the repository and the commit at the branch's tip."""
         with Repository(self._fetch(self.url) if self.url else self.root) as repo:
             if repo.is_shallow():
                 raise GitError(
@@ -38,13 +38,13 @@ class Source:
             yield repo, head
 
     def origin(self, repo: Repository) -> tuple[str | None, str | None]:
-        """The remote's address and the branch's name, for links to the repository."""
+        """Returns the remote's address and the branch's name, for links to the repository."""
         url = self.url or repo.ask("config", "remote.origin.url")
         branch = self.branch or (None if self.url else checked_out(repo))
         return url and without_credentials(url), branch
 
     def _fetch(self, url: str) -> Path:
-        """The address is never written to the mirror, as it may hold a credential."""
+        """Updates the mirror. The address is not saved in it, as it may hold a credential."""
         name = hashlib.sha256(without_credentials(url).encode()).hexdigest()[:12]
         mirror = state_folder(self.root) / f"mirror-{name}.git"
         mirror.mkdir(exist_ok=True)

@@ -35,21 +35,21 @@ class Refusal:
 class SyncReport:
     commit: str
     published: list[str] = field(default_factory=list)  # name@version
-    changes: list[str] = field(default_factory=list)  # of rollouts, a sentence each
+    changes: list[str] = field(default_factory=list)  # a sentence for each change to a rollout
     guessed: list[str] = field(default_factory=list)  # skills whose tip was taken to be stable
-    refused: list[Refusal] = field(default_factory=list)  # all that still stand, not only new ones
+    refused: list[Refusal] = field(default_factory=list)  # both new and earlier refusals
 
 
 def sync(
     store: Store, source: Source, actor: str = "sync", leader: str | None = None
 ) -> SyncReport:
     try:
-        while (report := _try(store, source, actor, leader)) is None:
+        while (report := _try_sync(store, source, actor, leader)) is None:
             pass
     except GitError as error:
-        _note_error(store, str(error))
+        _record_error(store, str(error))
         raise
-    _note_error(store, None)
+    _record_error(store, None)
     report.refused = refused(store)
     return report
 
@@ -59,8 +59,8 @@ def refused(store: Store) -> list[Refusal]:
         return [Refusal(*row) for row in connection.execute(sa.select(refusals).order_by("path"))]
 
 
-def _try(store: Store, source: Source, actor: str, leader: str | None) -> SyncReport | None:
-    """None: another sync landed meanwhile."""
+def _try_sync(store: Store, source: Source, actor: str, leader: str | None) -> SyncReport | None:
+    """Syncs once. Returns None if another sync committed first."""
     # Before the branch is read, so that a slow node never replaces a commit with an older one.
     with store.read() as connection:
         last = connection.scalar(sa.select(catalog.c.commit))
@@ -73,12 +73,14 @@ def _try(store: Store, source: Source, actor: str, leader: str | None) -> SyncRe
         files = BranchFiles(repo, head, since)
         facts = dict(zip(("origin", "branch"), source.origin(repo), strict=True))
         at = {"commit": head, "committed_at": history.committed_at(repo, head)}
-        lost = last and not since and repo.ask("merge-base", "--is-ancestor", last, head) is None
+        rewritten = (
+            last and not since and repo.ask("merge-base", "--is-ancestor", last, head) is None
+        )
         with editing(store, actor, leader=leader) as edit:
             if edit.catalog.commit != last:
                 return None
             edit.updates.update(facts, **at, synced_at=edit.now)
-            if lost:
+            if rewritten:
                 edit.updates["rewritten_at"] = edit.now
                 text = f"the branch was rewritten, from {last[:12]} to {head[:12]}; releases stay"
                 edit.entries.append(LogEntry("force_push", text))
@@ -88,8 +90,8 @@ def _try(store: Store, source: Source, actor: str, leader: str | None) -> SyncRe
 def _publish(edit: Edit, found: Scan, files: BranchFiles, report: SyncReport) -> SyncReport:
     connection = edit.connection
     bulk.insert(connection, releases, list(found.releases.values()))
-    standing = {skill: tip for skill, tip in found.tips.items() if tip}
-    bulk.put(connection, notes, [{"skill": s, "bytes": tip.notes} for s, tip in standing.items()])
+    present = {skill: tip for skill, tip in found.tips.items() if tip}
+    bulk.put(connection, notes, [{"skill": s, "bytes": tip.notes} for s, tip in present.items()])
     for (skill, version), row in found.releases.items():
         text = f"{row['manifest'].name} {version} released from {row['commit'][:12]}"
         edit.entries.append(LogEntry("release", text, skill, version))
@@ -99,7 +101,7 @@ def _publish(edit: Edit, found: Scan, files: BranchFiles, report: SyncReport) ->
     planned = {name for path in files.changed if (name := plan_name(path))} - {DEFAULTS}
     everyone = connection.scalars(sa.select(skills.c.skill)).all() if for_all else ()
     updates = storage.load(connection, {*found.tips, *planned, *everyone}, edit.now)
-    new = {skill: _tip(tip) for skill, tip in standing.items() if skill not in updates}
+    new = {skill: _tip(tip) for skill, tip in present.items() if skill not in updates}
     updates |= {
         skill: RolloutUpdate(ReleaseHistory(tip), None, edit.now) for skill, tip in new.items()
     }
@@ -113,17 +115,17 @@ def _publish(edit: Edit, found: Scan, files: BranchFiles, report: SyncReport) ->
     for skill, update in sorted(updates.items()):
         plan = _plan(edit, files, skill, settings, defaults)
         plan = plan or (make_plan(defaults) if skill in new else update.history.plan)
-        branch_changes.follow(update, _tip_now(update, found, skill), plan, is_new=skill in new)
+        branch_changes.follow(update, _current_tip(update, found, skill), plan, is_new=skill in new)
         report.changes += [entry.text for entry in update.entries if entry.action != "stable"]
         if skill in new and offered[skill] > 1 and update.history.stable and not plan.stable:
             report.guessed.append(update.name)
     storage.save(edit, updates.values())
-    _record_refusals(edit, found.refusals | files.refusals, files.whole)
+    _record_refusals(edit, found.refusals | files.refusals, files.is_full_scan)
     return report
 
 
 def _shared_files(edit: Edit, files: BranchFiles) -> tuple[Settings, dict[str, Any], bool]:
-    """The settings, the default plan's keys, and whether every skill's plan needs reading again."""
+    """Returns the settings, the default plan, and whether every plan must be read again."""
     stored = edit.catalog.settings and msgspec.convert(edit.catalog.settings, Settings)
     # Settings that never loaded may have been meant to keep visitors out.
     settings = files.read(SETTINGS_FILE, read_settings) or stored or Settings(anonymous="none")
@@ -134,11 +136,8 @@ def _shared_files(edit: Edit, files: BranchFiles) -> tuple[Settings, dict[str, A
         edit.new_revision()
         edit.entries.append(LogEntry("settings", f"{SETTINGS_FILE} changed"))
     edit.updates.update(settings=settings, defaults=defaults)
-    return (
-        settings,
-        defaults,
-        files.whole or (settings, defaults) != (stored, edit.catalog.defaults),
-    )
+    changed = (settings, defaults) != (stored, edit.catalog.defaults)
+    return settings, defaults, files.is_full_scan or changed
 
 
 def _plan(
@@ -153,34 +152,33 @@ def _plan(
     return None if keys is None else make_plan(defaults, keys)
 
 
-def _tip_now(update: RolloutUpdate, found: Scan, skill: str) -> BranchTip:
+def _current_tip(update: RolloutUpdate, found: Scan, skill: str) -> BranchTip:
     if skill not in found.tips:
         return update.history.tip
-    standing = found.tips[skill]
-    return _tip(standing) if standing else replace(update.history.tip, folder=None)
+    present = found.tips[skill]
+    return _tip(present) if present else replace(update.history.tip, folder=None)
 
 
-def _tip(standing: SkillAtTip) -> BranchTip:
+def _tip(present: SkillAtTip) -> BranchTip:
     keys = BranchTip.__dataclass_fields__.keys() - {"folder"}
     return BranchTip(
-        folder=standing.folder, **{name: getattr(standing.manifest, name) for name in keys}
+        folder=present.folder, **{name: getattr(present.manifest, name) for name in keys}
     )
 
 
-def _record_refusals(edit: Edit, by_path: dict[str, str | None], whole: bool) -> None:
+def _record_refusals(edit: Edit, by_path: dict[str, str | None], replace_all: bool) -> None:
     before: dict[str, str] = dict(edit.connection.execute(sa.select(refusals)).all())
-    after = {path: text for path, text in (by_path if whole else before | by_path).items() if text}
+    merged = by_path if replace_all else before | by_path
+    after = {path: text for path, text in merged.items() if text}
     if after != before:
         edit.connection.execute(refusals.delete())
-        bulk.insert(
-            edit.connection, refusals, [{"path": p, "message": m} for p, m in after.items()]
-        )
-        edit.entries += [
-            LogEntry("refuse", m) for path, m in after.items() if before.get(path) != m
-        ]
+        rows = [{"path": path, "message": text} for path, text in after.items()]
+        bulk.insert(edit.connection, refusals, rows)
+        new = (text for path, text in after.items() if before.get(path) != text)
+        edit.entries += [LogEntry("refuse", text) for text in new]
 
 
-def _note_error(store: Store, message: str | None) -> None:
+def _record_error(store: Store, message: str | None) -> None:
     with store.read() as connection:
         known = connection.scalar(sa.select(catalog.c.sync_error))
     if known != message:

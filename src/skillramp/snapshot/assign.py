@@ -1,4 +1,4 @@
-"""Who sees a skill, and which version a session gets. Server and client both ask here."""
+"""Decides who sees a skill and which version a session gets, for both server and client."""
 
 from hashlib import sha256
 from typing import Literal, NamedTuple
@@ -12,9 +12,9 @@ Arm = Literal["stable", "canary", "pinned"]
 
 
 class Assignment(NamedTuple):
-    version: str | None  # None: every release has been taken back
+    version: str | None  # None: every release was yanked or rolled back
     arm: Arm
-    trial: Phase | None = None  # set where the session's bucket placed it, so that it is evidence
+    trial: Phase | None = None  # set if the arm was chosen at random, so the session is evidence
 
 
 def may_see(caller: Caller, skill: SkillState | Manifest) -> bool:
@@ -29,12 +29,12 @@ def bucket(name: str, canary: str, session_id: str) -> int:
 
 
 def share(percent: float) -> int:
-    """How many buckets a percent covers."""
+    """Returns how many buckets a percent covers."""
     return round(percent * 100)
 
 
 def assign(skill: SkillState, caller: Caller, session_id: str, number: int) -> Assignment | None:
-    """The version for a session pinned at revision `number`. None: the skill is not on offer."""
+    """Returns the version for a session pinned to revision `number`, or None if not offered."""
     if not is_offered(skill.tier, skill.status) or not may_see(caller, skill):
         return None
     if skill.pin:

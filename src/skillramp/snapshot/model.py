@@ -9,7 +9,7 @@ from skillramp.package.manifest import Status, Tier, frozen
 
 SESSION_IDLE_S = 24 * 3600
 SESSION_LIFE_S = 7 * 24 * 3600
-# `seen_at` is written only this often, so a busy session costs reads. Expiry allows for the lag.
+# A session's `seen_at` is written at most this often. Expiry allows for the delay.
 TOUCH_S = 300
 MAX_SESSION_ID = 256
 
@@ -32,6 +32,8 @@ class Caller:
 
 
 class Pin(NamedTuple):
+    """The revision that a session keeps until it expires."""
+
     revision: int
     seen_at: float
     created_at: float
@@ -42,7 +44,7 @@ class Pin(NamedTuple):
         return not idle and now - self.created_at < SESSION_LIFE_S and self.revision in known
 
     def is_fresh(self, now: float, known: Container[int]) -> bool:
-        """While it is, no node would pin the session anew, or need to note that it was seen."""
+        """Returns whether the pin can be used without a write to the database."""
         return now - self.seen_at <= TOUCH_S and self.is_live(now, known)
 
 
@@ -79,7 +81,7 @@ class SkillState:
 
     pin: str | None
     phases: tuple[Phase, ...]  # oldest first; never empty
-    withdrawn: Mapping[str, int]  # the revision number at which a version was last taken back
+    withdrawn: Mapping[str, int]  # by version: the revision at which sessions had to leave it
     offers: Mapping[str, PublishedRelease]  # by version; the tip is always among them
 
     @property
@@ -88,7 +90,7 @@ class SkillState:
 
     @property
     def active_version(self) -> str | None:
-        """What a new session outside the canary gets."""
+        """The version that a new session outside the canary gets."""
         return (self.pin or self.now.stable) if is_offered(self.tier, self.status) else None
 
     def listing(self, version: str | None = None) -> Listing:
@@ -104,12 +106,14 @@ class SkillState:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        phases = tuple(Phase(**_known(Phase, phase)) for phase in data["phases"])
+        phases = tuple(Phase(**_known_fields(Phase, phase)) for phase in data["phases"])
         offers = {
-            version: PublishedRelease(Listing(**_known(Listing, offer["listing"])), offer["digest"])
+            version: PublishedRelease(
+                Listing(**_known_fields(Listing, offer["listing"])), offer["digest"]
+            )
             for version, offer in data["offers"].items()
         }
-        return cls(**_known(cls, {**data, "phases": phases, "offers": offers}))
+        return cls(**_known_fields(cls, {**data, "phases": phases, "offers": offers}))
 
 
 @dataclass(frozen=True)
@@ -129,10 +133,10 @@ class Snapshot:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         skills = {name: SkillState.from_json(skill) for name, skill in data["skills"].items()}
-        caller = Caller(**_known(Caller, data["caller"]))
-        return cls(**_known(cls, {**data, "skills": skills, "caller": caller}))
+        caller = Caller(**_known_fields(Caller, data["caller"]))
+        return cls(**_known_fields(cls, {**data, "skills": skills, "caller": caller}))
 
 
-def _known(kind: Any, data: Mapping[str, Any]) -> dict[str, Any]:
-    """A newer catalog may send more than this client knows of."""
+def _known_fields(kind: Any, data: Mapping[str, Any]) -> dict[str, Any]:
+    """Drops the fields that a newer catalog sends and this client does not know."""
     return frozen({name: data[name] for name in data.keys() & kind.__dataclass_fields__})

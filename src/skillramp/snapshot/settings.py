@@ -1,4 +1,4 @@
-"""catalog/catalog.yaml: the marketplace's title and teams, who may read, and what is recorded."""
+"""Reads catalog/catalog.yaml: the title, the teams, who may read, and what is recorded."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

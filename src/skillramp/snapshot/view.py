@@ -14,19 +14,19 @@ from skillramp.snapshot.settings import Settings
 
 T = TypeVar("T")
 
-_MEMOS = 128
+_MAX_MEMOS = 128
 
 
 @dataclass(frozen=True)
 class View:
-    """One revision. What is worked out from it is kept with it, for each audience."""
+    """One revision, with a cache of the values that are computed from it."""
 
     number: int = 0
     revisions: Mapping[str, int] = field(default_factory=dict)  # oldest first
     settings: Settings = field(default_factory=Settings)
     skills: Mapping[str, SkillState] = field(default_factory=dict)
     folders: Mapping[str, str | None] = field(default_factory=dict)  # None: deleted
-    # By token and session, so that a busy session costs no query. See pinning.py.
+    # By token and session, so that a busy session costs no query. See catalog/sessions.py.
     recent_pins: dict[tuple[str, str], Pin] = field(default_factory=dict, init=False)
     _memos: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _building: Any = field(default_factory=threading.RLock, init=False)
@@ -44,36 +44,33 @@ class View:
         return self.ids[self.number]
 
     def memo(self, caller: Caller, name: Hashable, build: Callable[[], T]) -> T:
-        """`build` runs once for all callers of this role and these teams."""
+        """Returns the result of `build`, cached for all callers with this role and these teams."""
         slot = (caller.role, caller.teams, name)
         if (found := self._memos.get(slot)) is None:
             with self._building:
                 if (found := self._memos.get(slot)) is None:
                     found = self._memos[slot] = build()
-                    if len(self._memos) > _MEMOS:
+                    if len(self._memos) > _MAX_MEMOS:
                         del self._memos[next(iter(self._memos))]
         return found
 
     def find(self, caller: Caller, name: str, *, deleted: bool = False) -> SkillState:
-        """What the caller may not see is as absent as what never existed."""
+        """Returns a skill. One that the caller may not see is reported as not existing."""
         skill = self.skills.get(key(name))
         if not (skill and may_see(caller, skill) and (deleted or self.folders[key(name)])):
             raise NotFound(f"there is no skill named {name[:100]!r}")
         return self._masked(caller, skill)
 
     def visible(self, caller: Caller) -> dict[str, SkillState]:
-        """By key, in order of name."""
-        return self.memo(
-            caller,
-            "visible",
-            lambda: {
-                name: self._masked(caller, skill)
-                for name, skill in sorted(self.skills.items())
-                if self.folders[name] and may_see(caller, skill)
-            },
-        )
+        """Returns the skills that the caller may see, by key and in order of name."""
+        return self.memo(caller, "visible", lambda: self._visible(caller))
+
+    def _visible(self, caller: Caller) -> dict[str, SkillState]:
+        present = (pair for pair in sorted(self.skills.items()) if self.folders[pair[0]])
+        return {name: self._masked(caller, each) for name, each in present if may_see(caller, each)}
 
     def _masked(self, caller: Caller, skill: SkillState) -> SkillState:
+        """Hides `replaced_by` where it names a skill that the caller may not see."""
         named = {skill.replaced_by, *(each.listing.replaced_by for each in skill.offers.values())}
         others = (self.skills.get(key(name)) for name in named if name)
         if all(other and may_see(caller, other) for other in others):

@@ -1,6 +1,6 @@
-"""A backup is a SQLite database, whichever kind it was taken from.
+"""Backs up and restores the database.
 
-So it needs no format of its own, and the migrations that open an old database open an old backup.
+A backup is always a SQLite file, so the migrations that upgrade a database also upgrade a backup.
 """
 
 import sqlite3
@@ -15,34 +15,34 @@ from skillramp.store.database import Store
 from skillramp.store.migrations import check_known
 from skillramp.store.tables import audit, catalog, metadata
 
-_MARK = b"SKRB"  # SQLite's application id, which tells a backup from a live database
-_MARK_AT = 68
+_APPLICATION_ID = b"SKRB"  # in SQLite's header; it tells a backup from a live database
+_APPLICATION_ID_OFFSET = 68
 _BATCH = 500
 
 
 def back_up(store: Store, file: Path) -> dict[str, int]:
-    """Answers the rows of each table. `file` appears whole or not at all."""
+    """Writes `file` atomically, and returns the number of rows in each table."""
     if not file.parent.is_dir():
         raise SkillrampError(f"{file.parent} is not a folder")
     if file.exists() and file.stat().st_size and not _is_backup(file):
         raise Refused(f"{file} exists and is not a backup, so it stays: choose another name")
-    with tempfile.TemporaryDirectory(prefix=".backup-", dir=file.parent) as aside:
-        draft = Path(aside, "backup")
+    with tempfile.TemporaryDirectory(prefix=".backup-", dir=file.parent) as temporary:
+        draft = Path(temporary, "backup")
         with closing(Store.at(draft)) as copy:
             counts = _copy(store, copy)
         with closing(sqlite3.connect(draft)) as connection:
             connection.execute("PRAGMA journal_mode = DELETE")  # one file, and read-only media work
-            connection.execute(f"PRAGMA application_id = {int.from_bytes(_MARK)}")
+            connection.execute(f"PRAGMA application_id = {int.from_bytes(_APPLICATION_ID)}")
         draft.chmod(0o600)  # it holds the key that signs the site's cookies
         draft.replace(file)
     return counts
 
 
 def restore(file: Path, store: Store) -> dict[str, int]:
-    """One transaction, into a database in which nothing has happened yet."""
-    with tempfile.TemporaryDirectory(prefix="skillramp-restore-") as aside:
+    """Copies a backup into an empty database, in one transaction."""
+    with tempfile.TemporaryDirectory(prefix="skillramp-restore-") as temporary:
         # Migrations work on a copy, so that the backup stays as it was.
-        draft = Path(aside, "backup")
+        draft = Path(temporary, "backup")
         _check_and_copy(file, draft)
         with closing(Store.at(draft)) as copy:
             return _copy(copy, store)
@@ -50,8 +50,8 @@ def restore(file: Path, store: Store) -> dict[str, int]:
 
 def _is_backup(file: Path) -> bool:
     with file.open("rb") as stream:
-        stream.seek(_MARK_AT)
-        return stream.read(len(_MARK)) == _MARK
+        stream.seek(_APPLICATION_ID_OFFSET)
+        return stream.read(len(_APPLICATION_ID)) == _APPLICATION_ID
 
 
 def _check_and_copy(file: Path, draft: Path) -> None:

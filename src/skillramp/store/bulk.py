@@ -1,6 +1,6 @@
-"""Writes of many rows, each the quickest way that its database has.
+"""Writes many rows at once, in the fastest way that each database offers.
 
-SQLAlchemy's own handling of each parameter costs several times what the database's work does.
+SQLAlchemy's handling of each parameter would cost several times the database's own work.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ _Writer = Callable[[sa.Connection, Rows], sa.CursorResult[Any]]
 
 
 def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
-    """For `IN (...)`, which takes only so many values."""
+    """Splits items into lists that are short enough for `IN (...)`."""
     whole = list(items)
     return (whole[start : start + size] for start in range(0, len(whole), size))
 
@@ -29,7 +29,7 @@ def insert(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
 
 
 def insert_missing(connection: sa.Connection, table: sa.Table, rows: Rows) -> int:
-    """Answers how many were missing."""
+    """Inserts the rows whose primary key is new, and returns how many there were."""
     return _write(connection, table, rows, "skip")
 
 
@@ -39,7 +39,7 @@ def put(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
 
 
 def add_counts(connection: sa.Connection, table: sa.Table, counts: Mapping[Any, int]) -> None:
-    """`counts` is by primary key. Sorted, so that two writers never wait for each other's rows."""
+    """Adds `counts` to rows by primary key, in sorted order so that writers cannot deadlock."""
     names = (*table.primary_key.columns.keys(), "count")
     rows = [dict(zip(names, (*key, n), strict=True)) for key, n in sorted(counts.items()) if n]
     _write(connection, table, rows, "add")
@@ -61,8 +61,8 @@ def _json(value: Any) -> str | None:
 
 @lru_cache(64)
 def _for_sqlite(table: sa.Table, names: tuple[str, ...], conflict: OnConflict) -> _Writer:
-    """The driver's `executemany`."""
-    statement = _resolving(sqlite.insert(table), table, names, conflict)
+    """Returns a writer that uses the driver's `executemany`."""
+    statement = _on_conflict(sqlite.insert(table), table, names, conflict)
     compiled = statement.compile(dialect=sqlite.dialect(), column_keys=names)
     text, values = str(compiled), itemgetter(*compiled.positiontup)
     return lambda connection, rows: connection.exec_driver_sql(text, list(map(values, rows)))
@@ -70,19 +70,12 @@ def _for_sqlite(table: sa.Table, names: tuple[str, ...], conflict: OnConflict) -
 
 @lru_cache(64)
 def _for_postgresql(table: sa.Table, names: tuple[str, ...], conflict: OnConflict) -> _Writer:
-    """One statement, which takes all the rows as one JSON text."""
+    """Returns a writer that sends all rows as one JSON parameter."""
     columns = [table.c[name] for name in names]
     as_text = (sa.JSON, sa.LargeBinary)
-    given = (
-        sa.func.json_to_recordset(sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON))
-        .table_valued(
-            *(
-                sa.column(c.name, sa.Text if isinstance(c.type, as_text) else c.type)
-                for c in columns
-            )
-        )
-        .render_derived(with_types=True)
-    )
+    typed = (sa.column(c.name, sa.Text if isinstance(c.type, as_text) else c.type) for c in columns)
+    records = sa.func.json_to_recordset(sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON))
+    given = records.table_valued(*typed).render_derived(with_types=True)
     values = (
         sa.func.decode(given.c[c.name], "base64")
         if isinstance(c.type, sa.LargeBinary)
@@ -90,12 +83,14 @@ def _for_postgresql(table: sa.Table, names: tuple[str, ...], conflict: OnConflic
         for c in columns
     )
     filled = postgresql.insert(table).from_select(names, sa.select(*values))
-    statement = _resolving(filled, table, names, conflict).execution_options(preserve_rowcount=True)
+    statement = _on_conflict(filled, table, names, conflict).execution_options(
+        preserve_rowcount=True
+    )
     return lambda connection, rows: connection.execute(statement, {"rows": _json(rows)})
 
 
-def _resolving(insert: Any, table: sa.Table, names: Iterable[str], conflict: OnConflict) -> Any:
-    """Both databases share this syntax."""
+def _on_conflict(insert: Any, table: sa.Table, names: Iterable[str], conflict: OnConflict) -> Any:
+    """Adds the ON CONFLICT clause, which is the same in both databases."""
     if conflict == "fail":
         return insert
     if conflict == "skip":

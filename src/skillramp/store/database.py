@@ -1,4 +1,4 @@
-"""SQLite or PostgreSQL, behind three kinds of connection."""
+"""Connects to SQLite or PostgreSQL, for single reads, consistent reads and writes."""
 
 import contextlib
 import os
@@ -20,9 +20,9 @@ DATABASE_FILE = "catalog.db"
 WAIT_S = 10
 
 _ON_CONNECT = {
-    # A node that freezes in mid-transaction would otherwise hold its locks for good.
+    # A node that freezes in mid-transaction would otherwise hold its locks forever.
     "postgresql": f"SET idle_in_transaction_session_timeout = '{WAIT_S}s'",
-    # Batches of events touch the same pages of counts: a longer log copies each back less often.
+    # Batches of events rewrite the same pages, and a longer log checkpoints them less often.
     "sqlite": "PRAGMA wal_autocheckpoint = 10000",
 }
 
@@ -32,7 +32,7 @@ class Unavailable(SkillrampError):
 
 
 class Store:
-    """`clock` is the time of everything that is stored."""
+    """The catalog's database. Every stored timestamp comes from `clock`."""
 
     def __init__(self, url: str | sa.URL, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
@@ -45,7 +45,7 @@ class Store:
 
     @classmethod
     def of(cls, root: Path) -> Self:
-        """The database that SKILLRAMP_DB names, or else this marketplace's own."""
+        """Opens the database that SKILLRAMP_DB names, or else this marketplace's own."""
         if url := os.environ.get("SKILLRAMP_DB"):
             return cls(url)
         return cls.at(state_folder(root) / DATABASE_FILE)
@@ -59,7 +59,7 @@ class Store:
 
     @contextlib.contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        """Each statement stands alone."""
+        """Yields a connection without a transaction."""
         try:
             with self._engine.connect() as connection:
                 yield connection
@@ -71,7 +71,7 @@ class Store:
 
     @contextlib.contextmanager
     def read_together(self) -> Iterator[sa.Connection]:
-        """All statements see the same moment."""
+        """Yields a connection whose statements all read the same snapshot."""
         with self.read() as connection:
             isolation = "" if self.is_sqlite else " ISOLATION LEVEL REPEATABLE READ"
             connection.exec_driver_sql(f"BEGIN{isolation}")
@@ -79,7 +79,7 @@ class Store:
 
     @contextlib.contextmanager
     def write(self) -> Iterator[sa.Connection]:
-        """One transaction, which is on disk when the block ends."""
+        """Yields a transaction that is committed to disk when the block ends."""
         with self._writer, self.read() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
             yield connection

@@ -12,7 +12,7 @@ _BATCH = 5000
 
 def sweep(store: Store, keep_events_s: float = KEEP_EVENTS_S) -> None:
     now = store.clock()
-    # A session that has outlived its seven days is pinned anew if it returns, and idles otherwise.
+    # A session past its seven days needs no rule: it is pinned again if it returns, or goes idle.
     _delete(store, sessions, sessions.c.seen_at < now - SESSION_IDLE_S - TOUCH_S)
     _delete(store, events, events.c.at < now - keep_events_s)
     ended = rollouts.c.state.in_(("promoted", "rolled_back", "superseded"))

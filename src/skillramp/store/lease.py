@@ -1,4 +1,4 @@
-"""Which node syncs and decides. `editing(leader=...)` stops one that has lost the lease."""
+"""Elects the node that syncs and runs the controller. `editing(leader=...)` checks it."""
 
 import sqlalchemy as sa
 
@@ -9,7 +9,7 @@ LEASE_S = 9
 
 
 def hold(store: Store, node: str, *, seize: bool = False) -> bool:
-    """Takes or renews the lease where it can, and answers whether `node` has it."""
+    """Takes or renews the lease where it can, and returns whether `node` has it."""
     with store.read() as connection:
         leader, until = connection.execute(sa.select(catalog.c.leader, catalog.c.lease_until)).one()
     left = until - store.clock()

@@ -1,4 +1,4 @@
-"""The revision that each session is pinned to."""
+"""Stores the revision that each session is pinned to."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -32,7 +32,7 @@ def hashed(secret: str) -> str:
 
 
 def load(connection: sa.Connection) -> dict[str, Token]:
-    """By hash, oldest first."""
+    """Returns all tokens by hash, oldest first."""
     return {
         row.hash: Token(
             Caller(row.name, row.role, tuple(row.teams)),
@@ -45,7 +45,7 @@ def load(connection: sa.Connection) -> dict[str, Token]:
 
 
 def create(edit: Edit, name: str, role: Role, teams: Sequence[str], life_s: float | None) -> str:
-    """A name may be used again once its token has ended, and the new token resumes its sessions."""
+    """Returns the new secret. A token that reuses an ended token's name takes over its sessions."""
     for token in load(edit.connection).values():
         if token.caller.name == name and token.state(edit.now) == "active":
             raise Refused(f"there is already a token named {name}: revoke it, or choose another")

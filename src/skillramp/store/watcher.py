@@ -48,7 +48,7 @@ class StateWatcher:
         return self._state
 
     def expire(self) -> None:
-        """After a write, so that whoever made it reads it back."""
+        """Makes the next read query the database, so that a writer sees its own change."""
         with self._lock:
             self._good_until = 0
 
@@ -68,7 +68,7 @@ def _read(connection: sa.Connection, old: CatalogState | None) -> CatalogState:
         return CatalogState(row, old.tokens if same else tokens.load(connection), old.view)
     ordered = sa.select(revisions.c.id, revisions.c.number).order_by(revisions.c.number)
     known = dict(connection.execute(ordered).all())
-    # A revision that the database does not know means that it was restored: start from nothing.
+    # A revision that the database does not know means that it was restored: read everything again.
     base = old.view if old and old.catalog.revision_id in known else View()
     changed = sa.select(skills.c.skill, skills.c.folder, skills.c.published)
     found = connection.execute(changed.where(skills.c.changed > base.number)).all()

@@ -1,4 +1,4 @@
-"""Brings a database up to this release. Alembic is loaded only where there is work to do."""
+"""Brings a database up to this release. Alembic is imported only if a migration is due."""
 
 import contextlib
 from pathlib import Path
