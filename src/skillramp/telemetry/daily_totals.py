@@ -1,4 +1,4 @@
-"""Daily counts for each skill and version. They outlive the events that they count.
+"""Daily counts for each skill and version. They are kept after the events have expired.
 
 metric      label
 outcome     fine, refusal, error or not_run
@@ -13,15 +13,56 @@ unmatched   empty, under the empty skill: a route offered nothing
 """
 
 import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import sqlalchemy as sa
+
+from skillramp.package.result import Outcome
+from skillramp.store import bulk
+from skillramp.store.tables import totals
+from skillramp.telemetry.events import Call, Feedback
 
 DAY_S = 86400
-_BUCKETS_A_DOUBLING = 4
+_BUCKETS_PER_DOUBLING = 4
+
+
+class DailyTotals:
+    """Collects what one batch of events adds to the totals."""
+
+    def __init__(self, now: float, teams: Sequence[str]) -> None:
+        self._day, self._teams = int(now // DAY_S), teams or ("",)
+        self._counts: Counter[tuple[str, int, str, str, str]] = Counter()
+
+    def add(self, skill: str, version: str, metric: str, label: str = "") -> None:
+        self._counts[skill, self._day, version, metric, label] += 1
+
+    def route(self, offered_versions: Mapping[str, str]) -> None:
+        for skill, version in offered_versions.items():
+            self.add(skill, version, "offered")
+        if not offered_versions:
+            self.add("", "", "unmatched")
+
+    def call(self, event: Call, skill: str, version: str, ended: Outcome) -> None:
+        self.add(skill, version, "outcome", ended)
+        if event.error_code and ended != "fine":
+            self.add(skill, version, "code", event.error_code)
+        if event.duration_ms is not None and ended != "not_run":
+            self.add(skill, version, "time", time_bucket(event.duration_ms))
+        for team in self._teams:
+            self.add(skill, version, "team", team)
+
+    def feedback(self, event: Feedback, skill: str, version: str) -> None:
+        self.add(skill, version, "feedback", "good" if event.good else "bad")
+
+    def save(self, connection: sa.Connection) -> None:
+        bulk.add_counts(connection, totals, self._counts)
 
 
 def time_bucket(duration_ms: float) -> str:
-    """A percentile read from these is within 9% of the true one."""
-    return str(round(math.log2(max(duration_ms, 0.01)) * _BUCKETS_A_DOUBLING))
+    """Returns the label of a histogram bucket. A percentile read from these is within 9%."""
+    return str(round(math.log2(max(duration_ms, 0.01)) * _BUCKETS_PER_DOUBLING))
 
 
 def bucket_ms(label: str) -> float:
-    return math.pow(2, int(label) / _BUCKETS_A_DOUBLING)
+    return math.pow(2, int(label) / _BUCKETS_PER_DOUBLING)

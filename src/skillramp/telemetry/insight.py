@@ -1,4 +1,4 @@
-"""How skills are used, and which need mending. All of it is read from the daily totals."""
+"""Reports how skills are used and which need fixing, from the daily totals."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -8,9 +8,10 @@ from itertools import accumulate
 
 import sqlalchemy as sa
 
-from skillramp.catalog.auth.access import RequestContext
 from skillramp.package.names import key, newest_first
-from skillramp.snapshot.model import SkillState
+from skillramp.snapshot.model import Caller, SkillState
+from skillramp.snapshot.view import View
+from skillramp.store.database import Store
 from skillramp.store.tables import totals
 from skillramp.telemetry.daily_totals import DAY_S, bucket_ms
 from skillramp.telemetry.records import unmatched_requests
@@ -26,7 +27,7 @@ _Metrics = defaultdict[str, Counter[str]]
 class Usage:
     skill: str
     version: str | None  # None: all versions together
-    calls: int  # that ran: as in a canary, one that was rate-limited or unavailable is left out
+    calls: int  # As in a canary, a call that was rate-limited or unavailable does not count.
     errors: int
     refusals: int
     error_rate: float | None
@@ -67,10 +68,12 @@ class Day:
     errors: int
 
 
-def report(context: RequestContext, days: int = 30, *, timed: bool = True) -> UsageReport:
-    """Most of the totals are times, so a page leaves them to `with_times` for its own rows."""
-    visible = context.view.visible(context.caller)
-    found = _read(context, days, None, sa.true() if timed else totals.c.metric != "time")
+def report(
+    store: Store, view: View, caller: Caller, days: int = 30, *, timed: bool = True
+) -> UsageReport:
+    """Returns the report. Percentiles cost the most to read: `timed=False` leaves them out."""
+    visible = view.visible(caller)
+    found = _read(store, days, None, sa.true() if timed else totals.c.metric != "time")
     unmatched = found[""][""]["unmatched"].total()
     used = {skill: versions for skill, versions in sorted(found.items()) if skill in visible}
     merged = {skill: _merge(versions.values()) for skill, versions in used.items()}
@@ -89,12 +92,13 @@ def report(context: RequestContext, days: int = 30, *, timed: bool = True) -> Us
         ],
         deprecated_in_use=[u for name, u in called.items() if visible[name].status == "deprecated"],
         unmatched=unmatched,
-        unmatched_requests=unmatched_requests(context, _first_day(context, days) * DAY_S),
+        unmatched_requests=unmatched_requests(store, caller, _first_day(store, days) * DAY_S),
     )
 
 
-def with_times(context: RequestContext, rows: Sequence[Usage], days: int) -> list[Usage]:
-    found = _read(context, days, [key(row.skill) for row in rows], totals.c.metric == "time")
+def with_times(store: Store, rows: Sequence[Usage], days: int) -> list[Usage]:
+    """Returns `rows` with their percentiles filled in."""
+    found = _read(store, days, [key(row.skill) for row in rows], totals.c.metric == "time")
     times = (found[key(row.skill)][row.version or ""]["time"] for row in rows)
     return [
         replace(row, p50_ms=_percentile(each, 0.5), p95_ms=_percentile(each, 0.95))
@@ -102,27 +106,25 @@ def with_times(context: RequestContext, rows: Sequence[Usage], days: int) -> lis
     ]
 
 
-def usage(context: RequestContext, name: str, days: int = 30) -> tuple[Usage, list[Usage]]:
-    """One skill as a whole, and each of its versions, newest first."""
-    name = context.skill(name).name
-    versions = _read(context, days, [key(name)], sa.true())[key(name)]
+def usage(store: Store, name: str, days: int = 30) -> tuple[Usage, list[Usage]]:
+    """Returns the usage of a skill as a whole, and of each of its versions, newest first."""
+    versions = _read(store, days, [key(name)], sa.true())[key(name)]
     return _usage(name, None, _merge(versions.values())), _by_version(name, versions)
 
 
-def health(context: RequestContext, names: Collection[str], days: int = 7) -> dict[str, Usage]:
-    """Calls and their rates alone, for a page of skills. By the names given."""
-    skills = [key(context.skill(name).name) for name in names]
-    found = _read(context, days, skills, totals.c.metric == "outcome")
+def health(store: Store, names: Collection[str], days: int = 7) -> dict[str, Usage]:
+    """Returns only the call counts and rates of these skills, by name."""
+    found = _read(store, days, [key(name) for name in names], totals.c.metric == "outcome")
     return {name: _usage(name, None, _merge(found[key(name)].values())) for name in names}
 
 
-def daily(context: RequestContext, name: str, days: int = 30) -> list[Day]:
-    """Every day of the period, oldest first."""
-    first, columns = _first_day(context, days), (totals.c.day, totals.c.label)
+def daily(store: Store, name: str, days: int = 30) -> list[Day]:
+    """Returns a skill's calls on every day of the period, oldest first."""
+    first, columns = _first_day(store, days), (totals.c.day, totals.c.label)
     query = sa.select(*columns, sa.func.sum(totals.c["count"])).group_by(*columns)
-    query = query.filter_by(skill=key(context.skill(name).name), metric="outcome")
+    query = query.filter_by(skill=key(name), metric="outcome")
     ended: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    with context.node.store.read() as connection:
+    with store.read() as connection:
         for day, outcome, count in connection.execute(query.where(totals.c.day >= first)):
             ended[day][outcome] = int(count)
     return [
@@ -135,22 +137,22 @@ def _ran(outcomes: Counter[str]) -> int:
     return outcomes.total() - outcomes["not_run"]
 
 
-def _first_day(context: RequestContext, days: int) -> int:
-    return int(context.node.store.clock() // DAY_S) - days + 1
+def _first_day(store: Store, days: int) -> int:
+    return int(store.clock() // DAY_S) - days + 1
 
 
 def _read(
-    context: RequestContext, days: int, skills: list[str] | None, metrics: sa.ColumnElement[bool]
+    store: Store, days: int, skills: list[str] | None, metrics: sa.ColumnElement[bool]
 ) -> defaultdict[str, defaultdict[str, _Metrics]]:
-    """By skill and version."""
+    """Returns the totals of the period, by skill and then by version."""
     columns = (totals.c.skill, totals.c.version, totals.c.metric, totals.c.label)
     query = sa.select(*columns, sa.func.sum(totals.c["count"])).group_by(*columns)
-    query = query.where(totals.c.day >= _first_day(context, days), metrics)
+    query = query.where(totals.c.day >= _first_day(store, days), metrics)
     if skills is not None:
         query = query.where(totals.c.skill.in_(skills))
     found: defaultdict[str, defaultdict[str, _Metrics]]
     found = defaultdict(lambda: defaultdict(lambda: defaultdict(Counter)))
-    with context.node.store.read() as connection:
+    with store.read() as connection:
         for skill, version, name, label, count in connection.execute(query):
             found[skill][version][name][label] = int(count)
     return found
@@ -199,7 +201,7 @@ def _percentile(buckets: Counter[str], part: float) -> float | None:
 
 
 def _trouble(usage: Usage) -> float:
-    """The share of calls that went badly, damped so that one failed call does not top the list."""
+    """Returns the share of calls that went badly, damped so that one failure does not lead."""
     return (usage.errors + usage.refusals + usage.bad) / (usage.calls + 10)
 
 

@@ -1,4 +1,4 @@
-"""Raw records of calls and requests, as one caller may see them."""
+"""Reads the records of calls and routed requests, without what the caller may not see."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from skillramp.catalog.auth.access import RequestContext
 from skillramp.package.names import key
 from skillramp.snapshot.model import Caller, SkillState
-from skillramp.store.tables import events
+from skillramp.snapshot.view import View
+from skillramp.store.database import Store
+from skillramp.store.tables import events, tokens
 from skillramp.telemetry.daily_totals import DAY_S
 from skillramp.telemetry.events import Offered
 
@@ -52,7 +53,9 @@ def is_owner(caller: Caller, skill: SkillState) -> bool:
 
 
 def records(
-    context: RequestContext,
+    store: Store,
+    view: View,
+    caller: Caller,
     name: str | None,
     *,
     type: Literal["call", "route"] = "call",
@@ -61,13 +64,13 @@ def records(
     outcome: str | None = None,
     most: int = PAGE,
 ) -> list[Record]:
-    """Newest first. Without a name: those of every skill that the caller owns."""
-    visible = context.view.visible(context.caller)
+    """Returns the newest records of one skill, or else of every skill that the caller owns."""
+    visible = view.visible(caller)
     query = sa.select(events).filter_by(type=type).order_by(events.c.at.desc()).limit(most)
     if name:
-        query = query.where(events.c.skill == key(context.skill(name).name))
-    elif context.caller.role != "operator":
-        owned = [skill for skill, state in visible.items() if is_owner(context.caller, state)]
+        query = query.where(events.c.skill == key(view.find(caller, name).name))
+    elif caller.role != "operator":
+        owned = [skill for skill, state in visible.items() if is_owner(caller, state)]
         query = query.where(events.c.skill.in_(owned))
     if before:
         query = query.where(events.c.at < before)
@@ -75,18 +78,18 @@ def records(
         query = query.where(events.c.version == version)
     if outcome:
         query = query.where(events.c.outcome == outcome)
-    with context.node.store.read() as connection:
+    with store.read() as connection:
         found = connection.execute(query).all()
         routes = _routes(connection, found) if type == "call" else {}
-        verdicts = _feedback(connection, found) if found and type == "call" else {}
-    teams = {token.caller.name: token.caller.teams for token in context.state.tokens.values()}
+        feedback = _feedback(connection, found) if found and type == "call" else {}
+        teams = _teams(connection, found)
 
     def record(row: sa.Row[Any]) -> Record:
         route = row if type == "route" else routes.get((row.token, row.detail["route"]))
         offered = [Offered(**each) for each in route.detail["offered"]] if route else []
         skill = visible.get(row.skill)
         payload = ((route and route.payload) or {}) | (row.payload or {})
-        mine = context.caller.role == "operator" or (skill and is_owner(context.caller, skill))
+        mine = caller.role == "operator" or (skill and is_owner(caller, skill))
         return Record(
             row.id,
             row.at,
@@ -97,22 +100,27 @@ def records(
             row.outcome,
             row.error_code,
             row.duration_ms,
-            verdicts.get((row.token, row.session, row.skill)),
+            feedback.get((row.token, row.session, row.skill)),
             PrivateFields(row.token, teams[row.token], row.session, **payload) if mine else None,
         )
 
     return [record(row) for row in found]
 
 
-def unmatched_requests(context: RequestContext, since: float) -> dict[str, int]:
-    """The commonest of the latest. No skill owns such a request, so only operators see it."""
-    if context.caller.role != "operator":
+def unmatched_requests(store: Store, caller: Caller, since: float) -> dict[str, int]:
+    """Returns the commonest recent requests that no skill fitted. Only operators get any."""
+    if caller.role != "operator":
         return {}
     query = sa.select(events.c.payload).where(events.c.skill.is_(None), events.c.at >= since)
-    with context.node.store.read() as connection:
+    with store.read() as connection:
         latest = connection.scalars(query.order_by(events.c.at.desc()).limit(_UNMATCHED_READ))
         texts = Counter(payload["request"] for payload in latest if payload)
     return dict(texts.most_common(_UNMATCHED_SHOWN))
+
+
+def _teams(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> dict[str, tuple[str, ...]]:
+    query = sa.select(tokens).where(tokens.c.name.in_({row.token for row in rows}))
+    return {t.name: tuple(t.teams) for t in connection.execute(query.order_by(tokens.c.created_at))}
 
 
 def _routes(

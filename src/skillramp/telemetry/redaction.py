@@ -1,4 +1,4 @@
-"""What is kept of a request, a call's parameters and its result under `capture: payloads`."""
+"""Removes sensitive values from the payloads that are stored under `capture: payloads`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,17 +11,17 @@ from skillramp.package.manifest import Manifest
 MAX_PAYLOAD_BYTES = 64 << 10
 
 
-def kept(parts: Mapping[str, Any], manifest: Manifest | None = None) -> dict[str, Any] | None:
-    """A part that is too large or too deep is left out."""
+def redact(parts: Mapping[str, Any], manifest: Manifest | None = None) -> dict[str, Any] | None:
+    """Returns the payload to store. A part that is too large or too deep is left out."""
     payload = {name: part for name, part in parts.items() if part is not None and _fits(part)}
-    if manifest and (sent := _sensitive(manifest) & (parts.get("params") or {}).keys()):
+    if manifest and (sent := _sensitive_names(manifest) & (parts.get("params") or {}).keys()):
         # The Python client never sends these. Another reporter's result may well repeat them.
         params = payload.get("params", {})
         return {"params": {name: value for name, value in params.items() if name not in sent}}
     return payload or None
 
 
-def _sensitive(manifest: Manifest) -> set[str]:
+def _sensitive_names(manifest: Manifest) -> set[str]:
     return {
         spelling
         for name, rules in manifest.parameters["properties"].items()
@@ -31,5 +31,5 @@ def _sensitive(manifest: Manifest) -> set[str]:
 
 
 def _fits(part: Any) -> bool:
-    """The list stands for the payload around the part, which is a level too."""
+    # The list accounts for the payload around the part, which is one more level of nesting.
     return not too_deep([part]) and len(msgspec.json.encode(part)) <= MAX_PAYLOAD_BYTES

@@ -10,7 +10,7 @@ from skillramp.telemetry.insight import Usage
 
 
 def usage_csv(rows: Iterable[Mapping[str, Any]]) -> str:
-    """Each row is a `Usage` as JSON has it."""
+    """Returns the CSV text of `rows`, each of which is a `Usage` in its JSON form."""
     columns = [each.name for each in fields(Usage)]
     text = io.StringIO()
     writer = csv.writer(text)

@@ -7,9 +7,9 @@ from werkzeug.exceptions import RequestEntityTooLarge
 
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.catalog.sessions import pinned
+from skillramp.catalog.sessions import latest, pinned
 from skillramp.snapshot.assign import Arm, assign
-from skillramp.telemetry import ingest
+from skillramp.telemetry import batch, ingest
 from skillramp.telemetry.events import MAX_EVENTS, Event, SessionId
 
 
@@ -70,4 +70,7 @@ def events(context: RequestContext, body: AnyBatch) -> ingest.Receipt:
     """
     if len(body.events) > MAX_EVENTS:
         raise RequestEntityTooLarge(f"a batch holds at most {MAX_EVENTS:,} events")
-    return ingest.receive(context, body.events)
+    decoded = batch.decode(body.events)
+    named = {event.revision for event in decoded.events.values() if event.revision}
+    view = context.view if named <= context.view.revisions.keys() else latest(context)
+    return ingest.receive(context.node.store, view, context.caller, decoded)

@@ -27,7 +27,7 @@ class Records(Struct):
 @route("GET", "/api/v1/report", "readers")
 def report(context: RequestContext, query: ReportQuery) -> insight.UsageReport:
     """Use by skill and version, and a short list to act on."""
-    return insight.report(context, query.days)
+    return insight.report(context.node.store, context.view, context.caller, query.days)
 
 
 @route("GET", "/api/v1/records", "readers")
@@ -36,7 +36,8 @@ def list_records(context: RequestContext, query: RecordsQuery) -> Records:
 
     `private` is there for the skill's owner and for operators.
     """
+    store, view, caller = context.node.store, context.view, context.caller
     page = records.records(
-        context, query.skill, type=query.type, before=query.before, most=query.limit
+        store, view, caller, query.skill, type=query.type, before=query.before, most=query.limit
     )
     return Records(page)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import jinja2
-import sqlalchemy as sa
 from flask import Blueprint, Response, g, request, send_from_directory, url_for
 from flask_wtf.csrf import generate_csrf, validate_csrf
 from werkzeug.exceptions import BadRequest, HTTPException
@@ -18,7 +17,7 @@ from skillramp.catalog.auth import access
 from skillramp.catalog.site import language, markup, paging, sentences
 from skillramp.errors import SkillrampError
 from skillramp.forge import links
-from skillramp.store.tables import refusals
+from skillramp.releases.sync import refused
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -98,11 +97,6 @@ def _reader() -> access.RequestContext | None:
     return context
 
 
-def _refused() -> list[str]:
-    with access.current().node.store.read() as connection:
-        return list(connection.scalars(sa.select(refusals.c.path).order_by(refusals.c.path)))
-
-
 @cache
 def _digest(file: str) -> str:
     return hashlib.sha256((_STATIC / file).read_bytes()).hexdigest()[:10]
@@ -137,7 +131,7 @@ def _templates(locale: str) -> jinja2.Environment:
         here=paging.here,
         back=_back,
         now=_now,
-        refused=_refused,
+        refused=lambda: [each.path for each in refused(access.current().node.store)],
     )
     templates.filters.update(
         ago=lambda at: language.ago(_now() - at),

@@ -104,7 +104,7 @@ def _search(context: RequestContext, index: _Index, text: str, among: Sequence[s
 
 def _rows(context: RequestContext, keys: Sequence[str]) -> dict[str, Any]:
     shown, visible = page_of(keys), context.view.visible(context.caller)
-    health = insight.health(context, shown.rows)
+    health = insight.health(context.node.store, shown.rows)
     return {"page": shown, "rows": [(visible[name], health.get(name)) for name in shown.rows]}
 
 

@@ -88,7 +88,7 @@ def skill(context: RequestContext, name: str) -> Response:
             for version in shown.rows
             if version in older
         },
-        usage=insight.usage(context, state.name)[0],
+        usage=insight.usage(store, state.name)[0],
         refusal=_refusal(context, update.history.tip.folder),
     )
 

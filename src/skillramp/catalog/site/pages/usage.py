@@ -22,15 +22,16 @@ _OUTCOMES = ("fine", "refusal", "error", "not_run")
 @page("/insight", "readers")
 def report(context: RequestContext) -> Response:
     days = whole_number("days", 30, _MAX_DAYS)
-    found = insight.report(context, days, timed=False)
+    found = insight.report(context.node.store, context.view, context.caller, days, timed=False)
     shown = page_of(sorted(found.rows, key=lambda row: -row.calls), 50)
-    rows = insight.with_times(context, shown.rows, days)
+    rows = insight.with_times(context.node.store, shown.rows, days)
     return render("insight.html", report=found, days=days, page=shown, rows=rows)
 
 
 @page("/insight.csv", "readers")
 def spreadsheet(context: RequestContext) -> Response:
-    found = insight.report(context, whole_number("days", 30, _MAX_DAYS))
+    days = whole_number("days", 30, _MAX_DAYS)
+    found = insight.report(context.node.store, context.view, context.caller, days)
     # Without a byte-order mark, Excel reads a Chinese team's name in the system's code page.
     content = usage_csv(map(vars, found.rows)).encode("utf-8-sig")
     saved = {"Content-Disposition": "attachment; filename=usage.csv"}
@@ -40,13 +41,21 @@ def spreadsheet(context: RequestContext) -> Response:
 @page("/skills/<name>/calls", "readers")
 def calls(context: RequestContext, name: str) -> Response:
     skill, days = context.skill(name), whole_number("days", 30, _MAX_DAYS)
-    whole, versions = insight.usage(context, name, days)
-    with context.node.store.read() as connection:
+    store, view, caller = context.node.store, context.view, context.caller
+    whole, versions = insight.usage(store, skill.name, days)
+    with store.read() as connection:
         released = list(releases_of(connection, skill.name))
     version, outcome = _choice("version", released), _choice("outcome", _OUTCOMES)
     before = _time("before")
     found = records.records(
-        context, name, before=before, version=version, outcome=outcome, most=_RECORDS + 1
+        store,
+        view,
+        caller,
+        name,
+        before=before,
+        version=version,
+        outcome=outcome,
+        most=_RECORDS + 1,
     )
     return render(
         "calls.html",
@@ -54,7 +63,7 @@ def calls(context: RequestContext, name: str) -> Response:
         days=days,
         usage=whole,
         versions=versions,
-        daily=insight.daily(context, name, days),
+        daily=insight.daily(store, name, days),
         choices={"version": (released, version), "outcome": (_OUTCOMES, outcome)},
         before=before,
         records=found[:_RECORDS],
