@@ -9,7 +9,7 @@ from skillramp.errors import InvalidRequest
 from skillramp.package.names import key
 from skillramp.package.result import outcome
 from skillramp.rollout import session_counts
-from skillramp.snapshot.model import Caller
+from skillramp.snapshot.model import Caller, Pin
 from skillramp.snapshot.view import View
 from skillramp.store import sessions, tables
 from skillramp.store.database import Store
@@ -54,7 +54,7 @@ class _Ingestion:
         self._records = RecordWriter(connection, caller.name, now, view.settings.capture)
         self._totals = DailyTotals(now, caller.teams)
         self._observations: list[session_counts.Observation] = []
-        self._pins: dict[str, sessions.Pin] = {}
+        self._pins: dict[str, Pin] = {}
         self._changed_pins: set[str] = set()
 
     def run(self, batch: DecodedBatch, seen_ids: set[str]) -> Receipt:
