@@ -1,4 +1,4 @@
-"""The Flask application, and the one place where a failure becomes an answer."""
+"""The Flask application, and the one place where an exception becomes an HTTP response."""
 
 import structlog
 from flask import Flask, Response, g, jsonify, request
@@ -13,42 +13,42 @@ from skillramp.snapshot.model import Caller
 
 MAX_BODY_BYTES = 4 << 20
 
-_MACHINE_PATHS = ("/api/", "/ofrep/", "/.well-known/", "/.claude-plugin/", "/healthz", "/metrics")
+_JSON_PATHS = ("/api/", "/ofrep/", "/.well-known/", "/.claude-plugin/", "/healthz", "/metrics")
 
 log = structlog.get_logger()
 
 
 def create_app(node: Node, trusted: Caller | None = None) -> Flask:
-    """`trusted` stands for every caller: a command that has the database needs no token."""
+    """Builds the app. If `trusted` is given, every request is from that caller, without a token."""
     app = Flask("skillramp.catalog", static_folder=None)
     app.secret_key = node.watcher.current().catalog.secret
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.url_map.merge_slashes = False
-    rates = RateLimiter(node.rate_limit, node.store.clock)
+    limiter = RateLimiter(node.rate_limit, node.store.clock)
 
     @app.before_request
-    def admit() -> None:
+    def check_request() -> None:
         route = app.view_functions.get(request.endpoint or "")
         rule: access.Rule | None = getattr(route, "rule", None) if route else "everyone"
         state = node.watcher.current()
         caller = trusted or access.identify(request, state, node.store.clock(), rule)
         g.context = context = access.RequestContext(node, state, caller)
-        if not rates.admits((caller.role, caller.name or request.remote_addr)):
+        if not limiter.allows((caller.role, caller.name or request.remote_addr)):
             message = f"more than {node.rate_limit:,} requests in a minute"
             raise TooManyRequests(message, retry_after=60)
         access.admit(context, rule)
-        # Werkzeug cuts a body of unknown length short, and says nothing.
+        # Werkzeug silently truncates a chunked body at the limit.
         is_chunked = "HTTP_TRANSFER_ENCODING" in request.environ
         if is_chunked and len(request.get_data()) >= MAX_BODY_BYTES:
             raise RequestEntityTooLarge
 
-    app.register_error_handler(Exception, _failed)
+    app.register_error_handler(Exception, _error_response)
     app.register_blueprint(api.blueprint())
     site.install(app)
     return app
 
 
-def _failed(error: Exception) -> Response:
+def _error_response(error: Exception) -> Response:
     headers = []
     if isinstance(error, HTTPException):
         status, message = error.code or 500, str(error.description)
@@ -62,11 +62,11 @@ def _failed(error: Exception) -> Response:
     elif isinstance(error, SkillrampError):
         status, message, headers = 503, str(error), [("Retry-After", "1")]
         if error.__cause__ and not ("context" in g and access.current().caller.role == "operator"):
-            message = message.partition(":")[0]  # a driver's words name hosts and users
+            message = message.partition(":")[0]  # the driver's message names hosts and users
     else:
         log.error("request failed", method=request.method, path=request.path, exc_info=error)
         status, message = 500, "skillramp has a bug, and its log has the details"
-    if request.path.startswith(_MACHINE_PATHS):
+    if request.path.startswith(_JSON_PATHS):
         response = jsonify(error=message)
     else:
         response = site.error_page(status, message)

@@ -1,4 +1,4 @@
-"""What other tools' installers read: the active version of each L3 skill, and nothing else."""
+"""The feeds that other tools install from. They hold only the active version of each L3 skill."""
 
 import json
 import threading
@@ -64,22 +64,23 @@ class FeedEntry:
         return f"{self.name}/{self.version}.zip"
 
 
-# A release never changes, so each is packed for its digests only once.
+# A release never changes, so it is zipped only once to compute its digests.
 _ENTRIES: dict[tuple[str, str], FeedEntry] = {}
 _PACKING = threading.Lock()
 
 
 def public(view: View) -> dict[str, SkillState]:
-    """By folder name."""
+    """Returns the skills that the feeds hold, by folder name."""
     if view.settings.anonymous == "none":
         raise NotFound("this catalog has no feeds: they are public, and `anonymous` is none")
-    nobody = Caller()
 
     def build() -> dict[str, SkillState]:
-        offered = (s for s in view.visible(nobody).values() if s.tier == "L3" and s.active_version)
+        offered = (
+            s for s in view.visible(Caller()).values() if s.tier == "L3" and s.active_version
+        )
         return {folder_name(skill.name): skill for skill in offered}
 
-    return view.memo(nobody, "public", build)
+    return view.memo(Caller(), "public", build)
 
 
 def folder_of(store: Store, skill: SkillState) -> AgentSkill:
@@ -88,7 +89,7 @@ def folder_of(store: Store, skill: SkillState) -> AgentSkill:
 
 
 def as_plugin(folder: AgentSkill, version: str) -> AgentSkill:
-    """Below `skills/`, a skill's own `hooks/` or `.mcp.json` is a file and not a plugin's part."""
+    """Wraps a skill as a plugin. Under `skills/`, its own `hooks/` or `.mcp.json` are not run."""
     inside = f"skills/{folder.name}/"
     about = {"name": folder.name, "version": version, "description": folder.description}
     files = {inside + path: raw for path, raw in folder.files.items()}
@@ -120,7 +121,7 @@ def skill_feed(entries: Iterable[FeedEntry]) -> SkillFeed:
 
 
 def marketplace(title: str, entries: Iterable[FeedEntry], base_url: str | None) -> Marketplace:
-    """Claude Code takes archives by their full address. Without one, plugins are folders."""
+    """Returns the marketplace. Its plugins are archives under `base_url`, or else folders."""
 
     def source(entry: FeedEntry) -> dict[str, str] | str:
         if base_url is None:
@@ -131,7 +132,7 @@ def marketplace(title: str, entries: Iterable[FeedEntry], base_url: str | None) 
     plugins = [
         Plugin(e.name, e.version, e.description, {"name": e.author}, source(e)) for e in entries
     ]
-    # The prefix keeps any title clear of the names that Claude Code reserves.
+    # The prefix prevents a clash with the names that Claude Code reserves.
     return Marketplace(folder_name(f"skillramp-{slug(title)}"), title, {"name": title}, plugins)
 
 

@@ -1,4 +1,4 @@
-"""This marketplace's own state, behind the same routes as a server's."""
+"""HTTP transports that call the app directly, so that commands work without a running server."""
 
 import getpass
 import hashlib
@@ -17,34 +17,33 @@ from skillramp.store.database import Store
 
 
 def transport(root: Path) -> httpx.WSGITransport:
-    """Whoever can open the database is its operator, under their login name."""
-    node = Node(Store.of(root), Source(root))
-    return _in_process(node, Caller(_user(), "operator"))
+    """Returns an operator's transport, since anyone who can open the database is an operator."""
+    return _transport(Node(Store.of(root), Source(root)), Caller(_user(), "operator"))
 
 
 def agent_transport(root: Path) -> httpx.WSGITransport:
-    """Only an agent's calls are evidence. This one is in every team, as it could make any token."""
+    """Returns the transport of an agent in every team. Only an agent's calls count as evidence."""
     node = Node(Store.of(root), Source(root))
     view = node.watcher.current().view
     teams = {*view.settings.teams, *(each.owner for each in view.skills.values() if each.owner)}
-    return _in_process(node, Caller(_user(), "agent", tuple(sorted(teams))))
+    return _transport(node, Caller(_user(), "agent", tuple(sorted(teams))))
 
 
 def address(root: Path) -> str:
-    """One for each database, since a client keeps its cache by address. It is never looked up."""
+    """Returns a placeholder URL unique to the database, because clients key their cache by URL."""
     state = os.fsencode(os.environ.get("SKILLRAMP_DB") or root)
     return f"http://local-{hashlib.sha256(state).hexdigest()[:16]}.invalid"
 
 
-def _in_process(node: Node, caller: Caller) -> httpx.WSGITransport:
+def _transport(node: Node, caller: Caller) -> httpx.WSGITransport:
     app = create_app(node, caller)
 
-    def answer(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+    def wsgi_app(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         # httpx gives the path as text, where WSGI asks for its bytes as Latin-1.
         environ["PATH_INFO"] = environ["PATH_INFO"].encode().decode("latin-1")
         return app(environ, start_response)
 
-    return httpx.WSGITransport(answer)
+    return httpx.WSGITransport(wsgi_app)
 
 
 def _user() -> str:

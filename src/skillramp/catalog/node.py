@@ -1,4 +1,4 @@
-"""One catalog process: what its requests share, and the work that it does when it leads."""
+"""One catalog process: the state that its requests share, and its background jobs."""
 
 import secrets
 import threading
@@ -16,7 +16,7 @@ from skillramp.store import expiry, lease
 from skillramp.store.database import Store, Unavailable
 from skillramp.store.watcher import StateWatcher
 
-RATE_LIMIT = 1_200_000  # requests a minute for each caller: more than one node can answer
+RATE_LIMIT = 1_200_000  # requests a minute for each caller: more than a node can serve
 SWEEP_S = 600
 
 log = structlog.get_logger()
@@ -29,7 +29,7 @@ class Node:
     name: str = field(default_factory=lambda: secrets.token_hex(4))
     rate_limit: int = RATE_LIMIT
     keep_events_s: float = expiry.KEEP_EVENTS_S
-    leads: bool = False
+    leads: bool = False  # it holds the lease, so it syncs and runs the controller
     starting: bool = False  # its first sync is still under way
     stalled: bool = False  # its controller could not write, as on a full disk
 
@@ -43,24 +43,24 @@ class Node:
         return report
 
     def sync_soon(self) -> None:
-        """A push is worth a fetch on whichever node heard of it."""
+        """Wakes the sync job after a push, even if this node is not the leader."""
         self._pushed.set()
 
     def start(self, interval_s: float) -> None:
-        """A thread for each job, so that neither a long sync nor a webhook delays a rollback."""
-        # SQLite is one machine's: a server that starts there is the restart of the last.
+        """Starts a thread for each job, so that a slow sync or webhook cannot delay a rollback."""
+        # SQLite has only one server, so a lease that is still held belongs to its previous run.
         self.leads = self.starting = lease.hold(self.store, self.name, seize=self.store.is_sqlite)
         tick_s, webhook = min(interval_s, 1), Webhook()
-        _repeat("sync", interval_s, self._follow_branch, self._pushed)
-        _repeat("controller", tick_s, self._decide)
+        _repeat("sync", interval_s, self._sync_job, self._pushed)
+        _repeat("controller", tick_s, self._controller_job)
         _repeat("webhook", tick_s, lambda: webhook.deliver(self.store) if self.leads else None)
-        _repeat("sweep", SWEEP_S, self._sweep)
+        _repeat("sweep", SWEEP_S, self._expiry_job)
 
-    def _sweep(self) -> None:
+    def _expiry_job(self) -> None:
         if self.leads:
             expiry.sweep(self.store, self.keep_events_s)
 
-    def _follow_branch(self) -> None:
+    def _sync_job(self) -> None:
         pushed = self._pushed.is_set()
         self._pushed.clear()
         try:
@@ -72,7 +72,7 @@ class Node:
         finally:
             self.starting = False
 
-    def _decide(self) -> None:
+    def _controller_job(self) -> None:
         try:
             led, self.leads = self.leads, lease.hold(self.store, self.name)
         except Unavailable:
@@ -99,7 +99,7 @@ def _log_sync(report: SyncReport) -> None:
 def _repeat(
     name: str, every_s: float, job: Callable[[], object], wake: threading.Event | None = None
 ) -> None:
-    """A job that fails is tried again for good. Its failure is logged once, as is its recovery."""
+    """Runs a job forever in a thread. A repeated failure is logged once, as is the recovery."""
     pause = wake or threading.Event()
 
     def loop() -> None:

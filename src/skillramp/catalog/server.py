@@ -1,4 +1,4 @@
-"""`skillramp serve`: the application under granian, with a node's background work beside it."""
+"""`skillramp serve`: runs the application under granian, and starts the background jobs."""
 
 import contextlib
 import logging
@@ -43,7 +43,7 @@ class Options:
 
 
 def serve(options: Options) -> None:
-    """Whatever would stop the server from working is found before it starts."""
+    """Checks the port, the repository and the database, and then serves until it is stopped."""
     address, port = _free_address(options.host, options.port)
     source = options.source
     if not source.url:
@@ -75,7 +75,7 @@ def serve(options: Options) -> None:
 
 
 def _load(options: Options, node_name: str) -> Any:
-    """Runs in granian's worker process."""
+    """Builds the application and starts its jobs, in granian's worker process."""
     _set_up_logging()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     store = Store.of(options.source.root)
@@ -86,14 +86,14 @@ def _load(options: Options, node_name: str) -> Any:
 
 
 def _end_with_parent() -> None:
-    """After `kill -9`, an orphan would go on deciding, and hold the port against the restart."""
+    """Exits when the parent is killed. An orphan would keep the port and run the controller."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
 
 
 def _free_address(host: str, port: int) -> tuple[str, int]:
-    """granian shares a port that is in use, and two catalogs would then take turns to answer."""
+    """Returns the address to listen on. It refuses a port in use, which granian would share."""
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda each: each[0])
@@ -105,10 +105,10 @@ def _free_address(host: str, port: int) -> tuple[str, int]:
 
 
 def _set_up_logging() -> None:
-    """JSON lines for a collector, and plain ones for a person at a terminal."""
+    """Logs plain lines to a terminal, and JSON lines to anything else."""
     plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
     as_json = (structlog.processors.format_exc_info, structlog.processors.JSONRenderer())
-    # Through `logging`, which drops a line that it cannot write: a full disk must not end a job.
+    # `logging` drops a line that it cannot write, so a full disk does not end a job.
     lines = logging.Logger("skillramp.catalog")
     lines.addHandler(logging.StreamHandler())
     structlog.configure(

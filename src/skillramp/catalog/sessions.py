@@ -8,7 +8,7 @@ MAX_RECENT = 50_000
 
 
 def pinned(context: RequestContext, session: str, revision: str | None = None) -> tuple[View, int]:
-    """The session's revision number, and a view that knows it."""
+    """Returns a view that includes the session's revision, and that revision's number."""
     store, view, token = context.node.store, context.view, context.caller.name
     if revision and revision not in view.revisions:
         view = latest(context)
@@ -31,6 +31,6 @@ def pinned(context: RequestContext, session: str, revision: str | None = None) -
 
 
 def latest(context: RequestContext) -> View:
-    """For a revision that another node has already handed out, and this one has yet to see."""
+    """Reloads the view, for a revision that another node has served and this one has not seen."""
     context.node.watcher.expire()
     return context.node.watcher.current().view

@@ -1,4 +1,4 @@
-"""The routes for programs. Each module here declares some with `@route`."""
+"""The HTTP API. Each module here declares its routes with `@route`."""
 
 import pkgutil
 from importlib import import_module
@@ -13,5 +13,5 @@ def blueprint() -> Blueprint:
         import_module(f"{__name__}.{module.name}")
     api = Blueprint("api", __name__)
     for route in ROUTES:
-        api.add_url_rule(route.path, route.function.__name__, route.view, methods=[route.method])
+        api.add_url_rule(route.path, route.function.__name__, route, methods=[route.method])
     return api

@@ -1,4 +1,4 @@
-"""Tokens, sync and readiness."""
+"""The routes for tokens, sync and the health check."""
 
 import hmac
 import os
@@ -60,7 +60,7 @@ class Revoked(Struct):
 
 @route("GET", "/healthz", "everyone")
 def healthz(context: RequestContext) -> Ok:
-    """200 once the first sync is done, and while the database answers and takes writes."""
+    """Returns 200 once the first sync is done, for as long as the database accepts writes."""
     if context.node.starting or context.state.catalog.commit is None:
         raise Unavailable("the first sync has not finished")
     if context.node.stalled:
@@ -76,7 +76,7 @@ def sync(context: RequestContext) -> SyncReport:
 
 @route("POST", "/api/v1/push", "everyone")
 def push(context: RequestContext) -> Ok:
-    """A forge's push webhook. It asks for a sync, and its body is not read.
+    """Receives a forge's push webhook, and starts a sync. The body is not parsed.
 
     X-Hub-Signature-256 must sign the body with SKILLRAMP_PUSH_SECRET.
     """
@@ -92,24 +92,14 @@ def push(context: RequestContext) -> Ok:
 
 @route("GET", "/api/v1/tokens", "operators")
 def list_tokens(context: RequestContext) -> Tokens:
-    """Every token, without its secret."""
+    """Lists every token, without its secret."""
     now = context.node.store.clock()
-    return Tokens(
-        [
-            TokenSummary(
-                **vars(token.caller),
-                state=token.state(now),
-                created_at=token.created_at,
-                expires_at=token.expires_at,
-            )
-            for token in context.state.tokens.values()
-        ]
-    )
+    return Tokens([_summary(token, now) for token in context.state.tokens.values()])
 
 
 @route("POST", "/api/v1/tokens", "operators")
 def create_token(context: RequestContext, body: TokenRequest) -> NewToken:
-    """Makes a token. Its secret is shown only in this answer."""
+    """Creates a token. Its secret is shown only in this response."""
     with editing(context.node.store, context.caller.name) as edit:
         secret = tokens.create(edit, body.name, body.role, body.teams, body.expires_in_s)
     context.node.watcher.expire()
@@ -119,7 +109,7 @@ def create_token(context: RequestContext, body: TokenRequest) -> NewToken:
 
 @route("DELETE", "/api/v1/tokens/<name>", "operators")
 def revoke_token(context: RequestContext, name: str, query: RevokeQuery) -> Revoked:
-    """Ends a token, and can take its sessions out of every live rollout."""
+    """Revokes a token, and can remove its sessions from every live rollout's evidence."""
     with editing(context.node.store, context.caller.name) as edit:
         tokens.revoke(edit, name)
         discarded = session_counts.discard(edit.connection, name) if query.discard_evidence else 0
@@ -127,3 +117,8 @@ def revoke_token(context: RequestContext, name: str, query: RevokeQuery) -> Revo
             edit.entries.append(LogEntry("discard", f"{discarded:,} sessions of {name} discarded"))
     context.node.watcher.expire()
     return Revoked(discarded)
+
+
+def _summary(token: tokens.Token, now: float) -> TokenSummary:
+    name, role, teams = token.caller.name, token.caller.role, token.caller.teams
+    return TokenSummary(name, role, teams, token.state(now), token.created_at, token.expires_at)

@@ -1,4 +1,4 @@
-"""What a running agent asks and tells."""
+"""The routes that a running agent uses to get its versions and report its calls."""
 
 from typing import Annotated
 
@@ -37,21 +37,21 @@ class Batch(Struct):
 
 
 class AnyBatch(Struct):
-    """What is not an event is listed under `rejected`. More than 1,000 of anything get 413."""
+    """An item that is not an event is listed under `rejected`. Over 1,000 items get 413."""
 
     events: list[Raw]
 
 
 @route("POST", "/api/v1/sessions", "readers")
 def session(context: RequestContext, body: SessionRequest) -> Pinned:
-    """The revision that a session is pinned to. A new session is pinned now."""
+    """Returns the revision that a session is pinned to. A new session is pinned now."""
     view, number = pinned(context, body.session, body.revision)
     return Pinned(view.ids[number])
 
 
 @route("POST", "/api/v1/resolve", "readers")
 def resolve(context: RequestContext, body: ResolveRequest) -> Resolution:
-    """A session's version of a skill.
+    """Returns a session's version of a skill.
 
     `active_version` is null where the skill is L1 or disabled, or has no version left.
     """

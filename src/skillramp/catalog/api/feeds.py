@@ -1,9 +1,9 @@
-"""The public feeds. A token adds nothing to them, since their clients pass addresses on."""
+"""The public feeds. They ignore tokens, because their clients pass URLs to third parties."""
 
 from flask import Response, request
 
 from skillramp.catalog import feeds
-from skillramp.catalog.api.routes import Prepared, route
+from skillramp.catalog.api.routes import EncodedJson, route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.errors import NotFound
 from skillramp.package.agent_skill import AgentSkill
@@ -11,39 +11,38 @@ from skillramp.package.agent_skill import AgentSkill
 ZIP = "application/zip"
 
 
-@route("GET", f"/{feeds.SKILLS_PATH}/index.json", "readers", answer=feeds.SkillFeed)
+@route("GET", f"/{feeds.SKILLS_PATH}/index.json", "readers", response=feeds.SkillFeed)
 def skill_feed(context: RequestContext) -> Response:
-    """The Agent Skills index: the active version of each L3 skill."""
-    return Prepared.of(feeds.skill_feed(_entries(context))).response()
+    """Returns the Agent Skills index: the active version of each L3 skill."""
+    return EncodedJson.of(feeds.skill_feed(_entries(context))).response()
 
 
-@route("GET", f"/{feeds.SKILLS_PATH}/<name>/<version>.zip", "readers", answer=ZIP)
+@route("GET", f"/{feeds.SKILLS_PATH}/<name>/<version>.zip", "readers", response=ZIP)
 def feed_archive(context: RequestContext, name: str, version: str) -> Response:
-    """A skill of that index, as an Agent Skills folder."""
+    """Downloads a skill of that index, as an Agent Skills folder."""
     return _download(_folder(context, name, version))
 
 
-@route("GET", f"/{feeds.PLUGINS_PATH}/marketplace.json", "readers", answer=feeds.Marketplace)
+@route("GET", f"/{feeds.PLUGINS_PATH}/marketplace.json", "readers", response=feeds.Marketplace)
 def marketplace(context: RequestContext) -> Response:
-    """A Claude Code marketplace, with a plugin for each L3 skill.
+    """Returns a Claude Code marketplace, with a plugin for each L3 skill.
 
-    Its addresses are HTTPS, the only kind that Claude Code takes, on the request's own host.
+    Its URLs use the request's host and HTTPS, the only scheme that Claude Code accepts.
     """
     base_url = f"https://{request.host}{request.script_root}"
     found = feeds.marketplace(context.view.settings.title, _entries(context), base_url)
-    return Prepared.of(found).response()
+    return EncodedJson.of(found).response()
 
 
-@route("GET", f"/{feeds.PLUGINS_PATH}/<name>/<version>.zip", "readers", answer=ZIP)
+@route("GET", f"/{feeds.PLUGINS_PATH}/<name>/<version>.zip", "readers", response=ZIP)
 def plugin_archive(context: RequestContext, name: str, version: str) -> Response:
-    """A plugin of that marketplace."""
+    """Downloads a plugin of that marketplace."""
     return _download(feeds.as_plugin(_folder(context, name, version), version))
 
 
 def _entries(context: RequestContext) -> list[feeds.FeedEntry]:
-    return [
-        feeds.entry_of(context.node.store, skill) for skill in feeds.public(context.view).values()
-    ]
+    skills = feeds.public(context.view).values()
+    return [feeds.entry_of(context.node.store, skill) for skill in skills]
 
 
 def _folder(context: RequestContext, name: str, version: str) -> AgentSkill:

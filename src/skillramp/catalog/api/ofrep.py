@@ -1,4 +1,4 @@
-"""OpenFeature's remote protocol: a flag is a skill, and its value is the session's version."""
+"""OFREP, OpenFeature's protocol. A flag is a skill, and its value is the session's version."""
 
 from typing import Annotated, Any, Literal
 
@@ -6,7 +6,7 @@ import msgspec
 from flask import Response, request
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from skillramp.catalog.api.routes import JSON, Prepared, route
+from skillramp.catalog.api.routes import JSON, EncodedJson, route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.sessions import pinned
 from skillramp.errors import NotFound
@@ -50,60 +50,55 @@ class EvaluationFailure(Struct, rename="camel"):
     "POST",
     "/ofrep/v1/evaluate/flags/<key>",
     "readers",
-    answer=Evaluation,
+    response=Evaluation,
     body=EvaluationRequest,
     errors={400: EvaluationFailure, 404: EvaluationFailure},
 )
 def evaluate_flag(context: RequestContext, key: str) -> Evaluation | Response:
-    """A session's version of a skill. One with no version on offer is FLAG_NOT_FOUND."""
-    if isinstance(flag_context := _context(), EvaluationFailure):
-        return _failed(flag_context, key)
+    """Returns a session's version of a skill, or FLAG_NOT_FOUND if no version is on offer."""
+    if isinstance(parsed := _parse_context(), EvaluationFailure):
+        return _error_response(parsed, key)
     try:
         skill = context.skill(key)
         if is_offered(skill.tier, skill.status):
-            view, number = pinned(context, flag_context.targeting_key, flag_context.revision)
-            if found := _evaluate(
-                context, view, view.find(context.caller, key), flag_context, number
-            ):
+            view, number = pinned(context, parsed.targeting_key, parsed.revision)
+            if found := _evaluate(context, view, view.find(context.caller, key), parsed, number):
                 return msgspec.structs.replace(found, key=key)
         raise NotFound(f"{skill.name} has no version on offer")
     except NotFound as error:
-        return _failed(EvaluationFailure("FLAG_NOT_FOUND", str(error)), key)
+        return _error_response(EvaluationFailure("FLAG_NOT_FOUND", str(error)), key)
 
 
 @route(
     "POST",
     "/ofrep/v1/evaluate/flags",
     "readers",
-    answer=Evaluations,
+    response=Evaluations,
     body=EvaluationRequest,
     errors={400: EvaluationFailure},
 )
 def evaluate_flags(context: RequestContext) -> Response:
-    """A session's version of every skill that is on offer to the caller."""
-    if isinstance(flag_context := _context(), EvaluationFailure):
-        return _failed(flag_context)
-    view, number = pinned(context, flag_context.targeting_key, flag_context.revision)
-    found = (
-        _evaluate(context, view, s, flag_context, number)
-        for s in view.visible(context.caller).values()
-    )
-    flags = [each for each in found if each]
-    return Prepared.of(Evaluations(flags, {"revision": view.ids[number]})).response()
+    """Returns a session's version of every skill that is on offer to the caller."""
+    if isinstance(parsed := _parse_context(), EvaluationFailure):
+        return _error_response(parsed)
+    view, number = pinned(context, parsed.targeting_key, parsed.revision)
+    skills = view.visible(context.caller).values()
+    flags = [flag for skill in skills if (flag := _evaluate(context, view, skill, parsed, number))]
+    return EncodedJson.of(Evaluations(flags, {"revision": view.ids[number]})).response()
 
 
 def _evaluate(
-    context: RequestContext, view: View, skill: SkillState, flag_context: Context, number: int
+    context: RequestContext, view: View, skill: SkillState, parsed: Context, number: int
 ) -> Evaluation | None:
-    given = assign(skill, context.caller, flag_context.targeting_key, number)
+    given = assign(skill, context.caller, parsed.targeting_key, number)
     if given is None or given.version is None:
         return None
     reason: Any = "SPLIT" if given.trial else {"canary": "TARGETING_MATCH"}.get(given.arm, "STATIC")
     return Evaluation(skill.name, given.version, reason, given.arm, {"revision": view.ids[number]})
 
 
-def _context() -> Context | EvaluationFailure:
-    """Read here and not by `route`, as each way to be wrong has a code of its own."""
+def _parse_context() -> Context | EvaluationFailure:
+    """Parses the request. `route` cannot do it, because OFREP has a code for each mistake."""
     try:
         body = msgspec.json.decode(request.get_data() or b"{}", type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -117,6 +112,6 @@ def _context() -> Context | EvaluationFailure:
         return EvaluationFailure("INVALID_CONTEXT", str(error))
 
 
-def _failed(failure: EvaluationFailure, key: str | UnsetType = UNSET) -> Response:
+def _error_response(failure: EvaluationFailure, key: str | UnsetType = UNSET) -> Response:
     body = msgspec.json.encode(msgspec.structs.replace(failure, key=key))
     return Response(body, 404 if failure.error_code == "FLAG_NOT_FOUND" else 400, content_type=JSON)

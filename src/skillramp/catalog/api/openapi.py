@@ -1,4 +1,4 @@
-"""The OpenAPI document, written from the routes themselves."""
+"""The OpenAPI document, generated from the routes and their types."""
 
 import inspect
 import json
@@ -32,7 +32,7 @@ class Error(msgspec.Struct):
 
 @route("GET", "/api/v1/openapi.json", "everyone")
 def openapi(context: RequestContext) -> dict[str, Any]:
-    """This document."""
+    """Returns this OpenAPI document."""
     return document() | {"servers": [{"url": request.script_root or "/"}]}
 
 
@@ -42,7 +42,7 @@ def document() -> dict[str, Any]:
     slots: list[dict[str, Any]] = []
 
     def content(kind: Any) -> dict[str, Any]:
-        """Schemas are filled in together, so that they share their components."""
+        """Returns empty schemas. They are filled in together below, to share their components."""
         if isinstance(kind, str):
             return {kind: {}}
         if isinstance(kind, tuple):
@@ -54,7 +54,7 @@ def document() -> dict[str, Any]:
     paths: dict[str, dict[str, Any]] = {}
     for each in ROUTES:
         summary, _, description = (inspect.getdoc(each.function) or "").partition("\n\n")
-        answers = {200: each.answer or each.types["return"], **dict.fromkeys(_FAILURES, Error)}
+        responses = {200: each.response or each.types["return"], **dict.fromkeys(_FAILURES, Error)}
         operation = {
             "operationId": each.function.__name__,
             "summary": summary,
@@ -63,9 +63,9 @@ def document() -> dict[str, Any]:
             "parameters": _parameters(each),
             "responses": {
                 str(status): {"description": HTTPStatus(status).phrase, "content": content(kind)}
-                for status, kind in {**answers, **each.errors}.items()
+                for status, kind in {**responses, **each.errors}.items()
             }
-            | ({"304": {"description": "The ETag is unchanged"}} if each.answer else {}),
+            | ({"304": {"description": "The ETag is unchanged"}} if each.response else {}),
         }
         if body := each.body or each.types.get("body"):
             operation["requestBody"] = {"required": True, "content": content(body)}

@@ -1,4 +1,4 @@
-"""Watching and steering rollouts."""
+"""The routes that show and change rollouts, and the audit log."""
 
 from typing import Annotated
 
@@ -11,7 +11,7 @@ from skillramp.rollout import operations, storage
 from skillramp.rollout.status import Status
 from skillramp.store import transaction
 
-# `extra_json_schema` only describes. `operations` checks, since the site comes there too.
+# `extra_json_schema` only documents the limit. `operations` enforces it, for the site too.
 Reason = Annotated[str, Meta(extra_json_schema={"maxLength": operations.MAX_REASON})]
 
 
@@ -34,7 +34,7 @@ _WITH_PERCENT = {
 Promotion = Annotated[RolloutCommand, Meta(extra_json_schema=_WITH_REASON)]
 Share = Annotated[RolloutCommand, Meta(extra_json_schema=_WITH_PERCENT)]
 YankOrUndo = Annotated[Yank, Meta(extra_json_schema={"anyOf": [_WITH_REASON, _UNDO]})]
-_PLAIN = ", ".join(action for action in operations.ACTIONS if action not in ("promote", "set"))
+_SIMPLE = ", ".join(action for action in operations.ACTIONS if action not in ("promote", "set"))
 
 
 class Rollouts(Struct):
@@ -63,7 +63,7 @@ class Audit(Struct):
 
 @route("GET", "/api/v1/rollouts", "readers")
 def open_rollouts(context: RequestContext) -> Rollouts:
-    """The rollouts that have not ended, newest first."""
+    """Lists the rollouts that have not ended, newest first."""
     with context.node.store.read() as connection:
         names = [each.name for each in storage.latest_rollouts(connection, only_open=True)]
     visible = context.view.visible(context.caller)
@@ -72,11 +72,11 @@ def open_rollouts(context: RequestContext) -> Rollouts:
 
 @route("GET", "/api/v1/rollouts/<name>", "readers")
 def rollout_status(context: RequestContext, name: str) -> Status:
-    """A skill's latest rollout: the verdict, both arms, and what happens next."""
+    """Returns a skill's latest rollout: the verdict, both arms, and what happens next."""
     return operations.rollout_status(context, name)
 
 
-@route("POST", f"/api/v1/rollouts/<name>/<any({_PLAIN}):action>", "operators")
+@route("POST", f"/api/v1/rollouts/<name>/<any({_SIMPLE}):action>", "operators")
 def steer(context: RequestContext, name: str, action: str, body: RolloutCommand) -> Status:
     """Changes a rollout."""
     return operations.act(context, name, action, body.reason)
@@ -96,13 +96,13 @@ def set_percent(context: RequestContext, name: str, body: Share) -> Status:
 
 @route("POST", "/api/v1/skills/<name>/<version>/yank", "operators")
 def yank(context: RequestContext, name: str, version: str, body: YankOrUndo) -> Status:
-    """Takes a release from every session, or undoes that."""
+    """Withdraws a release from every session, or undoes that."""
     return operations.yank(context, name, version, body.reason, undo=body.undo)
 
 
 @route("GET", "/api/v1/audit", "operators")
 def audit(context: RequestContext, query: AuditQuery) -> Audit:
-    """Who or what changed each thing, and why: fifty entries, newest first."""
+    """Returns 50 entries of the audit log, newest first: who changed what, and why."""
     skill = key(context.skill(query.skill, deleted=True).name) if query.skill else None
     with context.node.store.read() as connection:
         found = transaction.history(connection, skill, before=query.before)

@@ -1,4 +1,4 @@
-"""A route is a typed function. Its types check requests and also write the OpenAPI document."""
+"""A route is a typed function. Its types validate requests and generate the OpenAPI document."""
 
 import gzip
 import hashlib
@@ -10,9 +10,9 @@ from typing import Any, Self, TypeVar, get_type_hints
 import msgspec
 from flask import Response, request
 from werkzeug.datastructures import Headers
-from werkzeug.exceptions import BadRequest
 
 from skillramp.catalog.auth import access
+from skillramp.errors import InvalidRequest
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,33 +25,29 @@ class ApiRoute:
     path: str
     rule: access.Rule
     function: Callable[..., Any]
-    answer: Any  # the type of the 200 answer's JSON, or the media type of one that is not JSON
+    response: Any  # the type of the 200 response's JSON, or its media type if it is not JSON
     body: Any  # the type that the document gives for the request's JSON, or a tuple of them
-    errors: Mapping[int, Any]  # answers whose JSON is not the usual {"error"}
+    errors: Mapping[int, Any]  # responses whose JSON is not the usual {"error"}
 
     @cached_property
     def types(self) -> dict[str, Any]:
         return get_type_hints(self.function, include_extras=True)
 
-    @property
-    def view(self) -> Callable[..., Response]:
-        @access.open_to(self.rule)
-        def view(**arguments: Any) -> Response:
-            try:
-                if "body" in self.types:
-                    raw = request.get_data() or b"{}"
-                    arguments["body"] = msgspec.json.decode(raw, type=self.types["body"])
-                if "query" in self.types:
-                    given = request.args.to_dict() if request.query_string else {}
-                    arguments["query"] = msgspec.convert(given, self.types["query"], strict=False)
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                raise BadRequest(f"the request is not valid: {error}") from None
-            answer = self.function(access.current(), **arguments)
-            if isinstance(answer, Response):
-                return answer
-            return Response(msgspec.json.encode(answer), content_type=JSON)
-
-        return view
+    def __call__(self, **arguments: Any) -> Response:
+        """Handles a request, as Flask's view function."""
+        try:
+            if "body" in self.types:
+                raw = request.get_data() or b"{}"
+                arguments["body"] = msgspec.json.decode(raw, type=self.types["body"])
+            if "query" in self.types:
+                given = request.args.to_dict() if request.query_string else {}
+                arguments["query"] = msgspec.convert(given, self.types["query"], strict=False)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise InvalidRequest(f"the request is not valid: {error}") from None
+        result = self.function(access.current(), **arguments)
+        if isinstance(result, Response):
+            return result
+        return Response(msgspec.json.encode(result), content_type=JSON)
 
 
 ROUTES: list[ApiRoute] = []
@@ -62,24 +58,24 @@ def route(
     path: str,
     rule: access.Rule,
     *,
-    answer: Any = None,
+    response: Any = None,
     body: Any = None,
     errors: Mapping[int, Any] | None = None,
 ) -> Callable[[F], F]:
-    """The function takes the context, the path's parts, and any typed `body` or `query`.
+    """Registers a function that takes the context, the path's parts and a typed `body` or `query`.
 
-    It returns data, or a `Response` that `answer` describes.
+    The function returns data, or a `Response` that `response` describes.
     """
 
     def register(function: F) -> F:
-        ROUTES.append(ApiRoute(method, path, rule, function, answer, body, errors or {}))
+        ROUTES.append(ApiRoute(method, path, rule, function, response, body, errors or {}))
         return function
 
     return register
 
 
-class _AsItIs(Response):
-    """Werkzeug would copy and correct the headers, in a sixth of the whole request's time."""
+class _RawResponse(Response):
+    """Sends its headers as given. Werkzeug's copy of them takes a sixth of a request's time."""
 
     default_mimetype = None
 
@@ -88,7 +84,7 @@ class _AsItIs(Response):
 
 
 @dataclass(frozen=True)
-class Prepared:
+class EncodedJson:
     """JSON that is encoded and compressed once, and then sent many times."""
 
     compressed: bytes
@@ -106,8 +102,8 @@ class Prepared:
             "Cache-Control": "private, no-cache",
         }
         if self.etag in request.environ.get("HTTP_IF_NONE_MATCH", ""):
-            return _AsItIs(status=304, headers=headers)
+            return _RawResponse(status=304, headers=headers)
         if request.accept_encodings["gzip"]:
             headers["Content-Encoding"] = "gzip"
-            return _AsItIs(self.compressed, content_type=JSON, headers=headers)
+            return _RawResponse(self.compressed, content_type=JSON, headers=headers)
         return Response(gzip.decompress(self.compressed), content_type=JSON, headers=headers)

@@ -1,16 +1,15 @@
-"""Reading the catalog."""
+"""The routes that list skills, and return their cards, releases and archives."""
 
 import io
 from typing import Annotated, Any
 
 from flask import Response, request, send_file
 from msgspec import Meta, Struct
-from werkzeug.exceptions import BadRequest
 
-from skillramp.catalog.api.routes import Prepared, route
+from skillramp.catalog.api.routes import EncodedJson, route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.search import search
-from skillramp.errors import NotFound
+from skillramp.errors import InvalidRequest, NotFound
 from skillramp.package.manifest import Status, Tier
 from skillramp.package.names import key
 from skillramp.releases import queries
@@ -66,43 +65,43 @@ class Release(Version):
     manifest: dict[str, Any]
 
 
-@route("GET", "/api/v1/index", "readers", answer=Index)
+@route("GET", "/api/v1/index", "readers", response=Index)
 def index(context: RequestContext, query: IndexQuery) -> Response:
-    """The skills that the caller may see.
+    """Lists the skills that the caller may see.
 
     `active_version` is what a new session outside the canary gets, and null for L1.
     """
     view, caller, tier = context.view, context.caller, query.tier.upper()
     if tier and tier not in _TIERS:
-        raise BadRequest(f"tier must be one of {', '.join(_TIERS)}")
+        raise InvalidRequest(f"tier must be one of {', '.join(_TIERS)}")
 
-    def build() -> Prepared:
+    def build() -> EncodedJson:
         visible = view.visible(caller)
         found = [key(m.listing.name) for m in search(view, caller, query.q)] if query.q else visible
         chosen = (visible[name] for name in found if tier in ("", visible[name].tier))
-        return Prepared.of(Index(view.revision, [Summary(**_summary(each)) for each in chosen]))
+        return EncodedJson.of(Index(view.revision, [Summary(**_summary(each)) for each in chosen]))
 
     return (build() if query.q else view.memo(caller, ("index", tier), build)).response()
 
 
-@route("GET", "/api/v1/snapshot", "readers", answer=Snapshot)
+@route("GET", "/api/v1/snapshot", "readers", response=Snapshot)
 def snapshot(context: RequestContext) -> Response:
-    """All that a client needs to route requests and work out any live session's versions."""
+    """Returns what a client needs to route requests and compute any live session's versions."""
     view, audience = context.view, Caller("", context.caller.role, context.caller.teams)
 
-    def build() -> Prepared:
+    def build() -> EncodedJson:
         offered = {
             name: each for name, each in view.visible(audience).items() if is_offered(each.tier)
         }
         capture = view.settings.capture
-        return Prepared.of(Snapshot(view.revision, view.revisions, offered, audience, capture))
+        return EncodedJson.of(Snapshot(view.revision, view.revisions, offered, audience, capture))
 
     return view.memo(audience, "snapshot", build).response()
 
 
 @route("GET", "/api/v1/skills/<name>", "readers")
 def card(context: RequestContext, name: str) -> Card:
-    """A skill's card, at its active version, and all its versions."""
+    """Returns a skill's card, at its active version, and all its versions."""
     skill = context.skill(name)
     releases, history = _releases(context, skill)
     return Card(
@@ -118,24 +117,24 @@ def card(context: RequestContext, name: str) -> Card:
 
 @route("GET", "/api/v1/skills/<name>/<version>", "readers")
 def release(context: RequestContext, name: str, version: str) -> Release:
-    """One release. It is still there after its skill has been deleted."""
+    """Returns one release, even if its skill has been deleted."""
     skill = context.skill(name, deleted=True)
     found, history = _release(context, skill, version)
     manifest = _manifest(context, skill, version)
     return Release(**_version(found, history), name=skill.name, manifest=manifest)
 
 
-@route("GET", "/api/v1/skills/<name>/<version>/archive", "readers", answer="application/zip")
+@route("GET", "/api/v1/skills/<name>/<version>/archive", "readers", response="application/zip")
 def archive(context: RequestContext, name: str, version: str) -> Response:
-    """A release's zip. Its SHA-256 is the release's digest."""
+    """Downloads a release's zip. Its SHA-256 is the release's digest."""
     skill = context.skill(name, deleted=True)
     if not is_offered(skill.tier):
         raise NotFound(f"{skill.name} is L1, so it is listed and not handed out")
     digest = _release(context, skill, version)[0].digest
     with context.node.store.read() as connection:
         content = io.BytesIO(queries.archive_of(connection, digest))
-    saved = f"{key(name)}-{version}.zip"
-    response = send_file(content, "application/zip", True, saved, conditional=False)
+    file_name = f"{key(name)}-{version}.zip"
+    response = send_file(content, "application/zip", True, file_name, conditional=False)
     response.headers["Cache-Control"] = "private, no-cache"
     response.set_etag(digest)
     response.make_conditional(request)

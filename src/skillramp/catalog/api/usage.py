@@ -1,4 +1,4 @@
-"""What agents did with the skills."""
+"""The routes for the usage report, and for records of calls and requests."""
 
 from typing import Annotated, Literal
 
@@ -26,15 +26,15 @@ class Records(Struct):
 
 @route("GET", "/api/v1/report", "readers")
 def report(context: RequestContext, query: ReportQuery) -> insight.UsageReport:
-    """Use by skill and version, and a short list to act on."""
+    """Returns the usage of each skill and version, and what needs attention."""
     return insight.report(context.node.store, context.view, context.caller, query.days)
 
 
 @route("GET", "/api/v1/records", "readers")
 def list_records(context: RequestContext, query: RecordsQuery) -> Records:
-    """Records of calls or of requests, newest first.
+    """Lists records of calls or of requests, newest first.
 
-    `private` is there for the skill's owner and for operators.
+    Only the skill's owner and operators get the `private` field.
     """
     store, view, caller = context.node.store, context.view, context.caller
     page = records.records(

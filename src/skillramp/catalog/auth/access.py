@@ -1,4 +1,4 @@
-"""Who is asking, and whether a route is for them. A route that states no rule answers nobody."""
+"""Identifies the caller and checks the route's rule. A route without a rule refuses everyone."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,16 +17,15 @@ from skillramp.store.watcher import CatalogState
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# everyone: even where `anonymous` is none. readers: any token, and visitors unless it is none.
+# "readers" admits any token, and visitors unless `anonymous` is none. "everyone" admits all.
 Rule = Literal["everyone", "readers", "agents", "operators"]
 
-ANONYMOUS = Caller()
 COOKIE_KEY = "token"  # holds the token's hash, so revoking a token signs its user out
 
 
 @dataclass(frozen=True)
 class RequestContext:
-    """One request's caller, and the state that it is answered from."""
+    """A request's caller, and the published state at the time of the request."""
 
     node: Node
     state: CatalogState
@@ -61,14 +60,14 @@ def identify(request: Request, state: CatalogState, now: float, rule: Rule | Non
             return token.caller
         if rule != "everyone":
             raise _unauthorized(f"this token is {token.state(now) if token else 'not known here'}")
-    # A browser sends its cookie unasked, so it writes only through the site, which checks for CSRF.
+    # Only the site checks for CSRF, so a cookie allows no write through the API.
     elif "HTTP_COOKIE" in request.environ and (
         request.method in ("GET", "HEAD") or request.blueprint == "site"
     ):
         token = state.tokens.get(session.get(COOKIE_KEY, ""))
         if token and token.state(now) == "active":
             return token.caller
-    return ANONYMOUS
+    return Caller()
 
 
 def admit(context: RequestContext, rule: Rule | None) -> None:

@@ -1,6 +1,6 @@
-"""How many requests each caller has made in this minute.
+"""Counts each caller's requests in a window of one minute.
 
-The `limits` package starts a thread every 10 ms while it is busy, which slowed every answer.
+The `limits` package starts a thread every 10 ms while it is busy, which slowed every request.
 """
 
 import itertools
@@ -11,10 +11,10 @@ from collections.abc import Callable, Hashable, Iterator
 class RateLimiter:
     def __init__(self, limit: int, clock: Callable[[], float]) -> None:
         self._limit, self._clock = limit, clock
-        self._ends = 0.0
+        self._window_end = 0.0
         self._counts: defaultdict[Hashable, Iterator[int]] = defaultdict(itertools.count)
 
-    def admits(self, caller: Hashable) -> bool:
-        if (now := self._clock()) >= self._ends:
-            self._ends, self._counts = now + 60, defaultdict(itertools.count)
+    def allows(self, caller: Hashable) -> bool:
+        if (now := self._clock()) >= self._window_end:
+            self._window_end, self._counts = now + 60, defaultdict(itertools.count)
         return next(self._counts[caller]) < self._limit

@@ -1,4 +1,4 @@
-"""An operator's buttons, and what sync and everyone else has done."""
+"""The forms that an operator posts, and the Operations page that shows sync and the audit log."""
 
 from flask import redirect, request, url_for
 from werkzeug import Response

@@ -1,4 +1,4 @@
-"""A token, exchanged for a cookie."""
+"""Signing in with a token, signing out, and the cookie that lasts between the two."""
 
 import re
 
@@ -11,18 +11,18 @@ from skillramp.catalog.site.rendering import page, render
 from skillramp.store.tokens import hashed
 
 # A browser reads `//host` and `/\host` as another site, and drops tabs and newlines first.
-_LOCAL = re.compile(r"/(?![/\\])[^\x00-\x20\\]{0,2000}")
-_FOR_AGENTS = ("/api/", "/ofrep/")
+_LOCAL_PATH = re.compile(r"/(?![/\\])[^\x00-\x20\\]{0,2000}")
+_AGENT_PATHS = ("/api/", "/ofrep/")
 
 
 class Cookie(SecureCookieSessionInterface):
-    """Its path and its Secure flag follow the request, so that a proxy needs no setting."""
+    """Takes its path and Secure flag from the request, so it needs no setting behind a proxy."""
 
     LIFE_S = 7 * 86400
 
     def open_session(self, app: Flask, request: Request) -> SecureCookieSession | None:
-        """Looking for a cookie that is not there would take a fifth of an agent's request."""
-        is_agent = "HTTP_COOKIE" not in request.environ and request.path.startswith(_FOR_AGENTS)
+        """Skips an agent's request that has no cookie, which saves a fifth of its time."""
+        is_agent = "HTTP_COOKIE" not in request.environ and request.path.startswith(_AGENT_PATHS)
         return None if is_agent else super().open_session(app, request)
 
     def get_cookie_path(self, app: Flask) -> str:
@@ -47,7 +47,7 @@ def sign_in(context: RequestContext) -> Response:
     session.clear()
     session[COOKIE_KEY] = digest
     wanted = request.form.get("next", "")
-    return redirect(request.script_root + (wanted if _LOCAL.fullmatch(wanted) else "/"), 303)
+    return redirect(request.script_root + (wanted if _LOCAL_PATH.fullmatch(wanted) else "/"), 303)
 
 
 @page("/sign-out", "everyone", "POST")
