@@ -1,8 +1,8 @@
-"""A session's version in the client, against a flag evaluation in GrowthBook's Python SDK.
+"""Times choosing a session's version, against a flag evaluation in GrowthBook's Python SDK.
 
 python -m bench.assign
 
-Both split users by a hash, half and half. Then: how long a rollback takes to reach a running
+Both split users in half by a hash. It also measures how long a rollback takes to reach a running
 client, with default settings on both sides.
 """
 

@@ -1,4 +1,4 @@
-"""What one call costs, beside LangChain's in-process `invoke` and an MCP call over stdio."""
+"""Times one skill call, against LangChain's in-process `invoke` and an MCP call over stdio."""
 
 import asyncio
 import os
@@ -47,7 +47,7 @@ def query_order(order_id: str, detail: Literal["basic", "logistics"] = "basic") 
 
 @contextmanager
 def catalog() -> Iterator[tuple[Server, str]]:
-    """A real server that offers the skill, and an agent's token."""
+    """Starts a real server that offers the skill, and creates an agent's token."""
     with tempfile.TemporaryDirectory() as folder:
         os.environ["SKILLRAMP_CACHE"] = f"{folder}/cache"
         market = Market(Path(folder, "market"))
@@ -103,7 +103,7 @@ async def warm_calls(client: Client) -> dict[str, list[float]]:
 
 
 def cold_call(url: str, token: str) -> tuple[float, int, int]:
-    """A new client's first call, and its worker's processes' memory: resident, and their own."""
+    """Measures a new client's first call, and the resident and private memory of its worker."""
     before = set(psutil.Process().children(recursive=True))
     with Client(url, token, require_sandbox=True) as client:
         session = client.session("cold")

@@ -1,4 +1,4 @@
-"""`kill -9` at random moments of sync, event writes and decisions. A broken promise raises.
+"""Kills the server at random moments of sync, event writes and decisions, then checks its data.
 
 python -m bench.crashes [KILLS]
 """

@@ -1,4 +1,4 @@
-"""Events a second in batches of 100, against bare batched inserts into the same database.
+"""Measures events a second in batches of 100, against bare batched inserts into the same database.
 
 python -m bench.events
 

@@ -1,4 +1,4 @@
-"""The site's pages with 10,000 skills and a million call records, beside a tenth of each."""
+"""Times the site's pages with 10,000 skills and a million call records, and with a tenth."""
 
 import argparse
 import tempfile
@@ -28,7 +28,7 @@ PAGES = {
 
 
 def build(folder: Path, skills: int) -> Catalog:
-    """One skill in twenty has a live canary. The busy one takes a fifth of all the calls."""
+    """Builds a catalog in which one skill in twenty has a canary and one gets 20% of the calls."""
     catalog = Catalog(world.marketplace(folder / "market", skills), f"sqlite:///{folder}/db")
     catalog.node.sync()
     for number in range(0, skills, 20):

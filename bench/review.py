@@ -1,4 +1,4 @@
-"""Review's speed in a marketplace of 1,000 skills, and its false alarms on a real collection.
+"""Measures review's speed among 1,000 skills, and its false alarms on a real collection.
 
 python -m bench.review [FOLDER_OF_SKILL_MD_SKILLS]
 """
@@ -29,7 +29,7 @@ def review(market, *args):
 
 
 def add_skill(author, number, version="1.0.0", code=CODE):
-    """Each skill is about its own made-up things, in sentences that all skills share."""
+    """Adds a skill that has its own made-up words, in sentences that all skills share."""
     pick = random.Random(number).choice
     a, b, c = ("".join(pick("bdfgkmpstz") + pick("aeou") for _ in range(4)) for _ in range(3))
     author.skill(

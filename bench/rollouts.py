@@ -1,8 +1,8 @@
-"""How often the controller is right, beside two threshold rules on the same traffic.
+"""Measures how often the controller is right, against two threshold rules on the same traffic.
 
 python -m bench.rollouts [RUNS]
 
-Steps of 1, 5, 25 and 50%, ten intervals a step, 200 sessions an interval. skillramp plays the real
+Steps of 1, 5, 25 and 50%, ten intervals a step, 200 sessions an interval. skillramp runs the real
 `decide` with all four guards on; in both arms 3% of sessions are refused, 1% get a thumbs-down, and
 latency is the same. The threshold rules are untuned models of the examples in the documentation of
 Flagger (success under 99% in five intervals) and Argo Rollouts (under 95% in more than three).

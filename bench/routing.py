@@ -1,4 +1,4 @@
-"""Recall, abstention and prompt size on the three routing sets, beside bm25s."""
+"""Measures recall, abstention and prompt size on the three routing data sets, against bm25s."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""What the routing benchmarks share: the three public sets, and the peer."""
+"""Loads the three public data sets and the bm25s baseline for the routing benchmarks."""
 
 import argparse
 import json
@@ -63,7 +63,7 @@ def session_on(listings: list[Listing], embeddings: str | None = None) -> Iterat
 
 
 class Peer:
-    """bm25s over the same text, with stemming and CJK unigrams and bigrams."""
+    """The baseline: bm25s over the same text, with stemming and CJK unigrams and bigrams."""
 
     def __init__(self, listings: list[Listing], *, stopwords: bool) -> None:
         self._names = [listing.name for listing in listings]

@@ -1,4 +1,4 @@
-"""How often routing-regression fails an honest pull request, a copied card and a stuffed one."""
+"""Measures how often routing-regression fails honest, copied and keyword-stuffed skills."""
 
 import random
 import time

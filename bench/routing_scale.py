@@ -1,4 +1,4 @@
-"""A query's time at 10,000 skills, beside bm25s."""
+"""Times a routing query among 10,000 skills, against bm25s."""
 
 import random
 import time

@@ -1,4 +1,4 @@
-"""Requests a second from `skillramp serve`, against an empty Flask route on the same server.
+"""Measures the requests a second of `skillramp serve`, against an empty Flask route.
 
 python -m bench.serve
 

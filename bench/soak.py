@@ -1,4 +1,4 @@
-"""The host's memory, processes, threads and open files over 100,000 calls, some of them faulty."""
+"""Tracks memory, processes, threads and open files over 100,000 calls, some of them faulty."""
 
 import logging
 import os
@@ -64,11 +64,11 @@ def release(market: Market, version: str) -> None:
 
 
 def main() -> None:
-    logging.getLogger("skillramp.skill").disabled = True  # the crashes are meant
+    logging.getLogger("skillramp.skill").disabled = True  # the crashes are deliberate
     with tempfile.TemporaryDirectory() as folder:
         os.environ["SKILLRAMP_CACHE"] = f"{folder}/cache"
         market = Market(Path(folder, "market"))
-        # Nobody's reports are evidence, so both versions stay live whatever the faults do.
+        # No team's reports count as evidence, so both versions stay live whatever the faults do.
         plan = {"steps": [{"percent": 50, "hold": "1d"}], "reporters": ["other"]}
         market.write("rollout/defaults.yaml", plan)
         release(market, "1.0.0")

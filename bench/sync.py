@@ -1,4 +1,4 @@
-"""`skillramp sync` as a process, with 10,000 skills against 1,000.
+"""Times `skillramp sync` as a process, with 10,000 skills against 1,000.
 
 python -m bench.sync
 """
@@ -18,7 +18,7 @@ COMMITS = 5
 
 
 def sync(market):
-    """Seconds, and the peak memory in MB of the process or of its largest child."""
+    """Returns the seconds, and the peak memory in MB of the process or of its largest child."""
     command = [sys.executable, "-m", "skillramp", "-C", market.root, "sync"]
     began = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)

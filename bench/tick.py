@@ -1,4 +1,4 @@
-"""A controller's tick with 100 live rollouts, after a million sessions against 100,000.
+"""Times a controller tick with 100 live rollouts, after a million sessions against 100,000.
 
 python -m bench.tick
 

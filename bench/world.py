@@ -1,4 +1,4 @@
-"""Large marketplaces, and traffic for them, made through the product's own paths."""
+"""Builds large marketplaces and traffic for the benchmarks, through the product's own code."""
 
 import random
 import uuid
@@ -20,7 +20,7 @@ def name_of(number):
 
 
 def write_skill(market, number, version="1.0.0"):
-    """Four files, in one of a hundred domains. One skill in five is L2."""
+    """Writes a skill of four files in one of a hundred domains. One skill in five is L2."""
     words = random.Random(number).sample(WORDS, 20)
     folder = market.skill(
         name_of(number),
@@ -47,7 +47,7 @@ def marketplace(root, skills):
 
 
 def calls(names, count, rng, calls_a_session=1):
-    """One in a hundred fails."""
+    """Returns `count` call events, of which one in a hundred is a failure."""
     prefix = f"{rng.getrandbits(32):x}"
     sessions = [f"{rng.getrandbits(32):x}{prefix}" for _ in range(count)]
     return [

@@ -1,4 +1,4 @@
-"""Replacing several files and folders: all of them, or none."""
+"""Replaces several files and folders together, and restores them all if one step fails."""
 
 import shutil
 import tempfile
@@ -8,13 +8,13 @@ from typing import Self
 
 
 class Staging:
-    """Build `beside` a place, then `replace` it. If the block fails, everything is put back."""
+    """Build in a folder from `beside`, then call `replace`. An exception undoes every replace."""
 
     def __init__(self) -> None:
         self._undo, self._scratch, self._parents = ExitStack(), ExitStack(), ExitStack()
 
     def beside(self, place: Path) -> Path:
-        """An empty folder on the same file system, from which a rename cannot fail half-way."""
+        """Returns an empty folder next to `place`, so that renaming from it is atomic."""
         for parent in reversed(place.parents):
             if not parent.exists():
                 parent.mkdir()
@@ -24,7 +24,7 @@ class Staging:
         return Path(made)
 
     def replace(self, place: Path, new: Path) -> None:
-        """Where `new` does not exist, this removes what is in the place."""
+        """Moves `new` to `place`. If `new` does not exist, this only removes `place`."""
         for source, target in ((place, self.beside(place) / "old"), (new, place)):
             if source.exists():
                 source.rename(target)

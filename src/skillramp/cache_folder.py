@@ -1,4 +1,4 @@
-"""Where things that can be fetched or built again are kept."""
+"""Locates the user's cache folder."""
 
 import os
 from pathlib import Path

@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 
-from skillramp.authoring.policy_exceptions import excuse
+from skillramp.authoring.policy_exceptions import add_exceptions
 from skillramp.package.worktree import read_worktree
 from skillramp.review.policy import POLICY_FILE, read_policy
 from tests.support.market import Market
@@ -271,9 +271,9 @@ OLD = "{rule: tier, skill: old, reason: Soon., expires: 2030-01-01}"
 def test_exceptions_join_a_policy_however_it_is_written(market, policy):
     file = market.write(POLICY_FILE, policy)
     before = read_policy(file.read_bytes())
-    (added,) = excuse(market.root, [("tier", "new"), ("secrets", "new")], date(2030, 1, 1))
+    (added,) = add_exceptions(market.root, [("tier", "new"), ("secrets", "new")], date(2030, 1, 1))
     after = read_policy(file.read_bytes())
     assert (added.skill, added.expires) == ("new", date(2030, 4, 1))
     assert (after.exceptions, after.naming) == ((added, *before.exceptions), before.naming)
     assert "# Ours" in file.read_text()
-    assert excuse(market.root, [("tier", "new")], date(2030, 1, 2)) == []
+    assert add_exceptions(market.root, [("tier", "new")], date(2030, 1, 2)) == []

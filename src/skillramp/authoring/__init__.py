@@ -1,1 +1,1 @@
-"""Starting a marketplace, and starting or importing skills."""
+"""Creates a marketplace (`init`), creates a skill (`new`) and imports skills (`import`)."""

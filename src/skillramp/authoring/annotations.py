@@ -1,4 +1,4 @@
-"""Python annotations as JSON Schema, read from the syntax tree so that nothing is imported."""
+"""Converts Python annotations to JSON Schema. It reads the syntax tree and imports nothing."""
 
 import ast
 import json
@@ -37,7 +37,7 @@ class NotJson(Exception):
 
 
 def last_name(node: ast.expr) -> str:
-    """`Optional` for `typing.Optional[int]`, and `tool` for `server.tool()`."""
+    """Returns the last name: `Optional` for `typing.Optional[int]`, `tool` for `app.tool()`."""
     match node:
         case ast.Subscript(inner) | ast.Call(inner):
             return last_name(inner)
@@ -72,12 +72,12 @@ class Annotations:
         return cls(names)
 
     def value(self, node: ast.expr) -> Any:
-        """A literal, a constant of the module, or a member of one of its enums."""
+        """Evaluates a literal, a constant of the module, or a member of one of its enums."""
         match node:
             case ast.Name(name) if isinstance(constant := self._names.get(name), ast.expr):
                 return self._without(name).value(constant)
-            case ast.Attribute(ast.Name(name), member) if member in self._members(name):
-                return self._without(name).value(self._members(name)[member])
+            case ast.Attribute(ast.Name(name), member) if member in self._enum_members(name):
+                return self._without(name).value(self._enum_members(name)[member])
         try:
             return json.loads(json.dumps(ast.literal_eval(node), allow_nan=False))
         except (ValueError, TypeError):
@@ -97,7 +97,7 @@ class Annotations:
             case ast.Subscript(generic, argument):
                 return self._generic(last_name(generic).lower(), [argument])
             case ast.Name(name) if name in self._names:
-                return self._defined(name)
+                return self._named_type(name)
             case ast.Name() | ast.Attribute():
                 return self._generic(last_name(node).lower(), [])
         raise NotJson
@@ -109,9 +109,9 @@ class Annotations:
             case "union", [_, *_]:
                 return _union([self.schema(each) for each in arguments])
             case "literal", [_, *_]:
-                return _one_of([self.value(each) for each in arguments])
+                return _enum([self.value(each) for each in arguments])
             case "annotated", [inner, *notes]:
-                return self.schema(inner) | self._noted(notes)
+                return self.schema(inner) | self._annotated_keywords(notes)
             case (("required" | "notrequired"), [inner]):
                 return self.schema(inner)
             case _, [item] | [item, ast.Constant(_)] if name in _LISTS:
@@ -122,8 +122,8 @@ class Annotations:
             return dict(_SIMPLE[name])
         raise NotJson
 
-    def _noted(self, notes: list[ast.expr]) -> Schema:
-        """What `Annotated` adds: a sentence, or the keywords of pydantic's `Field`."""
+    def _annotated_keywords(self, notes: list[ast.expr]) -> Schema:
+        """Returns the keywords that `Annotated` adds, from a string or a pydantic `Field`."""
         schema: Schema = {}
         for note in notes:
             match note:
@@ -134,12 +134,12 @@ class Annotations:
                     schema |= {_FIELD_KEYWORDS[str(k.arg)]: self.value(k.value) for k in known}
         return schema
 
-    def _defined(self, name: str) -> Schema:
+    def _named_type(self, name: str) -> Schema:
         found, others = self._names[name], self._without(name)
         if isinstance(found, ast.expr):
             return others.schema(found)
-        if members := self._members(name):
-            return _one_of([others.value(each) for each in members.values()])
+        if members := self._enum_members(name):
+            return _enum([others.value(each) for each in members.values()])
         if "TypedDict" not in map(last_name, found.bases):
             raise NotJson
         fields = {
@@ -158,18 +158,18 @@ class Annotations:
             ],
         }
 
-    def _members(self, name: str) -> dict[str, ast.expr]:
+    def _enum_members(self, name: str) -> dict[str, ast.expr]:
         match self._names.get(name):
             case ast.ClassDef(bases=[*_, base], body=body) if last_name(base).endswith("Enum"):
                 return {last_name(n.targets[0]): n.value for n in body if isinstance(n, ast.Assign)}
         return {}
 
     def _without(self, name: str) -> "Annotations":
-        """So that a name defined by itself comes to an end."""
+        """Returns a copy that lacks `name`, so that a recursive definition terminates."""
         return Annotations({each: node for each, node in self._names.items() if each != name})
 
 
-def _one_of(values: list[Any]) -> Schema:
+def _enum(values: list[Any]) -> Schema:
     return _union([type_of(value) for value in values]) | {"enum": values}
 
 

@@ -1,4 +1,4 @@
-"""Where a marketplace's workflow installs skillramp from."""
+"""Chooses the Git URL and commit from which a marketplace's CI installs skillramp."""
 
 import json
 import re
@@ -24,7 +24,7 @@ _COMMIT = re.compile(r"[0-9a-f]{40}([0-9a-f]{24})?")
 class Engine:
     url: str = ""
     ref: str = ""
-    caveat: str = ""
+    warning: str = ""
 
     @property
     def requirement(self) -> str:
@@ -32,13 +32,13 @@ class Engine:
 
 
 def choose_engine(given: str | None, cwd: Path) -> Engine:
-    """`given` is a Git URL or folder, perhaps with `@REF`. Without it, this copy's own source."""
+    """Pins `given`, a Git URL or folder with an optional `@REF`, or else this copy's source."""
     if given is None:
         own = _installed()
         if own.requirement and not own.url.startswith("file:"):
             return own
         example = f"git+https://HOST/YOUR-COPY/skillramp.git@{own.ref or 'COMMIT'}"
-        return Engine(caveat=f"is empty, and the workflow fails until you set it to {example}")
+        return Engine(warning=f"is empty, and the workflow fails until you set it to {example}")
     engine = _parse((cwd / given).resolve().as_uri() if given and (cwd / given).is_dir() else given)
     if engine is None:
         raise SkillrampError(
@@ -47,7 +47,7 @@ def choose_engine(given: str | None, cwd: Path) -> Engine:
         )
     if _COMMIT.fullmatch(engine.ref):
         return engine
-    if commit := _look_up(engine, cwd):
+    if commit := _remote_commit(engine, cwd):
         return Engine(engine.url, commit)
     ref = engine.ref or _installed().ref or "HEAD"
     return Engine(engine.url, ref, f"ends in @{ref}, which {engine.url} did not confirm: check it")
@@ -61,7 +61,7 @@ def _parse(address: str) -> Engine | None:
     return Engine(url, found["ref"] or "")
 
 
-def _look_up(engine: Engine, cwd: Path) -> str | None:
+def _remote_commit(engine: Engine, cwd: Path) -> str | None:
     ref = engine.ref or "HEAD"
     with suppress(GitError), Repository(cwd) as git:
         # An annotated tag is listed twice, and its commit comes last.
@@ -74,7 +74,7 @@ def _look_up(engine: Engine, cwd: Path) -> str | None:
 
 
 def _installed() -> Engine:
-    """pip and uv record where a package came from. A local clone stands for its `origin`."""
+    """Returns the source that pip or uv recorded for this copy, or a local clone's `origin`."""
     record = json.loads(metadata.distribution("skillramp").read_text("direct_url.json") or "{}")
     url, commit = record.get("url", ""), record.get("vcs_info", {}).get("commit_id", "")
     folder = Path(url2pathname(urlsplit(url).path))

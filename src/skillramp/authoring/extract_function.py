@@ -1,4 +1,4 @@
-"""One function of a Python file as a skill's code, with whatever else it needs to run."""
+"""Extracts one function from a Python file, with the definitions that it depends on."""
 
 import ast
 import re
@@ -16,8 +16,8 @@ from skillramp.formats.documents import MAX_BYTES
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
-# These hand a function to an agent framework, which is now skillramp's job.
-_REGISTERS = {"skill", "tool", "function_tool"}
+# These decorators register a function with an agent framework, so a skill does not need them.
+_TOOL_DECORATORS = {"skill", "tool", "function_tool"}
 
 
 @dataclass(frozen=True)
@@ -39,22 +39,21 @@ def read_module(file: Path) -> Module:
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         message = f"this is not valid Python: {getattr(error, 'msg', error)}"
         line = getattr(error, "lineno", None) or 1
-        raise InvalidFile(
-            Problem(file.name, line, message, "mend it, and save it as UTF-8")
-        ) from None
+        problem = Problem(file.name, line, message, "fix it, and save it as UTF-8")
+        raise InvalidFile(problem) from None
 
 
-def excerpt(module: Module, function: Function) -> str:
-    """The file less what `function` does not use, and with `function` marked as the skill."""
+def extract(module: Module, function: Function) -> str:
+    """Returns the module's code without what `function` does not use, and marks the skill."""
     lines = module.text.split("\n")
     kept = _needed(module.tree, function)
-    heading = len(list(takewhile(_is_heading, kept)))
+    heading = len(list(takewhile(_is_docstring_or_import, kept)))
     code, end, apart = "", 0, False
     for index, node in enumerate(kept):
         start = first = min([node.lineno, *(each.lineno for each in _decorators(node))]) - 1
         while start > end and lines[start - 1].startswith("#"):
             start -= 1
-        dropped = {n for each in _decorators(node) if _registers(each) for n in _span(each)}
+        dropped = {n for each in _decorators(node) if _is_tool_decorator(each) for n in _span(each)}
         own = [lines[n] for n in range(max(start, end), _span(node).stop) if n not in dropped]
         if node is function:
             own.insert(first - start, "@skillramp.skill")
@@ -68,7 +67,7 @@ def excerpt(module: Module, function: Function) -> str:
 
 
 def imports(code: str) -> Iterator[str]:
-    """The top-level name of each module that `code` imports, but for Python's own."""
+    """Yields the top-level name of each imported module that is not in the standard library."""
     for node in ast.walk(ast.parse(code)):
         match node:
             case ast.ImportFrom(str(module)):
@@ -81,14 +80,14 @@ def imports(code: str) -> Iterator[str]:
         yield from (top for top in tops if top not in {*sys.stdlib_module_names, "skillramp"})
 
 
-def defined(code: str) -> set[str]:
+def defined_names(code: str) -> set[str]:
     tops = ast.parse(code).body
     return {name for node in tops for name in (*_defines(node), getattr(node, "name", ""))}
 
 
 def _needed(tree: ast.Module, function: Function) -> list[ast.stmt]:
-    """What only defines a name goes, unless the name is used. Anything else may matter."""
-    body = [node for node in tree.body if not _is_main(node)]
+    """Returns the statements to keep: all but the definitions of names that nothing uses."""
+    body = [node for node in tree.body if not _is_main_guard(node)]
     definers = defaultdict(list)
     for node in body:
         for name in _defines(node):
@@ -105,8 +104,8 @@ def _needed(tree: ast.Module, function: Function) -> list[ast.stmt]:
 def _defines(node: ast.stmt) -> list[str]:
     match node:
         case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
-            # A decorator may put it in a table that the skill reads.
-            return [name] if all(map(_registers, _decorators(node))) else []
+            # A decorator may add it to a registry that the skill reads.
+            return [name] if all(map(_is_tool_decorator, _decorators(node))) else []
         case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
             return [name]
         case ast.ImportFrom("__future__") | ast.ImportFrom(names=[ast.alias("*")]):
@@ -117,7 +116,7 @@ def _defines(node: ast.stmt) -> list[str]:
 
 
 def _uses(node: ast.AST) -> Iterator[str]:
-    dropped = [each for each in _decorators(node) if _registers(each)]
+    dropped = [each for each in _decorators(node) if _is_tool_decorator(each)]
     for child in (each for each in ast.iter_child_nodes(node) if each not in dropped):
         for part in ast.walk(child):
             match part:
@@ -131,18 +130,18 @@ def _decorators(node: ast.AST) -> list[ast.expr]:
     return getattr(node, "decorator_list", [])
 
 
-def _registers(decorator: ast.expr) -> bool:
-    return last_name(decorator) in _REGISTERS
+def _is_tool_decorator(decorator: ast.expr) -> bool:
+    return last_name(decorator) in _TOOL_DECORATORS
 
 
 def _span(node: ast.stmt | ast.expr) -> range:
     return range(node.lineno - 1, node.end_lineno or node.lineno)
 
 
-def _is_main(node: ast.stmt) -> bool:
+def _is_main_guard(node: ast.stmt) -> bool:
     return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
 
 
-def _is_heading(node: ast.stmt) -> bool:
+def _is_docstring_or_import(node: ast.stmt) -> bool:
     is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
     return is_text or isinstance(node, ast.Import | ast.ImportFrom)

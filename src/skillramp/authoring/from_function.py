@@ -1,4 +1,4 @@
-"""A skill's files from a Python function. The function's file is parsed, and never run."""
+"""Builds a skill's files from a Python function. The function's file is parsed, never run."""
 
 import ast
 import json
@@ -15,8 +15,8 @@ from skillramp.authoring.annotations import Annotations, NotJson, Schema, type_o
 from skillramp.authoring.extract_function import (
     Function,
     Module,
-    defined,
-    excerpt,
+    defined_names,
+    extract,
     imports,
     read_module,
 )
@@ -43,7 +43,7 @@ class Draft:
 
 
 def from_function(cwd: Path, where: str, name: str) -> Draft:
-    """`where` is FILE:FUNCTION."""
+    """Returns the files of a skill called `name`. `where` is FILE:FUNCTION."""
     file, _, function_name = where.rpartition(":")
     if not file or not function_name.isidentifier():
         raise SkillrampError(f"{where!r:.80} is not FILE:FUNCTION, such as tools.py:query_order")
@@ -115,11 +115,11 @@ def _arguments(module: Module, function: Function) -> list[tuple[ast.arg, ast.ex
         raise module.refuse(function.lineno, message, "remove the `/`: parameters come by name")
     defaults = [None] * (len(given.args) - len(given.defaults)) + given.defaults + given.kw_defaults
     pairs = zip(given.args + given.kwonlyargs, defaults, strict=True)
-    return [(argument, default) for argument, default in pairs if not _is_ours(argument)]
+    return [(argument, default) for argument, default in pairs if not _is_runtime_context(argument)]
 
 
-def _is_ours(argument: ast.arg) -> bool:
-    """A `context` gets the runtime's, unless its type shows that it is the caller's."""
+def _is_runtime_context(argument: ast.arg) -> bool:
+    """Returns whether the runtime supplies this argument: a `context` with no JSON type."""
     kind = ast.unparse(argument.annotation) if argument.annotation else ""
     return argument.arg == "context" and not re.search(r"\b(str|list|dict|int|float|bool)\b", kind)
 
@@ -144,7 +144,7 @@ def _parameter(
 
 
 def _not_null(schema: Schema) -> Schema:
-    """`x: int | None = None` says only that x may be left out."""
+    """Removes null from the types, since `x: int | None = None` only makes x optional."""
     if not (types := [kind for kind in types_of(schema) if kind != "null"]):
         return schema
     options = {"enum": [v for v in schema["enum"] if v is not None]} if "enum" in schema else {}
@@ -157,20 +157,20 @@ def _returns(annotations: Annotations, function: Function, draft: Draft) -> dict
     except NotJson:
         draft.warnings.append(f"JSON has no type for what {function.name} returns: make it a dict")
         return {}
-    # A bare dict says nothing, and may be an envelope around data of any type.
+    # A plain dict may be a result envelope, whose data can have any type.
     return {} if schema in ({}, {"type": "object"}) else {"returns": schema}
 
 
 def _add_code(module: Module, function: Function, draft: Draft) -> list[str]:
     """Adds run.py and the modules beside the file that it imports. Returns its PyPI packages."""
-    code = excerpt(module, function)
-    if "run" in defined(code) and function.name != "run":
+    code = extract(module, function)
+    if "run" in defined_names(code) and function.name != "run":
         # In run.py, a `run` of the file's own would be taken for the skill.
         draft.files["run.py"] = f"from function import {function.name}  # noqa: F401\n".encode()
         draft.files["function.py"] = code.encode()
     else:
         draft.files["run.py"] = code.encode()
-    folder, waiting, foreign = module.file.parent, set(imports(code)), set()
+    folder, waiting, third_party = module.file.parent, set(imports(code)), set()
     while waiting:
         name = waiting.pop()
         if (folder / f"{name}.py").is_file():
@@ -178,7 +178,7 @@ def _add_code(module: Module, function: Function, draft: Draft) -> list[str]:
         elif any((folder / name).glob("*.py")):
             found = {f"{name}/{path}": raw for path, raw in read_files(folder, name)[0].items()}
         else:
-            foreign.add(name)
+            third_party.add(name)
             continue
         if "run.py" in found and module.file.name != "run.py":
             raise Refused(f"{module.file.name} imports run.py, the name of a skill's own file")
@@ -186,12 +186,12 @@ def _add_code(module: Module, function: Function, draft: Draft) -> list[str]:
             draft.files[path] = found[path]
             if path.endswith(".py"):
                 waiting.update(imports(read_module(folder / path).text))
-    foreign -= {Path(path).stem for path in draft.files}
+    third_party -= {Path(path).stem for path in draft.files}
     # A module's name is not its package's, and a guess could install a stranger's code.
-    installed = metadata.packages_distributions() if foreign else {}
-    for name in sorted(foreign - installed.keys()):
+    installed = metadata.packages_distributions() if third_party else {}
+    for name in sorted(third_party - installed.keys()):
         draft.warnings.append(f"the code imports {name}: add its PyPI package to `dependencies`")
-    packages = {installed[name][0] for name in foreign & installed.keys()}
+    packages = {installed[name][0] for name in third_party & installed.keys()}
     return [f"{each}>={metadata.version(each).partition('+')[0]}" for each in sorted(packages)]
 
 
@@ -201,7 +201,7 @@ def _sample(schema: Schema) -> Any:
 
 
 def _as_fields(parameters: Schema) -> Schema:
-    """The short form, unless a parameter has a `required` list of its own."""
+    """Returns the parameters as a map of fields, unless one has its own `required` list."""
     fields = parameters["properties"]
     if any("required" in schema for schema in fields.values()):
         return parameters

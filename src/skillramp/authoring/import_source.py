@@ -1,4 +1,4 @@
-"""A collection to import, on disk or at a Git URL, seen in the same way."""
+"""Reads a collection of skills to import, from a folder or from a Git URL."""
 
 import re
 import tempfile
@@ -20,14 +20,14 @@ _LICENCE = re.compile(r"(licen[cs]e|copying|notice|unlicense)([._-].*)?", re.IGN
 
 
 @dataclass(frozen=True)
-class Source:
-    """Every path starts with `name`, so that the collection may itself be one skill."""
+class Collection:
+    """A collection's files. Paths start with `name`, so that the root can be a skill's folder."""
 
     name: str
     paths: list[str]
-    links: Mapping[str, str]  # where each link or submodule leads
-    files: Callable[[str], tuple[dict[str, bytes], frozenset[str]]]  # and the executable ones
-    licences: Callable[[str], dict[str, bytes]]  # the nearest ones above a folder
+    links: Mapping[str, str]  # the target of each symlink or submodule
+    files: Callable[[str], tuple[dict[str, bytes], frozenset[str]]]  # contents, executables
+    licences: Callable[[str], dict[str, bytes]]  # the nearest licence files above a folder
     origin: str = ""
 
 
@@ -36,7 +36,7 @@ def is_licence(name: str) -> bool:
 
 
 @contextmanager
-def open_source(where: str, cwd: Path) -> Iterator[Source]:
+def open_collection(where: str, cwd: Path) -> Iterator[Collection]:
     if not _URL.match(url := where.removeprefix("git+")):
         top = (cwd / Path(where).expanduser()).resolve()
         is_bare = (top / "HEAD").is_file() and (top / "objects").is_dir()
@@ -53,7 +53,7 @@ def open_source(where: str, cwd: Path) -> Iterator[Source]:
         yield _in_git(git, without_credentials(url))
 
 
-def _on_disk(top: Path) -> Source:
+def _on_disk(top: Path) -> Collection:
     if top.is_file() and layout.marks_a_skill(top.name):
         top = top.parent
     if not top.is_dir():
@@ -61,25 +61,27 @@ def _on_disk(top: Path) -> Source:
     base = top.parent
     paths = [f"{top.name}/{path}" for path in walk(top)]
     # A licence covers its whole repository, also when only one folder of that is imported.
-    reach = next((each for each in (top, *top.parents) if (each / ".git").exists()), top)
+    repo = next((each for each in (top, *top.parents) if (each / ".git").exists()), top)
 
     def licences(folder: str) -> dict[str, bytes]:
-        for parent in (each for each in (base / folder).parents if each.is_relative_to(reach)):
-            files = (file for file in parent.iterdir() if is_licence(file.name) and _is_plain(file))
+        for parent in (each for each in (base / folder).parents if each.is_relative_to(repo)):
+            files = (
+                file for file in parent.iterdir() if is_licence(file.name) and _is_small_file(file)
+            )
             if found := {file.name: file.read_bytes() for file in files}:
                 return found
         return {}
 
     links = {path: str((base / path).readlink()) for path in paths if (base / path).is_symlink()}
-    return Source(top.name, paths, links, partial(read_files, base), licences)
+    return Collection(top.name, paths, links, partial(read_files, base), licences)
 
 
-def _is_plain(file: Path) -> bool:
+def _is_small_file(file: Path) -> bool:
     return file.is_file() and not file.is_symlink() and file.stat().st_size <= layout.MAX_FILE_BYTES
 
 
-def _in_git(git: Repository, url: str) -> Source:
-    """Read as blobs: a checkout would change line ends."""
+def _in_git(git: Repository, url: str) -> Collection:
+    """Reads the files as Git blobs, because a checkout could change their line endings."""
     if (commit := git.resolve("HEAD")) is None:
         raise SkillrampError(f"{url} has no commits on its default branch")
     name = re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git") or "source"
@@ -101,4 +103,4 @@ def _in_git(git: Repository, url: str) -> Source:
         return next((by_folder[parent] for parent in above if parent in by_folder), {})
 
     origin = f"{url} at {commit}"
-    return Source(name, [*tree], links, partial(git.files, tree=tree), licences, origin)
+    return Collection(name, [*tree], links, partial(git.files, tree=tree), licences, origin)

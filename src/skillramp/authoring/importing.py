@@ -1,4 +1,4 @@
-"""Brings existing skills into a marketplace, as they are."""
+"""Copies existing skills into a marketplace, and adds the manifest keys that they need."""
 
 import re
 import textwrap
@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 from markdown_it import MarkdownIt
 
-from skillramp.authoring.import_source import Source, is_licence, open_source
+from skillramp.authoring.import_source import Collection, is_licence, open_collection
 from skillramp.authoring.skill_writer import NameTaken, SkillWriter
 from skillramp.errors import InvalidFile, Problem, Refused
 from skillramp.formats.documents import read_text
@@ -22,14 +22,14 @@ from skillramp.package.skill_md import read_skill_md
 
 
 @dataclass
-class Outcome:
+class ImportResult:
     imported: list[Package] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # a reason for each path in the source
     already_here: int = 0
 
     @property
     def undescribed(self) -> list[Package]:
-        """Those whose SKILL.md has no description."""
+        """Returns the imported skills whose SKILL.md has no description."""
         return [
             each
             for each in self.imported
@@ -41,46 +41,44 @@ class Outcome:
         return [each for each in self.imported if not any(map(is_licence, each.files))]
 
 
-def import_skills(root: Path, where: str, keys: Mapping[str, str]) -> Outcome:
-    """`keys` are set in each skill's manifest: its tier and owner."""
-    writer, outcome = SkillWriter(root), Outcome()
-    with open_source(where, root) as source:
-        # `skill_folders` passes over a marketplace's own skills/, which a source may be named.
-        is_one = any(layout.marks_a_skill(path.partition("/")[2]) for path in source.paths)
-        folders = {source.name} if is_one else set(layout.skill_folders(source.paths))
+def import_skills(root: Path, where: str, keys: Mapping[str, str]) -> ImportResult:
+    """Imports the skills at `where`, and sets `keys` (tier and owner) in each manifest."""
+    writer, result = SkillWriter(root), ImportResult()
+    with open_collection(where, root) as source:
+        # `skill_folders` never treats skills/ as a skill, but a source may have that name.
+        is_single_skill = any(layout.marks_a_skill(path.partition("/")[2]) for path in source.paths)
+        folders = {source.name} if is_single_skill else set(layout.skill_folders(source.paths))
         if not folders and not source.links:
             raise Refused(f"there is no SKILL.md or skill.yaml in {source.origin or where}")
-        links = {
-            path: target
-            for path, target in source.links.items()
-            if folders.isdisjoint(layout.parents(path))
-        }
-        # Of two with one name the first wins, and a hidden folder such as .claude holds the copy.
+        # The first skill with a name wins. Hidden folders such as .claude usually hold copies.
         for folder in sorted(folders, key=lambda folder: ("/." in folder, folder)):
             try:
                 package = _adapt(source, folder, writer, keys)
                 writer.add(package.folder, package.files, package.executable)
-                outcome.imported.append(package)
+                result.imported.append(package)
             except (Refused, OSError, UnicodeError) as error:
-                outcome.already_here += isinstance(error, NameTaken)
-                outcome.skipped[folder.partition("/")[2] or "."] = _reason(error, source, folder)
-        for path, target in links.items():
-            outcome.skipped[path.partition("/")[2]] = _not_followed("it", target)
-    return outcome
+                result.already_here += isinstance(error, NameTaken)
+                result.skipped[folder.partition("/")[2] or "."] = _skip_reason(
+                    error, source, folder
+                )
+        for path, target in source.links.items():
+            if folders.isdisjoint(layout.parents(path)):
+                result.skipped[path.partition("/")[2]] = _not_followed("it", target)
+    return result
 
 
-def _adapt(source: Source, folder: str, writer: SkillWriter, keys: Mapping[str, str]) -> Package:
-    """The skill as it will stand in the marketplace."""
+def _adapt(
+    source: Collection, folder: str, writer: SkillWriter, keys: Mapping[str, str]
+) -> Package:
+    """Returns the skill with the files and the folder that it will have in the marketplace."""
     files, executable = source.files(folder)
     if not any(map(is_licence, files)):
         files |= source.licences(folder)
     if (manifest := find(files, *layout.MANIFEST_FILES)) is None:
-        files["skill.yaml"] = _companion(folder, files, source.origin, keys)
+        files["skill.yaml"] = _manifest_for_skill_md(folder, files, source.origin, keys)
     else:
         stated = load_package(folder, files).manifest
-        if changes := {
-            name: value for name, value in keys.items() if getattr(stated, name) != value
-        }:
+        if changes := {key: value for key, value in keys.items() if getattr(stated, key) != value}:
             files[manifest] = _with_keys(files[manifest], changes)
     layout.check_files(folder, {path: len(content) for path, content in files.items()})
     adapted = load_package(folder, files, executable)
@@ -94,16 +92,16 @@ def _adapt(source: Source, folder: str, writer: SkillWriter, keys: Mapping[str, 
 
 
 def _domain(folder: str) -> str:
-    """The nearest folder around a skill that says more than that it holds skills."""
+    """Returns the nearest enclosing folder that is neither hidden nor called `skills`."""
     around = folder.split("/")[1:-1]
     named = [slug(part) for part in around if part.lower() != layout.SKILLS and part[0] != "."]
     return f"{named[-1]}/" if named and named[-1] else ""
 
 
-def _companion(
+def _manifest_for_skill_md(
     folder: str, files: Mapping[str, bytes], origin: str, keys: Mapping[str, str]
 ) -> bytes:
-    """The skill.yaml beside a SKILL.md. It repeats nothing, so that the two cannot disagree."""
+    """Returns a skill.yaml with only the keys that SKILL.md lacks, so the two cannot disagree."""
     path = str(find(files, layout.SKILL_MD))
     skill_md = read_skill_md(files[path], f"{folder}/{path}")
     stated = skill_md.manifest.data
@@ -111,9 +109,7 @@ def _companion(
     if "description" not in stated:
         lacking["description"] = _first_paragraph(skill_md.body)
         if not lacking["description"]:
-            message = (
-                "there is no front matter with a description, and no paragraph to stand for one"
-            )
+            message = "there is no front matter with a description, and no paragraph to use as one"
             raise InvalidFile(Problem(f"{folder}/{path}", 1, message, "say when to use the skill"))
     comment = f"# Imported from {' '.join(origin.split())}\n" if origin else ""
     return (comment + _dump({"type": "instructions", **lacking, **keys})).encode()
@@ -126,7 +122,7 @@ def _first_paragraph(markdown: str) -> str:
 
 
 def _with_keys(raw: bytes, keys: Mapping[str, str]) -> bytes:
-    """Edited as text, so that comments and order survive, where it has one key a line."""
+    """Sets `keys` in a manifest. Block-style YAML keeps its comments and its order."""
     names = [*keys, *(other for other, own in KEYS.items() if own in keys)]
     top = next(n for n in yaml.compose_all(raw, yaml.SafeLoader) if isinstance(n, yaml.MappingNode))
     is_utf16 = b"\0" in raw
@@ -143,7 +139,7 @@ def _dump(keys: Mapping[str, str]) -> str:
     return yaml.safe_dump(dict(keys), sort_keys=False, allow_unicode=True)
 
 
-def _reason(error: Exception, source: Source, folder: str) -> str:
+def _skip_reason(error: Exception, source: Collection, folder: str) -> str:
     if not isinstance(error, InvalidFile):
         return str(error)
     problem = error.problems[0]

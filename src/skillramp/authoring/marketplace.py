@@ -1,4 +1,4 @@
-"""The files that make a folder a marketplace."""
+"""Writes the starter files that make a folder a marketplace."""
 
 import json
 from importlib import resources
@@ -20,24 +20,24 @@ PLAN_FILE = "rollout/defaults.yaml"
 
 _TEMPLATES = resources.files("skillramp.authoring") / "templates"
 _IGNORED = (".skillramp/", "__pycache__/")
+_EDITED_FORMATS = ("cases", "catalog", "plan", "policy", "routing_cases", "skill")
 
 
 def create(
     root: Path, engine: str, *, low_traffic: bool = False, pages: bool = False
 ) -> dict[str, bool]:
-    """Writes the files that `root` lacks. Tells, for each, whether it was written or kept."""
+    """Writes the files that `root` lacks. Returns, for each path, whether it was written."""
     files = starter_files(engine, low_traffic=low_traffic)
     if pages:
-        workflow = (_TEMPLATES / "pages.yml").read_bytes()
-        files[PAGES_FILE] = workflow.replace(b"<engine>", engine.encode())
+        files[PAGES_FILE] = _template("pages.yml", engine)
     files[codeowners.CODEOWNERS_FILE] = _codeowners(root, "").encode()
-    written = {path: not _is_taken(root, path) for path in files}
+    written = {path: not _exists(root, path) for path in files}
     root.mkdir(parents=True, exist_ok=True)
     if not (root / ".git").exists():
         with Repository(root) as git:
             git.run("init", "--quiet", "--initial-branch=main")
     write_files(root, {path: content for path, content in files.items() if written[path]})
-    return written | {".gitignore": _ignore_state(root / ".gitignore")}
+    return written | {".gitignore": _update_gitignore(root / ".gitignore")}
 
 
 def starter_files(engine: str, *, low_traffic: bool = False) -> dict[str, bytes]:
@@ -50,22 +50,21 @@ def starter_files(engine: str, *, low_traffic: bool = False) -> dict[str, bytes]
         WORKFLOW_FILE: "review.yml",
         ".github/pull_request_template.md": "pull_request_template.md",
     }
-    files = {path: (_TEMPLATES / name).read_bytes() for path, name in templates.items()}
-    files[WORKFLOW_FILE] = files[WORKFLOW_FILE].replace(b"<engine>", engine.encode())
+    files = {path: _template(name, engine) for path, name in templates.items()}
     files["skills/.gitkeep"] = b""
     files[".gitattributes"] = b"# A release is the bytes that were reviewed.\nskills/** -text\n"
     files[".vscode/settings.json"] = editor_settings(".schemas")
-    return files | {
-        f".schemas/{name}": (validation.SCHEMAS / name).read_bytes() for name in _schemas()
-    }
+    for name in _EDITED_FORMATS:
+        files[f".schemas/{name}.json"] = (validation.SCHEMAS / f"{name}.json").read_bytes()
+    return files
 
 
 def editor_settings(folder: str) -> bytes:
-    """Tells an editor which schema in `folder` describes which file."""
+    """Returns VS Code settings that map each marketplace file to its schema in `folder`."""
     # A schema's title is the path of the files that it describes.
     globs = {
-        f"./{folder}/{name}": "**/" + validation.schema(name.removesuffix(".json"))["title"]
-        for name in _schemas()
+        f"./{folder}/{name}.json": "**/" + validation.schema(name)["title"]
+        for name in _EDITED_FORMATS
     }
     settings = {
         "yaml.schemas": {url: glob for url, glob in globs.items() if glob.endswith(".yaml")},
@@ -79,8 +78,8 @@ def editor_settings(folder: str) -> bytes:
 
 
 def update_codeowners(root: Path) -> bool:
-    """Whether the file changed."""
-    # A skill that does not load would lose its owner without a word.
+    """Regenerates CODEOWNERS from the manifests, and returns whether the file changed."""
+    # A skill that does not load would silently lose its line in CODEOWNERS.
     if broken := read_worktree(root).broken.values():
         raise InvalidFile(*(problem for error in broken for problem in error.problems))
     file = root / codeowners.CODEOWNERS_FILE
@@ -90,19 +89,17 @@ def update_codeowners(root: Path) -> bool:
     return after != before
 
 
+def _template(name: str, engine: str) -> bytes:
+    return (_TEMPLATES / name).read_bytes().replace(b"<engine>", engine.encode())
+
+
 def _codeowners(root: Path, before: str) -> str:
     owners = {each.folder: each.manifest.owner for each in read_worktree(root).packages.values()}
     return codeowners.refresh(before, settings_on_disk(root), owners)
 
 
-def _schemas() -> list[str]:
-    """Those of the files that people write by hand in a marketplace."""
-    formats_by_hand = ("cases", "catalog", "plan", "policy", "routing_cases", "skill")
-    return [f"{name}.json" for name in formats_by_hand]
-
-
-def _is_taken(root: Path, path: str) -> bool:
-    """Raises `NotADirectoryError` where a file stands in place of one of the path's folders."""
+def _exists(root: Path, path: str) -> bool:
+    """Returns whether `path` exists. Raises `NotADirectoryError` if a parent is a file."""
     try:
         (root / path).lstat()
     except FileNotFoundError:
@@ -110,8 +107,8 @@ def _is_taken(root: Path, path: str) -> bool:
     return True
 
 
-def _ignore_state(file: Path) -> bool:
-    """The one file that is added to: the database must never be committed."""
+def _update_gitignore(file: Path) -> bool:
+    """Appends to .gitignore, even an existing one, so that the database is never committed."""
     before = file.read_bytes() if file.exists() else b""
     missing = "".join(f"{line}\n" for line in _IGNORED if line.encode() not in before.split())
     if missing:

@@ -1,4 +1,4 @@
-"""A first skill that runs, at L1."""
+"""Creates a runnable L1 skill for `skillramp new`."""
 
 import re
 from pathlib import Path
@@ -53,7 +53,7 @@ The first version, for its author to try.
 
 
 def new_skill(root: Path, path: str, function: str | None = None) -> tuple[Package, list[str]]:
-    """`path` is NAME or DOMAIN/NAME, and `function` is FILE:FUNCTION. Also returns warnings."""
+    """Creates the skill [DOMAIN/]NAME, optionally from FILE:FUNCTION. Returns it and warnings."""
     path = path.removeprefix(f"{SKILLS}/").removesuffix("/")
     name = path.rpartition("/")[2]
     if not re.fullmatch(f"({_WORDS}/)?{_WORDS}", path) or len(name) > 64:

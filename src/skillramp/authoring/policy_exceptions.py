@@ -1,4 +1,4 @@
-"""Exceptions in review/policy.yaml for what an imported collection still lacks."""
+"""Adds exceptions to review/policy.yaml for rules that imported skills do not meet yet."""
 
 import json
 import re
@@ -14,8 +14,8 @@ from skillramp.review.policy import POLICY_FILE, Waiver, read_policy
 
 GRACE = timedelta(days=90)
 
-# What a skill lacks can wait. A secret, hidden text, a bad file or no owner cannot.
-_LACKS = {
+# Only these rules can wait. A secret, hidden text, a bad file or a missing owner must be fixed.
+_REASONS = {
     "naming": "Imported under the name that its users know.",
     "description": "Imported with its own description.",
     "keyword-overlap": "Imported with its own keywords.",
@@ -29,29 +29,29 @@ _LACKS = {
 _LIST = re.compile(r"(?im)^exceptions *:(?P<flow>\s*\[)?")
 
 
-def excuse(root: Path, failures: Iterable[tuple[str, str]], today: date) -> list[Waiver]:
+def add_exceptions(root: Path, failures: Iterable[tuple[str, str]], today: date) -> list[Waiver]:
     """Adds an exception for each (rule, skill) that may have one, and returns those added."""
     file = root / POLICY_FILE
     raw = file.read_bytes() if file.exists() else b""
     before = read_policy(raw).exceptions
     known = {(waiver.rule, key(waiver.skill)) for waiver in before}
     added = [
-        Waiver(rule, skill, _LACKS[rule], today + GRACE)
+        Waiver(rule, skill, _REASONS[rule], today + GRACE)
         for rule, skill in sorted(set(failures), key=lambda failure: failure[::-1])
-        if rule in _LACKS and (rule, key(skill)) not in known
+        if rule in _REASONS and (rule, key(skill)) not in known
     ]
     if added:
         after = _insert(read_text(raw, POLICY_FILE), added).encode()
         if len(after) > MAX_BYTES:
             raise Refused(f"they would take {POLICY_FILE} over {MAX_BYTES >> 20} MiB")
-        if not _holds(after, {*before, *added}):
+        if not _has_exactly(after, {*before, *added}):
             raise Refused(f"cannot add exceptions to {POLICY_FILE}: write it with one key a line")
         write_files(root, {POLICY_FILE: after})
     return added
 
 
 def _insert(text: str, waivers: list[Waiver]) -> str:
-    """Edited as text, so that the operators' comments survive."""
+    """Inserts the entries into the policy's text, so that its comments are kept."""
     entries = [
         f"{{rule: {each.rule}, skill: {json.dumps(each.skill, ensure_ascii=False)}, "
         f"reason: {each.reason}, expires: {each.expires}}}"
@@ -69,7 +69,7 @@ def _insert(text: str, waivers: list[Waiver]) -> str:
     return f"{head}{comment}\n" + "".join(f"{indent}- {entry}\n" for entry in entries) + tail
 
 
-def _holds(raw: bytes, waivers: set[Waiver]) -> bool:
+def _has_exactly(raw: bytes, waivers: set[Waiver]) -> bool:
     try:
         return set(read_policy(raw).exceptions) == waivers
     except Refused:

@@ -1,4 +1,4 @@
-"""Adds a skill to a working tree: whole or not at all, and never over another."""
+"""Adds a skill to a working tree atomically, and never overwrites another skill."""
 
 import tempfile
 from collections.abc import Collection, Mapping
@@ -12,7 +12,7 @@ from skillramp.package.worktree import read_worktree
 
 
 class NameTaken(Refused):
-    pass
+    """The marketplace already has a skill with this name."""
 
 
 class SkillWriter:
@@ -24,7 +24,7 @@ class SkillWriter:
         self._folders = {*tree.broken, *self._by_name.values()}
 
     def has_room(self, folder: str) -> bool:
-        """A skill put inside a skill would become part of the outer one."""
+        """Returns whether `folder` is free, and is not inside another skill's folder."""
         inside = not self._folders.isdisjoint([*layout.parents(folder), folder])
         return not inside and not (self._root / folder).exists()
 
@@ -36,9 +36,9 @@ class SkillWriter:
             raise NameTaken(f"the name {name} already belongs to {holder}")
         if not self.has_room(folder):
             raise Refused(f"{folder} already exists, or lies inside another skill")
-        with tempfile.TemporaryDirectory(dir=self._root, prefix=".skillramp-") as aside:
-            write_files(Path(aside, name), files, executable)
+        with tempfile.TemporaryDirectory(dir=self._root, prefix=".skillramp-") as scratch:
+            write_files(Path(scratch, name), files, executable)
             (self._root / folder).parent.mkdir(parents=True, exist_ok=True)
-            Path(aside, name).rename(self._root / folder)
+            Path(scratch, name).rename(self._root / folder)
         self._by_name[key(name)] = folder
         self._folders.add(folder)

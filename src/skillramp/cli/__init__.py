@@ -1,1 +1,1 @@
-"""One file for each command, with no logic of its own."""
+"""The command line. Each command has one file, which parses options and prints results."""

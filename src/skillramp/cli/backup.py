@@ -24,10 +24,10 @@ def command(root: Path, file: Path, as_json: bool) -> None:
             f"{root} has no database: run this where the server runs, or set SKILLRAMP_DB"
         )
     with closing(Store.of(root)) as store:
-        show(f"Backed up to {file}", back_up(store, root / file), as_json)
+        print_counts(f"Backed up to {file}", back_up(store, root / file), as_json)
 
 
-def show(done: str, counts: dict[str, int], as_json: bool) -> None:
+def print_counts(done: str, counts: dict[str, int], as_json: bool) -> None:
     shown = {name: counts[name] for name in ("releases", "rollouts", "sessions", "events")}
     if as_json:
         print_json(shown)

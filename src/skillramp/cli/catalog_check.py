@@ -1,4 +1,4 @@
-"""For the commands that people mostly run in a project that is no marketplace."""
+"""A check for the commands that usually run outside a marketplace, such as `install`."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ from skillramp.errors import SkillrampError
 
 
 def require_catalog(root: Path) -> None:
-    """Without this they would leave an empty database there, and say that it is empty."""
+    """Raises if no catalog is configured, so that a command does not create an empty one."""
     named = any(os.environ.get(f"SKILLRAMP_{name}", "").strip() for name in ("URL", "DB"))
     if not named and not (root / ".skillramp").is_dir():
         raise SkillrampError(

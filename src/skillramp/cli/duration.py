@@ -1,4 +1,4 @@
-"""An option whose value is a length of time, spelled as in a plan."""
+"""The type of options that take a duration, written as in a rollout plan."""
 
 import re
 

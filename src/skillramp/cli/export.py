@@ -16,7 +16,7 @@ from skillramp.releases.source import Source
 def command(root: Path, folder: Path, url: str | None, as_json: bool) -> None:
     """Write the public catalog and its feeds as static files.
 
-    An export follows Git: it holds what is committed, and knows of no canary, rollback or yank.
+    The export holds what is committed. Canaries, rollbacks and yanks do not affect it.
     """
     done = export(Source(root), (root / folder).resolve(), url)
     for message in done.refused:

@@ -1,12 +1,10 @@
-"""skillramp import"""
-
 from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
 from skillramp.authoring.importing import import_skills
-from skillramp.authoring.policy_exceptions import excuse
+from skillramp.authoring.policy_exceptions import add_exceptions
 from skillramp.cli.output import json_option, print_json, say, warn
 from skillramp.errors import SkillrampError
 from skillramp.review.load_change import gather
@@ -63,7 +61,7 @@ def _write_exceptions(root: Path, names: set[str]) -> None:
     # Low coverage may only warn while `tests` fails, and is an error once that is excused.
     lacks = (f for f in findings if f.severity == "error" or f.rule == "test-coverage")
     failures = {(f.rule, str(f.skill)) for f in lacks if f.skill in names}
-    added = excuse(root, failures, today)
+    added = add_exceptions(root, failures, today)
     if added:
         warn(
             f"Wrote {len(added)} exceptions to {POLICY_FILE}, until {added[0].expires}.\n"

@@ -1,5 +1,3 @@
-"""skillramp init"""
-
 from pathlib import Path
 
 import click
@@ -31,7 +29,7 @@ see the low-traffic plan in {marketplace.PLAN_FILE}, which `init --low-traffic` 
 @click.option(
     "--engine",
     metavar="GIT_URL",
-    help="Where the workflow installs skillramp from, perhaps with @COMMIT or @TAG. "
+    help="Where CI installs skillramp from, with an optional @COMMIT or @TAG. "
     "The default is where this copy came from.",
 )
 @click.option("--low-traffic", is_flag=True, help="Start with a plan for some 50 sessions a day.")
@@ -48,7 +46,7 @@ def command(
     codeowners: bool,
     as_json: bool,
 ) -> None:
-    """Start a marketplace. Files that exist are kept."""
+    """Create a marketplace. Files that exist are kept."""
     root = (cwd / folder).resolve()
     if codeowners:
         _show({CODEOWNERS_FILE: marketplace.update_codeowners(root)}, as_json)
@@ -59,13 +57,13 @@ def command(
     if not as_json:
         say(_NEXT.format(root=root) + ("" if low_traffic else f"\n{_LOW_TRAFFIC}"))
     for workflow in (marketplace.WORKFLOW_FILE, marketplace.PAGES_FILE):
-        if chosen.caveat and files.get(workflow):
-            warn(f"\nwarning: ENGINE in {workflow} {chosen.caveat}")
+        if chosen.warning and files.get(workflow):
+            warn(f"\nwarning: ENGINE in {workflow} {chosen.warning}")
 
 
 def _show(files: dict[str, bool], as_json: bool) -> None:
-    written = sorted(path for path in files if files[path])
     if as_json:
+        written = sorted(path for path in files if files[path])
         print_json({"written": written, "kept": sorted(files.keys() - written)})
         return
     for path in sorted(files):

@@ -11,7 +11,7 @@ from skillramp.install import project
 
 @click.command("install")
 @click.argument("names", nargs=-1, metavar="[NAME[@RANGE]]...")
-@click.option("--dir", "into", metavar="DIR", help=f"Where to. [default: {project.DEFAULT_DIR}]")
+@click.option("--dir", "into", metavar="DIR", help=f"The folder. [default: {project.DEFAULT_DIR}]")
 @click.option("--update", is_flag=True, help="Move to stable, within each range.")
 @click.option("--list", "listing", is_flag=True, help="Show what is installed.")
 @click.option("--remove", is_flag=True, help="Remove the named skills.")

@@ -1,4 +1,4 @@
-"""The `skillramp` command, and the one place where a failure becomes a message and an exit code."""
+"""The `skillramp` command. It turns every failure into a message and an exit code."""
 
 import tempfile
 import traceback

@@ -19,14 +19,14 @@ from skillramp.errors import SkillrampError
     help="Serve streamable HTTP on 127.0.0.1, and not stdio. 0 takes a free port.",
 )
 @click.option(
-    "--domain", "domains", metavar="NAME", multiple=True, help="Also list its skills as tools."
+    "--domain", "domains", metavar="NAME", multiple=True, help="List this domain's skills as tools."
 )
-@click.option("--session", metavar="ID", help="Resume this session. [default: one a connection]")
+@click.option("--session", metavar="ID", help="Resume this session. [default: a new one]")
 @click.option(
-    "--grant", "grants", metavar="PERMISSION", multiple=True, help="What the user may do."
+    "--grant", "grants", metavar="PERMISSION", multiple=True, help="A permission that the user has."
 )
 @click.option(
-    "--folder", "folders", metavar="DIR", multiple=True, help="For skills that ask for files."
+    "--folder", "folders", metavar="DIR", multiple=True, help="A folder that skills may access."
 )
 @click.pass_obj
 def command(
@@ -69,7 +69,7 @@ def _connect(root: Path, folders: list[Path]) -> Client:
 
 
 def _close_on_signals(client: Client) -> None:
-    """Hosts end a server with a signal, and a short session's evidence is still unsent then."""
+    """Sends the pending events before exiting, because MCP hosts stop a server with a signal."""
 
     def close(number: int, frame: object) -> None:
         client.close()

@@ -1,5 +1,3 @@
-"""skillramp new"""
-
 from pathlib import Path
 
 import click
@@ -19,7 +17,7 @@ from skillramp.cli.output import json_option, print_json, say, warn
 @json_option
 @click.pass_obj
 def command(root: Path, name: str, function: str | None, as_json: bool) -> None:
-    """Start a skill that runs, at L1."""
+    """Create a runnable skill at tier L1."""
     package, warnings = new_skill(root, name, function)
     for warning in warnings:
         warn(f"warning: {warning}")

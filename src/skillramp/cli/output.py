@@ -1,4 +1,4 @@
-"""What commands share: `--json`, and text that cannot steer a terminal."""
+"""Output shared by the commands. Control characters are escaped before they reach a terminal."""
 
 import json
 import re
@@ -13,19 +13,19 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def inert(text: str) -> str:
+def _escape_controls(text: str) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def say(text: str = "") -> None:
-    click.echo(inert(text))
+    click.echo(_escape_controls(text))
 
 
 def warn(text: str) -> None:
-    click.echo(inert(text), err=True)
+    click.echo(_escape_controls(text), err=True)
 
 
-def moment(at: float | None) -> str | None:
+def format_time(at: float | None) -> str | None:
     return None if at is None else time.strftime("%Y-%m-%d %H:%M:%SZ", time.gmtime(at))
 
 
@@ -43,7 +43,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for header in headers:
         table.add_column(header, overflow="fold")
     for row in rows:
-        table.add_row(*(Text("-" if cell is None else inert(str(cell))) for cell in row))
+        table.add_row(*(Text("-" if cell is None else _escape_controls(str(cell))) for cell in row))
     console = Console()
     # A pipe has no width, and a row that wraps cannot be searched.
     (console if console.is_terminal else Console(width=1000)).print(table)

@@ -52,18 +52,18 @@ def command(
     """Run recorded requests and calls, of all skills or of NAME, against the working tree.
 
     It needs `capture: payloads`, and never repeats a call that is not idempotent. It exits 1 if
-    anything routes or answers differently.
+    any request reaches another skill or any call returns another result.
     """
     if expect and not keep:
         raise click.UsageError("--expect goes with --keep")
     api, tree = open_catalog(root), read_worktree(root)
     for error in tree.broken.values():
         warn(f"left out: {error}")
-    requests = _latest(api, "route", name, limit)
+    requests = _latest_records(api, "route", name, limit)
     if keep:
         if expect and expect != "none" and key(expect) not in tree.packages:
             raise NotFound(f"the working tree has no skill named {expect!r}")
-        _keep(root, requests, keep, expect)
+        _save_routing_case(root, requests, keep, expect)
         return
 
     @cache
@@ -72,7 +72,7 @@ def command(
 
     outcome = Outcome()
     replay_requests(tree.packages, requests, outcome, embeddings)
-    replay_calls(root, tree.packages, _latest(api, "call", name, limit), released, outcome)
+    replay_calls(root, tree.packages, _latest_records(api, "call", name, limit), released, outcome)
     if as_json:
         print_json(vars(outcome) | {"differences": list(map(asdict, outcome.differences))})
     else:
@@ -81,7 +81,7 @@ def command(
         raise click.exceptions.Exit(1)
 
 
-def _latest(api: Api, type: str, skill: str | None, limit: int) -> list[Record]:
+def _latest_records(api: Api, type: str, skill: str | None, limit: int) -> list[Record]:
     found: list[Record] = []
     while (most := min(_PAGE, limit - len(found))) > 0:
         before = found[-1]["at"] if found else None
@@ -92,7 +92,7 @@ def _latest(api: Api, type: str, skill: str | None, limit: int) -> list[Record]:
     return found
 
 
-def _keep(root: Path, requests: list[Record], id: str, expect: str | None) -> None:
+def _save_routing_case(root: Path, requests: list[Record], id: str, expect: str | None) -> None:
     record = next((each for each in requests if each["id"] == id), None)
     if not (record and (request := (record["private"] or {}).get("request"))):
         raise NotFound(f"none of the latest {len(requests):,} requests has the id {id!r} and text")
@@ -120,14 +120,14 @@ def _describe(found: Difference) -> str:
         before, after = found.before or "no skill", found.after or "no skill"
         return f"{show(found.given)} reached {before}, and now reaches {after}"
     lines = [f"{found.skill} {show(found.given)}"]
-    before, after = _flat(found.before), _flat(found.after)
+    before, after = _flatten(found.before), _flatten(found.after)
     for place in before | after:
         if (was := before.get(place, "absent")) != (now := after.get(place, "absent")):
             lines.append(f"  {place}: {was} -> {now}")
     return "\n".join(lines[:9])
 
 
-def _flat(answer: dict[str, Any]) -> dict[str, str]:
+def _flatten(answer: dict[str, Any]) -> dict[str, str]:
     flat = {name: show(value) for name, value in answer.items()}
     if isinstance(answer.get("data"), dict):
         del flat["data"]

@@ -11,12 +11,12 @@ _UNUSED_SHOWN = 20
 
 
 @click.command("report", context_settings={"show_default": True})
-@click.option("--days", type=click.IntRange(1, 3660), default=30, help="Today and those before it.")
+@click.option("--days", type=click.IntRange(1, 3660), default=30, help="Days to cover, with today.")
 @click.option("--format", type=click.Choice(["table", "json", "csv"]), default="table")
 @json_option
 @click.pass_obj
 def command(root: Path, days: int, format: str, as_json: bool) -> None:
-    """Show how each skill and version is used, and what to mend."""
+    """Show how each skill and version is used, and what needs fixing."""
     report = open_catalog(root).get("report", days=days)
     if as_json or format == "json":
         print_json(report)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from skillramp.cli.backup import show
+from skillramp.cli.backup import print_counts
 from skillramp.cli.output import json_option
 from skillramp.store.backup import restore
 from skillramp.store.database import Store
@@ -14,9 +14,6 @@ from skillramp.store.database import Store
 @json_option
 @click.pass_obj
 def command(root: Path, file: Path, as_json: bool) -> None:
-    """Load a backup into an empty database of either kind.
-
-    That is SKILLRAMP_DB, or else this marketplace's own.
-    """
+    """Load a backup into an empty database: SKILLRAMP_DB, or else this marketplace's own."""
     with closing(Store.of(root)) as store:
-        show(f"Restored {file}", restore(root / file, store), as_json)
+        print_counts(f"Restored {file}", restore(root / file, store), as_json)

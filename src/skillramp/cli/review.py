@@ -1,5 +1,3 @@
-"""skillramp review"""
-
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -31,7 +29,7 @@ _RENDERERS = {"text": output.as_text, "github": output.as_github, "markdown": ou
 @json_option
 @click.pass_obj
 def command(root: Path, base: str | None, everything: bool, format: str, as_json: bool) -> None:
-    """Judge the working tree against a base."""
+    """Check the working tree's changes against the review rules."""
     with gather(root, base, everything=everything) as change:
         if change.base_name == NO_COMMITS:
             warn("warning: this repository has no commits yet, so every skill is reviewed as new")

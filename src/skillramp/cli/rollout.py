@@ -5,20 +5,20 @@ from typing import Any
 import click
 
 from skillramp.cli.connection import open_catalog
-from skillramp.cli.output import json_option, moment, print_json, print_table, say, warn
+from skillramp.cli.output import format_time, json_option, print_json, print_table, say, warn
 from skillramp.cli.rollout_simulate import simulate
 from skillramp.client.http import Api
 from skillramp.errors import Refused, SkillrampError
 
 WATCH_EVERY_S = 1
-_EXITS = {"none": 0, "promoted": 0, "rolled_back": 1, "superseded": 1, "inconclusive": 1}
+_EXIT_CODES = {"none": 0, "promoted": 0, "rolled_back": 1, "superseded": 1, "inconclusive": 1}
 
 reason_option = click.option("--reason", default="", help="Why, for the audit log.")
 
 
 @click.group("rollout", commands=[simulate])
 def command() -> None:
-    """Watch and steer canaries."""
+    """Watch and control rollouts."""
 
 
 @command.command()
@@ -54,7 +54,7 @@ def log(root: Path, name: str | None, before: int | None, as_json: bool) -> None
     if as_json:
         print_json(entries)
     else:
-        rows = ((e["id"], moment(e["at"]), e["actor"], e["text"]) for e in reversed(entries))
+        rows = ((e["id"], format_time(e["at"]), e["actor"], e["text"]) for e in reversed(entries))
         print_table(("id", "time", "by", "what"), rows)
 
 
@@ -65,13 +65,13 @@ def log(root: Path, name: str | None, before: int | None, as_json: bool) -> None
 @json_option
 @click.pass_obj
 def set_(root: Path, name: str, percent: float, reason: str, as_json: bool) -> None:
-    """Give the canary 0 to 99 percent of new sessions, until the plan or a higher step does."""
+    """Send 0 to 99 percent of new sessions to the canary, until the plan's next step."""
     if not 0 <= percent <= 99:
         raise click.UsageError("a percent is 0 to 99; to give everyone the version, promote it")
     _show(open_catalog(root).post("rollouts", name, "set", reason=reason, percent=percent), as_json)
 
 
-def _add(action: str, help: str) -> None:
+def _add_action(action: str, help: str) -> None:
     @command.command(action, help=help)
     @click.argument("name")
     @reason_option
@@ -81,12 +81,12 @@ def _add(action: str, help: str) -> None:
         _show(open_catalog(root).post("rollouts", name, action, reason=reason), as_json)
 
 
-_add("start", "Start a pending rollout, or try a rolled-back version again.")
-_add("pause", "Stay at this percent. The guards go on running.")
-_add("resume", "Go on after a pause, or give an inconclusive rollout another deadline.")
-_add("approve", "Let a rollout pass the step at which it waits.")
-_add("promote", "Make the canary stable now, whatever the evidence. It needs a reason.")
-_add("rollback", "Take the latest version back, from any state.")
+_add_action("start", "Start a pending rollout, or try a rolled-back version again.")
+_add_action("pause", "Stay at this percent. Automatic rollback still applies.")
+_add_action("resume", "Continue after a pause, or give an inconclusive rollout another deadline.")
+_add_action("approve", "Let a rollout pass the step at which it waits.")
+_add_action("promote", "Make the canary stable now, whatever the evidence. It needs a reason.")
+_add_action("rollback", "Roll back the latest version, from any state.")
 
 
 def _show(found: dict[str, Any], as_json: bool) -> None:
@@ -114,18 +114,18 @@ def _test(name: str, evidence: float | None, limit: float) -> str:
 
 
 def _watch(api: Api, last: dict[str, Any], as_json: bool) -> int:
-    """A server that restarts in mid-rollout does not end the watch."""
-    trouble = None
-    while last["state"] not in _EXITS:
+    """Prints changes until the rollout ends, and returns the exit code. It survives restarts."""
+    last_error = None
+    while last["state"] not in _EXIT_CODES:
         time.sleep(WATCH_EVERY_S)
         try:
-            found, trouble = api.get("rollouts", last["skill"]), None
+            found, last_error = api.get("rollouts", last["skill"]), None
         except Refused:
             raise
         except SkillrampError as error:
-            if str(error) != trouble:
+            if str(error) != last_error:
                 warn(f"waiting: {error}")
-            trouble = str(error)
+            last_error = str(error)
             continue
         if found["canary"] != last["canary"]:
             warn(f"{last['skill']} {last['canary']} was superseded: {found['reason']}")
@@ -133,4 +133,4 @@ def _watch(api: Api, last: dict[str, Any], as_json: bool) -> int:
         if any(found[key] != last[key] for key in ("state", "percent", "step", "arms")):
             print_json(found) if as_json else say(found["reason"])
         last = found
-    return _EXITS[last["state"]]
+    return _EXIT_CODES[last["state"]]

@@ -1,4 +1,5 @@
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import click
@@ -14,6 +15,9 @@ def _rate(text: str) -> float:
     return rate
 
 
+_rate_option = partial(click.option, type=_rate, default="0.01", metavar="RATE")
+
+
 @click.command("simulate", context_settings={"show_default": True})
 @click.argument("name", required=False)
 @click.option(
@@ -22,14 +26,10 @@ def _rate(text: str) -> float:
     type=click.Path(dir_okay=False, path_type=Path),
     help="A plan file, in place of the skill's own.",
 )
-@click.option("--sessions-per-day", type=click.IntRange(1, 10**9), default=2000, help="Both arms.")
-@click.option(
-    "--stable-rate", type=_rate, default="0.01", metavar="RATE", help="Sessions that fail."
-)
-@click.option(
-    "--canary-rate", type=_rate, default="0.01", metavar="RATE", help="Sessions that fail."
-)
-@click.option("--runs", type=click.IntRange(1, 100_000), default=300, help="Rollouts to play.")
+@click.option("--sessions-per-day", type=click.IntRange(1, 10**9), default=2000, help="In total.")
+@_rate_option("--stable-rate", help="The share of stable's sessions that fail.")
+@_rate_option("--canary-rate", help="The share of the canary's sessions that fail.")
+@click.option("--runs", type=click.IntRange(1, 100_000), default=300, help="Rollouts to run.")
 @json_option
 @click.pass_obj
 def simulate(
@@ -42,7 +42,7 @@ def simulate(
     runs: int,
     as_json: bool,
 ) -> None:
-    """Forecast how the working tree's plan would end, with the controller's own decisions."""
+    """Simulate rollouts under the working tree's plan, and show how they would end."""
     from skillramp.rollout.simulate import forecast
 
     plan = plan_on_disk(root, name, file)

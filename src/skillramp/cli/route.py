@@ -11,7 +11,7 @@ from skillramp.routing.router import MAX_REQUEST_CHARS, Router
 
 @click.command("route")
 @click.argument("text")
-@click.option("-k", type=click.IntRange(1), default=5, show_default=True, help="How many to show.")
+@click.option("-k", type=click.IntRange(1), default=5, show_default=True, help="Skills to show.")
 @click.option("--domain", help="Only skills of this domain.")
 @click.option("--tag", help="Only skills with this tag.")
 @click.option("--embeddings", metavar="MODEL", help="A model's name or folder, or `default`.")
@@ -44,20 +44,14 @@ def command(
             ]
         )
     elif matches:
-        rows = (
-            (m.listing.name, m.listing.version, f"{m.score:.2f}", _why(m.words), _note(m.listing))
-            for m in matches
-        )
+        rows = (_row(match.listing, match.score, match.words) for match in matches)
         print_table(("skill", "version", "score", "matched", ""), rows)
     else:
         say("No skill fits this request." if listings else f"There are no skills in {root}.")
 
 
-def _why(words: tuple[str, ...]) -> str:
-    return ", ".join(words) or "(the request as a whole)"
-
-
-def _note(listing: Listing) -> str:
-    if listing.status != "deprecated":
-        return ""
-    return f"deprecated: use {listing.replaced_by}" if listing.replaced_by else "deprecated"
+def _row(listing: Listing, score: float, words: tuple[str, ...]) -> tuple[str, ...]:
+    matched = ", ".join(words) or "(the request as a whole)"
+    note = f"deprecated: use {listing.replaced_by}" if listing.replaced_by else "deprecated"
+    is_deprecated = listing.status == "deprecated"
+    return listing.name, listing.version, f"{score:.2f}", matched, note if is_deprecated else ""

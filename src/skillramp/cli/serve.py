@@ -10,7 +10,7 @@ from skillramp.releases.source import Source
 
 @click.command("serve", context_settings={"show_default": True})
 @click.option("--host", default="127.0.0.1", help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8700, help="0 takes a free one.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8700, help="0 picks a free port.")
 @click.option(
     "--interval", type=click.FloatRange(0.01, 86400), default=5.0, help="Seconds between syncs."
 )
@@ -22,7 +22,7 @@ from skillramp.releases.source import Source
     default=RATE_LIMIT,
     help="Requests a minute for each token, and for each address without one.",
 )
-@click.option("--keep-records", type=Duration(), default="30d", help="How long call records stay.")
+@click.option("--keep-records", type=Duration(), default="30d", help="How long records are kept.")
 @click.option("--behind-proxy", is_flag=True, help="Trust one proxy's X-Forwarded-* headers.")
 @click.pass_obj
 def command(

@@ -5,22 +5,22 @@ import click
 from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import json_option, print_json, say, warn
 
-_SHOWN = 20
+_RELEASES_SHOWN = 20
 
 
 @click.command("sync")
 @json_option
 @click.pass_obj
 def command(root: Path, as_json: bool) -> None:
-    """Publish what is committed and start its rollouts, once.
+    """Publish the committed skill versions and start their rollouts.
 
-    Exits 1 while anything on the branch is refused. All the rest is still published.
+    It exits 1 if anything on the branch is refused, and still publishes the rest.
     """
     report = open_catalog(root).post("sync")
     if as_json:
         print_json(report)
     else:
-        for release in report["published"][:_SHOWN]:
+        for release in report["published"][:_RELEASES_SHOWN]:
             say(f"released {release}")
         for line in report["changes"]:
             say(line)

@@ -4,7 +4,7 @@ import click
 
 from skillramp.cli.connection import open_catalog
 from skillramp.cli.duration import Duration
-from skillramp.cli.output import json_option, moment, print_json, print_table, say, warn
+from skillramp.cli.output import format_time, json_option, print_json, print_table, say, warn
 
 
 @click.group("token")
@@ -18,7 +18,7 @@ def command() -> None:
     "--role",
     type=click.Choice(["reader", "agent", "operator"]),
     required=True,
-    help="A reader browses, an agent also reports calls, and an operator steers.",
+    help="A reader browses, an agent also reports calls, and an operator controls rollouts.",
 )
 @click.option("--team", "teams", multiple=True, help="A team whose L2 skills it sees; repeatable.")
 @click.option("--expires", type=Duration(), help="How long it lasts, such as 90d.")
@@ -51,7 +51,7 @@ def list_(root: Path, as_json: bool) -> None:
     print_table(
         ("name", "role", "teams", "state", "expires"),
         (
-            (t["name"], t["role"], ", ".join(t["teams"]), t["state"], moment(t["expires_at"]))
+            (t["name"], t["role"], ", ".join(t["teams"]), t["state"], format_time(t["expires_at"]))
             for t in tokens
         ),
     )
@@ -59,10 +59,10 @@ def list_(root: Path, as_json: bool) -> None:
 
 @command.command()
 @click.argument("name")
-@click.option("--discard-evidence", is_flag=True, help="Take its sessions out of live rollouts.")
+@click.option("--discard-evidence", is_flag=True, help="Remove its sessions from live rollouts.")
 @click.pass_obj
 def revoke(root: Path, name: str, discard_evidence: bool) -> None:
-    """End a token."""
+    """Revoke a token."""
     done = open_catalog(root).json(
         "DELETE", "tokens", name, params={"discard_evidence": discard_evidence}
     )

@@ -14,7 +14,7 @@ from skillramp.cli.output import json_option, print_json, say
 @json_option
 @click.pass_obj
 def command(root: Path, name: str, version: str, reason: str, undo: bool, as_json: bool) -> None:
-    """Take a release from every session. Lock files that name it still restore it."""
+    """Withdraw a release from all sessions. A lock file that names it can still restore it."""
     status = open_catalog(root).post("skills", name, version, "yank", reason=reason, undo=undo)
     if as_json:
         print_json(status)

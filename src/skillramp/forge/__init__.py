@@ -1,1 +1,1 @@
-"""What depends on the Git host: CODEOWNERS, and links into the repository."""
+"""The parts that depend on the Git host: CODEOWNERS, and links into the repository."""

@@ -1,4 +1,4 @@
-"""GitHub's CODEOWNERS, derived from the manifests so that the two cannot drift apart."""
+"""Generates GitHub's CODEOWNERS from the manifests, so that the two cannot drift apart."""
 
 import re
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ OPERATORS = "operators"
 
 # The last match wins on GitHub, so the derived lines come last and a marketplace's own come first.
 _MARKER = "# `skillramp init --codeowners` rewrites what follows. Put your own lines above."
-_OPERATED = (".github", "catalog", "review", "rollout")
+_SETTINGS_OWNERS = dict.fromkeys((".github", "catalog", "review", "rollout"), OPERATORS)
 
 
 class Teams(Protocol):
@@ -20,11 +20,11 @@ class Teams(Protocol):
 
 
 def render(settings: Teams, owners: Mapping[str, str | None]) -> str:
-    """`owners` gives the team of each skill's folder. A team with no `github` gets no line."""
+    """Returns the generated lines. `owners` maps each skill's folder to its team."""
     lines = [_MARKER]
     if not settings.teams.get(OPERATORS, {}).get("github"):
         lines.append(f"# Give catalog/catalog.yaml a team `{OPERATORS}` to own the settings.")
-    for folder, team in [*((folder, OPERATORS) for folder in _OPERATED), *sorted(owners.items())]:
+    for folder, team in [*_SETTINGS_OWNERS.items(), *sorted(owners.items())]:
         if github := settings.teams.get(team or "", {}).get("github"):
             # A space, `#` or `*` in a folder's name must not become part of the pattern.
             pattern = re.sub(r"[^\w./-]", "?", folder)
@@ -33,14 +33,14 @@ def render(settings: Teams, owners: Mapping[str, str | None]) -> str:
 
 
 def is_current(text: str, settings: Teams, owners: Mapping[str, str | None]) -> bool:
-    """A file written by hand is current as long as it has every derived line."""
+    """Returns whether `text` is up to date. A hand-written file only needs all generated lines."""
     wanted = _rules(render(settings, owners))
     _, marker, derived = text.partition(_MARKER)
     return _rules(derived) == wanted if marker else _rules(text) >= wanted
 
 
 def refresh(text: str, settings: Teams, owners: Mapping[str, str | None]) -> str:
-    """`text` with its derived lines written anew, and the others kept."""
+    """Returns `text` with the generated lines replaced and the hand-written lines kept."""
     own = text.partition(_MARKER)[0].rstrip()
     return (f"{own}\n\n" if own else "") + render(settings, owners)
 

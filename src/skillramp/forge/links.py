@@ -1,4 +1,4 @@
-"""Links into the marketplace's repository, where that is on GitHub."""
+"""Builds links into the marketplace's repository, if it is hosted on GitHub."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""YAML and JSON read within limits, with the line of every value."""
+"""Reads YAML and JSON within size and depth limits, and records the line of every value."""
 
 import json
 import math
@@ -28,7 +28,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 class UnquotedText(str):
     """An unquoted YAML value, still as it was typed.
 
-    YAML would guess that `1.10` is 1.1 and `no` is false. `scalars.settle` asks the schema instead.
+    YAML would guess that `1.10` is 1.1 and `no` is false. `coerce` uses the schema instead.
     """
 
 
@@ -39,7 +39,7 @@ class Document:
     lines: dict[Place, int] = field(default_factory=dict)
 
     def line(self, *place: str | int) -> int:
-        """The line of a value or, where it is absent, of the nearest thing around it."""
+        """Returns the line of a value or, if it is absent, of its nearest parent."""
         while place and place not in self.lines:
             place = place[:-1]
         return self.lines.get(place, 1)
@@ -97,13 +97,13 @@ def _yaml_events(raw: bytes, lines: list[str], file: str) -> Iterator[yaml.Event
             message = "this text holds a NUL character, which no database stores"
             raise _invalid(file, _line(event), message, "remove the `\\0`")
         is_unquoted = isinstance(event, yaml.ScalarEvent) and event.implicit[0]
-        if is_unquoted and (slip := syntax_hints.in_unquoted(event, lines)):
-            raise _invalid(file, _line(event), *slip)
+        if is_unquoted and (hint := syntax_hints.in_unquoted(event, lines)):
+            raise _invalid(file, _line(event), *hint)
         yield event
 
 
 def _json_events(text: str, file: str) -> Iterator[yaml.Event]:
-    """Valid JSON as YAML's events: the json module keeps no lines, and drops duplicate keys."""
+    """Yields JSON as YAML events, because `json` has no line numbers and hides duplicate keys."""
     yield yaml.DocumentStartEvent()
     line = 0
     for token in _JSON_TOKEN.findall(text):
@@ -142,14 +142,14 @@ def _invalid(file: str, line: int, message: str, help: str) -> InvalidFile:
 
 
 class _Builder:
-    """Builds data from the parser's events, so that a limit stops a bomb before it grows."""
+    """Builds data from parser events, so that limits apply before aliases are expanded."""
 
     def __init__(self, events: Iterator[Any], file: str) -> None:
         self._events = events
         self._file = file
         self._lines: dict[Place, int] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}
-        self._weight = 0
+        self._size = 0
 
     def document(self) -> Document:
         data = None
@@ -165,33 +165,33 @@ class _Builder:
         return Document(self._file, {} if data is None else data, self._lines)
 
     def _value(self, event: Any, place: Place) -> Any:
-        if len(place) > MAX_DEPTH:
+        is_alias = isinstance(event, yaml.AliasEvent)
+        aliased = self._alias(event) if is_alias else None
+        if len(place) + _depth(aliased) > MAX_DEPTH:
             raise self._refuse(event, f"nested more than {MAX_DEPTH} levels deep", "flatten it")
         self._lines.setdefault(place, _line(event))
-        if isinstance(event, yaml.AliasEvent):
-            return self._alias(event, place)
-        before = self._weight
-        self._grow(event, 1)
+        if is_alias:
+            return aliased
+        before = self._size
+        self._add_size(event, 1)
         value: Any
         if isinstance(event, yaml.ScalarEvent):
-            self._grow(event, len(event.value) // 32)
+            self._add_size(event, len(event.value) // 32)
             value = UnquotedText(event.value) if event.implicit[0] else event.value
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value(item, (*place, i)) for i, item in enumerate(self._children())]
         else:
             value = self._mapping(place)
         if event.anchor:
-            self._anchors[event.anchor] = (value, self._weight - before)
+            self._anchors[event.anchor] = (value, self._size - before)
         return value
 
-    def _alias(self, event: Any, place: Place) -> Any:
+    def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
             message = f"the alias *{event.anchor} has no anchor"
             raise self._refuse(event, message, "quote text that starts with `*`")
-        value, weight = self._anchors[event.anchor]
-        self._grow(event, weight)
-        if len(place) + _depth(value) > MAX_DEPTH:
-            raise self._refuse(event, f"nested more than {MAX_DEPTH} levels deep", "flatten it")
+        value, size = self._anchors[event.anchor]
+        self._add_size(event, size)
         return value
 
     def _mapping(self, place: Place) -> dict[str, Any]:
@@ -202,7 +202,7 @@ class _Builder:
             if event.implicit[0] and event.value[:1].isspace():
                 message = f"this line is indented with U+{ord(event.value[0]):04X}"
                 raise self._refuse(event, message, "indent with ordinary spaces")
-            self._grow(event, len(event.value) // 32)
+            self._add_size(event, len(event.value) // 32)
             if event.value in own:
                 first = self._lines[(*place, event.value)]
                 message = f"duplicate key {event.value!r}, first given on line {first}"
@@ -219,9 +219,9 @@ class _Builder:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
 
-    def _grow(self, event: Any, weight: int) -> None:
-        self._weight += weight
-        if self._weight > MAX_VALUES:
+    def _add_size(self, event: Any, size: int) -> None:
+        self._size += size
+        if self._size > MAX_VALUES:
             message = f"the file expands to more than {MAX_VALUES:,} values"
             raise self._refuse(event, message, "use fewer values, and no alias of aliases")
 

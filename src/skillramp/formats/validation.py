@@ -1,4 +1,4 @@
-"""Checks a document against one of the published JSON Schemas, in words that its author knows."""
+"""Validates a document against a published JSON Schema, and explains errors in plain words."""
 
 import json
 import reprlib
@@ -41,7 +41,7 @@ def _validator(format: str) -> Draft202012Validator:
 
 
 def check(document: Document, format: str) -> Any:
-    """The document's data, settled and valid. Raises `InvalidFile` with each fault's line."""
+    """Returns the coerced data, or raises `InvalidFile` with the line of each error."""
     data = coerce(document.data, schema(format))
     errors = _validator(format).iter_errors(data)
     found = (problem for error in errors for problem in _explain(error, document))
@@ -84,10 +84,10 @@ def _explain(error: ValidationError, document: Document) -> Iterator[Problem]:
         help = rules.get("description", "correct the value")
         if rules.get("type") == "string" and isinstance(value, dict):
             help = "put quotes around text that has `: ` in it"
-        yield document.problem(place, f"{dotted(place)} {_complaint(error, rules, shown)}", help)
+        yield document.problem(place, f"{dotted(place)} {_describe(error, rules, shown)}", help)
 
 
-def _complaint(error: ValidationError, rules: Any, shown: str) -> str:
+def _describe(error: ValidationError, rules: Any, shown: str) -> str:
     limit: Any = error.validator_value
     match error.validator:
         case "type":

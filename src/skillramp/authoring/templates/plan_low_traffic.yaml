@@ -1,6 +1,6 @@
 # How a merged version reaches everyone. rollout/<skill>.yaml overrides these keys for one skill.
 #
-# This plan is for skills with some 50 sessions a day, and decides within a week. The price: a rise
+# This plan is for skills with some 50 sessions a day, and decides within a week. In exchange, a rise
 # in errors from 1% to 2% usually gets through, and one from 1% to 5% sometimes does.
 # `skillramp rollout simulate` gives the chances for your traffic.
 start: auto     # auto | manual
