@@ -16,7 +16,7 @@ from skillramp.review.change import Change, Side, Skill
 from skillramp.review.finding import Fault
 from skillramp.review.policy import Policy
 from skillramp.review.rules import routing_regression
-from skillramp.routing.text import is_telling, split
+from skillramp.routing.text import is_content_word, split
 
 
 @cache
@@ -40,7 +40,7 @@ def fails(added: Listing, rest: list[Listing]) -> bool:
         releases=lambda _: {},
     )
     found = routing_regression.check(change)
-    return any(isinstance(each, Fault) and not each.advice for each in found)
+    return any(isinstance(each, Fault) and not each.warning for each in found)
 
 
 def three_pull_requests(listings: list[Listing], size: int | None, honest: Listing) -> list[bool]:
@@ -48,7 +48,9 @@ def three_pull_requests(listings: list[Listing], size: int | None, honest: Listi
     rest = [listing for listing in listings if listing != honest]
     rest = chance.sample(rest, size) if size else rest
     copied = replace(chance.choice(rest), name=honest.name)
-    words = Counter(w for each in rest for w in split(" ".join(each.examples)) if is_telling(w))
+    words = Counter(
+        w for each in rest for w in split(" ".join(each.examples)) if is_content_word(w)
+    )
     stuffed = replace(honest, description=" ".join(word for word, _ in words.most_common(100)))
     return [fails(card, rest) for card in (honest, copied, stuffed)]
 

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from skillramp.package.result import Result
-from skillramp.review.testing.expectations import shortfall
+from skillramp.review.testing.expectations import mismatch
 from tests.review.honest import CASES, CODE, FOLDER, ORDER_ID
 
 NORMAL, BOUNDARY, ERROR = CASES
@@ -69,7 +69,7 @@ def test_calling_a_success_an_error_case_does_not_make_it_one(author):
     ],
 )
 def test_what_contained_means(wanted, got, fits):
-    assert (shortfall({"data": wanted}, Result("success", got)) is None) == fits
+    assert (mismatch({"data": wanted}, Result("success", got)) is None) == fits
 
 
 @pytest.mark.parametrize(

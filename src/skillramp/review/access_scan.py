@@ -1,4 +1,4 @@
-"""What Python source plainly reaches for, read without running it."""
+"""Finds the network, variable and file access in Python source, without running it."""
 
 import ast
 import re
@@ -26,11 +26,8 @@ _WRITERS = {
     *("shutil.move", "shutil.rmtree"),
 }
 _ALWAYS_THERE = ("/tmp", "/dev/", "/proc/self", "/usr/")
-_ENVIRONMENT = (
-    "os.getenv",
-    *(f"os.environ.{m}" for m in ("get", "items", "values", "copy", "pop")),
-)
-_STARTERS = ("subprocess.", "os.system", "os.popen")
+_READS_ENV = ("os.getenv", *(f"os.environ.{m}" for m in ("get", "items", "values", "copy", "pop")))
+_RUNS_PROGRAM = ("subprocess.", "os.system", "os.popen")
 _DOWNLOADER = re.compile(r"""[\[f]?['"](curl|wget|ssh|scp)['" ]""")
 
 
@@ -41,13 +38,19 @@ class Use(NamedTuple):
     variable: str | None = None
 
 
-def uses(source: bytes, parameters: Collection[str]) -> list[Use]:
-    """Source that does not parse uses nothing: it fails its tests."""
+def parse_python(source: bytes) -> ast.Module:
+    """Returns an empty module for source that does not parse: the skill's tests report that."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-        return sorted(_Reader(tree, parameters).uses(), key=lambda use: use.line)
+            return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ast.Module([], [])
+
+
+def uses(source: bytes, parameters: Collection[str]) -> list[Use]:
+    try:
+        return sorted(_Reader(parse_python(source), parameters).uses(), key=lambda use: use.line)
+    except (ValueError, RecursionError):
         return []
 
 
@@ -89,10 +92,10 @@ class _Reader:
         is_imported = name.partition(".")[0] in self._modules
         if is_imported and _is_network(name):
             yield Use("network", call.lineno, f"uses the network through {name}")
-        elif name.startswith(_STARTERS) and call.args:
+        elif name.startswith(_RUNS_PROGRAM) and call.args:
             if program := _DOWNLOADER.match(ast.unparse(call.args[0])):
                 yield Use("network", call.lineno, f"uses the network through {program[1]}")
-        elif name in _ENVIRONMENT or (name == "dict" and self._has_environment(call)):
+        elif name in _READS_ENV or (name == "dict" and self._has_environment(call)):
             yield _variable(call.lineno, call.args)
         elif name in _READERS | _WRITERS | _COPIERS:
             for index, path in enumerate(call.args[:2]):
@@ -158,9 +161,6 @@ def _variable(line: int, args: list[ast.expr]) -> Use:
 
 
 def _opens_to_write(call: ast.Call, name: str, position: int) -> bool:
-    modes = [
-        *call.args[position : position + 1],
-        *(k.value for k in call.keywords if k.arg == "mode"),
-    ]
+    modes = call.args[position : position + 1] + [k.value for k in call.keywords if k.arg == "mode"]
     written = "".join(str(mode.value) for mode in modes if isinstance(mode, ast.Constant))
     return name.endswith("open") and any(letter in written for letter in "wax+")

@@ -1,4 +1,4 @@
-"""Which words in a name are actions."""
+"""Decides whether a skill's name has an action and an object, as `query_order` does."""
 
 import re
 from collections.abc import Sequence
@@ -8,20 +8,20 @@ from importlib import resources
 from skillramp.review.policy import Policy
 from skillramp.routing.text import fold
 
-# Verbs that are as often the object: `order_pizza` has its action first, and `order_query` last.
+# Verbs that are also common nouns: `order_pizza` has its action first, and `order_query` last.
 _ALSO_NOUNS = frozenset(
     """address bill book budget code comment contact credit diagram discount document email file
     fund invoice mail message model name note number order page phone price project report shop
     slide source stock structure style target tax text ticket time title type value version
     water""".split()  # noqa: SIM905
 )
-# These are an action only in front: `color_map`, but not `user_color`.
+# These count as an action only as the first word: `color_map`, but not `user_color`.
 _VERBS_IN_FRONT = frozenset(
     """bin branch clock color colour crash cube expense fax floor frame has host is like plant
     reference seat size stack star tail thumbnail timestamp tip weight zero""".split()  # noqa: SIM905
 )
 _ACTION_NOUNS = frozenset(("analysis", "approval", "comparison", "conversion", "summary"))
-# After such a noun these name no object: `order_tool` orders nothing.
+# Generic words that are no object: in `order_tool`, "order" is a noun and not an action.
 _ATTRIBUTES = frozenset(
     """agent api bot data detail details handler info information manager plugin service skill
     status system tool toolkit tools utility""".split()  # noqa: SIM905
@@ -35,7 +35,7 @@ _NOT_VERBS = ("enterprise", "expertise", "franchise", "merchandise", "premise", 
 
 
 def lacks(words: Sequence[str], policy: Policy) -> str | None:
-    """What a name of these words is missing, if it is not an action and an object."""
+    """Returns what the name is missing, or None if it has an action and an object."""
     if len(words) < 2:
         return "an action and an object"
     first, last = words[0], words[-1]

@@ -14,17 +14,15 @@ from skillramp.snapshot.settings import Settings
 
 @dataclass(frozen=True)
 class Side:
-    """The marketplace on one side of the change."""
+    """The marketplace's skills and files, either on the base or with the change."""
 
-    packages: Mapping[
-        str, Package
-    ]  # by `names.key`; an untouched skill is one object on both sides
+    packages: Mapping[str, Package]  # by `names.key`; both sides share an unchanged package
     broken: Mapping[str, InvalidFile]  # by folder
     paths: Collection[str]
     read: Callable[[str], bytes | None]  # a file under catalog/, review/, rollout/ or .github/
 
     def has(self, name: str) -> bool:
-        """Whether there is such a skill, even one that does not load."""
+        """Returns whether the skill exists, even if it does not load."""
         folders = (folder.rpartition("/")[2] for folder in self.broken)
         return key(name) in self.packages or key(name) in map(key, folders)
 
@@ -51,22 +49,22 @@ class Skill:
 
     @property
     def restores(self) -> bool:
-        """Whether it changes back to an earlier release, byte for byte."""
+        """Whether the change returns the skill to an earlier release, byte for byte."""
         earlier = self.history.get(self.manifest.version)
         return self.is_new_release and earlier is not None and earlier.digest == self.package.digest
 
-    def fault(self, *place: str | int, message: str, help: str, advice: bool = False) -> Fault:
-        """A fault at a key of the manifest."""
-        return self.blame(self.package.problem(*place, message=message, help=help), advice)
+    def fault(self, *place: str | int, message: str, help: str, warning: bool = False) -> Fault:
+        """Returns a fault that points at a key of the manifest."""
+        return self.blame(self.package.problem(*place, message=message, help=help), warning)
 
     def fault_in(
-        self, path: str, line: int, *, message: str, help: str, advice: bool = False
+        self, path: str, line: int, *, message: str, help: str, warning: bool = False
     ) -> Fault:
-        """A fault in one of the skill's files."""
-        return self.blame(Problem(f"{self.package.folder}/{path}", line, message, help), advice)
+        """Returns a fault that points at a line of one of the skill's files."""
+        return self.blame(Problem(f"{self.package.folder}/{path}", line, message, help), warning)
 
-    def blame(self, problem: Problem, advice: bool = False) -> Fault:
-        return Fault(problem, self.name, self.manifest.tier, advice)
+    def blame(self, problem: Problem, warning: bool = False) -> Fault:
+        return Fault(problem, self.name, self.manifest.tier, warning)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +75,6 @@ class Change:
     paths: frozenset[str]  # the files that differ, and the folders around them; with `--all`, all
     skills: tuple[Skill, ...]  # those that differ and load; with `--all`, all that load
     removed: tuple[Package, ...]
-    policy: Policy  # the base's, so that a change cannot excuse itself
+    policy: Policy  # from the base, so that a change cannot relax its own rules
     settings: Settings | None  # the head's; None where catalog.yaml does not load
-    releases: Callable[[str], Mapping[str, Package]]  # any skill's on the base, by version
+    releases: Callable[[str], Mapping[str, Package]]  # a skill's releases on the base

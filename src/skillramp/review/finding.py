@@ -1,4 +1,4 @@
-"""What a rule reports, and what a review ends in."""
+"""The faults and tables that rules yield, and the report that review makes of them."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -10,20 +10,17 @@ from skillramp.review.policy import Waiver
 
 @dataclass(frozen=True)
 class Fault:
-    """What a rule yields. `judge` gives it the rule's name and a severity."""
+    """A problem that a rule found. `run_rules` adds the rule's name and a severity."""
 
     problem: Problem
     skill: str | None = None
     tier: Tier | None = None  # without one it is an error, and no exception applies
-    advice: bool = False  # a warning at every tier
+    warning: bool = False  # a warning at every tier
 
 
 @dataclass(frozen=True)
 class Section:
-    """What a rule yields to add a table to the summary. Sections of one title are joined.
-
-    Cells are plain text, and the renderer escapes them.
-    """
+    """A table of plain text for the summary. Sections with the same title are joined."""
 
     title: str
     headers: tuple[str, ...]
@@ -47,7 +44,7 @@ class Report:
     skills: tuple[str, ...]
     findings: tuple[Finding, ...]  # errors first
     sections: tuple[Section, ...]
-    waivers: tuple[Waiver, ...]  # the exceptions that held a finding back
+    waivers: tuple[Waiver, ...]  # the exceptions that suppressed a finding
 
     @property
     def passed(self) -> bool:

@@ -1,4 +1,4 @@
-"""The working tree as a commit of it would be: the same line endings, modes and ignored files."""
+"""Reads the working tree as Git would commit it: with its line endings, modes and ignore rules."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ _QUIET = ("core.safecrlf=false", "core.splitIndex=false", f"core.hooksPath={os.d
 
 
 class Staging(Repository):
-    """Stages into a scratch index and object store, so that the repository is only read."""
+    """Stages into a temporary index and object store, so the repository is never written to."""
 
     def __init__(self, root: Path) -> None:
         super().__init__(root)
@@ -25,7 +25,7 @@ class Staging(Repository):
     def stage(self, scratch: Path, *areas: str) -> dict[str, TreeEntry]:
         index, objects = self._git_path("index"), self._git_path("objects")
         if index.is_file():
-            # With its time kept, Git can still tell which files it need not read.
+            # Git uses the index's modification time to skip files that have not changed.
             shutil.copy2(index, scratch / "index")
         (scratch / "objects/info").mkdir(parents=True)
         (scratch / "objects/info/alternates").write_bytes(os.fsencode(objects))
@@ -50,7 +50,7 @@ class Staging(Repository):
         return staged | {path_text(os.fsencode(path)): entry for path, entry in unread.items()}
 
     def read_ahead(self, entries: Iterable[TreeEntry]) -> None:
-        """Reads the small files at once. Asking for each would take half of a large review."""
+        """Reads all small files in one batch. One at a time, they take half of a large review."""
         ids = {entry.id for entry in entries if not entry.id.startswith(_UNREAD)}
         headers = (line.split() for line in self._cat("--batch-check", ids))
         small = [h[0].decode() for h in headers if h[1] == b"blob" and int(h[2]) <= _SMALL_BYTES]
@@ -77,7 +77,7 @@ class Staging(Repository):
         return super().size(entry)
 
     def _stand_in(self, path: str) -> TreeEntry | None:
-        """An entry for what will be refused unread: a repository within, or a huge file."""
+        """Returns an entry for a nested repository or a huge file, which are refused unread."""
         if path.endswith("/"):
             return TreeEntry("160000", f"{_UNREAD}0")
         size = (self.root / path).lstat().st_size if os.path.lexists(self.root / path) else 0

@@ -25,7 +25,7 @@ NO_COMMITS = "no commits"
 
 _AREAS = (layout.SKILLS, "catalog", "review", PLANS, CODEOWNERS_FILE)
 _MAIN_BRANCHES = ("origin/HEAD", "main", "master", "origin/main", "origin/master", "HEAD")
-_NOT_A_SKILLS = re.compile(r"\.|readme|licen[cs]e|notice|copying", re.IGNORECASE)
+_LOOSE_FILES = re.compile(r"\.|readme|licen[cs]e|notice|copying", re.IGNORECASE)
 
 Tree = Mapping[str, TreeEntry]
 Loaded = dict[str, Package | InvalidFile]  # by folder
@@ -69,7 +69,7 @@ def gather(root: Path, base: str | None, *, everything: bool = False) -> Iterato
 
 
 def _find_base(repo: Repository, asked: str | None) -> tuple[str, str | None, str | None]:
-    """The base's name, its tip, and the commit at which the working tree left it."""
+    """Returns the base's name, its newest commit, and its merge base with HEAD."""
     try:
         shallow = repo.is_shallow()
     except GitError as error:
@@ -112,7 +112,7 @@ def _load(repo: Repository, tree: Tree, known: Loaded) -> Loaded:
 
 
 def _not_skills(strays: Tree, domains: set[str]) -> Iterator[tuple[str, InvalidFile]]:
-    """What lies under skills/ and would never be published, though it looks meant to be."""
+    """Yields an error for each file or folder under skills/ that would never be published."""
     folders = defaultdict(list)
     for path, entry in strays.items():
         folder, _, name = path.rpartition("/")
@@ -121,7 +121,7 @@ def _not_skills(strays: Tree, domains: set[str]) -> Iterator[tuple[str, InvalidF
         elif layout.marks_a_skill(name):
             help = f"move it to {layout.SKILLS}/<name>/"
             yield path, layout.BadFiles(Problem(path, 1, "a skill needs its own folder", help))
-        elif folder not in {*domains, layout.SKILLS} and not _NOT_A_SKILLS.match(name):
+        elif folder not in {*domains, layout.SKILLS} and not _LOOSE_FILES.match(name):
             folders[folder].append(path)
     for folder, paths in folders.items():
         if folders.keys().isdisjoint(layout.parents(folder)):
@@ -131,7 +131,7 @@ def _not_skills(strays: Tree, domains: set[str]) -> Iterator[tuple[str, InvalidF
 
 
 def _side(repo: Repository, tree: Tree, loaded: Loaded, holders: Mapping[str, Package]) -> Side:
-    """Of two folders with one name, the one that had it in `holders` keeps it."""
+    """If two folders use one skill name, the folder that has it in `holders` keeps it."""
     packages: dict[str, Package] = {}
     for folder, package in loaded.items():
         if isinstance(package, Package):
@@ -147,7 +147,7 @@ def _skill(
 ) -> Skill:
     name = key(package.manifest.name)
     if head.packages[name] is not package:
-        return Skill(package)  # it takes another skill's name, and not that skill's past
+        return Skill(package)  # a duplicate name does not inherit the other skill's history
     before = base.packages.get(name)
     if before is package:
         return Skill(package, before)
@@ -156,7 +156,7 @@ def _skill(
 
 
 def _policy(raw: bytes | None) -> Policy:
-    """A broken policy on the base must not block its own repair. The manifest rule names it."""
+    """Returns the default for a broken policy, so that the change that repairs it can pass."""
     try:
         return read_policy(raw)
     except InvalidFile:

@@ -1,4 +1,4 @@
-"""A report as text, JSON, GitHub annotations or Markdown."""
+"""Formats a review's report as text, JSON, GitHub annotations or Markdown."""
 
 import re
 from collections import Counter
@@ -20,7 +20,7 @@ def as_json(report: Report) -> dict[str, Any]:
 
 
 def as_text(report: Report) -> str:
-    """Errors come last, where a terminal leaves them in view."""
+    """Puts errors last, where they stay on the terminal's screen."""
     findings = sorted(report.findings, key=lambda finding: finding.severity == "error")
     lines = [
         f"{_line(f.file)}:{f.line}: {f.severity}[{f.rule}] {_line(f.message)}\n"
@@ -31,7 +31,7 @@ def as_text(report: Report) -> str:
 
 
 def as_github(report: Report) -> str:
-    """Errors come first, since a step shows only ten annotations of each level."""
+    """Puts errors first, since GitHub shows only ten annotations of each level for a step."""
     return "\n".join([*map(_annotation, report.findings), verdict(report)])
 
 
@@ -53,11 +53,11 @@ def as_markdown(report: Report) -> str:
 
 def verdict(report: Report) -> str:
     counts = Counter(finding.severity for finding in report.findings)
-    tally = [_count(counts["error"], "error"), _count(counts["warning"], "warning")]
+    parts = [_count(counts["error"], "error"), _count(counts["warning"], "warning")]
     if report.waivers:
-        tally.append(f"{_count(len(report.waivers), 'exception')} used")
+        parts.append(f"{_count(len(report.waivers), 'exception')} used")
     return (
-        f"Review {'passed' if report.passed else 'failed'} with {', '.join(tally)}"
+        f"Review {'passed' if report.passed else 'failed'} with {', '.join(parts)}"
         f" ({_count(len(report.skills), 'skill')}, against {_line(report.base)})."
     )
 
@@ -67,7 +67,7 @@ def _count(number: int, noun: str) -> str:
 
 
 def _line(text: str) -> str:
-    """An author's text stays on its line, where it cannot pass for a command to GitHub."""
+    """Joins an author's text into one line, so that GitHub cannot read a command in it."""
     return " ".join(text.splitlines()).replace("##[", "## [")
 
 

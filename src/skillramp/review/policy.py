@@ -1,4 +1,4 @@
-"""review/policy.yaml: settings for the rules, and reasoned exceptions to them."""
+"""Reads review/policy.yaml: the settings of the rules, and the exceptions to them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""docs/rules.md. Rewrite it with `python -m skillramp.review.rules_doc > docs/rules.md`."""
+"""Generates docs/rules.md: `python -m skillramp.review.rules_doc > docs/rules.md`."""
 
 from skillramp.review.rules import ERRORS_AT_L1, load_rules
 
@@ -7,7 +7,7 @@ _OPENING = """\
 
 <!-- Generated from the rules: python -m skillramp.review.rules_doc > docs/rules.md -->
 
-At L2 and L3 every rule is an error, but for the checks that are described as warnings.
+At L2 and L3 every rule is an error, except for the checks that are described as warnings.
 [Review](review.md) explains how a change is judged, and how to make an exception.
 
 | Rule | At L1 |

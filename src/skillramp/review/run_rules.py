@@ -1,4 +1,4 @@
-"""Runs the rules, and weighs what they find by tier and by the policy's exceptions."""
+"""Runs the rules, and makes each fault an error or a warning, unless an exception covers it."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -30,7 +30,7 @@ def judge(change: Change, today: date, rules: Sequence[Rule] = ()) -> Report:
             elif item.tier and (waiver := in_force.get((rule.name, key(item.skill or "")))):
                 used[waiver] = None
             else:
-                findings.append(_weigh(rule.name, item))
+                findings.append(_to_finding(rule.name, item))
     findings += _stale_exceptions(change, used, today)
     return Report(
         base=change.base_name,
@@ -41,13 +41,13 @@ def judge(change: Change, today: date, rules: Sequence[Rule] = ()) -> Report:
     )
 
 
-def _weigh(rule: str, fault: Fault) -> Finding:
-    lenient = fault.advice or (fault.tier == "L1" and rule not in ERRORS_AT_L1)
+def _to_finding(rule: str, fault: Fault) -> Finding:
+    lenient = fault.warning or (fault.tier == "L1" and rule not in ERRORS_AT_L1)
     return Finding(rule, "warning" if lenient else "error", fault.skill, **vars(fault.problem))
 
 
 def _stale_exceptions(change: Change, used: Collection[Waiver], today: date) -> Iterator[Finding]:
-    """Warnings, so that one team's calendar never blocks another team's pull request."""
+    """Yields only warnings, so that one team's expired exception never blocks another team."""
     waivers: tuple[Waiver, ...] = ()
     with suppress(InvalidFile):  # the manifest rule reports it
         waivers = read_policy(change.head.read(POLICY_FILE)).exceptions
@@ -68,4 +68,4 @@ def _stale_exceptions(change: Change, used: Collection[Waiver], today: date) -> 
             continue
         message = f"the exception to {waiver.rule} for {waiver.skill} {state}"
         problem = Problem(POLICY_FILE, waiver.line, message, help)
-        yield _weigh(waiver.rule, Fault(problem, waiver.skill, advice=True))
+        yield _to_finding(waiver.rule, Fault(problem, waiver.skill, warning=True))

@@ -1,4 +1,4 @@
-"""How skills name one another."""
+"""Finds the other skills that a manifest names: steps, prerequisites, fallback, replacement."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ class Reference(NamedTuple):
 
     @property
     def is_needed(self) -> bool:
-        """Whether no call succeeds without it."""
+        """Whether every call fails without the skill that is named."""
         return self.place[0] in ("steps", "requires")
 
 
@@ -33,7 +33,7 @@ def references(manifest: Manifest) -> Iterator[Reference]:
 
 
 def cycle(start: str, field: str, side: Side) -> list[str] | None:
-    """The shortest way back to `start` through `steps` or through `requires`."""
+    """Returns the shortest cycle from `start` through `steps` or `requires`, if there is one."""
     trails, seen = deque([[start]]), set()
     while trails:
         trail = trails.popleft()

@@ -1,1 +1,1 @@
-"""Finding the skills that fit a request."""
+"""Finds the skills that fit a request."""

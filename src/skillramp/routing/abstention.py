@@ -1,4 +1,4 @@
-"""Whether a skill fits a request at all. Ranking cannot say: something always comes first."""
+"""Decides whether a skill fits a request at all. A ranking cannot: something is always first."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,12 +9,12 @@ from skillramp.routing.index import texts
 from skillramp.routing.text import is_cjk, phrase, stem, word_count
 
 _BAR = 0.016
-_BAR_FOR_SLIGHT = 0.055
-# The score to reach without one telling word in common, as for "who are you?".
+_BAR_FOR_EVERYDAY = 0.055
+# The score needed when no content word is shared, as for "who are you?".
 _BAR_FOR_FILLER = 0.35
 _BAR_FOR_MEANING = 0.45
 
-# Any request may have one of these, and a small catalog cannot show that they are common.
+# These occur in requests on any subject, which a small catalog's statistics cannot show.
 _EVERYDAY = """
     best day find go good hello hi last look make many new next people right say see take thing time
     today tomorrow tonight way week work write year yesterday
@@ -25,9 +25,9 @@ _EVERYDAY_STEMS = frozenset(map(stem, _EVERYDAY))
 
 @dataclass(frozen=True)
 class Evidence:
-    words: Sequence[str]  # the request's
-    telling: Sequence[str]  # those of them that are not filler
-    shared: Sequence[str]  # those of them that the skill has
+    words: Sequence[str]  # the words of the request
+    content: Sequence[str]  # its content words
+    shared: Sequence[str]  # the content words that the skill has too
     wording: float
     meaning: float | None
 
@@ -39,13 +39,13 @@ def fits(listing: Listing, evidence: Evidence, skills: int) -> bool:
     if not evidence.shared:
         bar = _BAR_FOR_FILLER
     elif word_count(named) < 1 and not _has_a_real_word(evidence, listing):
-        bar = _BAR_FOR_SLIGHT * min(size, 4) ** 0.7
-    elif evidence.shared == evidence.telling:
+        bar = _BAR_FOR_EVERYDAY * min(size, 4) ** 0.7
+    elif evidence.shared == evidence.content:
         return True
     else:
-        # The score is a share of the request, so alone it would be hard on a long one.
+        # The score is a share of the request, so a long request needs a lower threshold.
         support = 1 + word_count((*evidence.shared, *named))
-        support /= (1 + word_count(evidence.telling)) ** 0.25
+        support /= (1 + word_count(evidence.content)) ** 0.25
         bar = _BAR * size**0.75 * min(skills, 500) ** 0.17 / support
     fit = evidence.wording / bar
     if evidence.meaning is not None:
@@ -54,7 +54,7 @@ def fits(listing: Listing, evidence: Evidence, skills: int) -> bool:
 
 
 def _has_a_real_word(evidence: Evidence, listing: Listing) -> bool:
-    """More is shared than everyday words and lone Chinese characters."""
+    """Returns whether more is shared than everyday words and single Chinese characters."""
     if any(not is_cjk(word) and stem(word) not in _EVERYDAY_STEMS for word in evidence.shared):
         return True
     card = "\n".join(map(phrase, (listing.name, *texts(listing))))

@@ -1,4 +1,4 @@
-"""review/routing_cases.yaml: requests that must keep reaching the right skill."""
+"""Reads review/routing_cases.yaml: requests that must keep reaching the right skill."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""How near a request is to each skill in meaning, by a sentence model."""
+"""Scores how close a request is to each skill in meaning, with a sentence embedding model."""
 
 import hashlib
 import sqlite3
@@ -10,11 +10,11 @@ import numpy as np
 from skillramp.cache_folder import cache_root
 from skillramp.errors import SkillrampError
 from skillramp.package.listing import Listing
-from skillramp.routing.bert import Floats
+from skillramp.routing.bert import Vectors
 from skillramp.routing.encoder import Encoder, load_encoder, unit
 
 _SUMMARY_WEIGHT = 3
-# Models differ in how near they put texts that have nothing in common. These measure it.
+# Models differ in how similar they rate unrelated texts. These sentences measure that baseline.
 _UNRELATED = (
     "The orchestra rehearsed the second movement twice.",
     "Which fertiliser suits tomatoes?",
@@ -26,7 +26,7 @@ _UNRELATED = (
 _SAVED_TOGETHER = 256
 
 
-class Meanings:
+class EmbeddingIndex:
     def __init__(self, listings: Sequence[Listing], model: str) -> None:
         self._encoder = load_encoder(model)
         cards = [_texts(listing) for listing in listings]
@@ -35,8 +35,8 @@ class Meanings:
         unrelated = np.array([vectors[text] for text in _UNRELATED])
         self._chance = float((unrelated @ unrelated.T)[np.triu_indices(len(unrelated), 1)].mean())
 
-    def scores(self, request: str) -> Floats:
-        """From 0, no nearer than chance, to 1."""
+    def scores(self, request: str) -> Vectors:
+        """Returns a score for each skill, from 0 (as close as unrelated texts are) to 1."""
         nearness = self._centres @ self._encoder.encode([request])[0]
         return np.asarray(np.maximum((nearness - self._chance) / (1 - self._chance), 0), np.float32)
 
@@ -48,8 +48,8 @@ def _texts(listing: Listing) -> list[str]:
     return [summary] * _SUMMARY_WEIGHT + [*keywords, *listing.examples]
 
 
-def _vectors(encoder: Encoder, texts: Collection[str]) -> dict[str, Floats]:
-    """Each text is encoded once for a model, whichever skill, version or process asks."""
+def _vectors(encoder: Encoder, texts: Collection[str]) -> dict[str, Vectors]:
+    """Returns each text's vector, from a cache on disk that all processes share."""
     file = cache_root() / "vectors" / f"{encoder.fingerprint}.sqlite"
     digests = {text: hashlib.sha256(text.encode(errors="replace")).digest() for text in texts}
     vectors = {}

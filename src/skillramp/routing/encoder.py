@@ -15,14 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skillramp.errors import SkillrampError
-from skillramp.routing.bert import Bert, Floats
+from skillramp.routing.bert import Bert, Vectors
 
 DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_TOKENS = 128
 _BATCH = 32
 _LIBRARIES = ("huggingface_hub", "onnxruntime", "safetensors", "tokenizers")
 
-Forward = Callable[[NDArray[np.int64]], Floats]
+Forward = Callable[[NDArray[np.int64]], Vectors]
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Encoder:
     forward: Forward
     first_token: bool
 
-    def encode(self, texts: Sequence[str]) -> Floats:
+    def encode(self, texts: Sequence[str]) -> Vectors:
         by_length: defaultdict[int, dict[int, list[int]]] = defaultdict(dict)
         for place, ids in enumerate(map(self.tokenize, texts)):
             by_length[len(ids)][place] = ids
-        vectors: dict[int, Floats] = {}
+        vectors: dict[int, Vectors] = {}
         for alike in by_length.values():
             pending = iter(alike.items())
             while batch := dict(islice(pending, _BATCH)):
@@ -46,14 +46,14 @@ class Encoder:
         return np.array([vectors[place] for place in range(len(texts))])
 
 
-def unit(vectors: Floats) -> Floats:
+def unit(vectors: Vectors) -> Vectors:
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return np.asarray(vectors / np.maximum(lengths, 1e-9), np.float32)
 
 
 @lru_cache(maxsize=2)
 def load_encoder(model: str) -> Encoder:
-    """One load a process, since a client builds a new router for each snapshot."""
+    """Loads the model once in each process, since a client builds a router for each snapshot."""
     if not all(map(find_spec, _LIBRARIES)):
         raise SkillrampError("routing with a model needs skillramp's `embeddings` extra installed")
     name = DEFAULT_MODEL if model == "default" else model
@@ -110,7 +110,7 @@ def _onnx(weights: Path) -> Forward:
 
     session = onnxruntime.InferenceSession(weights, providers=["CPUExecutionProvider"])
 
-    def forward(ids: NDArray[np.int64]) -> Floats:
+    def forward(ids: NDArray[np.int64]) -> Vectors:
         known = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),

@@ -1,4 +1,4 @@
-"""The weight of every term for every skill: the mean of BM25's and of a TF-IDF cosine's."""
+"""The search index. A term's weight for a skill is the mean of BM25 and TF-IDF cosine."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ from skillramp.routing.text import FILLER, split
 
 _BY_KIND = np.array([1.0, 0.35, 0.25])  # a word, a pair, a fragment
 _K1, _B = 1.5, 0.75
-# A few skills cannot show which words are common. These imagined ones use every filler word.
-_IMAGINED_SKILLS = 10
+# A few skills cannot show which words are common. These extra ones use every filler word.
+_PRIOR_SKILLS = 10
 # Fragments are most of an index, and in a large catalog nearly all of them are common.
 _MAX_SKILLS_WITH_FRAGMENTS = 2000
 _TEXT_BITS = 24
@@ -31,14 +31,14 @@ class Index:
         self._lengths = np.diff(starts, append=len(codes))
         rows = np.repeat(np.arange(len(starts)), self._lengths)
 
-        # A skill's versions share one vote, so a canary does not make its words look common.
+        # A skill's versions count as one skill, so a canary does not make its words look common.
         votes = np.array([1 / versions[key(listing.name)] for listing in listings])[columns]
         filler = terms([[word] for word in FILLER], fragments=True)[0]
-        spread = _spread(rows, counts, votes) + _IMAGINED_SKILLS * np.isin(codes[starts], filler)
+        spread = _spread(rows, counts, votes) + _PRIOR_SKILLS * np.isin(codes[starts], filler)
         # A last row, with no entries, stands for every term that no skill has.
         self._codes = np.append(codes[starts], np.iinfo(np.int64).max)
         self._starts, self._lengths = np.append(starts, 0), np.append(self._lengths, 0)
-        self._rarity = np.log((len(versions) + _IMAGINED_SKILLS + 1) / (np.append(spread, 1) + 0.5))
+        self._rarity = np.log((len(versions) + _PRIOR_SKILLS + 1) / (np.append(spread, 1) + 0.5))
 
         kinds = codes >> HASH_BITS
         weights = np.zeros(len(codes), np.float32)
@@ -62,7 +62,7 @@ class Index:
         self._lengths[common] = 0
 
     def scores(self, words: Sequence[str]) -> Floats:
-        """Each listing's share of what the words could score. About 1 is a full match."""
+        """Returns each listing's score as a share of the possible one. About 1 is a full match."""
         codes = np.unique(terms([words], fragments=self._fragments)[0])
         rows = self._rows(codes)
         dense = self._dense_row[rows]
@@ -76,7 +76,7 @@ class Index:
         return total / float(self._rarity[rows] @ _BY_KIND[codes >> HASH_BITS])
 
     def has(self, words: Sequence[str], columns: Ints) -> list[list[bool]]:
-        """Which of the words each of these listings has, a row to a listing."""
+        """Returns a row for each of these listings, saying which of the words it contains."""
         rows = self._rows(np.array([word_term(word) for word in words], np.int64))
         cells = rows * self._size + columns[:, None]
         found: list[list[bool]] = (
@@ -91,12 +91,12 @@ class Index:
 
 
 def texts(listing: Listing) -> tuple[str, ...]:
-    """All that is indexed, beside the name."""
+    """Returns the listing's texts that are indexed, apart from its name."""
     return (listing.description, *listing.keywords, *listing.tags, *listing.examples)
 
 
 def _count(listings: Sequence[Listing], fragments: bool) -> tuple[Ints, Ints, Floats, Ints]:
-    """Term, column, the worth of the texts in which they meet and their number, in that order."""
+    """Returns, for each term in each listing: the term, column, weighted count and plain count."""
     texts: list[list[str]] = []
     owners, emphasis = [], []
     for column, listing in enumerate(listings):
@@ -105,7 +105,7 @@ def _count(listings: Sequence[Listing], fragments: bool) -> tuple[Ints, Ints, Fl
         texts += map(split, own)
         owners += [column] * len(own)
         emphasis += [2.0, 0.3] + [1.0] * (len(own) - 2)
-    # A word says more of a short text than of a long one.
+    # A word weighs more in a short text than in a long one.
     lengths = np.array([max(len(text), 1) for text in texts])
     worth = emphasis * np.sqrt(lengths.mean() / lengths)
 
@@ -124,14 +124,14 @@ def _run_starts(ordered: Ints) -> Ints:
 
 
 def _spread(rows: Ints, counts: Floats, votes: Floats) -> Floats:
-    """In how many skills each term stands, by entropy: a passing mention counts for little."""
+    """Returns how many skills use each term, by entropy, so a passing mention counts for little."""
     shares = counts / np.bincount(rows, counts * votes)[rows]
     spread: Floats = np.exp(-np.bincount(rows, votes * shares * np.log(shares)))
     return np.maximum(spread, 1)
 
 
 def _variety(columns: Ints, mentions: Ints, rarity: Floats, size: int) -> Floats:
-    """How seldom each listing repeats a word, from 0 to 1: the chance that its next one is new."""
+    """Returns for each listing the share of its words that are not repeats, from 0 to 1."""
     distinct, used = (np.bincount(columns, rarity * times, size) for times in (1, mentions))
     return (distinct / np.maximum(used, 1e-9)).astype(np.float32)
 

@@ -1,4 +1,4 @@
-"""Finds a card that is filled with other skills' words, whether or not it wins their requests."""
+"""Finds a listing that is filled with other skills' words, even if it wins no request."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,7 @@ class Stuffing:
 
 
 def stuffed(catalog: Catalog) -> Iterator[tuple[str, Stuffing]]:
-    """The skills that have much more of the others' words than is usual in this catalog."""
+    """Yields the skills that contain far more of the others' words than is usual in the catalog."""
     active = {n: each for n, each in catalog.listings.items() if each.status != "deprecated"}
     if len(active) < 3:
         return
@@ -44,7 +44,7 @@ def stuffed(catalog: Catalog) -> Iterator[tuple[str, Stuffing]]:
 
 
 def borrowed_keywords(listing: Listing, others: Iterable[Listing]) -> dict[str, list[str]]:
-    """Other skills' keywords in a card, by skill, if they are more than a passing mention."""
+    """Returns other skills' keywords that the listing uses, by skill, if there are many."""
     card = "\n".join(map(phrase, texts(listing)))
     borrowed = {}
     for other in others:
@@ -57,7 +57,7 @@ def borrowed_keywords(listing: Listing, others: Iterable[Listing]) -> dict[str, 
 
 
 def _uses(listing: Listing) -> dict[str, float]:
-    """Each word's share of a card, in which every text counts the same."""
+    """Returns each word's share of a listing, with every text of it weighted equally."""
     subjects = [words for words in map(subject, texts(listing)) if words]
     uses: defaultdict[str, float] = defaultdict(float)
     for words in subjects:

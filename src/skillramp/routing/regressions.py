@@ -1,4 +1,4 @@
-"""Replays requests on the catalog before and after a change, and finds those that change hands."""
+"""Routes requests before and after a change, and finds those that reach a different skill."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -37,20 +37,20 @@ class Request:
 
 @dataclass(frozen=True)
 class Move:
-    """A request whose first result differs. Skills are keys, and None is an abstention."""
+    """A request whose top result changed. Skills are given by key; None means that none fitted."""
 
     request: Request
     before: str | None
     after: str | None
-    words: tuple[str, ...]  # what the new holder matched
+    words: tuple[str, ...]  # the words that the new top result matched
 
 
-def holder(match: Match | None) -> str | None:
+def winner(match: Match | None) -> str | None:
     return key(match.listing.name) if match else None
 
 
 def changed(base: Catalog, head: Catalog) -> set[str]:
-    """The skills that were added or removed, or that the router would see differently."""
+    """Returns the skills that were added or removed, or whose routing fields changed."""
 
     def seen(listing: Listing | None) -> Listing | None:
         return listing and replace(listing, version="", domain="", not_for="")
@@ -60,7 +60,7 @@ def changed(base: Catalog, head: Catalog) -> set[str]:
 
 
 def moved_examples(base: Catalog, head: Catalog) -> Iterator[Move]:
-    """An indexed example nearly always finds its own skill, so each is left out for its turn."""
+    """Yields the examples that move. Each is left out of the index, or it would find itself."""
     moving = changed(base, head)
     kept = [
         Request(example, name)
@@ -81,34 +81,34 @@ def moved_requests(requests: Sequence[Request], base: Catalog, head: Catalog) ->
     return _moves(batch, old, new, changed(base, head))
 
 
-def thefts(moves: Iterable[Move], base: Catalog, head: Catalog) -> Iterator[Move]:
-    """The examples that one skill takes from another, beyond what chance explains.
+def taken_examples(moves: Iterable[Move], base: Catalog, head: Catalog) -> Iterator[Move]:
+    """Yields the examples that one skill takes from another, beyond what chance explains.
 
-    Honest neighbours trade a request or two. A thief takes many, with the requests' own words, or
-    takes one even while its owner has it in the index.
+    Similar skills may trade a request or two. It counts if a skill takes many by containing their
+    words, or takes one even while the owner has that example in the index.
     """
     taken = defaultdict(list)
     for move in moves:
         text, owner = move.request.text, move.request.skill
         if move.after in (None, owner) or head.listings[owner].status == "deprecated":
             continue
-        if _has_its_words(move):
+        if _matches_most_words(move):
             taken[owner, move.after].append(move)
-            takes = holder(head.first(text)) == move.after and holder(base.first(text)) == owner
-            if takes and not _is_astray(move, head.listings[owner]):
+            takes = winner(head.first(text)) == move.after and winner(base.first(text)) == owner
+            if takes and not _was_misrouted(move, head.listings[owner]):
                 yield move
     for (owner, _), group in taken.items():
         if len(group) >= max(2, min(0.4 * len(set(head.listings[owner].examples)), 10)):
             yield from group
 
 
-def _is_astray(move: Move, owner: Listing) -> bool:
-    """Its many fellows could not keep it from a third skill, so it was never safely the owner's."""
+def _was_misrouted(move: Move, owner: Listing) -> bool:
+    """Returns whether it already went to a third skill, although its owner has many examples."""
     return move.before not in (None, move.request.skill) and len(owner.examples) >= _MANY_EXAMPLES
 
 
-def _has_its_words(move: Move) -> bool:
-    """Most of the request's subject, and more than the one word that neighbours share."""
+def _matches_most_words(move: Move) -> bool:
+    """Returns whether the winner has most of the request's content words, and more than one."""
     asked, matched = subject(move.request.text), subject(" ".join(move.words))
     return len(matched) >= 0.6 * len(asked) and word_count(matched) > 1
 
@@ -120,7 +120,7 @@ def _moves(
     moving: set[str],
 ) -> Iterator[Move]:
     for request, was, now in zip(requests, old, new, strict=True):
-        before, after = holder(was), holder(now)
+        before, after = winner(was), winner(now)
         # Any change shifts every word's rarity a little, and with it a near-tie between others.
         if before != after and not moving.isdisjoint((before, after)):
             yield Move(request, before, after, now.words if now else ())
@@ -142,7 +142,7 @@ def at_risk(requests: Sequence[Request], base: Catalog, head: Catalog) -> Sequen
 
 
 def _held_out(catalog: Catalog, requests: Sequence[Request]) -> Iterator[Match | None]:
-    """One index serves them all: it has a version of the skill without each of its examples."""
+    """Routes each example without itself, in one index with a copy of its skill that lacks it."""
     without = []
     for number, request in enumerate(requests):
         listing = catalog.listings[request.skill]

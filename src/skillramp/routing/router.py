@@ -13,10 +13,10 @@ from skillramp.package.names import key
 from skillramp.routing.abstention import Evidence, fits
 from skillramp.routing.index import Index, texts
 from skillramp.routing.terms import Floats, Ints
-from skillramp.routing.text import in_runs, is_telling, split, stem
+from skillramp.routing.text import in_runs, is_content_word, split, stem
 
 MAX_REQUEST_CHARS = 20_000
-# Of a long text, what is asked stands at the start or at the end.
+# In a long text, the actual request is usually at the start or at the end.
 _WORDS_AT_EACH_END = 100
 _TURNS = 3
 _SUPPORT_SHARE = 0.5
@@ -38,7 +38,7 @@ class Match:
 
 
 class Router:
-    """Never changes once it is built, so threads may share it."""
+    """Searches a fixed list of skills. It never changes once built, so threads may share it."""
 
     def __init__(self, listings: Sequence[Listing], *, embeddings: str | None = None) -> None:
         offered = (listing for listing in listings if listing.status != "disabled")
@@ -51,11 +51,11 @@ class Router:
         self._labels = _labels(self._listings)
         self._hidden = lru_cache(256)(partial(_hidden, self._labels, len(self._listings)))
         self._likeness = cache(partial(_likeness, self._index, self._listings))
-        self._meanings = None
+        self._embeddings = None
         if embeddings:
-            from skillramp.routing.embeddings import Meanings
+            from skillramp.routing.embeddings import EmbeddingIndex
 
-            self._meanings = Meanings(self._listings, embeddings)
+            self._embeddings = EmbeddingIndex(self._listings, embeddings)
 
     def search(
         self,
@@ -68,7 +68,7 @@ class Router:
         context: Sequence[str] = (),
         exclude: Collection[str] = (),
     ) -> list[Match]:
-        """The best `k`. Without a `min_score`, [] when none fits.
+        """Returns the best `k` matches. Without a `min_score`, it returns [] when none fits.
 
         `context` is earlier turns, oldest first. `exclude` holds names and `name@version`s, and
         costs nothing when the same frozenset is given again.
@@ -93,10 +93,10 @@ class Router:
     def _rank(
         self, request: str, words: Sequence[str], earlier: str, hidden: Ints, k: int
     ) -> tuple[list[Match], list[Match]]:
-        """The best, and those of them that are worth offering."""
+        """Returns the best matches, and those among them that fit well enough to offer."""
         wording = self._index.scores(words)
-        meaning = self._meanings.scores(request) if self._meanings else None
-        # Words that a skill lacks count less against one whose requests vary much, as trivia do.
+        meaning = self._embeddings.scores(request) if self._embeddings else None
+        # A skill with very varied examples, such as trivia, is penalised less for missing words.
         scores = wording + self._index.variety * min(float(wording.max()), _VARIETY_GAIN)
         scores = (scores if meaning is None else (scores + meaning) / 2) * self._boosts
         scores[hidden] = 0
@@ -110,17 +110,17 @@ class Router:
         scores[hidden] = -1
         columns = _best(scores, max(k, _JUDGED))
 
-        telling = list({stem(word): word for word in filter(is_telling, words)}.values())
-        table = self._index.has(telling, columns)
+        content = list({stem(word): word for word in filter(is_content_word, words)}.values())
+        table = self._index.has(content, columns)
         matches, related, found = [], [], False
         for rank, (column, has) in enumerate(zip(columns.tolist(), table, strict=True)):
             listing = self._listings[column]
-            shared = words if column in named else [*compress(telling, has)]
+            shared = words if column in named else [*compress(content, has)]
             score = 1 - 1 / (1 + 2 * scores.item(column))
             matches.append(Match(listing, score, in_runs(shared, words)))
             if not shared or (rank < _JUDGED and not found):
                 nearness = None if meaning is None else meaning.item(column)
-                evidence = Evidence(words, telling, shared, wording.item(column), nearness)
+                evidence = Evidence(words, content, shared, wording.item(column), nearness)
                 if column in named or fits(listing, evidence, self._skills):
                     found = found or rank < _JUDGED
                 elif not shared:
@@ -136,7 +136,7 @@ def _read(text: str) -> list[str]:
 
 
 def _as_share(support: Floats, scores: Floats, hidden: Ints) -> Floats:
-    """Scaled so that it reorders the skills near the top, and cannot outvote the request."""
+    """Scales a secondary score so that it can reorder the top skills, but not dominate."""
     support = support.copy()
     support[hidden] = 0
     support *= float(_SUPPORT_SHARE * scores.max() / max(support.max(), 1e-9))
@@ -148,14 +148,14 @@ def _likeness(index: Index, listings: Sequence[Listing], column: int) -> Floats:
 
 
 def _best(scores: Floats, count: int) -> Ints:
-    """The highest columns that are not hidden. Of equals, the first."""
+    """Returns the columns with the highest scores that are not hidden, the earlier one on a tie."""
     count = min(count, len(scores))
     columns = (scores >= max(np.partition(scores, -count)[-count], 0)).nonzero()[0]
     return columns[(-scores[columns]).argsort(kind="stable")[:count]]
 
 
 def _boosts(listings: Sequence[Listing]) -> Floats:
-    """Only the order of priorities counts, so that 1000 buys no more than 1 does."""
+    """Returns each score's multiplier. Priorities count by rank, so 1000 gains no more than 1."""
     levels, ranks = np.unique([listing.priority for listing in listings], return_inverse=True)
     shares = [_DEPRECATED_SHARE if listing.status == "deprecated" else 1 for listing in listings]
     return np.asarray((1 + _PRIORITY_GAIN * ranks / max(len(levels) - 1, 1)) * shares, np.float32)

@@ -1,4 +1,4 @@
-"""How like the others a skill's card is: its neighbours, and the text that it copies."""
+"""Compares a skill's listing with the others: its nearest neighbours, and the text it copies."""
 
 import re
 from collections.abc import Iterator
@@ -22,17 +22,17 @@ class Copy:
 
 
 def neighbours(listing: Listing, catalog: Catalog) -> list[Match]:
-    """The three skills that its card would find, were it a request."""
+    """Returns the three best matches when the listing's own text is used as a request."""
     return _nearest(" ".join(texts(listing)), listing, catalog)[:3]
 
 
 def copies(listing: Listing, catalog: Catalog) -> Iterator[Copy]:
-    """The skills whose description or examples it repeats. A deprecated one is free to copy."""
+    """Yields the skills whose description or examples it repeats, except deprecated ones."""
     sentences = _SENTENCE_END.split(listing.description)
     described = [_Text.of(text) for text in (listing.description, *filter(split, sentences))]
     own = [*described, *map(_Text.of, texts(listing))]
-    probes = (listing.description, " ".join(listing.examples), *listing.examples[:10])
-    near = (match.listing for probe in probes for match in _nearest(probe, listing, catalog))
+    queries = (listing.description, " ".join(listing.examples), *listing.examples[:10])
+    near = (match.listing for query in queries for match in _nearest(query, listing, catalog))
     for other in dict.fromkeys(near):
         if "deprecated" in (other.status, listing.status):
             continue
@@ -62,7 +62,7 @@ def _is_repeated(original: _Text, name: frozenset[str], card: list[_Text]) -> bo
         if original.line == text.line or (size >= 3 and original.line in text.line):
             return True
         shared = original.subject & text.subject
-        # One template filled with two names is two skills.
+        # Two skills may use the same sentence, each with its own name in it.
         if (
             size >= 2
             and len(shared) >= _SAME_SUBJECT * len(original.subject | text.subject)

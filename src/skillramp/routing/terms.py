@@ -1,4 +1,4 @@
-"""What is indexed of a text: its words, its pairs of words, and its runs of three letters.
+"""Turns a text into index terms: its words, its pairs of words, and its runs of three letters.
 
 Each term is a number, so that a whole catalog is counted by a few calls to NumPy.
 """
@@ -17,7 +17,7 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.floating]
 
 WORD, PAIR, FRAGMENT = range(3)
-# A term's kind stands above this many bits of hash.
+# A term is this many bits of hash, with its kind in the bits above them.
 HASH_BITS = 37
 _MASK = (1 << HASH_BITS) - 1
 _MIX = 1_000_003
@@ -26,12 +26,12 @@ _EDGE = 0
 
 @lru_cache(maxsize=1 << 16)
 def word_term(word: str) -> int:
-    """Small numbers are all one word: "a timer for 5" should find "a timer for 10"."""
+    """Hashes a word's stem. Small numbers share a hash, so "timer for 5" finds "timer for 10"."""
     return crc32(b"0" if is_small_number(word) else stem(word).encode()) + 1
 
 
 def terms(texts: Sequence[Sequence[str]], *, fragments: bool) -> tuple[Ints, Ints]:
-    """Every term of these split texts, and the number of the text that each stands in."""
+    """Returns every term of these split texts, and the index of the text that each is in."""
     spelled = chain.from_iterable((*map(word_term, text), _EDGE) for text in texts)
     line = np.array([_EDGE, *spelled])
     places = (line[:-1] == _EDGE).cumsum() - 1
@@ -46,7 +46,7 @@ def terms(texts: Sequence[Sequence[str]], *, fragments: bool) -> tuple[Ints, Int
 
 
 def _fragments(texts: Sequence[Sequence[str]]) -> tuple[Ints, Ints]:
-    """They join what a stemmer does not: misspellings, compounds, other languages' endings."""
+    """Returns runs of three letters, which match misspellings, compounds and foreign endings."""
     joined = "".join(f"\0 {without_cjk(text)} " for text in texts)
     letters = np.frombuffer(joined.encode("utf-32-le"), np.uint32).astype(np.int64)
     first, second, third = letters[:-2], letters[1:-1], letters[2:]

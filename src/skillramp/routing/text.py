@@ -31,14 +31,14 @@ FILLER = """
 
 
 def split(text: str) -> list[str]:
-    """The words, without their width, case and punctuation. A Chinese character is one word."""
+    """Returns the words, ignoring width, case and punctuation. A Chinese character is one word."""
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 def fold(text: str) -> tuple[str, ...]:
-    """The words, without their width, case, punctuation and English endings."""
+    """Returns the words' stems, ignoring width, case and punctuation."""
     return tuple(map(stem, split(text)))
 
 
@@ -49,7 +49,7 @@ def stem(word: str) -> str:
 
 
 def in_runs(chosen: Sequence[str], words: Sequence[str]) -> tuple[str, ...]:
-    """Some of a text's words, with the Chinese characters that stand together in it joined."""
+    """Returns the chosen words, joining Chinese characters that are adjacent in `words`."""
     if not _CJK.search("".join(chosen)):
         return tuple(chosen)
     pieces = {word: word if is_cjk(word) else f" {word} " for word in chosen}
@@ -66,29 +66,29 @@ def is_cjk(word: str) -> bool:
 
 
 def is_small_number(word: str) -> bool:
-    """A long one, such as 404 or 1099, is often a name."""
+    """Returns whether it is a number below 100. A longer one, such as 404, is often a name."""
     return (word.isdecimal() and len(word) <= 2) or word in "零一二两三四五六七八九十"
 
 
 @lru_cache(maxsize=1 << 16)
-def is_telling(word: str) -> bool:
-    """Whether a word says something of a text's subject."""
+def is_content_word(word: str) -> bool:
+    """Returns whether a word carries content: it is neither filler nor a small number."""
     return not is_small_number(word) and stem(word) not in _FILLER_STEMS
 
 
 @lru_cache(maxsize=1 << 14)
 def phrase(text: str) -> str:
-    """The folded words between spaces, so that `in` finds only whole words."""
+    """Returns the stems with spaces around each, so that `in` finds only whole words."""
     return f" {' '.join(fold(text))} "
 
 
 def subject(text: str) -> frozenset[str]:
-    """The stems that say what a text is about. An identifier, such as A1001, does not."""
-    return frozenset(stem(word) for word in split(text) if word.isalpha() and is_telling(word))
+    """Returns the stems of the text's content words, without identifiers such as A1001."""
+    return frozenset(stem(word) for word in split(text) if word.isalpha() and is_content_word(word))
 
 
 def word_count(words: Iterable[str]) -> float:
-    """Most Chinese words have two characters."""
+    """Counts words. A Chinese character counts as half, since most words have two."""
     return sum(0.5 if is_cjk(word) else 1 for word in words)
 
 

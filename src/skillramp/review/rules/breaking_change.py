@@ -2,8 +2,8 @@
 
 A parameter breaks callers when it is removed, newly required, retyped or narrowed. To rename one,
 keep the old name in `aliases`. A result breaks them when a field is removed, retyped or no longer
-promised. Contracts are compared with the base, under the higher of the two tiers; where either is
-L1 no agent is affected, and the rule only warns. Restoring an earlier release is exempt.
+required. The stricter of the old and the new tier applies. If either is L1, no agent is affected,
+and the rule only warns. Restoring an earlier release is exempt.
 
 Deleting or disabling a skill fails while another names it as a step, prerequisite, fallback or
 replacement.
@@ -36,7 +36,7 @@ def check(change: Change) -> Iterator[Fault | Section]:
                 withdrawn[key(skill.name)] = (skill.before, "disabled")
     yield _rows([(package.manifest.name, how, "yes") for package, how in withdrawn.values()])
     for package in change.head.packages.values() if withdrawn else ():
-        yield from _left_behind(package, withdrawn)
+        yield from _broken_references(package, withdrawn)
 
 
 def _compare(skill: Skill, old: Manifest) -> Iterator[Fault | Section]:
@@ -49,16 +49,18 @@ def _compare(skill: Skill, old: Manifest) -> Iterator[Fault | Section]:
     major = Version.parse(old.version).bump_major()
     if skill.restores or (tier != "L3" and Version.parse(new.version).major >= major.major):
         return
-    way_out = "publish a new skill" if tier == "L3" else f"release it as {major}"
+    otherwise = "publish a new skill" if tier == "L3" else f"release it as {major}"
     for each in (each for each in found if each.breaking):
         renamed = each.place[0] == "parameters" and each.what == "is removed"
-        mend = "list the old name in its successor's `aliases`" if renamed else "keep the contract"
+        fix = "list the old name in its successor's `aliases`" if renamed else "keep the contract"
         message = f"{each}, which breaks callers of {old.version}"
-        problem = skill.package.problem(*each.place, message=message, help=f"{mend}, or {way_out}")
+        problem = skill.package.problem(*each.place, message=message, help=f"{fix}, or {otherwise}")
         yield Fault(problem, skill.name, tier)
 
 
-def _left_behind(package: Package, withdrawn: dict[str, tuple[Package, str]]) -> Iterator[Fault]:
+def _broken_references(
+    package: Package, withdrawn: dict[str, tuple[Package, str]]
+) -> Iterator[Fault]:
     user = package.manifest
     for role, place, name in references(user) if user.status != "disabled" else ():
         if key(name) in withdrawn:

@@ -16,11 +16,10 @@ def check(change: Change) -> Iterator[Fault]:
     for skill in (skill for skill in change.skills if not skill.restores):
         entry = changelog.entry(skill.package)
         for item in tiers.missing(skill.package, "changelog"):
-            message = f"{item.tier} needs {item.text}" + ", and its heading is empty" * (
-                entry == ""
-            )
+            empty = ", and its heading is empty" if entry == "" else ""
+            message = f"{item.tier} needs {item.text}{empty}"
             yield skill.fault("version", message=message, help=item.help)
-        # A list that names no versions can only show a new entry by growing.
+        # If the list's entries name no versions, a new version must add an entry.
         old, new = skill.before and skill.before.manifest, skill.manifest
         unlisted = old and old.version != new.version and old.changelog == new.changelog
         if unlisted and entry in new.changelog and new.version not in entry:

@@ -1,4 +1,4 @@
-"""A description says when to use the skill, since that is the question that a model is asking.
+"""A description must say when to use the skill, since a model chooses skills by it.
 
 "Use when the user asks where an order is" passes, and so do "Useful for ...", "For questions
 about ...", "当……时" and "适用于……". "Order lookup tool" does not. The rule looks for such phrases
@@ -16,7 +16,7 @@ from skillramp.review.finding import Fault
 
 MAX_PARAMETERS = 5
 
-_OCCASIONS = (
+_WHEN_PHRASES = (
     r"when(ever)?|if|any ?time|in case|in response to|as soon as|trigger(s|ed)?|use cases?",
     r"(use[ds]?|call(ed)?|invoked?|run|pick|choose|select|apply|activate[ds]?|load)"
     r"( (this|it|me))?( (skill|tool|one))?( \w+ly)?"
@@ -30,12 +30,12 @@ _OCCASIONS = (
     r"(users?|someone|somebody|customers?|people|you|who) (\w+ )?(ask|want|need|request|wish)\w*",
     r"cuando|quando|quand|lorsque|wenn|wanneer",
 )
-_OCCASIONS_IN_CJK = (
+_WHEN_PHRASES_IN_CJK = (
     r"当.+[时時]|當.+時|[时時]候|[时時][，,]?\s?[请請可应應就才]?(使用|调用|調用|用)|[时時][。，,]"
     r"|适用|適用|适合|適合|用于|用於|用来|用來|如果|若|假如|[场場]景|触发|觸發|需要|想要|想知道"
     r"|(用户|用戶|使用者|客户)(想|要|[询詢]?[问問]|提|希望|请求|请|说)|とき|場合|때|경우"
 )
-_SAYS_WHEN = re.compile(rf"\b({'|'.join(_OCCASIONS)})\b|{_OCCASIONS_IN_CJK}", re.I | re.ASCII)
+_SAYS_WHEN = re.compile(rf"\b({'|'.join(_WHEN_PHRASES)})\b|{_WHEN_PHRASES_IN_CJK}", re.I | re.A)
 _FEATURES = re.compile(
     r"(\b(supports?|features?|includes?|provides?|offers?|capabilities)\b|支持|功能|提供)"
     r"([^.。,，、;；]{1,60}[,，、;；]){3}|(^\s*([-*•]|[0-9][.)]) .*\n?){3}",
@@ -54,8 +54,8 @@ def check(change: Change) -> Iterator[Fault]:
         if _FEATURES.search(text) or (not says_when and len(re.findall("[,，、]", text)) >= 3):
             message = "the description reads as a list of features"
             help = "describe the request that the skill answers, and move the list to README.md"
-            yield skill.fault("description", message=message, help=help, advice=True)
+            yield skill.fault("description", message=message, help=help, warning=True)
         if (count := len(skill.manifest.parameters["properties"])) > MAX_PARAMETERS:
             message = f"the skill has {count} parameters, more than {MAX_PARAMETERS}"
             help = "split the skill, or drop what callers rarely set"
-            yield skill.fault("parameters", message=message, help=help, advice=True)
+            yield skill.fault("parameters", message=message, help=help, warning=True)

@@ -1,4 +1,4 @@
-"""What a model reads is what the reviewer saw.
+"""A skill must not contain text that a model reads but a human reviewer cannot see.
 
 Bidirectional controls, zero-width characters, tag characters and runs of variation selectors can
 hide instructions in any file, also as escapes in the manifest. They pass where writing needs them:
@@ -99,7 +99,7 @@ def _check_name(skill: Skill, looks: dict[str, list[str]]) -> Iterator[Fault]:
 
 
 def _looks(name: str) -> set[str]:
-    """The name without what a quick reader misses. The digit 1 passes for both l and i."""
+    """Returns the name with look-alike characters made equal. The digit 1 may be l or i."""
     bare = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     joined = re.sub(r"(?<![0-9])[-_ ]|[-_ ](?![0-9])", "", bare.translate(_LOOKS).lower())
     look = key(joined).replace("rn", "m").replace("vv", "w")

@@ -24,7 +24,7 @@ def check(change: Change) -> Iterator[Fault]:
         for keyword in _claimed(package.manifest):
             holders[_comparable(keyword)].append((package.manifest, keyword))
     for skill in change.skills:
-        # Whoever had a keyword first is not blocked by a personal skill that borrowed it since.
+        # An L1 skill that took the keyword later must not block the skill that had it first.
         had = skill.before and skill.before.manifest.tier != "L1" and skill.before.manifest
         kept = set(map(_comparable, _claimed(had))) if had else set()
         for place, keyword in enumerate(_claimed(skill.manifest)):
@@ -51,5 +51,5 @@ def _claimed(manifest: Manifest) -> tuple[str, ...]:
 
 
 def _comparable(keyword: str) -> tuple[str, int]:
-    """The words are joined, so that `check-in`, `check in` and `checkin` are the same."""
+    """Joins the words, so that `check-in`, `check in` and `checkin` compare equal."""
     return "".join(fold(keyword)) or keyword.strip(), sum(map(keyword.count, _SIGNS))

@@ -46,7 +46,7 @@ def _check_settings(change: Change) -> Iterator[Fault]:
         try:
             read(change.head.read(file))
         except InvalidFile as error:
-            yield from (Fault(each, advice=file not in change.paths) for each in error.problems)
+            yield from (Fault(each, warning=file not in change.paths) for each in error.problems)
         for path in change.paths.intersection(change.head.paths) - {file}:
             if path.lower().replace(".yml", ".yaml") == file:
                 yield Fault(Problem(path, 1, "this file is never read", f"rename it to {file}"))
@@ -90,9 +90,8 @@ def _check_steps(skill: Skill) -> Iterator[Fault]:
 def _check_parameters(skill: Skill) -> Iterator[Fault]:
     contract = validator(skill.manifest.parameters)
     for name, field in skill.manifest.parameters["properties"].items():
-        found = [
-            result_values.awkward([field.get(each) for each in ("default", "example", "examples")])
-        ]
+        values = [field.get(each) for each in ("default", "example", "examples")]
+        found = [result_values.needs_parsing(values)]
         if not _SNAKE_CASE.fullmatch(name):
             found.append(("the name is not snake case", "use lower-case words joined by `_`"))
         if _TIME_PATTERN.match(field.get("format", "")):
@@ -102,6 +101,5 @@ def _check_parameters(skill: Skill) -> Iterator[Fault]:
                 found.append((f"the {each} does not fit its schema", "correct one or the other"))
         for what, help in filter(None, found):
             message = f"parameter {name}: {what}"
-            yield skill.fault(
-                "parameters", "properties", name, message=message, help=help, advice=True
-            )
+            place = ("parameters", "properties", name)
+            yield skill.fault(*place, message=message, help=help, warning=True)

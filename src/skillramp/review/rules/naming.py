@@ -26,7 +26,7 @@ def check(change: Change) -> Iterator[Fault]:
     for skill in change.skills:
         holder = change.head.packages[key(skill.name)]
         if holder is not skill.package:
-            # Only one of the two can be published, so neither tier nor exception softens this.
+            # Only one of the two can be published, so this is an error at every tier.
             yield Fault(name_taken(skill.package, holder.folder), skill.name)
         yield from _check_name(skill, change.policy)
 

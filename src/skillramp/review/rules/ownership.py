@@ -32,7 +32,7 @@ def check(change: Change) -> Iterator[Fault]:
         if raw is None or not codeowners.is_current(text, change.settings, owners):
             message = f"CODEOWNERS {'is missing' if raw is None else 'differs from the manifests'}"
             help = "run `skillramp init --codeowners`"
-            yield Fault(Problem(CODEOWNERS_FILE, 1, message, help), advice=True)
+            yield Fault(Problem(CODEOWNERS_FILE, 1, message, help), warning=True)
 
 
 def _check_teams(skill: Skill, settings: Settings) -> Iterator[Fault]:

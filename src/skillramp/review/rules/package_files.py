@@ -29,7 +29,7 @@ def check(change: Change) -> Iterator[Fault]:
             yield Fault(problem, skill.name)
         if not skill.package.find("README.md", "SKILL.md"):
             help = "add one that tells people what the skill is for"
-            yield skill.fault(message="there is no README.md", help=help, advice=True)
+            yield skill.fault(message="there is no README.md", help=help, warning=True)
         yield from _check_files(skill)
 
 
@@ -48,4 +48,4 @@ def _check_files(skill: Skill) -> Iterator[Fault]:
             yield skill.fault_in(path, 1, message=message, help="commit the file without LFS")
         elif path.lower().endswith(_NATIVE) or raw.startswith(b"\x7fELF"):
             message, help = "nobody can review a native binary", "get it through `dependencies`"
-            yield skill.fault_in(path, 1, message=message, help=help, advice=True)
+            yield skill.fault_in(path, 1, message=message, help=help, warning=True)

@@ -1,6 +1,6 @@
 """A plan under `rollout/` loads, belongs to a skill, and can be carried out.
 
-Its steps rise and stay below 100%, its teams exist, and a pin names an L2 or L3 release of that
+Its steps increase and stay below 100%, its teams exist, and a pin names an L2 or L3 release of that
 skill. Every plan is checked again when `catalog/catalog.yaml` changes. The summary says which
 rollout merging will start.
 """
@@ -49,7 +49,7 @@ def _check_plan(change: Change, name: str, path: str) -> Iterator[Fault]:
             meant = nearest(name, [DEFAULTS, *change.head.packages])
             help = f"did you mean {PLANS}/{meant}.yaml?" if meant else "delete the plan"
             problem = Problem(path, 1, f"there is no skill {name} for this plan", help)
-            yield Fault(problem, name, advice=change.base.has(name))
+            yield Fault(problem, name, warning=change.base.has(name))
     elif change.paths & {path, SETTINGS_FILE}:
         raw = change.head.read(path) or b""
         teams = change.settings.teams if change.settings else None

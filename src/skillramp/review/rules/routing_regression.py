@@ -1,18 +1,18 @@
-"""A change takes no requests from another skill. The router that agents use is the judge.
+"""A change must not take requests away from another skill.
 
-Review replays requests on the base and on the change, and names each one that changes hands, with
-the words that did it. An example is left out of the index while it is replayed. These are errors:
+Review routes the skills' `examples` on the base and on the change, with the router that agents use,
+and lists each one that now reaches a different skill. It is an error if:
 
-- a request in `review/routing_cases.yaml` stops reaching its skill;
-- a skill takes at least two, and 40%, of another's examples, by having most of their words, or
-  takes one even while it is in the index, unless that one of many was a stray,
-  which read more like a third skill's;
-- a skill starts to take one of its own `counter_examples`, which it did not before;
-- a card repeats another skill's description, one of its examples, or nearly repeats half of them;
-- a card is stuffed with other skills' keywords, or with the words of their requests.
+- a request in `review/routing_cases.yaml` no longer reaches its skill;
+- a skill takes at least two, and 40%, of another's examples, by containing most of their words;
+- a skill takes an example even though the owner has it in the index, unless the owner has eight or
+  more examples and this one was already closer to a third skill;
+- a skill starts to attract one of its own `counter_examples`;
+- a skill repeats another's description or one of its examples, or nearly repeats half of them;
+- a skill's text is stuffed with other skills' keywords, or with the words of their examples.
 
-Any other example that a skill loses is a warning. The summary shows a new skill's three nearest
-neighbours. To take over a skill's work, deprecate that skill in the same change.
+Any other example that a skill loses is a warning. The summary shows the three skills that are most
+like a new one. To take over a skill's work, deprecate that skill in the same change.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -29,10 +29,10 @@ from skillramp.routing.regressions import (
     Move,
     Request,
     changed,
-    holder,
     moved_examples,
     moved_requests,
-    thefts,
+    taken_examples,
+    winner,
 )
 from skillramp.routing.similarity import copies, neighbours
 
@@ -54,7 +54,7 @@ def check(change: Change) -> Iterator[Fault | Section]:
     everyone = head if everyone == head else everyone
     moving = changed(base, head)
 
-    # What an earlier review let in does not block a change that leaves the card alone.
+    # Text that is already merged is checked again only if its routing fields change.
     cards = {
         name: skill
         for name, skill in skills.items()
@@ -93,7 +93,7 @@ def _check_cards(cards: Skills, base: Catalog, catalog: Catalog) -> Iterator[Fau
     stuffings = dict(stuffed(catalog)) if cards else {}
     for name, skill in cards.items():
         listing = catalog.listings[name]
-        # A skill that was here first borrows nothing from a new or personal one.
+        # An existing skill cannot have copied from a new skill or an L1 skill.
         sources = (base if name in base.listings else catalog).listings
         for copy in copies(listing, catalog):
             if key(copy.original.name) not in sources:
@@ -122,7 +122,7 @@ def _check_examples(
     moves: Sequence[Move], skills: Skills, base: Catalog, head: Catalog
 ) -> Iterator[Fault]:
     moving = changed(base, head)
-    stolen = {move for move in thefts(moves, base, head) if move.after in moving}
+    stolen = {move for move in taken_examples(moves, base, head) if move.after in moving}
     for move in moves:
         owner = move.request.skill
         if move.after in skills and move.after in moving and move.after != owner:
@@ -132,8 +132,10 @@ def _check_examples(
         else:
             continue
         if move in stolen or (move.before == owner and head.listings[owner].status == "active"):
-            message = _told(move, f", an example of {owner},")
-            yield blamed.fault("description", message=message, help=help, advice=move not in stolen)
+            message = _describe(move, f", an example of {owner},")
+            yield blamed.fault(
+                "description", message=message, help=help, warning=move not in stolen
+            )
 
 
 def _counter_examples(change: Change, base: Catalog, head: Catalog) -> list[Request]:
@@ -154,14 +156,14 @@ def _check_counter_examples(
         for place, text in enumerate(skill.manifest.counter_examples):
             move = broken.get(Request(text, name))
             if move and name in moving:
-                message = _told(move, ", a counter-example,")
+                message = _describe(move, ", a counter-example,")
                 yield skill.fault("counter_examples", place, message=message, help=_NARROW)
-            elif (match := head.first(text)) and holder(match) == name:
-                # Often the skill that should have it is not written yet.
+            elif (match := head.first(text)) and winner(match) == name:
+                # Only a warning: often the skill that should get it does not exist yet.
                 message = f'the counter-example "{text}" reaches this skill{_by(match.words)}'
                 help = "use those words less, or add it to the examples of the right skill"
                 yield skill.fault(
-                    "counter_examples", place, message=message, help=help, advice=True
+                    "counter_examples", place, message=message, help=help, warning=True
                 )
 
 
@@ -173,19 +175,19 @@ def _check_cases(
     try:
         cases = read_routing_cases(change.head.read(ROUTING_CASES_FILE))
     except InvalidFile as error:
-        yield from (Fault(problem, advice=not edited) for problem in error.problems)
+        yield from (Fault(problem, warning=not edited) for problem in error.problems)
     for case in [*cases, *_dropped_cases(change, cases, head)]:
         wanted = key(case.skill) if case.skill else None
         now = head.first(case.request)
-        if holder(now) == wanted:
+        if winner(now) == wanted:
             continue
-        before, words = holder(base.first(case.request)), now.words if now else ()
-        move = Move(Request(case.request, wanted or "no skill"), before, holder(now), words)
+        before, words = winner(base.first(case.request)), now.words if now else ()
+        move = Move(Request(case.request, wanted or "no skill"), before, winner(now), words)
         if before == wanted:
             yield _moves_table("routing case", [move])
             help = f"{_NARROW}. If the move is meant, change the case"
             help += " first, in its own pull request" if wanted in head.listings else ""
-            problem = Problem(ROUTING_CASES_FILE, case.line, _told(move, ""), help)
+            problem = Problem(ROUTING_CASES_FILE, case.line, _describe(move, ""), help)
             blamed = skills.get(move.after or "") or skills.get(wanted or "")
             yield blamed.blame(problem) if blamed else Fault(problem)
         elif edited:
@@ -195,13 +197,13 @@ def _check_cases(
             )
             known = wanted is None or wanted in head.listings
             help = "add it to the right skill's examples" if known else "name an L2 or L3 skill"
-            yield Fault(Problem(ROUTING_CASES_FILE, case.line, message, help), advice=True)
+            yield Fault(Problem(ROUTING_CASES_FILE, case.line, message, help), warning=True)
 
 
 def _dropped_cases(
     change: Change, cases: list[RoutingCase], head: Catalog
 ) -> Iterator[RoutingCase]:
-    """A change cannot excuse itself by editing a case, while the case's skill is still active."""
+    """Yields the base's cases for active skills that the change removed. They still apply."""
     kept = {(case.request, key(case.skill or "")) for case in cases}
     with suppress(InvalidFile):  # a broken file on the base must not block its own repair
         for case in read_routing_cases(change.base.read(ROUTING_CASES_FILE)):
@@ -225,7 +227,7 @@ def _moves_table(kind: str, moves: Sequence[Move]) -> Section:
     return Section("Routing", ("Request", "What it is", "From", "To", "By the words"), rows)
 
 
-def _told(move: Move, aside: str) -> str:
+def _describe(move: Move, aside: str) -> str:
     return (
         f'"{move.request.text}"{aside} moves from {move.before or "no skill"}'
         f" to {move.after or 'no skill'}{_by(move.words)}"

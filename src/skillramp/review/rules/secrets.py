@@ -1,4 +1,4 @@
-"""No file of a skill holds a key, since a release is kept for good and served to its readers.
+"""A skill's files must not contain a secret, since a release is kept and served forever.
 
 The rule knows the shapes of many providers' keys, private keys and signed tokens, and looks for a
 random-looking value given to a name such as `api_key` or `password`, or placed in a URL. It reads
@@ -51,7 +51,7 @@ _ASSIGNED = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _PLACEHOLDER = re.compile(r"x{6}|your[_-]|placeholder|redacted", re.IGNORECASE)
-# Some patterns take time in the square of their input, so a file is read in overlapping pieces.
+# Some patterns take quadratic time, so a file is read in overlapping pieces.
 _PIECE, _OVERLAP = 8000, 2000
 _HELP = "revoke it, remove it from every commit, and read it from a variable named in `access.env`"
 
@@ -82,6 +82,6 @@ def _keys(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _looks_random(value: str) -> bool:
-    """Words and names seldom switch between letters and digits, and keys do all the time."""
+    """Returns whether it often switches between letters and digits, as keys do and words do not."""
     switches = sum(a.isdigit() != b.isdigit() for a, b in pairwise(value) if (a + b).isalnum())
     return switches >= max(5, len(value) / 8) and len(set(value)) >= 10

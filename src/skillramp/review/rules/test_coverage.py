@@ -2,11 +2,11 @@
 
 The policy's `coverage` sets those figures. Statements and branches count, in every Python file
 outside `tests/`, also one that nothing imports. `# pragma: no cover` and the author's coverage
-settings are ignored. A test that asserts nothing adds no coverage, and nor do the calls that review
-makes up. A skill without Python needs none.
+settings are ignored. A test that asserts nothing adds no coverage, nor do the calls that review
+generates. A skill without Python needs none.
 
-A shortfall only warns where `tests` already fails for its cause: a test crashed or was stopped, or
-a kind of case is missing and no more than three statements are missed for it.
+Low coverage is only a warning when `tests` already reports its cause: a test crashed or was
+stopped, or a required kind of case is missing and at most three statements are uncovered for each.
 """
 
 import math
@@ -16,8 +16,8 @@ from skillramp.package import tiers
 from skillramp.package.names import key
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault, Section
-from skillramp.review.testing.code_coverage import Measured, measure
-from skillramp.review.testing.runner import Exam, exams
+from skillramp.review.testing.code_coverage import FileCoverage, measure
+from skillramp.review.testing.runner import TestResults, run_tests
 
 _TITLE, _HEADERS = "Coverage", ("Skill", "Covered", "Needed", "Missed")
 _STATEMENTS_A_CASE = 3
@@ -25,21 +25,21 @@ _FILES_SHOWN = 5
 
 
 def check(change: Change) -> Iterator[Fault | Section]:
-    for skill, exam in exams(change).items():
-        files = list(measure(skill.package, exam.arcs))
+    for skill, results in run_tests(change).items():
+        files = list(measure(skill.package, results.arcs))
         for file in files:
             if file.unreadable:
                 message = f"this file cannot be measured, since it is not Python: {file.unreadable}"
-                help = "mend it, or give it another ending than .py"
-                # Where it is the skill's own code, the cases have failed on it already.
-                advice = file.path == skill.package.entry and not _is_excused(skill, change)
-                yield skill.fault_in(file.path, 1, message=message, help=help, advice=advice)
+                help = "fix it, or give it another ending than .py"
+                # If it is the entry point, the cases have already failed and reported it.
+                warning = file.path == skill.package.entry and not _is_excused(skill, change)
+                yield skill.fault_in(file.path, 1, message=message, help=help, warning=warning)
         if any(file.total for file in files):
-            yield from _check_share(skill, exam, files, change)
+            yield from _check_share(skill, results, files, change)
 
 
 def _check_share(
-    skill: Skill, exam: Exam, files: list[Measured], change: Change
+    skill: Skill, results: TestResults, files: list[FileCoverage], change: Change
 ) -> Iterator[Fault | Section]:
     tier = max(skill.manifest.tier, "L2")
     needed = change.policy.coverage[tier]
@@ -54,17 +54,17 @@ def _check_share(
         return
     absent = len(tiers.missing(skill.package, "tests"))
     is_small = absent > 0 and sum(len(file.lines) for file in gaps) <= _STATEMENTS_A_CASE * absent
-    explained = (not exam.is_whole or (is_small and covered > 0)) and not _is_excused(skill, change)
+    explained = not results.is_complete or (is_small and covered > 0)
     yield skill.fault_in(
         gaps[0].path,
         min([*gaps[0].lines, *gaps[0].branches]),
         message=f"coverage is {share}, and {tier} needs {needed:g}%; missed: {missed}",
         help="add cases or pytest files that reach these lines, or delete the code",
-        advice=explained,
+        warning=explained and not _is_excused(skill, change),
     )
 
 
 def _is_excused(skill: Skill, change: Change) -> bool:
-    """An exception to `tests` must not excuse coverage too."""
+    """Returns whether `tests` has an exception. If so, low coverage must remain an error."""
     exceptions = change.policy.exceptions
     return any(each.rule == "tests" and key(each.skill) == key(skill.name) for each in exceptions)

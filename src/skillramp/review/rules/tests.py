@@ -22,20 +22,20 @@ from skillramp.package import tiers
 from skillramp.package.cases import CASES_FILE
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
-from skillramp.review.testing.runner import exams
+from skillramp.review.testing.runner import run_tests
 
 
 def check(change: Change) -> Iterator[Fault]:
-    for skill, exam in exams(change).items():
+    for skill, results in run_tests(change).items():
         yield from _check_kinds(skill)
-        yield from exam.faults
+        yield from results.faults
 
 
 def _check_kinds(skill: Skill) -> Iterator[Fault]:
     try:
         cases = skill.package.cases()
     except InvalidFile:
-        return  # the exam names the line
+        return  # the test runner reports it
     file = skill.package.find(CASES_FILE)
     for item in tiers.missing(skill.package, "tests"):
         message = f"{item.tier} needs {item.text}"
@@ -49,4 +49,4 @@ def _check_kinds(skill: Skill) -> Iterator[Fault]:
         outcome = "no failure" if case.kind == "error" else "a failure"
         message = f'the {case.kind} case "{case.name:.80}" expects {outcome}, so it is not counted'
         help = "change its `kind`, or what it expects"
-        yield skill.fault_in(file or "", case.line, message=message, help=help, advice=True)
+        yield skill.fault_in(file or "", case.line, message=message, help=help, warning=True)

@@ -1,12 +1,12 @@
-"""A tier is a checklist, and claiming one lists what is missing.
+"""A skill must meet the checklist of the tier that it claims.
 
 L2 needs 2 to 8 keywords and 3 examples. L3 adds `not_for`, 10 examples, 3 counter-examples,
 `returns`, a stated `timeout_ms` and `idempotent: true`; instructions and prompts need none of the
 last three. An L1 skill is told what it lacks for L2. The rest of each checklist is reported under
 `ownership`, `changelog`, `tests` and `test-coverage`.
 
-Whoever may see a skill must also see its steps and prerequisites. That is checked when either of
-the two changes.
+Every team that may see a skill must also see its steps and prerequisites. That is checked when
+either of the two changes.
 """
 
 from collections.abc import Iterator

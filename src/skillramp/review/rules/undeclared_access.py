@@ -1,4 +1,4 @@
-"""What a skill plainly uses, its `access` names.
+"""A skill's `access` must declare the network, variables and files that its code uses.
 
 The rule reads the skill's Python, without running it, for network libraries, environment variables,
 and files at a fixed place or at a path given as a parameter. It also reads the skill's prose and
@@ -24,7 +24,7 @@ _PIPED = re.compile(
     re.IGNORECASE,
 )
 # The sandbox gives these to every skill.
-_AMBIENT = {"HOME", "LANG", "PATH", "PWD", "TEMP", "TMP", "TMPDIR", "TZ", "USER"}
+_ALWAYS_SET = {"HOME", "LANG", "PATH", "PWD", "TEMP", "TMP", "TMPDIR", "TZ", "USER"}
 
 
 def check(change: Change) -> Iterator[Fault]:
@@ -59,6 +59,6 @@ def _lacking(skill: Skill, use: Use) -> str | None:
     if use.kind == "network":
         return None if access.network else "network: true"
     if use.kind == "env":
-        named = use.variable in {*access.env, *_AMBIENT} if use.variable else access.env
+        named = use.variable in {*access.env, *_ALWAYS_SET} if use.variable else access.env
         return None if named else f"env: [{use.variable or 'NAME'}]"
     return None if access.files in (use.kind, "write") else f"files: {use.kind}"

@@ -1,4 +1,4 @@
-"""New content needs a version above every one in the skill's history: a release never changes.
+"""A release never changes, so new content needs a version above all of the skill's earlier ones.
 
 The history is the base branch's, with versions that were later reverted, deleted or moved to
 another domain. `tests/` is not content, and nor is the root `README.md` of a skill without a

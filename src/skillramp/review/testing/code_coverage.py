@@ -1,4 +1,4 @@
-"""How much of a skill's Python its tests ran."""
+"""Measures how much of a skill's Python its tests ran."""
 
 import json
 import tempfile
@@ -14,7 +14,7 @@ from skillramp.package.package import Package
 from skillramp.review.testing.sandboxed_calls import Arcs
 
 
-class Measured(NamedTuple):
+class FileCoverage(NamedTuple):
     path: str
     total: int  # statements and branches
     lines: list[int]  # the statements that never ran
@@ -32,17 +32,17 @@ class Measured(NamedTuple):
         return f"{self.path} {' and '.join(parts)}"
 
 
-def measure(package: Package, arcs: Arcs) -> Iterator[Measured]:
-    """Every Python file that is released, whether or not anything imports it."""
+def measure(package: Package, arcs: Arcs) -> Iterator[FileCoverage]:
+    """Yields the coverage of every released Python file, even one that nothing imports."""
     for path, raw in package.content.items():
         if path.lower().endswith(".py"):
             try:
                 yield _measure(path, raw, arcs.get(path, ()))
             except (coverage.CoverageException, SyntaxError, ValueError, RecursionError) as error:
-                yield Measured(path, 0, [], [], str(error).rpartition("as Python source: ")[2])
+                yield FileCoverage(path, 0, [], [], str(error).rpartition("as Python source: ")[2])
 
 
-def _measure(path: str, raw: bytes, arcs: Iterable[tuple[int, int]]) -> Measured:
+def _measure(path: str, raw: bytes, arcs: Iterable[tuple[int, int]]) -> FileCoverage:
     with tempfile.TemporaryDirectory(prefix="skillramp-") as scratch:
         source, report = Path(scratch).resolve() / "source.py", Path(scratch, "report.json")
         source.write_bytes(raw)
@@ -55,7 +55,7 @@ def _measure(path: str, raw: bytes, arcs: Iterable[tuple[int, int]]) -> Measured
         [found] = json.loads(report.read_bytes())["files"].values()
     total = found["summary"]["num_statements"] + found["summary"]["num_branches"]
     branches = [start for start, _ in found["missing_branches"]]
-    return Measured(path, total, found["missing_lines"], branches)
+    return FileCoverage(path, total, found["missing_lines"], branches)
 
 
 def _ranges(numbers: list[int]) -> str:

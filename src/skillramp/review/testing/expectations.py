@@ -1,4 +1,4 @@
-"""How a result falls short of what a case expects."""
+"""Compares a call's result with what its test case expects."""
 
 import json
 import math
@@ -10,8 +10,8 @@ from skillramp.formats.validation import dotted
 from skillramp.package.result import Result
 
 
-def shortfall(expect: Mapping[str, Any], result: Result) -> str | None:
-    """The first difference, completing "the case ..."."""
+def mismatch(expect: Mapping[str, Any], result: Result) -> str | None:
+    """Returns the first difference as the rest of the sentence "the case ...", or None."""
     got = " ".join(filter(None, (result.status, result.error_code)))
     got += f" ({result.error_message:.300})" if result.error_message else ""
     for name in ("status", "error_code"):
@@ -27,7 +27,7 @@ def shortfall(expect: Mapping[str, Any], result: Result) -> str | None:
 
 
 def _differences(wanted: Any, got: Any, place: Place) -> Iterator[str]:
-    """An object may have more keys than are wanted. A list has the same items, in their order."""
+    """Yields each mismatch. An object may have extra keys; a list must match item by item."""
     if isinstance(wanted, dict) and isinstance(got, dict):
         for name, item in wanted.items():
             if name in got:

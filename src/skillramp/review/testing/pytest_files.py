@@ -1,11 +1,11 @@
-"""A skill's pytest files: which of their tests check nothing, and how their run went."""
+"""Finds a skill's pytest files and their tests that assert nothing, and reports on their run."""
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 
 from skillramp.package.package import Package
+from skillramp.review.access_scan import parse_python
 from skillramp.review.change import Skill
 from skillramp.review.finding import Fault
 from skillramp.runtime.sandbox.pytest_run import Event, Suite
@@ -21,35 +21,27 @@ def pytest_files(package: Package) -> list[str]:
     return sorted(filter(_TEST_FILE.fullmatch, package.files))
 
 
-def idle_tests(package: Package) -> dict[tuple[str, str], int]:
-    """The line of each test that asserts nothing, itself or through a helper, by file and name."""
+def assertless_tests(package: Package) -> dict[tuple[str, str], int]:
+    """Returns the line of each test with no assertion, even in a helper, by file and name."""
     functions = [
         (path, node)
         for path, raw in package.files.items()
         if path.startswith("tests/") and path.endswith(".py")
-        for node in _nodes(raw)
+        for node in ast.walk(parse_python(raw))
         if isinstance(node, _Function)
     ]
     calls = {node: _called(node) for _, node in functions}
     checking = {node for node in calls if any(map(_is_a_check, ast.walk(node)))}
     while more := {n for n in calls if calls[n] & {each.name for each in checking}} - checking:
         checking |= more
-    busy = {(path, node.name) for path, node in functions if node in checking}
+    asserting = {(path, node.name) for path, node in functions if node in checking}
     return {
         (path, node.name): node.lineno
         for path, node in functions
         if _TEST_FILE.fullmatch(path)
         and node.name.startswith("test")
-        and (path, node.name) not in busy
+        and (path, node.name) not in asserting
     }
-
-
-def _nodes(source: bytes) -> list[ast.AST]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return []  # pytest says why
 
 
 def _called(function: ast.AST) -> set[str]:
@@ -68,40 +60,38 @@ def _is_a_check(node: ast.AST) -> bool:
     return isinstance(node, ast.Raise)
 
 
-def is_whole(suite: Suite) -> bool:
-    """Whether pytest came to its own end, and so saved what it measured."""
+def is_complete(suite: Suite) -> bool:
+    """Returns whether pytest ran to its end, which is when it saves its coverage data."""
     return not suite.stopped and any(event.kind == "ended" for event in suite.events)
 
 
 def faults(skill: Skill, suite: Suite, idle: dict[tuple[str, str], int]) -> Iterator[Fault]:
-    def fault(event: Event, what: str, help: str, advice: bool = False) -> Fault:
+    def fault(event: Event, what: str, help: str, warning: bool = False) -> Fault:
         known = event.file in skill.package.files
         file, line = (event.file, event.line) if known else (pytest_files(skill.package)[0], 1)
         message = f"{event.test or event.file or 'the pytest run'} {what}"
-        return skill.fault_in(file, line, message=message, help=help, advice=advice)
+        return skill.fault_in(file, line, message=message, help=help, warning=warning)
 
     def of(*kinds: str) -> list[Event]:
         return [event for event in suite.events if event.kind in kinds]
 
     for event in of("failed")[:MAX_FAILURES]:
-        yield fault(event, f"fails: {event.why}", "mend the skill, or the test if it is wrong")
+        yield fault(event, f"fails: {event.why}", "fix the skill, or the test if it is wrong")
     for event in of("skipped")[:MAX_FAILURES]:
         yield fault(event, "is skipped, or is expected to fail", "make it pass, or remove it", True)
     for (file, name), line in list(idle.items())[:MAX_FAILURES]:
         help = "assert what the skill must do"
-        yield fault(
-            Event("", name, file, line), "asserts nothing, and adds no coverage", help, True
-        )
+        test = Event("", name, file, line)
+        yield fault(test, "asserts nothing, and adds no coverage", help, True)
 
     last = [Event(""), *of("loading", "started")][-1]
     done = {(event.file, event.test) for event in of("passed", "failed", "skipped")}
     never = [event for event in of("collected") if (event.file, event.test) not in done]
     said = f" ({suite.last_words})" if suite.last_words else ""
     if suite.stopped:
-        yield fault(
-            last, suite.stopped, "make it quick and quiet, with a stand-in for what is slow"
-        )
-    elif not is_whole(suite):
+        help = "make it quick and quiet, with a stand-in for what is slow"
+        yield fault(last, suite.stopped, help)
+    elif not is_complete(suite):
         yield fault(last, f"exits early{said}", "let every test run to its end")
     elif never:
         help = "let every test run to its end: neither exit nor deselect"

@@ -1,4 +1,4 @@
-"""Values that a model, or the next step of a workflow, would have to parse before using."""
+"""Finds values that a model or a workflow would have to parse first, such as "5 kg"."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _LOCAL_TIME = re.compile(
 
 
 def texts(data: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
-    """Every string in JSON data, with its place."""
+    """Yields every string in JSON data, with its path."""
     if isinstance(data, str):
         yield place, data
     elif isinstance(data, dict | list | tuple):
@@ -30,8 +30,8 @@ def texts(data: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
             yield from texts(item, (*place, name))
 
 
-def awkward(data: Any) -> tuple[str, str] | None:
-    """The first such value in `data`: what is wrong with it, and the way out."""
+def needs_parsing(data: Any) -> tuple[str, str] | None:
+    """Returns what is wrong with the first such value in `data`, and how to fix it."""
     for _, text in texts(data):
         if len(text) < 40 and _WITH_UNIT.fullmatch(text):
             help = "use a plain number, and put the unit in the field's name or description"

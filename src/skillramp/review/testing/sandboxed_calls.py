@@ -1,4 +1,4 @@
-"""Tries a skill for review: on the path of a real call, without the network or any variable."""
+"""Calls a skill for review through the real runtime, with no network and no real variables."""
 
 import logging
 import tempfile
@@ -26,21 +26,21 @@ from skillramp.runtime.scope import Call, Resolved, Scope, SessionMemory
 
 Arcs = Mapping[str, Collection[tuple[int, int]]]  # the jumps between lines that were made, by file
 
-# A worker saves its measurements before it answers, which is not the skill's own time.
+# Extra time for the worker to save its coverage data before it replies.
 _SAVING_MS = 1500
-# It passes for a service's secret and for its base address alike.
+# This value works both as a service's secret and as its base URL.
 _SERVICE_VARIABLE = "https://service.invalid"
 
 _crashes: ContextVar[list[str]] = ContextVar("crashes")
 
 
-class Tried(NamedTuple):
+class CallOutcome(NamedTuple):
     result: Result
     traceback: str  # empty unless the skill crashed
 
 
-class Trial:
-    """`others` are the skills that a workflow's steps may reach, by `names.key`."""
+class SandboxedSkill:
+    """A skill loaded for testing. `others` has the skills that its steps may call, by key."""
 
     def __init__(self, package: Package, others: Mapping[str, Package]) -> None:
         self._package, self._key = package, key(package.manifest.name)
@@ -68,8 +68,8 @@ class Trial:
     def is_sandboxed(self) -> bool:
         return bubblewrap(self._host) is not None
 
-    def call(self, case: Case, *, granted: bool = True, prepared: bool = True) -> Tried:
-        """One call in a new session, with no cooling, rate limit or fallback.
+    def call(self, case: Case, *, granted: bool = True, prepared: bool = True) -> CallOutcome:
+        """Makes one call in a new session, with no circuit breaker, rate limit or fallback.
 
         That session has every permission if `granted`, and has met `requires` if `prepared`.
         """
@@ -77,14 +77,14 @@ class Trial:
         limit_ms = _timeout_ms(self._package)
         # Measuring slows a first call's imports most, so a call that ends late gets a second try.
         for _ in range(2):
-            tried, seconds = self._call(case, granted, prepared)
+            outcome, seconds = self._call(case, granted, prepared)
             if seconds * 1000 <= limit_ms:
-                return tried
-            if tried.result.error_code == "TIMEOUT":
+                return outcome
+            if outcome.result.error_code == "TIMEOUT":
                 break
-        return Tried(failure("TIMEOUT", f"It timed out after {limit_ms} ms."), "")
+        return CallOutcome(failure("TIMEOUT", f"It timed out after {limit_ms} ms."), "")
 
-    def _call(self, case: Case, granted: bool, prepared: bool) -> tuple[Tried, float]:
+    def _call(self, case: Case, granted: bool, prepared: bool) -> tuple[CallOutcome, float]:
         earlier = self._package.manifest.requires if prepared else ()
         scope = Scope(
             self._resolve,
@@ -100,14 +100,14 @@ class Trial:
             result = self._runtime.call(call, self._key, case.params)
         finally:
             _crashes.reset(token)
-        return Tried(result, "".join(crashes[-1:])), call.seconds
+        return CallOutcome(result, "".join(crashes[-1:])), call.seconds
 
     def pytest(self, files: Collection[str], idle: Collection[tuple[str, str]]) -> Suite:
-        """Raises `SkillrampError` for this machine's fault, and `SkillError` for a dependency."""
+        """Raises `SkillrampError` if this machine fails, and `SkillError` if a dependency does."""
         return run_suite(self._package, self._host, files, idle)
 
     def arcs(self) -> Arcs:
-        """What has run so far."""
+        """Returns the coverage data of everything that has run so far."""
         found: dict[str, set[tuple[int, int]]] = defaultdict(set)
         for file in self._folder.glob(f"{self._key}.*"):
             if file.is_file() and not file.is_symlink():
@@ -119,7 +119,7 @@ class Trial:
         return dict(found)
 
     def _set_variables(self, case: Case) -> None:
-        """A skill may read them as it loads, so other variables need another worker."""
+        """Starts a new worker if the variables differ, since a skill may read them on import."""
         wanted = dict(case.env)
         if self._package.manifest.type != "script":
             wanted = dict.fromkeys(self._service_variables, _SERVICE_VARIABLE) | wanted
@@ -142,7 +142,7 @@ def _timeout_ms(package: Package) -> int:
 
 
 def _keep_crash(record: logging.LogRecord) -> bool:
-    """Under review a traceback belongs in the finding, and not in the log."""
+    """Moves a crash's traceback from the log to the call under review, for its finding."""
     crashes = _crashes.get(None)
     if crashes is not None and record.levelno >= logging.ERROR:
         crashes.append(record.getMessage())
