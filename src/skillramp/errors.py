@@ -1,4 +1,7 @@
-"""Expected failures. Each is one clear message; anything else is a bug and keeps its traceback."""
+"""Expected failures. Each is one clear message; anything else is a bug and keeps its traceback.
+
+An error that the site may show takes a `Reason` as its message, so that it can be translated.
+"""
 
 from dataclasses import dataclass
 

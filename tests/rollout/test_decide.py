@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from skillramp.rollout.analysis.decide import decide
+from skillramp.rollout.analysis import decide as decisions
 from skillramp.rollout.analysis.evidence import (
     DISLIKED,
     FAILED,
@@ -14,6 +14,12 @@ from skillramp.rollout.analysis.evidence import (
 )
 from skillramp.rollout.plan import Plan, Step
 from skillramp.rollout.state import LIVE, Baseline, Rollout
+
+
+def decide(*args):
+    step, reason = decisions.decide(*args)
+    return decisions.Decision(step, str(reason))
+
 
 FIRST = Rollout("query_order", "1.3.0", "1.2.0", Plan(), "running", "", 0, 0, percent=5)
 LAST = replace(FIRST, step=2, percent=50)

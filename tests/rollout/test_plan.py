@@ -1,7 +1,8 @@
 import pytest
 
+from skillramp.durations import duration, seconds
 from skillramp.errors import InvalidFile
-from skillramp.rollout.plan import Plan, Step, duration, make_plan, read_plan_keys, seconds
+from skillramp.rollout.plan import Plan, Step, make_plan, read_plan_keys
 
 CLEAN = """\
 steps:

@@ -12,6 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from skillramp.errors import Refused
 from skillramp.package.listing import Listing
+from skillramp.reasons import reason
 from skillramp.rollout import branch_changes, commands
 from skillramp.rollout.analysis.decide import decide
 from skillramp.rollout.analysis.evidence import FAILED, FINISHED, Cell
@@ -84,15 +85,20 @@ class Machine(RuleBasedStateMachine):
 
     @rule(name=st.sampled_from(sorted(commands.PLAIN)))
     def command(self, name):
-        self.change(lambda update: commands.PLAIN[name](update, "test"), restarts=name == "start")
+        self.change(
+            lambda update: commands.PLAIN[name](update, reason("verbatim", text="test")),
+            restarts=name == "start",
+        )
 
     @rule(percent=st.integers(0, 99))
     def set_percent(self, percent):
-        self.change(lambda update: commands.set_percent(update, "test", percent))
+        self.change(
+            lambda update: commands.set_percent(update, reason("verbatim", text="test"), percent)
+        )
 
     @rule(version=VERSIONS, command=st.sampled_from([commands.yank, commands.unyank]))
     def yank(self, version, command):
-        self.change(lambda update: command(update, "test", version))
+        self.change(lambda update: command(update, reason("verbatim", text="test"), version))
 
     @precondition(lambda self: self.update.rollout and self.update.rollout.live)
     @rule(count=st.sampled_from([0, 20, 200]), fails=st.booleans())

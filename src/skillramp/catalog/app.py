@@ -9,6 +9,7 @@ from skillramp.catalog.auth import access
 from skillramp.catalog.auth.rate_limit import RateLimiter
 from skillramp.catalog.node import Node
 from skillramp.errors import InvalidRequest, NotFound, Refused, SkillrampError
+from skillramp.reasons import Reason
 from skillramp.snapshot.model import Caller
 
 MAX_BODY_BYTES = 4 << 20
@@ -50,6 +51,7 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
 
 def _error_response(error: Exception) -> Response:
     headers = []
+    cause = error.description if isinstance(error, HTTPException) else next(iter(error.args), None)
     if isinstance(error, HTTPException):
         status, message = error.code or 500, str(error.description)
         headers = [pair for pair in error.get_headers() if pair[0] != "Content-Type"]
@@ -69,7 +71,7 @@ def _error_response(error: Exception) -> Response:
     if request.path.startswith(_JSON_PATHS):
         response = jsonify(error=message)
     else:
-        response = site.error_page(status, message)
+        response = site.error_page(status, cause if isinstance(cause, Reason) else message)
     response.status_code = status
     response.headers.extend(headers)
     return response

@@ -4,8 +4,8 @@ import re
 
 import click
 
+from skillramp.durations import seconds
 from skillramp.formats.validation import schema
-from skillramp.rollout.plan import seconds
 
 
 class Duration(click.ParamType[float]):

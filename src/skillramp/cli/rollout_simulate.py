@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from skillramp.cli.output import json_option, print_json, print_table, say
-from skillramp.rollout.plan import duration, plan_on_disk
+from skillramp.durations import duration
+from skillramp.rollout.plan import plan_on_disk
 
 
 def _rate(text: str) -> float:

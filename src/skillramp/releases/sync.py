@@ -8,6 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from skillramp.package.layout import SKILLS
+from skillramp.reasons import reason
 from skillramp.releases import history
 from skillramp.releases.branch_files import BranchFiles
 from skillramp.releases.git import GitError
@@ -93,8 +94,10 @@ def _publish(edit: Edit, found: Scan, files: BranchFiles, report: SyncReport) ->
     present = {skill: tip for skill, tip in found.tips.items() if tip}
     bulk.put(connection, notes, [{"skill": s, "bytes": tip.notes} for s, tip in present.items()])
     for (skill, version), row in found.releases.items():
-        text = f"{row['manifest'].name} {version} released from {row['commit'][:12]}"
-        edit.entries.append(LogEntry("release", text, skill, version))
+        why = reason(
+            "released", name=row["manifest"].name, version=version, commit=row["commit"][:12]
+        )
+        edit.entries.append(LogEntry("release", why, skill, version))
         report.published.append(f"{row['manifest'].name}@{version}")
 
     settings, defaults, for_all = _shared_files(edit, files)
@@ -116,7 +119,9 @@ def _publish(edit: Edit, found: Scan, files: BranchFiles, report: SyncReport) ->
         plan = _plan(edit, files, skill, settings, defaults)
         plan = plan or (make_plan(defaults) if skill in new else update.history.plan)
         branch_changes.follow(update, _current_tip(update, found, skill), plan, is_new=skill in new)
-        report.changes += [entry.text for entry in update.entries if entry.action != "stable"]
+        report.changes += [
+            str(entry.reason) for entry in update.entries if entry.action != "stable"
+        ]
         if skill in new and offered[skill] > 1 and update.history.stable and not plan.stable:
             report.guessed.append(update.name)
     storage.save(edit, updates.values())
@@ -134,7 +139,7 @@ def _shared_files(edit: Edit, files: BranchFiles) -> tuple[Settings, dict[str, A
         defaults = edit.catalog.defaults or {}
     if settings != stored:
         edit.new_revision()
-        edit.entries.append(LogEntry("settings", f"{SETTINGS_FILE} changed"))
+        edit.entries.append(LogEntry("settings", reason("file_changed", path=SETTINGS_FILE)))
     edit.updates.update(settings=settings, defaults=defaults)
     changed = (settings, defaults) != (stored, edit.catalog.defaults)
     return settings, defaults, files.is_full_scan or changed

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from skillramp.reasons import reason
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.release_history import BranchTip, RolloutUpdate
 
@@ -12,15 +13,15 @@ def follow(update: RolloutUpdate, tip: BranchTip, plan: Plan, *, is_new: bool = 
     replanned = not is_new and plan != history.plan
     history.tip, history.plan = tip, plan
     if plan.active_version != before[1]:
-        pin = f"is pinned to {plan.active_version}" if plan.active_version else "is pinned no more"
-        update.note("pin", plan.active_version, f"{update.name} {pin}")
+        pin = plan.active_version
+        update.note("pin", pin, update.about("pinned" if pin else "unpinned", pin))
     elif replanned:
-        update.note("plan", None, f"{update.name} has a new plan: {plan.describe()}", news=False)
+        update.note("plan", None, update.about("new_plan", None, plan=plan.describe()), news=False)
     if is_new or before != (tip.wanted, plan.active_version):
         _end_overtaken_rollout(update)
-        _pursue(update)
+        _roll_out_wanted_version(update)
     if update.open and update.open.plan != plan:
-        _replan(update)
+        _apply_new_plan(update)
 
 
 def _end_overtaken_rollout(update: RolloutUpdate) -> None:
@@ -28,50 +29,48 @@ def _end_overtaken_rollout(update: RolloutUpdate) -> None:
     if not update.open:
         return
     if pin:
-        update.supersede(f"the plan pins {pin}")
+        update.supersede(reason("plan_pins", version=pin))
     elif tip.wanted is None:
-        update.supersede("the branch no longer offers the skill to agents")
+        update.supersede(reason("branch_offers_none"))
     elif tip.wanted != update.open.canary:
-        update.supersede(f"the branch now has {tip.wanted}")
+        update.supersede(reason("branch_has", version=tip.wanted))
 
 
-def _pursue(update: RolloutUpdate) -> None:
+def _roll_out_wanted_version(update: RolloutUpdate) -> None:
     history, wanted = update.history, update.history.tip.wanted
     if wanted is None or update.open:
         return
     if not history.is_usable(wanted):
-        text = f"{update.name} {wanted} is on the branch, but was taken back and does not restart"
-        update.note("skip", wanted, text, news=False)
+        update.note("skip", wanted, update.about("taken_back", wanted), news=False)
         return
     if history.stable is None:
         seed = history.plan.stable
         first = seed if seed and not history.stables and history.is_usable(seed) else wanted
         update.begin(None)
         update.make_stable(first)
-        text = f"{update.name} {first} is stable at once: there is nothing to compare it with"
-        update.note("stable", first, text, news=False)
+        update.note("stable", first, update.about("first_stable", first), news=False)
     if history.usable_stables[-2:-1] == [wanted]:
         _revert(update, wanted)
     elif wanted != history.stable and not history.plan.active_version:
         update.begin(wanted)
         if history.plan.start == "auto":
-            update.start("it is the version on the branch")
+            update.start(reason("on_branch"))
         else:
-            update.wait("its plan asks for a manual start")
+            update.wait(reason("manual_start"))
 
 
 def _revert(update: RolloutUpdate, wanted: str) -> None:
     update.withdrawn.add(str(update.history.stable))
     update.make_stable(wanted)
     if update.rollout and update.rollout.state == "promoted":
-        update.supersede(f"the branch went back to {wanted}")
+        update.supersede(reason("branch_went_back", version=wanted))
     elif update.rollout and update.rollout.canary == wanted:
-        update.begin(None)  # it says that this version was superseded, which is true no more
-    update.note("revert", wanted, f"{update.name} {wanted} is stable again: the branch restored it")
+        update.begin(None)  # that rollout calls this version superseded, which no longer holds
+    update.note("revert", wanted, update.about("stable_again", wanted))
 
 
-def _replan(update: RolloutUpdate) -> None:
-    """Sessions keep their versions: a new percent places only those that begin afterwards."""
+def _apply_new_plan(update: RolloutUpdate) -> None:
+    """Moves an open rollout to the new plan. A new percent applies only to new sessions."""
     old, plan = update.open, update.history.plan
     assert old
     # By percent and not by position, so that a new plan never skips the canary ahead.
@@ -81,7 +80,7 @@ def _replan(update: RolloutUpdate) -> None:
     percent = plan.steps[step].percent
     if old.state == "pending":
         if old.stable and (old.plan.start, plan.start) == ("manual", "auto"):
-            update.start("its plan now starts it")
+            update.start(reason("plan_starts_it"))
     elif old.state == "awaiting_approval" and (old.plan.steps, old.plan.margin) != (
         plan.steps,
         plan.margin,
@@ -89,8 +88,13 @@ def _replan(update: RolloutUpdate) -> None:
         # What it waited with may no longer be enough; the next tick judges it by the new plan.
         clock_at = old.clock_at + update.now - old.state_at
         step_at = old.step_at if percent == old.percent else update.now
-        text = f"runs at {percent:g}% under a new plan"
-        update.move("plan", "running", text, percent=percent, clock_at=clock_at, step_at=step_at)
+        update.move(
+            "plan",
+            "running",
+            "replanned_running",
+            percent=percent,
+            clock_at=clock_at,
+            step_at=step_at,
+        )
     elif percent != old.percent:
-        text = f"is at {percent:g}% under a new plan"
-        update.move("plan", old.state, text, percent=percent, step_at=update.now)
+        update.move("plan", old.state, "replanned", percent=percent, step_at=update.now)

@@ -1,4 +1,4 @@
-"""What an operator or the controller does to a skill. `why` names who asks, and their reason."""
+"""The commands of an operator or the controller. `why` says who asks, and for what reason."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,13 +6,14 @@ from dataclasses import replace
 from semver import Version
 
 from skillramp.errors import Refused
+from skillramp.reasons import Reason, reason
 from skillramp.rollout.analysis.decide import Decision
 from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.state import LIVE, OPEN, Rollout, State
 
 
 def apply(update: RolloutUpdate, decision: Decision) -> None:
-    at = f"at {_needs(update, 'judge', *LIVE).percent:g}%: {decision.reason}"
+    _require_state(update, "judge", *LIVE)
     match decision.step:
         case "advance":
             update.advance(decision.reason)
@@ -21,113 +22,112 @@ def apply(update: RolloutUpdate, decision: Decision) -> None:
         case "roll_back":
             update.roll_back(decision.reason)
         case "ask":
-            update.move("ask", "awaiting_approval", f"awaits approval {at}")
+            update.move("ask", "awaiting_approval", "awaiting_approval", decision.reason)
         case "give_up" | "stop_guards":
             guarded = decision.step == "give_up"
-            update.move(decision.step, "inconclusive", f"is inconclusive {at}", guarded=guarded)
+            update.move(
+                decision.step, "inconclusive", "inconclusive", decision.reason, guarded=guarded
+            )
 
 
-def start(update: RolloutUpdate, why: str, percent: float | None = None) -> None:
-    """Also the one way to try a rolled-back version again. It begins with no evidence."""
+def start(update: RolloutUpdate, why: Reason, percent: float | None = None) -> None:
+    """Starts a pending rollout, or tries a rolled-back version again with no evidence."""
     history, wanted = update.history, update.history.tip.wanted
     if update.open:
-        _needs(update, "start", "pending")
+        _require_state(update, "start", "pending")
     elif history.plan.active_version:
-        raise Refused(f"{update.name} is pinned to {history.plan.active_version} by its plan")
+        raise Refused(update.about("start_pinned", history.plan.active_version))
     elif wanted is None or wanted == history.stable:
-        raise Refused(f"{update.name} has no new version to roll out: merge one at L2 or L3")
+        raise Refused(update.about("start_nothing_new", wanted))
     elif wanted in history.yanked:
-        raise Refused(f"{update.name} {wanted} is yanked: undo the yank first")
+        raise Refused(update.about("start_yanked", wanted))
     if history.stable is None:
-        raise Refused(f"{update.name} has no stable version to compare with: undo its yank")
+        raise Refused(update.about("start_no_stable", wanted))
     if not update.open:
         history.rolled_back = [version for version in history.rolled_back if version != wanted]
         update.begin(wanted)
     update.start(why, percent)
 
 
-def pause(update: RolloutUpdate, why: str) -> None:
-    rollout = _needs(update, "pause", "running", "awaiting_approval")
-    update.move("pause", "paused", f"paused at {rollout.percent:g}%: {why}", **_clock(update))
+def pause(update: RolloutUpdate, why: Reason) -> None:
+    _require_state(update, "pause", "running", "awaiting_approval")
+    update.move("pause", "paused", "paused", why, **_clock(update))
 
 
-def resume(update: RolloutUpdate, why: str) -> None:
-    rollout = _needs(update, "resume", "paused", "inconclusive")
+def resume(update: RolloutUpdate, why: Reason) -> None:
+    rollout = _require_state(update, "resume", "paused", "inconclusive")
     if not rollout.guarded:
-        raise Refused(f"{update.name}'s arms cannot be compared: promote it or roll it back")
+        raise Refused(update.about("resume_unguarded", rollout.canary))
     clock = _clock(update) if rollout.state == "paused" else {"clock_at": update.now}
-    update.move("resume", "running", f"resumed at {rollout.percent:g}%: {why}", **clock)
+    update.move("resume", "running", "resumed", why, **clock)
 
 
-def approve(update: RolloutUpdate, why: str) -> None:
-    rollout = _needs(update, "approve", "awaiting_approval")
+def approve(update: RolloutUpdate, why: Reason) -> None:
+    rollout = _require_state(update, "approve", "awaiting_approval")
     update.rollout = replace(rollout, clock_at=_clock(update)["clock_at"])
     if rollout.on_last_step:
-        update.promote(f"approved, {why}")
+        update.promote(reason("by_approval", why=why))
     else:
-        update.advance(f"approved, {why}", "approve")
+        update.advance(reason("by_approval", why=why), "approve")
 
 
-def set_percent(update: RolloutUpdate, why: str, percent: float) -> None:
-    rollout = _needs(update, "set the percent of", *OPEN)
+def set_percent(update: RolloutUpdate, why: Reason, percent: float) -> None:
+    rollout = _require_state(update, "set the percent of", *OPEN)
     if rollout.state == "pending":
         start(update, why, percent)
     else:
-        text = f"set to {percent:g}%: {why}"
-        update.move("set", rollout.state, text, percent=percent, step_at=update.now)
+        update.move("set", rollout.state, "percent_set", why, percent=percent, step_at=update.now)
 
 
-def promote(update: RolloutUpdate, why: str) -> None:
-    _needs(update, "promote", *OPEN)
+def promote(update: RolloutUpdate, why: Reason) -> None:
+    _require_state(update, "promote", *OPEN)
     update.promote(why)
 
 
-def rollback(update: RolloutUpdate, why: str) -> None:
-    """Asking twice takes back one version: two operators may well act on the same alarm."""
+def rollback(update: RolloutUpdate, why: Reason) -> None:
+    """Rolls back the latest version. Asking twice is safe: two operators may act on one alarm."""
     history = update.history
     pin, stable = history.pin, history.stable
     ahead = pin and stable and Version.parse(pin) > Version.parse(stable)
     if ahead and not (update.rollout and update.rollout.canary == pin):
         update.begin(pin)
     if update.rollout is None or history.usable_stables == [update.rollout.canary]:
-        raise Refused(
-            f"{update.name} has no earlier stable version to go back to: "
-            "pin a release in its plan, or yank this one"
-        )
+        raise Refused(update.about("rollback_no_earlier", stable))
     if update.rollout.state != "rolled_back":
         update.roll_back(why)
 
 
-def yank(update: RolloutUpdate, why: str, version: str) -> None:
+def yank(update: RolloutUpdate, why: Reason, version: str) -> None:
     if version in update.history.yanked:
         return
-    update.history.yanked[version] = why
+    update.history.yanked[version], update.history.yank_codes[version] = str(why), why
     update.withdrawn.add(version)
-    update.note("yank", version, f"{update.name} {version} yanked: {why}")
+    update.note("yank", version, update.about("yanked", version, why=why))
     if update.open and update.open.canary == version:
-        update.roll_back(f"yanked, {why}")
-    _compare_afresh(update)
+        update.roll_back(reason("by_yank", why=why))
+    _restart_if_stable_changed(update)
 
 
-def unyank(update: RolloutUpdate, why: str, version: str) -> None:
+def unyank(update: RolloutUpdate, why: Reason, version: str) -> None:
     if update.history.yanked.pop(version, None) is None:
-        raise Refused(f"{update.name} {version} is not yanked")
-    update.note("unyank", version, f"{update.name} {version} is yanked no more: {why}")
-    _compare_afresh(update)
+        raise Refused(update.about("not_yanked", version))
+    update.history.yank_codes.pop(version, None)
+    update.note("unyank", version, update.about("unyanked", version, why=why))
+    _restart_if_stable_changed(update)
 
 
 # The commands that take only a reason.
-PLAIN: dict[str, Callable[[RolloutUpdate, str], None]] = {
+PLAIN: dict[str, Callable[[RolloutUpdate, Reason], None]] = {
     each.__name__: each for each in (start, pause, resume, approve, promote, rollback)
 }
 
 
-def _compare_afresh(update: RolloutUpdate) -> None:
-    """Evidence against one stable version says nothing against another."""
+def _restart_if_stable_changed(update: RolloutUpdate) -> None:
+    """Starts the comparison again, since evidence against one stable version fits no other."""
     old, stable = update.open, update.history.stable
     if not old or old.stable == stable:
         return
-    why = f"stable is now {stable}" if stable else "no stable version is left to compare it with"
+    why = reason("stable_changed" if stable else "no_stable_left", version=stable)
     update.supersede(why)
     if old.canary == stable:
         return
@@ -140,16 +140,16 @@ def _compare_afresh(update: RolloutUpdate) -> None:
 
 
 def _clock(update: RolloutUpdate) -> dict[str, float]:
-    """Time spent waiting for a person does not count towards the deadline."""
+    """Returns the deadline's new start: time spent waiting for a person does not count."""
     assert update.rollout
     waited = 0 if update.rollout.state == "running" else update.now - update.rollout.state_at
     return {"clock_at": update.rollout.clock_at + waited}
 
 
-def _needs(update: RolloutUpdate, verb: str, *states: State) -> Rollout:
+def _require_state(update: RolloutUpdate, verb: str, *states: State) -> Rollout:
     if update.rollout is None:
-        raise Refused(f"cannot {verb} {update.name}: it has no rollout")
+        raise Refused(reason("no_rollout", verb=verb, name=update.name))
     if update.rollout.state not in states:
         state = update.rollout.state.replace("_", " ")
-        raise Refused(f"cannot {verb} {update.name} {update.rollout.canary}: it is {state}")
+        raise Refused(update.about("wrong_state", update.rollout.canary, verb=verb, state=state))
     return update.rollout

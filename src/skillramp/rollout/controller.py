@@ -19,7 +19,7 @@ _CHART_GAP = 0.04
 
 
 def tick(store: Store, leader: str | None = None) -> list[str]:
-    """Answers a sentence for each step taken."""
+    """Returns a sentence for each step taken."""
     now = store.clock()
     with store.read() as connection:
         live = storage.live_rollouts(connection)

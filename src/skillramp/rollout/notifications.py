@@ -17,6 +17,7 @@ from skillramp.store.tables import audit, catalog
 
 GIVE_UP_S = 24 * 3600
 LONGEST_WAIT_S = 300
+_FIELDS = ("id", "at", "actor", "action", "skill", "version", "state")
 
 log = structlog.get_logger()
 
@@ -33,7 +34,7 @@ class Webhook:
     retry_at: float = 0
 
     def deliver(self, store: Store) -> None:
-        """In order, and at least once. Without an address, news is dropped and not saved up."""
+        """Sends new entries in order, each at least once. With no address, it skips them."""
         if store.clock() < self.retry_at:
             return
         announced = sa.select(catalog.c.announced).scalar_subquery()
@@ -53,7 +54,9 @@ class Webhook:
     def _post(self, entry: sa.Row[Any]) -> bool:
         # Slack reads `text` alone, and would act on <!channel> in an operator's reason.
         text = html.escape(entry.text, quote=False)
-        body = msgspec.json.encode(entry._asdict() | {"text": text})
+        body = msgspec.json.encode(
+            {name: getattr(entry, name) for name in _FIELDS} | {"text": text}
+        )
         headers = {"Content-Type": "application/json"}
         if self.secret:
             headers["X-Skillramp-Signature-256"] = signature(self.secret, body)

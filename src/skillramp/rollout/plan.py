@@ -8,17 +8,17 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
+from skillramp.durations import seconds
 from skillramp.errors import InvalidFile, Problem
 from skillramp.formats import validation
 from skillramp.formats.documents import Document, read_yaml
 from skillramp.formats.syntax_hints import nearest
 from skillramp.package.manifest import frozen
 from skillramp.package.names import key, newest_first
+from skillramp.reasons import Reason, joined, reason
 
 PLANS = "rollout"
 DEFAULTS = "defaults"
-
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,11 @@ class Step:
     percent: float
     hold_s: float = 0
     approve: bool = False
+
+    def describe(self) -> Reason:
+        code = "plan_step_hold" if self.hold_s else "plan_step"
+        step = reason(code, percent=self.percent, hold=self.hold_s)
+        return reason("plan_step_approval", step=step) if self.approve else step
 
 
 @dataclass(frozen=True)
@@ -36,25 +41,19 @@ class Plan:
     margin: float = 0.01
     deadline_s: float = 14 * 86400
     always_canary: tuple[str, ...] = ()
-    reporters: tuple[str, ...] | None = None  # None: all that may see the skill
+    reporters: tuple[str, ...] | None = None  # None means every team that may see the skill
     active_version: str | None = None
     stable: str | None = None
 
-    def describe(self) -> str:
+    def describe(self) -> Reason:
         if self.active_version:
-            return f"no rollout: the plan pins {self.active_version}"
-        steps = [
-            f"{step.percent:g}%"
-            + (f" for {duration(step.hold_s)}" if step.hold_s else "")
-            + (" and an approval" if step.approve else "")
-            for step in self.steps
-        ]
-        when = "once an operator starts it, " if self.start == "manual" else ""
-        return f"{when}{', then '.join(steps)}, then stable once it is shown to be safe"
+            return reason("plan_pinned", version=self.active_version)
+        steps = joined(*(step.describe() for step in self.steps), reason("plan_end"), by="then")
+        return reason("plan_manual", steps=steps) if self.start == "manual" else steps
 
 
 def plan_name(path: str) -> str | None:
-    """Whose plan a file is: `DEFAULTS`, a skill's `names.key`, or None where it is no plan."""
+    """Returns whose plan a file is: `DEFAULTS`, a skill's `names.key`, or None for no plan."""
     found = re.fullmatch(rf"{PLANS}/([^/]+)\.ya?ml", path, re.IGNORECASE)
     return key(found[1]) if found else None
 
@@ -66,7 +65,7 @@ def read_plan_keys(
     teams: Collection[str] | None = None,
     versions: Collection[str] | None = None,
 ) -> dict[str, Any]:
-    """The keys that a file sets, for `make_plan`. Raises `InvalidFile` with each fault's line.
+    """Returns the keys that a file sets. Raises `InvalidFile` with each fault's line.
 
     `versions` are the skill's L2 and L3 releases. It and `teams` are checked where they are given.
     """
@@ -78,7 +77,7 @@ def read_plan_keys(
 
 
 def make_plan(*files: Mapping[str, Any]) -> Plan:
-    """A later file's keys override an earlier one's."""
+    """Returns the plan that these files give, where a later file overrides an earlier one."""
     keys = frozen({name: value for file in files for name, value in file.items()})
     if "steps" in keys:
         keys["steps"] = tuple(
@@ -91,7 +90,7 @@ def make_plan(*files: Mapping[str, Any]) -> Plan:
 
 
 def plan_on_disk(root: Path, name: str | None, file: Path | None = None) -> Plan:
-    """The working tree's defaults, under `file` or else under the skill's own plan."""
+    """Returns the working tree's plan: the defaults, overridden by `file` or the skill's own."""
     found = {plan_name(f"{PLANS}/{path.name}"): path for path in (root / PLANS).glob("*")}
     files = (found.get(DEFAULTS), root / file if file else name and found.get(key(name)))
     return make_plan(
@@ -105,7 +104,7 @@ def plan_problems(
     teams: Collection[str] | None,
     versions: Collection[str] | None,
 ) -> Iterator[Problem]:
-    """What the schema cannot see."""
+    """Yields the faults that the JSON schema cannot express."""
     percents = [step["percent"] for step in keys.get("steps", ())]
     for index, (before, after) in enumerate(pairwise(percents), 1):
         if after <= before:
@@ -128,21 +127,3 @@ def plan_problems(
             known = ", ".join(newest_first(versions)[:5])
             help = f"choose one of {known}" if known else "release it at L2 or L3 first"
             yield document.problem((name,), message, help)
-
-
-def seconds(text: str) -> float:
-    parts = re.findall(r"([0-9.]+) ?(ms|[smhd])", text.lower())
-    return sum(float(amount) * _UNITS[unit] for amount, unit in parts)
-
-
-def duration(span_s: float) -> str:
-    """At most two units, as a plan would spell them: 1h30m."""
-    if span_s < 60:
-        return f"{span_s:.2g}s" if span_s < 10 else f"{span_s:.0f}s"
-    rest = round(span_s)
-    parts: list[str] = []
-    for unit in "dhms":
-        amount, rest = divmod(rest, int(_UNITS[unit]))
-        if amount or parts:
-            parts.append(f"{amount}{unit}" if amount else "")
-    return "".join(parts[:2])

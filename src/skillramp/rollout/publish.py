@@ -1,4 +1,4 @@
-"""A track as agents see it: one more phase in the skill's published history."""
+"""Turns a release history into the state that agents download."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +15,7 @@ def publish(
     oldest: int,
     offer_of: Callable[[str], PublishedRelease],
 ) -> SkillState:
-    """`number` is the coming revision, and `oldest` the first that a live session may hold."""
+    """Returns the skill's state at revision `number`. No live session is before `oldest`."""
     history, tip, rollout = update.history, update.history.tip, update.rollout
     phase = Phase(number, history.stable)
     if rollout and rollout.live:

@@ -1,6 +1,6 @@
-"""A skill's way from version to version, and the few moves that every change is made of.
+"""A skill's release history, and the state transitions on it.
 
-Nothing here touches a database or a clock. `merges` and `commands` say which move follows what.
+Nothing here uses a database or a clock. `branch_changes` and `commands` choose the transitions.
 """
 
 from dataclasses import dataclass, field, replace
@@ -8,6 +8,7 @@ from typing import Any
 
 from skillramp.package.manifest import Status, Tier
 from skillramp.package.names import key
+from skillramp.reasons import Reason, reason
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.state import OPEN, Rollout, State
 from skillramp.snapshot.model import is_offered
@@ -16,7 +17,7 @@ from skillramp.store.transaction import LogEntry
 
 @dataclass(frozen=True)
 class BranchTip:
-    """What the branch says of a skill. It holds for every version at once."""
+    """A skill at the head of the branch. Its tier, owner and teams apply to all its versions."""
 
     name: str
     version: str
@@ -35,13 +36,14 @@ class BranchTip:
 
 @dataclass
 class ReleaseHistory:
-    """This much is stored."""
+    """Which of a skill's versions were stable, yanked or rolled back. It is stored as JSON."""
 
     tip: BranchTip
     plan: Plan = field(default_factory=Plan)
     stables: list[str] = field(default_factory=list)  # oldest first; yanked ones keep their place
     yanked: dict[str, str] = field(default_factory=dict)  # with the reason
     rolled_back: list[str] = field(default_factory=list)
+    yank_codes: dict[str, Reason] = field(default_factory=dict)
 
     @property
     def usable_stables(self) -> list[str]:
@@ -57,13 +59,16 @@ class ReleaseHistory:
         pin = self.plan.active_version
         return self.stable if pin and not self.is_usable(pin) else pin
 
+    def why_yanked(self, version: str) -> Reason:
+        return self.yank_codes.get(version) or reason("verbatim", text=self.yanked[version])
+
     def is_usable(self, version: str) -> bool:
         return version not in self.yanked and version not in self.rolled_back
 
 
 @dataclass
 class RolloutUpdate:
-    """A track and its latest rollout, while they are being changed at the time `now`."""
+    """A release history and its latest rollout, while they are being changed at the time `now`."""
 
     history: ReleaseHistory
     rollout: Rollout | None
@@ -80,23 +85,29 @@ class RolloutUpdate:
     def open(self) -> Rollout | None:
         return self.rollout if self.rollout and self.rollout.state in OPEN else None
 
-    def note(self, action: str, version: str | None, text: str, *, news: bool = True) -> None:
+    def note(self, action: str, version: str | None, why: Reason, *, news: bool = True) -> None:
+        """Adds an entry to the audit log. The webhook announces it if it is `news`."""
         state = self.rollout.state if self.rollout else "none"
-        self.entries.append(
-            LogEntry(action, text, key(self.name), version, state if news else None)
-        )
+        self.entries.append(LogEntry(action, why, key(self.name), version, state if news else None))
 
-    def move(self, action: str, state: State, text: str, **changes: Any) -> None:
-        """Changes the rollout. `text` follows the skill's name and version in a sentence."""
+    def about(self, code: str, version: str | None, **params: Any) -> Reason:
+        """Returns a reason about a version of this skill."""
+        return reason(code, name=self.name, version=version, **params)
+
+    def move(
+        self, action: str, state: State, code: str, why: Reason | None = None, **changes: Any
+    ) -> None:
+        """Changes the rollout's state and other fields, and logs the change as `code`."""
         assert self.rollout
         if state != self.rollout.state:
             changes["state_at"] = self.now
-        reason = f"{self.name} {self.rollout.canary} {text}"
-        self.rollout = replace(self.rollout, state=state, reason=reason, **changes)
-        self.note(action, self.rollout.canary, reason)
+        moved = replace(self.rollout, state=state, **changes)
+        said = self.about(code, moved.canary, percent=moved.percent, why=why)
+        self.rollout = replace(moved, reason=str(said), reason_code=said)
+        self.note(action, moved.canary, said)
 
     def begin(self, canary: str | None) -> None:
-        """Puts the latest rollout aside for a new one, which has no evidence and is yet to move."""
+        """Replaces the latest rollout with a new one that is pending and has no evidence."""
         if self.rollout:
             self.replaced.append(self.rollout)
         history = self.history
@@ -108,39 +119,39 @@ class RolloutUpdate:
             else None
         )
 
-    def start(self, why: str, percent: float | None = None) -> None:
+    def start(self, why: Reason, percent: float | None = None) -> None:
         percent = self.history.plan.steps[0].percent if percent is None else percent
         times = {"step_at": self.now, "clock_at": self.now}
-        self.move("start", "running", f"started at {percent:g}%: {why}", percent=percent, **times)
+        self.move("start", "running", "started", why, percent=percent, **times)
 
-    def wait(self, why: str) -> None:
-        self.move("wait", "pending", f"has not started: {why}")
+    def wait(self, why: Reason) -> None:
+        self.move("wait", "pending", "pending", why)
 
-    def advance(self, why: str, action: str = "advance") -> None:
+    def advance(self, why: Reason, action: str = "advance") -> None:
         assert self.rollout
         step = self.rollout.step + 1
         # An operator's percent stands until a higher step begins.
         percent = max(self.rollout.percent, self.rollout.plan.steps[step].percent)
         changes = {"step": step, "percent": percent, "step_at": self.now}
-        self.move(action, "running", f"went on to {percent:g}%: {why}", **changes)
+        self.move(action, "running", "advanced", why, **changes)
 
-    def promote(self, why: str) -> None:
+    def promote(self, why: Reason) -> None:
         assert self.rollout
         self.make_stable(self.rollout.canary)
-        self.move("promote", "promoted", f"promoted{self._at()}: {why}")
+        self.move("promote", "promoted", self._with_percent("promoted"), why)
 
-    def roll_back(self, why: str) -> None:
+    def roll_back(self, why: Reason) -> None:
         assert self.rollout
         canary = self.rollout.canary
         self.history.stables = [version for version in self.history.stables if version != canary]
         self.history.rolled_back = sorted({*self.history.rolled_back, canary})
         self.withdrawn.add(canary)
-        self.move("rollback", "rolled_back", f"rolled back{self._at()}: {why}")
+        self.move("rollback", "rolled_back", self._with_percent("rolled_back"), why)
 
-    def supersede(self, why: str) -> None:
+    def supersede(self, why: Reason) -> None:
         assert self.rollout
         self.withdrawn.add(self.rollout.canary)
-        self.move("supersede", "superseded", f"superseded{self._at()}: {why}")
+        self.move("supersede", "superseded", self._with_percent("superseded"), why)
 
     def make_stable(self, version: str) -> None:
         self.history.stables = [
@@ -148,5 +159,6 @@ class RolloutUpdate:
             version,
         ]
 
-    def _at(self) -> str:
-        return f" at {self.rollout.percent:g}%" if self.rollout and self.rollout.live else ""
+    def _with_percent(self, code: str) -> str:
+        """Returns the form of the code that names the percent, if sessions get the canary now."""
+        return f"{code}_at" if self.rollout and self.rollout.live else code

@@ -46,7 +46,7 @@ def counts(connection: sa.Connection, ids: Collection[int]) -> defaultdict[int, 
 def record(
     connection: sa.Connection, caller: Caller, seen: Sequence[Observation], now: float
 ) -> None:
-    """A rollout that has ended keeps the numbers that it ended with."""
+    """Adds observations to live rollouts. One that has ended keeps its final counts."""
     if not seen:
         return
     live = storage.live_rollouts(connection, {each.rollout for each in seen}, lock=True)
@@ -93,7 +93,7 @@ def close_windows(store: Store, live: Mapping[int, Rollout], now: float) -> None
 
 
 def discard(connection: sa.Connection, token: str) -> int:
-    """Takes a token's sessions out of every live rollout, and answers how many there were."""
+    """Takes a token's sessions out of every live rollout, and returns how many there were."""
     live = list(storage.live_rollouts(connection, lock=True))
     theirs = evidence.delete().where(evidence.c.rollout.in_(live), evidence.c.token == token)
     gone = Counter(map(tuple, connection.execute(theirs.returning(*_CELL))))

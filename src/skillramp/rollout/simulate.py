@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skillramp.reasons import reason
 from skillramp.rollout import commands
 from skillramp.rollout.analysis import evidence
 from skillramp.rollout.analysis.decide import decide
@@ -50,7 +51,7 @@ class Forecast:
 def forecast(
     plan: Plan, sessions_a_day: float, stable_rate: float, canary_rate: float, runs: int = 300
 ) -> Forecast:
-    """Seeded. It starts at once, ignores a pin, and gives each approval the moment it is asked."""
+    """Returns how seeded rollouts end. Each starts at once, and is approved whenever it asks."""
     traffic = _steady(sessions_a_day / 86400, stable_rate, canary_rate, np.random.default_rng(0))
     played = [play(plan, traffic) for _ in range(runs)]
     excess = max(0, canary_rate - stable_rate)
@@ -75,7 +76,7 @@ def play(plan: Plan, traffic: Traffic, baseline: Baseline | None = None) -> Run:
         ReleaseHistory(BranchTip("skill", "2.0.0", "skill", "L3"), plan, ["1.0.0"]), None, now=0
     )
     update.begin("2.0.0")
-    update.start("simulated")
+    update.start(reason("on_branch"))
     assert update.rollout
     update.rollout = replace(update.rollout, baseline=baseline)
     counts: Counter[Cell] = Counter()
@@ -92,7 +93,7 @@ def play(plan: Plan, traffic: Traffic, baseline: Baseline | None = None) -> Run:
         counts = +counts
         commands.apply(update, decide(update.rollout, counts, update.now))
         if update.rollout.state == "awaiting_approval":
-            commands.approve(update, "simulated")
+            commands.approve(update, reason("on_branch"))
     return Run(update.rollout.state, update.now, counts)
 
 

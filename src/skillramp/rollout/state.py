@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from skillramp.reasons import Reason, reason
 from skillramp.rollout.plan import Plan
 
 State = Literal[
@@ -35,16 +36,21 @@ class Rollout:
     stable: str | None
     plan: Plan
     state: State
-    reason: str  # why it is in this state, as a sentence
+    reason: str  # why it is in this state, as an English sentence
     created_at: float
     state_at: float  # when it entered this state
     step: int = 0
     percent: float = 0  # the step's, unless an operator set another; kept after the end
     step_at: float = 0
-    clock_at: float = 0  # the deadline runs from here; waiting for a person moves it on
+    clock_at: float = 0  # the deadline counts from here, less any time spent waiting for a person
     guarded: bool = True  # False once the arms are known to be unfair
     baseline: Baseline | None = None
     id: int | None = None  # given when it is first saved
+    reason_code: Reason | None = None  # None in a rollout that was stored before there were codes
+
+    @property
+    def why(self) -> Reason:
+        return self.reason_code or reason("verbatim", text=self.reason)
 
     @property
     def live(self) -> bool:

@@ -1,6 +1,7 @@
 """A skill's rollout, explained. The command, the API and the site all show this."""
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
@@ -8,7 +9,8 @@ from typing import Literal
 import sqlalchemy as sa
 
 from skillramp.package.names import key, newest_first
-from skillramp.rollout import session_counts
+from skillramp.reasons import Reason, joined, reason
+from skillramp.rollout import session_counts, storage
 from skillramp.rollout.analysis import evidence
 from skillramp.rollout.analysis.decide import compare, decide
 from skillramp.rollout.analysis.evidence import GUARD_LIMITS, SAFETY_LIMIT, Counts
@@ -16,8 +18,7 @@ from skillramp.rollout.latency import BASELINE_SESSIONS
 from skillramp.rollout.plan import DEFAULTS, PLANS, Step, plan_name
 from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.state import Rollout, State
-from skillramp.snapshot.model import is_offered
-from skillramp.store.tables import refusals, releases
+from skillramp.store.tables import refusals
 
 _HIGH_PERCENT = 75
 
@@ -61,6 +62,9 @@ class Status:
     tests: dict[str, TestResult]  # the four guards, and `safety`
     steps: tuple[Step, ...]
     step: int | None
+    reason_code: Reason  # `reason`, `next` and `notes` are the English sentences of these three
+    next_code: Reason
+    note_codes: list[Reason]
 
 
 def status(connection: sa.Connection, update: RolloutUpdate) -> Status:
@@ -75,7 +79,8 @@ def status(connection: sa.Connection, update: RolloutUpdate) -> Status:
     needed = evidence.sessions_needed(live, counts) if live else None
     promoted = rollout and rollout.state == "promoted" and rollout.canary == history.stable
     refused = _refused_plans(connection, update)
-    caveat = "; the last good plan stays in force, as the new one was refused" if refused else ""
+    verdict = joined(_verdict(update, counts), reason("plan_refused") if refused else None)
+    what_next, notes = _next(connection, update, needed), [*refused, *_notes(update)]
     return Status(
         skill=update.name,
         state=rollout.state if rollout else "none",
@@ -83,9 +88,9 @@ def status(connection: sa.Connection, update: RolloutUpdate) -> Status:
         canary=rollout.canary if rollout else None,
         pin=history.pin,
         percent=live.percent if live else 100 if promoted else 0,
-        reason=_verdict(update, counts) + caveat,
-        next=_next(connection, update, needed),
-        notes=refused + _notes(update),
+        reason=str(verdict),
+        next=str(what_next),
+        notes=list(map(str, notes)),
         arms=_arms(counts),
         requested_share=requested,
         observed_share=observed,
@@ -93,90 +98,86 @@ def status(connection: sa.Connection, update: RolloutUpdate) -> Status:
         tests=_tests(rollout, counts) if rollout else {},
         steps=(rollout.plan if rollout else history.plan).steps,
         step=rollout.step if rollout and rollout.step_at else None,
+        reason_code=verdict,
+        next_code=what_next,
+        note_codes=notes,
     )
 
 
-def _verdict(update: RolloutUpdate, counts: Counts) -> str:
+def _verdict(update: RolloutUpdate, counts: Counts) -> Reason:
     history, rollout = update.history, update.rollout
     if rollout is None:
         if history.pin:
-            return f"{update.name} is pinned to {history.pin}"
+            return update.about("pinned", history.pin)
         if history.tip.wanted is None:
-            kind = "disabled" if is_offered(history.tip.tier) else "L1"
-            return f"{update.name} is {kind}, so it has no rollout and no agent is offered it"
-        stable = f"{history.stable} is stable" if history.stable else "has no stable version"
-        return f"{update.name} {stable}, and has no rollout"
+            return update.about(
+                "status_l1" if history.tip.tier == "L1" else "status_disabled", None
+            )
+        return update.about(
+            "status_stable" if history.stable else "status_no_stable", history.stable
+        )
     if rollout.state != "running":
-        return rollout.reason
+        return rollout.why
     decision = decide(rollout, counts, update.now)
-    found = f"{compare(rollout, counts)}; " if counts and decision.step == "hold" else ""
-    return f"{update.name} {rollout.canary} runs at {rollout.percent:g}%: {found}{decision.reason}"
+    found = compare(rollout, counts) if counts and decision.step == "hold" else None
+    why = joined(found, decision.reason)
+    return update.about("running", rollout.canary, percent=rollout.percent, why=why)
 
 
-def _next(connection: sa.Connection, update: RolloutUpdate, needed: int | None) -> str:
+def _next(connection: sa.Connection, update: RolloutUpdate, needed: int | None) -> Reason:
     history, rollout = update.history, update.rollout
-    command = f"skillramp rollout {{}} {update.name}".format
     if history.pin:
-        return f"Everyone gets {history.pin}. No rollout starts until the plan drops its pin."
+        return reason("next_pinned", version=history.pin)
     if rollout and rollout.state == "rolled_back" and history.tip.version == rollout.canary:
-        return f"Merge a fix, or revert: {_revert(connection, update, rollout)}"
+        return reason("next_fix", command=_revert_command(connection, update, rollout))
     if not update.open or not rollout:
-        return "The next version that is merged at L2 or L3 starts a rollout."
-    match rollout.state:
-        case "pending":
-            return f"An operator runs `{command('start' if rollout.stable else 'promote')}`."
-        case "paused":
-            return f"The guards go on running. `{command('resume')}` lets it advance again."
-        case "awaiting_approval":
-            return f"The guards go on running. `{command('approve')}` lets it go on."
-        case "inconclusive":
-            more = "; `resume` gives it another deadline" if rollout.guarded else ""
-            return f"A person decides: `{command('promote')}` or `rollback`{more}."
-    goal = f"about {needed:,} more sessions" if needed else "no more sessions"
+        return reason("next_merge")
+    if rollout.state != "running":
+        code = {
+            "pending": "next_operator",
+            "paused": "next_resume",
+            "awaiting_approval": "next_approve",
+            "inconclusive": "next_decide_or_resume" if rollout.guarded else "next_decide",
+        }[rollout.state]
+        return reason(code, name=update.name, action="start" if rollout.stable else "promote")
+    goal = reason("needs_sessions" if needed else "needs_no_sessions", count=needed)
     if needed is None:
-        goal = "an unknown number of sessions"
+        goal = reason("needs_unknown_sessions")
     if rollout.on_last_step:
-        return f"It is promoted once its hold has passed and it is shown safe, which takes {goal}."
+        return reason("next_promotion", goal=goal)
     percent = rollout.plan.steps[rollout.step + 1].percent
     if percent <= rollout.percent:
-        return f"It stays at {rollout.percent:g}% on the next step. Promotion takes {goal}."
-    return f"It goes on to {percent:g}% when this step ends. Promotion takes {goal}."
+        return reason("next_same_percent", percent=rollout.percent, goal=goal)
+    return reason("next_step", percent=percent, goal=goal)
 
 
-def _revert(connection: sa.Connection, update: RolloutUpdate, rollout: Rollout) -> str:
-    query = sa.select(releases.c.version, releases.c.commit).filter_by(skill=key(update.name))
-    commits, stable = dict(connection.execute(query).all()), update.history.stable
+def _revert_command(connection: sa.Connection, update: RolloutUpdate, rollout: Rollout) -> str:
+    commits, stable = storage.release_commits(connection, update.name), update.history.stable
     if stable is None or (rollout.canary, stable) in pairwise(newest_first(commits)):
         # `-m 1` is harmless on a commit that is not a merge.
-        return f"`git revert -m 1 {commits[rollout.canary][:12]}`"
+        return f"git revert -m 1 {commits[rollout.canary][:12]}"
     # To revert one commit would bring back a version in between, which was never stable.
     folder = shlex.quote(str(update.history.tip.folder))
-    return f"`git restore --source {commits[stable][:12]} --staged --worktree {folder}`"
+    return f"git restore --source {commits[stable][:12]} --staged --worktree {folder}"
 
 
-def _refused_plans(connection: sa.Connection, update: RolloutUpdate) -> list[str]:
+def _refused_plans(connection: sa.Connection, update: RolloutUpdate) -> list[Reason]:
     plans = connection.execute(sa.select(refusals).where(refusals.c.path.startswith(f"{PLANS}/")))
-    return [message for path, message in plans if plan_name(path) in (DEFAULTS, key(update.name))]
+    ours = (DEFAULTS, key(update.name))
+    return [reason("verbatim", text=text) for path, text in plans if plan_name(path) in ours]
 
 
-def _notes(update: RolloutUpdate) -> list[str]:
+def _notes(update: RolloutUpdate) -> Iterator[Reason]:
     history, rollout = update.history, update.rollout
-    notes = []
     if history.plan.active_version not in (None, history.pin):
-        notes.append(f"The pin to {history.plan.active_version} is ignored: it was taken back.")
+        yield reason("note_pin_ignored", version=history.plan.active_version)
     if rollout and rollout.canary in history.yanked:
-        notes.append(f"{rollout.canary} is yanked: {history.yanked[rollout.canary]}")
+        yield reason("note_yanked", version=rollout.canary, why=history.why_yanked(rollout.canary))
     if rollout and rollout.live and rollout.percent > _HIGH_PERCENT:
-        notes.append(
-            f"At {rollout.percent:g}% little is left to compare with: a rollback takes "
-            f"{evidence.failures_needed(rollout.percent):,} failed canary sessions or more."
-        )
+        failures = evidence.failures_needed(rollout.percent)
+        yield reason("note_high_percent", percent=rollout.percent, count=failures)
     if rollout and rollout.live and not rollout.baseline:
-        notes.append(
-            f"The latency guard is off: {rollout.stable} had no baseline of "
-            f"{BASELINE_SESSIONS} sessions when the rollout started."
-        )
-    return notes
+        yield reason("note_no_latency_baseline", version=rollout.stable, count=BASELINE_SESSIONS)
 
 
 def _arms(counts: Counts) -> Arms:
@@ -186,7 +187,7 @@ def _arms(counts: Counts) -> Arms:
 
 
 def _tests(rollout: Rollout, counts: Counts) -> dict[str, TestResult]:
-    reading = evidence.read(rollout, counts)
-    guards = reading.guards if rollout.guarded else {}
+    result = evidence.read(rollout, counts)
+    guards = result.guards if rollout.guarded else {}
     tests = {name: TestResult(guards.get(name), limit) for name, limit in GUARD_LIMITS.items()}
-    return tests | {"safety": TestResult(reading.safety, SAFETY_LIMIT)}
+    return tests | {"safety": TestResult(result.safety, SAFETY_LIMIT)}

@@ -1,4 +1,4 @@
-"""Tracks and rollouts, to and from the database."""
+"""Loads and saves release histories and rollouts."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -41,7 +41,7 @@ def load_one(connection: sa.Connection, name: str, now: float) -> RolloutUpdate:
 def live_rollouts(
     connection: sa.Connection, ids: Collection[int] | None = None, *, lock: bool = False
 ) -> dict[int, Rollout]:
-    """Whoever changes a rollout's evidence locks the rollout first, and always in this order."""
+    """Returns live rollouts by id. Lock a rollout this way before changing its evidence."""
     found = connection.execute(_live(ids is not None, lock), {"ids": list(ids or ())})
     return {number: _DECODER.decode(text) for number, text in found}
 
@@ -56,14 +56,20 @@ def _live(some: bool, lock: bool) -> sa.Select[int, str]:
 
 
 def latest_rollouts(connection: sa.Connection, *, only_open: bool = False) -> list[Rollout]:
-    """Each skill's, newest first."""
+    """Returns each skill's latest rollout, newest first."""
     latest = rollouts.c.id.in_(sa.select(skills.c.rollout))
     query = sa.select(rollouts.c.data).where(rollouts.c.state.in_(OPEN) if only_open else latest)
     return [_rollout(data) for data in connection.scalars(query.order_by(rollouts.c.id.desc()))]
 
 
+def release_commits(connection: sa.Connection, name: str) -> dict[str, str]:
+    """Returns the commit of each of a skill's released versions."""
+    query = sa.select(releases.c.version, releases.c.commit).filter_by(skill=key(name))
+    return dict(connection.execute(query).all())
+
+
 def save(edit: Edit, updates: Iterable[RolloutUpdate]) -> None:
-    """Writes the courses, and a new revision if agents would see any difference."""
+    """Writes the updates, and a new revision if agents would see any difference."""
     connection = edit.connection
     ids = count(next_id(connection, rollouts))
     oldest = connection.scalar(sa.select(sa.func.min(revisions.c.number))) or 0

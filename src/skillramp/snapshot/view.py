@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from skillramp.errors import NotFound
 from skillramp.package.names import key
+from skillramp.reasons import reason
 from skillramp.snapshot.assign import may_see
 from skillramp.snapshot.model import Caller, Pin, SkillState
 from skillramp.snapshot.settings import Settings
@@ -58,7 +59,7 @@ class View:
         """Returns a skill. One that the caller may not see is reported as not existing."""
         skill = self.skills.get(key(name))
         if not (skill and may_see(caller, skill) and (deleted or self.folders[key(name)])):
-            raise NotFound(f"there is no skill named {name[:100]!r}")
+            raise NotFound(reason("no_such_skill", name=name[:100]))
         return self._masked(caller, skill)
 
     def visible(self, caller: Caller) -> dict[str, SkillState]:

@@ -81,6 +81,7 @@ audit = Table(
     Column("version", Text),
     Column("state", Text),  # the rollout's state afterwards, where that is news
     Column("text", Text, nullable=False),
+    Column("reason_code", _Json),  # a `Reason`, of which `text` is the English sentence
     Index("audit_by_skill", "skill", "id"),
 )
 

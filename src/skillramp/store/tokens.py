@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from skillramp.errors import NotFound, Refused
+from skillramp.reasons import Reason, reason
 from skillramp.snapshot.model import Caller, Role
 from skillramp.store import bulk
 from skillramp.store.tables import tokens
@@ -53,8 +54,8 @@ def create(edit: Edit, name: str, role: Role, teams: Sequence[str], life_s: floa
     row = {"hash": hashed(secret), "name": name, "role": role, "teams": sorted(set(teams))}
     times = {"created_at": edit.now, "expires_at": None if life_s is None else edit.now + life_s}
     bulk.insert(edit.connection, tokens, [row | times])
-    of = f" for {', '.join(teams)}" if teams else ""
-    _record(edit, "create_token", f"{role} token {name} created{of}")
+    code = "token_created_for" if teams else "token_created"
+    _record(edit, "create_token", reason(code, role=role, name=name, teams=", ".join(teams)))
     return secret
 
 
@@ -63,9 +64,9 @@ def revoke(edit: Edit, name: str) -> None:
         raise NotFound(f"there is no token named {name!r}")
     live = tokens.update().where(tokens.c.name == name, tokens.c.revoked_at.is_(None))
     edit.connection.execute(live.values(revoked_at=edit.now))
-    _record(edit, "revoke_token", f"token {name} revoked")
+    _record(edit, "revoke_token", reason("token_revoked", name=name))
 
 
-def _record(edit: Edit, action: str, text: str) -> None:
-    edit.entries.append(LogEntry(action, text))
+def _record(edit: Edit, action: str, why: Reason) -> None:
+    edit.entries.append(LogEntry(action, why))
     edit.updates["token_edits"] = edit.catalog.token_edits + 1

@@ -9,6 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from skillramp.errors import Refused
+from skillramp.reasons import Reason
 from skillramp.store import bulk
 from skillramp.store.database import Store
 from skillramp.store.tables import audit, catalog, revisions
@@ -23,10 +24,15 @@ class LogEntry:
     """A line of the audit log. The webhook announces those that have a `state`."""
 
     action: str
-    text: str
+    reason: Reason | str
     skill: str | None = None
     version: str | None = None
     state: str | None = None
+
+    def row(self) -> dict[str, Any]:
+        row = vars(self).copy()
+        why = row.pop("reason")
+        return row | {"text": str(why), "reason_code": why if isinstance(why, Reason) else None}
 
 
 @dataclass
@@ -62,7 +68,7 @@ def editing(store: Store, actor: str, *, leader: str | None = None) -> Iterator[
         if edit.entries:
             stamp = {"at": edit.now, "actor": actor}
             numbered = enumerate(edit.entries, next_id(connection, audit))
-            bulk.insert(connection, audit, [vars(e) | stamp | {"id": n} for n, e in numbered])
+            bulk.insert(connection, audit, [e.row() | stamp | {"id": n} for n, e in numbered])
 
 
 def next_id(connection: sa.Connection, table: sa.Table) -> int:
@@ -83,4 +89,4 @@ def history(
         query = query.where(audit.c.skill == skill)
     if before:
         query = query.where(audit.c.id < before)
-    return [row._asdict() for row in connection.execute(query)]
+    return [{str(k): v for k, v in row.items()} for row in connection.execute(query).mappings()]

@@ -32,7 +32,7 @@ class CatalogState:
 
 class StateWatcher:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self.store = store
         self._lock = threading.Lock()
         self._state: CatalogState | None = None
         self._error: Unavailable | None = None
@@ -54,7 +54,7 @@ class StateWatcher:
 
     def _refresh(self) -> None:
         try:
-            with self._store.read_together() as connection:
+            with self.store.read_together() as connection:
                 self._state, self._error = _read(connection, self._state), None
         except Unavailable as error:
             self._error = error

@@ -57,7 +57,6 @@ def test_the_browser_chooses_the_language(window, preference, lang, heading):
 
 
 def test_the_controller_speaks_chinese_through_a_rollouts_life(shop, market):
-    """This fails when a sentence is reworded in rollout/ and not in site/sentences.py."""
     said = set()
 
     def look():

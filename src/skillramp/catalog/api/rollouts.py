@@ -2,26 +2,28 @@
 
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta, Struct
 
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.package.names import key
+from skillramp.reasons import Reason
 from skillramp.rollout import operations, storage
 from skillramp.rollout.status import Status
 from skillramp.store import transaction
 
-# `extra_json_schema` only documents the limit. `operations` enforces it, for the site too.
-Reason = Annotated[str, Meta(extra_json_schema={"maxLength": operations.MAX_REASON})]
+# `extra_json_schema` only describes. `operations` checks, since the site comes there too.
+OperatorReason = Annotated[str, Meta(extra_json_schema={"maxLength": operations.MAX_REASON})]
 
 
 class RolloutCommand(Struct, forbid_unknown_fields=True):
-    reason: Reason = ""
+    reason: OperatorReason = ""
     percent: Annotated[float | None, Meta(description="For `set`")] = None
 
 
 class Yank(Struct, forbid_unknown_fields=True):
-    reason: Reason = ""
+    reason: OperatorReason = ""
     undo: bool = False
 
 
@@ -55,6 +57,7 @@ class AuditEntry(Struct):
     version: str | None
     state: str | None
     text: str
+    reason_code: Reason | None
 
 
 class Audit(Struct):
@@ -67,37 +70,47 @@ def open_rollouts(context: RequestContext) -> Rollouts:
     with context.node.store.read() as connection:
         names = [each.name for each in storage.latest_rollouts(connection, only_open=True)]
     visible = context.view.visible(context.caller)
-    return Rollouts([operations.rollout_status(context, n) for n in names if key(n) in visible])
+    return Rollouts(
+        [
+            operations.rollout_status(context.node.watcher, context.caller, n)
+            for n in names
+            if key(n) in visible
+        ]
+    )
 
 
 @route("GET", "/api/v1/rollouts/<name>", "readers")
 def rollout_status(context: RequestContext, name: str) -> Status:
-    """Returns a skill's latest rollout: the verdict, both arms, and what happens next."""
-    return operations.rollout_status(context, name)
+    """A skill's latest rollout: the verdict, both arms, and what happens next."""
+    return operations.rollout_status(context.node.watcher, context.caller, name)
 
 
 @route("POST", f"/api/v1/rollouts/<name>/<any({_SIMPLE}):action>", "operators")
 def steer(context: RequestContext, name: str, action: str, body: RolloutCommand) -> Status:
     """Changes a rollout."""
-    return operations.act(context, name, action, body.reason)
+    return operations.act(context.node.watcher, context.caller, name, action, body.reason)
 
 
 @route("POST", "/api/v1/rollouts/<name>/promote", "operators")
 def promote(context: RequestContext, name: str, body: Promotion) -> Status:
     """Makes the canary stable, whatever the evidence says."""
-    return operations.act(context, name, "promote", body.reason)
+    return operations.act(context.node.watcher, context.caller, name, "promote", body.reason)
 
 
 @route("POST", "/api/v1/rollouts/<name>/set", "operators")
 def set_percent(context: RequestContext, name: str, body: Share) -> Status:
     """Gives the canary to this share of new sessions."""
-    return operations.act(context, name, "set", body.reason, body.percent)
+    return operations.act(
+        context.node.watcher, context.caller, name, "set", body.reason, body.percent
+    )
 
 
 @route("POST", "/api/v1/skills/<name>/<version>/yank", "operators")
 def yank(context: RequestContext, name: str, version: str, body: YankOrUndo) -> Status:
-    """Withdraws a release from every session, or undoes that."""
-    return operations.yank(context, name, version, body.reason, undo=body.undo)
+    """Takes a release from every session, or undoes that."""
+    return operations.yank(
+        context.node.watcher, context.caller, name, version, body.reason, undo=body.undo
+    )
 
 
 @route("GET", "/api/v1/audit", "operators")
@@ -106,4 +119,4 @@ def audit(context: RequestContext, query: AuditQuery) -> Audit:
     skill = key(context.skill(query.skill, deleted=True).name) if query.skill else None
     with context.node.store.read() as connection:
         found = transaction.history(connection, skill, before=query.before)
-    return Audit([AuditEntry(**entry) for entry in found])
+    return Audit(msgspec.convert(found, list[AuditEntry]))

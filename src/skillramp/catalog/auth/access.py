@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 from flask import Request, g, session
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Forbidden, Unauthorized
 
 from skillramp.catalog.node import Node
+from skillramp.reasons import Reason, reason
 from skillramp.snapshot.model import Caller, SkillState
 from skillramp.snapshot.view import View
 from skillramp.store.database import Unavailable
@@ -77,14 +78,12 @@ def admit(context: RequestContext, rule: Rule | None) -> None:
     if rule is None:
         raise Forbidden("this route does not say who may use it")
     if rule != "operators" and context.state.catalog.commit is None:
-        raise Unavailable(
-            "nothing is published yet: wait for the first sync, or run `skillramp sync`"
-        )
+        raise Unavailable(reason("nothing_published"))
     if role == "anonymous" and (rule != "readers" or context.view.settings.anonymous == "none"):
-        raise _unauthorized("this needs a token")
+        raise _unauthorized(reason("token_needed"))
     if rule in ("agents", "operators") and f"{role}s" != rule:
-        raise Forbidden(f"this is for {rule}, and the token's role is {role}")
+        raise Forbidden(cast(str, reason(f"{rule}_only", role=role)))
 
 
-def _unauthorized(message: str) -> Unauthorized:
-    return Unauthorized(message, www_authenticate=WWWAuthenticate("Bearer"))
+def _unauthorized(message: Reason | str) -> Unauthorized:
+    return Unauthorized(cast(str, message), www_authenticate=WWWAuthenticate("Bearer"))

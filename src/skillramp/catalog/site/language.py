@@ -4,6 +4,7 @@ import io
 from datetime import timedelta
 from functools import cache
 from importlib import resources
+from typing import Any
 
 from babel.dates import format_timedelta
 from babel.messages.mofile import write_mo
@@ -11,6 +12,8 @@ from babel.messages.pofile import read_po
 from babel.support import NullTranslations, Translations
 from babel.units import format_unit
 from flask import request
+
+from skillramp.reasons import Reason
 
 # By a browser's primary subtag: the locale, which also names a file in locale/.
 LOCALES = {"en": "en", "zh": "zh_Hans"}
@@ -36,6 +39,12 @@ def translations(name: str) -> NullTranslations:
 
 def gettext(message: str, **values: object) -> str:
     return translations(locale()).gettext(message) % values
+
+
+def sentence(text: Reason | str, code: Reason | dict[str, Any] | None = None) -> str:
+    """Renders a reason in the reader's language. A text that was stored with no code stays."""
+    found = Reason(**code) if isinstance(code, dict) else code or text
+    return found.render(locale().partition("_")[0]) if isinstance(found, Reason) else found
 
 
 def span(seconds: float) -> str:

@@ -14,9 +14,10 @@ from werkzeug.exceptions import BadRequest, HTTPException
 from wtforms import ValidationError
 
 from skillramp.catalog.auth import access
-from skillramp.catalog.site import language, markup, paging, sentences
+from skillramp.catalog.site import language, markup, paging
 from skillramp.errors import SkillrampError
 from skillramp.forge import links
+from skillramp.reasons import Reason
 from skillramp.releases.sync import refused
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -82,7 +83,7 @@ def render(template: str, status: int = 200, /, **values: Any) -> Response:
     return Response(html, status, HEADERS, mimetype="text/html")
 
 
-def error_page(status: int, message: str) -> Response:
+def error_page(status: int, message: Reason | str) -> Response:
     return render("error.html", status, failure=status, message=message)
 
 
@@ -140,7 +141,7 @@ def _templates(locale: str) -> jinja2.Environment:
         number=language.number,
         rate=language.rate,
         figure=language.figure,
-        said=lambda sentence: markup.ticks(sentences.said(sentence)),
+        sentence=lambda *why: markup.ticks(language.sentence(*why)),
         markdown=markup.markdown,
         ticks=markup.ticks,
         json=markup.as_json,

@@ -83,4 +83,4 @@ def _describe(change: Change, name: str, files: dict[str, str]) -> str:
         keys: list[Any] = [read_plan_keys(change.head.read(path) or b"", path) for path in paths]
     except InvalidFile as error:
         return f"the last good plan, since {error.problems[0].file} does not load"
-    return make_plan(*keys).describe()
+    return str(make_plan(*keys).describe())

@@ -1,4 +1,4 @@
-"""What a rollout's sessions say, from their counts alone."""
+"""Computes each test's evidence from a rollout's session counts."""
 
 from bisect import bisect_left
 from collections.abc import Mapping
@@ -58,7 +58,7 @@ def split(counts: Counts, any_of: int = 0, all_of: int = 0) -> dict[float, list[
 
 
 def arms(counts: Counts, any_of: int = 0) -> tuple[int, int]:
-    """How many sessions on stable, and on the canary, have one of these marks."""
+    """Returns how many sessions on stable, and on the canary, have one of these marks."""
     pairs = split(counts, any_of).values()
     return int(sum(pair[0] for pair in pairs)), int(sum(pair[1] for pair in pairs))
 
@@ -84,7 +84,7 @@ def read(rollout: Rollout, counts: Counts) -> AnalysisResult:
 
 
 def shares(counts: Counts) -> tuple[float, float] | None:
-    """The canary's requested and observed share of the sessions that reported, in percent."""
+    """Returns the canary's requested and observed share of reporting sessions, in percent."""
     everyone = split(counts)
     if not (sessions := sum(counts.values())):
         return None
@@ -93,9 +93,9 @@ def shares(counts: Counts) -> tuple[float, float] | None:
 
 
 def sessions_needed(rollout: Rollout, counts: Counts) -> int | None:
-    """How many more must finish on the last step, if each arm goes on failing as it has.
+    """Returns how many more sessions must finish if each arm goes on failing as it has.
 
-    None: no number would do.
+    It returns None if no number would be enough.
     """
     p = max(rollout.percent, rollout.plan.steps[-1].percent) / 100
     failures, sessions = arms(counts, FAILED), arms(counts)
@@ -117,6 +117,6 @@ def sessions_needed(rollout: Rollout, counts: Counts) -> int | None:
 
 
 def failures_needed(percent: float) -> int:
-    """The fewest failed sessions that roll back a canary at this percent."""
+    """Returns the fewest failed sessions that roll back a canary at this percent."""
     limit, p = GUARD_LIMITS["errors"], percent / 100
     return bisect_left(range(_FAR), True, key=lambda failed: harm({p: (0, failed)}) >= limit)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from skillramp.errors import SkillrampError
 
-HEAD = "0001"
+HEAD = "0002"
 _ADVISORY_LOCK = int.from_bytes(b"skillram")
 
 

@@ -18,7 +18,10 @@ _ENTRIES = 50
 @page(f"/rollouts/<name>/<any({', '.join(operations.ACTIONS)}):action>", "operators", "POST")
 def steer(context: RequestContext, name: str, action: str) -> Response:
     seen = request.form.get("canary")
-    if seen and seen != operations.rollout_status(context, name).canary:
+    if (
+        seen
+        and seen != operations.rollout_status(context.node.watcher, context.caller, name).canary
+    ):
         raise Conflict(
             gettext("Another version's rollout has begun since that page loaded. Look again first.")
         )
@@ -28,14 +31,18 @@ def steer(context: RequestContext, name: str, action: str) -> Response:
             percent = float(request.form.get("percent", "").strip().removesuffix("%"))
         except ValueError:
             raise BadRequest(gettext("A percent is a number from 0 to 99.")) from None
-    after = operations.act(context, name, action, request.form.get("reason", ""), percent)
+    after = operations.act(
+        context.node.watcher, context.caller, name, action, request.form.get("reason", ""), percent
+    )
     return redirect(url_for("site.rollout", name=after.skill), 303)
 
 
 @page("/skills/<name>/<version>/<any(yank, unyank):action>", "operators", "POST")
 def yank(context: RequestContext, name: str, version: str, action: str) -> Response:
     reason = request.form.get("reason", "")
-    after = operations.yank(context, name, version, reason, undo=action == "unyank")
+    after = operations.yank(
+        context.node.watcher, context.caller, name, version, reason, undo=action == "unyank"
+    )
     return redirect(url_for("site.skill", name=after.skill, _anchor="versions"), 303)
 
 

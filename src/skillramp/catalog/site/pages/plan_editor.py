@@ -13,10 +13,11 @@ from werkzeug.exceptions import BadRequest
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.rendering import page, render
+from skillramp.durations import duration, seconds
 from skillramp.errors import InvalidFile
 from skillramp.releases.queries import releases_of
 from skillramp.rollout import storage
-from skillramp.rollout.plan import PLANS, Plan, duration, make_plan, read_plan_keys, seconds
+from skillramp.rollout.plan import PLANS, Plan, make_plan, read_plan_keys
 from skillramp.rollout.simulate import Forecast, forecast
 
 # A forecast's work grows with the square of the steps, and with the logarithm of the deadline.
