@@ -37,7 +37,7 @@ catalog = Table(
     Column("defaults", _Json),  # the keys of the last good rollout/defaults.yaml
     Column("token_edits", Integer, nullable=False),
     Column("secret", Text, nullable=False),  # signs the site's cookies
-    Column("announced", Integer, nullable=False),  # the last audit entry that the webhook has had
+    Column("announced", Integer, nullable=False),  # the last audit entry that the webhook was sent
     Column("leader", Text),
     Column("lease_until", Double, nullable=False),
 )
@@ -96,7 +96,7 @@ skills = Table(
     Column("rollout", Integer),  # the latest
 )
 
-# What stands beside the tip's release, and may change without a version: README and cases, zipped.
+# A skill's README and test cases, zipped. They may change without a new version.
 notes = Table(
     "notes",
     metadata,
@@ -143,7 +143,7 @@ Index(
     postgresql_where=_open,
 )
 
-# `evidence`, counted. The controller reads only this.
+# Counts of the rows of `evidence`. The controller reads only these.
 tallies = Table(
     "tallies",
     metadata,
@@ -160,7 +160,7 @@ readings = Table(
     metadata,
     Column("rollout", Integer, primary_key=True),
     Column("at", Double, primary_key=True),
-    Column("data", _Json, nullable=False),  # a `AnalysisResult`
+    Column("data", _Json, nullable=False),  # an `AnalysisResult`
 )
 
 sessions = Table(
@@ -171,7 +171,7 @@ sessions = Table(
     Column("revision", Integer, nullable=False),
     Column("seen_at", Double, nullable=False, index=True),
     Column("created_at", Double, nullable=False),
-    Column("offer", _Json),  # the last route's answer, to join the next call to
+    Column("offer", _Json),  # the skills last offered, to match the next call with
 )
 
 events = Table(
@@ -192,7 +192,7 @@ events = Table(
     Index("events_by_skill", "skill", "at"),
 )
 
-# Outlives `events`. catalog/totals.py lists the metrics and their labels.
+# Outlives `events`. telemetry/daily_totals.py lists the metrics and their labels.
 totals = Table(
     "totals",
     metadata,

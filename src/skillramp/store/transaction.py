@@ -45,14 +45,14 @@ class Edit:
     updates: dict[str, Any] = field(default_factory=dict)  # to the catalog's row
 
     def new_revision(self) -> int:
-        """The number under which agents will see this change."""
+        """Makes this edit a new revision, and returns the revision's number."""
         number: int = self.updates.setdefault("revision", self.catalog.revision + 1)
         return number
 
 
 @contextlib.contextmanager
 def editing(store: Store, actor: str, *, leader: str | None = None) -> Iterator[Edit]:
-    """With `leader`, the edit happens only while that node holds the lease."""
+    """Locks the catalog and yields an edit. With `leader`, that node must hold the lease."""
     with store.write() as connection:
         row = connection.execute(sa.select(catalog).with_for_update()).one()
         edit = Edit(connection, row, actor, store.clock())
@@ -72,7 +72,7 @@ def editing(store: Store, actor: str, *, leader: str | None = None) -> Iterator[
 
 
 def next_id(connection: sa.Connection, table: sa.Table) -> int:
-    """Under the lock, so ids follow the order of commits, which a sequence does not promise."""
+    """Returns the next id. Under the lock, ids follow commit order, unlike those of a sequence."""
     return (connection.scalar(sa.select(sa.func.max(table.c.id))) or 0) + 1
 
 
@@ -83,7 +83,7 @@ def history(
     before: int | None = None,
     most: int = 50,
 ) -> list[dict[str, Any]]:
-    """Audit entries, newest first."""
+    """Returns audit entries, newest first."""
     query = sa.select(audit).order_by(audit.c.id.desc()).limit(most)
     if skill:
         query = query.where(audit.c.skill == skill)
