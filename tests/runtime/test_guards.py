@@ -57,7 +57,7 @@ def test_a_failed_write_keeps_its_key(agent, idempotent, runs):
 
 
 @pytest.fixture
-def cooled(agent):
+def opened(agent):
     agent.counted(FAILS_IF_TOLD, parameters=BAD)
     client = agent.client()
     for session in "abcde":
@@ -66,8 +66,8 @@ def cooled(agent):
     return client
 
 
-def test_five_errors_cool_a_skill_for_thirty_seconds(agent, cooled):
-    session = cooled.session("f")
+def test_five_errors_open_the_breaker_for_thirty_seconds(agent, opened):
+    session = opened.session("f")
     agent.clock.now += 29
     result = session.call("do_it")
     assert (result.error_code, agent.runs()) == ("UNAVAILABLE", 5)
@@ -78,17 +78,17 @@ def test_five_errors_cool_a_skill_for_thirty_seconds(agent, cooled):
     assert [session.call("do_it").status for _ in range(2)] == ["success"] * 2
 
 
-def test_one_call_probes_and_a_failed_probe_cools_again(agent, cooled):
+def test_one_trial_call_passes_and_its_failure_opens_the_breaker_again(agent, opened):
     agent.clock.now += 30
     with ThreadPoolExecutor(8) as threads:
-        results = threads.map(cooled.session("f").call, ["do_it"] * 8, [{"bad": True}] * 8)
+        results = threads.map(opened.session("f").call, ["do_it"] * 8, [{"bad": True}] * 8)
     assert sorted(each.error_code for each in results) == ["INTERNAL_ERROR"] + ["UNAVAILABLE"] * 7
 
 
-def test_a_new_version_ends_the_cooling(agent, cooled):
+def test_a_new_version_closes_the_breaker(agent, opened):
     agent.counted(version="1.0.1")
-    cooled.refresh()
-    assert cooled.session("f").call("do_it").status == "success"
+    opened.refresh()
+    assert opened.session("f").call("do_it").status == "success"
 
 
 def test_only_errors_in_a_row_count(agent):

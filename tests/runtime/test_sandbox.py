@@ -75,7 +75,7 @@ def test_a_changed_variable_reaches_the_next_call(agent, monkeypatch):
 
 def test_without_a_sandbox_it_says_so_once_and_still_hides_variables(agent, monkeypatch, caplog):
     hide_bubblewrap(monkeypatch)
-    isolation._say_once.cache_clear()
+    isolation._warn_once.cache_clear()
     monkeypatch.setenv("TEST_SECRET", "one")
     for _ in range(2):
         assert agent.call("import os\ndef run(p): return 'TEST_SECRET' in os.environ").data is False

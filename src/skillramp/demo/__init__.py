@@ -1,1 +1,1 @@
-"""`skillramp demo`: the whole loop, in a marketplace that is thrown away afterwards."""
+"""`skillramp demo`: shows review, rollback and promotion in a temporary marketplace."""

@@ -1,4 +1,4 @@
-"""A temporary marketplace and its server, worked through the same commands that a person types."""
+"""A temporary marketplace and its server, driven by the commands that a person would type."""
 
 import json
 import os
@@ -18,7 +18,7 @@ _SKILLRAMP = (sys.executable, "-m", "skillramp")
 _START_S = 30
 
 
-class Stage:
+class Marketplace:
     def __init__(self, folder: Path) -> None:
         self.root, self._log = folder / "marketplace", folder / "serve.log"
         self.root.mkdir()
@@ -45,7 +45,7 @@ class Stage:
 
     @contextmanager
     def serving(self, port: int) -> Iterator[str]:
-        """The address of a server that is ready."""
+        """Runs the server, and yields its address once it is ready."""
         command = (*_SKILLRAMP, "serve", "--port", str(port), "--interval", "0.5")
         with (
             self._log.open("wb") as log,

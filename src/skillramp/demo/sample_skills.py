@@ -1,4 +1,4 @@
-"""The demo's skills, as data that the story changes and then writes out."""
+"""The demo's skills, as data that the scenario changes and then writes out."""
 
 import json
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ import yaml
 
 
 @dataclass(frozen=True)
-class Draft:
+class SampleSkill:
     name: str
     domain: str
     manifest: dict[str, Any]
@@ -34,6 +34,6 @@ class Draft:
         return {f"skills/{self.domain}/{self.name}/{path}": text for path, text in files.items()}
 
 
-def read_cast() -> dict[str, Draft]:
+def load_sample_skills() -> dict[str, SampleSkill]:
     found = yaml.safe_load((resources.files("skillramp.demo") / "skills.yaml").read_bytes())
-    return {name: Draft(name, **parts) for name, parts in found.items()}
+    return {name: SampleSkill(name, **parts) for name, parts in found.items()}

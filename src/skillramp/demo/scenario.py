@@ -1,4 +1,4 @@
-"""What happens in the demo. Review and the controller decide each outcome; this only reports it."""
+"""The demo's steps. Review and the controller decide each outcome, and this only reports it."""
 
 import textwrap
 import time
@@ -8,11 +8,11 @@ from typing import Any
 
 from skillramp.client.http import Api
 from skillramp.demo.agents import Agents
-from skillramp.demo.marketplace import Stage
-from skillramp.demo.sample_skills import Draft
+from skillramp.demo.marketplace import Marketplace
+from skillramp.demo.sample_skills import SampleSkill
 from skillramp.errors import Refused
 
-_NEWCOMER = "track_parcel"
+_NEW_SKILL = "track_parcel"
 LEFT_RUNNING = "convert_currency"
 
 _SETTINGS = {
@@ -45,52 +45,49 @@ _NO_COUPON = {
 _GIVE_UP_S = 60
 
 
-def set_the_stage(stage: Stage, cast: dict[str, Draft]) -> None:
-    stage.write(_SETTINGS)
-    for name in cast.keys() - {_NEWCOMER}:
-        stage.write(cast[name].files())
-    stage.skillramp("init")
-    stage.commit("Start the marketplace")
+def create_marketplace(marketplace: Marketplace, skills: dict[str, SampleSkill]) -> None:
+    marketplace.write(_SETTINGS)
+    for name in skills.keys() - {_NEW_SKILL}:
+        marketplace.write(skills[name].files())
+    marketplace.skillramp("init")
+    marketplace.commit("Start the marketplace")
 
 
 @dataclass
-class Story:
-    stage: Stage
-    cast: dict[str, Draft]
+class Scenario:
+    marketplace: Marketplace
+    skills: dict[str, SampleSkill]
     catalog: Api
     agents: Agents
     say: Callable[[str], None]
 
     def play(self) -> None:
-        self._a_refused_pull_request()
-        self.agents.talk(80, "query_order")  # stable's latency, for the guard to compare with
-        faulty = self._a_faulty_version()
-        self._its_fix(faulty)
-        self._a_canary_to_watch()
+        self._refuse_a_pull_request()
+        self.agents.run_sessions(80, "query_order")  # a baseline for the latency guard
+        self._promote_the_fix(self._roll_back_a_faulty_version())
+        self._leave_a_canary_running()
 
-    def _a_refused_pull_request(self) -> None:
-        self.say(
-            f"\n1. A pull request adds {_NEWCOMER}, with a borrowed keyword and no error case."
-        )
-        mended = self.cast[_NEWCOMER]
-        borrowed = {"keywords": [*mended.manifest["keywords"], "order status"]}
-        hasty = replace(mended, manifest=mended.manifest | borrowed, cases=mended.cases[:-1])
-        self.stage.git("switch", "--create", _NEWCOMER)
+    def _refuse_a_pull_request(self) -> None:
+        self.say(f"\n1. A pull request adds {_NEW_SKILL}, with a taken keyword and no error case.")
+        sound = self.skills[_NEW_SKILL]
+        taken = {"keywords": [*sound.manifest["keywords"], "order status"]}
+        hasty = replace(sound, manifest=sound.manifest | taken, cases=sound.cases[:-1])
+        self.marketplace.git("switch", "--create", _NEW_SKILL)
         if self._review(hasty):
             raise Refused("review passed a pull request that it should have refused")
-        self.say("   It is refused. Its author mends it.")
-        self._merge(mended)
+        self.say("   It is refused. Its author fixes it.")
+        self._merge(sound)
 
-    def _a_faulty_version(self) -> Draft:
+    def _roll_back_a_faulty_version(self) -> SampleSkill:
         self.say("\n2. query_order 1.1.0 crashes on an order without a coupon. No case has one.")
-        old = self.cast["query_order"]
+        old = self.skills["query_order"]
         changes = old.changes | {"1.1.0": "Also gives the coupon, which support asked for."}
         faulty = replace(old, code=old.code.replace(_BEFORE, _FAULTY), changes=changes)
         self._release(faulty)
         self._watch(faulty, "rolled_back")
         return faulty
 
-    def _its_fix(self, faulty: Draft) -> None:
+    def _promote_the_fix(self, faulty: SampleSkill) -> None:
         self.say("\n3. query_order 1.1.1 is the fix.")
         fixed = replace(
             faulty,
@@ -101,52 +98,50 @@ class Story:
         self._release(fixed)
         self._watch(fixed, "promoted")
 
-    def _a_canary_to_watch(self) -> None:
-        self.say(
-            f"\n4. {LEFT_RUNNING} 1.1.0 starts on the default plan, for you to watch and steer."
-        )
-        old = self.cast[LEFT_RUNNING]
+    def _leave_a_canary_running(self) -> None:
+        self.say(f"\n4. {LEFT_RUNNING} 1.1.0 starts on the default plan, for you to steer.")
+        old = self.skills[LEFT_RUNNING]
         code = old.code.replace("* rate, 2)}", '* rate, 2), "rate": round(rate, 4)}')
         changes = old.changes | {"1.1.0": "Also gives the rate, so that users can check the sum."}
         self._release(replace(old, code=code, changes=changes))
         for _ in range(6):
-            self.agents.talk(20, LEFT_RUNNING)
+            self.agents.run_sessions(20, LEFT_RUNNING)
         self.say(f"   {self._status(old)['reason']}")
 
-    def _release(self, draft: Draft) -> None:
-        self.stage.git("switch", "--create", f"{draft.name}-{draft.version}")
-        self._merge(draft)
+    def _release(self, skill: SampleSkill) -> None:
+        self.marketplace.git("switch", "--create", f"{skill.name}-{skill.version}")
+        self._merge(skill)
 
-    def _review(self, draft: Draft) -> bool:
-        self.stage.write(draft.files())
-        self.stage.skillramp("init", "--codeowners")
-        self.stage.commit(f"Release {draft.name} {draft.version}")
-        passed, findings = self.stage.review()
+    def _review(self, skill: SampleSkill) -> bool:
+        self.marketplace.write(skill.files())
+        self.marketplace.skillramp("init", "--codeowners")
+        self.marketplace.commit(f"Release {skill.name} {skill.version}")
+        passed, findings = self.marketplace.review()
         self.say("   $ skillramp review\n" + textwrap.indent(findings, "     "))
         return passed
 
-    def _merge(self, draft: Draft) -> None:
-        if not self._review(draft):
+    def _merge(self, skill: SampleSkill) -> None:
+        if not self._review(skill):
             raise Refused("review refused a pull request that it should have passed")
-        self.stage.git("switch", "main")
-        self.stage.git("merge", "--no-ff", "--no-edit", "-")
+        self.marketplace.git("switch", "main")
+        self.marketplace.git("merge", "--no-ff", "--no-edit", "-")
         self.catalog.json("POST", "sync")
         self.say("   Merged.")
 
-    def _watch(self, draft: Draft, expected: str) -> None:
-        """Sessions go on calling until the controller has decided."""
+    def _watch(self, skill: SampleSkill, expected: str) -> None:
+        """Runs sessions until the controller has decided, and prints each change of status."""
         deadline, shown = time.monotonic() + _GIVE_UP_S, None
         while True:
-            status = self._status(draft)
+            status = self._status(skill)
             if (now := (status["state"], status["percent"])) != shown:
                 self.say(f"   {status['reason']}")
                 shown = now
             if status["state"] != "running" or time.monotonic() > deadline:
                 break
-            self.agents.talk(15, draft.name)
+            self.agents.run_sessions(15, skill.name)
             time.sleep(0.05)
         if status["state"] != expected:
-            raise Refused(f"{draft.name} {draft.version} ended {status['state']}, not {expected}")
+            raise Refused(f"{skill.name} {skill.version} ended {status['state']}, not {expected}")
 
-    def _status(self, draft: Draft) -> dict[str, Any]:
-        return self.catalog.json("GET", "rollouts", draft.name)
+    def _status(self, skill: SampleSkill) -> dict[str, Any]:
+        return self.catalog.json("GET", "rollouts", skill.name)

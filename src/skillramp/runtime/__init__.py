@@ -1,1 +1,1 @@
-"""Runs skills. Every call starts at `calls.Runtime`."""
+"""Runs skills. Every call goes through `calls.Runtime`."""

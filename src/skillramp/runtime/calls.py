@@ -1,9 +1,4 @@
-"""The path of every call, from a name and raw parameters to an envelope.
-
-runtime = Runtime(Host())
-result = runtime.call(Call(Scope(resolve, report)), "query_order", {"order_id": "A1001"})
-runtime.pool.close()
-"""
+"""Takes a call from a name and raw parameters to a `Result`: checks, guards and fallbacks."""
 
 import copy
 import inspect
@@ -18,13 +13,16 @@ from skillramp.package.contract import arguments
 from skillramp.package.names import key
 from skillramp.package.result import CODES, Result, SkillError, failure, outcome
 from skillramp.runtime import execute, workflow
-from skillramp.runtime.circuit_breaker import CircuitBreaker, Clock, IdempotencyKeys, RateLimiter
+from skillramp.runtime.circuit_breaker import CircuitBreaker
+from skillramp.runtime.idempotency import IdempotencyKeys
 from skillramp.runtime.loaded_skill import LoadedSkill
+from skillramp.runtime.rate_limiter import RateLimiter
 from skillramp.runtime.sandbox.isolation import Host
 from skillramp.runtime.sandbox.pool import Pool
 from skillramp.runtime.scope import Call, CallRecord, Resolved
 from skillramp.runtime.sensitive_values import sensitive_values
 
+Clock = Callable[[], float]
 Confirm = Callable[[str, Mapping[str, Any]], bool]
 
 CONFIRM_IS_PLAIN = "confirm must be a plain function; `acall` runs it in a thread"
@@ -40,7 +38,10 @@ _SHORTEST_SECRET_VARIABLE = 12
 
 class Runtime:
     def __init__(
-        self, host: Host, confirm: Confirm | None = None, clock: Clock = time.monotonic
+        self,
+        host: Host,
+        confirm: Confirm | None = None,
+        clock: Clock = time.monotonic,
     ) -> None:
         self.pool = Pool(host, clock)
         self.breaker = CircuitBreaker(clock)
@@ -59,24 +60,24 @@ class Runtime:
         except SkillError as error:
             return self._finish(found.skill, call, failure(error.code, error.message))
         if call.key is None:
-            return self._answer(found, call)
-        with self._keys.hold(found.skill.key, call.key) as use:
-            if use.result is None:
-                result = self._answer(found, call)
+            return self._call_or_fall_back(found, call)
+        with self._keys.hold(found.skill.key, call.key) as first:
+            if first.result is None:
+                result = self._call_or_fall_back(found, call)
                 if _uses_the_key(found.skill, call, result):
-                    use.params, use.result = call.params, copy.deepcopy(result)
+                    first.params, first.result = call.params, copy.deepcopy(result)
                 return result
-            if use.params != call.params:
+            if first.params != call.params:
                 message = "This idempotency key was already used with other parameters."
                 return failure("INVALID_INPUT", message)
             if call.shared is not None:
-                call.shared.update(use.result.files)
-            return copy.deepcopy(use.result)
+                call.shared.update(first.result.files)
+            return copy.deepcopy(first.result)
 
     def _prepare(self, skill: LoadedSkill, call: Call, given: Any) -> None:
-        """Refuses what this session may not ask, and leaves the parameters in `call`."""
+        """Sets `call.params`. Raises `SkillError` if they are wrong or the call is not allowed."""
         manifest, scope = skill.manifest, call.scope
-        # First, so that a secret is known as one even where the call is refused.
+        # This comes first, so that sensitive values are hidden in the refusals below too.
         given = arguments.as_object(given)
         call.params = skill.shape(given, scope.memory.recall(skill))
         if skill.has_secrets:
@@ -90,14 +91,14 @@ class Runtime:
         if manifest.permission and manifest.permission not in scope.grants:
             message = f"{manifest.name} needs the permission {manifest.permission}"
             raise SkillError(f"{message}, which this session lacks.", "PERMISSION_DENIED")
-        if first := [name for name in manifest.requires if key(name) not in scope.memory.succeeded]:
-            message = f"Call {' and '.join(first)} first, and then {manifest.name}."
+        if todo := [name for name in manifest.requires if key(name) not in scope.memory.succeeded]:
+            message = f"Call {' and '.join(todo)} first, and then {manifest.name}."
             raise SkillError(message, "PREREQUISITE_MISSING")
         skill.check_parameters(call.params)
 
-    def _answer(self, found: Resolved, call: Call) -> Result:
+    def _call_or_fall_back(self, found: Resolved, call: Call) -> Result:
         skill = found.skill
-        if self._gives_way(found, call):
+        if self._should_fall_back(found, call):
             return self._fall_back(skill, call)
         try:
             self._admit(found, call)
@@ -112,12 +113,13 @@ class Runtime:
             if counts_as == "error":
                 call.scope.memory.errors[skill.key, skill.manifest.version] += 1
         result = self._finish(skill, call, result)
-        # A write that failed may still have happened, so its caller must hear of it.
-        if counts_as == "error" and skill.manifest.safe_to_repeat and self._gives_way(found, call):
+        # A write that failed may still have happened, so its caller must be told.
+        repeatable = counts_as == "error" and skill.manifest.safe_to_repeat
+        if repeatable and self._should_fall_back(found, call):
             return self._fall_back(skill, call)
         return result
 
-    def _gives_way(self, found: Resolved, call: Call) -> bool:
+    def _should_fall_back(self, found: Resolved, call: Call) -> bool:
         skill = found.skill
         if not skill.manifest.fallback or call.forced or call.cut_short:
             return False
@@ -142,14 +144,14 @@ class Runtime:
         if skill.incomplete:
             raise SkillError(f"The skill is broken: {skill.incomplete.message}.", "INTERNAL_ERROR")
         # Nobody is asked about a call that the breaker will refuse anyway.
-        cooling = not call.forced and self.breaker.is_open(skill.key, found.offered)
-        if self._confirm and not manifest.safe_to_repeat and not cooling:
+        is_open = not call.forced and self.breaker.is_open(skill.key, found.offered)
+        if self._confirm and not manifest.safe_to_repeat and not is_open:
             agreed = self._confirm(manifest.name, copy.deepcopy(call.params))
-            if inspect.isawaitable(agreed):  # it is true, and nobody has been asked
+            if inspect.isawaitable(agreed):  # a coroutine is truthy, but has asked nobody
                 raise SkillrampError(CONFIRM_IS_PLAIN)
             if not agreed:
                 raise SkillError(f"The user declined to run {manifest.name}.", "PERMISSION_DENIED")
-        if manifest.rate_limit and not cooling:
+        if manifest.rate_limit and not is_open:
             self._rates.admit(skill.key, manifest.rate_limit)
         if not call.forced:
             self.breaker.admit(skill.key, found.offered, manifest.timeout_s)
@@ -174,30 +176,29 @@ class Runtime:
         code, message = result.error_code, result.error_message
         if message is not None:
             if _TRACEBACK in message:
-                execute.note(logging.ERROR, skill, call, "failed", message)
+                execute.log_output(logging.ERROR, skill, call, "failed", message)
                 message = message.partition(_TRACEBACK)[0].strip() or "The skill failed."
-            message = _as_text(memory.hide(message), MAX_MESSAGE)
+            message = _storable_text(memory.hide(message), MAX_MESSAGE)
         if code is None:
             memory.succeeded.add(skill.key)
         elif code not in CODES:
-            code = _as_text(memory.hide(code), MAX_CODE)
-        # What was given beside a missing parameter need not be asked for again.
+            code = _storable_text(memory.hide(code), MAX_CODE)
+        # After `needs_input`, the parameters that were given need not be asked for again.
         if result.status != "failed":
             memory.remember(skill, call.params)
         result = Result(
             result.status, result.data, code, message, manifest.version, manifest.name, result.files
         )
-        call.scope.report(
-            CallRecord(result, call.params, call.seconds, call.forced or call.cut_short)
-        )
+        forced = call.forced or call.cut_short
+        call.scope.report(CallRecord(result, call.params, call.seconds, forced))
         return result
 
 
-def _as_text(text: str, most: int) -> str:
-    """Without what UTF-8 or a database cannot hold."""
-    return text[:most].encode(errors="replace").decode().replace("\0", "?")
+def _storable_text(text: str, limit: int) -> str:
+    """Cuts the text, and replaces the characters that UTF-8 or a database cannot hold."""
+    return text[:limit].encode(errors="replace").decode().replace("\0", "?")
 
 
 def _uses_the_key(skill: LoadedSkill, call: Call, result: Result) -> bool:
-    """A call that never began, or that failed and is safe to repeat, may be made again."""
+    """Returns False if the call may be made again: it never ran, or is safe to retry."""
     return call.ran and not (result.error_code and skill.manifest.safe_to_repeat)

@@ -1,4 +1,4 @@
-"""One attempt at a skill that is not a workflow, with everything that can go wrong in it."""
+"""Makes one attempt at a skill that is not a workflow, and turns any failure into a `Result`."""
 
 import base64
 import logging
@@ -33,16 +33,16 @@ def in_worker(pool: Pool, skill: LoadedSkill, call: Call) -> Result:
     manifest = skill.manifest
     timeout_s = min(manifest.timeout_s, call.budget_s) - call.seconds
     reply: dict[str, Any] = {}
-    spent = True
+    discard = True
     worker = pool.take(skill.package)
     try:
         if not worker.loaded:
             reply = worker.load()
         if worker.loaded:
             call.ran = True
-            reply = worker.ask(_request(skill, call), timeout_s)
-        result = _read(reply, skill, call)
-        spent = not worker.loaded or bool(reply.get("retire"))
+            reply = worker.request(_request(call), timeout_s)
+        result = _read_reply(reply, skill, call)
+        discard = not worker.loaded or bool(reply.get("retire"))
         return result
     except TimeoutError:
         call.seconds += timeout_s
@@ -52,11 +52,11 @@ def in_worker(pool: Pool, skill: LoadedSkill, call: Call) -> Result:
         return failure(error.code, error.message + unknown_outcome(skill) * call.ran)
     finally:
         printed, worker.printed = worker.printed, bytearray()
-        pool.give(skill.package, worker, spent=spent)
+        pool.give_back(skill.package, worker, discard=discard)
         if printed:
-            note(logging.INFO, skill, call, "printed", printed.decode(errors="replace"))
+            log_output(logging.INFO, skill, call, "printed", printed.decode(errors="replace"))
         if "trace" in reply:
-            note(logging.ERROR, skill, call, "crashed", str(reply["trace"]))
+            log_output(logging.ERROR, skill, call, "crashed", str(reply["trace"]))
 
 
 def timed_out(skill: LoadedSkill) -> Result:
@@ -72,12 +72,9 @@ def unknown_outcome(skill: LoadedSkill) -> str:
     return " The outcome is unknown: check whether it took effect before you call it again."
 
 
-def _request(skill: LoadedSkill, call: Call) -> dict[str, Any]:
-    request: dict[str, Any] = {
-        "params": call.params,
-        "session": call.scope.session,
-        "key": call.key,
-    }
+def _request(call: Call) -> dict[str, Any]:
+    request: dict[str, Any] = {"params": call.params, "key": call.key}
+    request["session"] = call.scope.session
     if call.shared is not None:
         request["files"] = {n: base64.b64encode(raw).decode() for n, raw in call.shared.items()}
     if call.scope.recorded:
@@ -85,7 +82,7 @@ def _request(skill: LoadedSkill, call: Call) -> dict[str, Any]:
     return request
 
 
-def _read(reply: dict[str, Any], skill: LoadedSkill, call: Call) -> Result:
+def _read_reply(reply: dict[str, Any], skill: LoadedSkill, call: Call) -> Result:
     try:
         call.seconds += min(max(0.0, float(reply.get("seconds", 0))), skill.manifest.timeout_s)
         if "error" in reply:
@@ -110,13 +107,12 @@ def _read(reply: dict[str, Any], skill: LoadedSkill, call: Call) -> Result:
 
 
 def with_files(result: Result, files: dict[str, bytes]) -> Result:
+    """Attaches those of the files that the result's data names."""
     if not files:
         return result
-    return replace(
-        result, files={name: files[name] for name in texts(result.data) if name in files}
-    )
+    return replace(result, files={n: files[n] for n in texts(result.data) if n in files})
 
 
-def note(level: int, skill: LoadedSkill, call: Call, what: str, text: str) -> None:
+def log_output(level: int, skill: LoadedSkill, call: Call, what: str, text: str) -> None:
     shown = call.scope.memory.hide(text)[:MAX_PRINTED_BYTES].rstrip()
     log.log(level, "%s %s %s:\n%s", skill.manifest.name, skill.manifest.version, what, shown)

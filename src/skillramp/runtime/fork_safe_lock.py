@@ -1,4 +1,4 @@
-"""A lock that a forked process finds open. The thread that held it was left in the parent."""
+"""A lock that is released in a forked child, where the thread that held it does not exist."""
 
 import os
 import threading
@@ -16,13 +16,13 @@ class Lock:
         self._lock.acquire()
 
     def __exit__(self, *_: object) -> None:
-        if self._lock.locked():  # it is not, in a child that was forked from within the block
+        if self._lock.locked():  # False in a child that was forked inside the `with` block
             self._lock.release()
 
 
-def _open_all() -> None:
+def _reset_all() -> None:
     for each in _all:
         each._lock = threading.Lock()
 
 
-os.register_at_fork(after_in_child=_open_all)
+os.register_at_fork(after_in_child=_reset_all)

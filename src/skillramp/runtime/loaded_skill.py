@@ -1,4 +1,4 @@
-"""A release made ready to call: its contract, with the checks built once."""
+"""A release that is ready to call, with the validators of its contract built once."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -52,11 +52,9 @@ class LoadedSkill:
         return arguments.shape(self._shape, given, remembered)
 
     def accepts(self, name: str, value: Any) -> bool:
-        field = self.parameters["properties"][name]
-        check = self._parameters.evolve(schema=field)
-        return value is not None and _holds(
-            check, arguments.convert(value, self._shape["properties"][name])
-        )
+        check = self._parameters.evolve(schema=self.parameters["properties"][name])
+        field = self._shape["properties"][name]
+        return value is not None and _is_valid(check, arguments.convert(value, field))
 
     def check_parameters(self, params: Mapping[str, Any]) -> None:
         try:
@@ -76,18 +74,18 @@ class LoadedSkill:
         if error:
             fault = arguments.complaint(error, show=False, whole="it")
             return failure("INVALID_OUTPUT", f"The result does not match `returns`: {fault}")
-        doubts = [
+        failed = [
             assertion.get("message") or f"{assertion.get('field', 'The result')} looks wrong."
             for assertion, must in self._assertions
-            if not _holds(must, lookup(result.data, assertion.get("field", "")))
+            if not _is_valid(must, lookup(result.data, assertion.get("field", "")))
         ]
-        if doubts:
-            return replace(result, status="needs_confirmation", error_message=" ".join(doubts))
+        if failed:
+            return replace(result, status="needs_confirmation", error_message=" ".join(failed))
         return result
 
 
-def _holds(must: Any, value: Any) -> bool:
+def _is_valid(check: Any, value: Any) -> bool:
     try:
-        return value is not ABSENT and bool(must.is_valid(value))
+        return value is not ABSENT and bool(check.is_valid(value))
     except OverflowError:
         return False

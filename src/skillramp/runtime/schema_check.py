@@ -1,7 +1,8 @@
-"""Whether a value fits a schema, asked twice on every call.
+"""A fast yes-or-no schema check, for the parameters and the result of every call.
 
-jsonschema reads the schema anew for each value, which took a third of a warm call. Here the five
-commonest keywords become closures once. jsonschema checks the others, and explains each fault.
+The five commonest keywords are compiled to closures. jsonschema checks the others and explains
+each fault. This file stays because of a measurement: with jsonschema alone, a whole warm call took
+1.3 times as long for a result of one row, and 4.4 times as long for a result of 100 rows.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,7 +13,7 @@ from skillramp.package.contract.schema import EXTENSIONS
 
 Check = Callable[[Any], bool]
 
-_KINDS = {
+_PYTHON_TYPES = {
     "string": (str,),
     "integer": (int,),
     "number": (int, float),
@@ -21,14 +22,14 @@ _KINDS = {
     "object": (dict,),
     "null": (type(None),),
 }
-_NOTES = {"title", "description", "default", "examples", "$schema", "$defs", *EXTENSIONS}
+_ANNOTATIONS = {"title", "description", "default", "examples", "$schema", "$defs", *EXTENSIONS}
 
 
 def compile_check(schema: Any, validator: Any) -> Check:
-    """`validator` is that of the whole schema, which a `$ref` needs. Values are decoded JSON."""
+    """Returns a check of decoded JSON. `validator` has the whole schema, which a `$ref` needs."""
     if not isinstance(schema, Mapping):
         return lambda value: bool(schema)
-    rest = {keyword: rule for keyword, rule in schema.items() if keyword not in _NOTES}
+    rest = {keyword: rule for keyword, rule in schema.items() if keyword not in _ANNOTATIONS}
     checks: list[Check] = []
     if rest.pop("type", None):
         checks.append(_of_type(types_of(schema)))
@@ -57,7 +58,7 @@ def compile_check(schema: Any, validator: Any) -> Check:
 
 
 def _of_type(types: list[str]) -> Check:
-    kinds = {kind for name in types for kind in _KINDS[name]}
+    kinds = {kind for name in types for kind in _PYTHON_TYPES[name]}
     whole = "integer" in types
     return lambda value: type(value) in kinds or (whole and type(value) is float and value % 1 == 0)
 

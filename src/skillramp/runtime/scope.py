@@ -1,4 +1,4 @@
-"""The seam between the runtime and whoever calls it: a client's session, or review."""
+"""The types that the runtime exchanges with its caller, which is a client's session or review."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -11,16 +11,16 @@ from skillramp.runtime.session_memory import SessionMemory as SessionMemory
 
 class Resolved(NamedTuple):
     skill: LoadedSkill
-    offered: object = None  # its stable and canary versions, in any form that can be compared
+    offered: object = None  # identifies its stable and canary versions; only ever compared
 
 
 class CallRecord(NamedTuple):
-    """One call of one skill. A workflow's steps and a fallback each have their own."""
+    """A finished call of one skill. Each workflow step and each fallback gets its own record."""
 
     result: Result
     params: Mapping[str, Any]
-    seconds: float  # inside `run`
-    forced: bool  # no evidence: the caller chose the version, or a workflow cut the call short
+    seconds: float  # spent inside `run`
+    forced: bool  # not evidence: the caller chose the version, or a workflow cut the call short
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Scope:
     """A session, as the runtime sees it.
 
     `resolve` takes a name and, for a forced call, a version. It raises `NotFound` for what the
-    caller may not have, and any other `SkillrampError` for what cannot be had now.
+    caller may not see, and any other `SkillrampError` for a skill that is unavailable now.
     """
 
     resolve: Callable[[str, str | None], Resolved]
@@ -41,7 +41,7 @@ class Scope:
 
 @dataclass(slots=True)
 class Call:
-    """One call on its way through the runtime."""
+    """The state of a call in progress."""
 
     scope: Scope
     key: str | None = None
@@ -52,4 +52,4 @@ class Call:
     params: dict[str, Any] = field(default_factory=dict)
     seconds: float = 0
     ran: bool = False
-    cut_short: bool = False  # by the budget, which is not this skill's fault
+    cut_short: bool = False  # stopped by the workflow's timeout, and not by its own

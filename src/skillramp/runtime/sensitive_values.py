@@ -10,7 +10,7 @@ from referencing import Registry
 from referencing.jsonschema import DRAFT202012
 
 HIDDEN = "[hidden]"
-# A shorter one is hidden only where it is a whole value, or it would blot out ordinary words.
+# A shorter secret is hidden only as a whole value, or it would garble ordinary words.
 _SHORTEST_IN_TEXT = 3
 
 
@@ -18,11 +18,11 @@ def sensitive_values(parameters: Mapping[str, Any], params: Any) -> set[str]:
     def walk(schema: Any, value: Any, marked: bool) -> Iterator[str]:
         schema = schema if isinstance(schema, Mapping) else {}
         marked = marked or schema.get("sensitive") is True
-        for option in _alongside(schema, parameters):
+        for option in _sibling_schemas(schema, parameters):
             yield from walk(option, value, False)
         if isinstance(value, dict):
             for name, item in value.items():
-                for field in _of_field(schema, name):
+                for field in _field_schemas(schema, name):
                     yield from walk(field, item, marked)
         elif isinstance(value, list):
             placed = dict(enumerate(schema.get("prefixItems", ())))
@@ -34,8 +34,8 @@ def sensitive_values(parameters: Mapping[str, Any], params: Any) -> set[str]:
     return set(walk(parameters, params, False))
 
 
-def _alongside(schema: Mapping[str, Any], root: Mapping[str, Any]) -> Iterator[Any]:
-    """The other schemas that may describe the same value."""
+def _sibling_schemas(schema: Mapping[str, Any], root: Mapping[str, Any]) -> Iterator[Any]:
+    """Yields the other schemas that may describe the same value."""
     for keyword in ("anyOf", "oneOf", "allOf"):
         yield from schema.get(keyword, ())
     yield from (schema[keyword] for keyword in ("then", "else") if keyword in schema)
@@ -44,7 +44,7 @@ def _alongside(schema: Mapping[str, Any], root: Mapping[str, Any]) -> Iterator[A
         yield resolver.lookup(schema["$ref"]).contents
 
 
-def _of_field(schema: Mapping[str, Any], name: str) -> list[Any]:
+def _field_schemas(schema: Mapping[str, Any], name: str) -> list[Any]:
     patterns = schema.get("patternProperties", {})
     found = [field for pattern, field in patterns.items() if re.search(pattern, name)]
     if name in schema.get("properties", ()):
@@ -53,7 +53,7 @@ def _of_field(schema: Mapping[str, Any], name: str) -> list[Any]:
 
 
 def hide(value: Any, secrets: Collection[str]) -> Any:
-    """A copy of some JSON without these values, as they are or as code usually quotes them."""
+    """Returns a copy of some JSON with the secrets replaced, in plain and in quoted forms."""
     if not secrets:
         return value
     forms = {

@@ -1,4 +1,4 @@
-"""What has happened in a session, as far as this process has seen."""
+"""What this process remembers of a session's earlier calls."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -10,10 +10,10 @@ from skillramp.runtime.loaded_skill import LoadedSkill
 from skillramp.runtime.sensitive_values import hide
 
 MAX_SECRETS = 200
-# Thousands of sessions are held at once, so a document that passed through one is not kept.
+# Thousands of sessions are held at once, so long values such as documents are not kept.
 MAX_REMEMBERED_CHARS = 4000
 
-_learning = Lock()
+_secrets_lock = Lock()
 
 
 @dataclass(slots=True)
@@ -21,11 +21,11 @@ class SessionMemory:
     succeeded: set[str] = field(default_factory=set)
     errors: Counter[tuple[str, str]] = field(default_factory=Counter)  # by name and version
     values: dict[str, Any] = field(default_factory=dict)  # for `remember`
-    answered: dict[str, str] = field(default_factory=dict)  # the version that last did
+    answered: dict[str, str] = field(default_factory=dict)  # by skill, the last version called
     secrets: tuple[str, ...] = ()
 
     def learn_secrets(self, secrets: Collection[str]) -> None:
-        with _learning:
+        with _secrets_lock:
             older = [secret for secret in self.secrets if secret not in secrets]
             self.secrets = (*older[-MAX_SECRETS:], *secrets)
 
@@ -36,8 +36,8 @@ class SessionMemory:
         for name, declared in skill.manifest.parameters["properties"].items():
             if name not in params:
                 continue
-            value, slot = params[name], _slot(skill, name)
-            # A default is nobody's choice, unless it was asked for in place of a remembered value.
+            value, slot = params[name], _storage_key(skill, name)
+            # A default is not remembered, unless the caller gave it to replace an earlier value.
             replaces = name in skill.remembers and slot in self.values
             if len(str(value)) > MAX_REMEMBERED_CHARS:
                 self.values.pop(slot, None)
@@ -45,11 +45,11 @@ class SessionMemory:
                 self.values[slot] = value
 
     def recall(self, skill: LoadedSkill) -> dict[str, Any]:
-        """The earlier values that fit this skill's `remember` parameters."""
-        earlier = {name: self.values.get(_slot(skill, name)) for name in skill.remembers}
+        """Returns the earlier values that fit this skill's `remember` parameters."""
+        earlier = {name: self.values.get(_storage_key(skill, name)) for name in skill.remembers}
         return {name: value for name, value in earlier.items() if skill.accepts(name, value)}
 
 
-def _slot(skill: LoadedSkill, name: str) -> str:
-    """A secret is for the skill that was given it, and not for whichever names it next."""
+def _storage_key(skill: LoadedSkill, name: str) -> str:
+    """Returns the key to store a value under. A sensitive value is private to its skill."""
     return f"{skill.key}/{name}" if name in skill.sensitive else name

@@ -1,7 +1,7 @@
-"""`{{ order_id }}` and `{{ steps.query.rows.0 }}` in a service's request and a workflow's steps.
+"""Fills references such as `{{ steps.query.rows.0 }}` in service requests and workflow steps.
 
-A reference is a dotted path, with a `?` after it if a step may leave that value out. What it brings
-in is never read for references.
+A reference is a dotted path, with a `?` after it if a step may leave that value out. An inserted
+value is never searched for further references.
 """
 
 import json
@@ -33,12 +33,12 @@ def references(template: Any) -> Iterator[str]:
 
 
 def workspace(params: Mapping[str, Any], **more: Any) -> dict[str, Any]:
-    """A parameter goes by its name, and by `params.NAME`."""
+    """Returns what references may name. A parameter is both `NAME` and `params.NAME`."""
     return {**params, "params": params, **more}
 
 
 def value_of(values: Mapping[str, Any], path: str) -> Any:
-    """In a `workspace`. A bare `env` or `steps` is the parameter of that name."""
+    """Looks up a path in a `workspace`. A bare `env` or `steps` is the parameter of that name."""
     return lookup(values["params"] if path in values["params"] or path == "env" else values, path)
 
 

@@ -1,4 +1,4 @@
-"""A skill of type workflow: other skills in order, each in the caller's session."""
+"""Runs a skill of type workflow: other skills in order, each in the caller's session."""
 
 from collections.abc import Callable
 from typing import Any
@@ -28,7 +28,7 @@ def run(skill: LoadedSkill, call: Call, call_step: Callable[[Call, str, Any], Re
             call.cut_short = call.budget_s < manifest.timeout_s
             return timed_out(skill)
         if result.status != "success":
-            return _stopped(step, result, done)
+            return _failure_of_step(step, result, done)
         done[step["id"]] = result.data
     _check_references(manifest.output, values)
     data = result.data if manifest.output is None else templates.fill(manifest.output, values)
@@ -36,7 +36,7 @@ def run(skill: LoadedSkill, call: Call, call_step: Callable[[Call, str, Any], Re
 
 
 def _check_references(template: Any, values: dict[str, Any]) -> None:
-    """A mistyped field would otherwise be left out in silence, and the answer be wrong."""
+    """Raises if a step did not give a required field, which would otherwise be left out."""
     for path in templates.references(template):
         is_needed = path.startswith("steps.") and not path.endswith("?")
         if is_needed and templates.lookup(values, path) is templates.ABSENT:
@@ -50,7 +50,7 @@ def _not_undone(done: dict[str, Any]) -> str:
     return f" These steps were done, and are not undone: {', '.join(done)}." if done else ""
 
 
-def _stopped(step: Any, result: Result, done: dict[str, Any]) -> Result:
+def _failure_of_step(step: Any, result: Result, done: dict[str, Any]) -> Result:
     message = f"Step {step['id']} ({step['skill']}): {result.error_message}{_not_undone(done)}"
     if result.error_code is None:
         return Result(result.status, result.data, None, message, files=result.files)

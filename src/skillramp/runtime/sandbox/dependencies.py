@@ -1,4 +1,4 @@
-"""A skill's PyPI packages, installed once into a folder that only such skills see."""
+"""Installs a skill's PyPI packages once, into a cached folder for that set of requirements."""
 
 import hashlib
 import logging
@@ -17,16 +17,16 @@ from skillramp.errors import SkillrampError
 from skillramp.package.result import SkillError
 from skillramp.package.worktree import walk
 
-# The interpreter behind any virtual environment, which a sandbox need not see.
+# The base interpreter, so that a sandbox need not see the host's virtual environment.
 PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 INSTALL_S = 600
-_SEAL = ".sha256"
+_CHECKSUM_FILE = ".sha256"
 
 log = logging.getLogger("skillramp")
 
 
 def install(requirements: Collection[str]) -> list[Path]:
-    """The folders to put on Python's path."""
+    """Returns the folders to put on Python's path."""
     if not requirements:
         return []
     wanted = sorted(requirements)
@@ -41,7 +41,7 @@ def install(requirements: Collection[str]) -> list[Path]:
                 built = Path(aside, "built")
                 built.mkdir()
                 _run_uv(wanted, built)
-                (built / _SEAL).write_bytes(_digest(built, _stamps(built)))
+                (built / _CHECKSUM_FILE).write_bytes(_digest(built, _file_stats(built)))
                 with suppress(FileNotFoundError):
                     target.rename(Path(aside, "damaged"))
                 built.rename(target)
@@ -50,21 +50,21 @@ def install(requirements: Collection[str]) -> list[Path]:
 
 def _is_intact(folder: Path) -> bool:
     try:
-        return (folder / _SEAL).read_bytes() == _digest(folder, _stamps(folder))
+        return (folder / _CHECKSUM_FILE).read_bytes() == _digest(folder, _file_stats(folder))
     except OSError:
         return False
 
 
-def _stamps(folder: Path) -> tuple[tuple[str, int, int], ...]:
-    found = ((path, (folder / path).stat()) for path in walk(folder) if path != _SEAL)
+def _file_stats(folder: Path) -> tuple[tuple[str, int, int], ...]:
+    found = ((path, (folder / path).stat()) for path in walk(folder) if path != _CHECKSUM_FILE)
     return tuple((path, status.st_size, status.st_ctime_ns) for path, status in found)
 
 
 @lru_cache(32)
-def _digest(folder: Path, stamps: tuple[tuple[str, int, int], ...]) -> bytes:
-    """The files are read again only when a stamp has changed."""
+def _digest(folder: Path, stats: tuple[tuple[str, int, int], ...]) -> bytes:
+    """Hashes the files. `stats` is the cache key, so they are read again only after a change."""
     whole = hashlib.sha256()
-    for path, *_ in stamps:
+    for path, *_ in stats:
         with (folder / path).open("rb") as file:
             whole.update(os.fsencode(path) + hashlib.file_digest(file, "sha256").digest())
     return whole.digest()
@@ -75,17 +75,13 @@ def _run_uv(requirements: list[str], target: Path) -> None:
 
     # Wheels only: building from source would run a package's code outside the sandbox.
     command = [find_uv_bin(), "pip", "install", "--quiet", "--only-binary", ":all:"]
-    # Copies, or damage to the folder would also be damage to uv's own cache.
+    # With hard links, damage to the folder would also damage uv's own cache.
     command += ["--link-mode", "copy", "--compile-bytecode", "--python", PYTHON]
-    command += ["--target", str(target), "--"]
+    command += ["--target", str(target), "--", *requirements]
     listed = ", ".join(requirements)
     try:
         done = subprocess.run(
-            [*command, *requirements],
-            cwd=target.parent,
-            capture_output=True,
-            text=True,
-            timeout=INSTALL_S,
+            command, cwd=target.parent, capture_output=True, text=True, timeout=INSTALL_S
         )
     except subprocess.TimeoutExpired:
         raise SkillrampError(f"installing {listed} took over {INSTALL_S} s") from None

@@ -1,4 +1,4 @@
-"""A private folder and a command line under which Python sees only what a skill was granted."""
+"""Builds the folder and the bubblewrap command that limit a process to what a skill may access."""
 
 import logging
 import os
@@ -38,7 +38,7 @@ _KERNEL = ("--proc", "/proc", "--dev", "/dev")
 
 @dataclass(frozen=True)
 class Host:
-    """The most that any skill may have. Each gets only the part that its `access` names."""
+    """What the host offers to skills. Each skill gets only the part that its `access` names."""
 
     folders: tuple[Path, ...] = ()
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
@@ -49,7 +49,7 @@ class Host:
 
 
 class Sandbox:
-    """One process's world: the skill's files, its libraries, and somewhere to write."""
+    """The temporary folder of one process: the skill's files, its libraries and scratch space."""
 
     def __init__(
         self, package: Package, files: Mapping[str, bytes], host: Host, modules: Iterable[str]
@@ -60,13 +60,13 @@ class Sandbox:
         self.folders = host.folders if package.manifest.access.files else ()
         self.root = Path(tempfile.mkdtemp(prefix="skillramp-")).resolve()
         self.code, self.scratch = self.root / "skill", self.root / "scratch"
-        self._lent = [_location(name) for name in ("skillramp", *modules)]
+        self._host_modules = [_module_path(name) for name in ("skillramp", *modules)]
         try:
-            for name in ("skill", "scratch", "home", "lent"):
+            for name in ("skill", "scratch", "home", "modules"):
                 (self.root / name).mkdir()
             write_files(self.code, files, package.executable)
-            for path in self._lent:
-                (self.root / "lent" / path.name).symlink_to(path.resolve())
+            for path in self._host_modules:
+                (self.root / "modules" / path.name).symlink_to(path.resolve())
         except OSError:
             self.remove()
             raise
@@ -78,7 +78,7 @@ class Sandbox:
             return python
         access = self._manifest.access
         online = self._host.network and (access.network or self._manifest.type == "service")
-        readable = [self.root, *self.libraries, *(path.resolve() for path in self._lent)]
+        readable = [self.root, *self.libraries, *map(Path.resolve, self._host_modules)]
         writable = [self.scratch, self.root / "home", *filter(None, [self._host.coverage])]
         return [
             *(self.bwrap, *_ISOLATE, "--tmpfs", "/tmp"),
@@ -88,13 +88,13 @@ class Sandbox:
             *_binds("--ro-bind", readable),
             *_binds("--bind", writable),
             *_KERNEL,
-            # Else a write to a place that was not granted would seem to work, and be lost.
+            # Otherwise a write to a place that was not granted would seem to work, and be lost.
             *([] if Path("/") in self.folders else ["--remount-ro", "/"]),
             *("--chdir", str(cwd), "--", *python),
         ]
 
     def environment(self) -> dict[str, str]:
-        """Given to the process itself, since `bwrap --setenv` would show secrets to `ps`."""
+        """Returns the process's variables. `bwrap --setenv` would show their secrets to `ps`."""
         granted = self._host.environ
         return {
             "PATH": f"{Path(PYTHON).parent}:/usr/local/bin:/usr/bin:/bin",
@@ -104,7 +104,7 @@ class Sandbox:
             "USER": "skill",  # there is no /etc/passwd for libraries to look it up in
             "OPENBLAS_NUM_THREADS": "1",  # its buffers for many cores would pass the memory limit
             **{name: granted[name] for name in self._manifest.access.env if name in granted},
-            "PYTHONPATH": os.pathsep.join(map(str, [*self.libraries, self.root / "lent"])),
+            "PYTHONPATH": os.pathsep.join(map(str, [*self.libraries, self.root / "modules"])),
             "PYTHONUTF8": "1",
             "PYTHONIOENCODING": "utf-8:backslashreplace",
         }
@@ -114,14 +114,14 @@ class Sandbox:
 
 
 def bubblewrap(host: Host) -> str | None:
-    """The program, where it works."""
+    """Returns bubblewrap's path, or None if it does not work here and is not required."""
     program = shutil.which("bwrap")
     reason = _probe(program) if program else "bubblewrap is not installed"
     if reason is None:
         return program
     if host.require_sandbox:
         raise SkillrampError(f"a sandbox is required, and {reason}")
-    _say_once(reason)
+    _warn_once(reason)
     return None
 
 
@@ -136,7 +136,7 @@ def _probe(program: str) -> str | None:
 
 
 @cache
-def _say_once(reason: str) -> None:
+def _warn_once(reason: str) -> None:
     log.warning("skills run without a sandbox, with this user's files and network: %s", reason)
 
 
@@ -144,7 +144,7 @@ def _binds(flag: str, paths: Iterable[str | Path]) -> list[str]:
     return [word for path in paths for word in (flag, str(path), str(path))]
 
 
-def _location(module: str) -> Path:
+def _module_path(module: str) -> Path:
     spec = find_spec(module)
     if spec is None or spec.origin is None:
         raise SkillrampError(f"{module} is not installed")

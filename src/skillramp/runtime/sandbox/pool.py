@@ -1,4 +1,4 @@
-"""Warm workers, kept apart by release."""
+"""Keeps worker processes running between calls, separately for each release."""
 
 import os
 import threading
@@ -19,46 +19,46 @@ QUEUE_S = 30
 
 
 class Pool:
-    """Every `take` that returns needs its `give`. Callers who must wait are served in order."""
+    """Follow each `take` with `give_back`. Callers that must wait are served in order."""
 
     def __init__(self, host: Host, clock: Callable[[], float] = time.monotonic) -> None:
         self._host, self._clock = host, clock
         self._closed = False
-        self._start_empty()
+        self._reset()
 
-    def _start_empty(self) -> None:
+    def _reset(self) -> None:
         self._pid = os.getpid()
         self._lock = threading.Lock()
         self._idle: list[tuple[str, Worker, float]] = []  # oldest first
-        self._places: Counter[str] = Counter()
+        self._in_use: Counter[str] = Counter()
         self._waiting: dict[str, deque[SimpleQueue[Worker | None]]] = defaultdict(deque)
 
     def take(self, package: Package) -> Worker:
         if self._pid != os.getpid():  # after a fork the workers are still the parent's
-            self._start_empty()
-        worker = self._wait_for_place(package.digest)
+            self._reset()
+        worker = self._acquire_slot(package.digest)
         try:
-            if worker and not worker.is_fit():
+            if worker and not worker.is_usable():
                 worker.end()
                 worker = None
             return worker or Worker(package, self._host)
         except BaseException:
-            self._free_place(package.digest, None)
+            self._release_slot(package.digest, None)
             raise
 
-    def give(self, package: Package, worker: Worker, *, spent: bool) -> None:
-        if spent or self._closed:
+    def give_back(self, package: Package, worker: Worker, *, discard: bool) -> None:
+        if discard or self._closed:
             worker.end()
-            self._free_place(package.digest, None)
+            self._release_slot(package.digest, None)
         else:
-            self._free_place(package.digest, worker)
+            self._release_slot(package.digest, worker)
         if len(self._idle) > MAX_IDLE_WORKERS or self._closed:
             self.end_idle()
 
     def end_idle(self) -> None:
-        """Ends those that have waited too long, or are too many."""
+        """Ends the workers that have been idle too long, and the oldest ones past the limit."""
         if self._pid != os.getpid():
-            self._start_empty()
+            self._reset()
         with self._lock:
             stale = sum(self._closed or self._clock() - since >= IDLE_S for *_, since in self._idle)
             count = max(stale, len(self._idle) - MAX_IDLE_WORKERS)
@@ -67,16 +67,16 @@ class Pool:
             worker.end()
 
     def close(self) -> None:
-        """A call in progress finishes, and then its worker ends too."""
+        """Ends the idle workers now, and each busy one when its call finishes."""
         self._closed = True
         self.end_idle()
 
-    def _wait_for_place(self, digest: str) -> Worker | None:
+    def _acquire_slot(self, digest: str) -> Worker | None:
         with self._lock:
             if self._closed:
                 raise SkillrampError("the client is closed")
-            if self._places[digest] < WORKERS_PER_RELEASE:
-                self._places[digest] += 1
+            if self._in_use[digest] < WORKERS_PER_RELEASE:
+                self._in_use[digest] += 1
                 for index in range(len(self._idle) - 1, -1, -1):
                     if self._idle[index][0] == digest:
                         return self._idle.pop(index)[1]
@@ -90,16 +90,16 @@ class Pool:
                 if turn.empty():
                     self._waiting[digest].remove(turn)
             if not turn.empty():
-                self._free_place(digest, turn.get())
+                self._release_slot(digest, turn.get())
             if isinstance(error, Empty):
                 raise SkillrampError(f"all its workers were busy for {QUEUE_S} s") from None
             raise
 
-    def _free_place(self, digest: str, worker: Worker | None) -> None:
+    def _release_slot(self, digest: str, worker: Worker | None) -> None:
         with self._lock:
             if waiting := self._waiting.get(digest):
                 waiting.popleft().put(worker)
                 return
-            self._places[digest] -= 1
+            self._in_use[digest] -= 1
             if worker:
                 self._idle.append((digest, worker, self._clock()))

@@ -1,4 +1,4 @@
-"""The host's end of a run of a skill's pytest files."""
+"""Runs a skill's pytest files in a sandbox, and collects what happened."""
 
 import json
 import os
@@ -18,6 +18,7 @@ from skillramp.runtime.sandbox.isolation import Host, Sandbox
 TEST_S = 20
 SUITE_S = 180
 MAX_OUTPUT_BYTES = 4 << 20
+_MAIN = "skillramp.runtime.sandbox.worker_process.pytest_main"
 
 
 class Event(NamedTuple):
@@ -37,47 +38,42 @@ class Suite(NamedTuple):
 def run_suite(
     package: Package, host: Host, files: Collection[str], idle: Collection[tuple[str, str]]
 ) -> Suite:
-    """The `idle` tests, each a file and a function's name, run without being measured."""
+    """Runs the files. The `idle` tests, each a file and a function name, add no coverage."""
     sandbox = Sandbox(package, package.files, host, ())
     # Tests may use what is installed beside pytest. The cases show that the skill itself does not.
     sandbox.libraries = [*sandbox.libraries, *map(_installed_in, ("pytest", "coverage"))]
-    (events, theirs), (lifeline, ours) = os.pipe(), os.pipe()
+    (events, theirs), (stop_pipe, ours) = os.pipe(), os.pipe()
     try:
         settings = {
             "files": list(files),
             "idle": list(idle),
             "pipe": theirs,
-            "lifeline": lifeline,
+            "stop_pipe": stop_pipe,
             "scratch": str(sandbox.scratch),
             "memory_mb": host.memory_mb,
             "coverage": f"{host.coverage}/{key(package.manifest.name)}",
         }
         (sandbox.root / "suite.json").write_text(json.dumps(settings))
-        arguments = [
-            "-m",
-            "skillramp.runtime.sandbox.worker_process.pytest_main",
-            str(sandbox.root / "suite.json"),
-        ]
         with subprocess.Popen(
-            sandbox.command(arguments, sandbox.code),
+            sandbox.command(["-m", _MAIN, str(sandbox.root / "suite.json")], sandbox.code),
             env=sandbox.environment() | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
             cwd=sandbox.code,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            pass_fds=(theirs, lifeline),
+            pass_fds=(theirs, stop_pipe),
             start_new_session=True,
         ) as process:
             assert process.stdout
             try:
-                return _follow(events, process.stdout.fileno())
+                return _read_until_end(events, process.stdout.fileno())
             finally:
                 os.write(ours, b"!")
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(5)
                 process.kill()
     finally:
-        for descriptor in (events, theirs, lifeline, ours):
+        for descriptor in (events, theirs, stop_pipe, ours):
             os.close(descriptor)
         sandbox.remove()
 
@@ -86,31 +82,31 @@ def _installed_in(name: str) -> Path:
     return Path(str(distribution(name).locate_file(""))).resolve()
 
 
-def _follow(events: int, output: int) -> Suite:
-    heard = {events: bytearray(), output: bytearray()}
+def _read_until_end(events: int, output: int) -> Suite:
+    received = {events: bytearray(), output: bytearray()}
     poll = select.poll()
-    for pipe in heard:
+    for pipe in received:
         poll.register(pipe, select.POLLIN)
     began = progressed = time.monotonic()
     stopped, ended = None, False
     while not (stopped or ended):
         chunks = {pipe: os.read(pipe, 1 << 16) for pipe, _ in poll.poll(250)}
         for pipe, chunk in chunks.items():
-            heard[pipe] += chunk
+            received[pipe] += chunk
         now = time.monotonic()
         progressed = now if events in chunks else progressed
         ended = chunks == {output: b""}
-        if max(map(len, heard.values())) > MAX_OUTPUT_BYTES:
+        if max(map(len, received.values())) > MAX_OUTPUT_BYTES:
             stopped = f"floods its output, with over {MAX_OUTPUT_BYTES >> 20} MiB"
         elif now - progressed > TEST_S:
             stopped = f"hangs: it was stopped after {TEST_S} s"
         elif now - began > SUITE_S:
             stopped = f"was stopped, since the tests together took over {SUITE_S} s"
-    last = heard[output][-2000:].decode(errors="replace").strip().rpartition("\n")[2]
-    return Suite(list(_events(heard[events])), stopped, last[:300])
+    last = received[output][-2000:].decode(errors="replace").strip().rpartition("\n")[2]
+    return Suite(list(_parse_events(received[events])), stopped, last[:300])
 
 
-def _events(raw: bytearray) -> Iterator[Event]:
+def _parse_events(raw: bytearray) -> Iterator[Event]:
     for line in raw.splitlines():
         with suppress(ValueError, RecursionError):
             match json.loads(line):

@@ -1,4 +1,4 @@
-"""The host's end of one worker process. Nothing that comes from it is trusted."""
+"""Starts one worker process and talks to it. Nothing that comes from it is trusted."""
 
 import json
 import os
@@ -26,8 +26,8 @@ _MAX_REPLY_BYTES = MAX_DATA_BYTES + 2 * MAX_FILES_BYTES
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
-# A host that forked in mid-start would give its child the worker's ends of the pipes, and then
-# neither the start nor the worker's death could be seen.
+# A host that forks while a worker starts would give its child the worker's ends of the pipes.
+# Then neither the start nor the worker's death could be seen.
 _starting = threading.Lock()
 os.register_at_fork(
     before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release
@@ -35,21 +35,20 @@ os.register_at_fork(
 
 
 class Worker:
-    """`ask` raises `TimeoutError`, or `SkillError` if the process fails. Either spends it."""
+    """A worker must be discarded once `request` has raised `TimeoutError` or `SkillError`."""
 
     def __init__(self, package: Package, host: Host) -> None:
         modules = ["jinja2", "markupsafe"] if package.manifest.type == "prompt" else []
-        sandbox = Sandbox(
-            package, package.content, host, modules + ["coverage"] * bool(host.coverage)
-        )
+        modules += ["coverage"] if host.coverage else []
+        sandbox = Sandbox(package, package.content, host, modules)
         self._settings = _settings(package, sandbox, host)
         self._environ = host.environ
         self._variables = {name: host.environ.get(name) for name in package.manifest.access.env}
         self.printed = bytearray()
         self.loaded = False
         self._next_id = 0
-        self._process, lifeline = _start(sandbox)
-        self.end = weakref.finalize(self, _end, self._process, lifeline, sandbox, os.getpid())
+        self._process, stop_pipe = _start(sandbox)
+        self.end = weakref.finalize(self, _end, self._process, stop_pipe, sandbox, os.getpid())
         pipes = (self._process.stdin, self._process.stdout, self._process.stderr)
         self._requests, self._replies, self._prints = (pipe.fileno() for pipe in pipes if pipe)
         os.set_blocking(self._requests, False)
@@ -58,26 +57,26 @@ class Worker:
         self._poll.register(self._prints, select.POLLIN)
 
     def load(self) -> dict[str, Any]:
-        """Until the first answer a failure is the host's, and after it the skill's."""
+        """Loads the skill. A failure before the first reply is the host's, and not the skill's."""
         try:
-            self.ask(self._settings, START_S)
+            self.request(self._settings, START_S)
         except (SkillError, TimeoutError):
             log.error("a worker did not start: %s", self.printed.decode(errors="replace"))
             raise SkillrampError("its worker process did not start") from None
         try:
-            reply = self.ask({}, START_S)
+            reply = self.request({}, START_S)
         except TimeoutError:
             raise SkillError(f"The skill took over {START_S} s to load.", "TIMEOUT") from None
         self.loaded = "error" not in reply
         return reply
 
-    def is_fit(self) -> bool:
-        """False if it died or spoke while idle, or if the host has since changed its variables."""
+    def is_usable(self) -> bool:
+        """Returns False if it died or replied while idle, or if its variables are out of date."""
         if any(self._environ.get(name) != value for name, value in self._variables.items()):
             return False
         return all(pipe != self._replies for pipe, _ in self._poll.poll(0))
 
-    def ask(self, request: dict[str, Any], timeout_s: float) -> dict[str, Any]:
+    def request(self, request: dict[str, Any], timeout_s: float) -> dict[str, Any]:
         request["id"] = self._next_id
         self._next_id += 1
         line = self._exchange(_encode(request).encode() + b"\n", time.monotonic() + timeout_s)
@@ -94,12 +93,12 @@ class Worker:
         line = bytearray()
         while not line.endswith(b"\n") and len(line) <= _MAX_REPLY_BYTES:
             left = deadline - time.monotonic()
-            # One last look, so that a host that was itself held up does not blame the skill.
+            # Poll once more after the deadline, in case it was the host that was held up.
             ready = dict(self._poll.poll(max(left, 0) * 1000))
             if self._prints in ready:
                 self._read_prints()
             if self._replies in ready:
-                line += os.read(self._replies, 1 << 16) or self._died()
+                line += os.read(self._replies, 1 << 16) or self._raise_exit_error()
             elif left <= 0:
                 raise TimeoutError
             if self._requests in ready and not (unsent := self._write(unsent)):
@@ -120,7 +119,7 @@ class Worker:
         if not chunk:
             self._poll.unregister(self._prints)
 
-    def _died(self) -> bytes:
+    def _raise_exit_error(self) -> bytes:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
         code = self._process.returncode or 0
@@ -177,7 +176,7 @@ def _start(sandbox: Sandbox) -> tuple["subprocess.Popen[bytes]", int | None]:
 
 @cache
 def _starter(pid: int) -> "SimpleQueue[Any]":
-    """A sandbox dies with the thread that started it, so one that never ends starts them all."""
+    """Returns the queue of a permanent thread, as a sandbox dies with the thread starting it."""
     jobs: SimpleQueue[Any] = SimpleQueue()
 
     def serve() -> None:
@@ -194,15 +193,15 @@ def _starter(pid: int) -> "SimpleQueue[Any]":
 
 
 def _end(
-    process: "subprocess.Popen[bytes]", lifeline: int | None, sandbox: Sandbox, owner: int
+    process: "subprocess.Popen[bytes]", stop_pipe: int | None, sandbox: Sandbox, owner: int
 ) -> None:
     if os.getpid() != owner:  # a forked copy of the host must leave the worker to its parent
         return
-    if lifeline is not None:
+    if stop_pipe is not None:
         with suppress(BrokenPipeError, subprocess.TimeoutExpired):
-            os.write(lifeline, b"!")  # closing is not enough while a forked host holds a copy
+            os.write(stop_pipe, b"!")  # closing is not enough while a forked host holds a copy
             process.wait(5)
-        os.close(lifeline)
+        os.close(stop_pipe)
     with process:
         process.kill()
     sandbox.remove()

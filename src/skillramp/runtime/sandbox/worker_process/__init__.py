@@ -1,1 +1,1 @@
-"""What runs in a worker. It has the standard library, and none of skillramp's dependencies."""
+"""The code that runs inside a worker, where none of skillramp's dependencies can be imported."""

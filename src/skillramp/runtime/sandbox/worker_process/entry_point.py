@@ -16,7 +16,7 @@ from skillramp.package.result import SkillError
 F = TypeVar("F", bound=Callable[..., Any])
 Entry = Callable[[dict[str, Any], "Context"], Any]
 
-# JSON has only text for these.
+# Parameters annotated with these types arrive in JSON as text.
 _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "date": date.fromisoformat,
     "datetime": datetime.fromisoformat,
@@ -53,11 +53,11 @@ def load(file: Path) -> Entry:
     assert spec and spec.loader
     module = sys.modules[file.stem] = module_from_spec(spec)
     spec.loader.exec_module(module)
-    function = _find(module, file.name)
+    function = _find_function(module, file.name)
     accepted = inspect.signature(function).parameters
     positional = [each for each in accepted.values() if each.kind <= each.VAR_POSITIONAL]
     if _is_marked(function) or not positional:
-        return _by_name(function)
+        return _with_keyword_arguments(function)
     if len(positional) > 1 and _wants_context(positional[1]):
         return function
     if "context" in accepted:
@@ -66,7 +66,7 @@ def load(file: Path) -> Entry:
 
 
 def _wants_context(second: inspect.Parameter) -> bool:
-    """`run(params, retries=3)` does not."""
+    """Tells `run(params, context)` from a function such as `run(params, retries=3)`."""
     optional = second.kind == second.VAR_POSITIONAL or second.default is not second.empty
     return not optional or second.name.lstrip("_") in ("context", "ctx")
 
@@ -75,19 +75,16 @@ def _is_marked(value: Any) -> bool:
     return inspect.getattr_static(value, "__skillramp__", False) is True
 
 
-def _find(module: ModuleType, file: str) -> Callable[..., Any]:
+def _find_function(module: ModuleType, file: str) -> Callable[..., Any]:
     values = list({id(value): value for value in vars(module).values()}.values())
     run = getattr(module, "run", None)
     found: list[Any] = [value for value in values if _is_marked(value)]
     # `from subprocess import run` is not the skill.
-    if callable(run) and _home(run).partition(".")[0] not in ("subprocess", "asyncio"):
+    if callable(run) and _module_name(run).partition(".")[0] not in ("subprocess", "asyncio"):
         found = [run]
     if not found:
-        classes: list[Any] = [
-            value
-            for value in values
-            if inspect.isclass(value) and hasattr(value, "run") and _is_own(value, module)
-        ]
+        runnable = (each for each in values if inspect.isclass(each) and hasattr(each, "run"))
+        classes: list[Any] = [each for each in runnable if _is_defined_in_skill(each, module)]
         leaves = [each for each in classes if not set(each.__subclasses__()) & set(classes)]
         found = [leaves[0]().run] if len(leaves) == 1 else []
     if len(found) != 1:
@@ -97,16 +94,16 @@ def _find(module: ModuleType, file: str) -> Callable[..., Any]:
     return function
 
 
-def _home(value: Any) -> str:
+def _module_name(value: Any) -> str:
     return getattr(value, "__module__", None) or ""
 
 
-def _is_own(value: Any, module: ModuleType) -> bool:
-    file = getattr(sys.modules.get(_home(value)), "__file__", None) or ""
+def _is_defined_in_skill(value: Any, module: ModuleType) -> bool:
+    file = getattr(sys.modules.get(_module_name(value)), "__file__", None) or ""
     return file.startswith(module.__path__[0])
 
 
-def _by_name(function: Callable[..., Any]) -> Entry:
+def _with_keyword_arguments(function: Callable[..., Any]) -> Entry:
     accepted = inspect.signature(function).parameters
     takes_any = any(each.kind == each.VAR_KEYWORD for each in accepted.values())
     types = {name: _type_name(each.annotation) for name, each in accepted.items()}

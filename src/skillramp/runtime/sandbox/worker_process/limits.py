@@ -1,4 +1,4 @@
-"""What a worker does to itself before a skill's code runs: limits, and no process left behind."""
+"""Sets a worker's resource limits, and makes sure that it leaves no process behind."""
 
 import os
 import resource
@@ -20,21 +20,21 @@ def limit(memory_mb: int) -> None:
         limits[resource.RLIMIT_DATA] = memory_mb << 20
     else:
         threading.Thread(target=_watch_memory, args=(memory_mb << 20,), daemon=True).start()
-    for kind, most in limits.items():
+    for kind, maximum in limits.items():
         with suppress(ValueError):  # the host's own limit is lower still
-            resource.setrlimit(kind, (most, most))
+            resource.setrlimit(kind, (maximum, maximum))
     _adopt_orphans()
 
 
-def _watch_memory(most: int) -> None:
-    """macOS accepts a memory limit and does not enforce it."""
-    while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < most:
+def _watch_memory(maximum: int) -> None:
+    """Kills this process past the limit, since macOS accepts one but does not enforce it."""
+    while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < maximum:
         time.sleep(0.05)
     os.kill(os.getpid(), signal.SIGKILL)
 
 
 def _adopt_orphans() -> None:
-    """A child that detaches itself then stays a descendant, where it can be found."""
+    """Keeps a child that detaches itself as a descendant, so that it can be found and killed."""
     if sys.platform == "linux":
         with suppress(ImportError):
             import ctypes
@@ -51,23 +51,23 @@ def has_children() -> bool:
     return True
 
 
-def fork_warden(lifeline: int) -> None:
-    """Does a sandbox's clearing up where there is none. Only the worker returns from this.
+def fork_supervisor(stop_pipe: int) -> None:
+    """Forks a parent that cleans up where there is no sandbox. Only the worker returns.
 
-    The warden waits until the worker ends or the host's end of `lifeline` closes, as it also does
+    The parent waits until the worker ends or the host's end of `stop_pipe` closes, as it also does
     when the host is killed. Then it ends whatever the worker started.
     """
     _adopt_orphans()
     if (worker := os.fork()) == 0:
         os.setpgid(0, 0)
-        os.close(lifeline)
+        os.close(stop_pipe)
         return
 
     def end_with_host() -> None:
         select.select([0], [], [])
         os.kill(worker, signal.SIGKILL)
 
-    os.dup2(lifeline, 0)
+    os.dup2(stop_pipe, 0)
     threading.Thread(target=end_with_host, daemon=True).start()
     code = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
     with suppress(OSError):

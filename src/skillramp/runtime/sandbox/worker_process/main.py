@@ -1,4 +1,4 @@
-"""A worker's life: read the settings, load the skill, then answer one line of JSON with another."""
+"""A worker's main loop: it loads the skill, then replies to each line of JSON with another."""
 
 import json
 import os
@@ -6,7 +6,6 @@ import site
 import sys
 import time
 import traceback
-from collections.abc import Awaitable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from skillramp.runtime.sandbox.worker_process import entry_point, limits, prints
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
-class Loaded:
+class SkillRunner:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._settings = settings
         self._scratch = Path(settings["scratch"])
@@ -27,7 +26,11 @@ class Loaded:
         }
         for folder in settings["libraries"]:
             site.addsitedir(folder)
-        self._watch = _watch(settings["coverage"]) if settings["coverage"] else None
+        self._review = None
+        if settings["coverage"]:
+            from skillramp.runtime.sandbox.worker_process.review_mode import ReviewMode
+
+            self._review = ReviewMode(settings["coverage"])
         os.chdir(settings["cwd"])
         self._entry = self._load()
 
@@ -44,12 +47,12 @@ class Loaded:
             return prompt.load(Path(settings["file"]), settings["parameters"])
         return entry_point.load(Path(settings["file"]))
 
-    def answer(self, request: dict[str, Any]) -> bytes:
+    def handle(self, request: dict[str, Any]) -> bytes:
         os.chdir(self._settings["cwd"])
         if "files" in request:
             scratch.fill(self._scratch, request["files"])
-        if self._watch:
-            self._watch.before_call(request)
+        if self._review:
+            self._review.before_call(request)
         context = entry_point.Context(self._context, session=request["session"], key=request["key"])
         reply: dict[str, Any] = {"id": request["id"]}
         data = b"null"
@@ -58,7 +61,7 @@ class Loaded:
             try:
                 returned = self._entry(request["params"], context)
                 if hasattr(type(returned), "__await__"):
-                    returned = _wait(returned)
+                    returned = _loop().run_until_complete(returned)
             finally:
                 reply["seconds"] = time.perf_counter() - started
             data = _as_json(returned)
@@ -67,22 +70,16 @@ class Loaded:
                     self._scratch, json.loads(data), "files" in request
                 )
                 data = _as_json(returned)
-                reply["retire"] = not self._tidy()
+                reply["retire"] = not scratch.clear(self._scratch)
         except BaseException as error:
             reply |= _failure(error)
-            reply["retire"] = isinstance(error, MemoryError | SystemExit) or not self._tidy()
+            fatal = isinstance(error, MemoryError | SystemExit)
+            reply["retire"] = fatal or not scratch.clear(self._scratch)
         if limits.has_children():
             reply["retire"] = True
-        if self._watch:
-            self._watch.coverage.save()
+        if self._review:
+            self._review.coverage.save()
         return b'%b,"data":%b}' % (json.dumps(reply).encode()[:-1], data)
-
-    def _tidy(self) -> bool:
-        try:
-            scratch.empty(self._scratch)
-        except OSError:
-            return False
-        return True
 
 
 def _as_json(returned: Any) -> bytes:
@@ -111,35 +108,25 @@ def _failure(error: BaseException) -> dict[str, Any]:
     return {"error": ["INTERNAL_ERROR", message], "trace": "".join(lines)}
 
 
-def _wait(awaitable: Awaitable[Any]) -> Any:
-    return _loop().run_until_complete(awaitable)
-
-
 @cache
 def _loop() -> Any:
-    """One for the worker's life, since a skill may keep connections that belong to it."""
+    """Returns the worker's one event loop, since a skill may keep connections that belong to it."""
     import asyncio
 
     return asyncio.new_event_loop()
 
 
-def _watch(data_file: str) -> Any:
-    from skillramp.runtime.sandbox.worker_process.review_mode import Watch
-
-    return Watch(data_file)
-
-
 def main() -> None:
     if len(sys.argv) > 1:
-        limits.fork_warden(int(sys.argv[1]))
-    # The pipes move aside, so that `print` and `input` cannot touch them.
+        limits.fork_supervisor(int(sys.argv[1]))
+    # The pipes get new descriptors, so that `print` and `input` cannot touch them.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    prints.divert()
+    prints.redirect()
     pid = os.getpid()
 
     def send(line: bytes) -> None:
-        if os.getpid() != pid:  # the skill forked, and both halves came back
+        if os.getpid() != pid:  # the skill forked, and its child returned here too
             os._exit(0)
         prints.end_call()
         replies.write(line + b"\n")
@@ -150,13 +137,13 @@ def main() -> None:
     send(b'{"id":0}')
     requests.readline()
     try:
-        loaded = Loaded(settings)
+        runner = SkillRunner(settings)
     except BaseException as error:
         send(json.dumps({"id": 1} | _failure(error)).encode())
         return
     send(b'{"id":1}')
     for line in requests:
-        send(loaded.answer(json.loads(line.decode())))
+        send(runner.handle(json.loads(line.decode())))
 
 
 if __name__ == "__main__":

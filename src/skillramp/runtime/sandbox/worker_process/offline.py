@@ -1,4 +1,4 @@
-"""The network under review: nothing is reached, and a case's recorded replies answer HTTP.
+"""Blocks the network during review, and answers HTTP from a test case's recorded replies.
 
 The sandbox has no network anyway. This gives the same verdict on a machine without one.
 """
@@ -25,11 +25,11 @@ _resolve = socket.getaddrinfo
 
 def go_offline() -> None:
     sys.addaudithook(_refuse_the_network)
-    socket.getaddrinfo = _resolve_to_stand_in
+    socket.getaddrinfo = _resolve_to_fake_server
 
 
 def _refuse_the_network(event: str, args: tuple[Any, ...]) -> None:
-    """A test may still talk to a server that it started itself."""
+    """An audit hook that refuses connections, except to a server that the test started."""
     if event == "socket.bind" and isinstance(args[0], socket.socket):
         _bound.add(args[0])
     elif event in ("socket.getaddrinfo", "socket.gethostbyname") and args[0] not in _LOOPBACK:
@@ -41,15 +41,15 @@ def _refuse_the_network(event: str, args: tuple[Any, ...]) -> None:
             raise OSError(errno.ENETUNREACH, f"review has no network, to reach {host}")
 
 
-def _resolve_to_stand_in(host: Any, port: Any, *args: Any, **options: Any) -> Any:
+def _resolve_to_fake_server(host: Any, port: Any, *args: Any, **options: Any) -> Any:
     if not replies:
         return _resolve(host, port, *args, **options)
-    return _resolve(*_stand_in(), socket.AF_INET, socket.SOCK_STREAM)
+    return _resolve(*_fake_server(), socket.AF_INET, socket.SOCK_STREAM)
 
 
 @cache
-def _stand_in() -> tuple[str, int]:
-    """A real server, so that any HTTP library works. It answers https without the encryption."""
+def _fake_server() -> tuple[str, int]:
+    """Starts a loopback server, so that any HTTP library works. It serves https unencrypted."""
     import ssl
     from http.server import BaseHTTPRequestHandler
     from socketserver import TCPServer

@@ -1,4 +1,4 @@
-"""A skill's `print`: it reaches the log up to a limit, and past that costs next to nothing."""
+"""Sends what a skill prints to the host's log, up to a limit for each call."""
 
 import io
 import os
@@ -26,7 +26,7 @@ class _Capped(io.RawIOBase):
         return len(data)
 
 
-def divert() -> None:
+def redirect() -> None:
     os.dup2(2, 1)
     sys.stdout, sys.stderr = _stream(), _stream()
 
@@ -41,7 +41,7 @@ def end_call() -> None:
 
 
 def _stream() -> io.TextIOWrapper:
-    # By line, so that what was printed before a hang or a segfault is not lost.
+    # Line buffered, so that what was printed before a hang or a segfault is not lost.
     buffered = io.BufferedWriter(_Capped())
     stream = io.TextIOWrapper(buffered, "utf-8", "backslashreplace", line_buffering=True)
     _kept.append(stream)

@@ -1,4 +1,4 @@
-"""A skill of type prompt: prompt.md, as a Jinja template."""
+"""Runs a skill of type prompt, by rendering its prompt.md as a Jinja template."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from skillramp.runtime.templates import workspace
 
 class _Templates(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """`order.items` is the order's items, and not the method of a dict."""
+        """Prefers a key to a method, so that `order.items` is the order's items."""
         is_key = isinstance(obj, dict) and attribute in obj
         return obj[attribute] if is_key else super().getattr(obj, attribute)
 

@@ -1,6 +1,6 @@
-"""Runs a skill's pytest files, and tells the host of each step on a pipe of its own.
+"""Runs a skill's pytest files, and reports each step to the host on a separate pipe.
 
-The author's pytest settings are not read, and an exit code alone is never believed.
+The author's pytest settings are not read, and an exit code alone is not trusted.
 """
 
 import json
@@ -13,31 +13,31 @@ from typing import Any
 import pytest
 
 from skillramp.runtime.sandbox.worker_process import limits
-from skillramp.runtime.sandbox.worker_process.review_mode import Watch
+from skillramp.runtime.sandbox.worker_process.review_mode import ReviewMode
 
 
-class Witness:
+class Reporter:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._pipe = os.fdopen(settings["pipe"], "w", buffering=1)
         self._code = Path.cwd()
         self._idle = {tuple(place) for place in settings["idle"]}
-        self._coverage = Watch(settings["coverage"]).coverage
+        self._coverage = ReviewMode(settings["coverage"]).coverage
 
-    def tell(
+    def send(
         self, event: str, test: str = "", file: str = "", line: int = 1, why: str = ""
     ) -> None:
         self._pipe.write(json.dumps([event, test, file, line, why[:500]]) + "\n")
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if isinstance(collector, pytest.Module):
-            self.tell("loading", file=self._relative(collector.path))
+            self.send("loading", file=self._relative(collector.path))
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        self.tell("collected", *self._place(item))
+        self.send("collected", *self._place(item))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.skipped:
-            self.tell("skipped", file=report.nodeid)
+            self.send("skipped", file=report.nodeid)
 
     def pytest_exception_interact(self, node: Any, call: pytest.CallInfo[Any]) -> None:
         if isinstance(node, pytest.Collector) and call.excinfo:
@@ -46,7 +46,7 @@ class Witness:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        self.tell("started", *self._place(item))
+        self.send("started", *self._place(item))
         return (yield)
 
     @pytest.hookimpl(wrapper=True)
@@ -63,14 +63,14 @@ class Witness:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """Goes by the exception, since a conftest.py can rewrite the report."""
+        """Judges a test by its exception, since a conftest.py can rewrite the report."""
         report = yield
         if report.skipped:
-            self.tell("skipped", *self._place(item))
+            self.send("skipped", *self._place(item))
         elif call.excinfo:
             self._failed(self._place(item), call.excinfo.value)
         elif call.when == "call":
-            self.tell("passed", *self._place(item))
+            self.send("passed", *self._place(item))
         return report
 
     def _failed(self, place: tuple[str, str, int], error: BaseException) -> None:
@@ -81,7 +81,7 @@ class Witness:
                 line = frame.tb_lineno
             frame = frame.tb_next
         first = next(iter(str(error).splitlines()), "")
-        self.tell("failed", test, file, line, f"{type(error).__name__}: {first}".rstrip(": "))
+        self.send("failed", test, file, line, f"{type(error).__name__}: {first}".rstrip(": "))
 
     def _place(self, item: pytest.Item) -> tuple[str, str, int]:
         test = item.nodeid.partition("::")[2][:200]
@@ -94,16 +94,16 @@ class Witness:
         self._coverage.save()
         # multiprocessing keeps helpers of its own until the interpreter ends.
         if limits.has_children() and "multiprocessing.popen_fork" not in sys.modules:
-            self.tell("failed", why="a process that they started is still running")
-        self.tell("ended", why=pytest.ExitCode(exit_code).name)
+            self.send("failed", why="a process that they started is still running")
+        self.send("ended", why=pytest.ExitCode(exit_code).name)
 
 
 def main() -> None:
     settings = json.loads(Path(sys.argv[1]).read_bytes())
-    limits.fork_warden(settings["lifeline"])
+    limits.fork_supervisor(settings["stop_pipe"])
     limits.limit(settings["memory_mb"])
     code, scratch = Path.cwd(), Path(settings["scratch"])
-    witness = Witness(settings)
+    reporter = Reporter(settings)
     # The skill's folder is read-only. Tests work in a view of it, to which they may add files.
     (scratch / "work").mkdir()
     for path in code.iterdir():
@@ -113,7 +113,7 @@ def main() -> None:
     options = ["-c", os.devnull, "-p", "no:cacheprovider", "--capture=no", "--tb=line", "-qq"]
     options += [f"--rootdir={code}", f"--confcutdir={code}", "--continue-on-collection-errors"]
     files = [str(code / name) for name in settings["files"]]
-    witness.finish(pytest.main([*options, *files], [witness]))
+    reporter.finish(pytest.main([*options, *files], [reporter]))
 
 
 if __name__ == "__main__":

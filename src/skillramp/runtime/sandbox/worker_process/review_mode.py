@@ -1,4 +1,4 @@
-"""How a process differs under review: it is measured and offline, and it may not fork."""
+"""During review, a process measures its coverage, has no network, and may not fork."""
 
 import sys
 from typing import Any
@@ -8,8 +8,8 @@ import coverage
 from skillramp.runtime.sandbox.worker_process.offline import go_offline, replies
 
 
-class Watch:
-    """Measures the Python files below the working directory, from now on."""
+class ReviewMode:
+    """Starts measuring the coverage of the Python files below the working directory."""
 
     def __init__(self, data_file: str) -> None:
         go_offline()
@@ -26,7 +26,7 @@ class Watch:
 
 
 def _refuse_forks(event: str, args: tuple[Any, ...]) -> None:
-    """Both halves of a bare fork would go on to run the rest of the tests."""
+    """An audit hook that refuses a bare fork, after which both processes would run the tests."""
     if event in ("os.fork", "os.forkpty"):
         caller = sys._getframe(1).f_globals.get("__name__", "")
         if not caller.startswith("multiprocessing."):

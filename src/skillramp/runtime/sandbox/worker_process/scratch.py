@@ -1,4 +1,4 @@
-"""A call's scratch folder. Files cross the pipe, so the host never opens what a skill made."""
+"""A call's scratch folder. Its files go through the pipe, so the host never opens them."""
 
 import base64
 import os
@@ -17,7 +17,7 @@ def fill(scratch: Path, files: Mapping[str, str]) -> None:
 
 
 def collect(scratch: Path, data: Any, everything: bool) -> tuple[Any, dict[str, str]]:
-    """The data, with paths into the folder made relative, and the files that it names."""
+    """Returns the data, with paths into the folder made relative, and the files that it names."""
     present = {
         path.relative_to(scratch).as_posix(): path
         for path in scratch.rglob("*")
@@ -35,9 +35,11 @@ def is_empty(scratch: Path) -> bool:
     return not os.listdir(scratch)  # noqa: PTH208 - every call pays for this, and Path is slower
 
 
-def empty(scratch: Path) -> None:
-    for path in scratch.iterdir():
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
+def clear(scratch: Path) -> bool:
+    """Empties the folder. Returns False if something in it cannot be removed."""
+    try:
+        for path in scratch.iterdir():
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    except OSError:
+        return False
+    return True

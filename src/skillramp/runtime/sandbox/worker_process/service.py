@@ -1,4 +1,4 @@
-"""A skill of type service: the one HTTP request that its manifest declares."""
+"""Runs a skill of type service, by making the one HTTP request that its manifest declares."""
 
 import json
 import os
@@ -61,9 +61,9 @@ def _build(service: Mapping[str, Any], values: Mapping[str, Any]) -> http.Reques
 
 
 def _address(template: str, values: Mapping[str, Any]) -> str:
-    def text_for(path: str, stand_in: str | None = None) -> str:
+    def text_for(path: str, placeholder: str | None = None) -> str:
         text = templates.as_text(templates.value_of(values, path))
-        return text if path.startswith("env.") else stand_in or quote(text, safe="")
+        return text if path.startswith("env.") else placeholder or quote(text, safe="")
 
     url = templates.substitute(template, text_for)
     shape = urlsplit(templates.substitute(template, lambda path: text_for(path, "\0")))
