@@ -7,7 +7,7 @@ from tests.catalog.site.shop import read, text, texts
 CALLS = "/skills/query_order/calls"
 
 
-def test_insight_lists_what_to_mend(window):
+def test_insight_lists_what_to_fix(window):
     worst, confused, deprecated, unmatched, unused = (
         texts(card, "li") for card in read(window, "/insight", "operator").select(".finding")
     )

@@ -1,4 +1,4 @@
-"""Publishes the branch into a database that is thrown away, and writes what a visitor would see."""
+"""Syncs the branch into a temporary database, and writes what a visitor would see to a folder."""
 
 import re
 import tempfile
@@ -20,8 +20,8 @@ from skillramp.store.database import Store
 
 MARKER = ".skillramp-export"
 
-# All that an export replaces. Anything else in its folder, such as CNAME or .git, is left alone.
-_OWN = ("index.html", "skills", "static", "plugins", feeds.SKILLS_PATH, feeds.PLUGINS_PATH)
+# Anything else in the export's folder, such as CNAME or .git, is left alone.
+_REPLACED = ("index.html", "skills", "static", "plugins", feeds.SKILLS_PATH, feeds.PLUGINS_PATH)
 _ADDRESS = re.compile(r"https://[^\s/@?#]+(/[^\s?#]*)?", re.IGNORECASE)
 
 
@@ -51,7 +51,7 @@ def export(source: Source, target: Path, base_url: str | None) -> Exported:
             _write_feeds(node, built, base_url)
             # Without .nojekyll, GitHub Pages drops the folders whose names start with a dot.
             write_files(built, {MARKER: f"{report.commit}\n".encode(), ".nojekyll": b""})
-            for path in (*_OWN, ".nojekyll", MARKER):
+            for path in (*_REPLACED, ".nojekyll", MARKER):
                 staging.replace(target / path, built / path)
         public = feeds.public(view).values()
         names = [f"{skill.name}@{skill.active_version}" for skill in public]
@@ -61,7 +61,7 @@ def export(source: Source, target: Path, base_url: str | None) -> Exported:
 def _check(target: Path, base_url: str | None) -> None:
     if target.exists() and not target.is_dir():
         raise Refused(f"{target} is a file, and an export needs a folder")
-    taken = [path for path in _OWN if (target / path).exists()]
+    taken = [path for path in _REPLACED if (target / path).exists()]
     if taken and not (target / MARKER).exists():
         raise Refused(f"{target / taken[0]} is not from an earlier export: choose another folder")
     if base_url is not None and not _ADDRESS.fullmatch(base_url):

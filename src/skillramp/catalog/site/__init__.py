@@ -1,4 +1,4 @@
-"""The pages that people read."""
+"""The website: server-rendered pages for browsing skills and operating rollouts."""
 
 import pkgutil
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""Evidence over time against its limit, in percent of a chart's width and height."""
+"""Lays out a chart of evidence over time. Coordinates are percents of its width and height."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ class Chart:
 
 
 def chart(series: Sequence[tuple[float, float]], limit: float, start: float, end: float) -> Chart:
-    """Every test begins at 1: no evidence either way."""
+    """Returns the chart of `series`. The line starts at 1, which means no evidence either way."""
     width = max(end - start, 1e-9)
     points = [
         (round(min(max(100 * (at - start) / width, 0), 100), 2), _height(value))

@@ -1,4 +1,4 @@
-"""The files that differ between two releases, line by line where that is affordable."""
+"""Compares the files of two releases, line by line unless they are binary or too long."""
 
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from skillramp.package.package import Package
 
-# For one page. difflib's time grows faster than the square of the lines that it is given.
+# The limit for a whole page, since difflib's time is worse than quadratic in the lines.
 MAX_LINES = 3000
 _MAX_BYTES = 256 << 10
 

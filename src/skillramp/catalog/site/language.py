@@ -1,4 +1,4 @@
-"""The reader's language, and numbers and times as that language writes them."""
+"""Chooses the reader's language, and formats numbers and times in it."""
 
 import io
 from datetime import timedelta
@@ -15,7 +15,7 @@ from flask import request
 
 from skillramp.reasons import Reason
 
-# By a browser's primary subtag: the locale, which also names a file in locale/.
+# The locale for each language that a browser may ask for. It also names a file in locale/.
 LOCALES = {"en": "en", "zh": "zh_Hans"}
 
 _UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
@@ -48,7 +48,7 @@ def sentence(text: Reason | str, code: Reason | dict[str, Any] | None = None) ->
 
 
 def span(seconds: float) -> str:
-    """At most two units, since a hold of 1h30m is neither one hour nor two."""
+    """Formats a duration in up to two units, so that 1h30m is not rounded to one hour or two."""
     rest = max(round(seconds), 0)
     parts: list[tuple[int, str]] = []
     for unit, size in _UNITS.items():
@@ -74,12 +74,12 @@ def number(value: float | None) -> str:
 
 
 def figure(evidence: float) -> str:
-    """As the verdict writes it."""
+    """Formats evidence in the same way as a rollout's verdict does."""
     return ">1,000,000" if evidence >= 1e6 else "<0.1" if evidence < 0.05 else f"{evidence:,.1f}"
 
 
 def rate(fraction: float | None) -> str:
-    """One failure in a million is not shown as none."""
+    """Formats a fraction as a percentage. A tiny one is never rounded to 0%."""
     if fraction is None:
         return "—"
     return "<0.1%" if 0 < fraction < 0.0005 else f"{fraction:.1%}".replace(".0%", "%")

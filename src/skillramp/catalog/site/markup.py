@@ -1,4 +1,4 @@
-"""Other people's text as HTML. Nothing in it runs, loads or styles anything."""
+"""Renders users' Markdown and code as HTML that cannot run, load or style anything."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from pygments.lexers import get_lexer_by_name
 MAX_MARKDOWN_CHARS = 100_000
 # Pygments is slow, and some of its patterns are quadratic.
 _MAX_COLOURED_CHARS = 5000
-_MAX_COLOURED_A_TEXT = 20_000
+_MAX_COLOURED_PER_DOCUMENT = 20_000
 _LANGUAGES = ("bash", "go", "javascript", "json", "python", "sh", "typescript", "yaml")
 
 # HTML stays text, so that a person sees every comment and tag that a model would read.
@@ -44,7 +44,7 @@ def markdown(text: str) -> Markup:
 
 @lru_cache(128)
 def _rendered(text: str) -> Markup:
-    tokens, left = _PARSER.parse(text), _MAX_COLOURED_A_TEXT
+    tokens, left = _PARSER.parse(text), _MAX_COLOURED_PER_DOCUMENT
     for token in tokens:
         language = token.info.strip().lower()
         if token.type == "fence" and language in _LANGUAGES and len(token.content) <= left:
@@ -57,7 +57,7 @@ def _rendered(text: str) -> Markup:
 
 
 def ticks(sentence: str) -> Markup:
-    """The controller's sentences put commands between backticks."""
+    """Escapes a sentence, and shows the text between backticks as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
 
 

@@ -1,4 +1,4 @@
-"""One page of a long list, and links that keep the rest of the address."""
+"""Splits a long list into pages, and builds links that keep the rest of the query."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 from urllib.parse import urlencode
 
-from flask import request
+from flask import g, request
 from werkzeug.exceptions import BadRequest, NotFound
 
 from skillramp.catalog.site.language import gettext
@@ -28,6 +28,8 @@ class Page(Generic[T]):
 
 
 def page_of(rows: Sequence[T], size: int = 25) -> Page[T]:
+    if "exported" in g:  # a static file has no query, so it holds the whole list
+        return Page(rows, 1, 1, len(rows))
     number, last = whole_number("page", 1), max(1, -(-len(rows) // size))
     if number > last:
         raise NotFound(
@@ -51,6 +53,6 @@ def whole_number(name: str, default: int, most: int = 10**9) -> int:
 
 
 def here(**changes: object) -> str:
-    """This page's query with some values changed. None drops one."""
+    """Returns this page's query string with some values changed. None removes a value."""
     merged = request.args.to_dict() | changes
     return "?" + urlencode({name: value for name, value in merged.items() if value})

@@ -1,15 +1,18 @@
-"""What all pages share: their routes, templates, headers, and the check on forms."""
+"""Registers and renders pages, with the headers and the CSRF check that they all share."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote, unquote
 
 import jinja2
 from flask import Blueprint, Response, g, request, send_from_directory, url_for
 from flask_wtf.csrf import generate_csrf, validate_csrf
+from markupsafe import Markup
 from werkzeug.exceptions import BadRequest, HTTPException
 from wtforms import ValidationError
 
@@ -22,7 +25,7 @@ from skillramp.releases.sync import refused
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_STATIC = Path(__file__).with_name("static")
+STATIC = Path(__file__).with_name("static")
 _YEAR_S = 365 * 86400
 HEADERS = {
     "Content-Security-Policy": (
@@ -38,15 +41,28 @@ HEADERS = {
 site = Blueprint("site", __name__)
 
 
+@dataclass(frozen=True)
+class ExportedPage:
+    """The page that a static export is rendering. Templates then omit whatever needs a server."""
+
+    file: str
+    files: Mapping[str, str]  # the file of each exported page, by its path on the site
+    base_url: str | None
+
+    def link_to(self, file: str) -> str:
+        """Returns a relative link, so that the export works from any folder."""
+        return "../" * self.file.count("/") + quote(file)
+
+
 def page(path: str, rule: access.Rule, method: str = "GET") -> Callable[[F], F]:
-    """The function takes an `RequestContext` and the path's parts."""
+    """Registers a page. Its function gets a `RequestContext` and the variables in `path`."""
 
     def register(function: F) -> F:
         @access.open_to(rule)
         @wraps(function)
         def view(**arguments: Any) -> Any:
             if method == "POST":
-                _check_form()
+                _check_csrf()
             return function(access.current(), **arguments)
 
         site.add_url_rule(path, view_func=view, methods=[method])
@@ -55,8 +71,8 @@ def page(path: str, rule: access.Rule, method: str = "GET") -> Callable[[F], F]:
     return register
 
 
-def _check_form() -> None:
-    """Another site can make a browser send its cookie, and cannot make it send a bearer token."""
+def _check_csrf() -> None:
+    # Another site can make a browser send its cookie, but not a bearer token.
     if request.authorization and request.authorization.type == "bearer":
         return
     try:
@@ -72,11 +88,11 @@ def _check_form() -> None:
 
 @page("/static/<file>", "everyone")
 def static(context: access.RequestContext, file: str) -> Response:
-    return send_from_directory(_STATIC, file, max_age=_YEAR_S)
+    return send_from_directory(STATIC, file, max_age=_YEAR_S)
 
 
 def render(template: str, status: int = 200, /, **values: Any) -> Response:
-    context = _reader()
+    context = _admitted_context()
     if context:
         values["github"] = links.github(context.state.catalog.origin, context.state.catalog.branch)
     html = _templates(language.locale()).get_template(template).render(values, context=context)
@@ -87,8 +103,8 @@ def error_page(status: int, message: Reason | str) -> Response:
     return render("error.html", status, failure=status, message=message)
 
 
-def _reader() -> access.RequestContext | None:
-    """None for a caller who may not even learn the catalog's title or commit."""
+def _admitted_context() -> access.RequestContext | None:
+    """Returns the request's context, or None if the caller may not read the catalog at all."""
     context: access.RequestContext | None = g.get("context")
     try:
         if context:
@@ -100,11 +116,26 @@ def _reader() -> access.RequestContext | None:
 
 @cache
 def _digest(file: str) -> str:
-    return hashlib.sha256((_STATIC / file).read_bytes()).hexdigest()[:10]
+    return hashlib.sha256((STATIC / file).read_bytes()).hexdigest()[:10]
+
+
+def _asset(file: str) -> str:
+    if exported := g.get("exported"):
+        return f"{exported.link_to(f'static/{file}')}?v={_digest(file)}"
+    return url_for("site.static", file=file, v=_digest(file))
+
+
+def _href(endpoint: str, **values: Any) -> Markup:
+    """Returns an `href` attribute, or nothing in an export that does not have that page."""
+    address = url_for(endpoint, **values)
+    if exported := g.get("exported"):
+        file = exported.files.get(unquote(address))
+        address = exported.link_to(file) if file else ""
+    return Markup(' href="{}"').format(address) if address else Markup()
 
 
 def _back() -> str | None:
-    """Where signing in returns to."""
+    """Returns the address to come back to after signing in."""
     return request.full_path.removesuffix("?") if request.method == "GET" else None
 
 
@@ -127,7 +158,9 @@ def _templates(locale: str) -> jinja2.Environment:
         lang=locale.replace("_", "-"),
         request=request,
         url_for=url_for,
-        asset=lambda file: url_for("site.static", file=file, v=_digest(file)),
+        asset=_asset,
+        href=_href,
+        g=g,
         csrf_token=generate_csrf,
         here=paging.here,
         back=_back,

@@ -1,4 +1,4 @@
-"""The list of skills, the teams, and the way in for a contributor."""
+"""The list of skills with its search and filters, the teams, and the guide for contributors."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,14 +24,14 @@ _MAX_OPTIONS = 150
 
 @dataclass(frozen=True)
 class _Facet:
-    labels: Mapping[str, str]  # by folded value, as it is spelled
-    members: Mapping[str, Mapping[str, None]]  # by folded value: skills' keys, as they are listed
+    labels: Mapping[str, str]  # each value's spelling, by its case-folded form
+    members: Mapping[str, Mapping[str, None]]  # by folded value: skill keys, in list order
     options: Sequence[str]  # the commonest labels
 
 
 @dataclass(frozen=True)
 class _Index:
-    """Built once for a revision and an audience, so that a request costs only its own rows."""
+    """The list's filters. They are built once for each revision and audience, not per request."""
 
     keys: Sequence[str]
     facets: Mapping[str, _Facet]
@@ -93,7 +93,7 @@ def contribute(context: RequestContext) -> Response:
 
 
 def _search(context: RequestContext, index: _Index, text: str, among: Sequence[str]) -> list[str]:
-    """The router's order, and then names that hold the text: people type half a name."""
+    """Returns the router's matches, then names that contain the text, for a half-typed name."""
     others = () if among is index.keys else frozenset(index.keys).difference(among)
     ranked = (
         key(m.listing.name) for m in search(context.view, context.caller, text, MAX_FOUND, others)
@@ -111,11 +111,13 @@ def _rows(context: RequestContext, keys: Sequence[str]) -> dict[str, Any]:
 def _index(context: RequestContext) -> _Index:
     view = context.view
     return view.memo(
-        context.caller, "site", lambda: _build(view.visible(context.caller), view.settings.teams)
+        context.caller,
+        "site",
+        lambda: _build_index(view.visible(context.caller), view.settings.teams),
     )
 
 
-def _build(visible: Mapping[str, SkillState], teams: Iterable[str]) -> _Index:
+def _build_index(visible: Mapping[str, SkillState], teams: Iterable[str]) -> _Index:
     # One import can bring hundreds of experiments, which would bury what agents can use.
     states = sorted(visible.items(), key=lambda pair: not pair[1].active_version)
     listings = {name: each.offers[each.active_version or each.tip].listing for name, each in states}

@@ -1,4 +1,4 @@
-"""A skill's page, and any two of its versions side by side."""
+"""A skill's page, and the comparison of two of its versions."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pprint import pformat
 from typing import Any
 
-from flask import Response, request
+from flask import Response, g, request
 from werkzeug.exceptions import NotFound
 
 from skillramp.catalog.auth.access import RequestContext
@@ -17,6 +17,7 @@ from skillramp.catalog.site.rendering import page, render
 from skillramp.errors import InvalidFile
 from skillramp.formats.coerce import types_of
 from skillramp.package import changelog
+from skillramp.package.agent_skill import folder_name
 from skillramp.package.cases import Case
 from skillramp.package.compatibility import differences
 from skillramp.package.manifest import Manifest
@@ -29,7 +30,7 @@ from skillramp.rollout import storage
 from skillramp.snapshot.model import SkillState
 from skillramp.telemetry import insight
 
-_VERSIONS_A_PAGE = 10
+_VERSIONS_PER_PAGE = 10
 _MAX_NESTING = 3
 _PYTHON = """\
 from skillramp import Client
@@ -52,17 +53,19 @@ def skill(context: RequestContext, name: str) -> Response:
     state, store = context.skill(name), context.node.store
     with store.read() as connection:
         releases = queries.releases_of(connection, state.name)
-        release = _chosen(releases, "version", state.active_version or state.tip)
+        release = _chosen_release(releases, "version", state.active_version or state.tip)
         package = queries.package_of(connection, state.name, release.digest, with_notes=True)
         update = storage.load_one(connection, state.name, store.clock())
         older = dict(zip(releases, list(releases)[1:], strict=False))
-        shown = page_of(list(releases), _VERSIONS_A_PAGE)
+        shown = page_of(list(releases), _VERSIONS_PER_PAGE)
         manifests = {
-            version: _masked(context, queries.manifest_of(connection, state.name, version))
+            version: _without_hidden_skills(
+                context, queries.manifest_of(connection, state.name, version)
+            )
             for version in {*shown.rows, *filter(None, map(older.get, shown.rows))}
         }
-    manifest, case = _masked(context, package.manifest), _first_normal(package)
-    params = _sample(manifest, case)
+    manifest, case = _without_hidden_skills(context, package.manifest), _first_normal_case(package)
+    params = _sample_params(manifest, case)
     return render(
         "skill.html",
         skill=state,
@@ -74,10 +77,11 @@ def skill(context: RequestContext, name: str) -> Response:
         params=params,
         case=case,
         snippet=_snippet(state, params),
-        farewell=_farewell(state, package),
+        npx_command=_npx_command(state),
+        retirement_note=_retirement_note(state, package),
         readme=package.readme,
         instructions=_instructions(package),
-        opens=_may_read_files(context, state),
+        may_read_files=_may_read_files(context, state),
         most_chars=markup.MAX_MARKDOWN_CHARS,
         checklist=checklist(package),
         releases=releases,
@@ -99,8 +103,10 @@ def compare(context: RequestContext, name: str) -> Response:
     with context.node.store.read() as connection:
         releases = queries.releases_of(connection, state.name)
         versions = list(releases)
-        new = _chosen(releases, "to", versions[0])
-        old = _chosen(releases, "from", [*versions, new.version][versions.index(new.version) + 1])
+        new = _chosen_release(releases, "to", versions[0])
+        old = _chosen_release(
+            releases, "from", [*versions, new.version][versions.index(new.version) + 1]
+        )
         before, after = (queries.package_of(connection, state.name, e.digest) for e in (old, new))
     return render(
         "compare.html",
@@ -108,12 +114,15 @@ def compare(context: RequestContext, name: str) -> Response:
         versions=versions,
         old=old,
         new=new,
-        changes=differences(_masked(context, before.manifest), _masked(context, after.manifest)),
+        changes=differences(
+            _without_hidden_skills(context, before.manifest),
+            _without_hidden_skills(context, after.manifest),
+        ),
         files=diffs.between(before, after) if _may_read_files(context, state) else None,
     )
 
 
-def _chosen(
+def _chosen_release(
     releases: Mapping[str, queries.Release], argument: str, default: str
 ) -> queries.Release:
     version = request.args.get(argument, "").strip() or default
@@ -137,7 +146,7 @@ def _may_read_files(context: RequestContext, state: SkillState) -> bool:
     return state.tier != "L1" or context.caller.role != "anonymous"
 
 
-def _masked(context: RequestContext, manifest: Manifest) -> Manifest:
+def _without_hidden_skills(context: RequestContext, manifest: Manifest) -> Manifest:
     visible = context.view.visible(context.caller)
     return replace(
         manifest,
@@ -146,8 +155,14 @@ def _masked(context: RequestContext, manifest: Manifest) -> Manifest:
     )
 
 
-def _farewell(state: SkillState, package: Package) -> str:
-    """Why a skill was retired: its changelog's words on the version that did it."""
+def _npx_command(state: SkillState) -> str | None:
+    """Returns the command that installs a public skill from a static export."""
+    url = "exported" in g and state.tier == "L3" and state.active_version and g.exported.base_url
+    return shlex.join(["npx", "skills", "add", url, "-s", folder_name(state.name)]) if url else None
+
+
+def _retirement_note(state: SkillState, package: Package) -> str:
+    """Returns the changelog entry of the version that deprecated or disabled the skill."""
     if state.status == "active":
         return ""
     at_tip = replace(package, manifest=replace(package.manifest, version=state.tip))
@@ -160,15 +175,14 @@ def _instructions(package: Package) -> str:
     return package.files[prompt].decode("utf-8-sig", "replace") if prompt else package.instructions
 
 
-def _first_normal(package: Package) -> Case | None:
-    """Sync publishes a skill whose cases do not load."""
+def _first_normal_case(package: Package) -> Case | None:
     try:
         return next((case for case in package.cases() if case.kind == "normal"), None)
-    except InvalidFile:
+    except InvalidFile:  # sync publishes a skill even if its test cases do not load
         return None
 
 
-def _sample(manifest: Manifest, case: Case | None) -> dict[str, Any]:
+def _sample_params(manifest: Manifest, case: Case | None) -> dict[str, Any]:
     if manifest.sample_call is not None:
         return dict(manifest.sample_call)
     if case:
@@ -181,7 +195,7 @@ def _sample(manifest: Manifest, case: Case | None) -> dict[str, Any]:
 
 
 def _snippet(state: SkillState, params: Mapping[str, Any]) -> tuple[str, str]:
-    """The code and its language. No agent is offered an L1 skill, so it is run from a checkout."""
+    """Returns code that calls the skill, and its language. An L1 skill is run from a checkout."""
     if state.tier == "L1":
         given: Sequence[str] = ("--params", markup.as_json(params)) if params else ()
         return shlex.join(["skillramp", "run", state.name, *given]), "bash"

@@ -3,8 +3,8 @@
 const box = document.querySelector(".search input");
 const fold = (text) => text.toLowerCase().replace(/[-_]/g, " ");
 
-box.hidden = false;
-box.addEventListener("input", () => {
+box?.removeAttribute("hidden"); // without this script, the box would do nothing
+box?.addEventListener("input", () => {
   const words = fold(box.value).split(/\s+/);
   for (const row of document.querySelectorAll(".skills > li")) {
     const text = fold(row.textContent);
