@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 __all__ = ["Card", "Client", "Result", "Session", "SkillError", "SkillrampError", "skill"]
 
 # Loaded on first use: a skill imports this package too, in an environment without its libraries.
-_HOMES = {
+_MODULES = {
     "Card": "skillramp.client.cards",
     "Client": "skillramp.client.client",
     "Session": "skillramp.client.session",
@@ -29,9 +29,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'skillramp' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    value = globals()[name] = getattr(import_module(_MODULES[name]), name)
     return value
 
 

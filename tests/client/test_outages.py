@@ -29,7 +29,7 @@ def test_the_other_arm_of_a_skill_in_use_is_fetched_ahead(hub):
     hub.release(name="cancel_order")
     client = hub.client()
     client.session(STABLE).call("query_order")
-    client._skills.keep_ready()
+    client._core.skills.prefetch()
     hub.down()
     assert client.session(CANARY).call("query_order").data == {"by": "1.3.0"}
     assert client.session(CANARY).call("cancel_order").error_code == "UNAVAILABLE"
@@ -62,7 +62,7 @@ def test_with_no_catalog_and_no_cache_it_waits_for_one(hub):
 
 
 def test_a_catalog_that_hangs_holds_up_only_one_new_session(hub, monkeypatch):
-    monkeypatch.setattr("skillramp.client.sources.catalog.PIN_S", 0.05)
+    monkeypatch.setattr("skillramp.client.sources.catalog.PIN_TIMEOUT_S", 0.05)
     hub.release()
     client = hub.client()
     with hub.hang() as listener:

@@ -100,7 +100,7 @@ def test_a_worker_that_died_while_idle_is_replaced(agent):
     write(agent, "hold(); signal.setitimer(signal.ITIMER_REAL, 0.3)")
     client = agent.client()
     assert client.session("a").call("do_it", {"bad": True}).status == "success"
-    eventually(lambda: not client._runtime.pool._idle[0][1].is_usable())
+    eventually(lambda: not client._core.runtime.pool._idle[0][1].is_usable())
     assert client.session("a").call("do_it", {"bad": False}).status == "success"
 
 

@@ -40,7 +40,7 @@ def test_a_worker_stays_warm_until_it_has_been_idle(agent, client):
     first = worker(client)
     for idle_s, same in ((pool.IDLE_S - 1, True), (pool.IDLE_S, False)):
         agent.clock.now += idle_s
-        client._runtime.pool.end_idle()
+        client._core.runtime.pool.end_idle()
         assert (worker(client) == first) is same
 
 
@@ -96,7 +96,7 @@ def test_confirm_sees_the_context_of_acall(agent):
 def test_a_forked_host_has_its_own_workers_and_leaves_its_parents(client):
     session = client.session("a")
     first = asyncio.run(session.acall("do_it")).data["worker"]
-    with client._pins._lock, client._runtime.breaker._lock:  # as another thread might
+    with client._core.sessions._lock, client._core.runtime.breaker._lock:  # as another thread might
         if (child := os.fork()) == 0:
             threading.Timer(30, os._exit, [2]).start()
             try:

@@ -65,7 +65,7 @@ def _connect(root: Path, folders: list[Path]) -> Client:
         return Client(url, folders=folders)
     from skillramp.catalog import in_process
 
-    return Client._through(in_process.agent_transport(root), in_process.address(root), folders)
+    return Client._in_process(in_process.agent_transport(root), in_process.address(root), folders)
 
 
 def _close_on_signals(client: Client) -> None:

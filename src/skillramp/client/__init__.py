@@ -1,1 +1,1 @@
-"""The Python SDK that runs beside an agent, and the HTTP client that commands use too."""
+"""The Python SDK that runs beside an agent, and the HTTP client that the commands use too."""

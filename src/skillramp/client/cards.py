@@ -1,4 +1,4 @@
-"""What routing offers."""
+"""`Card`, one result of routing."""
 
 from dataclasses import dataclass
 

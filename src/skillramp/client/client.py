@@ -1,36 +1,30 @@
-"""An agent host's way to its skills."""
+"""`Client`, the entry point of the SDK for a program that hosts an agent."""
 
 import inspect
 import os
 import re
-import weakref
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
-from skillramp.client.background import Background
+from skillramp.client.core import ClientCore
 from skillramp.client.session import Session
-from skillramp.client.session_revisions import SessionRevisions
-from skillramp.client.skill_cache import SkillCache
-from skillramp.client.sources.base import Source
 from skillramp.client.sources.working_tree import WorkingTreeSource
 from skillramp.errors import SkillrampError
 from skillramp.runtime.calls import CONFIRM_IS_PLAIN, Confirm, Runtime
 from skillramp.runtime.sandbox.isolation import Host
 from skillramp.snapshot.model import MAX_SESSION_ID
 
-ASYNC_CALLS = 64
 _SESSION_ID = re.compile(f"[^\0\ud800-\udfff]{{1,{MAX_SESSION_ID}}}")
 
 Folder = str | os.PathLike[str]
 
 
 class Client:
-    """Keep one for the life of the process, and share it between threads.
+    """Gives an agent a catalog's skills. Keep one for the process; threads may share it.
 
     `url` and `token` default to SKILLRAMP_URL and SKILLRAMP_TOKEN. `folders` are for skills that
-    ask for `files`. `confirm(name, params)` is asked before a skill that is not idempotent runs.
+    ask for `files`. `confirm(name, params)` is called before a skill that is not idempotent runs.
     """
 
     def __init__(
@@ -44,15 +38,13 @@ class Client:
         memory_mb: int = 1024,
         embeddings: str | None = None,
     ) -> None:
-        from skillramp.client.sources.catalog import (
-            CatalogSource,
-        )  # a working tree needs no HTTP library
+        from skillramp.client.sources.catalog import CatalogSource  # `local` needs no httpx.
 
         if not (url := url or os.environ.get("SKILLRAMP_URL")):
             raise SkillrampError("give the catalog's URL, or set SKILLRAMP_URL")
         runtime = _runtime(folders, confirm, require_sandbox, memory_mb)
         token = os.environ.get("SKILLRAMP_TOKEN") if token is None else token
-        self._open(CatalogSource(url, token), runtime, embeddings)
+        self._core = ClientCore(CatalogSource(url, token), runtime, embeddings)
 
     @classmethod
     def local(
@@ -65,40 +57,22 @@ class Client:
         memory_mb: int = 1024,
         embeddings: str | None = None,
     ) -> Self:
-        """The skills of a working tree, of every tier. Nothing is reported."""
+        """Returns a client for the skills of a working tree, of every tier. It reports nothing."""
         client = cls.__new__(cls)
         runtime = _runtime(folders, confirm, require_sandbox, memory_mb)
-        client._open(WorkingTreeSource(Path(path).expanduser().resolve()), runtime, embeddings)
+        source = WorkingTreeSource(Path(path).expanduser().resolve())
+        client._core = ClientCore(source, runtime, embeddings)
         return client
 
     @classmethod
-    def _through(cls, transport: object, url: str, folders: Iterable[Folder]) -> Self:
-        """A catalog in this process, behind an httpx transport. `url` only names its cache."""
+    def _in_process(cls, transport: object, url: str, folders: Iterable[Folder]) -> Self:
+        """Returns a client for a catalog behind an httpx transport. `url` only names its cache."""
         from skillramp.client.sources.catalog import CatalogSource
 
         client = cls.__new__(cls)
         runtime = _runtime(folders, None, False, Host.memory_mb)
-        client._open(CatalogSource(url, None, transport), runtime, None)
+        client._core = ClientCore(CatalogSource(url, None, transport), runtime, None)
         return client
-
-    def _open(self, source: Source, runtime: Runtime, embeddings: str | None) -> None:
-        self._source, self._runtime = source, runtime
-        self._pins, self._skills = SessionRevisions(source), SkillCache(source, embeddings)
-        self._threads: dict[int, ThreadPoolExecutor] = {}
-        # Two lanes, so that a backlog of events never delays the news of a rollback.
-        lanes = (
-            (source.refresh, runtime.pool.end_idle),
-            (self._pins.announce, source.flush, self._skills.keep_ready),
-        )
-        self._background = Background(lanes, last=(runtime.pool.close, source.close))
-        weakref.finalize(self, self._background.close_soon)
-
-    def _executor(self) -> ThreadPoolExecutor:
-        """For `acall`, since the loop's own has few threads. One that was forked has none."""
-        if (executor := self._threads.get(os.getpid())) is None:
-            executor = ThreadPoolExecutor(ASYNC_CALLS, "skillramp-call")
-            self._threads[os.getpid()] = executor
-        return executor
 
     def session(
         self, id: str, *, revision: str | None = None, grants: Iterable[str] = ()
@@ -106,23 +80,22 @@ class Client:
         """Begins or resumes a conversation. `grants` are the permissions that its user holds."""
         if not isinstance(id, str) or not _SESSION_ID.fullmatch(id):
             raise SkillrampError(f"a session's id is text of 1 to {MAX_SESSION_ID} characters")
-        self._background.wake()
-        held = frozenset([grants] if isinstance(grants, str) else grants)
-        return Session(self, self._pins.open(id, revision), held)
+        self._core.background.start()
+        granted = frozenset([grants] if isinstance(grants, str) else grants)
+        return Session(self._core, self._core.sessions.open(id, revision), granted)
 
     def refresh(self) -> bool:
-        """Fetches the catalog's state now. False if it did not answer."""
-        return self._source.refresh()
+        """Fetches the catalog's state now. Returns False if it did not answer."""
+        return self._core.source.refresh()
 
     def flush(self) -> bool:
-        """Sends waiting events now. False if some are left in the spool."""
-        self._pins.announce()
-        return self._source.flush()
+        """Sends waiting events now. Returns False if some are left in the spool."""
+        self._core.sessions.announce()
+        return self._core.source.flush()
 
     def close(self) -> None:
-        """Ends the workers, and sends or spools the waiting events."""
-        self._threads = {}  # an executor's threads end when it is dropped
-        self._background.close()
+        """Stops the workers, and sends the waiting events or saves them to disk."""
+        self._core.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,4 +1,4 @@
-"""The client's files: each is written aside and renamed, and only its user may read it."""
+"""The client's cache on disk. Files are replaced atomically, and only their user may read them."""
 
 import hashlib
 import logging
@@ -16,7 +16,7 @@ log = logging.getLogger("skillramp")
 
 
 def folder_for(api: Api) -> Path:
-    """One for each server and token, since each token sees its own catalog."""
+    """Returns the cache folder for a server and token, since each token sees its own catalog."""
     folder = cache_root() / "catalogs" / _hashed(api.identity)
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -26,23 +26,23 @@ def folder_for(api: Api) -> Path:
     return folder
 
 
-def store(file: Path, content: bytes) -> None:
+def write_atomically(file: Path, content: bytes) -> None:
     file.parent.mkdir(0o700, parents=True, exist_ok=True)
-    descriptor, aside = tempfile.mkstemp(dir=file.parent, prefix=".")
+    descriptor, temporary = tempfile.mkstemp(dir=file.parent, prefix=".")
     try:
         with os.fdopen(descriptor, "wb") as opened:
             opened.write(content)
-        Path(aside).replace(file)
+        Path(temporary).replace(file)
     finally:
-        Path(aside).unlink(missing_ok=True)
+        Path(temporary).unlink(missing_ok=True)
 
 
-def seal(file: Path, content: bytes) -> None:
-    store(file, digest_of(content).encode() + b"\n" + content)
+def write_with_digest(file: Path, content: bytes) -> None:
+    write_atomically(file, digest_of(content).encode() + b"\n" + content)
 
 
-def unseal(file: Path) -> bytes:
-    """Damage may leave JSON that still parses, and means something else."""
+def read_with_digest(file: Path) -> bytes:
+    """Raises `ValueError` for a damaged file, which might otherwise still parse as JSON."""
     digest, _, content = file.read_bytes().partition(b"\n")
     if digest != digest_of(content).encode():
         raise ValueError(f"{file} is damaged")
@@ -50,7 +50,7 @@ def unseal(file: Path) -> bytes:
 
 
 def archive(api: Api, name: str, version: str, digest: str) -> bytes:
-    """A release's zip, checked against its digest whether it comes from disk or the catalog."""
+    """Returns a release's zip, checked against its digest, from disk or else the catalog."""
     file = cache_root() / "archives" / f"{_hashed(digest)}.zip"
     with suppress(OSError):
         if digest_of(cached := file.read_bytes()) == digest:
@@ -59,7 +59,7 @@ def archive(api: Api, name: str, version: str, digest: str) -> bytes:
     if digest_of(fetched) != digest:
         raise SkillrampError(f"the archive of {name} {version} does not match its digest")
     with suppress(OSError):
-        store(file, fetched)
+        write_atomically(file, fetched)
     return fetched
 
 

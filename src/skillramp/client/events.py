@@ -1,4 +1,4 @@
-"""What a session tells the catalog."""
+"""Builds the events that a session reports to the catalog."""
 
 import json
 from typing import Any
@@ -9,7 +9,7 @@ from skillramp.runtime.session_memory import SessionMemory
 MAX_PAYLOAD_BYTES = 16_000
 
 
-def of_call(record: CallRecord, memory: SessionMemory, payloads: bool) -> dict[str, Any]:
+def call_event(record: CallRecord, memory: SessionMemory, payloads: bool) -> dict[str, Any]:
     result = record.result
     event: dict[str, Any] = {
         "type": "call",
@@ -22,14 +22,14 @@ def of_call(record: CallRecord, memory: SessionMemory, payloads: bool) -> dict[s
     if record.forced:
         event["forced"] = True
     if payloads:
-        event["params"] = payload(record.params, memory)
-        event["data"] = payload(result.data, memory)
+        event["params"] = redacted(record.params, memory)
+        event["data"] = redacted(result.data, memory)
         event["error_message"] = result.error_message
     return event
 
 
-def payload(value: Any, memory: SessionMemory) -> Any:
-    """A copy without secrets. Text that is too long is cut, and other data left out."""
+def redacted(value: Any, memory: SessionMemory) -> Any:
+    """Returns a copy without secrets. Text that is too long is cut, and such data left out."""
     value = memory.hide(value)
     if isinstance(value, str):
         return value.encode(errors="replace")[:MAX_PAYLOAD_BYTES].decode(errors="ignore")

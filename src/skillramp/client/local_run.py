@@ -1,4 +1,4 @@
-"""Calls of a working tree's skills, for the person who is writing them."""
+"""Calls a working tree's skills for their author, as `run` and `replay` do."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,7 +21,7 @@ def try_skill(root: Path, name: str, params: str) -> Result:
 
 
 def trusted_session(client: Client, id: str, packages: Mapping[str, Package], name: str) -> Session:
-    """One call of `name` is the whole session, so it has every grant and no prerequisites."""
+    """Returns a session for one call of `name`, with every grant and its prerequisites met."""
     session = client.session(id, grants=[p.manifest.permission or "" for p in packages.values()])
     if package := packages.get(key(name)):
         session._pin.memory.succeeded.update(map(key, package.manifest.requires))

@@ -1,12 +1,13 @@
-"""One conversation's view of the catalog."""
+"""`Session`: routing, calls and feedback for one conversation."""
 
 import contextvars
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from skillramp.client import events, tool_definitions
 from skillramp.client.cards import Card
+from skillramp.client.core import ClientCore
 from skillramp.client.session_revisions import SessionRevision
 from skillramp.errors import NotFound, SkillrampError
 from skillramp.formats.syntax_hints import nearest
@@ -17,16 +18,12 @@ from skillramp.runtime.scope import Call, CallRecord, Resolved, Scope
 from skillramp.snapshot.assign import Assignment, assign
 from skillramp.snapshot.model import SkillState, Snapshot
 
-if TYPE_CHECKING:
-    from skillramp.client.client import Client
-
 
 class Session:
-    """Made by `Client.session`. Threads may share it."""
+    """One conversation, which keeps its versions of the skills. `Client.session` returns it."""
 
-    def __init__(self, client: "Client", pin: SessionRevision, grants: Collection[str]) -> None:
-        self._client, self._pin = client, pin
-        self._source, self._runtime = client._source, client._runtime
+    def __init__(self, core: ClientCore, pin: SessionRevision, grants: Collection[str]) -> None:
+        self._core, self._source, self._pin = core, core.source, pin
         self._scope = Scope(self._resolve, self._report_call, pin.id, grants, pin.memory)
 
     @property
@@ -35,12 +32,12 @@ class Session:
 
     @property
     def revision(self) -> str:
-        """Give this to `Client.session` to resume without a request."""
+        """The catalog's revision when the session began. It resumes one without a request."""
         self._view()
         return self._pin.revision
 
     def active_version(self, name: str) -> str | None:
-        """The version that this session gets, or None where it may not see the skill."""
+        """Returns the version that this session gets, or None if it may not see the skill."""
         chosen = self._assign(name)[1]
         return chosen.version if chosen else None
 
@@ -54,9 +51,9 @@ class Session:
         tag: str | None = None,
         context: Sequence[str] = (),
     ) -> list[Card]:
-        """The skills that fit, best first; [] if none does. `context` is earlier turns."""
+        """Returns the skills that fit, best first, or []. `context` is the earlier turns."""
         snapshot, number = self._view()
-        index = self._client._skills.index(snapshot)
+        index = self._core.skills.index(snapshot)
         exclude = set(self._with_open_breaker())
         for name, versions in index.varying.items():
             chosen = assign(snapshot.skills[name], snapshot.caller, self.id, number)
@@ -74,8 +71,8 @@ class Session:
         offered = [{"name": c.name, "version": c.version, "score": c.score} for c in cards[:50]]
         event: dict[str, Any] = {"type": "route", "offered": offered}
         if snapshot.capture == "payloads":
-            # Left for later: only the call that follows shows which of its words are sensitive.
-            event["request"] = partial(events.payload, request, self._pin.memory)
+            # Redacted later, because the next call shows which of its words are sensitive.
+            event["request"] = partial(events.redacted, request, self._pin.memory)
         self._report(event)
         return cards
 
@@ -90,7 +87,7 @@ class Session:
         """Runs a skill. It never raises for anything that a skill or a model did."""
         call = Call(self._scope, None if idempotency_key is None else str(idempotency_key))
         call.forced = version is not None
-        return self._runtime.call(call, str(name)[:200], params, version)
+        return self._core.runtime.call(call, str(name)[:200], params, version)
 
     async def acall(
         self,
@@ -100,15 +97,15 @@ class Session:
         idempotency_key: str | None = None,
         version: str | None = None,
     ) -> Result:
-        """`call`, without blocking the event loop. Cancelling it does not stop the skill."""
+        """Runs `call` without blocking the event loop. Cancelling it does not stop the skill."""
         import asyncio
 
         work = partial(self.call, name, params, idempotency_key=idempotency_key, version=version)
         loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-        return await loop.run_in_executor(self._client._executor(), context.run, work)
+        return await loop.run_in_executor(self._core.executor(), context.run, work)
 
     def feedback(self, name: str, good: bool) -> None:
-        """A thumbs-up or down for this session's version of a skill. An unknown name is ignored."""
+        """Reports a thumbs-up or down for this session's version. An unknown name is ignored."""
         state, chosen = self._assign(name)
         if state and chosen and chosen.version:
             # After a rollback, the user still means the version that answered.
@@ -117,7 +114,7 @@ class Session:
             self._report({**event, "good": bool(good)})
 
     def describe(self, name: str) -> dict[str, Any]:
-        """A skill's full card, with its contract. Raises `SkillrampError` if it cannot be had."""
+        """Returns a skill's description and contract, or raises `SkillrampError`."""
         skill = self._resolve(name, None).skill
         manifest = skill.manifest.to_json()
         card = {field: manifest[field] for field in _DESCRIBED}
@@ -128,13 +125,13 @@ class Session:
         }
 
     def prompt(self, cards: Iterable[Card]) -> str:
-        """A compact index of these skills, for a system prompt."""
+        """Returns a compact list of these skills, for a system prompt."""
         return tool_definitions.prompt(cards)
 
     def tools(
         self, cards: Iterable[Card], format: Literal["openai", "anthropic"] = "openai"
     ) -> list[Any]:
-        """Tool definitions. A skill that cannot be loaded now is left out."""
+        """Returns tool definitions. A skill that cannot be loaded now is left out."""
         if format not in ("openai", "anthropic"):
             raise ValueError(f"format must be 'openai' or 'anthropic', not {format!r}")
         definitions = []
@@ -149,7 +146,7 @@ class Session:
 
     def answer(self, tool_call: Any) -> Any:
         """Runs a model's tool call, and returns the message to append, in that API's form."""
-        call = tool_definitions.read_call(tool_call)
+        call = tool_definitions.parse_tool_call(tool_call)
         name = call.name
         if key(name) not in (skills := self._source.snapshot.skills):
             names = (state.name for state in skills.values())
@@ -157,19 +154,19 @@ class Session:
         return tool_definitions.reply(call, self._for_model(self.call(name, call.arguments)))
 
     def _cards(self, domains: Collection[str]) -> list[Card]:
-        """Every skill of these domains that this session gets."""
+        """Returns a card for every skill of these domains that this session gets."""
         wanted = {domain.casefold() for domain in domains}
         assigned = map(self._assign, self._source.snapshot.skills if wanted else ())
         listings = (s.listing(a.version) for s, a in assigned if s and a and a.version)
         return [_card(each, 0) for each in listings if each.domain.casefold() in wanted]
 
     def _for_model(self, result: Result) -> dict[str, Any]:
-        """The envelope, without any sensitive value that the skill gave back."""
+        """Returns the result as a model may see it, with sensitive values hidden."""
         return tool_definitions.envelope(result) | {"data": self._pin.memory.hide(result.data)}
 
     def _view(self) -> tuple[Snapshot, int]:
-        self._client._background.wake()
-        return self._client._pins.view(self._pin)
+        self._core.background.start()
+        return self._core.sessions.view(self._pin)
 
     def _assign(self, name: str) -> tuple[SkillState | None, Assignment | None]:
         snapshot, number = self._view()
@@ -191,18 +188,18 @@ class Session:
             digest = state.offers[version].digest
         else:
             raise SkillrampError("every release of it has been taken back")
-        return Resolved(self._client._skills.skill(state, version, digest), _offered(state))
+        return Resolved(self._core.skills.skill(state, version, digest), _offered_digests(state))
 
     def _with_open_breaker(self) -> Iterable[str]:
-        breaker, skills = self._runtime.breaker, self._source.snapshot.skills
-        troubled = (name for name in breaker.troubled() if name in skills)
-        return (name for name in troubled if breaker.is_open(name, _offered(skills[name])))
+        breaker, skills = self._core.runtime.breaker, self._source.snapshot.skills
+        failing = (name for name in breaker.troubled() if name in skills)
+        return (name for name in failing if breaker.is_open(name, _offered_digests(skills[name])))
 
     def _report_call(self, record: CallRecord) -> None:
         result, memory = record.result, self._pin.memory
         if result.skill and result.version and not record.forced:
             memory.answered[key(result.skill)] = result.version
-        self._report(events.of_call(record, memory, self._source.snapshot.capture == "payloads"))
+        self._report(events.call_event(record, memory, self._source.snapshot.capture == "payloads"))
 
     def _report(self, event: dict[str, Any]) -> None:
         if self._source.snapshot.caller.role == "agent":
@@ -217,18 +214,11 @@ _DESCRIBED = (
 
 
 def _card(listing: Listing, score: float) -> Card:
-    return Card(
-        listing.name,
-        listing.version,
-        score,
-        listing.description,
-        listing.not_for,
-        listing.domain,
-        listing.replaced_by,
-    )
+    about = listing.description, listing.not_for, listing.domain, listing.replaced_by
+    return Card(listing.name, listing.version, score, *about)
 
 
-def _offered(state: SkillState) -> object:
-    """By digest, so that an edit in a working tree also ends a skill's cooling."""
+def _offered_digests(state: SkillState) -> object:
+    """Returns what the circuit breaker is keyed on. Any new code, even unreleased, closes it."""
     offers = (state.offers.get(v or "") for v in (state.pin or state.now.stable, state.now.canary))
     return [offer and offer.digest for offer in offers]

@@ -1,4 +1,4 @@
-"""Each session's revision and memory, for as long as this process sees it in use."""
+"""Remembers each session's revision and memory while this process is using the session."""
 
 import math
 import time
@@ -21,8 +21,8 @@ RETRY_S = 5
 class SessionRevision:
     id: str
     revision: str = ""
-    offline: bool = False  # the catalog has yet to hear of it
-    asked: float = -math.inf
+    offline: bool = False  # It began in an outage, and the catalog has not been told yet.
+    asked_at: float = -math.inf
     memory: SessionMemory = field(default_factory=SessionMemory)
 
 
@@ -38,46 +38,46 @@ class SessionRevisions:
             self._pins.move_to_end(session_id)
             if len(self._pins) > MAX_SESSIONS:
                 self._pins.popitem(last=False)
-        # The catalog keeps nothing for a reader, so to ask it again would move the session.
+        # The catalog stores no session for a reader, so asking again would change its revision.
         kept = self._source.snapshot.caller.role in ("agent", "operator")
         if revision:
             pin.revision = revision
-        elif time.monotonic() - pin.asked > (ASK_AGAIN_S if kept else SESSION_IDLE_S):
-            self._ask(pin)
+        elif time.monotonic() - pin.asked_at > (ASK_AGAIN_S if kept else SESSION_IDLE_S):
+            self._ask_catalog(pin)
         return pin
 
     def view(self, pin: SessionRevision) -> tuple[Snapshot, int]:
-        """The latest snapshot, and the number that the session's revision has in it."""
+        """Returns the latest snapshot, and the number that the session's revision has in it."""
         snapshot = self._source.snapshot
         if pin.revision not in snapshot.revisions and snapshot.revision:
-            if not pin.revision or time.monotonic() - pin.asked > RETRY_S:
-                self._catch_up(pin)
+            if not pin.revision or time.monotonic() - pin.asked_at > RETRY_S:
+                self._refresh_if_behind(pin)
                 if pin.revision not in self._source.snapshot.revisions:
-                    self._ask(pin)
+                    self._ask_catalog(pin)
             snapshot = self._source.snapshot
         newest = snapshot.revisions.get(snapshot.revision, 0)
         return snapshot, snapshot.revisions.get(pin.revision, newest)
 
     def announce(self) -> None:
-        """Tells the catalog of the sessions that began while it was away."""
+        """Tells the catalog of the sessions that began while it was unreachable."""
         with self._lock:
-            unheard = [pin for pin in self._pins.values() if pin.offline]
-        for pin in unheard:
-            self._ask(pin)
+            offline = [pin for pin in self._pins.values() if pin.offline]
+        for pin in offline:
+            self._ask_catalog(pin)
             if pin.offline:
                 break
 
-    def _ask(self, pin: SessionRevision) -> None:
+    def _ask_catalog(self, pin: SessionRevision) -> None:
         snapshot = self._source.snapshot
         answer = self._source.pin(pin.id, pin.revision if pin.offline else None)
         if answer:
             pin.revision, pin.offline = answer, False
-            self._catch_up(pin)
+            self._refresh_if_behind(pin)
         elif pin.revision not in snapshot.revisions:
             pin.revision, pin.offline = snapshot.revision, True
-        pin.asked = time.monotonic()
+        pin.asked_at = time.monotonic()
 
-    def _catch_up(self, pin: SessionRevision) -> None:
+    def _refresh_if_behind(self, pin: SessionRevision) -> None:
         if pin.revision not in self._source.snapshot.revisions:
             with suppress(SkillrampError):
                 self._source.refresh()

@@ -1,4 +1,4 @@
-"""What a client has made from a snapshot: loaded skills, and the router."""
+"""Keeps what a client builds from a snapshot in memory: loaded skills, and the router."""
 
 from collections import OrderedDict
 from contextlib import suppress
@@ -24,18 +24,18 @@ class SkillCache:
         self._loaded: OrderedDict[tuple[str, str, str], LoadedSkill] = OrderedDict()
         self._building = Lock()
         self._listings: list[Listing] = []
-        self._index: Index | None = None
-        self._readied: Snapshot | None = None
+        self._index: RoutingIndex | None = None
+        self._prefetched: Snapshot | None = None
 
     def skill(self, state: SkillState, version: str, digest: str) -> LoadedSkill:
         if (skill := self._loaded.get((state.name, version, digest))) is None:
             skill = LoadedSkill(self._source.package(state, version, digest))
-            self._loaded[state.name, version, digest], self._readied = skill, None
+            self._loaded[state.name, version, digest], self._prefetched = skill, None
             if len(self._loaded) > MAX_LOADED:
                 self._loaded.popitem(last=False)
         return skill
 
-    def index(self, snapshot: Snapshot) -> "Index":
+    def index(self, snapshot: Snapshot) -> "RoutingIndex":
         if (index := self._index) and index.snapshot is snapshot:
             return index
         # NumPy is slow to import, and `call` needs none.
@@ -44,50 +44,42 @@ class SkillCache:
         with self._building:
             index = self._index
             if not index or index.snapshot is not snapshot:
-                versions = {name: _in_use(state) for name, state in snapshot.skills.items()}
+                versions = {name: _live_versions(state) for name, state in snapshot.skills.items()}
                 listings = [
                     snapshot.skills[name].listing(version)
                     for name, used in versions.items()
                     for version in used
                 ]
                 # Most revisions only move a percent, and leave the text as it was.
-                same = index and listings == self._listings
-                router = (
-                    index.router
-                    if index and same
-                    else Router(listings, embeddings=self._embeddings)
-                )
-                varying = {
-                    name: used
-                    for name, used in versions.items()
-                    if _varies(snapshot.skills[name], used)
-                }
-                index = self._index = Index(snapshot, router, varying)
+                same = index.router if index and listings == self._listings else None
+                router = same or Router(listings, embeddings=self._embeddings)
+                varying = {n: v for n, v in versions.items() if _varies(snapshot.skills[n], v)}
+                index = self._index = RoutingIndex(snapshot, router, varying)
                 self._listings = listings
             return index
 
-    def keep_ready(self) -> None:
-        """Does for a new snapshot what a request would wait for, or could not do in an outage."""
+    def prefetch(self) -> None:
+        """Builds the router and loads both versions of used skills before a request needs them."""
         snapshot = self._source.snapshot
         if self._index:
             self.index(snapshot)
-        if snapshot is self._readied:
+        if snapshot is self._prefetched:
             return
         with suppress(SkillrampError):
             for name in {name for name, *_ in list(self._loaded)}:
                 if state := snapshot.skills.get(key(name)):
                     for version in state.offers.keys() & {state.active_version, state.now.canary}:
                         self.skill(state, version, state.offers[version].digest)
-            self._readied = snapshot
+            self._prefetched = snapshot
 
 
-class Index(NamedTuple):
+class RoutingIndex(NamedTuple):
     snapshot: Snapshot
     router: "Router"
-    varying: dict[str, list[str]]  # the indexed versions of skills that differ between sessions
+    varying: dict[str, list[str]]  # The versions of each skill that differs between sessions.
 
 
-def _in_use(state: SkillState) -> list[str]:
+def _live_versions(state: SkillState) -> list[str]:
     if not is_offered(state.tier, state.status):
         return []
     offered = (version for phase in state.phases for version in (phase.stable, phase.canary))

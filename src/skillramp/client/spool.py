@@ -1,4 +1,4 @@
-"""Events on their way to the catalog: in memory for seconds, then on disk until it has them."""
+"""Queues events for the catalog: in memory for seconds, then on disk until they are accepted."""
 
 import json
 import logging
@@ -6,12 +6,13 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from operator import call
 from pathlib import Path
 from typing import Any
 
-from skillramp.client.disk_cache import store
+from skillramp.client.disk_cache import write_atomically
 from skillramp.client.http import Api
 from skillramp.errors import InvalidRequest, Refused, SkillrampError
 
@@ -28,17 +29,17 @@ class Spool:
 
     def __init__(self, folder: Path, api: Api) -> None:
         self._folder, self._api = folder, api
-        self.closed = False  # then nothing comes by later to save what a last call reports
+        self.closed = False  # Once closed, no thread saves events, so `add` must.
         self._start_empty()
 
     def _start_empty(self) -> None:
         self._pid = os.getpid()
         self._pending: deque[dict[str, Any]] = deque()
         self._saving, self._sending = threading.Lock(), threading.Lock()
-        self._unsaved: deque[bytes] = deque(maxlen=20)  # batches that the disk would not take
+        self._unsaved: deque[bytes] = deque(maxlen=20)  # Batches that could not be written.
 
     def add(self, event: dict[str, Any]) -> None:
-        if self._pid != os.getpid():  # what was pending at a fork is the parent's to send
+        if self._pid != os.getpid():  # The parent sends what was pending at a fork.
             self._start_empty()
         self._pending.append(event)
         if len(self._pending) >= BATCH_EVENTS or self.closed:
@@ -55,13 +56,14 @@ class Spool:
             for number, event in enumerate(events):
                 event["id"] = f"{prefix}{number}"
             for number, batch in enumerate(_batches(events)):
+                name = f"{time.time_ns():020}-{prefix}-{number:04}.json"
                 try:
-                    store(self._folder / f"{time.time_ns():020}-{prefix}-{number:04}.json", batch)
+                    write_atomically(self._folder / name, batch)
                 except OSError:
                     self._unsaved.append(batch)
 
     def send(self) -> bool:
-        """Oldest first, since the catalog joins each call to the route before it."""
+        """Sends the oldest batch first, since the catalog joins a call to the route before it."""
         self.save()
         with self._sending:
             self.trim()
@@ -109,14 +111,10 @@ class Spool:
 
 
 def _batches(events: list[dict[str, Any]]) -> Iterator[bytes]:
-    batch = json.dumps({"events": events}, separators=(",", ":"), default=_late).encode()
+    """Yields request bodies within the limits. A field that is a function is called now."""
+    batch = json.dumps({"events": events}, separators=(",", ":"), default=call).encode()
     if len(events) > 1 and (len(events) > BATCH_EVENTS or len(batch) > BATCH_BYTES):
         yield from _batches(events[: len(events) // 2])
         yield from _batches(events[len(events) // 2 :])
     else:
         yield batch
-
-
-def _late(value: Callable[[], Any]) -> Any:
-    """A field may be a function, to be worked out when the event is written."""
-    return value()

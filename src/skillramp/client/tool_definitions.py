@@ -1,4 +1,4 @@
-"""Skills in the forms that a model's API takes: a prompt, tool definitions and tool results."""
+"""Converts skills to and from a model API's forms: prompts, tool definitions, calls, results."""
 
 import json
 from collections.abc import Collection, Iterable, Mapping
@@ -21,7 +21,7 @@ RULES = (
 _NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
 _VALUES = ("default", "const", "enum", "examples")
 # Both APIs refuse these at the top of a tool's schema. The call still checks them.
-_NOT_AT_TOP = ("anyOf", "oneOf", "allOf", "not")
+_REFUSED_AT_TOP = ("anyOf", "oneOf", "allOf", "not")
 
 
 class ToolCall(NamedTuple):
@@ -42,7 +42,7 @@ def prompt(cards: Iterable[Card]) -> str:
 
 
 def summary(card: Card) -> str:
-    """One line, so that a description cannot pose as another skill or as a rule."""
+    """Returns one line, so that a description cannot pose as another skill or as a rule."""
     after = f" Not for: {_line(card.not_for, 300)}" if card.not_for else ""
     if card.replaced_by:
         after += f" Deprecated: prefer {for_tools(card.replaced_by)}."
@@ -57,7 +57,8 @@ def _line(text: str, width: int) -> str:
 
 
 def input_schema(skill: LoadedSkill, remembered: Collection[str]) -> dict[str, Any]:
-    schema = {k: v for k, v in _for_models(skill.parameters).items() if k not in _NOT_AT_TOP}
+    whole = _standard_schema(skill.parameters)
+    schema = {k: v for k, v in whole.items() if k not in _REFUSED_AT_TOP}
     fields = skill.parameters["properties"]
     schema["required"] = [
         name
@@ -67,18 +68,18 @@ def input_schema(skill: LoadedSkill, remembered: Collection[str]) -> dict[str, A
     return schema
 
 
-def _for_models(schema: Any) -> Any:
+def _standard_schema(schema: Any) -> Any:
     if isinstance(schema, list):
-        return [_for_models(each) for each in schema]
+        return [_standard_schema(each) for each in schema]
     if not isinstance(schema, Mapping):
         return schema
     plain: dict[str, Any] = {"examples": [schema["example"]]} if "example" in schema else {}
     for keyword, value in schema.items():
         if keyword in _NAMED_SCHEMAS:
-            plain[keyword] = {name: _for_models(each) for name, each in value.items()}
+            plain[keyword] = {name: _standard_schema(each) for name, each in value.items()}
         elif keyword not in EXTENSIONS:
             plain[keyword] = (
-                json.loads(json.dumps(value)) if keyword in _VALUES else _for_models(value)
+                json.loads(json.dumps(value)) if keyword in _VALUES else _standard_schema(value)
             )
     if schema.get("sensitive"):
         plain.pop("default", None)
@@ -89,12 +90,12 @@ def _for_models(schema: Any) -> Any:
 def definition(card: Card, schema: dict[str, Any], format: str) -> dict[str, Any]:
     about = {"name": for_tools(card.name), "description": summary(card)}
     if format == "anthropic":
-        return {**about, "input_schema": _with_plain_names(schema)}
+        return {**about, "input_schema": _with_safe_names(schema)}
     return {"type": "function", "function": {**about, "parameters": schema}}
 
 
-def _with_plain_names(schema: dict[str, Any]) -> dict[str, Any]:
-    """Anthropic's API is as strict about parameters' names. A skill takes stand-ins as aliases."""
+def _with_safe_names(schema: dict[str, Any]) -> dict[str, Any]:
+    """Replaces parameter names that Anthropic's API refuses. A skill accepts the new ones too."""
     spelled = {name: for_tools(name, "parameter") for name in schema["properties"]}
     fields = {
         spelled[name]: field if spelled[name] == name else field | {"title": name}
@@ -104,8 +105,8 @@ def _with_plain_names(schema: dict[str, Any]) -> dict[str, Any]:
     return schema | {"properties": fields, "required": required}
 
 
-def read_call(tool_call: Any) -> ToolCall:
-    """An SDK's object or the same as a dict, from either API."""
+def parse_tool_call(tool_call: Any) -> ToolCall:
+    """Reads a tool call of OpenAI or Anthropic, given as their SDK's object or as a dict."""
 
     def get(holder: Any, name: str) -> Any:
         return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
@@ -129,16 +130,16 @@ def envelope(result: Result) -> dict[str, Any]:
     }
 
 
-def as_text(told: Mapping[str, Any]) -> str:
-    """Half a surrogate pair would stop an SDK's writer, and its connection with it."""
-    return json.dumps(told, ensure_ascii=False).encode(errors="replace").decode()
+def as_text(answer: Mapping[str, Any]) -> str:
+    """Returns JSON without lone surrogates, which an SDK could not encode and send."""
+    return json.dumps(answer, ensure_ascii=False).encode(errors="replace").decode()
 
 
-def reply(call: ToolCall, told: Mapping[str, Any]) -> dict[str, Any]:
-    text = as_text(told)
+def reply(call: ToolCall, answer: Mapping[str, Any]) -> dict[str, Any]:
+    text = as_text(answer)
     if call.kind == "function":
         return {"role": "tool", "tool_call_id": call.id, "content": text}
     if call.kind == "function_call":
         return {"type": "function_call_output", "call_id": call.id, "output": text}
     block = {"type": "tool_result", "tool_use_id": call.id, "content": text}
-    return {"role": "user", "content": [{**block, "is_error": told["status"] == "failed"}]}
+    return {"role": "user", "content": [{**block, "is_error": answer["status"] == "failed"}]}

@@ -8,6 +8,7 @@ from typing import Any
 
 import anyio
 import uvicorn
+from anyio.to_thread import run_sync
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
@@ -25,17 +26,17 @@ Context = ServerRequestContext[Any]
 
 
 def check(client: Client, session_id: str | None, domains: Collection[str]) -> Iterator[str]:
-    """Raises for an option that cannot work, and yields what its user should know."""
+    """Raises for an option that cannot work, and yields warnings about the others."""
     if session_id is not None:
         client.session(session_id)
-    snapshot = client._source.snapshot
+    snapshot = client._core.source.snapshot
     if not snapshot.revision:
-        return  # the catalog is away, and the client has said so
+        return  # The catalog is unreachable, and the client has logged that.
     known = {skill.listing().domain.casefold() for skill in snapshot.skills.values()} - {""}
     for domain in domains:
         if domain.casefold() not in known:
-            there = ", ".join(sorted(known)) or "none"
-            raise SkillrampError(f"no skill is on offer in {domain!r}. The domains are: {there}")
+            names = ", ".join(sorted(known)) or "none"
+            raise SkillrampError(f"no skill is on offer in {domain!r}. The domains are: {names}")
     if snapshot.caller.role != "agent":
         yield "these calls count in no canary: SKILLRAMP_TOKEN is not an agent's token"
 
@@ -53,22 +54,22 @@ def create_server(
         headers = context.request.headers if context.request else {}
         meta: Mapping[str, Any] = context.meta or {}
         named = meta.get(SESSION_META) or headers.get(SESSION_HEADER) or session_id
-        # The transport's id lets its holder into the connection, so it stays out of the records.
-        held = headers.get("Mcp-Session-Id")
-        connection = f"mcp-{uuid.uuid5(uuid.NAMESPACE_OID, held).hex}" if held else own_id
+        # The transport's id is a credential for the connection, so only its hash is recorded.
+        transport_id = headers.get("Mcp-Session-Id")
+        connection = transport_id and f"mcp-{uuid.uuid5(uuid.NAMESPACE_OID, transport_id).hex}"
         try:
-            return client.session(named or connection, grants=grants)
+            return client.session(named or connection or own_id, grants=grants)
         except SkillrampError as error:
             raise MCPError(types.INVALID_PARAMS, str(error)) from None
 
     async def list_tools(context: Context, _: object) -> types.ListToolsResult:
-        found = await anyio.to_thread.run_sync(lambda: tools.listed(session_of(context), domains))
+        found = await run_sync(lambda: tools.list_tools(session_of(context), domains))
         return types.ListToolsResult(tools=found)
 
     async def call_tool(
         context: Context, request: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        return await anyio.to_thread.run_sync(
+        return await run_sync(
             lambda: tools.call(session_of(context), domains, request.name, request.arguments or {})
         )
 
@@ -91,7 +92,7 @@ def serve_stdio(server: Server[Any]) -> None:
 
 def serve_http(server: Server[Any], listening: socket.socket) -> None:
     async def discover(context: Context, _: types.RequestParams) -> types.DiscoverResult:
-        """Since 2026-07-28, nothing ties HTTP requests together. Ask for a version that does."""
+        """Offers only protocol versions with sessions. From 2026-07-28 on, MCP has none."""
         return types.DiscoverResult(
             supported_versions=list(HANDSHAKE_PROTOCOL_VERSIONS),
             capabilities=server.get_capabilities(),

@@ -1,4 +1,4 @@
-"""The tools that a host sees, and what each does in a session."""
+"""The tools that an MCP host sees, and what each of them does."""
 
 import base64
 import json
@@ -71,7 +71,7 @@ _TOOLS = {
 }
 
 
-def listed(session: Session, domains: Collection[str]) -> list[types.Tool]:
+def list_tools(session: Session, domains: Collection[str]) -> list[types.Tool]:
     cards = (card for card in session._cards(domains) if for_tools(card.name) not in _TOOLS)
     return [*_TOOLS.values(), *(types.Tool(**each) for each in session.tools(cards, "anthropic"))]
 
@@ -79,31 +79,31 @@ def listed(session: Session, domains: Collection[str]) -> list[types.Tool]:
 def call(
     session: Session, domains: Collection[str], tool: str, given: Mapping[str, Any]
 ) -> types.CallToolResult:
-    """Whatever the model got wrong comes back as a result, which it can read and put right."""
+    """Runs a tool. A mistake of the model's is returned as a result, so that it can retry."""
     try:
         if tool in _TOOLS:
-            return _own_tool(session, tool, given)
+            return _call_builtin(session, tool, given)
         for card in session._cards(domains):
             if for_tools(card.name) == tool:
                 return _run(session, card.name, given)
         raise NotFound(f"There is no tool named {tool[:100]!r}. Use find_skills and call_skill.")
     except SkillrampError as error:
-        return refused("NOT_FOUND" if isinstance(error, NotFound) else "UNAVAILABLE", str(error))
+        return _failed("NOT_FOUND" if isinstance(error, NotFound) else "UNAVAILABLE", str(error))
 
 
-def refused(code: str, message: str) -> types.CallToolResult:
+def _failed(code: str, message: str) -> types.CallToolResult:
     return _result(envelope(failure(code, message)))
 
 
-def _own_tool(session: Session, tool: str, given: Mapping[str, Any]) -> types.CallToolResult:
-    # The runtime judges `params`, and also takes the JSON text that some hosts send.
+def _call_builtin(session: Session, tool: str, given: Mapping[str, Any]) -> types.CallToolResult:
+    # The runtime validates `params`, and also accepts the JSON text that some hosts send.
     own = {name: value for name, value in given.items() if name != "params"}
     schema = _TOOLS[tool].input_schema
     if error := next(Draft202012Validator(schema).iter_errors(own), None):
-        return refused("INVALID_INPUT", f"{tool}: {complaint(error, show=False, whole='it')}")
-    if stray := sorted(given.keys() - schema["properties"]):
+        return _failed("INVALID_INPUT", f"{tool}: {complaint(error, show=False, whole='it')}")
+    if unknown := sorted(given.keys() - schema["properties"]):
         takes = " and ".join(schema["properties"])
-        return refused("INVALID_INPUT", f"{tool} takes only {takes}, and not {stray[0][:100]}.")
+        return _failed("INVALID_INPUT", f"{tool} takes only {takes}, and not {unknown[0][:100]}.")
     if tool == "find_skills":
         return _result({"skills": _find(session, given["request"])})
     if tool == "call_skill":
@@ -113,7 +113,7 @@ def _own_tool(session: Session, tool: str, given: Mapping[str, Any]) -> types.Ca
         session.feedback(card["name"], given["good"])
         return _result({"recorded": session._source.snapshot.caller.role == "agent"})
     if card["type"] == "instructions":
-        # To read such a skill is to use it, so its canary must hear of it.
+        # Reading such a skill is using it, so it is reported as a call.
         card |= session.call(card["name"]).data or {}
     return _result({field: value for field, value in card.items() if value not in (None, "", ())})
 
@@ -132,12 +132,12 @@ def _run(session: Session, name: str, params: Any) -> types.CallToolResult:
     return answer
 
 
-def _result(told: Mapping[str, Any]) -> types.CallToolResult:
-    text = as_text(told)
+def _result(answer: Mapping[str, Any]) -> types.CallToolResult:
+    text = as_text(answer)
     return types.CallToolResult(
         content=[types.TextContent(text=text)],
         structured_content=json.loads(text),
-        is_error=told.get("status") == "failed",
+        is_error=answer.get("status") == "failed",
     )
 
 

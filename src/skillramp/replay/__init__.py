@@ -1,1 +1,1 @@
-"""Recorded requests and calls, tried again on a working tree."""
+"""Runs recorded requests and calls again on a working tree, and reports what differs."""

@@ -1,4 +1,4 @@
-"""What each recorded call answers now."""
+"""Runs each recorded call again, and compares its result with the recorded one."""
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -14,23 +14,23 @@ from skillramp.package.result import NOT_RUN, Result, texts
 from skillramp.replay.report import Difference, Outcome, Record
 from skillramp.runtime.sensitive_values import HIDDEN
 
-# A release's manifest, by name and version.
-Released = Callable[[str, str], Manifest]
+# Returns a release's manifest, given its name and version.
+ManifestLookup = Callable[[str, str], Manifest]
 
-_OF_THE_SESSION = ("PERMISSION_DENIED", "PREREQUISITE_MISSING")
+_SESSION_ERRORS = ("PERMISSION_DENIED", "PREREQUISITE_MISSING")
 
 
 def replay_calls(
     root: Path,
     packages: Mapping[str, Package],
     records: Iterable[Record],
-    released: Released,
+    released: ManifestLookup,
     outcome: Outcome,
 ) -> None:
     declined: list[str] = []
 
     def decline(name: str, _: object) -> bool:
-        """The last line of defence: a workflow may call itself idempotent, and a step not be."""
+        """Refuses a step that is not idempotent, in a workflow that claims to be."""
         declined.append(name)
         return False
 
@@ -38,12 +38,12 @@ def replay_calls(
         for number, record in enumerate(records):
             package = packages.get(key(record["skill"]))
             manifest = package.manifest if package else None
-            if reason := _why_not(record, manifest, released):
+            if reason := _skip_reason(record, manifest, released):
                 outcome.skipped[reason] += 1
                 continue
             name, params = record["skill"], record["private"]["params"]
             session = trusted_session(client, f"replay-{number}", packages, name)
-            # A chosen version neither cools nor falls back, so each call stands alone.
+            # Naming the version bypasses the circuit breaker and fallback, so calls stay apart.
             result = session.call(name, params, version=manifest.version if manifest else None)
             if declined:
                 outcome.skipped[f"{name} calls {declined[0]}, which is not idempotent"] += 1
@@ -55,18 +55,18 @@ def replay_calls(
                 outcome.differences += _compare(record, result)
 
 
-def _why_not(record: Record, manifest: Manifest | None, released: Released) -> str | None:
+def _skip_reason(record: Record, manifest: Manifest | None, released: ManifestLookup) -> str | None:
     name, private = record["skill"], record["private"] or {}
     if private.get("params") is None:
         return "no parameters were recorded, or this token may not read them"
-    if record["outcome"] == "not_run" or record["error_code"] in _OF_THE_SESSION:
+    if record["outcome"] == "not_run" or record["error_code"] in _SESSION_ERRORS:
         return "the skill did not run when it was recorded"
-    then = released(name, record["version"])
-    if not all(each.safe_to_repeat for each in (then, manifest or then)):
+    recorded = released(name, record["version"])
+    if not all(each.safe_to_repeat for each in (recorded, manifest or recorded)):
         return f"{name} is not idempotent"
     if manifest and manifest.access.files:
         return f"{name} needs its host's files"
-    fields = then.parameters["properties"].values()
+    fields = recorded.parameters["properties"].values()
     if any(map(holds_secret, fields)) or any(HIDDEN in text for text in texts(private["params"])):
         return f"{name} takes sensitive values, which are not recorded"
     return None

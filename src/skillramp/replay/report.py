@@ -1,4 +1,4 @@
-"""What a replay found."""
+"""The types that hold a replay's findings."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -12,9 +12,9 @@ Record = Mapping[str, Any]
 @dataclass(frozen=True)
 class Difference:
     type: Literal["route", "call"]
-    id: str  # of the record
+    id: str  # The record's id.
     skill: str | None
-    given: Any  # the request, or the parameters
+    given: Any  # The request, or the parameters.
     before: Any
     after: Any
 
@@ -24,4 +24,4 @@ class Outcome:
     requests: int = 0
     calls: int = 0
     differences: list[Difference] = field(default_factory=list)
-    skipped: Counter[str] = field(default_factory=Counter)  # by reason
+    skipped: Counter[str] = field(default_factory=Counter)  # Counted by reason.

@@ -1,4 +1,4 @@
-"""Which skill leads for each recorded request now."""
+"""Routes each recorded request again, and compares the first skill with the recorded one."""
 
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -17,7 +17,7 @@ def replay_requests(
     outcome: Outcome,
     embeddings: str | None = None,
 ) -> None:
-    """Each is routed among the skills that its own caller would be offered."""
+    """Routes each request among the skills that its own caller would be offered."""
     manifests = [package.manifest for package in packages.values()]
 
     @cache

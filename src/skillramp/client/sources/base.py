@@ -1,33 +1,33 @@
-"""Where a client's skills come from: a catalog (`remote`) or a working tree (`local`)."""
+"""The interface that a catalog and a working tree both offer to a client."""
 
 from typing import Any, Protocol
 
 from skillramp.package.package import Package
 from skillramp.snapshot.model import SkillState, Snapshot
 
-NOTHING = Snapshot("", {}, {})
+EMPTY_SNAPSHOT = Snapshot("", {}, {})
 
 
 class Source(Protocol):
     snapshot: Snapshot
 
     def why_absent(self, name: str) -> str | None:
-        """Why a skill that is not in the snapshot may exist all the same."""
+        """Returns the error that keeps a skill out of the snapshot, if there is one."""
 
     def refresh(self) -> bool:
-        """False if the source could not be reached."""
+        """Updates the snapshot. Returns False if the source could not be reached."""
 
     def pin(self, session_id: str, held: str | None) -> str | None:
-        """The session's revision, or None if nobody can say now. `held` was chosen offline."""
+        """Returns the session's revision, or None in an outage. `held` was chosen offline."""
 
     def digest(self, skill: SkillState, version: str) -> str:
-        """Of a release that the caller chose."""
+        """Returns the digest of a release that the caller asked for by version."""
 
     def package(self, skill: SkillState, version: str, digest: str) -> Package: ...
 
     def report(self, event: dict[str, Any]) -> None: ...
 
     def flush(self) -> bool:
-        """False if events are still waiting."""
+        """Sends the waiting events. Returns False if some are left."""
 
     def close(self) -> None: ...

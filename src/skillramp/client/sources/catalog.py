@@ -1,4 +1,4 @@
-"""A catalog over HTTP, and its last known state for when it does not answer."""
+"""Reads a catalog over HTTP, and falls back on its last known state in an outage."""
 
 import json
 import logging
@@ -9,7 +9,7 @@ from typing import Any
 
 from skillramp.client import disk_cache
 from skillramp.client.http import Api, Unreachable, WrongToken
-from skillramp.client.sources.base import NOTHING
+from skillramp.client.sources.base import EMPTY_SNAPSHOT
 from skillramp.client.spool import Spool
 from skillramp.errors import NotFound, SkillrampError
 from skillramp.package.archive import unpack
@@ -20,9 +20,9 @@ from skillramp.snapshot.model import SkillState, Snapshot
 
 log = logging.getLogger("skillramp")
 
-PIN_S = 2
-# After a request that got no answer, new sessions do not each wait for one of their own.
-QUIET_S = 10
+PIN_TIMEOUT_S = 2
+# After a request that got no answer, new sessions skip the catalog for this long.
+BACKOFF_S = 10
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
 
@@ -33,13 +33,13 @@ class CatalogSource:
         self._file = folder / "snapshot"
         self._spool = Spool(folder / "events", self.api)
         self._refreshing = Lock()
-        self._trouble: str | None = None
-        self._quiet_until = 0.0
+        self._error: str | None = None
+        self._retry_at = 0.0
         self._etag = ""
-        self._chosen: dict[tuple[str, str], dict[str, Any]] = {}  # until the next refresh
-        self.snapshot = NOTHING
+        self._releases: dict[tuple[str, str], dict[str, Any]] = {}  # Cleared by each refresh.
+        self.snapshot = EMPTY_SNAPSHOT
         with suppress(OSError, *_MALFORMED):
-            self.snapshot = Snapshot.from_json(json.loads(disk_cache.unseal(self._file)))
+            self.snapshot = Snapshot.from_json(json.loads(disk_cache.read_with_digest(self._file)))
         try:
             self.refresh()
         except SkillrampError:
@@ -52,16 +52,16 @@ class CatalogSource:
                 self._fetch()
             except WrongToken as error:
                 # A revoked token loses what it could see, here and in the cache.
-                self.snapshot, self._etag, self._trouble = NOTHING, "", str(error)
+                self.snapshot, self._etag, self._error = EMPTY_SNAPSHOT, "", str(error)
                 self._file.unlink(missing_ok=True)
                 raise
             except Unreachable as error:
-                if self._trouble is None:
-                    cached = self.snapshot is not NOTHING
+                if self._error is None:
+                    cached = self.snapshot is not EMPTY_SNAPSHOT
                     log.warning("%s; %s", error, "using the cache" if cached else "no skills yet")
-                self._trouble, self._quiet_until = str(error), time.monotonic() + QUIET_S
+                self._error, self._retry_at = str(error), time.monotonic() + BACKOFF_S
                 return False
-            self._trouble, self._quiet_until, self._chosen = None, 0, {}
+            self._error, self._retry_at, self._releases = None, 0, {}
             return True
 
     def _fetch(self) -> None:
@@ -75,20 +75,19 @@ class CatalogSource:
             raise self.api.not_a_catalog() from None
         self._etag = response.headers.get("ETag", "")
         with suppress(OSError):
-            disk_cache.seal(self._file, response.content)
+            disk_cache.write_with_digest(self._file, response.content)
 
     def why_absent(self, name: str) -> str | None:
-        return self._trouble if self.snapshot is NOTHING else None
+        return self._error if self.snapshot is EMPTY_SNAPSHOT else None
 
     def pin(self, session_id: str, held: str | None) -> str | None:
-        if time.monotonic() < self._quiet_until:
+        if time.monotonic() < self._retry_at:
             return None
-        body = json.dumps({"session": session_id} | ({"revision": held} if held else {}))
-        headers = {"Content-Type": "application/json"}
+        body = {"session": session_id} | ({"revision": held} if held else {})
         try:
-            answer = self.api.json("POST", "sessions", content=body, headers=headers, timeout=PIN_S)
+            answer = self.api.json("POST", "sessions", json=body, timeout=PIN_TIMEOUT_S)
         except Unreachable:
-            self._quiet_until = time.monotonic() + QUIET_S
+            self._retry_at = time.monotonic() + BACKOFF_S
             return None
         except SkillrampError as error:
             log.warning("a session was not pinned: %s", error)
@@ -98,14 +97,14 @@ class CatalogSource:
     def digest(self, skill: SkillState, version: str) -> str:
         if version in skill.offers and version in (skill.active_version, skill.now.canary):
             return skill.offers[version].digest
-        if (release := self._chosen.get((skill.name, version))) is None:
+        if (release := self._releases.get((skill.name, version))) is None:
             try:
                 release = self.api.json("GET", "skills", skill.name, version)
             except Unreachable:
                 if version in skill.offers and version not in skill.withdrawn:
                     return skill.offers[version].digest
                 raise
-            self._chosen[skill.name, version] = release
+            self._releases[skill.name, version] = release
         if release.get("yanked") is not None:
             raise SkillrampError(f"{version} was yanked: {release['yanked']}")
         if release.get("tier") == "L1" or release.get("version") != version:
@@ -127,7 +126,7 @@ class CatalogSource:
     def close(self) -> None:
         self._spool.closed = True
         self._spool.save()
-        if time.monotonic() >= self._quiet_until:
+        if time.monotonic() >= self._retry_at:
             self._spool.send()
         else:
             self._spool.trim()

@@ -1,11 +1,11 @@
-"""A working tree as a catalog of one revision, in which every tier is on offer."""
+"""Presents a working tree as a catalog with one revision, which offers every tier."""
 
 import logging
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from skillramp.client.sources.base import NOTHING
+from skillramp.client.sources.base import EMPTY_SNAPSHOT
 from skillramp.errors import NotFound, SkillrampError
 from skillramp.package.layout import SKILLS
 from skillramp.package.names import key
@@ -25,7 +25,7 @@ class WorkingTreeSource:
         self._root = root
         self._stamps: object = None
         self.tree = Worktree({}, {})
-        self.snapshot = NOTHING
+        self.snapshot = EMPTY_SNAPSHOT
         self.refresh()
 
     def refresh(self) -> bool:

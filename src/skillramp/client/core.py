@@ -1,0 +1,39 @@
+"""The parts that a client and all of its sessions share."""
+
+import os
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+from skillramp.client.background import Background
+from skillramp.client.session_revisions import SessionRevisions
+from skillramp.client.skill_cache import SkillCache
+from skillramp.client.sources.base import Source
+from skillramp.runtime.calls import Runtime
+
+ASYNC_CALLS = 64
+
+
+class ClientCore:
+    """Closes itself once neither its client nor any of its sessions is referenced."""
+
+    def __init__(self, source: Source, runtime: Runtime, embeddings: str | None) -> None:
+        self.source, self.runtime = source, runtime
+        self.sessions, self.skills = SessionRevisions(source), SkillCache(source, embeddings)
+        self._executors: dict[int, ThreadPoolExecutor] = {}
+        # Two threads, so that a backlog of events never delays the news of a rollback.
+        threads = (
+            (source.refresh, runtime.pool.end_idle),
+            (self.sessions.announce, source.flush, self.skills.prefetch),
+        )
+        self.background = Background(threads, on_close=(runtime.pool.close, source.close))
+        weakref.finalize(self, self.background.close_soon)
+
+    def executor(self) -> ThreadPoolExecutor:
+        """Returns this process's threads for `acall`. An event loop's own pool is too small."""
+        if (pid := os.getpid()) not in self._executors:
+            self._executors[pid] = ThreadPoolExecutor(ASYNC_CALLS, "skillramp-call")
+        return self._executors[pid]
+
+    def close(self) -> None:
+        self._executors = {}  # An executor's threads end when it is garbage-collected.
+        self.background.close()
