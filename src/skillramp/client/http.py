@@ -78,7 +78,8 @@ class Api:
         except (ValueError, KeyError, TypeError):
             raise self.not_a_catalog(f" (HTTP {status})") from None
         if status == 401:
-            raise WrongToken(f"{self.url} refused the token: {message}: check SKILLRAMP_TOKEN")
+            cause = f"{self.url} refused the token (401): {message}"
+            raise WrongToken(f"{cause}: check SKILLRAMP_TOKEN")
         if status >= 500 or status in (408, 429):
             raise Unreachable(message)
         raise _ERRORS.get(status, InvalidRequest)(message)
