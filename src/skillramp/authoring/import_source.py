@@ -86,7 +86,7 @@ def _in_git(git: Repository, url: str) -> Collection:
         raise SkillrampError(f"{url} has no commits on its default branch")
     name = re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git") or "source"
     tree = {f"{name}/{path}": entry for path, entry in git.tree(commit).items()}
-    tree = {path: entry for path, entry in tree.items() if not layout.is_litter(path)}
+    tree = {path: entry for path, entry in tree.items() if not layout.is_ignored(path)}
     by_folder: dict[str, dict[str, bytes]] = {}
     links = {}
     for path, entry in tree.items():

@@ -13,7 +13,7 @@ from mcp import types
 from skillramp.client.session import Session
 from skillramp.client.tool_definitions import as_text, envelope, summary
 from skillramp.errors import NotFound, SkillrampError
-from skillramp.package.contract.arguments import complaint
+from skillramp.package.contract.arguments import explain
 from skillramp.package.names import for_tools
 from skillramp.package.result import failure
 
@@ -100,7 +100,7 @@ def _call_builtin(session: Session, tool: str, given: Mapping[str, Any]) -> type
     own = {name: value for name, value in given.items() if name != "params"}
     schema = _TOOLS[tool].input_schema
     if error := next(Draft202012Validator(schema).iter_errors(own), None):
-        return _failed("INVALID_INPUT", f"{tool}: {complaint(error, show=False, whole='it')}")
+        return _failed("INVALID_INPUT", f"{tool}: {explain(error, show=False, whole='it')}")
     if unknown := sorted(given.keys() - schema["properties"]):
         takes = " and ".join(schema["properties"])
         return _failed("INVALID_INPUT", f"{tool} takes only {takes}, and not {unknown[0][:100]}.")

@@ -15,7 +15,7 @@ _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 _IGNORED = _CACHES | {".git", ".venv", ".DS_Store"}
 
 
-def is_litter(path: str) -> bool:
+def is_ignored(path: str) -> bool:
     """Whether a path is a tool's cache or the like, which is never part of a skill."""
     return not _IGNORED.isdisjoint(path.split("/"))
 

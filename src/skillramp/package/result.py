@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Status = Literal["success", "needs_confirmation", "needs_input", "failed"]
+CallStatus = Literal["success", "needs_confirmation", "needs_input", "failed"]
 Outcome = Literal["fine", "refusal", "error", "not_run"]
 
 MAX_DATA_BYTES = 4 << 20  # of parameters, and of a result's data, as JSON
@@ -37,7 +37,7 @@ class Result:
     `files` holds the files of the scratch folder that `data` names, by those names.
     """
 
-    status: Status
+    status: CallStatus
     data: Any = None
     error_code: str | None = None
     error_message: str | None = None

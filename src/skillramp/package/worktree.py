@@ -21,10 +21,10 @@ class Worktree:
 def walk(folder: Path) -> Iterator[str]:
     """Yields the relative paths of a folder's files. A symlink is listed and never followed."""
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not layout.is_litter(name))
+        folders[:] = sorted(name for name in folders if not layout.is_ignored(name))
         links = [name for name in folders if Path(parent, name).is_symlink()]
         for name in sorted([*names, *links]):
-            if not layout.is_litter(name):
+            if not layout.is_ignored(name):
                 yield Path(parent, name).relative_to(folder).as_posix()
 
 

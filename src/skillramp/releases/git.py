@@ -119,7 +119,7 @@ class Repository:
         inside = {
             path.removeprefix(f"{folder}/"): entry
             for path, entry in tree.items()
-            if path.startswith(f"{folder}/") and not layout.is_litter(path)
+            if path.startswith(f"{folder}/") and not layout.is_ignored(path)
         }
         for path, entry in inside.items():
             if entry.mode in _NOT_FILES:

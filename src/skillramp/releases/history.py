@@ -99,7 +99,7 @@ class _Tree:
 
     def apply(self, changed: dict[str, TreeEntry | None]) -> set[str]:
         """Applies a commit, and returns the changed folders that were or now are skills."""
-        changed = {path: entry for path, entry in changed.items() if not layout.is_litter(path)}
+        changed = {path: entry for path, entry in changed.items() if not layout.is_ignored(path)}
         paths = set(changed)
         # Skills do not nest, so adding or removing a manifest affects the skills below its folder.
         for folder, _, name in (path.rpartition("/") for path in changed):

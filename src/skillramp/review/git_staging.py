@@ -35,10 +35,12 @@ class Staging(Repository):
         listing = self.run("ls-files", "-z", "-m", "-o", "--exclude-standard", "--", *areas)
         dirty = [os.fsdecode(path) for path in listing.split(b"\0")[:-1]]
         unread = {path.rstrip("/"): entry for path in dirty if (entry := self._stand_in(path))}
-        litter = {next(filter(layout.is_litter, layout.parents(path)), "") for path in dirty} - {""}
+        ignored = {next(filter(layout.is_ignored, layout.parents(path)), "") for path in dirty} - {
+            ""
+        }
         if dirty:
             wanted = [area for area in areas if any(path.startswith(area) for path in dirty)]
-            specs = [*wanted, *(f":(exclude,literal){path}" for path in (*unread, *litter))]
+            specs = [*wanted, *(f":(exclude,literal){path}" for path in (*unread, *ignored))]
             (scratch / "paths").write_bytes(b"\0".join(map(os.fsencode, specs)))
             settings = (word for setting in _QUIET for word in ("-c", setting))
             source = f"--pathspec-from-file={scratch / 'paths'}"

@@ -39,7 +39,7 @@ def gather(root: Path, base: str | None, *, everything: bool = False) -> Iterato
         old = repo.tree(fork, *_AREAS) if fork else {}
         if not old and not new:
             raise SkillrampError(f"{root} is not a marketplace: it has no skills/ or catalog/")
-        paths = {p for p in {*old, *new} if old.get(p) != new.get(p) and not layout.is_litter(p)}
+        paths = {p for p in {*old, *new} if old.get(p) != new.get(p) and not layout.is_ignored(p)}
         changed = _with_parents(paths)
         repo.read_ahead(new.values())
         loaded = _load(repo, new, {})
@@ -96,7 +96,7 @@ def _with_parents(paths: set[str]) -> set[str]:
 
 
 def _load(repo: Repository, tree: Tree, known: Loaded) -> Loaded:
-    paths = [p for p in tree if p.split("/")[0] == layout.SKILLS and not layout.is_litter(p)]
+    paths = [p for p in tree if p.split("/")[0] == layout.SKILLS and not layout.is_ignored(p)]
     folders: dict[str, dict[str, TreeEntry]] = {f: {} for f in layout.skill_folders(paths)}
     strays: dict[str, TreeEntry] = {}
     for path in paths:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from skillramp.package.contract import arguments
-from skillramp.package.contract.inline_refs import linked
+from skillramp.package.contract.inline_refs import inline_refs
 from skillramp.package.contract.schema import validator
 from skillramp.package.layout import MANIFEST_FILES
 from skillramp.package.names import for_tools, key
@@ -38,7 +38,7 @@ class LoadedSkill:
         self.other_files = sorted(package.content.keys() - described)
         if manifest.type == "instructions":
             self.parameters = {**self.parameters, "properties": {**fields, "file": _FILE}}
-        self._shape = linked(self.parameters)
+        self._shape = inline_refs(self.parameters)
         for name, field in self._shape["properties"].items():
             if (spelled := for_tools(name, "parameter")) != name:
                 field["aliases"] = [*field.get("aliases", ()), spelled]
@@ -49,7 +49,7 @@ class LoadedSkill:
         self._assertions = [(each, validator(each["must"])) for each in manifest.assertions]
 
     def shape(self, given: Mapping[str, Any], remembered: Mapping[str, Any]) -> dict[str, Any]:
-        return arguments.shape(self._shape, given, remembered)
+        return arguments.normalize(self._shape, given, remembered)
 
     def accepts(self, name: str, value: Any) -> bool:
         check = self._parameters.evolve(schema=self.parameters["properties"][name])
@@ -59,7 +59,7 @@ class LoadedSkill:
     def check_parameters(self, params: Mapping[str, Any]) -> None:
         try:
             if not self._params_fit(params) and not self._parameters.is_valid(params):
-                raise arguments.refusal(self.parameters, self._parameters.iter_errors(params))
+                raise arguments.input_error(self.parameters, self._parameters.iter_errors(params))
         except OverflowError:  # `multipleOf` divides
             raise SkillError("A number in the parameters is too large.", "INVALID_INPUT") from None
 
@@ -72,7 +72,7 @@ class LoadedSkill:
         except OverflowError:
             return failure("INVALID_OUTPUT", "A number in the result is too large.")
         if error:
-            fault = arguments.complaint(error, show=False, whole="it")
+            fault = arguments.explain(error, show=False, whole="it")
             return failure("INVALID_OUTPUT", f"The result does not match `returns`: {fault}")
         failed = [
             assertion.get("message") or f"{assertion.get('field', 'The result')} looks wrong."

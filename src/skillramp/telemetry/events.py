@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from skillramp.package.result import Status
+from skillramp.package.result import CallStatus
 from skillramp.snapshot.model import MAX_SESSION_ID
 
 MAX_EVENTS = 1000
@@ -27,7 +27,7 @@ class Call(_Event, kw_only=True):
 
     skill: str
     version: str | None = None
-    status: Status
+    status: CallStatus
     error_code: Word | None = None
     duration_ms: Annotated[float, Meta(ge=0, le=1e9)] | None = None
     forced: Annotated[bool, Meta(description="The caller chose the version: no evidence")] = False

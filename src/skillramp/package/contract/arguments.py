@@ -53,25 +53,25 @@ def too_deep(value: Any) -> bool:
     return bool(level)
 
 
-def shape(
+def normalize(
     schema: Schema, given: Mapping[str, Any], remembered: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Applies aliases, conversions, remembered values and defaults, and drops undeclared keys."""
-    fields, shaped = schema["properties"], {}
+    fields, params = schema["properties"], {}
     for name, field in fields.items():
         for spelling in (name, *field.get("aliases", ())):
             if spelling in given and not _is_blank(given[spelling], field):
-                shaped[name] = convert(given[spelling], field)
+                params[name] = convert(given[spelling], field)
                 break
         else:
             if name in remembered:
-                shaped[name] = convert(remembered[name], field)
+                params[name] = convert(remembered[name], field)
             elif "default" in field:
-                shaped[name] = field["default"]
+                params[name] = field["default"]
     if schema.get("additionalProperties") or "patternProperties" in schema:
         aliases = {alias for field in fields.values() for alias in field.get("aliases", ())}
-        shaped |= {name: given[name] for name in given if name not in fields.keys() | aliases}
-    return shaped
+        params |= {name: given[name] for name in given if name not in fields.keys() | aliases}
+    return params
 
 
 def _is_blank(value: Any, field: Schema) -> bool:
@@ -99,7 +99,7 @@ def convert(value: Any, field: Any) -> Any:
     if isinstance(value, list) and "items" in field:
         return [convert(item, field["items"]) for item in value]
     if isinstance(value, dict) and "properties" in field:
-        return shape({"additionalProperties": True} | field, value, {})
+        return normalize({"additionalProperties": True} | field, value, {})
     if "enum" in field and isinstance(value, str | int) and value not in field["enum"]:
         word = str(value).strip().casefold()
         alike = [option for option in field["enum"] if str(option).casefold() == word]
@@ -130,7 +130,7 @@ def _retype(value: Any, types: list[str]) -> Any:
     return value
 
 
-def refusal(schema: Schema, errors: Iterator[ValidationError]) -> SkillError:
+def input_error(schema: Schema, errors: Iterator[ValidationError]) -> SkillError:
     """Returns an error that says what is wrong and what to ask for, without sensitive values."""
     wrong: dict[str, None] = {}
     missing: dict[str, None] = {}
@@ -143,7 +143,7 @@ def refusal(schema: Schema, errors: Iterator[ValidationError]) -> SkillError:
                 _question(name, schema["properties"].get(name, {})): None for name in absent
             }
         else:
-            wrong[complaint(error, show=not holds_secret(schema))] = None
+            wrong[explain(error, show=not holds_secret(schema))] = None
         if len(wrong) == 5:
             break
     return SkillError(" ".join([*wrong, *missing]), "INVALID_INPUT" if wrong else "MISSING_INPUT")
@@ -158,7 +158,7 @@ def _question(name: str, field: Schema) -> str:
     )
 
 
-def complaint(error: ValidationError, *, show: bool, whole: str = "the parameters") -> str:
+def explain(error: ValidationError, *, show: bool, whole: str = "the parameters") -> str:
     where = dotted(tuple(error.absolute_path)) if error.absolute_path else whole
     limit: Any = error.validator_value
     rules: Any = error.schema

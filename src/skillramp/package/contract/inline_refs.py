@@ -7,7 +7,7 @@ from skillramp.formats.coerce import Schema
 from skillramp.package.contract.schema_validation import resolve_ref, subschemas
 
 
-def linked(schema: Schema) -> Schema:
+def inline_refs(schema: Schema) -> Schema:
     """Returns the inlined copy. It may contain cycles, so never give it to a validator."""
     root: dict[str, Any] = copy.deepcopy(dict(schema))
 
