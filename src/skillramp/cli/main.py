@@ -1,30 +1,52 @@
-"""The `skillramp` command. It turns every failure into a message and an exit code."""
+"""The `skillramp` command. It loads only the subcommand that is asked for."""
 
-import tempfile
-import traceback
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import click
 
-from skillramp.cli.output import warn
-from skillramp.errors import Refused, SkillrampError
-
-# Each is `command` in the module of its name, and is imported only when it is asked for.
-COMMANDS = (
-    *("init", "new", "import", "run", "route", "review"),
-    *("serve", "sync", "token", "rollout", "yank", "report", "replay", "backup", "restore"),
-    *("install", "mcp", "export", "demo"),
-)
+# Each command is `command` in the module of its name. The summaries are here, so that `--help`
+# imports none of those modules.
+COMMANDS = {
+    "Write skills": {
+        "init": "Create a marketplace.",
+        "new": "Create a skill.",
+        "import": "Import other people's skills, or merge their later changes.",
+        "run": "Run a skill of the working tree.",
+        "route": "Show which skills a request reaches, and why.",
+        "review": "Check a change against the review rules.",
+        "replay": "Run recorded requests and calls against the working tree.",
+    },
+    "Use skills": {
+        "install": "Install skills as folders for a coding agent.",
+        "mcp": "Offer the catalog's skills to an MCP host.",
+    },
+    "Operate a catalog": {
+        "serve": "Run the site, the API and the rollout controller.",
+        "sync": "Publish the committed skill versions.",
+        "rollout": "Watch and control rollouts.",
+        "yank": "Withdraw a release from all sessions.",
+        "token": "Create, list and revoke tokens.",
+        "report": "Show how skills are used, and what needs fixing.",
+        "backup": "Copy the database to a file.",
+        "restore": "Load a backup into an empty database.",
+        "export": "Write the public catalog as static files.",
+        "demo": "Show a review, a rollback and a promotion.",
+    },
+}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(COMMANDS)
+        return sorted(name for section in COMMANDS.values() for name in section)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, summaries in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl(list(summaries.items()))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in self.list_commands(ctx):
             return None
         module = "import_" if cmd_name == "import" else cmd_name
         command: click.Command = import_module(f"skillramp.cli.{module}").command
@@ -35,32 +57,43 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
-        except (SkillrampError, OSError) as error:
-            warn(f"error: {error}")
-            ctx.exit(1 if isinstance(error, Refused) else 2)
         except Exception as error:
-            with tempfile.NamedTemporaryFile(
-                "w", prefix="skillramp-", suffix=".log", delete=False
-            ) as log:
-                traceback.print_exc(file=log)
-            warn(f"error: skillramp has a bug ({error!r:.200}). The details are in {log.name}")
-            ctx.exit(2)
+            from skillramp.cli.error_handler import report_failure
+
+            ctx.exit(report_failure(error))
+
+
+def _print_version(ctx: click.Context, param: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from skillramp.cli.distribution import installed
+
+        click.echo(f"{ctx.info_name}, version {installed().version}")
+        ctx.exit()
 
 
 @click.group("skillramp", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.option(
     "-C",
     "root",
-    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    type=click.Path(exists=True, file_okay=False, resolve_path=True),
     default=".",
     metavar="DIR",
     help="Work in this folder.",
 )
-@click.version_option(package_name="skillramp")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_version,
+    help="Show the version and exit.",
+)
 @click.pass_context
-def main(ctx: click.Context, root: Path) -> None:
+def main(ctx: click.Context, root: str) -> None:
     """A marketplace for AI-agent skills, with a canary controller.
 
     Exit 0 is success, 1 a failed check or a refusal, and 2 wrong usage or unable to run.
     """
-    ctx.obj = root
+    from pathlib import Path
+
+    ctx.obj = Path(root)
