@@ -9,6 +9,8 @@ from skillramp.package.worktree import read_worktree
 from skillramp.review.policy import POLICY_FILE, read_policy
 from tests.support.market import Market
 
+ADDED = ("skill.yaml", ".upstream.json")
+
 
 def skill_md(front="", name="fill-forms", description="Use when a form is empty."):
     return f"---\nname: {name}\ndescription: {description}\n{front}\n---\n\n# Forms\n"
@@ -77,7 +79,7 @@ def test_every_file_and_the_licence_are_kept(market, source, bring):
     bring()
     package = only_skill(market)
     assert package.folder == "skills/office/fill-forms"
-    assert package.files.keys() == {*files, "LICENSE", "skill.yaml"}
+    assert package.files.keys() == {*files, "LICENSE", *ADDED}
     assert package.files.items() >= (files | {"LICENSE": b"The collection's licence."}).items()
     assert package.executable == {"go.sh"}
 
@@ -89,8 +91,8 @@ def test_the_nearest_licence_wins(market, source, bring):
     source.write("plugin/other/SKILL.md", skill_md(name="other"))
     bring()
     packages = read_worktree(market.root).packages
-    assert packages["own"].files.keys() == {"SKILL.md", "skill.yaml", "COPYING"}
-    assert packages["other"].files.keys() == {"SKILL.md", "skill.yaml", "LICENSE.txt"}
+    assert packages["own"].files.keys() == {*ADDED, "SKILL.md", "COPYING"}
+    assert packages["other"].files.keys() == {*ADDED, "SKILL.md", "LICENSE.txt"}
 
 
 def test_one_folder_of_a_repository_brings_the_repositorys_licence(market, source):

@@ -1,70 +1,127 @@
 """Copies existing skills into a marketplace, and adds the manifest keys that they need."""
 
-import re
+import posixpath
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
-import yaml
 from markdown_it import MarkdownIt
 
-from skillramp.authoring.import_source import Collection, is_licence, open_collection
+from skillramp.authoring.import_source import Collection, is_licence, relative
+from skillramp.authoring.skill_edits import add_changelog_entry, dump_keys, set_keys
 from skillramp.authoring.skill_writer import NameTaken, SkillWriter
-from skillramp.errors import InvalidFile, Problem, Refused
-from skillramp.formats.documents import read_text
-from skillramp.package import layout
-from skillramp.package.aliases import KEYS
-from skillramp.package.names import slug
+from skillramp.errors import InvalidFile, NotFound, Problem, Refused
+from skillramp.formats.syntax_hints import nearest
+from skillramp.package import changelog, layout
+from skillramp.package.names import key, slug
 from skillramp.package.package import UNVERSIONED, Package, find, load_package, missing_file
 from skillramp.package.skill_md import read_skill_md
+from skillramp.package.upstream import UPSTREAM_FILE
 
 
 @dataclass
 class ImportResult:
     imported: list[Package] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)  # a reason for each path in the source
-    already_here: int = 0
-
-    @property
-    def undescribed(self) -> list[Package]:
-        """Returns the imported skills whose SKILL.md has no description."""
-        return [
-            each
-            for each in self.imported
-            if each.find(layout.SKILL_MD) and "description" not in each.sources[-1].data
-        ]
-
-    @property
-    def unlicensed(self) -> list[Package]:
-        return [each for each in self.imported if not any(map(is_licence, each.files))]
+    # Each of these gives a reason for a path in the source.
+    skipped: dict[str, str] = field(default_factory=dict)  # skills that were not imported
+    links: dict[str, str] = field(default_factory=dict)  # links that lead to no skill here
+    duplicates: dict[str, str] = field(default_factory=dict)  # links to a skill that is here
+    warnings: list[str] = field(default_factory=list)
+    name_clashes: list[str] = field(default_factory=list)
 
 
-def import_skills(root: Path, where: str, keys: Mapping[str, str]) -> ImportResult:
-    """Imports the skills at `where`, and sets `keys` (tier and owner) in each manifest."""
+def import_skills(
+    root: Path,
+    source: Collection,
+    keys: Mapping[str, str],
+    only: Sequence[str] = (),
+    renames: Mapping[str, str] | None = None,
+) -> ImportResult:
+    """Imports the source's skills, and sets `keys` (tier and owner) in each manifest.
+
+    `only` and the keys of `renames` name skills by their name or by their path in the source.
+    """
     writer, result = SkillWriter(root), ImportResult()
-    with open_collection(where, root) as source:
-        # `skill_folders` never treats skills/ as a skill, but a source may have that name.
-        is_single_skill = any(layout.marks_a_skill(path.partition("/")[2]) for path in source.paths)
-        folders = {source.name} if is_single_skill else set(layout.skill_folders(source.paths))
-        if not folders and not source.links:
-            raise Refused(f"there is no SKILL.md or skill.yaml in {source.origin or where}")
-        # The first skill with a name wins. Hidden folders such as .claude usually hold copies.
-        for folder in sorted(folders, key=lambda folder: ("/." in folder, folder)):
-            try:
-                package = _adapt(source, folder, writer, keys)
-                writer.add(package.folder, package.files, package.executable)
-                result.imported.append(package)
-            except (Refused, OSError, UnicodeError) as error:
-                result.already_here += isinstance(error, NameTaken)
-                result.skipped[folder.partition("/")[2] or "."] = _skip_reason(
-                    error, source, folder
-                )
-        for path, target in source.links.items():
-            if folders.isdisjoint(layout.parents(path)):
-                result.skipped[path.partition("/")[2]] = _not_followed("it", target)
+    if not source.skills and not source.links:
+        raise Refused(f"there is no SKILL.md or skill.yaml in {source.origin.source}")
+    names = {folder: skill_name(source, folder) for folder in source.skills if only or renames}
+    new_names = {_the_one(source, names, old): new for old, new in (renames or {}).items()}
+    if only:
+        folders = {*new_names, *(each for wanted in only for each in matching(names, wanted))}
+    else:
+        folders = {*new_names, *_outermost(source)}
+    # The first skill with a name wins. Hidden folders such as .claude usually hold copies.
+    for folder in sorted(folders, key=lambda folder: ("/." in folder, folder)):
+        if not only and _is_duplicate(source, folder):
+            result.duplicates[relative(folder)] = _not_followed_skill(source, folder)
+            continue
+        own_keys = {**keys, "name": new_names[folder]} if folder in new_names else keys
+        try:
+            package = _adapt(source, folder, writer, own_keys)
+            writer.add(package.folder, package.files, package.executable)
+        except (Refused, OSError, UnicodeError) as error:
+            result.skipped[relative(folder)] = _skip_reason(error, source, folder)
+            if isinstance(error, NameTaken):
+                result.name_clashes.append(relative(folder))
+            continue
+        result.imported.append(package)
+        result.warnings += _warnings(source, folder, package)
+        for inner in set(_inside(folder, source.skills)) - folders:
+            reason = f"it is inside another skill, so its files are part of {package.folder}"
+            result.skipped[relative(inner)] = f"{reason}; `--only` imports it on its own"
+    if not only:
+        _explain_the_rest(source, folders, result)
+    if count := sum(not any(map(is_licence, each.files)) for each in result.imported):
+        advice = "check that you may use them"
+        result.warnings.append(f"no licence file was found for {count} of them: {advice}")
     return result
+
+
+def skill_name(source: Collection, folder: str) -> str:
+    """Returns the name that a skill has in the source, or its folder's if it does not load."""
+    try:
+        return load_package(folder, source.read(folder)[0]).manifest.name
+    except (Refused, OSError, UnicodeError):
+        return slug(folder.rpartition("/")[2])
+
+
+def matching(names: Mapping[str, str], wanted: str) -> list[str]:
+    """Returns the folders whose path is `wanted`, or else whose skill or folder has that name."""
+    by_name = [folder for folder, name in names.items() if key(name) == key(slug(wanted))]
+    found = (
+        [folder for folder in names if "/" in wanted and _is_at(folder, wanted)]
+        or by_name
+        or [folder for folder in names if key(folder.rpartition("/")[2]) == key(wanted)]
+    )
+    if not found:
+        meant = nearest(wanted, names.values())
+        hint = f"; did you mean {meant!r}?" if meant else ""
+        raise NotFound(f"the source has no skill with the name or path {wanted!r:.80}{hint}")
+    return found
+
+
+def _is_at(folder: str, path: str) -> bool:
+    return relative(folder) == posixpath.normpath(path)
+
+
+def _the_one(source: Collection, names: Mapping[str, str], wanted: str) -> str:
+    exact = [folder for folder in names if _is_at(folder, wanted)]
+    first, *others = exact or matching(names, wanted)
+    if others:
+        paths = ", ".join(map(relative, [first, *others]))
+        raise Refused(f"several skills are called {wanted}: give one of the paths {paths}")
+    return first
+
+
+def _outermost(source: Collection) -> list[str]:
+    marked = set(source.skills)
+    return [folder for folder in source.skills if marked.isdisjoint(layout.parents(folder))]
+
+
+def _inside(folder: str, paths: Iterable[str]) -> list[str]:
+    return [path for path in paths if path.startswith(f"{folder}/")]
 
 
 def _adapt(
@@ -72,23 +129,26 @@ def _adapt(
 ) -> Package:
     """Returns the skill with the files and the folder that it will have in the marketplace."""
     files, executable = source.files(folder)
-    if not any(map(is_licence, files)):
-        files |= source.licences(folder)
     if (manifest := find(files, *layout.MANIFEST_FILES)) is None:
-        files["skill.yaml"] = _manifest_for_skill_md(folder, files, source.origin, keys)
+        files["skill.yaml"] = _manifest_for_skill_md(folder, files, keys)
     else:
         stated = load_package(folder, files).manifest
         if changes := {key: value for key, value in keys.items() if getattr(stated, key) != value}:
-            files[manifest] = _with_keys(files[manifest], changes)
-    layout.check_files(folder, {path: len(content) for path, content in files.items()})
-    adapted = load_package(folder, files, executable)
-    if problem := missing_file(adapted):
+            files[manifest] = set_keys(files[manifest], changes)
+    package = load_package(folder, files)
+    if problem := missing_file(package):
         raise InvalidFile(problem)
-    name = adapted.manifest.name
+    name = package.manifest.name
     if not layout.is_safe_path(name):
         raise Refused(f"the name {name!a} cannot be a folder's name")
+    record = source.record(folder, skill_name(source, folder) if "name" in keys else name)
+    files[UPSTREAM_FILE] = record.encode()
+    if keys.get("tier", "L1") != "L1" and not changelog.entry(package):
+        add_changelog_entry(files, package.manifest.version, f"Imported from {record.source}.")
+    layout.check_files(folder, {path: len(content) for path, content in files.items()})
     places = [f"{layout.SKILLS}/{domain}{name}" for domain in (_domain(folder), "", "imported/")]
-    return replace(adapted, folder=next(filter(writer.has_room, places), places[0]))
+    place = next(filter(writer.has_room, places), places[0])
+    return replace(package, folder=place, files=files, executable=executable)
 
 
 def _domain(folder: str) -> str:
@@ -99,7 +159,7 @@ def _domain(folder: str) -> str:
 
 
 def _manifest_for_skill_md(
-    folder: str, files: Mapping[str, bytes], origin: str, keys: Mapping[str, str]
+    folder: str, files: Mapping[str, bytes], keys: Mapping[str, str]
 ) -> bytes:
     """Returns a skill.yaml with only the keys that SKILL.md lacks, so the two cannot disagree."""
     path = str(find(files, layout.SKILL_MD))
@@ -111,8 +171,7 @@ def _manifest_for_skill_md(
         if not lacking["description"]:
             message = "there is no front matter with a description, and no paragraph to use as one"
             raise InvalidFile(Problem(f"{folder}/{path}", 1, message, "say when to use the skill"))
-    comment = f"# Imported from {' '.join(origin.split())}\n" if origin else ""
-    return (comment + _dump({"type": "instructions", **lacking, **keys})).encode()
+    return dump_keys({"type": "instructions", **lacking, **keys}).encode()
 
 
 def _first_paragraph(markdown: str) -> str:
@@ -121,22 +180,51 @@ def _first_paragraph(markdown: str) -> str:
     return textwrap.shorten(next(texts, ""), 1024, placeholder=" ...")
 
 
-def _with_keys(raw: bytes, keys: Mapping[str, str]) -> bytes:
-    """Sets `keys` in a manifest. Block-style YAML keeps its comments and its order."""
-    names = [*keys, *(other for other, own in KEYS.items() if own in keys)]
-    top = next(n for n in yaml.compose_all(raw, yaml.SafeLoader) if isinstance(n, yaml.MappingNode))
-    is_utf16 = b"\0" in raw
-    if top.flow_style or top.start_mark.column or is_utf16:
-        top.flow_style = False
-        raw = yaml.serialize(top, allow_unicode=True, encoding="utf-8")
-    pattern = "|".join(name.replace("_", "[_-]") for name in names)
-    rest = re.sub(rf"(?im)^[\"']?({pattern})[\"']? *:.*\n?( +.*\n?)*", "", read_text(raw, ""))
-    rest = re.sub(r"\n(\.\.\.|---)\s*\Z", "", rest)
-    return (rest.removesuffix("\n") + "\n" + _dump(keys)).encode()
+def _warnings(source: Collection, folder: str, package: Package) -> Iterable[str]:
+    if package.find(layout.SKILL_MD) and "description" not in package.sources[-1].data:
+        yield f"{package.folder}/SKILL.md has no description: check that in skill.yaml"
+    if ignored := [path.removeprefix(f"{folder}/") for path in _inside(folder, source.ignored)]:
+        more = f" and {len(ignored) - 3:,} more" if len(ignored) > 3 else ""
+        yield f"{package.folder}: left out what Git ignores there: {', '.join(ignored[:3])}{more}"
+    if _inside(folder, source.uncommitted):
+        yield f"{package.folder} has uncommitted changes, which an update treats as your own edits"
 
 
-def _dump(keys: Mapping[str, str]) -> str:
-    return yaml.safe_dump(dict(keys), sort_keys=False, allow_unicode=True)
+def _explain_the_rest(source: Collection, folders: set[str], result: ImportResult) -> None:
+    """Adds what lies outside the imported folders, and could have been a skill."""
+    for path, target in source.links.items():
+        if folders.isdisjoint(layout.parents(path)):
+            kind = result.duplicates if _leads_to_a_skill(source, path) else result.links
+            kind[relative(path)] = _not_followed("it", target)
+    for folder in layout.skill_folders(source.ignored):
+        if folders.isdisjoint([*layout.parents(folder), folder]):
+            result.skipped[relative(folder)] = "Git ignores it; import that folder itself to get it"
+
+
+def _linked_marker(source: Collection, folder: str) -> str | None:
+    """Returns the path of the folder's SKILL.md or manifest, if that is a symlink."""
+    names = ("SKILL.md", layout.SKILL_MD, *layout.MANIFEST_FILES)
+    return next((f"{folder}/{name}" for name in names if f"{folder}/{name}" in source.links), None)
+
+
+def _is_duplicate(source: Collection, folder: str) -> bool:
+    """Returns whether the folder holds nothing but links to another skill of the source."""
+    if _linked_marker(source, folder) is None:
+        return False
+    paths = _inside(folder, source.paths)
+    return all(path in source.links and _leads_to_a_skill(source, path) for path in paths)
+
+
+def _leads_to_a_skill(source: Collection, link: str) -> bool:
+    target = posixpath.normpath(posixpath.join(posixpath.dirname(link), source.links[link]))
+    around = {target, *layout.parents(target)}
+    related = (each for each in source.skills if each in around or each.startswith(f"{target}/"))
+    return any(_linked_marker(source, folder) is None for folder in related)
+
+
+def _not_followed_skill(source: Collection, folder: str) -> str:
+    link = str(_linked_marker(source, folder))
+    return _not_followed(link.rpartition("/")[2], source.links[link])
 
 
 def _skip_reason(error: Exception, source: Collection, folder: str) -> str:

@@ -2,15 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Collection, Iterable
 from datetime import date, timedelta
+from itertools import groupby
 from pathlib import Path
 
 from skillramp.errors import Refused
 from skillramp.formats.documents import MAX_BYTES, read_text
 from skillramp.package.archive import write_files
 from skillramp.package.names import key
+from skillramp.review.load_change import gather
 from skillramp.review.policy import POLICY_FILE, Waiver, read_policy
+from skillramp.review.run_rules import judge
 
 GRACE = timedelta(days=90)
 
@@ -22,11 +26,19 @@ _REASONS = {
     "routing-regression": "Imported before it was tuned against this catalog.",
     "tests": "Imported before its cases were complete.",
     "test-coverage": "Imported before its coverage was complete.",
-    "changelog": "Imported without a changelog.",
     "undeclared-access": "Imported before its access was declared; none is granted.",
     "tier": "Imported before it met the checklist of its tier.",
 }
 _LIST = re.compile(r"(?im)^exceptions *:(?P<flow>\s*\[)?")
+
+
+def failed_rules(root: Path, names: Collection[str], today: date) -> set[tuple[str, str]]:
+    """Reviews the working tree, and returns each (rule, skill) that fails among `names`."""
+    with gather(root, None) as change:
+        findings = judge(change, today).findings
+    # Low coverage only warns while `tests` fails, and is an error once `tests` has an exception.
+    failed = (each for each in findings if each.severity == "error" or each.rule == "test-coverage")
+    return {(each.rule, str(each.skill)) for each in failed if each.skill in names}
 
 
 def add_exceptions(root: Path, failures: Iterable[tuple[str, str]], today: date) -> list[Waiver]:
@@ -37,7 +49,7 @@ def add_exceptions(root: Path, failures: Iterable[tuple[str, str]], today: date)
     known = {(waiver.rule, key(waiver.skill)) for waiver in before}
     added = [
         Waiver(rule, skill, _REASONS[rule], today + GRACE)
-        for rule, skill in sorted(set(failures), key=lambda failure: failure[::-1])
+        for rule, skill in sorted(set(failures))
         if rule in _REASONS and (rule, key(skill)) not in known
     ]
     if added:
@@ -52,11 +64,7 @@ def add_exceptions(root: Path, failures: Iterable[tuple[str, str]], today: date)
 
 def _insert(text: str, waivers: list[Waiver]) -> str:
     """Inserts the entries into the policy's text, so that its comments are kept."""
-    entries = [
-        f"{{rule: {each.rule}, skill: {json.dumps(each.skill, ensure_ascii=False)}, "
-        f"reason: {each.reason}, expires: {each.expires}}}"
-        for each in waivers
-    ]
+    entries = [_entry([*group]) for _, group in groupby(waivers, lambda waiver: waiver.rule)]
     found = _LIST.search(text)
     if found is None:
         return _insert(f"{text.rstrip()}\nexceptions:\n".lstrip(), waivers)
@@ -66,7 +74,22 @@ def _insert(text: str, waivers: list[Waiver]) -> str:
     comment, _, tail = tail.partition("\n")
     first = re.match(r"(?: *(?:#.*)?\n)*( *)- ", tail)
     indent = first[1] if first else "  "
+    entries = [entry.replace("\n", f"\n{indent}") for entry in entries]
     return f"{head}{comment}\n" + "".join(f"{indent}- {entry}\n" for entry in entries) + tail
+
+
+def _entry(waivers: list[Waiver]) -> str:
+    """Returns one entry of `exceptions` for all the skills that fail the same rule."""
+    first = waivers[0]
+    names = ", ".join(_quoted(waiver.skill) for waiver in waivers)
+    lines = textwrap.wrap(names, 94, break_on_hyphens=False, break_long_words=False)
+    start = f"{{rule: {first.rule}, reason: {first.reason}, expires: {first.expires}, skills: ["
+    return "\n    ".join([start, *lines]) + "]}"
+
+
+def _quoted(name: str) -> str:
+    is_plain = re.fullmatch(r"[a-z][\w-]*", name) and name != "null"
+    return name if is_plain else json.dumps(name, ensure_ascii=False)
 
 
 def _has_exactly(raw: bytes, waivers: set[Waiver]) -> bool:

@@ -1,6 +1,6 @@
 """Reads review/policy.yaml: the settings of the rules, and the exceptions to them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal
@@ -15,7 +15,7 @@ COVERAGE = {"L2": 80.0, "L3": 90.0}
 
 @dataclass(frozen=True)
 class Waiver:
-    """One entry of `exceptions`."""
+    """An exception for one skill. An entry of `exceptions` that lists several gives several."""
 
     rule: str
     skill: str
@@ -43,18 +43,23 @@ def read_policy(raw: bytes | None) -> Policy:
         actions=tuple(word.strip().lower() for word in data.get("actions", ())),
         coverage=COVERAGE | data.get("coverage", {}),
         exceptions=tuple(
-            _waiver(document, index, entry)
+            waiver
             for index, entry in enumerate(data.get("exceptions", ()))
+            for waiver in _waivers(document, index, entry)
         ),
     )
 
 
-def _waiver(document: Document, index: int, entry: dict[str, Any]) -> Waiver:
+def _waivers(document: Document, index: int, entry: dict[str, Any]) -> Iterator[Waiver]:
+    if ("skill" in entry) == ("skills" in entry):
+        message, help = "an exception needs either `skill` or `skills`", "give one of the two"
+        raise InvalidFile(document.problem(("exceptions", index), message, help))
     try:
         expires = date.fromisoformat(entry["expires"])
     except ValueError:
         message = f"{entry['expires']} is not a day in the calendar"
         place = ("exceptions", index, "expires")
         raise InvalidFile(document.problem(place, message, "write YYYY-MM-DD")) from None
-    line = document.line("exceptions", index)
-    return Waiver(entry["rule"], entry["skill"].strip(), entry["reason"], expires, line)
+    for position, skill in enumerate(entry.get("skills") or [entry["skill"]]):
+        line = document.line("exceptions", index, "skills", position)
+        yield Waiver(entry["rule"], skill.strip(), entry["reason"], expires, line)

@@ -4,3 +4,4 @@ coverage: {L2: 80, L3: 90}
 
 # A skill may break a rule for a time, under the key `exceptions`:
 #   - {rule: naming, skill: its_name, reason: Callers move next quarter., expires: 2030-01-31}
+# In place of `skill`, `skills: [one_name, another_name]` lists several.

@@ -5,13 +5,16 @@ an action and an object: `query_order` or `order_query`, but not `orders` or `to
 not a word.
 
 In the policy, `naming: verb_first` puts the action first, and `actions: [...]` adds verbs that the
-built-in list lacks.
+built-in list lacks. An imported SKILL.md that keeps its upstream name needs no action in it, since
+its users and other skills know it by that name.
 """
 
 import re
 from collections.abc import Iterator
 
+from skillramp.package.layout import SKILL_MD
 from skillramp.package.names import key, slug
+from skillramp.package.upstream import read_upstream
 from skillramp.package.worktree import name_taken
 from skillramp.review import action_words
 from skillramp.review.change import Change, Skill
@@ -41,6 +44,9 @@ def _check_name(skill: Skill, policy: Policy) -> Iterator[Fault]:
         example = meant if _FORM.fullmatch(meant) else "query_order"
         message = f"the name {name} is not lower-case words joined by `_` or `-`"
         yield skill.fault("name", message=message, help=f"use a-z and 0-9, as in {example}")
+        return
+    upstream = read_upstream(skill.package.files)
+    if upstream and upstream.name == name and skill.package.find(SKILL_MD):
         return
     words = [word for word in key(name).split("_") if not _NUMBER.fullmatch(word)]
     if missing := action_words.lacks(words, policy):

@@ -2,8 +2,8 @@
 
 A script needs `run.py` or `main.py`, a prompt `prompt.md`, and instructions `SKILL.md`. These are
 errors too: a symlink, a submodule, a file or skill over the size limits, names that differ only in
-letter case, compiled Python, a Git LFS pointer, and a folder under `skills/` that has files but no
-manifest.
+letter case, compiled Python, a Git LFS pointer, a conflict that `import --update` left, and a
+folder under `skills/` that has files but no manifest.
 
 It warns on a native program or library, which nobody can read, and on a missing `README.md`.
 """
@@ -13,6 +13,7 @@ from collections.abc import Iterator
 
 from skillramp.package.layout import BadFiles
 from skillramp.package.package import missing_file
+from skillramp.package.upstream import CONFLICT_SUFFIX, unresolved_conflicts
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 
@@ -31,6 +32,10 @@ def check(change: Change) -> Iterator[Fault]:
             help = "add one that tells people what the skill is for"
             yield skill.fault(message="there is no README.md", help=help, warning=True)
         yield from _check_files(skill)
+        for path, line in unresolved_conflicts(skill.package.files).items():
+            message = "a conflict with upstream is not resolved"
+            help = f"keep the text that you want, and delete the markers or {CONFLICT_SUFFIX} file"
+            yield skill.fault_in(path, line, message=message, help=help)
 
 
 def _check_files(skill: Skill) -> Iterator[Fault]:

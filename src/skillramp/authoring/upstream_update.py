@@ -1,0 +1,225 @@
+"""Brings upstream's later changes to imported skills into the working tree."""
+
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from itertools import groupby
+from pathlib import Path
+from typing import Literal
+
+from semver import Version
+
+from skillramp.atomic_replace import Staging
+from skillramp.authoring.import_source import (
+    Collection,
+    SkillFiles,
+    at_commit,
+    open_repository,
+    relative,
+)
+from skillramp.authoring.importing import skill_name
+from skillramp.authoring.skill_edits import add_changelog_entry, set_keys
+from skillramp.authoring.three_way_merge import merge_files
+from skillramp.errors import InvalidFile, NotFound, SkillrampError
+from skillramp.package import layout
+from skillramp.package.archive import write_files
+from skillramp.package.names import key
+from skillramp.package.package import Package, find, load_package
+from skillramp.package.upstream import UPSTREAM_FILE, Upstream, load_upstream, unresolved_conflicts
+from skillramp.package.worktree import read_worktree
+from skillramp.releases.git import Repository
+
+State = Literal[
+    "current", "outdated", "updated", "conflict", "moved", "deleted", "untracked", "failed"
+]
+
+# The marketplace decides these keys of a manifest, whatever upstream says.
+_LOCAL_KEYS = ("name", "version", "tier", "owner")
+
+
+@dataclass(frozen=True)
+class SkillUpdate:
+    name: str
+    folder: str
+    state: State
+    message: str
+    conflicts: dict[str, str] = field(default_factory=dict)  # an explanation for each file
+
+
+def update_skills(
+    root: Path, names: Sequence[str], ref: str | None, *, write: bool
+) -> Iterator[SkillUpdate]:
+    """Updates the named skills, or all imported ones. One skill's failure stops no other."""
+    tracked: list[tuple[str, Package, Upstream]] = []
+    for found in _imported_skills(root, names):
+        if isinstance(found, SkillUpdate):
+            yield found
+        else:
+            package, record = found
+            has_clone = record.clone and Path(record.clone, ".git").exists()
+            tracked.append((record.clone if has_clone else record.source, package, record))
+    tracked.sort(key=lambda entry: entry[0])
+    for where, entries in groupby(tracked, lambda entry: entry[0]):
+        with ExitStack() as stack:
+            try:
+                git = stack.enter_context(open_repository(where))
+            except SkillrampError as error:
+                yield from (_outcome(package, "failed", str(error)) for _, package, _ in entries)
+                continue
+            read = cache(partial(at_commit, git, Upstream(where, ".")))
+            for _, package, record in entries:
+                try:
+                    yield _update(root, package, record, git, read, ref, write)
+                except (SkillrampError, OSError) as error:
+                    yield _outcome(package, "failed", str(error))
+
+
+def _imported_skills(
+    root: Path, names: Sequence[str]
+) -> Iterator[tuple[Package, Upstream] | SkillUpdate]:
+    """Yields each skill that can be compared with its upstream, and an outcome for the others."""
+    tree, wanted = read_worktree(root), {key(name) for name in names}
+    broken = {key(folder.rpartition("/")[2]): folder for folder in tree.broken}
+    if unknown := [name for name in names if key(name) not in {*tree.packages, *broken}]:
+        raise NotFound(f"the working tree has no skill named {unknown[0]!r}")
+    for name, folder in broken.items():
+        if name in wanted or (not wanted and (root / folder / UPSTREAM_FILE).exists()):
+            message = f"it does not load: {tree.broken[folder]}"
+            yield SkillUpdate(folder.rpartition("/")[2], folder, "failed", message)
+    for package in (each for name, each in tree.packages.items() if name in wanted or not wanted):
+        try:
+            record = load_upstream(package.folder, package.files)
+        except InvalidFile as error:
+            yield _outcome(package, "failed", str(error))
+            continue
+        if left := unresolved_conflicts(package.files):
+            conflicts = {path: f"there is a conflict on line {line}" for path, line in left.items()}
+            yield _outcome(package, "conflict", "resolve the last update first", conflicts)
+        elif record and record.commit:
+            yield package, record
+        elif record or wanted:
+            why = f"{record.source} had no Git commit" if record else f"it has no {UPSTREAM_FILE}"
+            yield _outcome(package, "untracked", f"there is nothing to compare with: {why}")
+
+
+def _update(
+    root: Path,
+    package: Package,
+    record: Upstream,
+    git: Repository,
+    read: Callable[[str], Collection],
+    ref: str | None,
+    write: bool,
+) -> SkillUpdate:
+    new = read(ref or record.branch or "HEAD")
+    commit = new.origin.commit
+    # After a force-push the old commit is gone. Every difference is then a conflict.
+    old = read(record.commit) if git.resolve(record.commit) else None
+    at = f"{new.origin.source} at {commit[:12]}"
+    is_behind = git.ask("merge-base", "--is-ancestor", commit, record.commit) is not None
+    if is_behind and not ref:
+        return _outcome(package, "current", f"it has everything in {at}")
+    record = replace(record, name=record.name or package.manifest.name)
+    path = record.path or _find_by_name(old or new, None, record) or "."
+    if (folder := _folder(new, path)) not in new.skills:
+        if moved := _find_by_name(new, old, replace(record, path=path)):
+            advice = f'to follow it, set "path" to that in {package.folder}/{UPSTREAM_FILE}'
+            return _outcome(package, "moved", f"upstream moved it to {moved}; {advice}")
+        advice = f"to keep it as your own, delete {package.folder}/{UPSTREAM_FILE}"
+        return _outcome(package, "deleted", f"upstream deleted or renamed {path}; {advice}")
+    base, theirs = _base_files(old, new, replace(record, path=path)), new.files(folder)
+    if base == theirs:
+        return _outcome(package, "current", f"it has everything in {at}")
+    version = _next_version(package, folder, theirs[0])
+    ours = _with_local_keys(dict(package.files), package, version, create=True)
+    sides = (_with_local_keys(files, package, version) for files in (base[0], theirs[0]))
+    merged, conflicts = merge_files(next(sides), ours, next(sides))
+    if not find(merged, *layout.MANIFEST_FILES):  # upstream deleted it, but it holds our keys
+        merged |= {path: ours[path] for path in ours if path.lower() in layout.MANIFEST_FILES}
+    executable = (package.executable | (theirs[1] - base[1])) - (base[1] - theirs[1])
+    if (merged, executable) == (ours, package.executable):
+        return _outcome(package, "current", f"it has everything in {at}")
+    if not write:
+        return _outcome(package, "outdated", f"it has changed in {at}", conflicts)
+    merged[UPSTREAM_FILE] = replace(record, path=path, commit=commit).encode()
+    add_changelog_entry(merged, version, _changelog_text(git, record, commit, path))
+    _write(root / package.folder, package, merged, executable)
+    message = f"{package.manifest.version} -> {version}, from {at}"
+    return _outcome(package, "conflict" if conflicts else "updated", message, conflicts)
+
+
+def _folder(collection: Collection, path: str) -> str:
+    return posixpath.normpath(f"{collection.name}/{path}")
+
+
+def _find_by_name(within: Collection, other: Collection | None, record: Upstream) -> str | None:
+    """Returns the path of the skill in `within`, among the folders that `other` does not have."""
+    names = {key(record.name), key(posixpath.basename(record.path))}
+    candidates = set(within.skills).difference(other.skills if other else ())
+    for folder in sorted(candidates, key=lambda folder: ("/." in folder, folder)):
+        if not names.isdisjoint(map(key, (skill_name(within, folder), folder.split("/")[-1]))):
+            return relative(folder)
+    return None
+
+
+def _base_files(old: Collection | None, new: Collection, record: Upstream) -> SkillFiles:
+    """Returns upstream's files as they were last imported, also if the skill has moved since."""
+    if old is None:
+        return {}, frozenset()
+    is_there = _folder(old, record.path) in old.skills
+    path = record.path if is_there else _find_by_name(old, new, record)
+    return old.files(_folder(old, path)) if path else ({}, frozenset())
+
+
+def _next_version(package: Package, folder: str, theirs: dict[str, bytes]) -> str:
+    """Returns upstream's version if that is above ours, and otherwise our next patch version."""
+    # A SKILL.md may have no description, which then stands in our own skill.yaml.
+    placeholder = {} if find(theirs, *layout.MANIFEST_FILES) else {"skill.yaml": b"description: x"}
+    stated = Version.parse(load_package(folder, theirs | placeholder).manifest.version)
+    own = Version.parse(package.manifest.version)
+    return str(stated if stated > own else own.bump_patch())
+
+
+def _with_local_keys(
+    files: dict[str, bytes], package: Package, version: str, *, create: bool = False
+) -> dict[str, bytes]:
+    """Sets the marketplace's own keys in a manifest, so that they never conflict in a merge."""
+    path = find(files, *layout.MANIFEST_FILES)
+    if path is None:
+        return files | {"skill.yaml": set_keys(b"", {"version": version})} if create else files
+    stated = load_package(package.folder, files).manifest
+    wanted = replace(package.manifest, version=version)
+    values = {name: getattr(wanted, name) for name in _LOCAL_KEYS}
+    changes = {name: own for name, own in values.items() if own and own != getattr(stated, name)}
+    return files | {path: set_keys(files[path], changes)} if changes else files
+
+
+def _changelog_text(git: Repository, record: Upstream, commit: str, path: str) -> str:
+    commits = f"{record.commit}..{commit}"
+    options = ("--no-merges", "--no-show-signature", "--max-count=10", "--format=- %<(100,trunc)%s")
+    log = git.ask("--literal-pathspecs", "log", *options, commits, "--", path) or ""
+    subjects = "".join(f"\n{line.rstrip()}" for line in log.splitlines())
+    heading = f"Merged upstream's changes from {record.commit[:12]} to {commit[:12]}."
+    return f"{heading}\n{subjects}" if subjects else heading
+
+
+def _write(
+    folder: Path, package: Package, files: dict[str, bytes], executable: frozenset[str]
+) -> None:
+    """Replaces the files that changed, all of them or none."""
+    with Staging() as staging:
+        built = staging.beside(folder)
+        for path in package.files.keys() - files.keys():
+            staging.replace(folder / path, built / "absent")
+        for path, raw in files.items():
+            if (raw, path in executable) != (package.files.get(path), path in package.executable):
+                write_files(built / "new", {path: raw}, executable)
+                staging.replace(folder / path, built / "new" / path)
+
+
+def _outcome(
+    package: Package, state: State, message: str, conflicts: dict[str, str] | None = None
+) -> SkillUpdate:
+    return SkillUpdate(package.manifest.name, package.folder, state, message, conflicts or {})
