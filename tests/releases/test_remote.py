@@ -86,3 +86,14 @@ def test_a_bare_remote_whose_head_names_no_branch_is_read_from_main(market, tmp_
     market.git("push", str(tmp_path / "bare"), "main")
     with Source(tmp_path, url=str(tmp_path / "bare")).open() as (_, head):
         assert head == commit
+
+
+@pytest.mark.parametrize("lock", ["config.lock", "HEAD.lock", "refs/skillramp/head.lock"])
+def test_a_lock_left_by_a_killed_fetch_stops_no_later_one(market, tmp_path, lock):
+    source = Source(tmp_path, url=str(market.root))
+    market.commit()
+    with source.open() as (repo, _):
+        (repo.root / lock).touch()
+    commit = market.commit()
+    with source.open() as (_, head):
+        assert head == commit

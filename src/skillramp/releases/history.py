@@ -52,13 +52,19 @@ def changes(
 ) -> Iterator[FolderChange]:
     """Yields changes, oldest first. `since` must be on the first-parent chain of `head`."""
     commits = list(_commits(repo.run(*_LOG, f"{since}..{head}" if since else head, "--", *paths)))
-    tree = _Tree()
+    tree = Tree()
     if since and commits:
         areas = {"/".join(path.split("/")[:2]) for commit in commits for path in commit.changes}
         tree.apply({**repo.tree(since, *(areas if len(areas) <= _MAX_PATHS else paths))})
     for commit in commits:
         for folder in sorted(tree.apply(commit.changes)):
             yield FolderChange(commit.id, commit.at, folder, tree.files_of(folder))
+
+
+def tree_at(repo: Repository, commit: str) -> "Tree":
+    tree = Tree()
+    tree.apply({**repo.tree(commit, layout.SKILLS)})
+    return tree
 
 
 def versions(repo: Repository, commit: str, name: str) -> dict[str, Package]:
@@ -90,7 +96,7 @@ def _commits(log: bytes) -> Iterator[Commit]:
         yield commit
 
 
-class _Tree:
+class Tree:
     """The files of a branch, as commits are applied to it."""
 
     def __init__(self) -> None:
@@ -112,6 +118,10 @@ class _Tree:
 
     def files_of(self, folder: str) -> dict[str, TreeEntry]:
         return dict(self._below[folder]) if self._skill_of(f"{folder}/") == folder else {}
+
+    def has_only_loose_files(self, folder: str) -> bool:
+        """Returns whether a folder has files, and none of them belongs to a skill."""
+        return bool(self._below[folder]) and not any(map(self._skill_of, self._below[folder]))
 
     def _skill_of(self, path: str) -> str | None:
         return next((each for each in layout.parents(path)[1:] if self._markers.get(each)), None)

@@ -13,6 +13,11 @@ from skillramp.store.database import state_folder
 
 FETCH_TIMEOUT_S = 300
 _FETCHED = "refs/skillramp/head"
+_FETCH = (
+    # Git's housekeeping must end with the fetch, since the next fetch deletes all lock files.
+    *("-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false"),
+    *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--end-of-options"),
+)
 
 
 @dataclass(frozen=True)
@@ -49,8 +54,9 @@ class Source:
         mirror = state_folder(self.root) / f"mirror-{name}.git"
         mirror.mkdir(exist_ok=True)
         with FileLock(f"{mirror}.lock"), Repository(mirror) as repo:
-            # Only a fetch that was killed leaves this, and it would stop every later one.
-            (mirror / f"{_FETCHED}.lock").unlink(missing_ok=True)
+            # No other Git command runs here now, so any lock was left by one that was killed.
+            for stale in list(mirror.rglob("*.lock")):
+                stale.unlink(missing_ok=True)
             repo.run("init", "--bare", "--quiet")
             try:
                 _fetch_branch(repo, url, self.branch or "HEAD")
@@ -61,9 +67,8 @@ class Source:
 
 
 def _fetch_branch(repo: Repository, url: str, branch: str) -> None:
-    options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--end-of-options")
     try:
-        repo.run("fetch", *options, url, f"+{branch}:{_FETCHED}", timeout_s=FETCH_TIMEOUT_S)
+        repo.run(*_FETCH, url, f"+{branch}:{_FETCHED}", timeout_s=FETCH_TIMEOUT_S)
     except GitError as error:
         # `git init --bare` leaves HEAD on master, also where only main is ever pushed.
         if "remote ref HEAD" not in str(error):

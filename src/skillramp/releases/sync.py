@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,8 +12,9 @@ from skillramp.package.layout import SKILLS
 from skillramp.reasons import reason
 from skillramp.releases import history
 from skillramp.releases.branch_files import BranchFiles
+from skillramp.releases.comparison import METADATA, changed_keys, differ_only_in
 from skillramp.releases.git import GitError
-from skillramp.releases.queries import releases_of
+from skillramp.releases.queries import manifest_of, package_of, releases_of
 from skillramp.releases.scan import Scan, SkillAtTip, scan
 from skillramp.releases.source import Source
 from skillramp.rollout import branch_changes, storage
@@ -83,16 +85,15 @@ def _try_sync(store: Store, source: Source, actor: str, leader: str | None) -> S
             edit.updates.update(facts, **at, synced_at=edit.now)
             if rewritten:
                 edit.updates["rewritten_at"] = edit.now
-                text = f"the branch was rewritten, from {last[:12]} to {head[:12]}; releases stay"
-                edit.entries.append(LogEntry("force_push", text))
+                why = reason("branch_rewritten", old=last[:12], new=head[:12])
+                edit.entries.append(LogEntry("force_push", why))
             return _publish(edit, found, files, SyncReport(head))
 
 
 def _publish(edit: Edit, found: Scan, files: BranchFiles, report: SyncReport) -> SyncReport:
     connection = edit.connection
     bulk.insert(connection, releases, list(found.releases.values()))
-    present = {skill: tip for skill, tip in found.tips.items() if tip}
-    bulk.put(connection, notes, [{"skill": s, "bytes": tip.notes} for s, tip in present.items()])
+    bulk.put(connection, notes, [{"skill": s, "bytes": tip.notes} for s, tip in found.tips.items()])
     for (skill, version), row in found.releases.items():
         why = reason(
             "released", name=row["manifest"].name, version=version, commit=row["commit"][:12]
@@ -103,8 +104,8 @@ def _publish(edit: Edit, found: Scan, files: BranchFiles, report: SyncReport) ->
     settings, defaults, for_all = _shared_files(edit, files)
     planned = {name for path in files.changed if (name := plan_name(path))} - {DEFAULTS}
     everyone = connection.scalars(sa.select(skills.c.skill)).all() if for_all else ()
-    updates = storage.load(connection, {*found.tips, *planned, *everyone}, edit.now)
-    new = {skill: _tip(tip) for skill, tip in present.items() if skill not in updates}
+    updates = storage.load(connection, {*found.tips, *found.folders, *planned, *everyone}, edit.now)
+    new = {skill: _tip(tip) for skill, tip in found.tips.items() if skill not in updates}
     updates |= {
         skill: RolloutUpdate(ReleaseHistory(tip), None, edit.now) for skill, tip in new.items()
     }
@@ -118,7 +119,8 @@ def _publish(edit: Edit, found: Scan, files: BranchFiles, report: SyncReport) ->
     for skill, update in sorted(updates.items()):
         plan = _plan(edit, files, skill, settings, defaults)
         plan = plan or (make_plan(defaults) if skill in new else update.history.plan)
-        branch_changes.follow(update, _current_tip(update, found, skill), plan, is_new=skill in new)
+        tip, compare = _current_tip(update, found, skill), partial(_metadata_changes, edit, skill)
+        branch_changes.follow(update, tip, plan, is_new=skill in new, metadata_changes=compare)
         report.changes += [
             str(entry.reason) for entry in update.entries if entry.action != "stable"
         ]
@@ -158,10 +160,20 @@ def _plan(
 
 
 def _current_tip(update: RolloutUpdate, found: Scan, skill: str) -> BranchTip:
-    if skill not in found.tips:
-        return update.history.tip
-    present = found.tips[skill]
-    return _tip(present) if present else replace(update.history.tip, folder=None)
+    if skill in found.tips:
+        return _tip(found.tips[skill])
+    before = update.history.tip
+    return replace(before, folder=found.folders.get(skill, before.folder))
+
+
+def _metadata_changes(edit: Edit, skill: str, old: str, new: str) -> list[str]:
+    """Returns the keys in which two versions differ, or none unless all of them are metadata."""
+    keys = changed_keys(*(manifest_of(edit.connection, skill, each) for each in (old, new)))
+    if not keys or not set(keys) <= set(METADATA):
+        return []
+    released = releases_of(edit.connection, skill)
+    first, second = (package_of(edit.connection, skill, released[v].digest) for v in (old, new))
+    return keys if differ_only_in(first, second, METADATA) else []
 
 
 def _tip(present: SkillAtTip) -> BranchTip:

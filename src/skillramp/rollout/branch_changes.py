@@ -1,14 +1,28 @@
 """What a change on the branch does to a skill: a new version, a revert, a pin or another plan."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from skillramp.reasons import reason
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.release_history import BranchTip, RolloutUpdate
 
+# Takes two versions, and returns the keys in which they differ if all of those are metadata.
+MetadataChanges = Callable[[str, str], Sequence[str]]
 
-def follow(update: RolloutUpdate, tip: BranchTip, plan: Plan, *, is_new: bool = False) -> None:
+
+def follow(
+    update: RolloutUpdate,
+    tip: BranchTip,
+    plan: Plan,
+    *,
+    is_new: bool = False,
+    metadata_changes: MetadataChanges = lambda old, new: (),
+) -> None:
     history = update.history
+    was_present = bool(history.tip.folder)
+    if tip.folder and not was_present:
+        update.note("restore", tip.version, update.about("skill_restored", tip.version))
     before = (history.tip.wanted, history.plan.active_version)
     replanned = not is_new and plan != history.plan
     history.tip, history.plan = tip, plan
@@ -19,7 +33,9 @@ def follow(update: RolloutUpdate, tip: BranchTip, plan: Plan, *, is_new: bool = 
         update.note("plan", None, update.about("new_plan", None, plan=plan.describe()), news=False)
     if is_new or before != (tip.wanted, plan.active_version):
         _end_overtaken_rollout(update)
-        _roll_out_wanted_version(update)
+        _roll_out_wanted_version(update, metadata_changes)
+    if was_present and not tip.folder:
+        update.note("delete", tip.version, update.about("skill_deleted", tip.version))
     if update.open and update.open.plan != plan:
         _apply_new_plan(update)
 
@@ -36,7 +52,7 @@ def _end_overtaken_rollout(update: RolloutUpdate) -> None:
         update.supersede(reason("branch_has", version=tip.wanted))
 
 
-def _roll_out_wanted_version(update: RolloutUpdate) -> None:
+def _roll_out_wanted_version(update: RolloutUpdate, metadata_changes: MetadataChanges) -> None:
     history, wanted = update.history, update.history.tip.wanted
     if wanted is None or update.open:
         return
@@ -53,7 +69,9 @@ def _roll_out_wanted_version(update: RolloutUpdate) -> None:
         _revert(update, wanted)
     elif wanted != history.stable and not history.plan.active_version:
         update.begin(wanted)
-        if history.plan.start == "auto":
+        if keys := ", ".join(metadata_changes(str(history.stable), wanted)):
+            update.promote(reason("only_metadata_changed", version=history.stable, keys=keys))
+        elif history.plan.start == "auto":
             update.start(reason("on_branch"))
         else:
             update.wait(reason("manual_start"))
