@@ -14,7 +14,7 @@ RULES = {
     """,
     "readers": """
         api.index api.snapshot api.card api.release api.archive api.session api.resolve
-        api.evaluate_flag api.evaluate_flags api.open_rollouts api.rollout_status
+        api.evaluate_flag api.evaluate_flags api.open_rollouts api.rollout_status api.session_batch
         api.report api.list_records api.metrics
         api.skill_feed api.feed_archive api.marketplace api.plugin_archive
         site.skills site.skill site.compare site.calls site.teams site.team site.contribute
@@ -106,6 +106,7 @@ def ask(catalog, endpoint, caller, skill=PUBLIC):
     context = {"context": {"targetingKey": "s"}}
     body = {
         "api.session": {"session": "s"},
+        "api.session_batch": {"revisions": {"s": ""}},
         "api.resolve": {"session": "s", "skill": skill},
         "api.events": {"events": [call("s", skill, id="again")]},
         "api.evaluate_flag": context,

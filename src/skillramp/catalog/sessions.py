@@ -1,5 +1,7 @@
 """Pins a session to the revision at which it is first seen."""
 
+from collections.abc import Mapping
+
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.snapshot.view import View
 from skillramp.store import sessions
@@ -28,6 +30,19 @@ def pinned(context: RequestContext, session: str, revision: str | None = None) -
         recent.clear()
     recent[token, session] = held._replace(offer=None)
     return (view if held.revision in view.ids else latest(context)), held.revision
+
+
+def pin_many(context: RequestContext, wanted: Mapping[str, str]) -> dict[str, str]:
+    """Does what `pinned` does, for many sessions in one transaction. Revisions are given by id."""
+    store, view = context.node.store, latest(context)
+    numbers = {session: view.revisions.get(id, view.number) for session, id in wanted.items()}
+    if context.caller.role in ("agent", "operator"):
+        with store.write() as connection:
+            pins = sessions.pin(
+                connection, context.caller.name, numbers, store.clock(), view.numbers
+            )
+        view, numbers = latest(context), {session: pin.revision for session, pin in pins.items()}
+    return {session: view.ids.get(number, view.revision) for session, number in numbers.items()}
 
 
 def latest(context: RequestContext) -> View:

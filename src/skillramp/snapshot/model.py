@@ -12,6 +12,7 @@ SESSION_LIFE_S = 7 * 24 * 3600
 # A session's `seen_at` is written at most this often. Expiry allows for the delay.
 TOUCH_S = 300
 MAX_SESSION_ID = 256
+MAX_PINS = 1000  # Sessions in one request.
 
 Role = Literal["anonymous", "reader", "agent", "operator"]
 

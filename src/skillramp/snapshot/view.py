@@ -27,6 +27,7 @@ class View:
     settings: Settings = field(default_factory=Settings)
     skills: Mapping[str, SkillState] = field(default_factory=dict)
     folders: Mapping[str, str | None] = field(default_factory=dict)  # None: deleted
+    changed: Mapping[str, int] = field(default_factory=dict)  # the revision of each one's last edit
     # By token and session, so that a busy session costs no query. See catalog/sessions.py.
     recent_pins: dict[tuple[str, str], Pin] = field(default_factory=dict, init=False)
     _memos: dict[Hashable, Any] = field(default_factory=dict, init=False)

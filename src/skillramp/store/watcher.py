@@ -70,7 +70,7 @@ def _read(connection: sa.Connection, old: CatalogState | None) -> CatalogState:
     known = dict(connection.execute(ordered).all())
     # A revision that the database does not know means that it was restored: read everything again.
     base = old.view if old and old.catalog.revision_id in known else View()
-    changed = sa.select(skills.c.skill, skills.c.folder, skills.c.published)
+    changed = sa.select(skills.c.skill, skills.c.folder, skills.c.published, skills.c.changed)
     found = connection.execute(changed.where(skills.c.changed > base.number)).all()
     view = View(
         row.revision,
@@ -78,5 +78,6 @@ def _read(connection: sa.Connection, old: CatalogState | None) -> CatalogState:
         msgspec.convert(row.settings or {}, Settings),
         {**base.skills, **{each.skill: SkillState.from_json(each.published) for each in found}},
         {**base.folders, **{each.skill: each.folder for each in found}},
+        {**base.changed, **{each.skill: each.changed for each in found}},
     )
     return CatalogState(row, tokens.load(connection), view)

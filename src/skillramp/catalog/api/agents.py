@@ -7,8 +7,9 @@ from werkzeug.exceptions import RequestEntityTooLarge
 
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.catalog.sessions import latest, pinned
+from skillramp.catalog.sessions import latest, pin_many, pinned
 from skillramp.snapshot.assign import Arm, assign
+from skillramp.snapshot.model import MAX_PINS
 from skillramp.telemetry import batch, ingest
 from skillramp.telemetry.events import MAX_EVENTS, Event, SessionId
 
@@ -24,6 +25,12 @@ class ResolveRequest(SessionRequest):
 
 class Pinned(Struct):
     revision: str
+
+
+class SessionRevisions(Struct):
+    """The revision of each session, by its id."""
+
+    revisions: Annotated[dict[SessionId, str], Meta(max_length=MAX_PINS)]
 
 
 class Resolution(Struct):
@@ -47,6 +54,15 @@ def session(context: RequestContext, body: SessionRequest) -> Pinned:
     """Returns the revision that a session is pinned to. A new session is pinned now."""
     view, number = pinned(context, body.session, body.revision)
     return Pinned(view.ids[number])
+
+
+@route("POST", "/api/v1/sessions/batch", "readers")
+def session_batch(context: RequestContext, body: SessionRevisions) -> SessionRevisions:
+    """Pins sessions that began in an outage, and returns the revision that each now has.
+
+    A session that the catalog already knows keeps the revision that it had.
+    """
+    return SessionRevisions(pin_many(context, body.revisions))
 
 
 @route("POST", "/api/v1/resolve", "readers")

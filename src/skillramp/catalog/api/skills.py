@@ -15,6 +15,7 @@ from skillramp.package.names import key
 from skillramp.releases import queries
 from skillramp.rollout import storage
 from skillramp.rollout.release_history import ReleaseHistory
+from skillramp.snapshot import changes
 from skillramp.snapshot.model import Caller, SkillState, Snapshot, is_offered
 
 _TIERS = ("L1", "L2", "L3")
@@ -25,6 +26,10 @@ class IndexQuery(Struct):
         str, Meta(description="L1, L2 or L3", extra_json_schema={"pattern": "^([Ll][123])?$"})
     ] = ""
     q: Annotated[str, Meta(max_length=2000, description="Ranks by this request")] = ""
+
+
+class SnapshotQuery(Struct):
+    since: Annotated[str, Meta(description="A revision whose snapshot the caller has")] = ""
 
 
 class Summary(Struct):
@@ -85,18 +90,20 @@ def index(context: RequestContext, query: IndexQuery) -> Response:
 
 
 @route("GET", "/api/v1/snapshot", "readers", response=Snapshot)
-def snapshot(context: RequestContext) -> Response:
-    """Returns what a client needs to route requests and compute any live session's versions."""
+def snapshot(context: RequestContext, query: SnapshotQuery) -> Response:
+    """Returns what a client needs to route requests and compute any live session's versions.
+
+    If the catalog knows the revision `since`, the answer has only later `revisions` and the
+    `skills` that changed, and also `partial`: the `oldest_revision` to keep, and the `skill_count`
+    that the merged snapshot must have. If that count or `caller` differs, fetch the whole.
+    """
     view, audience = context.view, Caller("", context.caller.role, context.caller.teams)
+    since = view.revisions.get(query.since)
 
     def build() -> EncodedJson:
-        offered = {
-            name: each for name, each in view.visible(audience).items() if is_offered(each.tier)
-        }
-        capture = view.settings.capture
-        return EncodedJson.of(Snapshot(view.revision, view.revisions, offered, audience, capture))
+        return EncodedJson.of(changes.snapshot_since(view, audience, since))
 
-    return view.memo(audience, "snapshot", build).response()
+    return view.memo(audience, ("snapshot", since), build).response()
 
 
 @route("GET", "/api/v1/skills/<name>", "readers")
