@@ -1,3 +1,4 @@
+import httpx
 import pytest
 from werkzeug import Response
 
@@ -171,3 +172,96 @@ def test_a_full_spool_drops_its_oldest_events(hub, monkeypatch, caplog, limit):
     assert client.flush()
     assert hub.events("session") == [("c",), ("d",)]
     assert "the spool is full" in caplog.text
+
+
+def test_after_an_outage_events_go_first_and_sessions_follow_in_batches(hub):
+    hub.release("1.2.0")
+    client = hub.client()
+    earlier = client.session("earlier").revision
+    hub.release("1.3.0")
+    client = hub.client()
+    hub.down()
+    sessions = [client.session(f"s{number}") for number in range(1500)]
+    sessions[0].feedback("query_order", good=False)
+    resumed = client.session("earlier")
+    hub.release("1.4.0")
+    hub.up()
+    hub.requests.clear()
+    assert client.refresh() and client.flush() and client.flush()
+    assert hub.requests == ["snapshot", "events", "sessions/batch", "sessions/batch"]
+    assert hub.client().session("s1499").revision == sessions[-1].revision != earlier
+    assert resumed.revision == earlier
+
+
+@pytest.fixture
+def unwritable_cache(market, monkeypatch):
+    monkeypatch.setenv("SKILLRAMP_CACHE", str(market.root / ".gitignore"))
+
+
+@pytest.mark.usefixtures("unwritable_cache")
+def test_events_that_cannot_be_saved_outlast_an_outage_in_memory(hub, caplog):
+    hub.release()
+    client = hub.client()
+    hub.down()
+    for number in range(40):
+        client.session(f"s{number}").feedback("query_order", good=True)
+        assert not client.flush()
+    hub.up()
+    assert client.flush()
+    assert hub.events("session") == [(f"s{number}",) for number in range(40)]
+    assert caplog.text.count("events wait in memory") == 1
+
+
+@pytest.mark.usefixtures("unwritable_cache")
+def test_no_event_is_lost_from_memory_without_a_word(hub, monkeypatch, caplog):
+    monkeypatch.setattr(spool, "MAX_SPOOL_BYTES", 300)
+    hub.release()
+    client = hub.client()
+    hub.down()
+    client.session("a").feedback("query_order", good=True)
+    client.flush()
+    hub.up()
+    client.session("b").feedback("query_order", good=True)
+    assert (client.flush(), client.flush()) == (False, True)
+    assert hub.events("session") == [("b",)]
+    assert "the spool is full" in caplog.text
+    hub.down()
+    client.session("c").feedback("query_order", good=True)
+    client.close()
+    assert "1 events are lost" in caplog.text
+
+
+def test_a_spool_file_that_cannot_be_read_holds_up_no_other(hub, tmp_path, caplog):
+    hub.release()
+    client = hub.client()
+    [folder] = (tmp_path / "cache/catalogs").iterdir()
+    (folder / "events/0.json").mkdir(parents=True)
+    client.session("a").feedback("query_order", good=True)
+    assert client.flush() and client.flush()
+    assert hub.events("session") == [("a",)]
+    assert caplog.text.count("cannot be read or deleted") == 1
+
+
+def test_only_one_call_waits_for_a_frozen_catalog(hub, monkeypatch):
+    hub.release()
+    hub.release(name="cancel_order")
+    client = hub.client()
+    session = client.session("a")
+    session.call("cancel_order")
+    cards, waits = session.route("query order", min_score=0), []
+
+    def time_out(transport, request):
+        waits.append(request.url.path)
+        raise httpx.ReadTimeout("timed out")
+
+    with monkeypatch.context() as frozen:
+        frozen.setattr(httpx.HTTPTransport, "handle_request", time_out)
+        assert "did not answer" in session.call("query_order").error_message
+        assert "did not answer" in session.call("query_order").error_message
+        assert session.call("query_order", version="0.9.0").error_code == "UNAVAILABLE"
+        assert [tool["name"] for tool in session.tools(cards, "anthropic")] == ["cancel_order"]
+        for other in (client.session("b"), client.session("c", revision="unknown")):
+            assert other.call("cancel_order").status == "success"
+    assert waits == ["/api/v1/skills/query_order/1.0.0/archive"]
+    assert client.refresh()
+    assert session.call("query_order").status == "success"

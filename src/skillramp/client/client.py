@@ -89,9 +89,8 @@ class Client:
         return self._core.source.refresh()
 
     def flush(self) -> bool:
-        """Sends waiting events now. Returns False if some are left in the spool."""
-        self._core.sessions.announce()
-        return self._core.source.flush()
+        """Sends waiting events now. Returns False if some are left, or had to be dropped."""
+        return self._core.flush()
 
     def close(self) -> None:
         """Stops the workers, and sends the waiting events or saves them to disk."""

@@ -20,10 +20,11 @@ class ClientCore:
         self.source, self.runtime = source, runtime
         self.sessions, self.skills = SessionRevisions(source), SkillCache(source, embeddings)
         self._executors: dict[int, ThreadPoolExecutor] = {}
+        self._dropped_batches = 0
         # Two threads, so that a backlog of events never delays the news of a rollback.
         threads = (
             (source.refresh, runtime.pool.end_idle),
-            (self.sessions.announce, source.flush, self.skills.prefetch),
+            (source.flush, self.sessions.announce, self.skills.prefetch),
         )
         self.background = Background(threads, on_close=(runtime.pool.close, source.close))
         weakref.finalize(self, self.background.close_soon)
@@ -33,6 +34,13 @@ class ClientCore:
         if (pid := os.getpid()) not in self._executors:
             self._executors[pid] = ThreadPoolExecutor(ASYNC_CALLS, "skillramp-call")
         return self._executors[pid]
+
+    def flush(self) -> bool:
+        """Returns whether every event since the last call has been sent."""
+        sent = self.source.flush()
+        self.sessions.announce()
+        before, self._dropped_batches = self._dropped_batches, self.source.dropped_batches
+        return sent and before == self._dropped_batches
 
     def close(self) -> None:
         self._executors = {}  # An executor's threads end when it is garbage-collected.

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,7 +23,6 @@ def folder_for(api: Api) -> Path:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
         log.warning("nothing is cached between runs (%s): set SKILLRAMP_CACHE", error)
-        return Path(tempfile.mkdtemp(prefix="skillramp-"))
     return folder
 
 
@@ -49,15 +49,15 @@ def read_with_digest(file: Path) -> bytes:
     return content
 
 
-def archive(api: Api, name: str, version: str, digest: str) -> bytes:
-    """Returns a release's zip, checked against its digest, from disk or else the catalog."""
+def archive(digest: str, download: Callable[[], bytes]) -> bytes:
+    """Returns the zip that has this digest, from disk or else from `download`."""
     file = cache_root() / "archives" / f"{_hashed(digest)}.zip"
     with suppress(OSError):
         if digest_of(cached := file.read_bytes()) == digest:
             return cached
-    fetched = api.request("GET", "skills", name, version, "archive").content
+    fetched = download()
     if digest_of(fetched) != digest:
-        raise SkillrampError(f"the archive of {name} {version} does not match its digest")
+        raise SkillrampError("the archive that the catalog sent does not match its digest")
     with suppress(OSError):
         write_atomically(file, fetched)
     return fetched

@@ -17,6 +17,10 @@ class Unreachable(SkillrampError):
     """The catalog is down, busy or starting. Asking again later may work."""
 
 
+class TimedOut(Unreachable):
+    """The catalog did not answer in time, so the next request would probably wait as long."""
+
+
 class WrongToken(SkillrampError):
     """The token is malformed, unknown, expired or revoked."""
 
@@ -69,7 +73,8 @@ class Api:
             response = self._connection().request(method, _route(path), **options)
         except httpx.HTTPError as error:
             cause = f"the catalog did not answer ({str(error) or type(error).__name__})"
-            raise Unreachable(f"cannot reach {self.url}: {cause}") from None
+            kind = TimedOut if isinstance(error, httpx.TimeoutException) else Unreachable
+            raise kind(f"cannot reach {self.url}: {cause}") from None
         status = response.status_code
         if response.is_success or status == 304:
             return response

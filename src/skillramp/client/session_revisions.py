@@ -10,7 +10,7 @@ from skillramp.client.sources.base import Source
 from skillramp.errors import SkillrampError
 from skillramp.runtime.fork_safe_lock import Lock
 from skillramp.runtime.session_memory import SessionMemory
-from skillramp.snapshot.model import SESSION_IDLE_S, Snapshot
+from skillramp.snapshot.model import MAX_PINS, SESSION_IDLE_S, Snapshot
 
 MAX_SESSIONS = 10_000
 ASK_AGAIN_S = 60
@@ -62,10 +62,13 @@ class SessionRevisions:
         """Tells the catalog of the sessions that began while it was unreachable."""
         with self._lock:
             offline = [pin for pin in self._pins.values() if pin.offline]
-        for pin in offline:
-            self._ask_catalog(pin)
-            if pin.offline:
-                break
+        for start in range(0, len(offline), MAX_PINS):
+            some = offline[start : start + MAX_PINS]
+            revisions = self._source.pin_many({pin.id: pin.revision for pin in some})
+            if revisions is None:
+                return
+            for pin in some:
+                pin.revision, pin.offline = revisions.get(pin.id, pin.revision), False
 
     def _ask_catalog(self, pin: SessionRevision) -> None:
         snapshot = self._source.snapshot
@@ -78,6 +81,6 @@ class SessionRevisions:
         pin.asked_at = time.monotonic()
 
     def _refresh_if_behind(self, pin: SessionRevision) -> None:
-        if pin.revision not in self._source.snapshot.revisions:
+        if pin.revision not in self._source.snapshot.revisions and not self._source.is_frozen:
             with suppress(SkillrampError):
                 self._source.refresh()

@@ -1,5 +1,6 @@
 """The interface that a catalog and a working tree both offer to a client."""
 
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 from skillramp.package.package import Package
@@ -11,6 +12,14 @@ EMPTY_SNAPSHOT = Snapshot("", {}, {})
 class Source(Protocol):
     snapshot: Snapshot
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether the source has stopped answering, so that a caller should not wait for it."""
+
+    @property
+    def dropped_batches(self) -> int:
+        """How many batches of events have been dropped for lack of room."""
+
     def why_absent(self, name: str) -> str | None:
         """Returns the error that keeps a skill out of the snapshot, if there is one."""
 
@@ -19,6 +28,9 @@ class Source(Protocol):
 
     def pin(self, session_id: str, held: str | None) -> str | None:
         """Returns the session's revision, or None in an outage. `held` was chosen offline."""
+
+    def pin_many(self, held: Mapping[str, str]) -> Mapping[str, str] | None:
+        """Does `pin` for sessions that began offline. `held` has the revision of each."""
 
     def digest(self, skill: SkillState, version: str) -> str:
         """Returns the digest of a release that the caller asked for by version."""

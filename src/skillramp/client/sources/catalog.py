@@ -3,26 +3,31 @@
 import json
 import logging
 import time
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from skillramp.client import disk_cache
-from skillramp.client.http import Api, Unreachable, WrongToken
+from skillramp.client.http import Api, TimedOut, Unreachable, WrongToken
 from skillramp.client.sources.base import EMPTY_SNAPSHOT
 from skillramp.client.spool import Spool
-from skillramp.errors import NotFound, SkillrampError
+from skillramp.errors import InvalidRequest, NotFound, SkillrampError
 from skillramp.package.archive import unpack
 from skillramp.package.layout import SKILLS
 from skillramp.package.package import Package, load_package
 from skillramp.runtime.fork_safe_lock import Lock
+from skillramp.snapshot import changes
 from skillramp.snapshot.model import SkillState, Snapshot
 
 log = logging.getLogger("skillramp")
 
 PIN_TIMEOUT_S = 2
+REFRESH_TIMEOUT_S = 5
 # After a request that got no answer, new sessions skip the catalog for this long.
 BACKOFF_S = 10
+# After a read has timed out, calls skip the catalog for this long, or until a refresh gets through.
+FROZEN_S = 60
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
 
@@ -34,17 +39,27 @@ class CatalogSource:
         self._spool = Spool(folder / "events", self.api)
         self._refreshing = Lock()
         self._error: str | None = None
-        self._retry_at = 0.0
+        self._retry_at = self._frozen_until = 0.0
         self._etag = ""
         self._releases: dict[tuple[str, str], dict[str, Any]] = {}  # Cleared by each refresh.
         self.snapshot = EMPTY_SNAPSHOT
+        self._document: dict[str, Any] = {}  # The snapshot as JSON, with any fields new to us.
         with suppress(OSError, *_MALFORMED):
-            self.snapshot = Snapshot.from_json(json.loads(disk_cache.read_with_digest(self._file)))
+            document = json.loads(disk_cache.read_with_digest(self._file))
+            self.snapshot, self._document = Snapshot.from_json(document), document
         try:
             self.refresh()
         except SkillrampError:
             self.api.close()
             raise
+
+    @property
+    def is_frozen(self) -> bool:
+        return time.monotonic() < self._frozen_until
+
+    @property
+    def dropped_batches(self) -> int:
+        return self._spool.dropped_batches
 
     def refresh(self) -> bool:
         with self._refreshing:
@@ -53,53 +68,85 @@ class CatalogSource:
             except WrongToken as error:
                 # A revoked token loses what it could see, here and in the cache.
                 self.snapshot, self._etag, self._error = EMPTY_SNAPSHOT, "", str(error)
-                self._file.unlink(missing_ok=True)
+                self._document, self._frozen_until = {}, 0
+                with suppress(OSError):
+                    self._file.unlink()
                 raise
             except Unreachable as error:
                 if self._error is None:
                     cached = self.snapshot is not EMPTY_SNAPSHOT
                     log.warning("%s; %s", error, "using the cache" if cached else "no skills yet")
                 self._error, self._retry_at = str(error), time.monotonic() + BACKOFF_S
+                timed_out = isinstance(error, TimedOut)
+                self._frozen_until = time.monotonic() + FROZEN_S if timed_out else 0
                 return False
-            self._error, self._retry_at, self._releases = None, 0, {}
+            self._error, self._releases = None, {}
+            self._retry_at = self._frozen_until = 0
             return True
 
     def _fetch(self) -> None:
-        headers = {"If-None-Match": self._etag} if self._etag else {}
+        """Asks only for what has changed, and for the whole snapshot if that is not enough."""
         try:
-            response = self.api.request("GET", "snapshot", headers=headers, timeout=5)
-            if response.status_code == 304:
-                return
-            self.snapshot = Snapshot.from_json(response.json())
-        except (NotFound, *_MALFORMED):
+            if not self._update(self.snapshot.revision):
+                self._update("")
+        except (NotFound, InvalidRequest, *_MALFORMED):
             raise self.api.not_a_catalog() from None
+
+    def _update(self, since: str) -> bool:
+        params = {"since": since} if since else {}
+        headers = {"If-None-Match": self._etag} if since and self._etag else {}
+        response = self.api.request(
+            "GET", "snapshot", params=params, headers=headers, timeout=REFRESH_TIMEOUT_S
+        )
+        if response.status_code == 304:
+            return True
+        received = response.json()
+        document = changes.apply(self._document, received)
+        if document is None:
+            return False
+        if document != self._document:
+            # Only the skills that arrived are parsed. The others stay as they are.
+            parsed = Snapshot.from_json(document | {"skills": received["skills"]})
+            known = {**self.snapshot.skills, **parsed.skills}
+            self.snapshot = replace(parsed, skills={key: known[key] for key in document["skills"]})
+            self._document = document
+            with suppress(OSError):
+                disk_cache.write_with_digest(self._file, json.dumps(document).encode())
         self._etag = response.headers.get("ETag", "")
-        with suppress(OSError):
-            disk_cache.write_with_digest(self._file, response.content)
+        return True
 
     def why_absent(self, name: str) -> str | None:
         return self._error if self.snapshot is EMPTY_SNAPSHOT else None
 
     def pin(self, session_id: str, held: str | None) -> str | None:
-        if time.monotonic() < self._retry_at:
-            return None
         body = {"session": session_id} | ({"revision": held} if held else {})
+        answer = self._post_sessions("sessions", json=body, timeout=PIN_TIMEOUT_S)
+        return answer.get("revision") if answer else None
+
+    def pin_many(self, held: Mapping[str, str]) -> Mapping[str, str] | None:
+        answer = self._post_sessions("sessions", "batch", json={"revisions": held})
+        return None if answer is None else answer.get("revisions", {})
+
+    def _post_sessions(self, *path: str, **options: Any) -> dict[str, Any] | None:
+        """Returns None if it is worth asking again later, and {} if the catalog refused."""
+        if not self._seems_up():
+            return None
         try:
-            answer = self.api.json("POST", "sessions", json=body, timeout=PIN_TIMEOUT_S)
+            return self.api.json("POST", *path, **options)
         except Unreachable:
             self._retry_at = time.monotonic() + BACKOFF_S
             return None
         except SkillrampError as error:
             log.warning("a session was not pinned: %s", error)
-            return None
-        return answer.get("revision")
+            return {}
 
     def digest(self, skill: SkillState, version: str) -> str:
         if version in skill.offers and version in (skill.active_version, skill.now.canary):
             return skill.offers[version].digest
         if (release := self._releases.get((skill.name, version))) is None:
             try:
-                release = self.api.json("GET", "skills", skill.name, version)
+                with self._unless_frozen():
+                    release = self.api.json("GET", "skills", skill.name, version)
             except Unreachable:
                 if version in skill.offers and version not in skill.withdrawn:
                     return skill.offers[version].digest
@@ -112,8 +159,11 @@ class CatalogSource:
         return str(release["digest"])
 
     def package(self, skill: SkillState, version: str, digest: str) -> Package:
-        archive = disk_cache.archive(self.api, skill.name, version, digest)
-        files, executable = unpack(archive, skill.name)
+        def download() -> bytes:
+            with self._unless_frozen():
+                return self.api.request("GET", "skills", skill.name, version, "archive").content
+
+        files, executable = unpack(disk_cache.archive(digest, download), skill.name)
         package = load_package(f"{SKILLS}/{skill.name}", files, executable)
         return replace(package, manifest=replace(package.manifest, version=version))
 
@@ -124,10 +174,20 @@ class CatalogSource:
         return self._spool.send()
 
     def close(self) -> None:
-        self._spool.closed = True
-        self._spool.save()
-        if time.monotonic() >= self._retry_at:
-            self._spool.send()
-        else:
-            self._spool.trim()
+        self._spool.close(catalog_is_up=self._seems_up())
         self.api.close()
+
+    def _seems_up(self) -> bool:
+        return time.monotonic() >= max(self._retry_at, self._frozen_until)
+
+    @contextmanager
+    def _unless_frozen(self) -> Iterator[None]:
+        """Guards a read that a call waits for, so that only one call waits for a timeout."""
+        if self.is_frozen:
+            raise TimedOut(self._error)
+        try:
+            yield
+        except TimedOut as error:
+            self._error, self._frozen_until = str(error), time.monotonic() + FROZEN_S
+            log.warning("%s; using the cache", error)
+            raise

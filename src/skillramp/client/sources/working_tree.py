@@ -1,6 +1,7 @@
 """Presents a working tree as a catalog with one revision, which offers every tier."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ REVISION = "local"
 
 
 class WorkingTreeSource:
+    is_frozen, dropped_batches = False, 0
+
     def __init__(self, root: Path) -> None:
         if not (root / SKILLS).is_dir():
             raise SkillrampError(f"{root} is not a marketplace: it has no {SKILLS}/ folder")
@@ -48,6 +51,9 @@ class WorkingTreeSource:
 
     def pin(self, session_id: str, held: str | None) -> str:
         return REVISION
+
+    def pin_many(self, held: Mapping[str, str]) -> Mapping[str, str]:
+        return held
 
     def digest(self, skill: SkillState, version: str) -> str:
         if version != skill.tip:
