@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from skillramp.authoring import engine_source
-from skillramp.authoring.marketplace import WORKFLOW_FILE
+from skillramp.forge.hosts import GITHUB
 from skillramp.formats import validation
 from skillramp.formats.documents import read_yaml
 from tests.support.market import Market
@@ -14,7 +14,7 @@ COMMIT = "a1" * 20
 
 
 def engine_of(root):
-    return yaml.safe_load((root / WORKFLOW_FILE).read_text())["env"]["ENGINE"]
+    return yaml.safe_load((root / GITHUB.workflow_file).read_text())["env"]["ENGINE"]
 
 
 def plan_of(root):
@@ -149,7 +149,7 @@ def test_a_clone_stands_for_its_origin(market, installed_from):
 def test_an_unknown_engine_is_named_by_init_and_by_the_workflow(market, installed_from):
     installed_from(None)
     assert "skillramp.git@COMMIT" in market.cli("init").stderr
-    workflow = yaml.safe_load((market.root / WORKFLOW_FILE).read_text())
+    workflow = yaml.safe_load((market.root / GITHUB.workflow_file).read_text())
     (step,) = (s for s in workflow["jobs"]["review"]["steps"] if "ENGINE" in s.get("run", ""))
     done = subprocess.run(["sh", "-c", step["run"]], env=workflow["env"], capture_output=True)
     assert done.returncode != 0

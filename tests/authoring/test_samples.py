@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -12,10 +11,11 @@ import pytest
 
 from skillramp import Client
 from skillramp.authoring import marketplace
+from skillramp.forge.hosts import GITHUB
 from skillramp.package.manifest import Type
 from skillramp.package.worktree import read_worktree
 from tests.support.market import Market
-from tests.support.programs import require, unavailable
+from tests.support.programs import unavailable
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = read_worktree(ROOT)
@@ -110,15 +110,8 @@ def test_this_marketplace_has_what_init_writes():
     starter = marketplace.starter_files("ENGINE")
     template = ".github/pull_request_template.md"
     assert (ROOT / template).read_bytes() == starter[template]
-    ours = (ROOT / marketplace.WORKFLOW_FILE).read_bytes().splitlines()
-    pairs = zip(ours, starter[marketplace.WORKFLOW_FILE].splitlines(), strict=True)
+    ours = (ROOT / GITHUB.workflow_file).read_bytes().splitlines()
+    pairs = zip(ours, starter[GITHUB.workflow_file].splitlines(), strict=True)
     assert [theirs for own, theirs in pairs if own != theirs] == [b'  ENGINE: "ENGINE"']
     editor = marketplace.editor_settings("src/skillramp/formats/schemas")
     assert (ROOT / ".vscode/settings.json").read_bytes() == editor
-
-
-def test_zizmor_finds_nothing_in_the_workflows(market):
-    market.cli("init")
-    folders = [root / ".github/workflows" for root in (ROOT, market.root)]
-    done = subprocess.run([require("zizmor"), "--offline", *folders], capture_output=True)
-    assert done.returncode == 0, done.stdout.decode()

@@ -5,6 +5,7 @@ import functools
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 import pytest
 
 from skillramp.releases.source import Source
@@ -58,6 +59,9 @@ def test_it_follows_pushes_and_outlives_an_outage_and_a_force_push(market, forge
         operator = server.start().token("boss", "operator")
         push("1.1.0")
         assert (notify("guess"), notify()) == (403, 200)
+        for token, status in (("guess", 403), ("shh", 200)):
+            answer = httpx.post(f"{server.url}/api/v1/push", headers={"X-Gitlab-Token": token})
+            assert answer.status_code == status
         eventually(lambda: has("1.1.0"))
 
         forge.up = False

@@ -104,5 +104,5 @@ def test_codeowners_only_warns(author):
     assert author.warnings("ownership") == ["CODEOWNERS is missing"]
     for owners, warnings in [({}, 1), ({FOLDER: "commerce"}, 0)]:
         text = codeowners.render(settings_on_disk(market.root), owners)
-        market.write(codeowners.CODEOWNERS_FILE, text)
+        market.write(".github/CODEOWNERS", text)
         assert len(author.warnings("ownership")) == warnings

@@ -5,7 +5,8 @@ import click
 from skillramp.authoring import marketplace
 from skillramp.authoring.engine_source import choose_engine
 from skillramp.cli.output import json_option, print_json, say, warn
-from skillramp.forge.codeowners import CODEOWNERS_FILE
+from skillramp.forge.hosts import FORGES, GITHUB
+from skillramp.snapshot.settings import SETTINGS_FILE, settings_on_disk
 
 _NEXT = """
 Next, in {root}:
@@ -13,11 +14,7 @@ Next, in {root}:
   2. Add skills with `skillramp new NAME` or `skillramp import PATH_OR_URL`.
   3. Commit, and run `skillramp serve`. It publishes what is committed.
 
-On GitHub, switch on this branch protection for the main branch. Without it, review is only advice:
-  - Require a pull request before merging, with review from Code Owners.
-  - Dismiss stale approvals when new commits are pushed.
-  - Require the status check "review", and either an up-to-date branch or a merge queue.
-  - Block force pushes and deletions, and allow no one to bypass these settings."""
+{setup}"""
 
 _LOW_TRAFFIC = f"""
 The default plan needs about a thousand sessions to promote a version. If a skill has some 50 a day,
@@ -32,6 +29,12 @@ see the low-traffic plan in {marketplace.PLAN_FILE}, which `init --low-traffic` 
     help="Where CI installs skillramp from, with an optional @COMMIT or @TAG. "
     "The default is where this copy came from.",
 )
+@click.option(
+    "--forge",
+    "forge_name",
+    type=click.Choice(list(FORGES), case_sensitive=False),
+    help="Write CI files and CODEOWNERS for this host. The default is the one in use, or github.",
+)
 @click.option("--low-traffic", is_flag=True, help="Start with a plan for some 50 sessions a day.")
 @click.option("--pages", is_flag=True, help="Add a workflow that exports to GitHub Pages.")
 @click.option("--codeowners", is_flag=True, help="Only bring CODEOWNERS up to date.")
@@ -41,6 +44,7 @@ def command(
     cwd: Path,
     folder: Path,
     engine: str | None,
+    forge_name: str | None,
     low_traffic: bool,
     pages: bool,
     codeowners: bool,
@@ -48,15 +52,25 @@ def command(
 ) -> None:
     """Create a marketplace. Files that exist are kept."""
     root = (cwd / folder).resolve()
+    forge = FORGES[forge_name] if forge_name else marketplace.current_forge(root)
+    if pages and forge is not GITHUB:
+        raise click.UsageError("--pages writes a workflow for GitHub only")
     if codeowners:
-        _show({CODEOWNERS_FILE: marketplace.update_codeowners(root)}, as_json)
+        _show({forge.codeowners_file: marketplace.update_codeowners(root, forge)}, as_json)
         return
     chosen = choose_engine(engine, cwd)
-    files = marketplace.create(root, chosen.requirement, low_traffic=low_traffic, pages=pages)
+    files = marketplace.create(
+        root, chosen.requirement, forge, low_traffic=low_traffic, pages=pages
+    )
     _show(files, as_json)
     if not as_json:
-        say(_NEXT.format(root=root) + ("" if low_traffic else f"\n{_LOW_TRAFFIC}"))
-    for workflow in (marketplace.WORKFLOW_FILE, marketplace.PAGES_FILE):
+        say(
+            _NEXT.format(root=root, setup=forge.setup)
+            + ("" if low_traffic else f"\n{_LOW_TRAFFIC}")
+        )
+    if (settings_on_disk(root).forge or GITHUB.name) != forge.name:
+        warn(f"\nwarning: set `forge: {forge.name}` in {SETTINGS_FILE}")
+    for workflow in (forge.workflow_file, marketplace.PAGES_FILE):
         if chosen.warning and files.get(workflow):
             warn(f"\nwarning: ENGINE in {workflow} {chosen.warning}")
 

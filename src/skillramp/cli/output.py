@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
@@ -17,8 +17,8 @@ def _escape_controls(text: str) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def say(text: str = "") -> None:
-    click.echo(_escape_controls(text))
+def say(text: str = "", file: TextIO | None = None) -> None:
+    click.echo(_escape_controls(text), file)
 
 
 def warn(text: str) -> None:

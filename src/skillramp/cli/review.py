@@ -5,6 +5,7 @@ import click
 
 from skillramp.cli.output import json_option, print_json, say, warn
 from skillramp.review import output
+from skillramp.review.code_quality import as_code_quality
 from skillramp.review.load_change import NO_COMMITS, gather
 from skillramp.review.run_rules import judge
 
@@ -21,21 +22,34 @@ _RENDERERS = {"text": output.as_text, "github": output.as_github, "markdown": ou
 @click.option(
     "--format",
     "format",
-    type=click.Choice(["text", "json", "github", "markdown"]),
+    type=click.Choice(["text", "json", "github", "gitlab", "markdown"]),
     default="text",
     show_default=True,
-    help="github prints annotations, and markdown a summary for the pull request.",
+    help="github prints annotations, gitlab a Code Quality report, and markdown a summary.",
+)
+@click.option(
+    "--summary",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also append the Markdown summary to this file.",
 )
 @json_option
 @click.pass_obj
-def command(root: Path, base: str | None, everything: bool, format: str, as_json: bool) -> None:
+def command(
+    root: Path, base: str | None, everything: bool, format: str, summary: Path | None, as_json: bool
+) -> None:
     """Check the working tree's changes against the review rules."""
     with gather(root, base, everything=everything) as change:
         if change.base_name == NO_COMMITS:
             warn("warning: this repository has no commits yet, so every skill is reviewed as new")
         report = judge(change, datetime.now(UTC).date())
+    if summary:
+        with (root / summary).open("a", encoding="utf-8") as file:
+            say(output.as_markdown(report), file)
     if as_json or format == "json":
         print_json(output.as_json(report))
+    elif format == "gitlab":
+        print_json(as_code_quality(report))
+        warn(output.as_text(report))  # for the job's log, since the report goes to a file
     else:
         say(_RENDERERS[format](report))
     if not report.passed:

@@ -1,1 +1,1 @@
-"""The parts that depend on the Git host: CODEOWNERS, and links into the repository."""
+"""What GitHub and GitLab differ in: CI files, CODEOWNERS, links and the push webhook."""

@@ -1,15 +1,16 @@
-"""Generates GitHub's CODEOWNERS from the manifests, so that the two cannot drift apart."""
+"""Generates CODEOWNERS from the manifests, so that the two cannot drift apart."""
 
 import re
 from collections.abc import Mapping
 from typing import Protocol
 
-CODEOWNERS_FILE = ".github/CODEOWNERS"
+from skillramp.forge.hosts import GITHUB, Forge
+
 OPERATORS = "operators"
 
-# The last match wins on GitHub, so the derived lines come last and a marketplace's own come first.
+# The last match wins, so the generated lines come last and a marketplace's own come first.
 _MARKER = "# `skillramp init --codeowners` rewrites what follows. Put your own lines above."
-_SETTINGS_OWNERS = dict.fromkeys((".github", "catalog", "review", "rollout"), OPERATORS)
+_SETTINGS_FOLDERS = ("catalog/", "review/", "rollout/")
 
 
 class Teams(Protocol):
@@ -19,30 +20,42 @@ class Teams(Protocol):
     def teams(self) -> Mapping[str, Mapping[str, str]]: ...
 
 
-def render(settings: Teams, owners: Mapping[str, str | None]) -> str:
+def render(settings: Teams, owners: Mapping[str, str | None], forge: Forge = GITHUB) -> str:
     """Returns the generated lines. `owners` maps each skill's folder to its team."""
+
+    def handle(team: str | None) -> str | None:
+        # A marketplace that moves to GitLab may keep its teams' names, and so its `github` keys.
+        keys = settings.teams.get(team or "", {})
+        return keys.get(forge.name) or keys.get(GITHUB.name)
+
     lines = [_MARKER]
-    if not settings.teams.get(OPERATORS, {}).get("github"):
+    if not handle(OPERATORS):
         lines.append(f"# Give catalog/catalog.yaml a team `{OPERATORS}` to own the settings.")
-    for folder, team in [*_SETTINGS_OWNERS.items(), *sorted(owners.items())]:
-        if github := settings.teams.get(team or "", {}).get("github"):
+    settings_paths = [(path, OPERATORS) for path in (*forge.protected_paths, *_SETTINGS_FOLDERS)]
+    skill_paths = [(f"{folder}/", team) for folder, team in sorted(owners.items())]
+    for path, team in [*settings_paths, *skill_paths]:
+        if owner := handle(team):
             # A space, `#` or `*` in a folder's name must not become part of the pattern.
-            pattern = re.sub(r"[^\w./-]", "?", folder)
-            lines.append(f"/{pattern}/ {github}")
+            pattern = re.sub(r"[^\w./-]", "?", path)
+            lines.append(f"/{pattern} {owner}")
     return "\n".join(lines) + "\n"
 
 
-def is_current(text: str, settings: Teams, owners: Mapping[str, str | None]) -> bool:
+def is_current(
+    text: str, settings: Teams, owners: Mapping[str, str | None], forge: Forge = GITHUB
+) -> bool:
     """Returns whether `text` is up to date. A hand-written file only needs all generated lines."""
-    wanted = _rules(render(settings, owners))
+    wanted = _rules(render(settings, owners, forge))
     _, marker, derived = text.partition(_MARKER)
     return _rules(derived) == wanted if marker else _rules(text) >= wanted
 
 
-def refresh(text: str, settings: Teams, owners: Mapping[str, str | None]) -> str:
+def refresh(
+    text: str, settings: Teams, owners: Mapping[str, str | None], forge: Forge = GITHUB
+) -> str:
     """Returns `text` with the generated lines replaced and the hand-written lines kept."""
     own = text.partition(_MARKER)[0].rstrip()
-    return (f"{own}\n\n" if own else "") + render(settings, owners)
+    return (f"{own}\n\n" if own else "") + render(settings, owners, forge)
 
 
 def _rules(text: str) -> set[tuple[str, ...]]:

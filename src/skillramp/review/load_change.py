@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from skillramp.errors import InvalidFile, Problem, SkillrampError
-from skillramp.forge.codeowners import CODEOWNERS_FILE
+from skillramp.forge.hosts import FORGES
 from skillramp.package import layout
 from skillramp.package.names import key
 from skillramp.package.package import Package
@@ -23,7 +23,8 @@ from skillramp.snapshot.settings import SETTINGS_FILE, Settings, read_settings
 
 NO_COMMITS = "no commits"
 
-_AREAS = (layout.SKILLS, "catalog", "review", PLANS, CODEOWNERS_FILE)
+_CODEOWNERS = [forge.codeowners_file for forge in FORGES.values()]
+_AREAS = (layout.SKILLS, "catalog", "review", PLANS, *_CODEOWNERS)
 _MAIN_BRANCHES = ("origin/HEAD", "main", "master", "origin/main", "origin/master", "HEAD")
 _LOOSE_FILES = re.compile(r"\.|readme|licen[cs]e|notice|copying", re.IGNORECASE)
 

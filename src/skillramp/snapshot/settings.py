@@ -16,6 +16,7 @@ class Settings:
     title: str = "Skills"
     teams: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     anonymous: Literal["read", "none"] = "read"
+    forge: Literal["github", "gitlab"] | None = None
     capture: Literal["metadata", "payloads"] = "metadata"
 
 

@@ -4,8 +4,8 @@ title: Skills
 # `operators` owns the settings and the workflow. For example:
 #
 #   teams:
-#     operators: {github: "@your-org/platform"}
-#     your-team: {github: "@your-org/your-team"}
+#     operators: {<forge>: "@your-org/platform"}
+#     your-team: {<forge>: "@your-org/your-team"}
 teams: {}
 
 anonymous: read     # read: a visitor without a token sees L3, and the listing of L1 | none

@@ -1,6 +1,5 @@
 """The routes for tokens, sync and the health check."""
 
-import hmac
 import os
 from typing import Annotated, Literal
 
@@ -10,9 +9,9 @@ from werkzeug.exceptions import Forbidden
 
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.forge import push_webhook
 from skillramp.releases.sync import SyncReport
 from skillramp.rollout import session_counts
-from skillramp.rollout.notifications import signature
 from skillramp.store import tokens
 from skillramp.store.database import Unavailable
 from skillramp.store.transaction import LogEntry, editing
@@ -78,14 +77,13 @@ def sync(context: RequestContext) -> SyncReport:
 def push(context: RequestContext) -> Ok:
     """Receives a forge's push webhook, and starts a sync. The body is not parsed.
 
-    X-Hub-Signature-256 must sign the body with SKILLRAMP_PUSH_SECRET.
+    X-Hub-Signature-256 must sign the body with SKILLRAMP_PUSH_SECRET, or X-Gitlab-Token equal it.
     """
     secret = os.environ.get("SKILLRAMP_PUSH_SECRET")
     if not secret:
         raise Forbidden("this server takes no push webhook: SKILLRAMP_PUSH_SECRET is not set")
-    given = request.headers.get("X-Hub-Signature-256", "").encode()
-    if not hmac.compare_digest(given, signature(secret, request.get_data()).encode()):
-        raise Forbidden("X-Hub-Signature-256 does not match the body")
+    if not push_webhook.is_authentic(secret, request.headers.get, request.get_data()):
+        raise Forbidden("X-Hub-Signature-256 or X-Gitlab-Token does not match the secret")
     context.node.sync_soon()
     return Ok()
 

@@ -94,7 +94,8 @@ def static(context: access.RequestContext, file: str) -> Response:
 def render(template: str, status: int = 200, /, **values: Any) -> Response:
     context = _admitted_context()
     if context:
-        values["github"] = links.github(context.state.catalog.origin, context.state.catalog.branch)
+        catalog, forge = context.state.catalog, context.view.settings.forge
+        values["repository"] = links.repository(catalog.origin, catalog.branch, forge)
     html = _templates(language.locale()).get_template(template).render(values, context=context)
     return Response(html, status, HEADERS, mimetype="text/html")
 

@@ -1,6 +1,6 @@
 """A skill has an owner, and its `owner` and `teams` are teams in `catalog/catalog.yaml`.
 
-Removing a team fails while a skill names it. A missing or stale `.github/CODEOWNERS` only warns;
+Removing a team fails while a skill names it. A missing or stale `CODEOWNERS` only warns;
 `skillramp init --codeowners` rewrites it.
 """
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from skillramp.errors import Problem
 from skillramp.forge import codeowners
-from skillramp.forge.codeowners import CODEOWNERS_FILE
+from skillramp.forge.hosts import forge_of
 from skillramp.formats.syntax_hints import nearest
 from skillramp.package import tiers
 from skillramp.review.change import Change, Skill
@@ -25,14 +25,15 @@ def check(change: Change) -> Iterator[Fault]:
     everyone = [Skill(package) for package in change.head.packages.values()]
     for skill in [*change.skills, *(everyone if SETTINGS_FILE in change.paths else ())]:
         yield from _check_teams(skill, change.settings)
-    if change.skills or change.removed or change.paths & {SETTINGS_FILE, CODEOWNERS_FILE}:
+    forge = forge_of(change.settings.forge, lambda path: path in change.head.paths)
+    if change.skills or change.removed or change.paths & {SETTINGS_FILE, forge.codeowners_file}:
         owners = {skill.package.folder: skill.manifest.owner for skill in everyone}
-        raw = change.head.read(CODEOWNERS_FILE)
+        raw = change.head.read(forge.codeowners_file)
         text = (raw or b"").decode(errors="replace")
-        if raw is None or not codeowners.is_current(text, change.settings, owners):
+        if raw is None or not codeowners.is_current(text, change.settings, owners, forge):
             message = f"CODEOWNERS {'is missing' if raw is None else 'differs from the manifests'}"
             help = "run `skillramp init --codeowners`"
-            yield Fault(Problem(CODEOWNERS_FILE, 1, message, help), warning=True)
+            yield Fault(Problem(forge.codeowners_file, 1, message, help), warning=True)
 
 
 def _check_teams(skill: Skill, settings: Settings) -> Iterator[Fault]:

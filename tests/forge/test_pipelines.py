@@ -1,0 +1,139 @@
+"""The CI files that `init` writes: linted, and their scripts run on local repositories."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.market import Market
+from tests.support.programs import require
+
+ROOT = Path(__file__).parents[2]
+ENGINE = "https://git.invalid/skillramp.git@" + "a1" * 20
+
+
+def shell(script, cwd, env):
+    """Runs a job's script. A recording `pip` and the installed skillramp stand for the install."""
+    prelude = f"""
+        pip() {{ echo "pip $*"; }}
+        apt-get() {{ :; }}
+        skillramp() {{ {sys.executable} -m skillramp "$@"; }}
+    """
+    command = ["bash", "-eo", "pipefail", "-c", prelude + script]
+    return subprocess.run(command, cwd=cwd, env=os.environ | env, capture_output=True, text=True)
+
+
+def gitlab_job(market, name, **env):
+    pipeline = yaml.safe_load((market.root / ".gitlab-ci.yml").read_text())
+    lines = [*pipeline[name]["before_script"], *pipeline[name]["script"]]
+    script = "\n".join(line if isinstance(line, str) else "\n".join(line) for line in lines)
+    env |= {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main", **pipeline["variables"]}
+    return shell(script, market.root, env)
+
+
+@pytest.mark.parametrize("linter", [["zizmor", "--offline"], ["actionlint"]], ids=" ".join)
+def test_the_linters_find_nothing_in_githubs_workflows(market, linter):
+    market.cli("init", "--pages")
+    files = [file for root in (ROOT, market.root) for file in root.glob(".github/workflows/*")]
+    done = subprocess.run([require(linter[0]), *linter[1:], *files], capture_output=True)
+    assert done.returncode == 0, done.stdout.decode()
+
+
+def test_githubs_job_reviews_a_merge_against_its_first_parent_once(market, tmp_path):
+    market.cli("init", "--engine", ENGINE)
+    market.commit()
+    market.git("switch", "-c", "change")
+    market.skill(description="Orders.")
+    market.commit()
+    market.git("switch", "--detach", "main")
+    market.skill("export_table", description="Merged since the pull request was opened.")
+    market.commit()
+    market.git("merge", "--no-ff", "change", "-m", "Merge")
+    workflow = yaml.safe_load((market.root / ".github/workflows/review.yml").read_text())
+    assert workflow["env"]["BASE"].endswith("|| 'HEAD^1' }}")
+    runs = [step.get("run", "") for step in workflow["jobs"]["review"]["steps"]]
+    (script,) = [run for run in runs if "skillramp review" in run]
+    summary = tmp_path / "summary.md"
+    done = shell(script, market.root, {"BASE": "HEAD^1", "GITHUB_STEP_SUMMARY": str(summary)})
+    assert done.returncode == 1, done.stderr
+    assert "::error file=skills/shop/query_order/skill.yaml" in done.stdout
+    assert "file=skills/shop/export_table" not in done.stdout
+    assert summary.read_text().startswith("## Skill review failed")
+
+
+def test_githubs_evals_need_an_environment_and_are_skipped_without_a_key(market, tmp_path):
+    market.cli("init")
+    job = yaml.safe_load((market.root / ".github/workflows/review.yml").read_text())["jobs"][
+        "evals"
+    ]
+    first, *others = job["steps"]
+    assert job["environment"] == "evals"
+    assert {step["if"] for step in others} == {"steps.key.outputs.found"}
+    output = tmp_path / "output"
+    done = shell(first["run"], market.root, {"HAS_KEY": "false", "GITHUB_OUTPUT": str(output)})
+    assert done.stdout.startswith("::notice::Evals were skipped") and not output.exists()
+    shell(first["run"], market.root, {"HAS_KEY": "true", "GITHUB_OUTPUT": str(output)})
+    assert output.read_text() == "found=yes\n"
+
+
+def test_gitlabs_pipeline_fits_its_schema_and_nothing_is_written_for_github(market):
+    market.cli("init", "new", "--forge", "gitlab", "--engine", ENGINE)
+    root = market.root / "new"
+    assert not (root / ".github").exists()
+    assert f'pip install "git+{ENGINE}"' in (root / "README.md").read_text()
+    assert "`.gitlab/CODEOWNERS`" in (root / "README.md").read_text()
+    command = [require("check-jsonschema"), "--builtin-schema", "vendor.gitlab-ci"]
+    done = subprocess.run([*command, root / ".gitlab-ci.yml"], capture_output=True)
+    assert done.returncode == 0, done.stdout.decode()
+    assert market.json("init", "new")["written"] == []
+
+
+def test_gitlabs_job_uses_the_engine_and_the_policy_of_the_target_branch(market, tmp_path):
+    market.cli("init", "--forge=gitlab", "--engine", ENGINE)
+    market.commit()
+    market.git("switch", "-c", "change")
+    market.skill("orders")
+    waiver = {"rule": "naming", "skill": "orders", "reason": "Mine.", "expires": "2999-01-01"}
+    market.write("review/policy.yaml", {"exceptions": [waiver]})
+    pipeline = (market.root / ".gitlab-ci.yml").read_text()
+    market.write(".gitlab-ci.yml", pipeline.replace("git.invalid", "other.invalid"))
+    market.commit()
+    market.git("clone", "--single-branch", "--branch=change", ".", tmp_path / "runner")
+    runner = Market.__new__(Market)
+    runner.root = tmp_path / "runner"
+
+    done = gitlab_job(runner, "review")
+    assert done.returncode == 1, done.stderr
+    assert f"pip install git+{ENGINE}\n" in done.stdout
+    assert "error[naming]" in done.stderr
+    issues = json.loads((runner.root / "gl-code-quality-report.json").read_text())
+    (naming,) = (i for i in issues if (i["check_name"], i["severity"]) == ("naming", "major"))
+    assert naming["location"] == {"path": "skills/shop/orders/skill.yaml", "lines": {"begin": 1}}
+    assert len({issue["fingerprint"] for issue in issues}) == len(issues)
+    assert (runner.root / "review.md").read_text().startswith("## Skill review failed")
+
+    skipped = gitlab_job(runner, "evals")
+    assert (skipped.returncode, skipped.stdout[:18]) == (0, "Evals were skipped")
+
+
+def test_codeowners_is_kept_current_where_gitlab_reads_it(market):
+    teams = {"operators": {"gitlab": "@acme/ops"}, "commerce": {"github": "@acme/shop"}}
+    market.write("catalog/catalog.yaml", {"teams": teams})
+    assert "set `forge: gitlab`" in market.cli("init", "--forge=GitLab").stderr
+    market.commit()
+    market.skill(tier="L1")
+
+    def stale():
+        findings = market.json("review")["findings"]
+        return [each["file"] for each in findings if "CODEOWNERS" in each["message"]]
+
+    assert stale() == [".gitlab/CODEOWNERS"]
+    assert market.json("init", "--codeowners")["written"] == [".gitlab/CODEOWNERS"]
+    assert stale() == []
+    lines = (market.root / ".gitlab/CODEOWNERS").read_text().splitlines()
+    assert lines[1:3] == ["/.gitlab-ci.yml @acme/ops", "/.gitlab/ @acme/ops"]
+    assert lines[-1] == "/skills/shop/query_order/ @acme/shop"
