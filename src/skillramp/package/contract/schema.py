@@ -15,6 +15,7 @@ from skillramp.formats.documents import Document, Place, UnquotedText
 from skillramp.formats.syntax_hints import nearest
 from skillramp.package.aliases import FORMATS, KEYWORD_HINTS, TYPE_HINTS, TYPES
 from skillramp.package.contract.schema_validation import find_schema_error
+from skillramp.package.contract.string_formats import FORMAT_CHECKER
 
 # Keys that skillramp adds to a parameter. A model's tool definition does not carry them.
 EXTENSIONS = ("aliases", "sensitive", "err_prompt", "remember", "example")
@@ -52,9 +53,7 @@ _TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 
 def validator(schema: Schema) -> Draft202012Validator:
     """Returns a validator that never fetches a `$ref`. It is slow to build, so keep it."""
-    return Draft202012Validator(
-        schema, registry=Registry(), format_checker=Draft202012Validator.FORMAT_CHECKER
-    )
+    return Draft202012Validator(schema, registry=Registry(), format_checker=FORMAT_CHECKER)
 
 
 def read_contract(document: Document, key: str) -> dict[str, Any]:
