@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from skillramp import SkillrampError
@@ -97,3 +101,43 @@ def test_a_folder_that_does_not_exist_is_refused(agent):
     agent.skill()
     with pytest.raises(SkillrampError, match="missing is not a folder"):
         agent.client(folders=[agent.folder / "missing"])
+
+
+def test_inside_another_sandbox_bubblewrap_is_not_even_tried(monkeypatch):
+    def refuse(*_):
+        raise PermissionError(1, "Operation not permitted")
+
+    monkeypatch.setattr("socket.socket", refuse)
+    monkeypatch.setattr("sys.platform", "linux")
+    monkeypatch.setattr("socket.AF_NETLINK", 16, raising=False)
+    assert "inside the sandbox that this process is in" in isolation._probe.__wrapped__("no-bwrap")
+
+
+def test_the_next_host_removes_the_folders_of_a_killed_one_and_no_others(agent, tmp_path):
+    agent.skill()
+    temporary = tmp_path / "temporary"
+    (temporary / "skillramp-demo").mkdir(parents=True)
+    script = (
+        "import skillramp; c = skillramp.Client.local(); c.session('a').call('do_it'); input('.')"
+    )
+
+    def host():
+        process = subprocess.Popen(
+            [sys.executable, "-c", script],
+            cwd=agent.market.root,
+            env=os.environ | {"TMPDIR": str(temporary)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        assert process.stdout.read(1) == b"."
+        return process
+
+    with host() as living:
+        before = set(temporary.iterdir())
+        with host() as killed:
+            killed.kill()
+        assert len(set(temporary.iterdir()) - before) == 1
+        with host() as later:
+            later.communicate(b"\n")
+        assert set(temporary.iterdir()) == before
+        living.communicate(b"\n")

@@ -3,9 +3,9 @@
 import logging
 import os
 import shutil
+import socket
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -16,8 +16,11 @@ from skillramp.errors import SkillrampError
 from skillramp.package.archive import write_files
 from skillramp.package.package import Package
 from skillramp.runtime.sandbox.dependencies import PYTHON, install
+from skillramp.runtime.sandbox.temporary_folder import TemporaryFolder
 
 log = logging.getLogger("skillramp")
+
+PROBE_S = 15
 
 # Not all of /usr or /etc: applications live in /usr/src, and their settings in /etc.
 _SYSTEM = (
@@ -58,7 +61,8 @@ class Sandbox:
         self.libraries = install(package.manifest.dependencies)
         self._manifest, self._host = package.manifest, host
         self.folders = host.folders if package.manifest.access.files else ()
-        self.root = Path(tempfile.mkdtemp(prefix="skillramp-")).resolve()
+        self._folder = TemporaryFolder()
+        self.root = self._folder.path
         self.code, self.scratch = self.root / "skill", self.root / "scratch"
         self._host_modules = [_module_path(name) for name in ("skillramp", *modules)]
         try:
@@ -110,7 +114,7 @@ class Sandbox:
         }
 
     def remove(self) -> None:
-        shutil.rmtree(self.root, ignore_errors=True)
+        self._folder.remove()
 
 
 def bubblewrap(host: Host) -> str | None:
@@ -127,9 +131,15 @@ def bubblewrap(host: Host) -> str | None:
 
 @cache
 def _probe(program: str) -> str | None:
+    """Returns why bubblewrap does not work here, or None if it does."""
+    try:
+        if sys.platform == "linux":  # bubblewrap needs such a socket, and may hang without it
+            socket.socket(socket.AF_NETLINK, socket.SOCK_RAW).close()
+    except OSError:
+        return "bubblewrap cannot start inside the sandbox that this process is in, such as Codex's"
     command = [program, *_ISOLATE, *_binds("--ro-bind-try", _SYSTEM), *_KERNEL, PYTHON, "-Sc", ""]
     try:
-        done = subprocess.run(command, env={}, capture_output=True, text=True, timeout=60)
+        done = subprocess.run(command, env={}, capture_output=True, text=True, timeout=PROBE_S)
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"bubblewrap does not work here ({type(error).__name__})"
     return f"bubblewrap does not work here ({done.stderr.strip()})" if done.returncode else None
