@@ -68,14 +68,15 @@ def test_a_new_session_does_not_wait_for_the_next_refresh(hub):
     assert client.session(CANARY).call("query_order").version == "1.3.0"
 
 
-def test_a_rollback_moves_the_session_and_ends_the_cooling(hub):
+def test_a_rollback_moves_the_session_away_from_the_open_breaker(hub):
     hub.release("1.2.0")
     hub.release("1.3.0", code=FAILS)
     client = hub.client()
     session = client.session(CANARY)
     codes = [session.call("query_order").error_code for _ in range(6)]
     assert codes == ["INTERNAL_ERROR"] * 5 + ["UNAVAILABLE"]
-    assert client.session(STABLE).call("query_order").error_code == "UNAVAILABLE"
+    assert client.session(CANARY).call("query_order").error_code == "UNAVAILABLE"
+    assert client.session(STABLE).call("query_order").status == "success"
     hub.catalog.steer("rollback")
     assert client.refresh()
     session.feedback("query_order", good=False)

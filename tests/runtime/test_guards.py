@@ -139,3 +139,16 @@ def test_an_async_confirm_is_never_taken_for_a_yes(agent):
         agent.client(confirm=decline)
     result = agent.session(confirm=lambda *question: decline(*question)).call("do_it")
     assert (result.error_code, agent.runs()) == ("UNAVAILABLE", 0)
+
+
+@pytest.mark.parametrize(("idempotent", "code", "runs"), [(False, "BIZ_ERROR", 3), (True, None, 4)])
+def test_a_write_whose_result_was_dropped_is_not_repeated(
+    agent, monkeypatch, idempotent, code, runs
+):
+    monkeypatch.setattr("skillramp.runtime.idempotency.MAX_RESULT_BYTES", 25_000)
+    agent.counted("return 'x' * 10_000", idempotent=idempotent)
+    session = agent.session()
+    results = [session.call("do_it", idempotency_key=key) for key in "abccba"]
+    assert [each.error_code for each in results] == [None] * 5 + [code]
+    assert agent.runs() == runs
+    assert idempotent or "already ran, and ended in success" in results[-1].error_message

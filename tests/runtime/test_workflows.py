@@ -127,3 +127,12 @@ def test_a_field_that_no_step_gave_is_an_error_unless_it_is_optional(agent):
     assert "find_city.zone, which no step gave. That step gave: city." in (
         session.call("run_strict").error_message
     )
+
+
+def test_workflows_nest_up_to_a_stated_limit(agent):
+    agent.skill(name="level0")
+    for depth in range(1, 33):
+        workflow(agent, f"level{depth - 1}", name=f"level{depth}")
+    session = agent.session()
+    assert session.call("level31").status == "success"
+    assert "may nest 32 deep" in session.call("level32").error_message

@@ -1,5 +1,6 @@
 """The parts that a client and all of its sessions share."""
 
+import logging
 import os
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,11 @@ from skillramp.client.background import Background
 from skillramp.client.session_revisions import SessionRevisions
 from skillramp.client.skill_cache import SkillCache
 from skillramp.client.sources.base import Source
+from skillramp.client.sources.working_tree import WorkingTreeSource
 from skillramp.runtime.calls import Runtime
+from skillramp.snapshot.model import Caller
+
+log = logging.getLogger("skillramp")
 
 ASYNC_CALLS = 64
 
@@ -19,6 +24,7 @@ class ClientCore:
     def __init__(self, source: Source, runtime: Runtime, embeddings: str | None) -> None:
         self.source, self.runtime = source, runtime
         self.sessions, self.skills = SessionRevisions(source), SkillCache(source, embeddings)
+        self._should_warn = not isinstance(source, WorkingTreeSource)
         self._executors: dict[int, ThreadPoolExecutor] = {}
         self._dropped_batches = 0
         # Two threads, so that a backlog of events never delays the news of a rollback.
@@ -41,6 +47,17 @@ class ClientCore:
         self.sessions.announce()
         before, self._dropped_batches = self._dropped_batches, self.source.dropped_batches
         return sent and before == self._dropped_batches
+
+    def warn_that_nothing_is_reported(self, caller: Caller) -> None:
+        """Logs, once, that this caller's sessions get canaries but give no evidence."""
+        if self._should_warn:
+            self._should_warn = False
+            who = f"this token has the role {caller.role}"
+            log.warning(
+                "%s, so calls, feedback and measures are not reported, although sessions still "
+                "get canaries; use a token with the role agent",
+                "this client has no token" if caller.role == "anonymous" else who,
+            )
 
     def close(self) -> None:
         self._executors = {}  # An executor's threads end when it is garbage-collected.

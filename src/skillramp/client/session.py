@@ -9,12 +9,12 @@ from skillramp.client import events, tool_definitions
 from skillramp.client.cards import Card
 from skillramp.client.core import ClientCore
 from skillramp.client.session_revisions import SessionRevision
-from skillramp.errors import NotFound, SkillrampError
+from skillramp.errors import InvalidFile, NotFound, SkillrampError
 from skillramp.formats.syntax_hints import nearest
 from skillramp.package.listing import Listing
 from skillramp.package.names import for_tools, key
 from skillramp.package.result import Result
-from skillramp.runtime.scope import Call, CallRecord, Resolved, Scope
+from skillramp.runtime.scope import BrokenRelease, Call, CallRecord, Resolved, Scope
 from skillramp.snapshot.assign import Assignment, assign
 from skillramp.snapshot.model import SkillState, Snapshot
 
@@ -113,6 +113,18 @@ class Session:
             event = {"type": "feedback", "skill": state.name, "version": version}
             self._report({**event, "good": bool(good)})
 
+    def measure(self, name: str, /, **values: float) -> None:
+        """Reports your own measures of this session's use of a skill, such as `correct=False`.
+
+        Any process with the same token may call it, at any time after the call. Raises
+        `SkillrampError` unless each value is true, false or a finite number.
+        """
+        event = events.measure_event(str(name), values)
+        if self._view()[0].revision:
+            self._report(event)
+        else:  # The catalog has not answered yet, so the event waits in the spool.
+            self._source.report(event | {"session": self.id})
+
     def describe(self, name: str) -> dict[str, Any]:
         """Returns a skill's description and contract, or raises `SkillrampError`."""
         skill = self._resolve(name, None).skill
@@ -188,12 +200,27 @@ class Session:
             digest = state.offers[version].digest
         else:
             raise SkillrampError("every release of it has been taken back")
-        return Resolved(self._core.skills.skill(state, version, digest), _offered_digests(state))
+        try:
+            return Resolved(self._core.skills.skill(state, version, digest), digest)
+        except InvalidFile as error:
+            raise BrokenRelease(state.name, version, error) from None
 
     def _with_open_breaker(self) -> Iterable[str]:
-        breaker, skills = self._core.runtime.breaker, self._source.snapshot.skills
-        failing = (name for name in breaker.troubled() if name in skills)
-        return (name for name in failing if breaker.is_open(name, _offered_digests(skills[name])))
+        """Yields the skills that `route` leaves out.
+
+        During a canary, both versions' breakers must be open. Otherwise only one arm would go on
+        reporting the errors of a shared outage, and would be blamed for them.
+        """
+        breaker = self._core.runtime.breaker
+        for name in breaker.failing_skills():
+            state, chosen = self._assign(name)
+            if state and chosen and chosen.version in state.offers:
+                versions = {chosen.version}
+                if chosen.trial and chosen.trial.canary == state.now.canary and state.now.percent:
+                    versions |= {chosen.trial.stable, chosen.trial.canary}
+                offers = (state.offers[version] for version in versions if version)
+                if all(breaker.is_open(name, offer.digest) for offer in offers):
+                    yield name
 
     def _report_call(self, record: CallRecord) -> None:
         result, memory = record.result, self._pin.memory
@@ -202,9 +229,12 @@ class Session:
         self._report(events.call_event(record, memory, self._source.snapshot.capture == "payloads"))
 
     def _report(self, event: dict[str, Any]) -> None:
-        if self._source.snapshot.caller.role == "agent":
+        snapshot = self._source.snapshot
+        if snapshot.caller.role == "agent":
             event["session"], event["revision"] = self._pin.id, self._pin.revision
             self._source.report(event)
+        elif snapshot.revision:
+            self._core.warn_that_nothing_is_reported(snapshot.caller)
 
 
 _DESCRIBED = (
@@ -216,9 +246,3 @@ _DESCRIBED = (
 def _card(listing: Listing, score: float) -> Card:
     about = listing.description, listing.not_for, listing.domain, listing.replaced_by
     return Card(listing.name, listing.version, score, *about)
-
-
-def _offered_digests(state: SkillState) -> object:
-    """Returns what the circuit breaker is keyed on. Any new code, even unreleased, closes it."""
-    offers = (state.offers.get(v or "") for v in (state.pin or state.now.stable, state.now.canary))
-    return [offer and offer.digest for offer in offers]

@@ -19,7 +19,7 @@ from skillramp.runtime.loaded_skill import LoadedSkill
 from skillramp.runtime.rate_limiter import RateLimiter
 from skillramp.runtime.sandbox.isolation import Host
 from skillramp.runtime.sandbox.pool import Pool
-from skillramp.runtime.scope import Call, CallRecord, Resolved
+from skillramp.runtime.scope import BrokenRelease, Call, CallRecord, Resolved
 from skillramp.runtime.sensitive_values import sensitive_values
 
 Clock = Callable[[], float]
@@ -28,9 +28,10 @@ Confirm = Callable[[str, Mapping[str, Any]], bool]
 CONFIRM_IS_PLAIN = "confirm must be a plain function; `acall` runs it in a thread"
 ERRORS_TO_FALL_BACK = 2
 RETRY_PAUSES_S = (0.05, 0.2)
-MAX_NESTING = 8
+MAX_NESTING = 32
 MAX_MESSAGE = 2000
 MAX_CODE = 64
+_FAILED_ASSERTION = ("success", "needs_confirmation")  # the status before and after the check
 _TRACEBACK = "Traceback (most recent call last)"
 # A shorter variable is a setting such as a region, and hiding it would garble ordinary results.
 _SHORTEST_SECRET_VARIABLE = 12
@@ -54,38 +55,52 @@ class Runtime:
         except NotFound as error:
             return failure("NOT_FOUND", str(error))
         except (SkillrampError, OSError) as error:
-            return failure("UNAVAILABLE", f"{name} cannot run now: {error}")
+            result = failure("UNAVAILABLE", f"{name} cannot run now: {error}")
+            # A failed download is not reported: in an outage, only stable would be in the cache.
+            if isinstance(error, BrokenRelease):
+                result = replace(result, skill=error.skill, version=error.version)
+                call.scope.report(CallRecord(result, {}, 0, call.forced))
+            return result
         try:
             self._prepare(found.skill, call, given)
         except SkillError as error:
             return self._finish(found.skill, call, failure(error.code, error.message))
         if call.key is None:
             return self._call_or_fall_back(found, call)
-        with self._keys.hold(found.skill.key, call.key) as first:
-            if first.result is None:
+        return self._call_once(found, call, call.key)
+
+    def _call_once(self, found: Resolved, call: Call, idempotency_key: str) -> Result:
+        skill, repeatable = found.skill, found.skill.manifest.safe_to_repeat
+        with self._keys.hold(skill.key, idempotency_key) as first:
+            try:
+                result = self._keys.earlier_result(first, call.params, safe_to_repeat=repeatable)
+            except SkillError as error:
+                return failure(error.code, error.message)
+            if result is None:
                 result = self._call_or_fall_back(found, call)
-                if _uses_the_key(found.skill, call, result):
-                    first.params, first.result = call.params, copy.deepcopy(result)
-                return result
-            if first.params != call.params:
-                message = "This idempotency key was already used with other parameters."
-                return failure("INVALID_INPUT", message)
-            if call.shared is not None:
-                call.shared.update(first.result.files)
-            return copy.deepcopy(first.result)
+                # The key stays free if the call never ran, or if it failed and is safe to retry.
+                if call.ran and not (result.error_code and repeatable):
+                    self._keys.save(first, call.params, result)
+            elif call.shared is not None:
+                call.shared.update(result.files)
+            return result
 
     def _prepare(self, skill: LoadedSkill, call: Call, given: Any) -> None:
         """Sets `call.params`. Raises `SkillError` if they are wrong or the call is not allowed."""
         manifest, scope = skill.manifest, call.scope
         # This comes first, so that sensitive values are hidden in the refusals below too.
         given = arguments.as_object(given)
+        call.given = None if call.shared else given  # a step may also need earlier steps' files
         call.params = skill.shape(given, scope.memory.recall(skill))
         if skill.has_secrets:
             scope.memory.learn_secrets(sensitive_values(manifest.parameters, call.params))
         if manifest.access.env:
             values = (self._host.environ.get(name, "") for name in manifest.access.env)
             scope.memory.learn_secrets({v for v in values if len(v) >= _SHORTEST_SECRET_VARIABLE})
-        if skill.key in call.callers or len(call.callers) >= MAX_NESTING:
+        if len(call.callers) >= MAX_NESTING:
+            message = f"Workflows and fallbacks may nest {MAX_NESTING} deep, and {manifest.name}"
+            raise SkillError(f"{message} is deeper in {call.callers[0]}.", "INTERNAL_ERROR")
+        if skill.key in call.callers:
             chain = " -> ".join((*call.callers, skill.key))
             raise SkillError(f"Skills call each other without end: {chain}.", "INTERNAL_ERROR")
         if manifest.permission and manifest.permission not in scope.grants:
@@ -99,17 +114,23 @@ class Runtime:
     def _call_or_fall_back(self, found: Resolved, call: Call) -> Result:
         skill = found.skill
         if self._should_fall_back(found, call):
+            if self.breaker.is_open(skill.key, found.digest):  # it still counts against the release
+                self._finish(
+                    skill, call, failure("UNAVAILABLE", "Its fallback was called instead.")
+                )
             return self._fall_back(skill, call)
         try:
             self._admit(found, call)
-            result = skill.check_result(self._run(skill, call))
+            unchecked = self._run(skill, call)
+            result = skill.check_result(unchecked)
+            call.assertion_failed = (unchecked.status, result.status) == _FAILED_ASSERTION
         except SkillError as error:
             result = failure(error.code, error.message)
         except (SkillrampError, OSError) as error:
             result = failure("UNAVAILABLE", f"{skill.manifest.name} cannot run now: {error}")
         counts_as = outcome(result.status, result.error_code)
         if not (call.forced or call.cut_short) and (call.ran or counts_as == "error"):
-            self.breaker.record(skill.key, found.offered, counts_as)
+            self.breaker.record(skill.key, found.digest, counts_as)
             if counts_as == "error":
                 call.scope.memory.errors[skill.key, skill.manifest.version] += 1
         result = self._finish(skill, call, result)
@@ -124,7 +145,7 @@ class Runtime:
         if not skill.manifest.fallback or call.forced or call.cut_short:
             return False
         errors = call.scope.memory.errors[skill.key, skill.manifest.version]
-        if errors < ERRORS_TO_FALL_BACK and not self.breaker.is_open(skill.key, found.offered):
+        if errors < ERRORS_TO_FALL_BACK and not self.breaker.is_open(skill.key, found.digest):
             return False
         try:
             other = call.scope.resolve(skill.manifest.fallback, None).skill
@@ -133,7 +154,7 @@ class Runtime:
         return other.key not in (skill.key, *call.callers)
 
     def _fall_back(self, skill: LoadedSkill, call: Call) -> Result:
-        inner = replace(call, callers=(*call.callers, skill.key), seconds=0)
+        inner = replace(call, callers=(*call.callers, skill.key), seconds=0, steps=[])
         result = self.call(inner, str(skill.manifest.fallback), call.params)
         call.seconds += inner.seconds
         call.ran, call.cut_short = inner.ran, inner.cut_short
@@ -144,7 +165,7 @@ class Runtime:
         if skill.incomplete:
             raise SkillError(f"The skill is broken: {skill.incomplete.message}.", "INTERNAL_ERROR")
         # Nobody is asked about a call that the breaker will refuse anyway.
-        is_open = not call.forced and self.breaker.is_open(skill.key, found.offered)
+        is_open = not call.forced and self.breaker.is_open(skill.key, found.digest)
         if self._confirm and not manifest.safe_to_repeat and not is_open:
             agreed = self._confirm(manifest.name, copy.deepcopy(call.params))
             if inspect.isawaitable(agreed):  # a coroutine is truthy, but has asked nobody
@@ -154,7 +175,7 @@ class Runtime:
         if manifest.rate_limit and not is_open:
             self._rates.admit(skill.key, manifest.rate_limit)
         if not call.forced:
-            self.breaker.admit(skill.key, found.offered, manifest.timeout_s)
+            self.breaker.admit(skill.key, found.digest, manifest.timeout_s)
 
     def _run(self, skill: LoadedSkill, call: Call) -> Result:
         manifest = skill.manifest
@@ -163,7 +184,7 @@ class Runtime:
         if manifest.type == "workflow":
             return workflow.run(skill, call, self.call)
         result = execute.in_worker(self.pool, skill, call)
-        for pause in RETRY_PAUSES_S if manifest.idempotent else ():
+        for pause in RETRY_PAUSES_S if manifest.safe_to_repeat else ():
             # Only a dependency may do better a moment later, and all attempts share the timeout.
             if result.error_code != "DEPENDENCY_ERROR" or call.seconds > manifest.timeout_s / 2:
                 break
@@ -189,16 +210,17 @@ class Runtime:
         result = Result(
             result.status, result.data, code, message, manifest.version, manifest.name, result.files
         )
-        forced = call.forced or call.cut_short
-        call.scope.report(CallRecord(result, call.params, call.seconds, forced))
+        if call.steps:
+            workflow.report_steps(call, result)
+        given = call.given if call.ran else None
+        call.scope.report(
+            CallRecord(
+                result, call.params, call.seconds, call.forced, call.assertion_failed, None, given
+            )
+        )
         return result
 
 
 def _storable_text(text: str, limit: int) -> str:
     """Cuts the text, and replaces the characters that UTF-8 or a database cannot hold."""
     return text[:limit].encode(errors="replace").decode().replace("\0", "?")
-
-
-def _uses_the_key(skill: LoadedSkill, call: Call, result: Result) -> bool:
-    """Returns False if the call may be made again: it never ran, or is safe to retry."""
-    return call.ran and not (result.error_code and skill.manifest.safe_to_repeat)

@@ -1,4 +1,4 @@
-"""Stops calling a skill for a while after several errors in a row, within one process."""
+"""Stops calling a release for a while after several errors in a row, within one process."""
 
 import math
 from collections.abc import Callable
@@ -13,48 +13,49 @@ OPEN_S = 30
 
 @dataclass
 class _Streak:
-    offered: object
     errors: int = 0
     until: float = 0
 
 
 class CircuitBreaker:
-    """A skill's versions share one breaker, or a shared outage would look like a bad canary.
+    """Each release has its own breaker, so a broken canary does not shut out stable's sessions.
 
-    `offered` identifies the stable and canary versions. When it changes, the count starts again.
+    An outage that hits both releases must not look like a bad canary. So a call that is turned
+    away is reported as an error of its release, and the breakers of a skill close together.
     """
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         self._lock = Lock()
-        self._streaks: dict[str, _Streak] = {}
+        self._streaks: dict[str, dict[str, _Streak]] = {}  # by skill, then by the release's digest
 
-    def troubled(self) -> list[str]:
+    def failing_skills(self) -> list[str]:
         return list(self._streaks)
 
-    def is_open(self, name: str, offered: object) -> bool:
-        streak = self._streaks.get(name)
-        return streak is not None and streak.offered == offered and self._clock() < streak.until
+    def is_open(self, name: str, digest: str) -> bool:
+        streak = self._streaks.get(name, {}).get(digest)
+        return streak is not None and self._clock() < streak.until
 
-    def admit(self, name: str, offered: object, timeout_s: float) -> None:
+    def admit(self, name: str, digest: str, timeout_s: float) -> None:
         """Raises while the breaker is open. Afterwards, lets one trial call through at a time."""
         with self._lock:
-            streak = self._streaks.get(name)
-            if streak is None or streak.offered != offered or streak.errors < ERRORS_TO_OPEN:
+            streak = self._streaks.get(name, {}).get(digest)
+            if streak is None or streak.errors < ERRORS_TO_OPEN:
                 return
             if (wait := streak.until - self._clock()) > 0:
-                message = f"{name} failed {streak.errors} times in a row and is cooling."
+                message = (
+                    f"{name} failed {streak.errors} times in a row, so it is not being called."
+                )
                 raise SkillError(f"{message} Try again in {math.ceil(wait)} s.", "UNAVAILABLE")
             streak.until = self._clock() + max(timeout_s, OPEN_S)
 
-    def record(self, name: str, offered: object, outcome: Outcome) -> None:
+    def record(self, name: str, digest: str, outcome: Outcome) -> None:
         with self._lock:
-            if outcome in ("fine", "refusal"):
-                self._streaks.pop(name, None)
-            elif outcome == "error":
-                streak = self._streaks.get(name)
-                if streak is None or streak.offered != offered:
-                    streak = self._streaks[name] = _Streak(offered)
+            if outcome == "error":
+                streak = self._streaks.setdefault(name, {}).setdefault(digest, _Streak())
                 streak.errors += 1
                 if streak.errors >= ERRORS_TO_OPEN:
                     streak.until = self._clock() + OPEN_S
+            elif outcome != "not_run" and digest in self._streaks.get(name, ()):
+                # This release has recovered, so the cause may be gone for the others too.
+                del self._streaks[name]

@@ -2,16 +2,27 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from skillramp.errors import SkillrampError
 from skillramp.package.result import Result
 from skillramp.runtime.loaded_skill import LoadedSkill
 from skillramp.runtime.session_memory import SessionMemory as SessionMemory
 
+WorkflowFault = Literal["error", "refusal", "assertion"]
+
 
 class Resolved(NamedTuple):
     skill: LoadedSkill
-    offered: object = None  # identifies its stable and canary versions; only ever compared
+    digest: str = ""  # identifies the release to the circuit breaker
+
+
+class BrokenRelease(SkillrampError):
+    """The release was fetched, but does not load on this host."""
+
+    def __init__(self, skill: str, version: str, cause: SkillrampError) -> None:
+        super().__init__(str(cause))
+        self.skill, self.version = skill, version
 
 
 class CallRecord(NamedTuple):
@@ -20,7 +31,10 @@ class CallRecord(NamedTuple):
     result: Result
     params: Mapping[str, Any]
     seconds: float  # spent inside `run`
-    forced: bool  # not evidence: the caller chose the version, or a workflow cut the call short
+    forced: bool  # the caller chose the version, so the call is not evidence
+    assertion_failed: bool = False
+    workflow: WorkflowFault | None = None  # how the workflow that it was a step of went wrong
+    given: Mapping[str, Any] | None = None  # the caller's parameters, if they can repeat the run
 
 
 @dataclass(frozen=True)
@@ -49,7 +63,10 @@ class Call:
     callers: tuple[str, ...] = ()  # the workflows and failed skills that led here
     shared: dict[str, bytes] | None = None  # a workflow's scratch folder, between its steps
     budget_s: float = float("inf")  # what is left of that workflow's timeout
+    given: dict[str, Any] | None = None  # the parameters before defaults and conversions
     params: dict[str, Any] = field(default_factory=dict)
+    steps: list[CallRecord] = field(default_factory=list)  # reported when this workflow ends
+    assertion_failed: bool = False
     seconds: float = 0
     ran: bool = False
     cut_short: bool = False  # stopped by the workflow's timeout, and not by its own

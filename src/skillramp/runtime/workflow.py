@@ -1,13 +1,14 @@
 """Runs a skill of type workflow: other skills in order, each in the caller's session."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from skillramp.package.result import Result, SkillError, failure
+from skillramp.package.result import Result, SkillError, failure, outcome
 from skillramp.runtime import templates
 from skillramp.runtime.execute import timed_out, with_files
 from skillramp.runtime.loaded_skill import LoadedSkill
-from skillramp.runtime.scope import Call
+from skillramp.runtime.scope import Call, WorkflowFault
 
 
 def run(skill: LoadedSkill, call: Call, call_step: Callable[[Call, str, Any], Result]) -> Result:
@@ -15,11 +16,12 @@ def run(skill: LoadedSkill, call: Call, call_step: Callable[[Call, str, Any], Re
     done: dict[str, Any] = {}
     values = templates.workspace(call.params, steps=done)
     shared = {} if call.shared is None else call.shared
+    scope = replace(call.scope, report=call.steps.append)
     for step in manifest.steps:
         _check_references(step.get("params"), values)
         left_s = min(manifest.timeout_s, call.budget_s) - call.seconds
         key = call.key and f"{call.key}/{skill.key}/{step['id']}"
-        inner = Call(call.scope, key, call.forced, (*call.callers, skill.key), shared, left_s)
+        inner = Call(scope, key, call.forced, (*call.callers, skill.key), shared, left_s)
         if left_s > 0:
             result = call_step(inner, step["skill"], templates.fill(step.get("params", {}), values))
         call.seconds += inner.seconds
@@ -33,6 +35,21 @@ def run(skill: LoadedSkill, call: Call, call_step: Callable[[Call, str, Any], Re
     _check_references(manifest.output, values)
     data = result.data if manifest.output is None else templates.fill(manifest.output, values)
     return with_files(Result("success", data), shared)
+
+
+def report_steps(call: Call, result: Result) -> None:
+    """Reports the steps that ran, each with the fault of the workflow, if it had one.
+
+    A step can succeed and still break its workflow, by renaming a field or using up the time. Every
+    step is blamed, whichever version it has, so only a version that causes faults stands out.
+    """
+    fault: WorkflowFault | None = "assertion" if call.assertion_failed else None
+    if (ended := outcome(result.status, result.error_code)) == "refusal":
+        fault = "refusal"
+    elif ended == "error" or result.error_code == "UNAVAILABLE":
+        fault = "error"
+    for record in call.steps:
+        call.scope.report(record._replace(workflow=fault or record.workflow))
 
 
 def _check_references(template: Any, values: dict[str, Any]) -> None:
