@@ -14,13 +14,14 @@ from skillramp.errors import Refused
 from skillramp.package.listing import Listing
 from skillramp.reasons import reason
 from skillramp.rollout import branch_changes, commands
+from skillramp.rollout.analysis.counts import Counts
 from skillramp.rollout.analysis.decide import decide
-from skillramp.rollout.analysis.evidence import FAILED, FINISHED, Cell
 from skillramp.rollout.plan import Plan, Step
 from skillramp.rollout.publish import publish
 from skillramp.rollout.release_history import BranchTip, ReleaseHistory, RolloutUpdate
-from skillramp.snapshot.assign import assign, share
+from skillramp.snapshot.assign import assign
 from skillramp.snapshot.model import Caller, PublishedRelease
+from tests.support.counts import FAILED, sessions
 
 VERSIONS = st.sampled_from(["1.0.0", "1.1.0", "1.2.0", "2.0.0"])
 STEPS = [(Step(50),), (Step(10, 60), Step(60, approve=True)), (Step(30, approve=True), Step(90))]
@@ -44,7 +45,7 @@ class Machine(RuleBasedStateMachine):
         return given and given.version
 
     def change(self, act, *, restarts=False):
-        """As the ledger does it: through storage, and not at all when it is refused."""
+        """As the server does it: through storage, and not at all when it is refused."""
         old, had = self.update, {session: self.version_of(session) for session in self.sessions}
         history = msgspec.json.decode(msgspec.json.encode(old.history), type=ReleaseHistory)
         update = RolloutUpdate(history, copy.copy(old.rollout), old.now + 100)
@@ -106,9 +107,9 @@ class Machine(RuleBasedStateMachine):
         percent = self.update.rollout.percent
         canary = round(count * percent / 100)
         if percent:
-            self.counts[Cell(False, share(percent), FINISHED)] += count - canary
-            self.counts[Cell(True, share(percent), FINISHED | FAILED * fails)] += canary
-        self.change(lambda c: commands.apply(c, decide(c.rollout, self.counts, c.now)))
+            self.counts += sessions(percent, count - canary, 0)
+            self.counts += sessions(percent, 0, canary, FAILED if fails else None)
+        self.change(lambda c: commands.apply(c, decide(c.rollout, Counts(self.counts), c.now)))
 
     @invariant()
     def nobody_gets_a_version_that_was_taken_back(self):

@@ -2,11 +2,13 @@
 
 import pytest
 
-from skillramp.rollout.analysis.evidence import FAILED, Cell, sessions_needed
+from skillramp.rollout.analysis.counts import Counts
+from skillramp.rollout.analysis.evidence import sessions_needed
 from skillramp.rollout.analysis.statistics import harm, safety
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.state import Rollout
 from skillramp.snapshot.assign import bucket
+from tests.support.counts import FAILED, sessions
 
 
 @pytest.mark.parametrize(
@@ -43,7 +45,7 @@ def test_safety_after_a_thousand_good_sessions(failed, expected):
 @pytest.mark.parametrize(("margin", "expected"), [(0.01, 996), (0.05, 201)])
 def test_sessions_needed_without_failures(margin, expected):
     rollout = Rollout("skill", "2.0.0", "1.0.0", Plan(margin=margin), "running", "", 0, 0)
-    assert sessions_needed(rollout, {}) == expected
+    assert sessions_needed(rollout, Counts()) == expected
 
 
 def test_a_billion_sessions_neither_overflow_nor_underflow():
@@ -54,5 +56,5 @@ def test_a_billion_sessions_neither_overflow_nor_underflow():
 
 def test_no_number_of_sessions_promotes_a_canary_that_keeps_failing():
     rollout = Rollout("skill", "2.0.0", "1.0.0", Plan(), "running", "", 0, 0)
-    counts = {Cell(True, 500, FAILED): 1, Cell(True, 500, 0): 1, Cell(False, 500, 0): 40}
+    counts = Counts(sessions(5, 0, 1, FAILED, finished=False) + sessions(5, 40, 1, finished=False))
     assert sessions_needed(rollout, counts) is None

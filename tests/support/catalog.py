@@ -89,3 +89,8 @@ def call(session, skill="query_order", code=None, **fields):
 def feedback(session, good, skill="query_order"):
     about = {"session": session, "skill": skill, "good": good}
     return {"id": f"e{next(_ids)}", "type": "feedback"} | about
+
+
+def measure(session, skill="query_order", **values):
+    about = {"session": session, "skill": skill, "values": values}
+    return {"id": f"e{next(_ids)}", "type": "measure"} | about

@@ -1,5 +1,6 @@
 """Kills a busy server at random moments, and checks what its database holds after each."""
 
+import json
 import random
 import signal
 import threading
@@ -90,9 +91,14 @@ class Crashes:
             assert self.acknowledged <= events, "an acknowledged event was lost"
             totals = rows(tables.totals, "metric", "count")
             assert sum(n for metric, n in totals if metric == "outcome") == len(events)
-            cell = ("rollout", "canary", "share", "marks")
-            evidence = Counter(map(tuple, rows(tables.evidence, *cell)))
-            tallies = {tuple(key): n for *key, n in rows(tables.tallies, *cell, "count") if n}
+            evidence = Counter(
+                (*arm, signal, level)
+                for *arm, signals in rows(tables.evidence, "rollout", "canary", "share", "signals")
+                for signal, (level, _, _) in json.loads(signals).items()
+            )
+            cell, tallies = ("rollout", "canary", "share", "signal", "level"), Counter()
+            for *key, count in rows(tables.tallies, *cell, "count"):
+                tallies += {tuple(key): count}
             kept = {key[0] for key in evidence}  # that of an ended rollout is swept
             assert evidence == {key: n for key, n in tallies.items() if key[0] in kept}
 

@@ -9,6 +9,7 @@ from skillramp.cli.output import format_time, json_option, print_json, print_tab
 from skillramp.cli.rollout_simulate import simulate
 from skillramp.client.http import Api
 from skillramp.errors import Refused, SkillrampError
+from skillramp.reasons import mean_text
 
 WATCH_EVERY_S = 1
 _EXIT_CODES = {"none": 0, "promoted": 0, "rolled_back": 1, "superseded": 1, "inconclusive": 1}
@@ -96,9 +97,10 @@ def _show(found: dict[str, Any], as_json: bool) -> None:
     say(found["reason"])
     if found["observed_share"] is not None:
         say()
-        columns = ("sessions", "failed", "refused", "slow", "disliked")
-        rows = ((arm, *(counts[c] for c in columns)) for arm, counts in found["arms"].items())
-        print_table(("", *columns), rows)
+        columns = ("sessions", "failed", "refused", "failed_assertions", "slow", "disliked")
+        rows = ((arm, *(counts.get(c) for c in columns)) for arm, counts in found["arms"].items())
+        print_table(("", *(each.replace("_", " ") for each in columns)), rows)
+        _show_measures(found)
         shares = (
             f"{found['requested_share']:.1f}% requested, {found['observed_share']:.1f}% observed"
         )
@@ -107,6 +109,20 @@ def _show(found: dict[str, Any], as_json: bool) -> None:
     say(f"Next: {found['next']}")
     for note in found["notes"]:
         say(f"Note: {note}")
+
+
+def _show_measures(found: dict[str, Any]) -> None:
+    def row(name: str, stable: dict[str, Any], canary: dict[str, Any]) -> list[str]:
+        arms = [
+            f"{mean_text(arm['mean'])} over {arm['sessions']:,} sessions"
+            for arm in (stable, canary)
+        ]
+        return [name, *arms, "yes" if f"measure:{name}" in found["tests"] else "no"]
+
+    if measures := found.get("measures"):
+        say()
+        rows = (row(name, **arms) for name, arms in measures.items())
+        print_table(("measure", "mean on stable", "mean on the canary", "decides"), rows)
 
 
 def _test(name: str, evidence: float | None, limit: float) -> str:

@@ -1,3 +1,4 @@
+import re
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,12 @@ def _rate(text: str) -> float:
 _rate_option = partial(click.option, type=_rate, default="0.01", metavar="RATE")
 
 
+def _measure(text: str) -> tuple[str, tuple[float, float]]:
+    if not (found := re.fullmatch(r"(.+)=(.+):(.+)", text)):
+        raise ValueError("give a name and two rates, such as correct=10%:40%")
+    return found[1], (_rate(found[2]), _rate(found[3]))
+
+
 @click.command("simulate", context_settings={"show_default": True})
 @click.argument("name", required=False)
 @click.option(
@@ -30,6 +37,14 @@ _rate_option = partial(click.option, type=_rate, default="0.01", metavar="RATE")
 @click.option("--sessions-per-day", type=click.IntRange(1, 10**9), default=2000, help="In total.")
 @_rate_option("--stable-rate", help="The share of stable's sessions that fail.")
 @_rate_option("--canary-rate", help="The share of the canary's sessions that fail.")
+@click.option(
+    "--measure",
+    "measures",
+    type=_measure,
+    multiple=True,
+    metavar="NAME=STABLE:CANARY",
+    help="Sessions in which one of the plan's measures is bad. Without it, 10% in both arms.",
+)
 @click.option("--runs", type=click.IntRange(1, 100_000), default=300, help="Rollouts to run.")
 @json_option
 @click.pass_obj
@@ -40,19 +55,26 @@ def simulate(
     sessions_per_day: int,
     stable_rate: float,
     canary_rate: float,
+    measures: tuple[tuple[str, tuple[float, float]], ...],
     runs: int,
     as_json: bool,
 ) -> None:
     """Simulate rollouts under the working tree's plan, and show how they would end."""
-    from skillramp.rollout.simulate import forecast
+    from skillramp.rollout.simulate import USUAL_BAD_RATE, forecast
 
     plan = plan_on_disk(root, name, file)
-    found = forecast(plan, sessions_per_day, stable_rate, canary_rate, runs)
+    planned = {each.name: (USUAL_BAD_RATE, USUAL_BAD_RATE) for each in plan.measures}
+    if unknown := dict(measures).keys() - planned.keys():
+        raise click.UsageError(f"the plan names no measure {min(unknown)!r}")
+    bad_rates = planned | dict(measures)
+    found = forecast(plan, sessions_per_day, stable_rate, canary_rate, runs, bad_rates)
     if as_json:
         print_json(asdict(found))
         return
     say(f"Plan: {plan.describe()}.")
     rates = f"{stable_rate:.1%} fail on stable and {canary_rate:.1%} on the canary"
+    for measure, (stable, canary) in bad_rates.items():
+        rates += f"; {measure} is bad in {stable:.1%} and {canary:.1%}"
     say(f"{sessions_per_day:,} sessions a day; {rates}; {runs:,} runs.\n")
     print_table(
         ("ending", "chance", "median time", "median canary sessions", "mean sessions harmed"),

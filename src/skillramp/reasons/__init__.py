@@ -36,6 +36,13 @@ def joined(*parts: Reason | None, by: str = "and") -> Reason:
     return reduce(lambda first, second: reason(by, first=first, second=second), filter(None, parts))
 
 
+def mean_text(value: float | None) -> str:
+    """Returns a measure's mean to three digits, or as a whole number if it is larger."""
+    if value is None:
+        return "—"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
 @cache
 def sentences() -> dict[str, dict[str, str]]:
     """Returns each code's `str.format` template by language."""
@@ -49,7 +56,7 @@ def sentences() -> dict[str, dict[str, str]]:
 
 
 class _Formatter(string.Formatter):
-    """Adds nested reasons and the formats `duration`, `evidence` and `rate` to `str.format`."""
+    """Adds nested reasons and the formats `duration`, `evidence`, `mean` and `rate`."""
 
     def __init__(self, language: str) -> None:
         self.language = language
@@ -62,6 +69,8 @@ class _Formatter(string.Formatter):
                 return duration(value)
             case "evidence":
                 return f"{value:,.1f}" if value < 1e6 else reason("huge").render(self.language)
+            case "mean":
+                return mean_text(value)
             case "rate":
                 return "" if value is None else f" ({value:.1%})"
         return format(value, format_spec)

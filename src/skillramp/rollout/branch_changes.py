@@ -68,9 +68,14 @@ def _roll_out_wanted_version(update: RolloutUpdate, metadata_changes: MetadataCh
     if history.usable_stables[-2:-1] == [wanted]:
         _revert(update, wanted)
     elif wanted != history.stable and not history.plan.active_version:
+        last = update.rollout
         update.begin(wanted)
         if keys := ", ".join(metadata_changes(str(history.stable), wanted)):
             update.promote(reason("only_metadata_changed", version=history.stable, keys=keys))
+        elif (
+            last and last.state == "superseded" and last.canary == wanted and last.held_by_operator
+        ):
+            update.wait(reason("was_held"))
         elif history.plan.start == "auto":
             update.start(reason("on_branch"))
         else:
@@ -91,28 +96,33 @@ def _apply_new_plan(update: RolloutUpdate) -> None:
     """Moves an open rollout to the new plan. A new percent applies only to new sessions."""
     old, plan = update.open, update.history.plan
     assert old
+    if old.state == "pending":
+        update.rollout = replace(old, plan=plan)
+        if old.stable and (old.plan.start, plan.start) == ("manual", "auto"):
+            update.start(reason("plan_starts_it"))
+        return
+    held = old.held_by_operator or not old.guarded
+    if not plan.steps:
+        if not held:
+            update.promote(reason("no_steps"))
+            return
+        plan = replace(plan, steps=old.plan.steps)
     # By percent and not by position, so that a new plan never skips the canary ahead.
     reached = old.plan.steps[old.step].percent
     step = max((i for i, each in enumerate(plan.steps) if each.percent <= reached), default=0)
-    update.rollout = replace(old, plan=plan, step=step if old.live else 0)
     percent = plan.steps[step].percent
-    if old.state == "pending":
-        if old.stable and (old.plan.start, plan.start) == ("manual", "auto"):
-            update.start(reason("plan_starts_it"))
-    elif old.state == "awaiting_approval" and (old.plan.steps, old.plan.margin) != (
-        plan.steps,
-        plan.margin,
-    ):
+    if plan.steps == old.plan.steps or (held and percent >= old.percent):
+        percent = old.percent
+    by_operator = old.set_by_operator and percent == old.percent
+    update.rollout = replace(old, plan=plan, step=step, set_by_operator=by_operator)
+    changes = {"percent": percent, "step_at": old.step_at if percent == old.percent else update.now}
+    if old.state == "awaiting_approval" and _demands(old.plan) != _demands(plan):
         # What it waited with may no longer be enough; the next tick judges it by the new plan.
         clock_at = old.clock_at + update.now - old.state_at
-        step_at = old.step_at if percent == old.percent else update.now
-        update.move(
-            "plan",
-            "running",
-            "replanned_running",
-            percent=percent,
-            clock_at=clock_at,
-            step_at=step_at,
-        )
+        update.move("plan", "running", "replanned_running", None, clock_at=clock_at, **changes)
     elif percent != old.percent:
-        update.move("plan", old.state, "replanned", percent=percent, step_at=update.now)
+        update.move("plan", old.state, "replanned", None, **changes)
+
+
+def _demands(plan: Plan) -> tuple[object, ...]:
+    return plan.steps, plan.margin, plan.measures

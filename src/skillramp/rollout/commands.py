@@ -23,11 +23,12 @@ def apply(update: RolloutUpdate, decision: Decision) -> None:
             update.roll_back(decision.reason)
         case "ask":
             update.move("ask", "awaiting_approval", "awaiting_approval", decision.reason)
-        case "give_up" | "stop_guards":
-            guarded = decision.step == "give_up"
-            update.move(
-                decision.step, "inconclusive", "inconclusive", decision.reason, guarded=guarded
-            )
+        case "give_up":
+            update.move("give_up", "inconclusive", "inconclusive", decision.reason)
+        case "stop_guards":
+            # Nothing would roll the canary back now, so it gets no new session.
+            unguarded = {"guarded": False, "percent": 0, "set_by_operator": False}
+            update.move("stop_guards", "inconclusive", "inconclusive", decision.reason, **unguarded)
 
 
 def start(update: RolloutUpdate, why: Reason, percent: float | None = None) -> None:
@@ -74,9 +75,12 @@ def approve(update: RolloutUpdate, why: Reason) -> None:
 def set_percent(update: RolloutUpdate, why: Reason, percent: float) -> None:
     rollout = _require_state(update, "set the percent of", *OPEN)
     if rollout.state == "pending":
+        if not rollout.plan.steps:
+            raise Refused(update.about("set_without_steps", rollout.canary))
         start(update, why, percent)
-    else:
-        update.move("set", rollout.state, "percent_set", why, percent=percent, step_at=update.now)
+    elif not (rollout.set_by_operator and rollout.percent == percent):
+        changes = {"percent": percent, "step_at": update.now, "set_by_operator": True}
+        update.move("set", rollout.state, "percent_set", why, **changes)
 
 
 def promote(update: RolloutUpdate, why: Reason) -> None:
@@ -132,7 +136,7 @@ def _restart_if_stable_changed(update: RolloutUpdate) -> None:
     if old.canary == stable:
         return
     update.begin(old.canary)
-    if stable and old.state == "running":
+    if stable and old.state == "running" and not old.stopped:
         update.withdrawn.remove(old.canary)
         update.start(why)
     else:

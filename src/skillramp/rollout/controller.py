@@ -1,17 +1,18 @@
-"""A tick: read each live rollout's counts, and take at most one step for it."""
+"""The controller's tick: it reads each live rollout's counts, and takes at most one step for it."""
 
 from collections.abc import Mapping
 
 import sqlalchemy as sa
 
-from skillramp.rollout import commands, session_counts, storage
+from skillramp.rollout import calibration, commands, session_counts, storage
 from skillramp.rollout.analysis import evidence
+from skillramp.rollout.analysis.counts import Counts
 from skillramp.rollout.analysis.decide import decide
-from skillramp.rollout.analysis.evidence import Counts
+from skillramp.rollout.analysis.evidence import AnalysisResult
 from skillramp.rollout.state import Rollout
 from skillramp.store import bulk
 from skillramp.store.database import Store
-from skillramp.store.tables import readings
+from skillramp.store.tables import readings, score_floors
 from skillramp.store.transaction import editing
 
 # The gap between a chart's points is this share of the rollout's age, so two weeks take about 300.
@@ -24,24 +25,41 @@ def tick(store: Store, leader: str | None = None) -> list[str]:
     with store.read() as connection:
         live = storage.live_rollouts(connection)
     session_counts.close_windows(store, live, now)
-    with store.read() as connection:
+    with store.read_together() as connection:
         counts = session_counts.counts(connection, live)
-    due = {number for number in live if decide(live[number], counts[number], now).step != "hold"}
-    steps = [_step(store, live[number].name, leader) for number in sorted(due)]
-    _chart(store, live, counts, due, now)
+    for number, rollout in live.items():
+        if calibration.signals_due(rollout, counts[number]):
+            live[number], counts[number] = _calibrate(store, number, leader) or (rollout, Counts())
+    results = {number: evidence.read(live[number], counts[number]) for number in live}
+    due = {n for n in live if decide(live[n], counts[n], now, results[n]).step != "hold"}
+    steps = [_step(store, live[number].name, leader, now) for number in sorted(due)]
+    _save_results(store, live, counts, results, due, now)
     return [sentence for sentence in steps if sentence]
 
 
-def _step(store: Store, name: str, leader: str | None) -> str | None:
-    """Decides again under the lock, since an operator or another node may have acted meanwhile."""
+def _calibrate(store: Store, number: int, leader: str | None) -> tuple[Rollout, Counts] | None:
+    with editing(store, "controller", leader=leader) as edit:
+        connection = edit.connection
+        if not (rollout := storage.live_rollouts(connection, [number], lock=True).get(number)):
+            return None
+        due = calibration.signals_due(rollout, session_counts.counts(connection, [number])[number])
+        rollout = calibration.calibrate(connection, rollout, due)
+        storage.save_rollouts(connection, [rollout])
+        return rollout, session_counts.counts(connection, [number])[number]
+
+
+def _step(store: Store, name: str, leader: str | None, began_at: float) -> str | None:
+    """Decides again under the lock, since an operator or another node may have acted meanwhile.
+
+    It judges by the time at which the tick began, in case the process was frozen since.
+    """
     with editing(store, "controller", leader=leader) as edit:
         update = storage.load_one(edit.connection, name, edit.now)
         if not (update.rollout and update.rollout.live and (number := update.rollout.id)):
             return None
         storage.live_rollouts(edit.connection, [number], lock=True)
-        decision = decide(
-            update.rollout, session_counts.counts(edit.connection, [number])[number], edit.now
-        )
+        counts = session_counts.counts(edit.connection, [number])[number]
+        decision = decide(update.rollout, counts, began_at)
         if decision.step == "hold":
             return None
         commands.apply(update, decision)
@@ -49,22 +67,32 @@ def _step(store: Store, name: str, leader: str | None) -> str | None:
         return update.rollout.reason
 
 
-def _chart(
+def _save_results(
     store: Store,
-    live: dict[int, Rollout],
+    live: Mapping[int, Rollout],
     counts: Mapping[int, Counts],
+    results: Mapping[int, AnalysisResult],
     due: set[int],
     now: float,
 ) -> None:
+    """Saves the charts' points that are due, and the floors that have moved."""
     latest = sa.select(readings.c.rollout, sa.func.max(readings.c.at)).group_by(readings.c.rollout)
     with store.read() as connection:
         last = dict(connection.execute(latest.where(readings.c.rollout.in_(live))).all())
-    points = [
-        {"rollout": number, "at": now, "data": evidence.read(rollout, counts[number])}
-        for number, rollout in live.items()
-        if number in due
-        or (counts[number] and now - last.get(number, 0) >= _CHART_GAP * (now - rollout.created_at))
-    ]
-    if points:
+    points, first_floors, moved_floors = [], [], []
+    for number, result in results.items():
+        gap = _CHART_GAP * (now - live[number].created_at)
+        if number in due or (counts[number].cells and now - last.get(number, 0) >= gap):
+            data = {"guards": result.guards, **result.safety_by_test()}
+            points.append({"rollout": number, "at": now, "data": data})
+        if not counts[number].floors:
+            first_floors.append({"rollout": number, "data": result.floors})
+        elif counts[number].floors != result.floors:
+            moved_floors.append({"number": number, "data": result.floors})
+    if points or first_floors or moved_floors:
         with store.write() as connection:
             bulk.insert_missing(connection, readings, points)
+            bulk.insert_missing(connection, score_floors, first_floors)
+            if moved_floors:  # an update, so that floors which were dropped meanwhile stay dropped
+                which = score_floors.c.rollout == sa.bindparam("number")
+                connection.execute(score_floors.update().where(which), moved_floors)

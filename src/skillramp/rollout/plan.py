@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from skillramp.durations import seconds
-from skillramp.errors import InvalidFile, Problem
+from skillramp.errors import InvalidFile, InvalidRequest, Problem
 from skillramp.formats import validation
 from skillramp.formats.documents import Document, read_yaml
 from skillramp.formats.syntax_hints import nearest
 from skillramp.package.manifest import frozen
 from skillramp.package.names import key, newest_first
 from skillramp.reasons import Reason, joined, reason
+from skillramp.rollout.signals import MEASURE_PREFIX
+from skillramp.snapshot.measures import check_name
 
 PLANS = "rollout"
 DEFAULTS = "defaults"
@@ -34,6 +36,19 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Measure:
+    """A team's own measure that decides a rollout."""
+
+    name: str
+    better: Literal["higher", "lower"]
+    tolerance: float = 0.2
+
+    @property
+    def signal(self) -> str:
+        return MEASURE_PREFIX + self.name
+
+
+@dataclass(frozen=True)
 class Plan:
     start: Literal["auto", "manual"] = "auto"
     steps: tuple[Step, ...] = (Step(5, 1800), Step(25, 3600), Step(50, 3600))
@@ -44,12 +59,19 @@ class Plan:
     reporters: tuple[str, ...] | None = None  # None means every team that may see the skill
     active_version: str | None = None
     stable: str | None = None
+    measures: tuple[Measure, ...] = ()
 
     def describe(self) -> Reason:
         if self.active_version:
             return reason("plan_pinned", version=self.active_version)
-        steps = joined(*(step.describe() for step in self.steps), reason("plan_end"), by="then")
+        steps = joined(*(step.describe() for step in self.steps), self._describe_end(), by="then")
         return reason("plan_manual", steps=steps) if self.start == "manual" else steps
+
+    def _describe_end(self) -> Reason:
+        if not self.steps:
+            return reason("plan_no_canary")
+        names = ", ".join(each.name for each in self.measures)
+        return reason("plan_end_measures", measures=names) if names else reason("plan_end")
 
 
 def plan_name(path: str) -> str | None:
@@ -84,6 +106,8 @@ def make_plan(*files: Mapping[str, Any]) -> Plan:
             Step(step["percent"], seconds(step.get("hold", "0")), step.get("approve", False))
             for step in keys["steps"]
         )
+    if "measures" in keys:
+        keys["measures"] = tuple(Measure(name, **each) for name, each in keys["measures"].items())
     for name in keys.keys() & {"window", "deadline"}:
         keys[f"{name}_s"] = seconds(keys.pop(name))
     return Plan(**keys)
@@ -110,6 +134,18 @@ def plan_problems(
         if after <= before:
             message = f"steps must rise, but {after:g}% follows {before:g}%"
             yield document.problem(("steps", index), message, "list them from lowest to highest")
+    for index, percent in enumerate(percents):
+        if 0 < percent < 0.01:
+            message = f"{percent:g}% is too small a share"
+            yield document.problem(("steps", index), message, "give 0, or at least 0.01")
+    if percents == [0] and not keys["steps"][0].get("approve"):
+        message = "a step of 0% gathers no evidence, so this plan could never promote"
+        yield document.problem(("steps", 0), message, "add a higher step, or `approve: true`")
+    for name in keys.get("measures", ()):
+        try:
+            check_name(name)
+        except InvalidRequest as error:
+            yield document.problem(("measures", name), str(error), "rename it, as in cost_usd")
     if seconds(keys.get("deadline", "1s")) == 0:
         yield document.problem(("deadline",), "the deadline is zero", "give a time, such as 14d")
     for name in ("always_canary", "reporters"):

@@ -8,7 +8,7 @@ from typing import Any
 
 from skillramp.package.manifest import Status, Tier
 from skillramp.package.names import key
-from skillramp.reasons import Reason, reason
+from skillramp.reasons import Reason, joined, reason
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.state import OPEN, Rollout, State
 from skillramp.snapshot.model import is_offered
@@ -101,6 +101,8 @@ class RolloutUpdate:
         assert self.rollout
         if state != self.rollout.state:
             changes["state_at"] = self.now
+        if state != "superseded":
+            changes["paused"] = state == "paused"
         moved = replace(self.rollout, state=state, **changes)
         said = self.about(code, moved.canary, percent=moved.percent, why=why)
         self.rollout = replace(moved, reason=str(said), reason_code=said)
@@ -120,9 +122,18 @@ class RolloutUpdate:
         )
 
     def start(self, why: Reason, percent: float | None = None) -> None:
-        percent = self.history.plan.steps[0].percent if percent is None else percent
-        times = {"step_at": self.now, "clock_at": self.now}
-        self.move("start", "running", "started", why, percent=percent, **times)
+        """Starts on the first step, or at an operator's percent. With no steps, it promotes."""
+        steps = self.history.plan.steps
+        if not steps:
+            self.promote(joined(why, reason("no_steps")))
+            return
+        changes = {
+            "step_at": self.now,
+            "clock_at": self.now,
+            "set_by_operator": percent is not None,
+        }
+        percent = steps[0].percent if percent is None else percent
+        self.move("start", "running", "started", why, percent=percent, **changes)
 
     def wait(self, why: Reason) -> None:
         self.move("wait", "pending", "pending", why)
@@ -133,6 +144,7 @@ class RolloutUpdate:
         # An operator's percent stands until a higher step begins.
         percent = max(self.rollout.percent, self.rollout.plan.steps[step].percent)
         changes = {"step": step, "percent": percent, "step_at": self.now}
+        changes["set_by_operator"] = percent != self.rollout.plan.steps[step].percent
         self.move(action, "running", "advanced", why, **changes)
 
     def promote(self, why: Reason) -> None:

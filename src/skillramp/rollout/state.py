@@ -1,10 +1,11 @@
 """One attempt to make a version stable."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from skillramp.reasons import Reason, reason
 from skillramp.rollout.plan import Plan
+from skillramp.rollout.signals import Rule
 
 State = Literal[
     "pending",
@@ -22,14 +23,6 @@ OPEN: tuple[State, ...] = ("pending", *LIVE)
 
 
 @dataclass(frozen=True)
-class Baseline:
-    """Stable's latency over sessions' median calls, frozen when the rollout starts."""
-
-    p50_ms: float
-    p95_ms: float
-
-
-@dataclass(frozen=True)
 class Rollout:
     name: str
     canary: str
@@ -44,7 +37,10 @@ class Rollout:
     step_at: float = 0
     clock_at: float = 0  # the deadline counts from here, less any time spent waiting for a person
     guarded: bool = True  # False once the arms are known to be unfair
-    baseline: Baseline | None = None
+    set_by_operator: bool = False  # whether `percent` is an operator's
+    paused: bool = False  # kept after the end, unlike the state
+    settled_at: float = 0  # after an outage, no step ends before this time
+    rules: dict[str, Rule] = field(default_factory=dict)  # those that its counts follow, by signal
     id: int | None = None  # given when it is first saved
     reason_code: Reason | None = None  # None in a rollout that was stored before there were codes
 
@@ -56,6 +52,19 @@ class Rollout:
     def live(self) -> bool:
         """Whether sessions are being given the canary."""
         return self.state in LIVE
+
+    @property
+    def stopped(self) -> bool:
+        """Whether an operator has set 0%. Only a person ends that."""
+        return self.set_by_operator and self.percent == 0
+
+    @property
+    def held_by_operator(self) -> bool:
+        """Whether it is paused or stopped, or was so when something else took its place."""
+        return self.stopped or self.paused
+
+    def cuts(self, signal: str) -> tuple[float, float] | None:
+        return self.rules[signal].cuts if signal in self.rules else None
 
     @property
     def on_last_step(self) -> bool:

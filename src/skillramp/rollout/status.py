@@ -10,15 +10,18 @@ import sqlalchemy as sa
 
 from skillramp.package.names import key, newest_first
 from skillramp.reasons import Reason, joined, reason
-from skillramp.rollout import session_counts, storage
+from skillramp.rollout import session_counts, signals, storage
 from skillramp.rollout.analysis import evidence
-from skillramp.rollout.analysis.decide import compare, decide
-from skillramp.rollout.analysis.evidence import GUARD_LIMITS, SAFETY_LIMIT, Counts
-from skillramp.rollout.latency import BASELINE_SESSIONS
+from skillramp.rollout.analysis.counts import Counts
+from skillramp.rollout.analysis.decide import decide
+from skillramp.rollout.analysis.evidence import DOUBT_LIMIT, SAFETY_LIMIT
+from skillramp.rollout.analysis.explain import compare
+from skillramp.rollout.baselines import MIN_SESSIONS
 from skillramp.rollout.plan import DEFAULTS, PLANS, Step, plan_name
 from skillramp.rollout.release_history import RolloutUpdate
+from skillramp.rollout.signals import BAD, GOOD, UNJUDGED
 from skillramp.rollout.state import Rollout, State
-from skillramp.store.tables import refusals
+from skillramp.store.tables import refusals, releases
 
 _HIGH_PERCENT = 75
 
@@ -30,12 +33,25 @@ class Arm:
     refused: int
     slow: int
     disliked: int
+    failed_assertions: int
 
 
 @dataclass(frozen=True)
 class Arms:
     stable: Arm
     canary: Arm
+
+
+@dataclass(frozen=True)
+class MeasureArm:
+    sessions: int
+    mean: float | None  # true counts as 1
+
+
+@dataclass(frozen=True)
+class MeasureArms:
+    stable: MeasureArm
+    canary: MeasureArm
 
 
 @dataclass(frozen=True)
@@ -59,7 +75,8 @@ class Status:
     requested_share: float | None
     observed_share: float | None
     sessions_needed: int | None
-    tests: dict[str, TestResult]  # the four guards, and `safety`
+    tests: dict[str, TestResult]  # the guards, `safety`, and each `measure:NAME`, `safety:NAME`
+    measures: dict[str, MeasureArms]  # those that were reported, and those that the plan names
     steps: tuple[Step, ...]
     step: int | None
     reason_code: Reason  # `reason`, `next` and `notes` are the English sentences of these three
@@ -72,22 +89,24 @@ def status(connection: sa.Connection, update: RolloutUpdate) -> Status:
     counts = (
         session_counts.counts(connection, [rollout.id])[rollout.id]
         if rollout and rollout.id
-        else {}
+        else Counts()
     )
     requested, observed = evidence.shares(counts) or (None, None)
     live = rollout if rollout and rollout.live else None
     needed = evidence.sessions_needed(live, counts) if live else None
-    promoted = rollout and rollout.state == "promoted" and rollout.canary == history.stable
     refused = _refused_plans(connection, update)
     verdict = joined(_verdict(update, counts), reason("plan_refused") if refused else None)
-    what_next, notes = _next(connection, update, needed), [*refused, *_notes(update)]
+    what_next, notes = (
+        _next(connection, update, counts, needed),
+        [*refused, *_notes(update), *(_evidence_notes(connection, live, counts) if live else ())],
+    )
     return Status(
         skill=update.name,
         state=rollout.state if rollout else "none",
         stable=history.stable,
         canary=rollout.canary if rollout else None,
         pin=history.pin,
-        percent=live.percent if live else 100 if promoted else 0,
+        percent=_percent(update),
         reason=str(verdict),
         next=str(what_next),
         notes=list(map(str, notes)),
@@ -96,12 +115,23 @@ def status(connection: sa.Connection, update: RolloutUpdate) -> Status:
         observed_share=observed,
         sessions_needed=needed,
         tests=_tests(rollout, counts) if rollout else {},
+        measures=_measures(rollout, counts) if rollout else {},
         steps=(rollout.plan if rollout else history.plan).steps,
         step=rollout.step if rollout and rollout.step_at else None,
         reason_code=verdict,
         next_code=what_next,
         note_codes=notes,
     )
+
+
+def _percent(update: RolloutUpdate) -> float:
+    """Returns the share of new sessions that get the latest rollout's version."""
+    history, rollout = update.history, update.rollout
+    if rollout is None or history.tip.wanted is None:
+        return 0
+    if rollout.live:
+        return rollout.percent
+    return 100 if rollout.canary == (history.pin or history.stable) else 0
 
 
 def _verdict(update: RolloutUpdate, counts: Counts) -> Reason:
@@ -119,12 +149,14 @@ def _verdict(update: RolloutUpdate, counts: Counts) -> Reason:
     if rollout.state != "running":
         return rollout.why
     decision = decide(rollout, counts, update.now)
-    found = compare(rollout, counts) if counts and decision.step == "hold" else None
+    found = compare(rollout, counts) if counts.sessions and decision.step == "hold" else None
     why = joined(found, decision.reason)
     return update.about("running", rollout.canary, percent=rollout.percent, why=why)
 
 
-def _next(connection: sa.Connection, update: RolloutUpdate, needed: int | None) -> Reason:
+def _next(
+    connection: sa.Connection, update: RolloutUpdate, counts: Counts, needed: int | None
+) -> Reason:
     history, rollout = update.history, update.rollout
     if history.pin:
         return reason("next_pinned", version=history.pin)
@@ -140,15 +172,34 @@ def _next(connection: sa.Connection, update: RolloutUpdate, needed: int | None) 
             "inconclusive": "next_decide_or_resume" if rollout.guarded else "next_decide",
         }[rollout.state]
         return reason(code, name=update.name, action="start" if rollout.stable else "promote")
-    goal = reason("needs_sessions" if needed else "needs_no_sessions", count=needed)
-    if needed is None:
-        goal = reason("needs_unknown_sessions")
+    if rollout.stopped:
+        return reason("next_stopped", name=update.name)
+    goal = _goal(rollout, counts, needed)
+    if rollout.plan.steps[rollout.step].approve:
+        return reason(
+            "next_ask_last" if rollout.on_last_step and rollout.percent else "next_ask", goal=goal
+        )
     if rollout.on_last_step:
         return reason("next_promotion", goal=goal)
     percent = rollout.plan.steps[rollout.step + 1].percent
     if percent <= rollout.percent:
         return reason("next_same_percent", percent=rollout.percent, goal=goal)
     return reason("next_step", percent=percent, goal=goal)
+
+
+def _goal(rollout: Rollout, counts: Counts, needed: int | None) -> Reason:
+    """Returns what promotion still takes."""
+    if needed is None:
+        return reason("needs_unknown_sessions")
+    sessions = reason("needs_sessions" if needed else "needs_no_sessions", count=needed)
+    result = evidence.read(rollout, counts)
+    unsafe = [
+        m.name for m in rollout.plan.measures if result.measure_safety[m.signal] < SAFETY_LIMIT
+    ]
+    if unsafe:
+        return reason("needs_measures", sessions=sessions, measures=", ".join(unsafe))
+    doubt = max(result.guards.values()) >= DOUBT_LIMIT
+    return reason("needs_no_doubt", sessions=sessions) if doubt else sessions
 
 
 def _revert_command(connection: sa.Connection, update: RolloutUpdate, rollout: Rollout) -> str:
@@ -176,18 +227,49 @@ def _notes(update: RolloutUpdate) -> Iterator[Reason]:
     if rollout and rollout.live and rollout.percent > _HIGH_PERCENT:
         failures = evidence.failures_needed(rollout.percent)
         yield reason("note_high_percent", percent=rollout.percent, count=failures)
-    if rollout and rollout.live and not rollout.baseline:
-        yield reason("note_no_latency_baseline", version=rollout.stable, count=BASELINE_SESSIONS)
+
+
+def _evidence_notes(
+    connection: sa.Connection, rollout: Rollout, counts: Counts
+) -> Iterator[Reason]:
+    """Yields what the guards of a live rollout cannot see."""
+    waiting = {"version": rollout.stable, "count": MIN_SESSIONS}
+    if not rollout.cuts(signals.LATENCY.name):
+        yield reason("note_latency_waits", **waiting)
+    for each in rollout.plan.measures:
+        if counts.arms(each.signal, UNJUDGED) != counts.arms(each.signal, GOOD):
+            yield reason("note_measure_waits", measure=each.name, **waiting)
+    query = sa.select(releases.c.manifest).filter_by(
+        skill=key(rollout.name), version=rollout.canary
+    )
+    only_read = connection.scalars(query).one()["type"] in ("instructions", "prompt")
+    only_used = counts.sessions and counts.arms(signals.USE_ONLY.name) == counts.arms()
+    if (only_read or only_used) and not rollout.plan.measures:
+        yield reason("note_use_alone")
 
 
 def _arms(counts: Counts) -> Arms:
-    marks = (0, evidence.FAILED, evidence.REFUSED, evidence.SLOW, evidence.DISLIKED)
-    stable, canary = zip(*(evidence.arms(counts, mark) for mark in marks), strict=True)
+    shown = (
+        signals.ERRORS,
+        signals.REFUSALS,
+        signals.LATENCY,
+        signals.FEEDBACK,
+        signals.ASSERTIONS,
+    )
+    stable, canary = zip(counts.arms(), *(counts.arms(e.name, BAD) for e in shown), strict=True)
     return Arms(Arm(*stable), Arm(*canary))
+
+
+def _measures(rollout: Rollout, counts: Counts) -> dict[str, MeasureArms]:
+    def arm(signal: str, canary: bool) -> MeasureArm:
+        return MeasureArm(counts.arms(signal)[canary], counts.mean(signal, canary))
+
+    found = {each.name: each.signal for each in rollout.plan.measures} | counts.measures()
+    return {name: MeasureArms(arm(each, False), arm(each, True)) for name, each in found.items()}
 
 
 def _tests(rollout: Rollout, counts: Counts) -> dict[str, TestResult]:
     result = evidence.read(rollout, counts)
-    guards = result.guards if rollout.guarded else {}
-    tests = {name: TestResult(guards.get(name), limit) for name, limit in GUARD_LIMITS.items()}
-    return tests | {"safety": TestResult(result.safety, SAFETY_LIMIT)}
+    guards, limits = result.guards if rollout.guarded else {}, evidence.guard_limits(rollout)
+    tests = {name: TestResult(guards.get(name), limit) for name, limit in limits.items()}
+    return tests | {n: TestResult(v, SAFETY_LIMIT) for n, v in result.safety_by_test().items()}

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
-from skillramp.rollout.latency import measure_baseline
+from skillramp.rollout.baselines import rules_at_start
 from skillramp.rollout.publish import publish
 from skillramp.rollout.release_history import ReleaseHistory, RolloutUpdate
 from skillramp.rollout.state import LIVE, OPEN, Rollout
@@ -77,21 +77,26 @@ def save(edit: Edit, updates: Iterable[RolloutUpdate]) -> None:
         keys = [key(update.name) for update in some]
         stored = connection.execute(sa.select(skills).where(skills.c.skill.in_(keys)))
         before = {row.skill: row for row in stored}
-        skill_rows, rollout_rows = [], []
+        skill_rows, changed = [], []
         for skill, update in zip(keys, some, strict=True):
             if update.rollout and any(entry.action == "start" for entry in update.entries):
-                baseline = measure_baseline(connection, skill, update.rollout.stable)
-                update.rollout = replace(update.rollout, baseline=baseline)
+                rules = rules_at_start(connection, update.rollout)
+                update.rollout = replace(update.rollout, rules=rules)
             for rollout in filter(None, (*update.replaced, update.rollout)):
                 numbered = replace(rollout, id=rollout.id or next(ids))
-                row = {"id": numbered.id, "skill": skill, "state": rollout.state, "data": numbered}
-                rollout_rows.append(row)
+                changed.append(numbered)
                 if rollout is update.rollout:
                     update.rollout = numbered
             skill_rows.append(_skill_row(edit, update, before.get(skill), oldest))
             edit.entries += update.entries
-        bulk.put(connection, rollouts, sorted(rollout_rows, key=itemgetter("id")))
+        save_rollouts(connection, changed)
         bulk.put(connection, skills, skill_rows)
+
+
+def save_rollouts(connection: sa.Connection, changed: Iterable[Rollout]) -> None:
+    """Writes the rollouts alone. Use `save` for a change that agents or the audit log would see."""
+    rows = [{"id": e.id, "skill": key(e.name), "state": e.state, "data": e} for e in changed]
+    bulk.put(connection, rollouts, sorted(rows, key=itemgetter("id")))
 
 
 def _skill_row(

@@ -38,6 +38,11 @@ def put(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
     _write(connection, table, rows, "overwrite")
 
 
+def add(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
+    """Adds each row's other columns to those of the row with its primary key."""
+    _write(connection, table, rows, "add")
+
+
 def add_counts(connection: sa.Connection, table: sa.Table, counts: Mapping[Any, int]) -> None:
     """Adds `counts` to rows by primary key, in sorted order so that writers cannot deadlock."""
     names = (*table.primary_key.columns.keys(), "count")

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from skillramp.snapshot.model import SESSION_IDLE_S, SESSION_LIFE_S, TOUCH_S
 from skillramp.store.database import Store
-from skillramp.store.tables import events, evidence, revisions, rollouts, sessions
+from skillramp.store.tables import events, evidence, revisions, rollouts, score_floors, sessions
 
 KEEP_EVENTS_S = 30 * 86400
 _BATCH = 5000
@@ -16,7 +16,8 @@ def sweep(store: Store, keep_events_s: float = KEEP_EVENTS_S) -> None:
     _delete(store, sessions, sessions.c.seen_at < now - SESSION_IDLE_S - TOUCH_S)
     _delete(store, events, events.c.at < now - keep_events_s)
     ended = rollouts.c.state.in_(("promoted", "rolled_back", "superseded"))
-    _delete(store, evidence, evidence.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))
+    for table in (evidence, score_floors):
+        _delete(store, table, table.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))
     # The newest revision of a week ago stays: sessions were pinned to it until the next one came.
     old = sa.select(sa.func.max(revisions.c.number)).where(revisions.c.at < now - SESSION_LIFE_S)
     _delete(store, revisions, revisions.c.number < old.correlate(None).scalar_subquery())

@@ -124,15 +124,12 @@ evidence = Table(
     "evidence",
     metadata,
     Column("rollout", Integer, primary_key=True),
-    Column("token", Text, primary_key=True),
     Column("session", Text, primary_key=True),
-    Column("canary", Boolean, nullable=False),
+    Column("token", Text, primary_key=True),
+    Column("canary", Boolean),  # None until a call of the session is known
     Column("share", Integer, nullable=False),
-    Column("marks", Integer, nullable=False),
-    Column("open_since", Double),  # None once its window has closed
-    Column("timed", Integer, nullable=False),
-    Column("over_p50", Integer, nullable=False),
-    Column("over_p95", Integer, nullable=False),
+    Column("open_since", Double),  # None unless its window is open
+    Column("signals", Text, nullable=False),  # see rollout/session_counts.py
 )
 _open = evidence.c.open_since.is_not(None)
 Index(
@@ -148,10 +145,21 @@ tallies = Table(
     "tallies",
     metadata,
     Column("rollout", Integer, primary_key=True),
+    Column("signal", Text, primary_key=True),
     Column("canary", Boolean, primary_key=True),
     Column("share", Integer, primary_key=True),
-    Column("marks", Integer, primary_key=True),
+    Column("level", Integer, primary_key=True),
+    Column("failed", Boolean, primary_key=True),
     Column("count", BigInteger, nullable=False),
+    Column("total", Double, nullable=False),  # of a measure: the sum of the sessions' values
+)
+
+# The lowest that each of a live rollout's scores has been, for the tests of recent sessions.
+score_floors = Table(
+    "score_floors",
+    metadata,
+    Column("rollout", Integer, primary_key=True, autoincrement=False),
+    Column("data", _Json, nullable=False),
 )
 
 # Points for a rollout's chart.

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import reduce
+from operator import or_
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 import sqlalchemy as sa
@@ -11,10 +13,16 @@ from skillramp.errors import InvalidRequest
 from skillramp.package.names import key
 from skillramp.releases import queries
 from skillramp.snapshot.assign import Assignment, assign, may_see
+from skillramp.snapshot.measures import check_measures
 from skillramp.snapshot.model import Caller, SkillState
 from skillramp.snapshot.view import View
-from skillramp.telemetry.events import Call, Event, Feedback, Offered, Route
+from skillramp.telemetry.events import Call, Event, Feedback, Measure, Offered, Route
 
+_MOST_IGNORED = 20
+# This decoder is tried first. Only an event that it refuses is searched for unknown fields.
+_STRICT: msgspec.json.Decoder[Any] = msgspec.json.Decoder(
+    reduce(or_, (type(k.__name__, (k,), {}, forbid_unknown_fields=True) for k in get_args(Event)))
+)
 _DECODER: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 
 
@@ -27,6 +35,7 @@ class Rejection:
 class DecodedBatch(NamedTuple):
     events: dict[int, Event]  # by position in the batch
     malformed: list[Rejection]
+    ignored: set[str]  # the names of fields that this server does not know
 
 
 class Target(NamedTuple):
@@ -38,13 +47,29 @@ class Target(NamedTuple):
 
 
 def decode(raws: Sequence[msgspec.Raw]) -> DecodedBatch:
-    batch = DecodedBatch({}, [])
+    batch = DecodedBatch({}, [], set())
     for index, raw in enumerate(raws):
         try:
-            batch.events[index] = _DECODER.decode(raw)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            batch.events[index] = _decode_one(raw, batch.ignored)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, InvalidRequest) as error:
             batch.malformed.append(Rejection(index, str(error)[:200]))
     return batch
+
+
+def _decode_one(raw: msgspec.Raw, ignored: set[str]) -> Event:
+    try:
+        event: Event = _STRICT.decode(raw)
+    except msgspec.ValidationError:
+        fields = msgspec.json.decode(raw, type=dict[str, msgspec.Raw])
+        if fields.get("type") == msgspec.Raw(b'"measure"') and "values" in fields:
+            check_measures(msgspec.json.decode(fields["values"], type=dict))  # names the measure
+        event = _DECODER.decode(raw)
+        for name in fields.keys() - {"type", *event.__struct_fields__}:
+            if len(ignored) < _MOST_IGNORED:
+                ignored.add(name[:100])
+    if isinstance(event, Measure):
+        check_measures(event.values)
+    return event
 
 
 @dataclass(frozen=True)
@@ -55,7 +80,7 @@ class Checker:
     view: View
     caller: Caller
 
-    def target(self, event: Call | Feedback, pinned_revision: int) -> Target:
+    def target(self, event: Call | Feedback | Measure, pinned_revision: int) -> Target:
         if (state := self._skill(event.skill)) is None:
             raise InvalidRequest(f"there is no skill named {event.skill[:100]!r}")
         revision = self.view.revisions.get(event.revision or "", pinned_revision)

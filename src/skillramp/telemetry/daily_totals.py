@@ -6,6 +6,7 @@ code        the error code of a call that has one
 time        a `time_bucket`
 team        each team of the calling token; empty for a token without one
 feedback    good or bad
+measure     the name of a measure that was reported
 offered     empty: a route offered it
 taken       empty: the session then called it
 instead     the skill that was called when this one had been ranked first

@@ -1,6 +1,6 @@
 """The events that agents report."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -31,6 +31,12 @@ class Call(_Event, kw_only=True):
     error_code: Word | None = None
     duration_ms: Annotated[float, Meta(ge=0, le=1e9)] | None = None
     forced: Annotated[bool, Meta(description="The caller chose the version: no evidence")] = False
+    assertion_failed: Annotated[
+        bool | None, Meta(description="Whether one of the manifest's `assertions` failed")
+    ] = None
+    observed: Annotated[
+        Literal["result", "use"], Meta(description="`use`: the reporter did not see the result")
+    ] = "result"
     params: dict[str, Any] | None = None
     data: Any = None
     error_message: str | None = None
@@ -42,6 +48,14 @@ class Feedback(_Event, kw_only=True):
     skill: str
     version: str | None = None
     good: bool
+
+
+class Measure(_Event, kw_only=True):
+    """A team's own measures of a session that called the skill. It may come long after the call."""
+
+    skill: str
+    version: str | None = None
+    values: dict[str, bool | float]
 
 
 class Offered(Struct):
@@ -57,4 +71,4 @@ class Route(_Event, kw_only=True):
     request: str | None = None
 
 
-Event = Call | Feedback | Route
+Event = Call | Feedback | Measure | Route

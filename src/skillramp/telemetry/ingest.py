@@ -14,9 +14,10 @@ from skillramp.snapshot.view import View
 from skillramp.store import sessions, tables
 from skillramp.store.database import Store
 from skillramp.telemetry import evidence
-from skillramp.telemetry.batch import Checker, DecodedBatch, Rejection
+from skillramp.telemetry.batch import Checker, DecodedBatch, Rejection, Target
 from skillramp.telemetry.daily_totals import DailyTotals
-from skillramp.telemetry.events import Call, Event, Route
+from skillramp.telemetry.events import Call, Event, Measure, Route
+from skillramp.telemetry.measure_names import MeasureNames
 from skillramp.telemetry.record_writer import RecordWriter
 
 
@@ -25,6 +26,7 @@ class Receipt:
     accepted: int = 0
     duplicates: int = 0
     rejected: list[Rejection] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)  # fields that this server does not know
 
 
 def receive(store: Store, view: View, caller: Caller, batch: DecodedBatch) -> Receipt:
@@ -53,6 +55,7 @@ class _Ingestion:
         self._checker = Checker(connection, view, caller)
         self._records = RecordWriter(connection, caller.name, now, view.settings.capture)
         self._totals = DailyTotals(now, caller.teams)
+        self._measure_names = MeasureNames(connection, now)
         self._observations: list[session_counts.Observation] = []
         self._pins: dict[str, Pin] = {}
         self._changed_pins: set[str] = set()
@@ -64,7 +67,7 @@ class _Ingestion:
             for event in reversed(batch.events.values())
         }
         self._pins = sessions.pin(connection, token, revisions, self._now, view.numbers)
-        receipt = Receipt(rejected=list(batch.malformed))
+        receipt = Receipt(rejected=list(batch.malformed), ignored=sorted(batch.ignored))
         for index, event in batch.events.items():
             if event.id in seen_ids:
                 receipt.duplicates += 1
@@ -88,6 +91,9 @@ class _Ingestion:
             self._add_route(event)
             return
         target = self._checker.target(event, self._pins[event.session].revision)
+        if isinstance(event, Measure):
+            self._add_measure(event, target)
+            return
         if isinstance(event, Call):
             ended = outcome(event.status, event.error_code)
             self._totals.call(event, target.skill, target.version, ended)
@@ -95,7 +101,15 @@ class _Ingestion:
         else:
             self._totals.feedback(event, target.skill, target.version)
             self._records.feedback(event, target)
-        if observation := evidence.observation(event, target):
+        if observation := evidence.observation(self._connection, event, target):
+            self._observations.append(observation)
+
+    def _add_measure(self, event: Measure, target: Target) -> None:
+        self._measure_names.admit(target.skill, event.values)
+        for name in event.values:
+            self._totals.add(target.skill, target.version, "measure", name)
+        self._records.measure(event, target)
+        if observation := evidence.of_measure(event, target, self._view.skills[target.skill]):
             self._observations.append(observation)
 
     def _add_route(self, event: Route) -> None:

@@ -11,7 +11,7 @@ from skillramp.store import bulk
 from skillramp.store.tables import events
 from skillramp.telemetry import redaction
 from skillramp.telemetry.batch import Target
-from skillramp.telemetry.events import Call, Event, Feedback, Offered, Route
+from skillramp.telemetry.events import Call, Event, Feedback, Measure, Offered, Route
 
 _BLANK = dict.fromkeys(events.columns.keys())
 
@@ -38,6 +38,9 @@ class RecordWriter:
 
     def feedback(self, event: Feedback, target: Target) -> None:
         self._add(event, "feedback", target, outcome="good" if event.good else "bad")
+
+    def measure(self, event: Measure, target: Target) -> None:
+        self._add(event, "measure", target, detail={"values": event.values})
 
     def save(self) -> None:
         bulk.insert(self._connection, events, self._rows)

@@ -11,7 +11,7 @@ from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.package.names import key
 from skillramp.releases.sync import refused
-from skillramp.rollout import session_counts, storage
+from skillramp.rollout import session_counts, signals, storage
 from skillramp.rollout.analysis import evidence
 from skillramp.telemetry import monitoring
 
@@ -64,7 +64,10 @@ def _rollouts(context: RequestContext) -> tuple[Metric, ...]:
     percent = family("percent", "A live canary's share of new sessions.")
     sessions = family("sessions", "Sessions that have reported.", "arm")
     failed = family("failed_sessions", "Sessions with an error.", "arm")
-    tests = family("evidence", "A guard's evidence, or the safety test's.", "test")
+    bad = family("bad_sessions", "Sessions that a guard counts as bad.", "arm", "signal")
+    measured = family("measure_sessions", "Sessions that reported a measure.", "arm", "measure")
+    means = family("measure_mean", "The mean of a measure over its sessions.", "arm", "measure")
+    tests = family("evidence", "A guard's evidence, or a safety test's.", "test")
     visible = context.view.visible(context.caller)
     with context.node.store.read() as connection:
         latest = [each for each in storage.latest_rollouts(connection) if key(each.name) in visible]
@@ -75,11 +78,17 @@ def _rollouts(context: RequestContext) -> tuple[Metric, ...]:
     for number, rollout in live.items():
         labels = (rollout.name, rollout.canary)
         percent.add_metric(labels, rollout.percent)
-        for metric, mark in ((sessions, 0), (failed, evidence.FAILED)):
-            stable, canary = evidence.arms(counts[number], mark)
-            metric.add_metric((*labels, "stable"), stable)
-            metric.add_metric((*labels, "canary"), canary)
-        result = evidence.read(rollout, counts[number])
-        for test, value in {**result.guards, "safety": result.safety}.items():
+        found = counts[number]
+        for canary, arm in ((False, "stable"), (True, "canary")):
+            sessions.add_metric((*labels, arm), found.arms()[canary])
+            failed.add_metric((*labels, arm), found.arms(signals.ERRORS.name, signals.BAD)[canary])
+            for signal in evidence.guard_limits(rollout):
+                bad.add_metric((*labels, arm, signal), found.arms(signal, signals.BAD)[canary])
+            for name, signal in found.measures().items():
+                measured.add_metric((*labels, arm, name), found.arms(signal)[canary])
+                if (mean := found.mean(signal, canary)) is not None:
+                    means.add_metric((*labels, arm, name), mean)
+        result = evidence.read(rollout, found)
+        for test, value in (result.guards | result.safety_by_test()).items():
             tests.add_metric((*labels, test), value)
-    return state, percent, sessions, failed, tests
+    return state, percent, sessions, failed, bad, measured, means, tests

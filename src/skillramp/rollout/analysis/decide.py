@@ -4,24 +4,19 @@ from typing import Literal, NamedTuple
 
 from skillramp.reasons import Reason, joined, reason
 from skillramp.rollout.analysis import evidence
+from skillramp.rollout.analysis.counts import Counts
 from skillramp.rollout.analysis.evidence import (
-    GUARD_LIMITS,
+    DOUBT_LIMIT,
     SAFETY_LIMIT,
     SHARE_LIMIT,
     AnalysisResult,
-    Counts,
 )
+from skillramp.rollout.analysis.explain import compare, guard_evidence, shares
+from skillramp.rollout.signals import FINISHED, MEASURE_PREFIX
 from skillramp.rollout.state import Rollout
 from skillramp.snapshot.assign import share
 
 Action = Literal["hold", "advance", "ask", "promote", "roll_back", "give_up", "stop_guards"]
-
-_MARKS = {
-    "errors": evidence.FAILED,
-    "refusals": evidence.REFUSED,
-    "latency": evidence.SLOW,
-    "feedback": evidence.DISLIKED,
-}
 
 
 class Decision(NamedTuple):
@@ -29,76 +24,79 @@ class Decision(NamedTuple):
     reason: Reason
 
 
-def decide(rollout: Rollout, counts: Counts, now: float) -> Decision:
-    """Returns the one step that a live rollout takes now, and the reason."""
-    if not rollout.guarded:
+def decide(
+    rollout: Rollout, counts: Counts, now: float, result: AnalysisResult | None = None
+) -> Decision:
+    """Returns the one step that a live rollout takes now, and the reason.
+
+    A caller that already has `evidence.read` of these counts passes it as `result`.
+    """
+    if not rollout.guarded and (rollout.percent == 0 or rollout.set_by_operator):
         return Decision("hold", reason("guards_stopped"))
-    result = evidence.read(rollout, counts)
-    if result.too_many >= SHARE_LIMIT:
-        return Decision("stop_guards", _shares("too_many_canary_sessions", counts))
-    for guard, limit in GUARD_LIMITS.items():
+    result = result or evidence.read(rollout, counts)
+    if result.too_many >= SHARE_LIMIT or not rollout.guarded:
+        return Decision("stop_guards", shares("shares_mismatch", counts))
+    for guard, limit in evidence.guard_limits(rollout).items():
         if result.guards.get(guard, 0) >= limit:
-            return Decision("roll_back", _harm(rollout, counts, guard, result.guards[guard]))
+            return Decision("roll_back", guard_evidence(rollout, counts, result, guard))
     if rollout.state != "running":
         return Decision("hold", reason("waits_for_person"))
     if waiting := _waiting_for(rollout, counts, result, now):
-        if now - rollout.clock_at < rollout.plan.deadline_s:
+        deadline = rollout.plan.deadline_s
+        if now - rollout.clock_at < deadline or now < rollout.settled_at:
             return Decision("hold", waiting)
-        return Decision(
-            "give_up", reason("deadline_passed", deadline=rollout.plan.deadline_s, why=waiting)
+        return Decision("give_up", reason("deadline_passed", deadline=deadline, why=waiting))
+    found = compare(rollout, counts) if rollout.percent else reason("zero_step_over")
+    if rollout.on_last_step and rollout.percent:
+        found = joined(
+            found,
+            *(compare(rollout, counts, each.signal) for each in rollout.plan.measures),
+            reason("evidence_safety", evidence=result.safety, limit=SAFETY_LIMIT),
         )
-    found = compare(rollout, counts)
-    if rollout.on_last_step:
-        found = joined(found, reason("evidence_safety", evidence=result.safety, limit=SAFETY_LIMIT))
     if rollout.plan.steps[rollout.step].approve:
         return Decision("ask", found)
     return Decision("promote" if rollout.on_last_step else "advance", found)
-
-
-def compare(rollout: Rollout, counts: Counts, guard: str = "errors") -> Reason:
-    (stable, canary), bad = evidence.arms(counts), evidence.arms(counts, _MARKS[guard])
-    sessions = {"stable": stable, "canary": canary, "stable_bad": bad[0], "canary_bad": bad[1]}
-    rates = {"stable_rate": _rate(bad[0], stable), "canary_rate": _rate(bad[1], canary)}
-    return reason(f"compare_{guard}", version=rollout.stable, **sessions, **rates)
 
 
 def _waiting_for(
     rollout: Rollout, counts: Counts, result: AnalysisResult, now: float
 ) -> Reason | None:
     """Returns why this step is not over, or None if it is."""
-    if rollout.percent == 0:
+    if rollout.stopped:
         return reason("at_zero_percent")
-    if not result.sessions:
+    if now < rollout.settled_at:
+        return reason("after_outage", left=rollout.settled_at - now)
+    left = rollout.step_at + rollout.plan.steps[rollout.step].hold_s - now
+    if rollout.percent == 0:  # the sessions of `always_canary` teams are no evidence
+        return reason("zero_step_holds", left=left) if left > 0 else None
+    if not counts.sessions:
         return reason("no_reports")
     if result.too_few >= SHARE_LIMIT:
-        return _shares("too_few_canary_sessions", counts)
-    if (left := rollout.step_at + rollout.plan.steps[rollout.step].hold_s - now) > 0:
+        return shares("too_few_canary_sessions", counts)
+    if left > 0:
         return reason("step_holds", left=left)
-    if rollout.on_last_step and result.safety < SAFETY_LIMIT:
-        return reason("not_yet_safe", evidence=result.safety, limit=SAFETY_LIMIT)
-    finished = (
-        cell.share
-        for cell, n in counts.items()
-        if n and cell.canary and cell.marks & evidence.FINISHED
-    )
+    if rollout.on_last_step and (unsafe := _not_shown_safe(rollout, counts, result)):
+        return unsafe
+    finished = (cell.share for cell, _ in counts.of(FINISHED.name) if cell.canary)
     if not any(rollout.on_last_step or placed == share(rollout.percent) for placed in finished):
         return reason("none_finished")
     return None
 
 
-def _harm(rollout: Rollout, counts: Counts, guard: str, value: float) -> Reason:
-    baseline = rollout.baseline if guard == "latency" else None
-    return joined(
-        compare(rollout, counts, guard),
-        reason("latency_baseline", p50=baseline.p50_ms) if baseline else None,
-        reason(f"evidence_{guard}", evidence=value, limit=GUARD_LIMITS[guard]),
-    )
-
-
-def _shares(code: str, counts: Counts) -> Reason:
-    requested, observed = evidence.shares(counts) or (0, 0)
-    return reason(code, requested=requested, observed=observed)
-
-
-def _rate(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
+def _not_shown_safe(rollout: Rollout, counts: Counts, result: AnalysisResult) -> Reason | None:
+    doubted = max(result.guards, key=result.guards.__getitem__)
+    if result.guards[doubted] >= DOUBT_LIMIT:
+        why = guard_evidence(rollout, counts, result, doubted)
+        return reason("doubt", why=why, limit=DOUBT_LIMIT)
+    for signal, found in result.measure_safety.items():
+        measure = signal.removeprefix(MEASURE_PREFIX)
+        if not counts.arms(signal)[1]:
+            return reason("measure_unreported", measure=measure)
+        if found < SAFETY_LIMIT:
+            unsafe = reason(
+                "measure_not_yet_safe", measure=measure, evidence=found, limit=SAFETY_LIMIT
+            )
+            return joined(compare(rollout, counts, signal), unsafe)
+    if result.safety < SAFETY_LIMIT:
+        return reason("not_yet_safe", evidence=result.safety, limit=SAFETY_LIMIT)
+    return None

@@ -1,24 +1,20 @@
 """Computes each test's evidence from a rollout's session counts."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
+from skillramp.rollout import signals
+from skillramp.rollout.analysis import statistics
+from skillramp.rollout.analysis.counts import Cell, Counts, by_share
 from skillramp.rollout.analysis.statistics import harm, safety
+from skillramp.rollout.signals import BAD, ERRORS, FINISHED, GOOD, VERY_BAD, Signal
 from skillramp.rollout.state import Rollout
 from skillramp.snapshot.assign import BUCKETS
 
-# A session's marks. They are stored, and are only ever added.
-FAILED = 1
-REFUSED = 2
-SLOW = 4  # its median call is above stable's p50
-VERY_SLOW = 8  # and above its p95
-DISLIKED = 16
-FINISHED = 32  # its window has closed
-
-GUARD_LIMITS = {"errors": 20, "refusals": 100, "latency": 100, "feedback": 100}
 SAFETY_LIMIT = 20
+DOUBT_LIMIT = 3  # a guard with this much evidence holds promotion
+MEASURE_MARGIN = 0.05
 
 # The check on shares stops the guards, so it must be much harder to trip than they are.
 SHARE_LIMIT = 1000
@@ -30,66 +26,124 @@ _FAR = 10**8
 # An arm with few sessions is taken to be much like the whole.
 _PRIOR_SESSIONS = 20
 
-
-class Cell(NamedTuple):
-    canary: bool
-    share: int  # in buckets, as it was when the session was placed
-    marks: int
+_Cells = Iterable[tuple[Cell, int]]
 
 
-Counts = Mapping[Cell, int]
-
-
-@dataclass(frozen=True)
+@dataclass
 class AnalysisResult:
-    sessions: int
-    guards: dict[str, float]  # a guard that is off is absent
-    safety: float
-    too_many: float  # evidence that more canary sessions report than its share explains
-    too_few: float
+    guards: dict[str, float] = field(default_factory=dict)  # a guard that is off is absent
+    recent: set[str] = field(default_factory=set)  # guards whose evidence is from recent sessions
+    safety: float = 1  # of the error rate
+    measure_safety: dict[str, float] = field(default_factory=dict)
+    too_many: float = 1  # evidence that more canary sessions report than its share explains
+    too_few: float = 1
+    floors: dict[str, list[float]] = field(default_factory=dict)  # for the next tick's `Counts`
+
+    def safety_by_test(self) -> dict[str, float]:
+        """Returns each safety test's evidence: `safety` for errors, `safety:NAME` for a measure."""
+        measures = self.measure_safety.items()
+        prefix = signals.MEASURE_PREFIX
+        return {"safety": self.safety} | {
+            f"safety:{n.removeprefix(prefix)}": v for n, v in measures
+        }
 
 
-def split(counts: Counts, any_of: int = 0, all_of: int = 0) -> dict[float, list[float]]:
-    by_share: dict[float, list[float]] = {}
-    for (canary, share, marks), count in counts.items():
-        if (marks & any_of or not any_of) and marks & all_of == all_of:
-            by_share.setdefault(share / BUCKETS, [0, 0])[canary] += count
-    return by_share
-
-
-def arms(counts: Counts, any_of: int = 0) -> tuple[int, int]:
-    """Returns how many sessions on stable, and on the canary, have one of these marks."""
-    pairs = split(counts, any_of).values()
-    return int(sum(pair[0] for pair in pairs)), int(sum(pair[1] for pair in pairs))
+def guard_limits(rollout: Rollout) -> dict[str, int]:
+    """Returns the evidence at which each guard rolls back, by the name of its signal."""
+    # The measures share one chance of a false alarm, so more of them need more evidence each.
+    measures = rollout.plan.measures
+    limits = {each.name: each.limit or 0 for each in signals.GUARDS}
+    return limits | {
+        m.signal: (signals.named(m.signal).limit or 0) * len(measures) for m in measures
+    }
 
 
 def read(rollout: Rollout, counts: Counts) -> AnalysisResult:
-    # An error is bad for every guard, or a fix for a version that fails fast would look slow.
-    def guard(mark: int) -> float:
-        return harm(split(counts, FAILED | mark))
+    result = AnalysisResult()
+    for name, limit in guard_limits(rollout).items():
+        if name != signals.LATENCY.name or rollout.cuts(name):
+            _add_guard(result, counts, signals.named(name), limit)
+    result.safety = safety(*_finished(counts), rollout.plan.margin)
+    for measure in rollout.plan.measures:
+        judged, bad = counts.of(measure.signal, GOOD), counts.of(measure.signal, VERY_BAD)
+        # By the shares of those that report, or reports about stable alone would show safety.
+        chances = {s: min(seen, 0.99) for s, seen in _observed_shares(judged).items()}
+        found = safety(_split(judged, chances), _split(bad, chances), MEASURE_MARGIN)
+        result.measure_safety[measure.signal] = found
+    if counts.sessions >= SHARE_MIN_SESSIONS:
+        everyone = _split(counts.of(ERRORS.name))
+        result.too_many, result.too_few = harm(everyone, _MORE), harm(everyone, _FEWER)
+    return result
 
-    guards = {"errors": guard(FAILED), "refusals": guard(REFUSED), "feedback": guard(DISLIKED)}
-    if rollout.baseline:
-        guards["latency"] = (guard(SLOW) + guard(VERY_SLOW)) / 2
-    everyone = split(counts)
-    sessions = sum(counts.values())
-    enough = sessions >= SHARE_MIN_SESSIONS
-    return AnalysisResult(
-        sessions,
-        guards,
-        safety(split(counts, FINISHED), split(counts, FAILED, FINISHED), rollout.plan.margin),
-        too_many=harm(everyone, _MORE) if enough else 1,
-        too_few=harm(everyone, _FEWER) if enough else 1,
-    )
+
+def _add_guard(result: AnalysisResult, counts: Counts, signal: Signal, limit: int) -> None:
+    """Adds the lower of two tests: on the signal's bad sessions, and on those and the failed ones.
+
+    Without the second, the fix for a version that fails fast would be rolled back for being slower
+    or dearer. Without the first, every guard would take the blame for errors.
+    """
+    judged = counts.of(signal.name, GOOD)
+    failed = [e for e in (counts.of(ERRORS.name) if signal.is_flag else judged) if e[0].failed]
+    chances = _chances(judged) if not signal.is_flag else {}
+    levels = (VERY_BAD,) if signal.is_flag else (BAD, VERY_BAD)
+    overall, recent = [], []
+    for test in ("own",) if signal is ERRORS else ("own", "with_errors"):
+        overall.append(0.0)
+        recent.append(0.0)
+        for level in levels:
+            bad = [each for each in judged if each[0].level >= level]
+            if test == "with_errors":
+                bad = [each for each in bad if not each[0].failed] + failed
+            name, scores = (
+                f"{signal.name} {test} {level}",
+                statistics.harm_scores(_split(bad, chances)),
+            )
+            result.floors[name] = floors = list(map(min, counts.floors.get(name, scores), scores))
+            sessions = sum(count for _, count in bad)
+            overall[-1] += statistics.mean_score(scores) / len(levels)
+            recent[-1] += limit * statistics.recent_harm(scores, floors, sessions) / len(levels)
+    # The recent test starts just above zero, and only takes over once it has something to say.
+    if min(recent) > max(min(overall), 1):
+        result.recent.add(signal.name)
+    result.guards[signal.name] = min(recent if signal.name in result.recent else overall)
+
+
+def _chances(judged: list[tuple[Cell, int]]) -> dict[int, float]:
+    """Returns the chance that a bad session is on a sound canary, where not all sessions report.
+
+    A judge may sample the canary more often, and the sessions that set the cuts are all stable's.
+    Where only bad outcomes are ever reported, their shares are the evidence and are not corrected.
+    """
+    if all(cell.level > GOOD for cell, _ in judged) and not all(c.canary for c, _ in judged):
+        return {}
+    return {share: max(share / BUCKETS, seen) for share, seen in _observed_shares(judged).items()}
+
+
+def _observed_shares(cells: _Cells) -> dict[int, float]:
+    return {share: pair[1] / sum(pair) for share, pair in by_share(cells).items()}
+
+
+def _split(cells: _Cells, chances: Mapping[int, float] | None = None) -> dict[float, list[float]]:
+    """Returns the sessions on each arm by their chance of the canary, as the tests take them."""
+    found: dict[float, list[float]] = {}
+    for cell, count in cells:
+        chance = chances[cell.share] if chances else cell.share / BUCKETS
+        found.setdefault(chance, [0, 0])[cell.canary] += count
+    return found
+
+
+def _finished(counts: Counts) -> tuple[dict[float, list[float]], dict[float, list[float]]]:
+    """Returns the sessions whose window has closed, and those of them that failed."""
+    finished = counts.of(FINISHED.name)
+    return _split(finished), _split(each for each in finished if each[0].failed)
 
 
 def shares(counts: Counts) -> tuple[float, float] | None:
     """Returns the canary's requested and observed share of reporting sessions, in percent."""
-    everyone = split(counts)
-    if not (sessions := sum(counts.values())):
+    if not (sessions := counts.sessions):
         return None
-    requested = sum(p * sum(pair) for p, pair in everyone.items())
-    return 100 * requested / sessions, 100 * arms(counts)[1] / sessions
+    requested = sum(p * sum(pair) for p, pair in _split(counts.of(ERRORS.name)).items())
+    return 100 * requested / sessions, 100 * counts.arms()[1] / sessions
 
 
 def sessions_needed(rollout: Rollout, counts: Counts) -> int | None:
@@ -98,7 +152,7 @@ def sessions_needed(rollout: Rollout, counts: Counts) -> int | None:
     It returns None if no number would be enough.
     """
     p = max(rollout.percent, rollout.plan.steps[-1].percent) / 100
-    failures, sessions = arms(counts, FAILED), arms(counts)
+    failures, sessions = counts.arms(ERRORS.name, BAD), counts.arms()
     pooled = sum(failures) / max(sum(sessions), 1)
     rates = [
         (bad + _PRIOR_SESSIONS * pooled) / (total + _PRIOR_SESSIONS)
@@ -106,7 +160,7 @@ def sessions_needed(rollout: Rollout, counts: Counts) -> int | None:
     ]
 
     def is_enough(more: int) -> bool:
-        finished, failed = split(counts, FINISHED), split(counts, FAILED, FINISHED)
+        finished, failed = _finished(counts)
         for seen, (of_stable, of_canary) in ((finished, [1.0, 1.0]), (failed, rates)):
             stable, canary = seen.get(p, (0, 0))
             seen[p] = [stable + more * (1 - p) * of_stable, canary + more * p * of_canary]
@@ -118,5 +172,5 @@ def sessions_needed(rollout: Rollout, counts: Counts) -> int | None:
 
 def failures_needed(percent: float) -> int:
     """Returns the fewest failed sessions that roll back a canary at this percent."""
-    limit, p = GUARD_LIMITS["errors"], percent / 100
+    limit, p = ERRORS.limit or 0, percent / 100
     return bisect_left(range(_FAR), True, key=lambda failed: harm({p: (0, failed)}) >= limit)

@@ -19,8 +19,9 @@ from skillramp.errors import Refused
 from skillramp.package.names import key
 from skillramp.reasons import reason
 from skillramp.rollout import commands, queries, session_counts, storage
-from skillramp.rollout.analysis import evidence
+from skillramp.rollout.analysis.counts import Counts
 from skillramp.rollout.release_history import RolloutUpdate
+from skillramp.rollout.signals import BAD, ERRORS
 from skillramp.rollout.state import Rollout
 from skillramp.rollout.status import Status, status
 from skillramp.store import transaction
@@ -48,9 +49,9 @@ def rollouts(context: RequestContext) -> Response:
     return render("rollouts.html", page=shown, going=going, ended=ended_rows)
 
 
-def _row(rollout: Rollout, attempt: int, counts: evidence.Counts) -> tuple[Any, ...]:
+def _row(rollout: Rollout, attempt: int, counts: Counts) -> tuple[Any, ...]:
     """Returns the rollout, its attempt, and the sessions and failed sessions of its two arms."""
-    return rollout, attempt, evidence.arms(counts), evidence.arms(counts, evidence.FAILED)
+    return rollout, attempt, counts.arms(), counts.arms(ERRORS.name, BAD)
 
 
 @page("/rollouts/<name>", "readers")

@@ -3,12 +3,15 @@
 import sqlalchemy as sa
 from alembic import op
 
+from skillramp.store.migrations import marks_to_signals
+
 revision = "0002"
 down_revision = "0001"
 
 
 def upgrade() -> None:
     _add_reason_codes()
+    marks_to_signals.upgrade()
 
 
 def _add_reason_codes() -> None:
