@@ -136,3 +136,15 @@ def test_names_that_an_api_would_refuse_get_stand_ins_that_work(market):
         assert tool["description"].startswith("(查询订单) ")
         call = {"type": "tool_use", "id": "1", "name": tool["name"], "input": {name: "１２"}}
         assert json.loads(session.answer(call)["content"][0]["content"])["data"] == {"订单号": 12}
+
+
+def test_every_array_has_items_as_openai_demands(market):
+    rows = {"type": "array", "items": {"type": ["array", "null"]}}
+    market.skill(parameters={"tags": {"type": "array"}, "rows": rows})
+    with Client.local(market.root) as client:
+        session = client.session("a")
+        [tool] = session.tools(session.route("query order"))
+    assert tool["function"]["parameters"]["properties"] == {
+        "tags": {"type": "array", "items": {}},
+        "rows": {"type": "array", "items": {"type": ["array", "null"], "items": {}}},
+    }

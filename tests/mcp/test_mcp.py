@@ -49,9 +49,10 @@ def host(shop, url, token):
     """Runs `talk(host)` against a server in this process."""
     with Client(url, token) as client:
 
-        def run(talk, **options):
+        def run(talk, name="a-host", **options):
             client.refresh()
-            return connect(create_server(client, **options), talk)
+            about = mcp.types.Implementation(name=name, version="1")
+            return connect(create_server(client, **options), talk, client_info=about)
 
         yield run
 
@@ -59,6 +60,7 @@ def host(shop, url, token):
 @pytest.fixture
 def over_http(shop, env):
     command = [sys.executable, "-m", "skillramp", "mcp", "--port", "0"]
+    env = env | {"CLAUDE_CODE_SESSION_ID": "the-shell-that-started-it"}
     with subprocess.Popen(command, env=os.environ | env, stderr=subprocess.PIPE, text=True) as ran:
         yield ran, re.search(r"http://\S+", ran.stderr.readline())[0]
         ran.terminate()
@@ -202,7 +204,11 @@ def test_a_skills_files_are_attached_and_its_secrets_hidden(shop, host):
     shop.market.skill("make_files", code=code, parameters={"pin": {"sensitive": True}})
     shop.publish()
     arguments = {"name": "make_files", "params": {"pin": "very-secret"}}
-    text, image, table, other = host(lambda h: h.call_tool("call_skill", arguments)).content
+    result = host(lambda h: h.call_tool("call_skill", arguments))
+    assert result.structured_content["files"] == {"b.csv": "b.csv"}
+    in_codex = host(lambda h: h.call_tool("call_skill", arguments), name="codex-mcp-client")
+    assert (in_codex.content, in_codex.structured_content) == (result.content, None)
+    text, image, table, other = result.content
     assert "very-secret" not in text.text
     assert (image.mime_type, base64.b64decode(image.data)) == ("image/png", b"a.png")
     assert (table.resource.text, base64.b64decode(other.resource.blob)) == ("b.csv", b"c.bin")
@@ -260,3 +266,23 @@ def test_the_settings_in_the_docs_parse_and_agree():
     codex = tomllib.loads(documented("toml", "mcp_servers"))["mcp_servers"]["skillramp"]
     assert [codex["command"], *codex["args"]] == [claude["command"], *claude["args"]]
     assert [*codex["env"], *codex["env_vars"]] == list(claude["env"])
+
+
+def test_a_conversation_keeps_the_id_that_its_host_gave_it(host, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "from-claude")
+
+    async def talk(host):
+        return [await session_of(host), await session_of(host, {"threadId": "from-codex"})]
+
+    assert host(talk) == ["from-claude", "from-codex"]
+    assert host(talk, session_id="named") == ["named", "named"]
+    monkeypatch.delenv("CLAUDE_CODE_SESSION_ID")
+    listing, calling = host(talk, domains=["shop"])
+    assert listing == calling
+
+
+def test_a_placeholder_that_the_host_left_is_not_taken_for_a_token(shop, env):
+    unfilled = env | {"SKILLRAMP_TOKEN": "${SKILLRAMP_TOKEN}"}
+    said = shop.market.cli("mcp", "--domain", "people", exit_code=2, env=unfilled).stderr
+    assert "SKILLRAMP_TOKEN is ignored" in said
+    assert "The domains are: text" in said

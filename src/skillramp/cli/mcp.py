@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import socket
 from importlib.util import find_spec
@@ -45,6 +46,7 @@ def command(
         )
     from skillramp.mcp import server
 
+    _drop_placeholders()
     with _connect(root, [root / Path(folder).expanduser() for folder in folders]) as client:
         for caveat in server.check(client, session, domains):
             warn(f"warning: {caveat}")
@@ -57,6 +59,14 @@ def command(
         with socket.create_server(("127.0.0.1", port)) as listening:
             warn(f"Serving MCP at http://127.0.0.1:{listening.getsockname()[1]}/mcp")
             server.serve_http(made, listening)
+
+
+def _drop_placeholders() -> None:
+    """Claude Code passes `${NAME}` from its settings unchanged if that variable is not set."""
+    for name, value in list(os.environ.items()):
+        if name.startswith("SKILLRAMP_") and re.fullmatch(r"\$\{(env:)?\w+(:-)?\}", value):
+            warn(f"warning: {name} is ignored, because the host passed the placeholder {value}")
+            del os.environ[name]
 
 
 def _connect(root: Path, folders: list[Path]) -> Client:

@@ -81,6 +81,9 @@ def _standard_schema(schema: Any) -> Any:
             plain[keyword] = (
                 json.loads(json.dumps(value)) if keyword in _VALUES else _standard_schema(value)
             )
+    kinds = kind if isinstance(kind := schema.get("type"), list) else [kind]
+    if "array" in kinds and not isinstance(schema.get("items"), Mapping):
+        plain["items"] = {}  # OpenAI refuses the whole request otherwise.
     if schema.get("sensitive"):
         plain.pop("default", None)
         plain.pop("examples", None)
@@ -91,6 +94,9 @@ def definition(card: Card, schema: dict[str, Any], format: str) -> dict[str, Any
     about = {"name": for_tools(card.name), "description": summary(card)}
     if format == "anthropic":
         return {**about, "input_schema": _with_safe_names(schema)}
+    if format == "responses":
+        # In strict mode, this API would make every optional parameter required.
+        return {"type": "function", **about, "parameters": schema, "strict": False}
     return {"type": "function", "function": {**about, "parameters": schema}}
 
 

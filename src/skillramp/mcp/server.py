@@ -1,5 +1,6 @@
 """The MCP server: its two transports, and which session a request belongs to."""
 
+import os
 import socket
 import uuid
 from collections.abc import Collection, Iterator, Mapping
@@ -21,6 +22,9 @@ from skillramp.mcp import tools
 
 SESSION_META = "skillramp/session"
 SESSION_HEADER = "Skillramp-Session"
+# These hosts give their model every block of a result's `content`, images included, if it has no
+# `structuredContent`. With it, Codex drops the blocks, and Claude Code would repeat the text files.
+_READ_ATTACHMENTS = ("codex-mcp-client", "claude-code")
 
 Context = ServerRequestContext[Any]
 
@@ -54,6 +58,7 @@ def create_server(
         headers = context.request.headers if context.request else {}
         meta: Mapping[str, Any] = context.meta or {}
         named = meta.get(SESSION_META) or headers.get(SESSION_HEADER) or session_id
+        named = named or _host_session(context, lists_skills=bool(domains))
         # The transport's id is a credential for the connection, so only its hash is recorded.
         transport_id = headers.get("Mcp-Session-Id")
         connection = transport_id and f"mcp-{uuid.uuid5(uuid.NAMESPACE_OID, transport_id).hex}"
@@ -69,9 +74,13 @@ def create_server(
     async def call_tool(
         context: Context, request: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        return await run_sync(
+        result = await run_sync(
             lambda: tools.call(session_of(context), domains, request.name, request.arguments or {})
         )
+        host = context.session.client_params
+        if host and host.client_info.name in _READ_ATTACHMENTS and len(result.content) > 1:
+            result.structured_content = None
+        return result
 
     return Server(
         "skillramp",
@@ -80,6 +89,15 @@ def create_server(
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
+
+
+def _host_session(context: Context, lists_skills: bool) -> str | None:
+    """Returns the id that Codex or Claude Code has for the conversation, if it passed one."""
+    if thread := (context.meta or {}).get("threadId"):
+        # Codex lists tools without it, and a listed schema must be that of the version that runs.
+        return None if lists_skills else str(thread)
+    # Over HTTP, the variable is that of whoever started the server, and not of the caller.
+    return None if context.request else os.environ.get("CLAUDE_CODE_SESSION_ID")
 
 
 def serve_stdio(server: Server[Any]) -> None:

@@ -129,6 +129,9 @@ def _run(session: Session, name: str, params: Any) -> types.CallToolResult:
     result = session.call(name, params)
     answer = _result(session._for_model(result) | {"version": result.version})
     answer.content.extend(_attachments(str(result.skill), result.files))
+    # Some hosts read only `structuredContent`.
+    if texts := {n: raw.decode(errors="replace") for n, raw in result.files.items() if _is_text(n)}:
+        answer.structured_content["files"] = texts
     return answer
 
 
@@ -150,8 +153,13 @@ def _attachments(skill: str, files: Mapping[str, bytes]) -> Iterator[types.Conte
         }
         if kind in _IMAGES:
             yield types.ImageContent(data=encoded, mime_type=kind)
-        elif kind and kind.startswith(("text/", "image/svg", "application/json")):
+        elif _is_text(name):
             text = raw.decode(errors="replace")
             yield types.EmbeddedResource(resource=types.TextResourceContents(text=text, **about))
         else:
             yield types.EmbeddedResource(resource=types.BlobResourceContents(blob=encoded, **about))
+
+
+def _is_text(name: str) -> bool:
+    kind = mimetypes.guess_type(name)[0] or ""
+    return kind.startswith(("text/", "image/svg", "application/json"))
