@@ -1,10 +1,14 @@
 """`skillramp serve` as a process."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
+
+import pytest
 
 from tests.support.catalog import QUICK_PLAN, call
 from tests.support.server import eventually
@@ -86,3 +90,14 @@ def test_no_commits_is_one_message(market):
     done = run_serve(market, "--port", 0)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "no commits" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux signals one thread by its id")
+def test_sigterm_ends_it_whichever_thread_receives_the_signal(market, server):
+    """After SIGSTOP and SIGCONT, that need not be the main thread."""
+    market.skill()
+    market.commit()
+    pid = server.start().process.pid
+    other = max(int(each.name) for each in Path(f"/proc/{pid}/task").iterdir())
+    os.kill(other, signal.SIGTERM)
+    assert server.process.wait(15) == 0

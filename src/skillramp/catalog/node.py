@@ -10,7 +10,7 @@ import structlog
 from skillramp.errors import SkillrampError
 from skillramp.releases.source import Source
 from skillramp.releases.sync import SyncReport, sync
-from skillramp.rollout import controller
+from skillramp.rollout import controller, outages
 from skillramp.rollout.notifications import Webhook
 from skillramp.store import expiry, lease
 from skillramp.store.database import Store, Unavailable
@@ -18,6 +18,9 @@ from skillramp.store.watcher import StateWatcher
 
 RATE_LIMIT = 1_200_000  # requests a minute for each caller: more than a node can serve
 SWEEP_S = 600
+RECORD_TICK_S = 2
+# After a failed write. The leader writes more often than this, so a lasting fault shows throughout.
+UNHEALTHY_S = 4
 
 log = structlog.get_logger()
 
@@ -31,11 +34,12 @@ class Node:
     keep_events_s: float = expiry.KEEP_EVENTS_S
     leads: bool = False  # it holds the lease, so it syncs and runs the controller
     starting: bool = False  # its first sync is still under way
-    stalled: bool = False  # its controller could not write, as on a full disk
 
     def __post_init__(self) -> None:
         self.watcher = StateWatcher(self.store)
         self._pushed = threading.Event()
+        self._discounted_at = 0.0  # so that a tick which keeps failing discounts no time twice
+        self._controlled_at: float | None = None  # when the controller's job last ended well
 
     def sync(self, actor: str = "sync", leader: str | None = None) -> SyncReport:
         report = sync(self.store, self.source, actor, leader)
@@ -50,11 +54,22 @@ class Node:
         """Starts a thread for each job, so that a slow sync or webhook cannot delay a rollback."""
         # SQLite has only one server, so a lease that is still held belongs to its previous run.
         self.leads = self.starting = lease.hold(self.store, self.name, seize=self.store.is_sqlite)
+        self._controlled_at = self.store.clock()
         tick_s, webhook = min(interval_s, 1), Webhook()
         _repeat("sync", interval_s, self._sync_job, self._pushed)
         _repeat("controller", tick_s, self._controller_job)
         _repeat("webhook", tick_s, lambda: webhook.deliver(self.store) if self.leads else None)
         _repeat("sweep", SWEEP_S, self._expiry_job)
+
+    def check_health(self) -> None:
+        """Raises `Unavailable` if this node cannot do all of its work."""
+        now = self.store.clock()
+        if self.starting or self.watcher.current().catalog.commit is None:
+            raise Unavailable("the first sync has not finished")
+        if now - self.store.write_failed_at < UNHEALTHY_S:
+            raise Unavailable("the database takes no writes")
+        if silent_s := lease.silent_for_s(self._controlled_at, now):
+            raise Unavailable(f"the controller has not finished a tick for {silent_s:.0f} seconds")
 
     def _expiry_job(self) -> None:
         if self.leads:
@@ -73,17 +88,23 @@ class Node:
             self.starting = False
 
     def _controller_job(self) -> None:
-        try:
-            led, self.leads = self.leads, lease.hold(self.store, self.name)
-        except Unavailable:
-            self.stalled = True
-            raise
-        self.stalled = False
+        led, self.leads = self.leads, lease.hold(self.store, self.name)
         if self.leads != led:
             log.info("took the lease" if self.leads else "lost the lease", node=self.name)
         if self.leads:
-            for sentence in controller.tick(self.store, self.name):
-                log.info(sentence)
+            self._tick()
+        self._controlled_at = self.store.clock()
+
+    def _tick(self) -> None:
+        ticked_at, now = lease.last_tick(self.store), self.store.clock()
+        since = max(ticked_at or now, self._discounted_at)
+        if now - since > outages.MIN_OUTAGE_S + RECORD_TICK_S:
+            outages.discount(self.store, since, self.name)
+            self._discounted_at = now
+        for sentence in controller.tick(self.store, self.name):
+            log.info(sentence)
+        if ticked_at is None or abs(self.store.clock() - ticked_at) >= RECORD_TICK_S:
+            lease.record_tick(self.store)
 
 
 def _log_sync(report: SyncReport) -> None:

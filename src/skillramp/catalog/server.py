@@ -26,7 +26,7 @@ from skillramp.store import lease
 from skillramp.store.database import Store, Unavailable
 
 THREADS = 8
-STOP_WITHIN_S = 10
+STOP_WITHIN_S = 8
 
 log = structlog.get_logger()
 
@@ -40,6 +40,19 @@ class Options:
     rate_limit: int
     keep_events_s: float
     behind_proxy: bool
+
+
+class _PolledEvent(threading.Event):
+    """An event whose `wait` lets Python run its signal handlers.
+
+    After SIGSTOP and SIGCONT, any thread may receive a SIGTERM. Python runs the handler only in the
+    main thread, which would never wake from granian's own wait.
+    """
+
+    def wait(self, timeout: float | None = None) -> bool:
+        while timeout is None and not super().wait(0.5):
+            pass
+        return super().wait(timeout)
 
 
 def serve(options: Options) -> None:
@@ -65,6 +78,7 @@ def serve(options: Options) -> None:
         log_level=LogLevels.error,
         workers_kill_timeout=STOP_WITHIN_S,
     )
+    server.main_loop_interrupt = _PolledEvent()
     load = partial(_load, replace(options, source=source), node_name)
     try:
         server.serve(target_loader=load, wrap_loader=False)

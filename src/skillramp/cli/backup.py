@@ -7,7 +7,8 @@ import click
 from skillramp.cli.output import json_option, print_json, say
 from skillramp.errors import SkillrampError
 from skillramp.store.backup import back_up
-from skillramp.store.database import DATABASE_FILE, STATE_FOLDER, Store
+from skillramp.store.database import DATABASE_FILE, Store
+from skillramp.store.sqlite_file import STATE_FOLDER
 
 
 @click.command("backup")

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from skillramp.releases.git import GitError, Repository, without_credentials
-from skillramp.store.database import state_folder
+from skillramp.store.sqlite_file import state_folder
 
 FETCH_TIMEOUT_S = 300
 _FETCHED = "refs/skillramp/head"

@@ -21,7 +21,8 @@ from skillramp.rollout.plan import DEFAULTS, PLANS, Step, plan_name
 from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.signals import BAD, GOOD, UNJUDGED
 from skillramp.rollout.state import Rollout, State
-from skillramp.store.tables import refusals, releases
+from skillramp.store import lease
+from skillramp.store.tables import catalog, refusals, releases
 
 _HIGH_PERCENT = 75
 
@@ -100,6 +101,8 @@ def status(connection: sa.Connection, update: RolloutUpdate) -> Status:
         _next(connection, update, counts, needed),
         [*refused, *_notes(update), *(_evidence_notes(connection, live, counts) if live else ())],
     )
+    if live and lease.silent_for_s(connection.scalar(sa.select(catalog.c.ticked_at)), update.now):
+        notes.insert(0, reason("controller_stopped"))
     return Status(
         skill=update.name,
         state=rollout.state if rollout else "none",

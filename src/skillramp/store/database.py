@@ -1,8 +1,8 @@
 """Connects to SQLite or PostgreSQL, for single reads, consistent reads and writes."""
 
 import contextlib
+import math
 import os
-import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,17 +14,11 @@ from sqlalchemy import exc
 
 from skillramp.errors import SkillrampError
 from skillramp.store import migrations
+from skillramp.store.sqlite_file import SqliteFile, state_folder
+from skillramp.store.write_queue import WAIT_S, Blocked, WriteQueue
 
-STATE_FOLDER = ".skillramp"
 DATABASE_FILE = "catalog.db"
-WAIT_S = 10
-
-_ON_CONNECT = {
-    # A node that freezes in mid-transaction would otherwise hold its locks forever.
-    "postgresql": f"SET idle_in_transaction_session_timeout = '{WAIT_S}s'",
-    # Batches of events rewrite the same pages, and a longer log checkpoints them less often.
-    "sqlite": "PRAGMA wal_autocheckpoint = 10000",
-}
+STATEMENT_TIMEOUT_S = 30
 
 
 class Unavailable(SkillrampError):
@@ -38,10 +32,13 @@ class Store:
         self.clock = clock
         self._engine = _engine(url)
         self.is_sqlite = self._engine.dialect.name == "sqlite"
-        # SQLite's own wait for a writer sleeps in long steps; threads queue here instead.
-        self._writer = threading.Lock() if self.is_sqlite else contextlib.nullcontext()
-        with self.read() as connection:
+        self.write_failed_at = -math.inf  # by `clock`
+        self._queue = WriteQueue(one_at_a_time=self.is_sqlite)
+        self._file: SqliteFile | None = None
+        with self.read(timeout_s=math.inf) as connection:
             migrations.upgrade(connection)
+            if self.is_sqlite:
+                self._file = SqliteFile(Path(str(self._engine.url.database)).resolve())
 
     @classmethod
     def of(cls, root: Path) -> Self:
@@ -56,12 +53,18 @@ class Store:
 
     def close(self) -> None:
         self._engine.dispose()
+        if self._file:
+            self._file.close()
+            self._file = None
 
     @contextlib.contextmanager
-    def read(self) -> Iterator[sa.Connection]:
-        """Yields a connection without a transaction."""
+    def read(self, *, timeout_s: float = STATEMENT_TIMEOUT_S) -> Iterator[sa.Connection]:
+        """Yields a connection without a transaction. PostgreSQL gets `timeout_s` a statement."""
+        self._check_file()
         try:
             with self._engine.connect() as connection:
+                if not self.is_sqlite:
+                    connection.connection.driver_connection.timeout_s = timeout_s  # type: ignore[union-attr]
                 yield connection
         except (exc.IntegrityError, exc.ProgrammingError, exc.DataError):
             raise
@@ -80,18 +83,29 @@ class Store:
     @contextlib.contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """Yields a transaction that is committed to disk when the block ends."""
-        with self._writer, self.read() as connection:
+        with self._turn_to_write(), self.read() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
             yield connection
             connection.commit()
+            self._check_file()
 
+    @contextlib.contextmanager
+    def _turn_to_write(self) -> Iterator[None]:
+        try:
+            with self._queue.turn():
+                try:
+                    yield
+                except Unavailable:
+                    self._queue.record_failure()
+                    self.write_failed_at = self.clock()
+                    raise
+        except Blocked as error:
+            self.write_failed_at = self.clock()
+            raise Unavailable(f"the database is unavailable: {error}") from error
 
-def state_folder(root: Path) -> Path:
-    folder = root / STATE_FOLDER
-    if not folder.is_dir():
-        folder.mkdir(mode=0o700, exist_ok=True)
-        (folder / ".gitignore").write_text("*\n")
-    return folder
+    def _check_file(self) -> None:
+        if self._file and (problem := self._file.problem()):
+            raise Unavailable(f"the database is unavailable: {problem}") from FileNotFoundError()
 
 
 def _engine(text: str | sa.URL) -> sa.Engine:
@@ -103,8 +117,12 @@ def _engine(text: str | sa.URL) -> sa.Engine:
     if url.get_backend_name() in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg")
         options = {"connect_timeout": 3}
+        # A node that freezes in mid-transaction would otherwise hold its locks forever.
+        setting = f"SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '{WAIT_S}s'"
     elif url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         options = {"timeout": WAIT_S}
+        # Batches of events rewrite the same pages, and a longer log checkpoints them less often.
+        setting = "PRAGMA wal_autocheckpoint = 10000"
     else:
         raise SkillrampError("SKILLRAMP_DB must be sqlite:///FILE or postgresql://USER@HOST/NAME")
     try:
@@ -121,6 +139,9 @@ def _engine(text: str | sa.URL) -> sa.Engine:
         )
     except ImportError:
         raise SkillrampError("PostgreSQL needs skillramp's `postgres` extra") from None
-    setting = _ON_CONNECT[engine.dialect.name]
+    if engine.dialect.name == "postgresql":
+        from skillramp.store.postgres import Connection
+
+        sa.event.listen(engine, "do_connect", lambda _, __, a, kw: Connection.connect(*a, **kw))
     sa.event.listen(engine, "connect", lambda connection, _: connection.execute(setting))
     return engine

@@ -40,6 +40,7 @@ catalog = Table(
     Column("announced", Integer, nullable=False),  # the last audit entry that the webhook was sent
     Column("leader", Text),
     Column("lease_until", Double, nullable=False),
+    Column("ticked_at", Double),  # when the controller last judged every rollout, to within seconds
 )
 
 revisions = Table(

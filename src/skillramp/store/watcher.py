@@ -18,6 +18,7 @@ from skillramp.store.tables import catalog, revisions, skills
 
 FRESH_S = 0.05
 _RETRY_S = 0.5
+_ANSWER_WITHIN_S = 3  # every request waits for this query, so it finds a frozen database
 _CATALOG = sa.select(catalog, revisions.c.id.label("revision_id")).outerjoin(
     revisions, revisions.c.number == catalog.c.revision
 )
@@ -39,10 +40,13 @@ class StateWatcher:
         self._good_until = 0.0
 
     def current(self) -> CatalogState:
-        if time.monotonic() >= self._good_until:
-            with self._lock:
+        # While the database is down, one thread waits for it and the others fail at once.
+        if time.monotonic() >= self._good_until and self._lock.acquire(blocking=not self._error):
+            try:
                 if time.monotonic() >= self._good_until:
                     self._refresh()
+            finally:
+                self._lock.release()
         if self._error or not self._state:
             raise Unavailable(str(self._error)) from self._error
         return self._state
@@ -54,18 +58,28 @@ class StateWatcher:
 
     def _refresh(self) -> None:
         try:
-            with self.store.read_together() as connection:
-                self._state, self._error = _read(connection, self._state), None
+            self._state, self._error = self._load(self._state), None
         except Unavailable as error:
             self._error = error
         self._good_until = time.monotonic() + (_RETRY_S if self._error else FRESH_S)
+
+    def _load(self, old: CatalogState | None) -> CatalogState:
+        with self.store.read(timeout_s=_ANSWER_WITHIN_S) as connection:
+            row = connection.execute(_CATALOG).one()
+        if old and _edits(old.catalog) == _edits(row):
+            return CatalogState(row, old.tokens, old.view)
+        with self.store.read_together() as connection:
+            return _read(connection, old)
+
+
+def _edits(row: sa.Row[Any]) -> tuple[str | None, int]:
+    return row.revision_id, row.token_edits
 
 
 def _read(connection: sa.Connection, old: CatalogState | None) -> CatalogState:
     row = connection.execute(_CATALOG).one()
     if old and old.catalog.revision_id == row.revision_id:
-        same = old.catalog.token_edits == row.token_edits
-        return CatalogState(row, old.tokens if same else tokens.load(connection), old.view)
+        return CatalogState(row, tokens.load(connection), old.view)
     ordered = sa.select(revisions.c.id, revisions.c.number).order_by(revisions.c.number)
     known = dict(connection.execute(ordered).all())
     # A revision that the database does not know means that it was restored: read everything again.

@@ -13,7 +13,6 @@ from skillramp.forge import push_webhook
 from skillramp.releases.sync import SyncReport
 from skillramp.rollout import session_counts
 from skillramp.store import tokens
-from skillramp.store.database import Unavailable
 from skillramp.store.transaction import LogEntry, editing
 from skillramp.telemetry.events import Word
 
@@ -59,11 +58,8 @@ class Revoked(Struct):
 
 @route("GET", "/healthz", "everyone")
 def healthz(context: RequestContext) -> Ok:
-    """Returns 200 once the first sync is done, for as long as the database accepts writes."""
-    if context.node.starting or context.state.catalog.commit is None:
-        raise Unavailable("the first sync has not finished")
-    if context.node.stalled:
-        raise Unavailable("the database takes no writes")
+    """Returns 200 once the first sync is done, while the database and the controller work."""
+    context.node.check_health()
     return Ok()
 
 

@@ -13,6 +13,7 @@ from skillramp.package.names import key
 from skillramp.releases.sync import refused
 from skillramp.rollout import session_counts, signals, storage
 from skillramp.rollout.analysis import evidence
+from skillramp.store.lease import silent_for_s
 from skillramp.telemetry import monitoring
 
 
@@ -31,7 +32,8 @@ class _Collector:
         context, row = self.context, self.context.state.catalog
         yield from ProcessCollector(registry=None).collect()
         yield _gauge("skills", "Skills listed.", len(context.view.visible(context.caller)))
-        yield _gauge("leader", "1 on the node that syncs and decides.", context.node.leads)
+        decides = context.node.leads and not silent_for_s(row.ticked_at, context.node.store.clock())
+        yield _gauge("leader", "1 on the node that syncs and decides.", decides)
         yield _gauge("sync_failing", "1 while the branch cannot be read.", bool(row.sync_error))
         yield _calls(context)
         yield from _rollouts(context)

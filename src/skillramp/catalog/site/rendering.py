@@ -20,8 +20,9 @@ from skillramp.catalog.auth import access
 from skillramp.catalog.site import language, markup, paging
 from skillramp.errors import SkillrampError
 from skillramp.forge import links
-from skillramp.reasons import Reason
+from skillramp.reasons import Reason, reason
 from skillramp.releases.sync import refused
+from skillramp.store.lease import silent_for_s
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -166,6 +167,8 @@ def _templates(locale: str) -> jinja2.Environment:
         here=paging.here,
         back=_back,
         now=_now,
+        silent_for_s=silent_for_s,
+        controller_stopped=reason("controller_stopped"),
         refused=lambda: [each.path for each in refused(access.current().node.store)],
     )
     templates.filters.update(

@@ -12,6 +12,11 @@ down_revision = "0001"
 def upgrade() -> None:
     _add_reason_codes()
     marks_to_signals.upgrade()
+    _add_time_of_last_tick()
+
+
+def _add_time_of_last_tick() -> None:
+    op.add_column("catalog", sa.Column("ticked_at", sa.Double))
 
 
 def _add_reason_codes() -> None:
