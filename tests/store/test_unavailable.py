@@ -164,9 +164,10 @@ def test_the_first_tick_after_an_outage_does_not_count_it_as_a_hold(catalog, mar
             catalog.node._controller_job()
         return catalog.status()["percent"]
 
-    steps = [{"percent": 5, "hold": "1m", "sessions": 0}, {"percent": 50}]
+    steps = [{"percent": 5, "hold": "1m"}, {"percent": 50}]
     market.write("rollout/defaults.yaml", {"steps": steps})
     publish(catalog, market)
+    catalog.report(*(call(f"s{n}") for n in range(1000)))
     assert run_for(5) == 5
     catalog.clock.now += 3600
     assert run_for(10) == 5

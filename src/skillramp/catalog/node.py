@@ -38,6 +38,7 @@ class Node:
     def __post_init__(self) -> None:
         self.watcher = StateWatcher(self.store)
         self._pushed = threading.Event()
+        self._recorded_at = 0.0
         self._discounted_at = 0.0  # so that a tick which keeps failing discounts no time twice
         self._controlled_at: float | None = None  # when the controller's job last ended well
 
@@ -96,15 +97,16 @@ class Node:
         self._controlled_at = self.store.clock()
 
     def _tick(self) -> None:
-        ticked_at, now = lease.last_tick(self.store), self.store.clock()
-        since = max(ticked_at or now, self._discounted_at)
+        now = self.store.clock()
+        since = max(lease.last_tick(self.store) or now, self._discounted_at)
         if now - since > outages.MIN_OUTAGE_S + RECORD_TICK_S:
             outages.discount(self.store, since, self.name)
             self._discounted_at = now
         for sentence in controller.tick(self.store, self.name):
             log.info(sentence)
-        if ticked_at is None or abs(self.store.clock() - ticked_at) >= RECORD_TICK_S:
+        if abs(self.store.clock() - self._recorded_at) >= RECORD_TICK_S:
             lease.record_tick(self.store)
+            self._recorded_at = self.store.clock()
 
 
 def _log_sync(report: SyncReport) -> None:
