@@ -165,7 +165,7 @@ def test_the_first_tick_after_an_outage_does_not_count_it_as_a_hold(catalog, mar
         return catalog.status()["percent"]
 
     steps = [{"percent": 5, "hold": "1m"}, {"percent": 50}]
-    market.write("rollout/defaults.yaml", {"steps": steps})
+    market.write("rollout/defaults.yaml", {"steps": steps, "window": "30s"})
     publish(catalog, market)
     catalog.report(*(call(f"s{n}") for n in range(1000)))
     assert run_for(5) == 5
