@@ -28,6 +28,7 @@ VARIABLES = {
     "CACHE": "The client's folder for snapshots, archives, environments and waiting events.",
     "WEBHOOK_URL": "Where the server posts each change of a rollout's state.",
     "WEBHOOK_SECRET": "Signs those posts.",
+    "OIDC_SECRET": "The client secret for the identity provider in `sign_in`.",
     "PUSH_SECRET": "The secret of GitHub's or GitLab's push webhook.",
 }
 

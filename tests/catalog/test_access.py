@@ -11,6 +11,7 @@ from tests.support.market import Market
 RULES = {
     "everyone": """
         api.healthz api.openapi api.push site.static site.sign_in_form site.sign_in site.sign_out
+        site.go_to_provider site.return_from_provider
     """,
     "readers": """
         api.index api.snapshot api.card api.release api.archive api.session api.resolve
@@ -21,9 +22,14 @@ RULES = {
         site.rollouts site.rollout site.report site.spreadsheet
     """,
     "agents": "api.events",
+    "people": "site.own_tokens site.create_own_token site.revoke_own_token",
+    "auditors": """
+        api.audit api.export_audit_csv api.export_audit_json api.list_tokens
+        site.overview site.all_tokens
+    """,
     "operators": """
-        api.steer api.yank api.audit api.sync api.list_tokens api.create_token api.revoke_token
-        api.promote api.set_percent site.steer site.yank site.plan site.overview
+        api.steer api.yank api.sync api.create_token api.revoke_token
+        api.promote api.set_percent site.steer site.yank site.plan
     """,
 }
 RULE_OF = {endpoint: rule for rule, endpoints in RULES.items() for endpoint in endpoints.split()}
@@ -35,13 +41,16 @@ CALLERS = {
     "outside_agent": ("agent", ["other"]),
     "reader": ("reader", ["commerce"]),
     "agent": ("agent", ["commerce"]),
+    "auditor": ("auditor", []),
     "operator": ("operator", []),
 }
 OUTSIDERS = (None, "outside_reader", "outside_agent")
 ROLES = {
-    "everyone": {"anonymous", "reader", "agent", "operator"},
-    "readers": {"anonymous", "reader", "agent", "operator"},
+    "everyone": {"anonymous", "reader", "agent", "auditor", "operator"},
+    "readers": {"anonymous", "reader", "agent", "auditor", "operator"},
     "agents": {"agent"},
+    "people": set(),  # no token is a person: see site/test_single_sign_on.py
+    "auditors": {"auditor", "operator"},
     "operators": {"operator"},
 }
 
@@ -49,6 +58,7 @@ FEEDS = ("api.skill_feed", "api.feed_archive", "api.marketplace", "api.plugin_ar
 PUBLIC, HIDDEN, ABSENT = "lookup", "refundall", "refundany"
 # These check a signature or a form's token themselves, after the caller is let in.
 NEEDS_MORE = {"api.push": 403, "site.sign_in": 400, "site.sign_out": 400}
+NEEDS_MORE |= {"site.go_to_provider": 404, "site.return_from_provider": 404}
 
 
 def opened(folder, anonymous="read"):
@@ -158,8 +168,8 @@ def test_a_hidden_skill_is_answered_like_one_that_never_existed(walked, caller):
         assert steady(hidden.replace(HIDDEN, ABSENT)) == steady(absent), endpoint
 
 
-@pytest.mark.parametrize("caller", ["reader", "agent", "operator"])
-def test_its_own_team_and_operators_see_it(walked, caller):
+@pytest.mark.parametrize("caller", ["reader", "agent", "auditor", "operator"])
+def test_its_own_team_auditors_and_operators_see_it(walked, caller):
     lists = ("site.skills", "site.rollouts", "site.report", "site.spreadsheet", "site.team")
     lists += ("api.index", "api.snapshot", "api.open_rollouts", "api.report", "api.metrics")
     for endpoint in (*lists, "site.skill", "site.rollout", "site.calls", "api.card"):

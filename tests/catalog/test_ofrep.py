@@ -108,3 +108,24 @@ def test_the_curl_recipe_takes_part_in_a_canary(canary, url, token, tmp_path):
     assert "run.py" in zipfile.ZipFile(tmp_path / "query_order.zip").namelist()
     canary.tick()
     assert canary.status()["arms"]["canary"].items() >= {"sessions": 1, "failed": 1}.items()
+
+
+def test_only_named_origins_may_call_it_from_a_browser(catalog, market):
+    settings = {"anonymous": "none", "allowed_origins": ["https://App.example.com/"]}
+    market.write("catalog/catalog.yaml", settings)
+    market.skill()
+    catalog.publish()
+
+    def allowed(method, path, origin, by=None, status=200):
+        body = {"context": {"targetingKey": "s"}}
+        headers = {"Origin": origin}
+        answer = catalog.request(method, path, by, status=status, headers=headers, json=body)
+        assert "Access-Control-Allow-Credentials" not in answer.headers
+        return answer.headers.get("Access-Control-Allow-Origin")
+
+    flags, ours = "/ofrep/v1/evaluate/flags", "https://app.example.com"
+    for origin, expected in ((ours, ours), (f"{ours}.example.org", None), ("null", None)):
+        assert allowed("OPTIONS", flags, origin) == expected
+        assert allowed("POST", flags, origin, "agent") == expected
+        assert allowed("POST", f"{flags}/query_order", origin, status=401) == expected
+    assert allowed("GET", "/api/v1/index", ours, "agent") is None

@@ -1,15 +1,17 @@
 """The Flask application, and the one place where an exception becomes an HTTP response."""
 
+from typing import cast
+
 import structlog
 from flask import Flask, Response, g, jsonify, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, TooManyRequests
 
 from skillramp.catalog import api, site
-from skillramp.catalog.auth import access
+from skillramp.catalog.auth import access, cors
 from skillramp.catalog.auth.rate_limit import RateLimiter
 from skillramp.catalog.node import Node
 from skillramp.errors import InvalidRequest, NotFound, Refused, SkillrampError
-from skillramp.reasons import Reason
+from skillramp.reasons import Reason, reason
 from skillramp.snapshot.model import Caller
 
 MAX_BODY_BYTES = 4 << 20
@@ -31,18 +33,27 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
     def check_request() -> None:
         route = app.view_functions.get(request.endpoint or "")
         rule: access.Rule | None = getattr(route, "rule", None) if route else "everyone"
-        state = node.watcher.current()
-        caller = trusted or access.identify(request, state, node.store.clock(), rule)
-        g.context = context = access.RequestContext(node, state, caller)
+        if request.endpoint == "site.static":
+            # An error page needs its style, also when the database is down or the limit is reached.
+            return
+        if trusted:
+            context = access.RequestContext(node, node.watcher.current(), trusted)
+        else:
+            context = access.identify(request, node, rule)
+        g.context, caller = context, context.caller
+        if cors.is_preflight():
+            return
         if not limiter.allows((caller.role, caller.name or request.remote_addr)):
-            message = f"more than {node.rate_limit:,} requests in a minute"
-            raise TooManyRequests(message, retry_after=60)
+            raise TooManyRequests(
+                cast(str, reason("rate_limited", limit=node.rate_limit)), retry_after=60
+            )
         access.admit(context, rule)
         # Werkzeug silently truncates a chunked body at the limit.
         is_chunked = "HTTP_TRANSFER_ENCODING" in request.environ
         if is_chunked and len(request.get_data()) >= MAX_BODY_BYTES:
             raise RequestEntityTooLarge
 
+    app.after_request(cors.add_headers)
     app.register_error_handler(Exception, _error_response)
     app.register_blueprint(api.blueprint())
     site.install(app)
@@ -50,28 +61,43 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
 
 
 def _error_response(error: Exception) -> Response:
-    headers = []
-    cause = error.description if isinstance(error, HTTPException) else next(iter(error.args), None)
-    if isinstance(error, HTTPException):
-        status, message = error.code or 500, str(error.description)
-        headers = [pair for pair in error.get_headers() if pair[0] != "Content-Type"]
-        if status == 413:
-            message = f"the request is too large: {message}"
-    elif isinstance(error, InvalidRequest):
-        status, message = 400, str(error)
-    elif isinstance(error, Refused):
-        status, message = 404 if isinstance(error, NotFound) else 409, str(error)
-    elif isinstance(error, SkillrampError):
-        status, message, headers = 503, str(error), [("Retry-After", "1")]
-        if error.__cause__ and not ("context" in g and access.current().caller.role == "operator"):
-            message = message.partition(":")[0]  # the driver's message names hosts and users
-    else:
-        log.error("request failed", method=request.method, path=request.path, exc_info=error)
-        status, message = 500, "skillramp has a bug, and its log has the details"
+    status, message, headers = _explain(error)
     if request.path.startswith(_JSON_PATHS):
-        response = jsonify(error=message)
+        response = jsonify(error=str(message))
     else:
-        response = site.error_page(status, cause if isinstance(cause, Reason) else message)
+        response = site.error_page(status, message)
     response.status_code = status
     response.headers.extend(headers)
     return response
+
+
+def _explain(error: Exception) -> tuple[int, Reason | str, list[tuple[str, str]]]:
+    """Returns an exception's status, message and headers."""
+    if isinstance(error, HTTPException):
+        headers = [pair for pair in error.get_headers() if pair[0] != "Content-Type"]
+        return error.code or 500, _http_message(error), headers
+    if not isinstance(error, SkillrampError):
+        log.error("request failed", method=request.method, path=request.path, exc_info=error)
+        return 500, reason("server_bug"), []
+    message = error.args[0] if error.args and isinstance(error.args[0], Reason) else str(error)
+    if isinstance(error, InvalidRequest):
+        return 400, message, []
+    if isinstance(error, Refused):
+        return 404 if isinstance(error, NotFound) else 409, message, []
+    if error.__cause__ and not ("context" in g and access.current().caller.reads_all):
+        message = str(error).partition(":")[0]  # the driver's message names hosts and users
+    return 503, message, [("Retry-After", "1")]
+
+
+def _http_message(error: HTTPException) -> Reason | str:
+    """Replaces Werkzeug's stock descriptions, which exist only in English."""
+    is_stock = error.description == type(error).description
+    if is_stock and error.code == 404:
+        return reason("no_such_page")
+    if is_stock and error.code == 405:
+        return reason("wrong_method", method=request.method)
+    if is_stock and error.code == 413:
+        return reason("request_too_large", mebibytes=MAX_BODY_BYTES >> 20)
+    if error.code == 413:
+        return f"the request is too large: {error.description}"
+    return error.description or ""

@@ -14,6 +14,7 @@ from skillramp.rollout import controller, outages
 from skillramp.rollout.notifications import Webhook
 from skillramp.store import expiry, lease
 from skillramp.store.database import Store, Unavailable
+from skillramp.store.token_use import TokenUse
 from skillramp.store.watcher import StateWatcher
 
 RATE_LIMIT = 1_200_000  # requests a minute for each caller: more than a node can serve
@@ -37,6 +38,7 @@ class Node:
 
     def __post_init__(self) -> None:
         self.watcher = StateWatcher(self.store)
+        self.token_use = TokenUse(self.store)
         self._pushed = threading.Event()
         self._recorded_at = 0.0
         self._discounted_at = 0.0  # so that a tick which keeps failing discounts no time twice
@@ -60,6 +62,7 @@ class Node:
         _repeat("sync", interval_s, self._sync_job, self._pushed)
         _repeat("controller", tick_s, self._controller_job)
         _repeat("webhook", tick_s, lambda: webhook.deliver(self.store) if self.leads else None)
+        _repeat("token use", tick_s, self.token_use.save)
         _repeat("sweep", SWEEP_S, self._expiry_job)
 
     def check_health(self) -> None:

@@ -15,7 +15,7 @@ def pinned(context: RequestContext, session: str, revision: str | None = None) -
     if revision and revision not in view.revisions:
         view = latest(context)
     number = view.revisions.get(revision or "", view.number)
-    if context.caller.role in ("anonymous", "reader"):
+    if context.caller.role not in ("agent", "operator"):
         return view, number
     now, recent = store.clock(), view.recent_pins
     held = recent.get((token, session))

@@ -16,9 +16,10 @@ def command() -> None:
 @click.argument("name")
 @click.option(
     "--role",
-    type=click.Choice(["reader", "agent", "operator"]),
+    type=click.Choice(["reader", "agent", "auditor", "operator"]),
     required=True,
-    help="A reader browses, an agent also reports calls, and an operator controls rollouts.",
+    help="A reader browses, and an agent also reports calls. An operator controls rollouts. "
+    "An auditor reads what an operator reads, except payloads.",
 )
 @click.option("--team", "teams", multiple=True, help="A team whose L2 skills it sees; repeatable.")
 @click.option("--expires", type=Duration(), help="How long it lasts, such as 90d.")
@@ -49,9 +50,16 @@ def list_(root: Path, as_json: bool) -> None:
         print_json(tokens)
         return
     print_table(
-        ("name", "role", "teams", "state", "expires"),
+        ("name", "role", "teams", "state", "expires", "last used"),
         (
-            (t["name"], t["role"], ", ".join(t["teams"]), t["state"], format_time(t["expires_at"]))
+            (
+                t["name"],
+                t["role"],
+                ", ".join(t["teams"]),
+                t["state"],
+                format_time(t["expires_at"]),
+                format_time(t.get("last_used_at")),
+            )
             for t in tokens
         ),
     )

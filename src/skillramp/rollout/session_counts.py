@@ -215,4 +215,5 @@ def forget_floors(connection: sa.Connection, ids: Collection[int]) -> None:
 
 def _reports_to(caller: Caller, rollout: Rollout) -> bool:
     reporters = rollout.plan.reporters
-    return reporters is None or not set(reporters).isdisjoint(caller.teams)
+    is_reporter = reporters is None or not set(reporters).isdisjoint(caller.teams)
+    return is_reporter and caller.gives_evidence

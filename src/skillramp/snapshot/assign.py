@@ -18,7 +18,7 @@ class Assignment(NamedTuple):
 
 
 def may_see(caller: Caller, skill: SkillState | Manifest) -> bool:
-    if skill.tier != "L2" or caller.role == "operator":
+    if skill.tier != "L2" or caller.reads_all:
         return True
     return any(team == skill.owner or team in skill.teams for team in caller.teams)
 

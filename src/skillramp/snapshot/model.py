@@ -14,7 +14,7 @@ TOUCH_S = 300
 MAX_SESSION_ID = 256
 MAX_PINS = 1000  # Sessions in one request.
 
-Role = Literal["anonymous", "reader", "agent", "operator"]
+Role = Literal["anonymous", "reader", "agent", "auditor", "operator"]
 
 
 def is_offered(tier: str, status: str = "active") -> bool:
@@ -30,6 +30,12 @@ class Caller:
     name: str = ""
     role: Role = "anonymous"
     teams: tuple[str, ...] = ()
+    gives_evidence: bool = True  # False: its reports count as usage, and in no rollout
+
+    @property
+    def reads_all(self) -> bool:
+        """Whether it sees every skill and the audit log. Payloads are not for auditors."""
+        return self.role in ("operator", "auditor")
 
 
 class Pin(NamedTuple):

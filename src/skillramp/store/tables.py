@@ -29,6 +29,7 @@ catalog = Table(
     Column("commit", Text),
     Column("committed_at", Double),
     Column("synced_at", Double),
+    Column("provenance_commit", Text),  # every release up to this commit has its provenance
     Column("origin", Text),
     Column("branch", Text),
     Column("sync_error", Text),  # why the branch cannot be read now
@@ -69,6 +70,14 @@ releases = Table(
     Column("commit", Text, nullable=False),
     Column("committed_at", Double, nullable=False),
     Column("manifest", _Json, nullable=False),
+)
+
+provenance = Table(
+    "provenance",
+    metadata,
+    Column("skill", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("data", _Json, nullable=False),  # a `Provenance`
 )
 
 audit = Table(
@@ -223,4 +232,16 @@ tokens = Table(
     Column("created_at", Double, nullable=False),
     Column("expires_at", Double),
     Column("revoked_at", Double),
+    Column("last_used_at", Double),
+    Column("owner", _Json),  # of a personal token: a `Person`
+)
+
+# Browsers that are signed in to the site, each with a token or as a `Person`.
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("token_hash", Text),
+    Column("person", _Json),
+    Column("expires_at", Double, nullable=False),
 )

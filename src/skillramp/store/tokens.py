@@ -3,13 +3,16 @@
 import hashlib
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import msgspec
 import sqlalchemy as sa
 
 from skillramp.errors import NotFound, Refused
 from skillramp.reasons import Reason, reason
 from skillramp.snapshot.model import Caller, Role
+from skillramp.snapshot.people import Person
+from skillramp.snapshot.settings import Settings
 from skillramp.store import bulk
 from skillramp.store.tables import tokens
 from skillramp.store.transaction import Edit, LogEntry
@@ -21,11 +24,24 @@ class Token:
     created_at: float
     expires_at: float | None
     revoked_at: float | None
+    owner: Person | None  # None: an operator made it, and it belongs to nobody
 
-    def state(self, now: float) -> str:
-        if self.revoked_at is not None:
-            return "revoked"
-        return "expired" if self.expires_at is not None and self.expires_at <= now else "active"
+    def is_live(self, now: float) -> bool:
+        return self.revoked_at is None and (self.expires_at is None or now < self.expires_at)
+
+    def state(self, now: float, settings: Settings) -> str:
+        if not self.is_live(now):
+            return "expired" if self.revoked_at is None else "revoked"
+        is_allowed = self.owner is None or self.caller.role in self.owner.roles(settings)
+        return "active" if is_allowed else "suspended"
+
+    def current_caller(self, settings: Settings) -> Caller:
+        """Returns the token's caller. A personal token loses the teams that its owner has left."""
+        if self.owner is None:
+            return self.caller
+        teams = tuple(team for team in self.owner.teams(settings) if team in self.caller.teams)
+        gives_evidence = bool(settings.sign_in and settings.sign_in.token_evidence)
+        return replace(self.caller, teams=teams, gives_evidence=gives_evidence)
 
 
 def hashed(secret: str) -> str:
@@ -40,20 +56,28 @@ def load(connection: sa.Connection) -> dict[str, Token]:
             row.created_at,
             row.expires_at,
             row.revoked_at,
+            row.owner and msgspec.convert(row.owner, Person),
         )
         for row in connection.execute(sa.select(tokens).order_by(tokens.c.created_at))
     }
 
 
-def create(edit: Edit, name: str, role: Role, teams: Sequence[str], life_s: float | None) -> str:
+def create(
+    edit: Edit,
+    name: str,
+    role: Role,
+    teams: Sequence[str],
+    life_s: float | None,
+    owner: Person | None = None,
+) -> str:
     """Returns the new secret. A token that reuses an ended token's name takes over its sessions."""
     for token in load(edit.connection).values():
-        if token.caller.name == name and token.state(edit.now) == "active":
-            raise Refused(f"there is already a token named {name}: revoke it, or choose another")
+        if token.caller.name == name and token.is_live(edit.now):
+            raise Refused(reason("token_name_taken", name=name))
     secret = f"skr_{secrets.token_urlsafe(32)}"
     row = {"hash": hashed(secret), "name": name, "role": role, "teams": sorted(set(teams))}
     times = {"created_at": edit.now, "expires_at": None if life_s is None else edit.now + life_s}
-    bulk.insert(edit.connection, tokens, [row | times])
+    bulk.insert(edit.connection, tokens, [row | times | {"owner": owner}])
     code = "token_created_for" if teams else "token_created"
     _record(edit, "create_token", reason(code, role=role, name=name, teams=", ".join(teams)))
     return secret
@@ -65,6 +89,11 @@ def revoke(edit: Edit, name: str) -> None:
     live = tokens.update().where(tokens.c.name == name, tokens.c.revoked_at.is_(None))
     edit.connection.execute(live.values(revoked_at=edit.now))
     _record(edit, "revoke_token", reason("token_revoked", name=name))
+
+
+def set_owner(edit: Edit, hashes: Sequence[str], owner: Person) -> None:
+    edit.connection.execute(tokens.update().where(tokens.c.hash.in_(hashes)).values(owner=owner))
+    edit.updates["token_edits"] = edit.catalog.token_edits + 1
 
 
 def _record(edit: Edit, action: str, why: Reason) -> None:

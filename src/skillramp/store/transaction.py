@@ -81,7 +81,7 @@ def history(
     skill: str | None = None,
     *,
     before: int | None = None,
-    most: int = 50,
+    most: int | None = 50,
 ) -> list[dict[str, Any]]:
     """Returns audit entries, newest first."""
     query = sa.select(audit).order_by(audit.c.id.desc()).limit(most)

@@ -1,7 +1,10 @@
+from contextlib import closing
+
 import pytest
 
 from tests.catalog.site.shop import stock
 from tests.support.catalog import Catalog
+from tests.support.identity_provider import ENVIRONMENT, IdentityProvider
 from tests.support.market import Market
 
 
@@ -17,3 +20,17 @@ def window(tmp_path_factory):
     catalog = stock(Catalog(Market(folder / "market"), f"sqlite:///{folder}/db"))
     yield catalog
     catalog.store.close()
+
+
+@pytest.fixture(scope="session")
+def _running_provider():
+    with closing(IdentityProvider()) as running:
+        yield running
+
+
+@pytest.fixture
+def provider(_running_provider, monkeypatch):
+    """An OpenID provider. Write its `settings()` to catalog/catalog.yaml."""
+    for name, value in ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+    return _running_provider

@@ -5,6 +5,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from tests.catalog.site.shop import PAGES, read, text, write_first_versions, write_second_versions
+from tests.support.catalog import Catalog
 from tests.support.server import Server
 
 PAUSE = "/rollouts/query_order/pause"
@@ -61,6 +62,35 @@ def test_signing_out_or_revoking_the_token_ends_the_session(shop, operator):
     shop.request("DELETE", "/api/v1/tokens/ada", "operator")
     assert operator.get("/operations").status_code == 401
     assert "has been revoked" in sign_in(operator, shop.secrets["ada"]).text
+
+
+@pytest.mark.both_databases
+def test_a_copied_cookie_works_on_every_node_until_the_sign_out(catalog, market):
+    browser, other_node = catalog.app.test_client(), Catalog(market, catalog.url)
+    answer = sign_in(browser, catalog.secrets[catalog.token("ada", "operator")])
+    other_node.node.watcher.expire()
+    other_node.http.set_cookie(*answer.headers["Set-Cookie"].partition(";")[0].split("=", 1))
+
+    other_node.get("/operations")
+    browser.post("/sign-out", data={"csrf_token": csrf_of(browser.get("/operations").text)})
+    other_node.get("/operations", status=401)
+    other_node.store.close()
+
+
+def test_signing_out_in_a_second_tab_is_no_error(operator):
+    form = {"csrf_token": csrf_of(operator.get("/").text)}
+    assert [operator.post("/sign-out", data=form).status_code for _ in range(2)] == [303, 303]
+
+
+def test_two_catalogs_on_one_host_keep_their_own_cookies(catalog, market, tmp_path, listen):
+    second = Catalog(market, f"sqlite:///{tmp_path}/second.db")
+    urls = {listen(each.app): each for each in (catalog, second)}
+    with httpx.Client() as browser:
+        for url, each in urls.items():
+            browser.base_url = url
+            sign_in(browser, each.secrets[each.token("ada", "operator")])
+        assert [browser.get(f"{url}/operations").status_code for url in urls] == [200, 200]
+    second.store.close()
 
 
 def test_a_wrong_token_is_told_why_and_is_not_echoed(catalog):

@@ -9,6 +9,7 @@ from werkzeug.exceptions import Forbidden
 
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.auth.token_list import TokenSummary, summaries
 from skillramp.forge import push_webhook
 from skillramp.releases.sync import SyncReport
 from skillramp.rollout import session_counts
@@ -25,7 +26,7 @@ class Ok(Struct):
 
 class TokenRequest(Struct, forbid_unknown_fields=True):
     name: TokenName
-    role: Literal["reader", "agent", "operator"]
+    role: Literal["reader", "agent", "auditor", "operator"]
     teams: Annotated[list[Word], Meta(max_length=100)] = []
     expires_in_s: Annotated[float, Meta(gt=0, le=1e10)] | None = None
 
@@ -33,15 +34,6 @@ class TokenRequest(Struct, forbid_unknown_fields=True):
 class NewToken(Struct):
     token: str
     unknown_teams: list[str]
-
-
-class TokenSummary(Struct):
-    name: str
-    role: str
-    teams: tuple[str, ...]
-    state: str
-    created_at: float
-    expires_at: float | None
 
 
 class Tokens(Struct):
@@ -84,11 +76,10 @@ def push(context: RequestContext) -> Ok:
     return Ok()
 
 
-@route("GET", "/api/v1/tokens", "operators")
+@route("GET", "/api/v1/tokens", "auditors")
 def list_tokens(context: RequestContext) -> Tokens:
     """Lists every token, without its secret."""
-    now = context.node.store.clock()
-    return Tokens([_summary(token, now) for token in context.state.tokens.values()])
+    return Tokens(summaries(context.node))
 
 
 @route("POST", "/api/v1/tokens", "operators")
@@ -111,8 +102,3 @@ def revoke_token(context: RequestContext, name: str, query: RevokeQuery) -> Revo
             edit.entries.append(LogEntry("discard", f"{discarded:,} sessions of {name} discarded"))
     context.node.watcher.expire()
     return Revoked(discarded)
-
-
-def _summary(token: tokens.Token, now: float) -> TokenSummary:
-    name, role, teams = token.caller.name, token.caller.role, token.caller.teams
-    return TokenSummary(name, role, teams, token.state(now), token.created_at, token.expires_at)

@@ -37,7 +37,7 @@ class _Collector:
         yield _gauge("sync_failing", "1 while the branch cannot be read.", bool(row.sync_error))
         yield _calls(context)
         yield from _rollouts(context)
-        if context.caller.role == "operator":
+        if context.caller.reads_all:
             waiting = monitoring.unannounced_changes(context.node.store, row.announced)
             yield _gauge("webhooks_waiting", "Changes not yet announced.", waiting)
             refusals = len(refused(context.node.store))

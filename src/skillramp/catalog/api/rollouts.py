@@ -113,7 +113,7 @@ def yank(context: RequestContext, name: str, version: str, body: YankOrUndo) -> 
     )
 
 
-@route("GET", "/api/v1/audit", "operators")
+@route("GET", "/api/v1/audit", "auditors")
 def audit(context: RequestContext, query: AuditQuery) -> Audit:
     """Returns 50 entries of the audit log, newest first: who changed what, and why."""
     skill = key(context.skill(query.skill, deleted=True).name) if query.skill else None

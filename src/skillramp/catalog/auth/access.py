@@ -8,20 +8,24 @@ from flask import Request, g, session
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Forbidden, Unauthorized
 
+from skillramp.catalog.auth.cookie import SIGN_IN_KEY
 from skillramp.catalog.node import Node
 from skillramp.reasons import Reason, reason
 from skillramp.snapshot.model import Caller, SkillState
+from skillramp.snapshot.people import Person
 from skillramp.snapshot.view import View
+from skillramp.store import sign_ins
 from skillramp.store.database import Unavailable
 from skillramp.store.tokens import hashed
 from skillramp.store.watcher import CatalogState
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# "readers" admits any token, and visitors unless `anonymous` is none. "everyone" admits all.
-Rule = Literal["everyone", "readers", "agents", "operators"]
+# everyone: all callers. readers: anyone signed in, and visitors unless `anonymous` is none.
+# people: those who came through the identity provider. The others admit the roles in `_ROLES`.
+Rule = Literal["everyone", "readers", "people", "agents", "auditors", "operators"]
 
-COOKIE_KEY = "token"  # holds the token's hash, so revoking a token signs its user out
+_ROLES = {"agents": ("agent",), "auditors": ("auditor", "operator"), "operators": ("operator",)}
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class RequestContext:
     node: Node
     state: CatalogState
     caller: Caller
+    person: Person | None = None  # set for a browser that signed in through the identity provider
 
     @property
     def view(self) -> View:
@@ -53,37 +58,54 @@ def open_to(rule: Rule) -> Callable[[F], F]:
     return mark
 
 
-def identify(request: Request, state: CatalogState, now: float, rule: Rule | None) -> Caller:
+def identify(request: Request, node: Node, rule: Rule | None) -> RequestContext:
+    """Returns the context of the request's bearer token, or else of its cookie or of a visitor."""
+    state = node.watcher.current()
     if header := request.environ.get("HTTP_AUTHORIZATION"):
         scheme, _, secret = header.partition(" ")
-        token = state.tokens.get(hashed(secret.strip())) if scheme.lower() == "bearer" else None
-        if token and token.state(now) == "active":
-            return token.caller
-        if rule != "everyone":
-            raise _unauthorized(f"this token is {token.state(now) if token else 'not known here'}")
+        token_hash = hashed(secret.strip()) if scheme.lower() == "bearer" else ""
+        return _with_token(node, state, token_hash, must_work=rule != "everyone")
     # Only the site checks for CSRF, so a cookie allows no write through the API.
-    elif "HTTP_COOKIE" in request.environ and (
+    may_use_cookie = "HTTP_COOKIE" in request.environ and (
         request.method in ("GET", "HEAD") or request.blueprint == "site"
-    ):
-        token = state.tokens.get(session.get(COOKIE_KEY, ""))
-        if token and token.state(now) == "active":
-            return token.caller
-    return Caller()
+    )
+    if may_use_cookie and SIGN_IN_KEY in session:
+        found = sign_ins.find(node.store, session[SIGN_IN_KEY])
+        if found and found.token_hash:
+            return _with_token(node, state, found.token_hash, must_work=False)
+        if found and (person := found.person) and person.roles(state.view.settings):
+            return RequestContext(node, state, person.caller(state.view.settings), person)
+    return RequestContext(node, state, Caller())
+
+
+def _with_token(
+    node: Node, state: CatalogState, token_hash: str, *, must_work: bool
+) -> RequestContext:
+    token, now, settings = state.tokens.get(token_hash), node.store.clock(), state.view.settings
+    token_state = token.state(now, settings) if token else "unknown"
+    if token and token_state == "active":
+        node.token_use.note(token_hash, now)
+        return RequestContext(node, state, token.current_caller(settings))
+    if must_work:
+        raise _unauthorized(reason(f"token_is_{token_state}"))
+    return RequestContext(node, state, Caller())
 
 
 def admit(context: RequestContext, rule: Rule | None) -> None:
-    role = context.caller.role
+    """Raises the 401, 403 or 503 for a caller who may not use a route with this rule now."""
+    role, settings = context.caller.role, context.view.settings
     if rule == "everyone":
         return
     if rule is None:
         raise Forbidden("this route does not say who may use it")
-    if rule != "operators" and context.state.catalog.commit is None:
+    if rule not in ("auditors", "operators") and context.state.catalog.commit is None:
         raise Unavailable(reason("nothing_published"))
-    if role == "anonymous" and (rule != "readers" or context.view.settings.anonymous == "none"):
-        raise _unauthorized(reason("token_needed"))
-    if rule in ("agents", "operators") and f"{role}s" != rule:
-        raise Forbidden(cast(str, reason(f"{rule}_only", role=role)))
+    if role == "anonymous" and (rule != "readers" or settings.anonymous == "none"):
+        raise _unauthorized(reason("sign_in_needed" if settings.sign_in else "token_needed"))
+    if (rule in _ROLES and role not in _ROLES[rule]) or (rule == "people" and not context.person):
+        code = "groups_do_not_allow" if context.person else f"{rule}_only"
+        raise Forbidden(cast(str, reason(code, role=role)))
 
 
-def _unauthorized(message: Reason | str) -> Unauthorized:
+def _unauthorized(message: Reason) -> Unauthorized:
     return Unauthorized(cast(str, message), www_authenticate=WWWAuthenticate("Bearer"))

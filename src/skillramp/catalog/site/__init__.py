@@ -5,9 +5,10 @@ from importlib import import_module
 
 from flask import Flask
 
+from skillramp.catalog.auth.cookie import Cookie
 from skillramp.catalog.site import pages
-from skillramp.catalog.site.pages.sign_in import Cookie
 from skillramp.catalog.site.rendering import error_page, site
+from skillramp.store.sign_ins import TOKEN_LIFE_S
 
 __all__ = ["error_page", "install"]
 
@@ -17,9 +18,8 @@ def install(app: Flask) -> None:
         import_module(f"{pages.__name__}.{module.name}")
     app.session_interface = Cookie()
     app.config.update(
-        SESSION_COOKIE_NAME="skillramp",
         SESSION_COOKIE_SAMESITE="Lax",
-        PERMANENT_SESSION_LIFETIME=Cookie.LIFE_S,
+        PERMANENT_SESSION_LIFETIME=TOKEN_LIFE_S,
         # A rollout's page may be open for hours before its button is needed.
         WTF_CSRF_TIME_LIMIT=None,
     )

@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
 import jinja2
-from flask import Blueprint, Response, g, request, send_from_directory, url_for
+from flask import Blueprint, Response, g, request, send_from_directory, session, url_for
 from flask_wtf.csrf import generate_csrf, validate_csrf
 from markupsafe import Markup
 from werkzeug.exceptions import BadRequest, HTTPException
 from wtforms import ValidationError
 
 from skillramp.catalog.auth import access
+from skillramp.catalog.auth.cookie import SIGN_IN_KEY
 from skillramp.catalog.site import language, markup, paging
 from skillramp.errors import SkillrampError
 from skillramp.forge import links
@@ -76,6 +77,9 @@ def _check_csrf() -> None:
     # Another site can make a browser send its cookie, but not a bearer token.
     if request.authorization and request.authorization.type == "bearer":
         return
+    # Another tab has signed out already, which also ended this form's token.
+    if request.endpoint == "site.sign_out" and SIGN_IN_KEY not in session:
+        return
     try:
         validate_csrf(request.form.get("csrf_token"))
     except ValidationError:
@@ -87,8 +91,9 @@ def _check_csrf() -> None:
         ) from None
 
 
-@page("/static/<file>", "everyone")
-def static(context: access.RequestContext, file: str) -> Response:
+@site.get("/static/<file>")
+@access.open_to("everyone")
+def static(file: str) -> Response:
     return send_from_directory(STATIC, file, max_age=_YEAR_S)
 
 
@@ -110,7 +115,7 @@ def _admitted_context() -> access.RequestContext | None:
     context: access.RequestContext | None = g.get("context")
     try:
         if context:
-            access.admit(context, "operators" if context.caller.role == "operator" else "readers")
+            access.admit(context, "auditors" if context.caller.reads_all else "readers")
     except (HTTPException, SkillrampError):
         return None
     return context

@@ -46,7 +46,7 @@ def yank(context: RequestContext, name: str, version: str, action: str) -> Respo
     return redirect(url_for("site.skill", name=after.skill, _anchor="versions"), 303)
 
 
-@page("/operations", "operators")
+@page("/operations", "auditors")
 def overview(context: RequestContext) -> Response:
     with context.node.store.read() as connection:
         history = transaction.history(

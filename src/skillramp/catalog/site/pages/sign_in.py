@@ -1,56 +1,102 @@
-"""Signing in with a token, signing out, and the cookie that lasts between the two."""
+"""Signing in with the company's identity provider or with a token, and signing out."""
 
 import re
 
-from flask import Flask, Request, redirect, request, session, url_for
-from flask.sessions import SecureCookieSession, SecureCookieSessionInterface
+import structlog
+from flask import redirect, request, session, url_for
 from werkzeug import Response
 
-from skillramp.catalog.auth.access import COOKIE_KEY, RequestContext
+from skillramp.catalog.auth import oidc, personal_tokens
+from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.auth.cookie import SIGN_IN_KEY
 from skillramp.catalog.site.rendering import page, render
+from skillramp.errors import NotFound, Refused
+from skillramp.reasons import Reason, reason
+from skillramp.snapshot.settings import SignInSettings
+from skillramp.store import sign_ins
+from skillramp.store.sign_ins import SignIn
 from skillramp.store.tokens import hashed
+from skillramp.store.transaction import editing
 
 # A browser reads `//host` and `/\host` as another site, and drops tabs and newlines first.
 _LOCAL_PATH = re.compile(r"/(?![/\\])[^\x00-\x20\\]{0,2000}")
-_AGENT_PATHS = ("/api/", "/ofrep/")
 
-
-class Cookie(SecureCookieSessionInterface):
-    """Takes its path and Secure flag from the request, so it needs no setting behind a proxy."""
-
-    LIFE_S = 7 * 86400
-
-    def open_session(self, app: Flask, request: Request) -> SecureCookieSession | None:
-        """Skips an agent's request that has no cookie, which saves a fifth of its time."""
-        is_agent = "HTTP_COOKIE" not in request.environ and request.path.startswith(_AGENT_PATHS)
-        return None if is_agent else super().open_session(app, request)
-
-    def get_cookie_path(self, app: Flask) -> str:
-        return request.script_root or "/"
-
-    def get_cookie_secure(self, app: Flask) -> bool:
-        return request.is_secure
+log = structlog.get_logger()
 
 
 @page("/sign-in", "everyone")
 def sign_in_form(context: RequestContext) -> Response:
-    return render("sign_in.html")
+    return _form(context, request.args.get("next", ""))
 
 
 @page("/sign-in", "everyone", "POST")
 def sign_in(context: RequestContext) -> Response:
-    digest = hashed(request.form.get("token", "").strip())
-    token = context.state.tokens.get(digest)
-    state = token.state(context.node.store.clock()) if token else "unknown"
+    token_hash, wanted = hashed(request.form.get("token", "").strip()), request.form.get("next", "")
+    token = context.state.tokens.get(token_hash)
+    state = token.state(context.node.store.clock(), context.view.settings) if token else "unknown"
     if state != "active":
-        return render("sign_in.html", 401, problem=state)
-    session.clear()
-    session[COOKIE_KEY] = digest
-    wanted = request.form.get("next", "")
-    return redirect(request.script_root + (wanted if _LOCAL_PATH.fullmatch(wanted) else "/"), 303)
+        return _form(context, wanted, 401, reason(f"sign_in_token_{state}"))
+    return _begin(context, SignIn(token_hash=token_hash), wanted)
+
+
+@page("/sign-in/provider", "everyone")
+def go_to_provider(context: RequestContext) -> Response:
+    callback_url = url_for("site.return_from_provider", _external=True)
+    response = oidc.redirect_to_provider(_provider(context), callback_url)
+    session["next"] = _local(request.args.get("next", ""))
+    return response
+
+
+@page("/sign-in/callback", "everyone")
+def return_from_provider(context: RequestContext) -> Response:
+    provider, wanted = _provider(context), session.get("next", "")
+    try:
+        person = oidc.returning_person(provider)
+    except Refused as error:
+        return _form(context, wanted, 401, error.args[0])
+    with editing(context.node.store, person.name) as edit:
+        personal_tokens.update_groups(edit, person)
+    context.node.watcher.expire()
+    caller = person.caller(context.view.settings)
+    if caller.role == "anonymous":
+        log.warning("sign-in refused", person=person.name, groups=person.groups)
+        return _form(context, wanted, 403, reason("sign_in_no_group", name=person.name))
+    log.info("signed in", person=person.name, role=caller.role, teams=caller.teams)
+    return _begin(context, SignIn(person=person), wanted)
 
 
 @page("/sign-out", "everyone", "POST")
 def sign_out(context: RequestContext) -> Response:
-    session.clear()
-    return redirect(url_for("site.skills"), 303)
+    _end(context)
+    is_closed = context.view.settings.anonymous == "none"
+    return redirect(url_for("site.sign_in_form" if is_closed else "site.skills"), 303)
+
+
+def _form(
+    context: RequestContext, wanted: str, status: int = 200, problem: Reason | None = None
+) -> Response:
+    has_provider = context.view.settings.sign_in is not None
+    return render("sign_in.html", status, wanted=wanted, problem=problem, has_provider=has_provider)
+
+
+def _provider(context: RequestContext) -> SignInSettings:
+    if context.view.settings.sign_in is None:
+        raise NotFound(reason("no_provider"))
+    return context.view.settings.sign_in
+
+
+def _begin(context: RequestContext, who: SignIn, wanted: str) -> Response:
+    _end(context)
+    session.clear()  # a form token from before the sign-in may be known to someone else
+    session[SIGN_IN_KEY] = sign_ins.begin(context.node.store, who)
+    return redirect(request.script_root + _local(wanted), 303)
+
+
+def _end(context: RequestContext) -> None:
+    if SIGN_IN_KEY in session:
+        sign_ins.end(context.node.store, session[SIGN_IN_KEY])
+        session.clear()
+
+
+def _local(path: str) -> str:
+    return path if _LOCAL_PATH.fullmatch(path) else "/"

@@ -138,7 +138,7 @@ def _chosen_release(
 
 
 def _refusal(context: RequestContext, folder: str | None) -> str | None:
-    found = refused(context.node.store) if context.caller.role == "operator" else []
+    found = refused(context.node.store) if context.caller.reads_all else []
     return next((each.message for each in found if each.path == folder), None)
 
 

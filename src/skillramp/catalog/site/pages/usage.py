@@ -33,7 +33,7 @@ def spreadsheet(context: RequestContext) -> Response:
     days = whole_number("days", 30, _MAX_DAYS)
     found = insight.report(context.node.store, context.view, context.caller, days)
     # Without a byte-order mark, Excel reads a Chinese team's name in the system's code page.
-    content = usage_csv(map(vars, found.rows)).encode("utf-8-sig")
+    content = usage_csv(map(vars, found.rows)).encode()
     saved = {"Content-Disposition": "attachment; filename=usage.csv"}
     return Response(content, headers=HEADERS | saved, mimetype="text/csv")
 

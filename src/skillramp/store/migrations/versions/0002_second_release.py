@@ -17,6 +17,31 @@ def upgrade() -> None:
 
 def _add_time_of_last_tick() -> None:
     op.add_column("catalog", sa.Column("ticked_at", sa.Double))
+    _add_sign_in()
+    _add_provenance()
+
+
+def _add_sign_in() -> None:
+    op.add_column("tokens", sa.Column("last_used_at", sa.Double))
+    op.add_column("tokens", sa.Column("owner", sa.JSON(none_as_null=True)))
+    op.create_table(
+        "sign_ins",
+        sa.Column("hash", sa.Text, primary_key=True),
+        sa.Column("token_hash", sa.Text),
+        sa.Column("person", sa.JSON(none_as_null=True)),
+        sa.Column("expires_at", sa.Double, nullable=False),
+    )
+
+
+def _add_provenance() -> None:
+    """The next sync fills the table from Git, also for the releases that are already stored."""
+    op.add_column("catalog", sa.Column("provenance_commit", sa.Text))
+    op.create_table(
+        "provenance",
+        sa.Column("skill", sa.Text, primary_key=True),
+        sa.Column("version", sa.Text, primary_key=True),
+        sa.Column("data", sa.JSON(none_as_null=True), nullable=False),
+    )
 
 
 def _add_reason_codes() -> None:

@@ -1,0 +1,85 @@
+"""Signs a person in with OpenID Connect: the authorization code flow with PKCE, through Authlib."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import structlog
+from werkzeug import Response
+
+from skillramp.errors import Refused, SkillrampError
+from skillramp.reasons import reason
+from skillramp.snapshot.people import Person
+from skillramp.snapshot.settings import SignInSettings
+
+if TYPE_CHECKING:
+    from authlib.integrations.flask_client import FlaskOAuth2App
+
+TIMEOUT_S = 10
+
+log = structlog.get_logger()
+
+
+def redirect_to_provider(settings: SignInSettings, callback_url: str) -> Response:
+    """Returns the redirect to the provider, and keeps its state and nonce in the cookie."""
+    with _client(settings) as client:
+        # Some providers send groups only for this scope, and others refuse a scope that they lack.
+        offered = client.load_server_metadata().get("scopes_supported", ())
+        usual = ("profile", "email", *(["groups"] if "groups" in offered else []))
+        scopes = dict.fromkeys(("openid", *(settings.scopes or usual)))
+        return client.authorize_redirect(callback_url, scope=" ".join(scopes))
+
+
+def returning_person(settings: SignInSettings) -> Person:
+    """Verifies the provider's answer in the current request, and returns who signed in."""
+    with _client(settings) as client:
+        token = client.authorize_access_token()
+        if "id_token" not in token:
+            raise Refused(reason("sign_in_failed", cause="no ID token"))
+        claims = dict(token["userinfo"])
+        is_complete = settings.groups_claim in claims and _name(claims)
+        if not is_complete and "userinfo_endpoint" in client.server_metadata:
+            claims = {**client.userinfo(token=token), **claims}
+    groups = claims.get(settings.groups_claim) or []
+    groups = sorted(map(str, groups if isinstance(groups, list) else [groups]))
+    # The name becomes part of a token's name, which must fit in one segment of a URL.
+    name = re.sub(r"^\.|[\x00-\x1f/]", "_", _name(claims) or str(claims["sub"]))[:100]
+    return Person(settings.issuer, str(claims["sub"]), name, tuple(groups))
+
+
+def _name(claims: Mapping[str, Any]) -> str:
+    """Returns the name for the audit log. Anyone could claim an address that is not verified."""
+    email = claims.get("email") if claims.get("email_verified") not in (False, "false") else None
+    return str(email or claims.get("preferred_username") or "")
+
+
+@contextlib.contextmanager
+def _client(settings: SignInSettings) -> Iterator["FlaskOAuth2App"]:
+    """Yields a client that reads the provider's keys afresh, and explains its failures."""
+    # Imported here, so that local commands and catalogs without a provider do not load them.
+    import requests
+    from authlib.common.errors import AuthlibBaseError
+    from authlib.integrations.base_client import MismatchingStateError
+    from authlib.integrations.flask_client import FlaskIntegration, FlaskOAuth2App
+
+    try:
+        yield FlaskOAuth2App(
+            FlaskIntegration("provider"),
+            "provider",
+            client_id=settings.client_id,
+            client_secret=os.environ.get("SKILLRAMP_OIDC_SECRET", "").strip() or None,
+            server_metadata_url=f"{settings.issuer}/.well-known/openid-configuration",
+            client_kwargs={"code_challenge_method": "S256", "default_timeout": TIMEOUT_S},
+        )
+    except MismatchingStateError:
+        raise Refused(reason("sign_in_outdated")) from None
+    except AuthlibBaseError as error:
+        log.warning("sign-in failed", error=error.error, cause=str(error.description)[:500])
+        # Anyone can put text in the callback's URL, so the page shows only a short error code.
+        code = re.sub(r"\W.*", "", str(error.error), flags=re.S | re.A)[:40]
+        raise Refused(reason("sign_in_failed", cause=code)) from None
+    except requests.RequestException as error:
+        log.warning("sign-in failed", issuer=settings.issuer, cause=str(error))
+        raise SkillrampError(reason("provider_unreachable")) from None

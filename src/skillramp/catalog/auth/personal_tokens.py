@@ -1,0 +1,58 @@
+"""The tokens that a signed-in person creates for their own laptop or scripts."""
+
+import re
+from collections.abc import Collection
+
+from skillramp.errors import InvalidRequest, NotFound, Refused
+from skillramp.reasons import reason
+from skillramp.snapshot.people import Person
+from skillramp.snapshot.settings import Settings
+from skillramp.store import sign_ins, tokens
+from skillramp.store.transaction import Edit
+
+MAX_ACTIVE = 20
+_LABEL = re.compile(r"[\w .-]{1,32}")
+
+
+def create(
+    edit: Edit,
+    person: Person,
+    settings: Settings,
+    *,
+    label: str,
+    role: str,
+    teams: Collection[str],
+    days: str,
+) -> str:
+    """Checks what a person typed against their groups, and returns the new token's secret."""
+    granted = next((each for each in person.roles(settings) if each == role), None)
+    if not (settings.sign_in and granted and set(teams) <= set(person.teams(settings))):
+        raise Refused(reason("token_exceeds_groups"))
+    if not _LABEL.fullmatch(label):
+        raise InvalidRequest(reason("token_label_invalid"))
+    most = settings.sign_in.token_days
+    if not (re.fullmatch(r"\d{1,4}", days) and 1 <= int(days) <= most):
+        raise InvalidRequest(reason("token_days_invalid", most=most))
+    if sum(token.is_live(edit.now) for token in _owned(edit, person).values()) >= MAX_ACTIVE:
+        raise Refused(reason("too_many_tokens", most=MAX_ACTIVE))
+    name = f"{person.name}:{label}"
+    return tokens.create(edit, name, granted, sorted(set(teams)), int(days) * 86400, person)
+
+
+def revoke(edit: Edit, person: Person, name: str) -> None:
+    live = (token for token in _owned(edit, person).values() if token.is_live(edit.now))
+    if all(token.caller.name != name for token in live):
+        raise NotFound(reason("no_such_own_token", name=name[:100]))
+    tokens.revoke(edit, name)
+
+
+def update_groups(edit: Edit, person: Person) -> None:
+    """Applies the groups from a new sign-in to the person's tokens and earlier sign-ins."""
+    sign_ins.update_person(edit.connection, person)
+    if outdated := [key for key, token in _owned(edit, person).items() if token.owner != person]:
+        tokens.set_owner(edit, outdated, person)
+
+
+def _owned(edit: Edit, person: Person) -> dict[str, tokens.Token]:
+    found = tokens.load(edit.connection).items()
+    return {token_hash: token for token_hash, token in found if person.is_same(token.owner)}

@@ -1,0 +1,52 @@
+"""Who is signed in to the site. A cookie holds only the secret that finds a row here."""
+
+import secrets
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from skillramp.snapshot.people import Person
+from skillramp.store.database import Store
+from skillramp.store.tables import sign_ins
+from skillramp.store.tokens import hashed
+
+TOKEN_LIFE_S = 7 * 86400
+PERSON_LIFE_S = 12 * 3600  # short, since only signing in tells us that a person left a group
+
+
+class SignIn(NamedTuple):
+    """Exactly one of the two is set."""
+
+    token_hash: str | None = None
+    person: Person | None = None
+
+
+def begin(store: Store, sign_in: SignIn) -> str:
+    """Stores a sign-in, and returns the secret for its cookie."""
+    secret, now = secrets.token_urlsafe(32), store.clock()
+    expires_at = now + (PERSON_LIFE_S if sign_in.person else TOKEN_LIFE_S)
+    row = {"hash": hashed(secret), "expires_at": expires_at, **sign_in._asdict()}
+    with store.write() as connection:
+        connection.execute(sign_ins.delete().where(sign_ins.c.expires_at <= now))
+        connection.execute(sign_ins.insert().values(row))
+    return secret
+
+
+def find(store: Store, secret: str) -> SignIn | None:
+    query = sa.select(sign_ins).filter_by(hash=hashed(secret))
+    with store.read() as connection:
+        row = connection.execute(query.where(sign_ins.c.expires_at > store.clock())).first()
+    return SignIn(row.token_hash, msgspec.convert(row.person, Person | None)) if row else None
+
+
+def end(store: Store, secret: str) -> None:
+    with store.write() as connection:
+        connection.execute(sign_ins.delete().filter_by(hash=hashed(secret)))
+
+
+def update_person(connection: sa.Connection, person: Person) -> None:
+    """Gives a person's latest groups to the other browsers in which they are signed in."""
+    stored = sign_ins.c.person
+    same = (stored[key].as_string() == getattr(person, key) for key in ("issuer", "subject"))
+    connection.execute(sign_ins.update().where(*same).values(person=person))
