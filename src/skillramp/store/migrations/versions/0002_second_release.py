@@ -11,14 +11,14 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _add_reason_codes()
+    _add_sign_in()
+    _add_provenance()
     marks_to_signals.upgrade()
     _add_time_of_last_tick()
 
 
 def _add_time_of_last_tick() -> None:
     op.add_column("catalog", sa.Column("ticked_at", sa.Double))
-    _add_sign_in()
-    _add_provenance()
 
 
 def _add_sign_in() -> None:
