@@ -3,9 +3,9 @@
 import json
 from datetime import date
 
-from skillramp.review.load_change import gather
+from skillramp.review.load_change import load_change
 from skillramp.review.rules import load_rules
-from skillramp.review.run_rules import judge
+from skillramp.review.run_rules import run_rules
 
 TODAY = date(2030, 6, 15)
 FOLDER = "skills/shop/query_order"
@@ -57,8 +57,8 @@ class Author:
     def report(self, *rules, base=None, everything=False):
         """A review under these rules alone, which spares most tests from running cases."""
         chosen = [rule for rule in load_rules() if rule.name in rules or not rules]
-        with gather(self.market.root, base, everything=everything) as change:
-            return judge(change, TODAY, chosen)
+        with load_change(self.market.root, base, everything=everything) as change:
+            return run_rules(change, TODAY, chosen)
 
     def errors(self, *rules, **options):
         return self._messages("error", rules, options)

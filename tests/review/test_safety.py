@@ -33,6 +33,11 @@ def test_placeholders_are_not_keys(author):
     lines = [
         "ghp_" + "x" * 36,
         "-----BEGIN " + "PRIVATE KEY-----\n...\n-----END PRIVATE KEY-----",
+        "Search for -----BEGIN RSA " + "PRIVATE KEY----- in infrastructure/Production/certificates",
+        "-----BEGIN OPENSSH "
+        + "PRIVATE KEY-----\nAWS_SECRET_ACCESS_KEY IAMAccessKeyRotationPolicy",
+        "AKIA" + "IOSFODNN7EXAMPLE",
+        "ghp_" + "0" * 36,
         'api_key = os.environ["ORDERS_API_KEY_V2"]',
         'token = "your-token-goes-here-123"',
         "postgres://user:password@localhost/db",

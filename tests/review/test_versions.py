@@ -76,7 +76,7 @@ def test_a_version_that_the_base_took_since_the_fork(released):
         ("L2", "L2", "1.1.0", ["error"]),
         ("L2", "L2", "2.0.0", []),
         ("L3", "L3", "2.0.0", ["error"]),
-        ("L3", "L2", "2.0.0", ["error"]),
+        ("L3", "L2", "2.0.0", ["error", "error"]),  # the parameter, and the tier itself
         ("L1", "L3", "1.1.0", ["warning"]),
     ],
 )

@@ -21,7 +21,7 @@ PLAN_FILE = "rollout/defaults.yaml"
 
 _TEMPLATES = resources.files("skillramp.authoring") / "templates"
 _IGNORED = (".skillramp/", "__pycache__/")
-_EDITED_FORMATS = ("cases", "catalog", "plan", "policy", "routing_cases", "skill")
+_EDITED_FORMATS = ("cases", "catalog", "evals", "plan", "policy", "routing_cases", "skill")
 
 
 def current_forge(root: Path) -> Forge:

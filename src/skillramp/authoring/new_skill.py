@@ -41,6 +41,34 @@ _CASES = """\
   }
 ]
 """
+_SKILL_MD = """\
+---
+name: <slug>
+description: Use when the user asks to <words>.
+---
+
+Replace these steps with your own, and change tests/evals.json to match.
+
+1. Do what the user asks.
+2. End with a line that starts with "Next step:", and says what the user can do next.
+"""
+_INSTRUCTIONS_MANIFEST = """\
+name: <name>
+version: 0.1.0
+type: instructions
+tier: L1   # L2 offers it to a team's agents and L3 to all; `skillramp review` says what each needs
+"""
+_EVALS = """\
+{
+  "evals": [
+    {
+      "id": 1,
+      "prompt": "Please <words>.",
+      "checks": [{"contains": "Next step:"}]
+    }
+  ]
+}
+"""
 _README = """\
 # <name>
 
@@ -52,7 +80,9 @@ The first version, for its author to try.
 """
 
 
-def new_skill(root: Path, path: str, function: str | None = None) -> tuple[Package, list[str]]:
+def new_skill(
+    root: Path, path: str, function: str | None = None, type: str = "script"
+) -> tuple[Package, list[str]]:
     """Creates the skill [DOMAIN/]NAME, optionally from FILE:FUNCTION. Returns it and warnings."""
     path = path.removeprefix(f"{SKILLS}/").removesuffix("/")
     name = path.rpartition("/")[2]
@@ -64,16 +94,23 @@ def new_skill(root: Path, path: str, function: str | None = None) -> tuple[Packa
             f"with words joined by `_` or `-`, such as {example}"
         )
     draft = Draft() if function is None else from_function(root, function, name)
-    files = _starter(name) | draft.files
+    files = _starter(name, type) | draft.files
     package = load_package(f"{SKILLS}/{path}", files)
     SkillWriter(root).add(package.folder, files)
     return package, draft.warnings
 
 
-def _starter(name: str) -> dict[str, bytes]:
+def _starter(name: str, type: str) -> dict[str, bytes]:
     words = re.sub("[_-]", " ", name)
-    texts = {"skill.yaml": _MANIFEST, "run.py": _CODE, "README.md": _README}
+    texts = {"skill.yaml": _MANIFEST, "run.py": _CODE, "tests/case.json": _CASES}
+    if type == "instructions":
+        skill_md = _SKILL_MD.replace("<slug>", name.replace("_", "-"))
+        texts = {
+            "skill.yaml": _INSTRUCTIONS_MANIFEST,
+            "SKILL.md": skill_md,
+            "tests/evals.json": _EVALS,
+        }
     return {
         path: text.replace("<name>", name).replace("<words>", words).encode()
-        for path, text in (texts | {"tests/case.json": _CASES}).items()
+        for path, text in (texts | {"README.md": _README}).items()
     }

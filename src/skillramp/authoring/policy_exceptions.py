@@ -12,9 +12,9 @@ from skillramp.errors import Refused
 from skillramp.formats.documents import MAX_BYTES, read_text
 from skillramp.package.archive import write_files
 from skillramp.package.names import key
-from skillramp.review.load_change import gather
+from skillramp.review.load_change import load_change
 from skillramp.review.policy import POLICY_FILE, Waiver, read_policy
-from skillramp.review.run_rules import judge
+from skillramp.review.run_rules import run_rules
 
 GRACE = timedelta(days=90)
 
@@ -34,8 +34,8 @@ _LIST = re.compile(r"(?im)^exceptions *:(?P<flow>\s*\[)?")
 
 def failed_rules(root: Path, names: Collection[str], today: date) -> set[tuple[str, str]]:
     """Reviews the working tree, and returns each (rule, skill) that fails among `names`."""
-    with gather(root, None) as change:
-        findings = judge(change, today).findings
+    with load_change(root, None) as change:
+        findings = run_rules(change, today).findings
     # Low coverage only warns while `tests` fails, and is an error once `tests` has an exception.
     failed = (each for each in findings if each.severity == "error" or each.rule == "test-coverage")
     return {(each.rule, str(each.skill)) for each in failed if each.skill in names}

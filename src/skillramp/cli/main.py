@@ -15,6 +15,7 @@ COMMANDS = {
         "run": "Run a skill of the working tree.",
         "route": "Show which skills a request reaches, and why.",
         "review": "Check a change against the review rules.",
+        "eval": "Test with an agent whether a change makes a skill worse.",
         "replay": "Run recorded requests and calls against the working tree.",
     },
     "Use skills": {

@@ -14,11 +14,21 @@ from skillramp.cli.output import json_option, print_json, say, warn
     metavar="FILE:FUNCTION",
     help="Write the manifest from this function's signature and docstring.",
 )
+@click.option(
+    "--type",
+    "type",
+    type=click.Choice(["script", "instructions"]),
+    default="script",
+    show_default=True,
+    help="script is Python with a test case, and instructions a SKILL.md with an eval.",
+)
 @json_option
 @click.pass_obj
-def command(root: Path, name: str, function: str | None, as_json: bool) -> None:
+def command(root: Path, name: str, function: str | None, type: str, as_json: bool) -> None:
     """Create a runnable skill at tier L1."""
-    package, warnings = new_skill(root, name, function)
+    if function and type != "script":
+        raise click.UsageError("--from makes a script, so leave out --type")
+    package, warnings = new_skill(root, name, function, type)
     for warning in warnings:
         warn(f"warning: {warning}")
     name = package.manifest.name
@@ -27,4 +37,5 @@ def command(root: Path, name: str, function: str | None, as_json: bool) -> None:
         return
     for path in sorted(package.files):
         say(f"wrote {package.folder}/{path}")
-    say(f"\nTry it with `skillramp run {name}`. `skillramp review` lists what it lacks for L2.")
+    verb = "run" if type == "script" else "eval"
+    say(f"\nTry it with `skillramp {verb} {name}`. `skillramp review` lists what it lacks for L2.")

@@ -6,8 +6,8 @@ import click
 from skillramp.cli.output import json_option, print_json, say, warn
 from skillramp.review import output
 from skillramp.review.code_quality import as_code_quality
-from skillramp.review.load_change import NO_COMMITS, gather
-from skillramp.review.run_rules import judge
+from skillramp.review.load_change import NO_COMMITS, load_change
+from skillramp.review.run_rules import run_rules
 
 _RENDERERS = {"text": output.as_text, "github": output.as_github, "markdown": output.as_markdown}
 
@@ -38,10 +38,10 @@ def command(
     root: Path, base: str | None, everything: bool, format: str, summary: Path | None, as_json: bool
 ) -> None:
     """Check the working tree's changes against the review rules."""
-    with gather(root, base, everything=everything) as change:
+    with load_change(root, base, everything=everything) as change:
         if change.base_name == NO_COMMITS:
             warn("warning: this repository has no commits yet, so every skill is reviewed as new")
-        report = judge(change, datetime.now(UTC).date())
+        report = run_rules(change, datetime.now(UTC).date())
     if summary:
         with (root / summary).open("a", encoding="utf-8") as file:
             say(output.as_markdown(report), file)

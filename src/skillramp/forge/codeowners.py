@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from typing import Protocol
 
 from skillramp.forge.hosts import GITHUB, Forge
+from skillramp.package.layout import parents
 
 OPERATORS = "operators"
 
@@ -56,6 +58,21 @@ def refresh(
     """Returns `text` with the generated lines replaced and the hand-written lines kept."""
     own = text.partition(_MARKER)[0].rstrip()
     return (f"{own}\n\n" if own else "") + render(settings, owners, forge)
+
+
+def names_anyone(text: str) -> bool:
+    return bool(_rules(text))
+
+
+def owners_of(text: str, folder: str) -> set[str]:
+    """Returns who owns a folder: those on the last line that matches it or a folder around it."""
+    found: list[str] = []
+    for line in text.removeprefix("\ufeff").splitlines():
+        pattern, *owners = line.partition("#")[0].split() or [""]
+        pattern = pattern.removesuffix("/**").strip("/")
+        if any(fnmatchcase(path, pattern) for path in (*parents(folder), folder)):
+            found = owners
+    return {owner.lower() for owner in found}
 
 
 def _rules(text: str) -> set[tuple[str, ...]]:

@@ -11,6 +11,7 @@ from skillramp.formats.coerce import Schema, types_of
 from skillramp.formats.documents import MAX_DEPTH
 from skillramp.package.contract.schema_validation import resolve_ref
 from skillramp.package.manifest import Manifest
+from skillramp.package.names import key
 
 _MAX_LISTED = 100
 # Changes to these keys are shown to the reviewer, although they make no call invalid.
@@ -51,8 +52,26 @@ def differences(old: Manifest, new: Manifest) -> list[Difference]:
         found += _under(("returns",), results.compare())
     for term in _REPORTED_KEYS:
         if (before := getattr(old, term)) != (after := getattr(new, term)):
-            found.append(Difference((term,), f"changes from {_show(before)} to {_show(after)}"))
+            what = f"changes from {_show(before)} to {_show(after)}"
+            found.append(Difference((term,), what, _shuts_out_callers(term, old, new)))
     return sorted(found, key=lambda difference: not difference.breaking)
+
+
+def _shuts_out_callers(term: str, old: Manifest, new: Manifest) -> bool:
+    """Returns whether the change to this key refuses a caller whose call used to succeed."""
+    lost_teams = {old.owner, *old.teams} - {new.owner, *new.teams, None}
+    match term:
+        case "permission":
+            return new.permission is not None
+        case "requires":
+            return not set(map(key, new.requires)) <= set(map(key, old.requires))
+        case "tier":
+            return new.tier < old.tier
+        case "owner":
+            return old.tier == new.tier == "L2" and old.owner in lost_teams
+        case "teams":
+            return old.tier == new.tier == "L2" and not lost_teams.isdisjoint(old.teams)
+    return False
 
 
 class _SchemaComparison:

@@ -23,6 +23,7 @@ class Access:
     network: bool = False
     files: Literal["read", "write"] | None = None
     env: tuple[str, ...] = ()
+    agent: tuple[str, ...] = ()  # what its SKILL.md makes a coding agent do: shell, hooks, tools
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,10 @@ class Manifest:
         return Listing(**{each.name: getattr(self, each.name) for each in fields(Listing)})
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        data = asdict(self)
+        if not self.access.agent:
+            del data["access"]["agent"]  # clients of the first release refuse the key
+        return data
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:

@@ -34,6 +34,12 @@ class Skill:
     package: Package
     before: Package | None = None  # on the base
     history: Mapping[str, Package] = field(default_factory=dict)  # by version, if it has changed
+    renamed_from: Package | None = None  # for a new name: the skill that the change deletes
+
+    @property
+    def previous(self) -> Package | None:
+        """The skill on the base, under this name or the one it had before."""
+        return self.before or self.renamed_from
 
     @property
     def manifest(self) -> Manifest:
@@ -78,3 +84,5 @@ class Change:
     policy: Policy  # from the base, so that a change cannot relax its own rules
     settings: Settings | None  # the head's; None where catalog.yaml does not load
     releases: Callable[[str], Mapping[str, Package]]  # a skill's releases on the base
+    base_commit: str | None = None  # the base's newest; None in a repository with no commits
+    prefix: str = ""  # the marketplace's folder in its repository, such as `tools/market/`

@@ -23,7 +23,10 @@ def as_code_quality(report: Report) -> list[dict[str, Any]]:
                 "check_name": finding.rule,
                 "fingerprint": hashlib.sha256(f"{identity}{seen[identity]}".encode()).hexdigest(),
                 "severity": _SEVERITIES[finding.severity],
-                "location": {"path": finding.file, "lines": {"begin": finding.line}},
+                "location": {
+                    "path": report.prefix + finding.file,
+                    "lines": {"begin": finding.line},
+                },
             }
         )
     return issues

@@ -45,6 +45,7 @@ class Report:
     findings: tuple[Finding, ...]  # errors first
     sections: tuple[Section, ...]
     waivers: tuple[Waiver, ...]  # the exceptions that suppressed a finding
+    prefix: str = ""  # before a finding's file, to give its path from the repository's top
 
     @property
     def passed(self) -> bool:

@@ -18,6 +18,7 @@ from skillramp.releases.git import GitError, Repository, TreeEntry
 from skillramp.review.change import Change, Side, Skill
 from skillramp.review.git_staging import Staging
 from skillramp.review.policy import POLICY_FILE, Policy, read_policy
+from skillramp.review.renames import renamed_from
 from skillramp.rollout.plan import PLANS
 from skillramp.snapshot.settings import SETTINGS_FILE, Settings, read_settings
 
@@ -33,7 +34,7 @@ Loaded = dict[str, Package | InvalidFile]  # by folder
 
 
 @contextmanager
-def gather(root: Path, base: str | None, *, everything: bool = False) -> Iterator[Change]:
+def load_change(root: Path, base: str | None, *, everything: bool = False) -> Iterator[Change]:
     with tempfile.TemporaryDirectory(prefix="skillramp-") as scratch, Staging(root) as repo:
         base_name, tip, fork = _find_base(repo, base)
         new = repo.stage(Path(scratch), *_AREAS)
@@ -48,6 +49,8 @@ def gather(root: Path, base: str | None, *, everything: bool = False) -> Iterato
         before = _side(repo, old, _load(repo, old, untouched), {})
         after = _side(repo, new, loaded, before.packages)
 
+        removed = tuple(p for name, p in before.packages.items() if not after.has(name))
+
         @cache
         def releases(name: str) -> Mapping[str, Package]:
             return history.versions(repo, tip, name) if tip else {}
@@ -58,14 +61,16 @@ def gather(root: Path, base: str | None, *, everything: bool = False) -> Iterato
             head=after,
             paths=frozenset(_with_parents({*paths, *new}) if everything else changed),
             skills=tuple(
-                _skill(package, before, after, releases)
+                _skill(package, before, after, releases, removed)
                 for folder, package in loaded.items()
                 if isinstance(package, Package) and (everything or folder in changed)
             ),
-            removed=tuple(p for name, p in before.packages.items() if not after.has(name)),
+            removed=removed,
             policy=_policy(repo.read(tip, POLICY_FILE) if tip else after.read(POLICY_FILE)),
             settings=_settings(after.read(SETTINGS_FILE)),
             releases=releases,
+            base_commit=tip,
+            prefix=repo.ask("rev-parse", "--show-prefix") or "",
         )
 
 
@@ -144,7 +149,11 @@ def _side(repo: Repository, tree: Tree, loaded: Loaded, holders: Mapping[str, Pa
 
 
 def _skill(
-    package: Package, base: Side, head: Side, releases: Callable[[str], Mapping[str, Package]]
+    package: Package,
+    base: Side,
+    head: Side,
+    releases: Callable[[str], Mapping[str, Package]],
+    removed: tuple[Package, ...],
 ) -> Skill:
     name = key(package.manifest.name)
     if head.packages[name] is not package:
@@ -153,7 +162,8 @@ def _skill(
     if before is package:
         return Skill(package, before)
     on_base = {before.manifest.version: before} if before else {}
-    return Skill(package, before, {**on_base, **releases(name)})
+    old_name = None if before else renamed_from(package, removed)
+    return Skill(package, before, {**on_base, **releases(name)}, old_name)
 
 
 def _policy(raw: bytes | None) -> Policy:

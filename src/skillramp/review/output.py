@@ -8,7 +8,7 @@ from typing import Any
 
 from skillramp.review.finding import Finding, Report, Section
 
-# GitHub drops a job summary over 1 MiB. Seven tables of this many bytes stay below it.
+# GitHub drops a job summary over 1 MiB. Ten tables of this many bytes stay below it.
 MAX_TABLE_BYTES = 100_000
 MAX_CELL = 1000
 
@@ -23,8 +23,8 @@ def as_text(report: Report) -> str:
     """Puts errors last, where they stay on the terminal's screen."""
     findings = sorted(report.findings, key=lambda finding: finding.severity == "error")
     lines = [
-        f"{_line(f.file)}:{f.line}: {f.severity}[{f.rule}] {_line(f.message)}\n"
-        f"  help: {_line(f.help)}"
+        f"{one_line(f.file)}:{f.line}: {f.severity}[{f.rule}] {one_line(f.message)}\n"
+        f"  help: {one_line(f.help)}"
         for f in findings
     ]
     return "\n".join([*lines, verdict(report)])
@@ -32,7 +32,7 @@ def as_text(report: Report) -> str:
 
 def as_github(report: Report) -> str:
     """Puts errors first, since GitHub shows only ten annotations of each level for a step."""
-    return "\n".join([*map(_annotation, report.findings), verdict(report)])
+    return "\n".join([*(_annotation(f, report.prefix) for f in report.findings), verdict(report)])
 
 
 def as_markdown(report: Report) -> str:
@@ -47,8 +47,8 @@ def as_markdown(report: Report) -> str:
         ),
     ]
     title = f"## Skill review {'passed' if report.passed else 'failed'}"
-    parts = ("\n".join(_table(table)) for table in tables if table.rows)
-    return "\n\n".join([title, _cell(verdict(report)), *parts])
+    parts = ("\n".join(markdown_table(table)) for table in tables if table.rows)
+    return "\n\n".join([title, escape_markdown(verdict(report)), *parts])
 
 
 def verdict(report: Report) -> str:
@@ -58,7 +58,7 @@ def verdict(report: Report) -> str:
         parts.append(f"{_count(len(report.waivers), 'exception')} used")
     return (
         f"Review {'passed' if report.passed else 'failed'} with {', '.join(parts)}"
-        f" ({_count(len(report.skills), 'skill')}, against {_line(report.base)})."
+        f" ({_count(len(report.skills), 'skill')}, against {one_line(report.base)})."
     )
 
 
@@ -66,17 +66,17 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _line(text: str) -> str:
+def one_line(text: str) -> str:
     """Joins an author's text into one line, so that GitHub cannot read a command in it."""
     return " ".join(text.splitlines()).replace("##[", "## [")
 
 
-def _annotation(finding: Finding) -> str:
+def _annotation(finding: Finding, prefix: str) -> str:
     def escape(text: str, special: str) -> str:
         return re.sub(f"[%\r\n{special}]", lambda found: f"%{ord(found[0]):02X}", text)
 
     body = escape(f"{finding.message}\nhelp: {finding.help}", "")
-    place = f"file={escape(finding.file, ':,')},line={finding.line},title={finding.rule}"
+    place = f"file={escape(prefix + finding.file, ':,')},line={finding.line},title={finding.rule}"
     return f"::{finding.severity} {place}::{body}"
 
 
@@ -85,12 +85,12 @@ def _findings(title: str, findings: list[Finding]) -> Section:
     return Section(title, ("Where", "Rule", "Finding", "Way out"), rows)
 
 
-def _table(section: Section) -> Iterator[str]:
+def markdown_table(section: Section) -> Iterator[str]:
     yield f"### {section.title}\n"
     yield f"| {' | '.join(section.headers)} |\n|{' --- |' * len(section.headers)}"
     size = 0
     for shown, row in enumerate(section.rows):
-        line = f"| {' | '.join(map(_cell, row))} |"
+        line = f"| {' | '.join(map(escape_markdown, row))} |"
         size += len(line.encode(errors="backslashreplace"))
         if size > MAX_TABLE_BYTES:
             yield f"\n{len(section.rows) - shown:,} more rows are left out."
@@ -98,6 +98,6 @@ def _table(section: Section) -> Iterator[str]:
         yield line
 
 
-def _cell(text: str) -> str:
+def escape_markdown(text: str) -> str:
     cut = text if len(text) <= MAX_CELL else text[:MAX_CELL] + "…"
-    return _MARKUP.sub(r"\\\g<0>", _line(cut))
+    return _MARKUP.sub(r"\\\g<0>", one_line(cut))

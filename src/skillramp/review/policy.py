@@ -8,6 +8,7 @@ from typing import Any, Literal
 from skillramp.errors import InvalidFile
 from skillramp.formats import validation
 from skillramp.formats.documents import Document, read_yaml
+from skillramp.package.manifest import frozen
 
 POLICY_FILE = "review/policy.yaml"
 COVERAGE = {"L2": 80.0, "L3": 90.0}
@@ -25,11 +26,20 @@ class Waiver:
 
 
 @dataclass(frozen=True)
+class EvalPolicy:
+    agent: str = "claude"
+    judge: str | None = None  # None: the agent judges too
+    required: tuple[str, ...] = ()  # the tiers that must have evals
+    env: tuple[str, ...] = ()  # more variables for the agent and the judge
+
+
+@dataclass(frozen=True)
 class Policy:
     naming: Literal["action_object", "verb_first"] = "action_object"
     actions: tuple[str, ...] = ()
     coverage: Mapping[str, float] = field(default_factory=COVERAGE.copy)
     exceptions: tuple[Waiver, ...] = ()
+    evals: EvalPolicy = EvalPolicy()
 
 
 def read_policy(raw: bytes | None) -> Policy:
@@ -42,6 +52,7 @@ def read_policy(raw: bytes | None) -> Policy:
         naming=data.get("naming", Policy.naming),
         actions=tuple(word.strip().lower() for word in data.get("actions", ())),
         coverage=COVERAGE | data.get("coverage", {}),
+        evals=EvalPolicy(**frozen(data.get("evals", {}))),
         exceptions=tuple(
             waiver
             for index, entry in enumerate(data.get("exceptions", ()))

@@ -13,7 +13,7 @@ from skillramp.review.policy import POLICY_FILE, Waiver, read_policy
 from skillramp.review.rules import ERRORS_AT_L1, Rule, load_rules
 
 
-def judge(change: Change, today: date, rules: Sequence[Rule] = ()) -> Report:
+def run_rules(change: Change, today: date, rules: Sequence[Rule] = ()) -> Report:
     in_force = {
         (waiver.rule, key(waiver.skill)): waiver
         for waiver in change.policy.exceptions
@@ -38,6 +38,7 @@ def judge(change: Change, today: date, rules: Sequence[Rule] = ()) -> Report:
         findings=tuple(sorted(dict.fromkeys(findings), key=lambda f: (f.severity, f.file, f.line))),
         sections=tuple(section for section in sections.values() if section.rows),
         waivers=tuple(used),
+        prefix=change.prefix,
     )
 
 

@@ -2,9 +2,12 @@
 
 A parameter breaks callers when it is removed, newly required, retyped or narrowed. To rename one,
 keep the old name in `aliases`. A result breaks them when a field is removed, retyped or no longer
-required. The stricter of the old and the new tier applies. If either is L1, no agent is affected,
-and the rule only warns. Restoring an earlier release is exempt.
+required. So do a new `permission`, a new skill in `requires`, a team that loses access, and a lower
+tier. The stricter of the old and the new tier applies. If either is L1, the rule only warns.
+Restoring an earlier release is exempt.
 
+An L3 skill must be deprecated, in an earlier pull request, before it is deleted, renamed or moved
+to a lower tier. Renaming an L2 skill warns: to the catalog it is a new skill, which has no canary.
 Deleting or disabling a skill fails while another names it as a step, prerequisite, fallback or
 replacement.
 """
@@ -26,6 +29,10 @@ _TITLE, _HEADERS = "Contract", ("Skill", "Difference", "Breaks callers")
 
 def check(change: Change) -> Iterator[Fault | Section]:
     withdrawn = {key(package.manifest.name): (package, "deleted") for package in change.removed}
+    renamed = {key(s.renamed_from.manifest.name): s for s in change.skills if s.renamed_from}
+    for name, (package, _) in withdrawn.items():
+        yield from _check_removal(package, renamed.get(name))
+    withdrawn |= {name: (withdrawn[name][0], f"renamed to {s.name}") for name, s in renamed.items()}
     for skill in change.skills:
         if skill.before is None:
             fields = ", ".join(skill.manifest.parameters["properties"]) or "no parameters"
@@ -39,6 +46,23 @@ def check(change: Change) -> Iterator[Fault | Section]:
         yield from _broken_references(package, withdrawn)
 
 
+def _check_removal(package: Package, successor: Skill | None) -> Iterator[Fault]:
+    old = package.manifest
+    needs_notice = old.tier == "L3" and old.status == "active"
+    if successor and old.tier != "L1":
+        message = (
+            f"{old.name} is renamed to {successor.name}: its callers and lock files break, and the"
+            " new name is stable at once, with no canary"
+        )
+        help = f"keep {old.name}, with `status: deprecated` and `replaced_by: {successor.name}`"
+        problem = successor.package.problem("name", message=message, help=help)
+        yield Fault(problem, old.name, old.tier, warning=not needs_notice)
+    elif needs_notice:
+        message = f"{old.name} is deleted, but it is an L3 skill that is not deprecated"
+        help = "release it with `status: deprecated` first, and delete it in a later pull request"
+        yield Fault(package.problem(message=message, help=help), old.name, old.tier)
+
+
 def _compare(skill: Skill, old: Manifest) -> Iterator[Fault | Section]:
     new = skill.manifest
     found = differences(old, new)
@@ -46,6 +70,13 @@ def _compare(skill: Skill, old: Manifest) -> Iterator[Fault | Section]:
     rows = [(label, str(each), "yes" if each.breaking else "no") for each in found]
     yield _rows(rows or [(label, "none", "no")])
     tier = "L1" if "L1" in (old.tier, new.tier) else max(old.tier, new.tier)
+    if old.tier == "L3" != new.tier and not skill.restores:
+        # Every team loses it, as if it were deleted, so the same notice is enough.
+        found = [each for each in found if each.place != ("tier",)]
+        if old.status == "active":
+            message = f"tier changes from L3 to {new.tier}, which takes the skill from other teams"
+            help = "keep the tier, or release it with `status: deprecated` first"
+            yield Fault(skill.package.problem("tier", message=message, help=help), skill.name, "L3")
     major = Version.parse(old.version).bump_major()
     if skill.restores or (tier != "L3" and Version.parse(new.version).major >= major.major):
         return

@@ -5,13 +5,15 @@ about ...", "当……时" and "适用于……". "Order lookup tool" does not. 
 and cannot tell whether they are true.
 
 It warns on a list of features, and on more than five parameters: both are signs of a skill that
-should be two.
+should be two. It also warns of text that `install` must cut: a description over 1,024 characters,
+counting the `not_for` that is added to it, or a `compatibility` over 500.
 """
 
 import re
 from collections.abc import Iterator
 
-from skillramp.review.change import Change
+from skillramp.package.agent_skill import MAX_COMPATIBILITY, MAX_DESCRIPTION, agent_skill
+from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 
 MAX_PARAMETERS = 5
@@ -59,3 +61,21 @@ def check(change: Change) -> Iterator[Fault]:
             message = f"the skill has {count} parameters, more than {MAX_PARAMETERS}"
             help = "split the skill, or drop what callers rarely set"
             yield skill.fault("parameters", message=message, help=help, warning=True)
+        yield from _check_installed_text(skill)
+
+
+def _check_installed_text(skill: Skill) -> Iterator[Fault]:
+    manifest, installed = skill.manifest, agent_skill(skill.package).description
+    for name, text in (("description", manifest.description), ("not_for", manifest.not_for)):
+        if text not in installed:
+            message = (
+                f"`install` cuts the description at {MAX_DESCRIPTION:,} characters, so an agent"
+                f' reads nothing of `{name}` after "{installed[-60:]}"'
+            )
+            help = "shorten it, start with when to use the skill, and move the rest to its body"
+            yield skill.fault(name, message=message, help=help, warning=True)
+            break
+    if len(manifest.foreign.get("compatibility", "").encode("utf-16-le")) > 2 * MAX_COMPATIBILITY:
+        message = f"`install` cuts `compatibility` at {MAX_COMPATIBILITY} characters"
+        problem = skill.package.sources[-1].problem(("compatibility",), message, "shorten it")
+        yield skill.blame(problem, warning=True)

@@ -2,8 +2,8 @@
 
 An unknown key, a duplicate key or a value of the wrong kind is an error, in `skill.yaml`,
 `catalog/catalog.yaml` and `review/policy.yaml` alike. So is a step, prerequisite, fallback or
-replacement that is missing or disabled, a cycle of steps or prerequisites, and a reference to the
-data of a step that has not run.
+replacement that is missing or disabled, a replacement at L1, which no agent is offered, a cycle of
+steps or prerequisites, and a reference to the data of a step that has not run.
 
 It warns on a parameter whose name is not snake case, and on a default or example that does not fit
 its own schema, is a number with a unit in it, or is a time that is not ISO 8601.
@@ -35,6 +35,7 @@ def check(change: Change) -> Iterator[Fault]:
         if folder in change.paths and not isinstance(error, BadFiles):
             yield from (Fault(problem, folder.rpartition("/")[2]) for problem in error.problems)
     yield from _check_settings(change)
+    yield from _check_replacements(change)
     for skill in change.skills:
         yield from _check_references(skill, change)
         yield from _check_steps(skill)
@@ -50,6 +51,25 @@ def _check_settings(change: Change) -> Iterator[Fault]:
         for path in change.paths.intersection(change.head.paths) - {file}:
             if path.lower().replace(".yml", ".yaml") == file:
                 yield Fault(Problem(path, 1, "this file is never read", f"rename it to {file}"))
+
+
+def _check_replacements(change: Change) -> Iterator[Fault]:
+    """Checks `replaced_by` whenever either of the two skills changes."""
+    changed = {key(skill.name) for skill in change.skills}
+    for name, package in change.head.packages.items():
+        old = package.manifest
+        new = change.head.packages.get(key(old.replaced_by or ""))
+        if new is None or changed.isdisjoint((name, key(new.manifest.name))):
+            continue
+        if new.manifest.tier == "L1" != old.tier:
+            state = "at L1, which no agent is offered"
+        elif new.manifest.status == "disabled" == old.status and name in changed:
+            state = "disabled"  # for a skill that is in use, `_check_references` reports this
+        else:
+            continue
+        message = f"the replacement {old.replaced_by} is {state}"
+        help = "name an L2 or L3 skill that is in use, or remove `replaced_by`"
+        yield Skill(package).fault("replaced_by", message=message, help=help)
 
 
 def _check_references(skill: Skill, change: Change) -> Iterator[Fault]:

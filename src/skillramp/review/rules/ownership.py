@@ -1,14 +1,15 @@
 """A skill has an owner, and its `owner` and `teams` are teams in `catalog/catalog.yaml`.
 
-Removing a team fails while a skill names it. A missing or stale `CODEOWNERS` only warns;
-`skillramp init --codeowners` rewrites it.
+Removing a team fails while a skill names it. Where CODEOWNERS names any owners, a new skill needs a
+line there for its own, so that its team must approve later changes. Otherwise a missing or stale
+CODEOWNERS only warns. `skillramp init --codeowners` rewrites it.
 """
 
 from collections.abc import Iterator
 
 from skillramp.errors import Problem
 from skillramp.forge import codeowners
-from skillramp.forge.hosts import forge_of
+from skillramp.forge.hosts import Forge, forge_of
 from skillramp.formats.syntax_hints import nearest
 from skillramp.package import tiers
 from skillramp.review.change import Change, Skill
@@ -30,10 +31,32 @@ def check(change: Change) -> Iterator[Fault]:
         owners = {skill.package.folder: skill.manifest.owner for skill in everyone}
         raw = change.head.read(forge.codeowners_file)
         text = (raw or b"").decode(errors="replace")
-        if raw is None or not codeowners.is_current(text, change.settings, owners, forge):
+        unowned = list(_check_new_skills(change, change.settings, text, forge))
+        yield from unowned
+        stale = raw is None or not codeowners.is_current(text, change.settings, owners, forge)
+        if stale and all(fault.warning for fault in unowned):
             message = f"CODEOWNERS {'is missing' if raw is None else 'differs from the manifests'}"
             help = "run `skillramp init --codeowners`"
             yield Fault(Problem(forge.codeowners_file, 1, message, help), warning=True)
+
+
+def _check_new_skills(
+    change: Change, settings: Settings, text: str, forge: Forge
+) -> Iterator[Fault]:
+    on_base = (change.base.read(forge.codeowners_file) or b"").decode(errors="replace")
+    if not codeowners.names_anyone(text) and not codeowners.names_anyone(on_base):
+        return
+    for skill in change.skills:
+        owner, folder = skill.manifest.owner, skill.package.folder
+        is_new = skill.before is None or skill.before.manifest.tier == "L1" != skill.manifest.tier
+        if not is_new or owner not in settings.teams:
+            continue
+        wanted = codeowners.owners_of(codeowners.render(settings, {folder: owner}, forge), folder)
+        if not wanted or not wanted <= codeowners.owners_of(text, folder):
+            message = f"CODEOWNERS has no line that gives {skill.name} to {owner}"
+            first = "" if wanted else f"give {owner} its handle in {SETTINGS_FILE}, and "
+            help = f"{first}run `skillramp init --codeowners`"
+            yield skill.fault("owner", message=message, help=help, warning=not wanted)
 
 
 def _check_teams(skill: Skill, settings: Settings) -> Iterator[Fault]:

@@ -70,7 +70,8 @@ def _outcome(change: Change, skill: Skill, files: dict[str, str]) -> str:
     if skill.manifest.status == "disabled":
         return "stops offering it, at once"
     if all(earlier.manifest.tier == "L1" for earlier in skill.history.values()):
-        return "makes it stable at once, as the first L2 or L3 release"
+        old = skill.renamed_from and f"deletes {skill.renamed_from.manifest.name}, and "
+        return f"{old or ''}makes it stable at once, as the first L2 or L3 release"
     plan = _describe(change, key(skill.name), files)
     if skill.restores:
         return f"restores it at once if it is the current or previous stable; otherwise {plan}"

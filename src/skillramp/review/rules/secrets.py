@@ -2,7 +2,8 @@
 
 The rule knows the shapes of many providers' keys, private keys and signed tokens, and looks for a
 random-looking value given to a name such as `api_key` or `password`, or placed in a URL. It reads
-`tests/` too, and never prints what it found. A placeholder such as `ghp_xxxxxxxx...` passes.
+`tests/` too, and never prints what it found. A placeholder such as `ghp_xxxxxxxx...` passes, and
+so does a private key's header with no key after it.
 
 This is an aid to a human reviewer: a key that is split, encoded or of an unknown shape
 gets through.
@@ -38,19 +39,20 @@ _SHAPES = [
 ] + [
     (kind, re.compile(pattern, re.ASCII))
     for kind, pattern in {
-        "private key": r"-BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----[\s\S]{0,120}?[\w+/]{20}",
         "API key": r"\bsk-(?:(?:ant|proj|svcacct|or)-[\w-]{32}|[A-Za-z0-9]{32})",
         "Google API key": r"\bAIza[\w-]{35}",
         "access token": r"\b(?:github_pat_\w{50}|(?:hf|npm)_[A-Za-z0-9]{34})",
         "signed token": r"\beyJ[\w-]{10,500}\.eyJ[\w-]{10,1000}\.[\w-]{40}",
     }.items()
 ]
+_KEY_HEADER = re.compile(r"-BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{20,}")
 _ASSIGNED = re.compile(
     r"(?:(?:api.?key|access.?key|secret(?:.?key)?|token|passw(?:or)?d)[\"']?[ \t]{0,9}[:=]"
     r"[ \t]{0,9}[\"']?|\bbearer |://[\w.-]{1,64}:)([\w+/=!#%^&*-]{16,200})(?![\w.(])",
     re.IGNORECASE | re.ASCII,
 )
-_PLACEHOLDER = re.compile(r"x{6}|your[_-]|placeholder|redacted", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"x{6}|0{12}|your[_-]|example|placeholder|redacted", re.IGNORECASE)
 # Some patterns take quadratic time, so a file is read in overlapping pieces.
 _PIECE, _OVERLAP = 8000, 2000
 _HELP = "revoke it, remove it from every commit, and read it from a variable named in `access.env`"
@@ -76,9 +78,21 @@ def _keys(text: str) -> Iterator[tuple[int, str]]:
             for found in pattern.finditer(piece):
                 if not _PLACEHOLDER.search(found[0]):
                     yield start + found.start(), kind
+        for found in _KEY_HEADER.finditer(piece):
+            if any(map(_is_key_material, _BASE64.findall(piece, found.end(), found.end() + 200))):
+                yield start + found.start(), "private key"
         for found in _ASSIGNED.finditer(piece):
             if _looks_random(found[1]) and not _PLACEHOLDER.search(found[1]):
                 yield start + found.start(), "password or token"
+
+
+def _is_key_material(text: str) -> bool:
+    """Returns whether base64 text has the mix of characters of a key, and not of a word or path."""
+    capitals = sum(map(str.isupper, text))
+    mixed = 4 * capitals >= len(text) and (len(text) >= 40 or not text.isalpha())
+    return not _PLACEHOLDER.search(text) and (
+        mixed or text.startswith("MII") or _looks_random(text)
+    )
 
 
 def _looks_random(value: str) -> bool:

@@ -6,7 +6,8 @@ last three. An L1 skill is told what it lacks for L2. The rest of each checklist
 `ownership`, `changelog`, `tests` and `test-coverage`.
 
 Every team that may see a skill must also see its steps and prerequisites. That is checked when
-either of the two changes.
+either of the two changes. A promotion from L2 to L3 warns that it also publishes the L2 version
+that is still served during the canary.
 """
 
 from collections.abc import Iterator
@@ -23,6 +24,13 @@ def check(change: Change) -> Iterator[Fault]:
     for skill in change.skills:
         for item in tiers.missing(skill.package, "tier"):
             yield skill.fault(item.key, message=f"{item.tier} needs {item.text}", help=item.help)
+        if skill.before and (skill.before.manifest.tier, skill.manifest.tier) == ("L2", "L3"):
+            message = (
+                "at L3 the skill is public, and so are the files of its stable L2 version for as"
+                " long as that version is served, during the canary or under a pin"
+            )
+            help = "if that version holds anything private, first release a clean one at L2"
+            yield skill.fault("tier", message=message, help=help, warning=True)
     reviewed = {key(skill.name) for skill in change.skills}
     for name, package in change.head.packages.items():
         user = package.manifest

@@ -28,6 +28,11 @@ def check(change: Change) -> Iterator[Fault]:
         has_yaml = skill.package.find("skill.yaml", "skill.yml")
         field = "`version`" if has_yaml else "`metadata.version`"
         help = f"set {field} to {Version.parse(highest).bump_patch()} or higher"
+        if Version.parse(version) < Version.parse(highest):
+            help += (
+                f". To fix stable while {highest} is in canary, release stable's files with the"
+                f" fix under that number: it replaces {highest} as the canary"
+            )
         yield skill.fault("version", message=message, help=help)
 
 

@@ -1,0 +1,91 @@
+"""skillramp eval"""
+
+import tempfile
+from pathlib import Path
+
+import click
+
+from skillramp.cli.duration import Duration
+from skillramp.cli.output import json_option, print_json, say, warn
+from skillramp.review.evals import report
+from skillramp.review.evals.agent_choice import choose_agents
+from skillramp.review.evals.evaluate import evaluate
+from skillramp.review.evals.runner import Runner
+from skillramp.review.load_change import load_change
+from skillramp.review.output import one_line
+
+
+@click.command("eval")
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option(
+    "--base",
+    metavar="REF",
+    help="What the change will be merged into. The default is the main branch.",
+)
+@click.option(
+    "--agent",
+    metavar="AGENT",
+    help="claude, codex, or a command that reads the prompt on stdin. "
+    "The default is in the base's policy, or else claude.",
+)
+@click.option(
+    "--judge",
+    metavar="AGENT",
+    help="Grades the expectations. The default is in the base's policy, or else the agent.",
+)
+@click.option(
+    "--triggers",
+    is_flag=True,
+    help="Also test that the agent uses the skill for its examples, and not its counter-examples.",
+)
+@click.option(
+    "--max-runs",
+    type=click.IntRange(min=1),
+    default=500,
+    show_default=True,
+    metavar="N",
+    help="The most runs of the agent, for all skills together.",
+)
+@click.option(
+    "--jobs", type=click.IntRange(1, 64), default=4, show_default=True, help="Runs at a time."
+)
+@click.option(
+    "--timeout", type=Duration(), default="5m", show_default=True, help="The limit for one run."
+)
+@click.option(
+    "--format",
+    "format",
+    type=click.Choice(["text", "json", "markdown"]),
+    default="text",
+    show_default=True,
+    help="markdown is a summary for the pull request.",
+)
+@json_option
+@click.pass_obj
+def command(
+    root: Path,
+    names: tuple[str, ...],
+    base: str | None,
+    agent: str | None,
+    judge: str | None,
+    triggers: bool,
+    max_runs: int,
+    jobs: int,
+    timeout: float,
+    format: str,
+    as_json: bool,
+) -> None:
+    """Test with an agent whether a change makes a skill worse.
+
+    Runs the evals of the changed skills, or of those named, on the base and on the working tree.
+    Exit 0: no skill got worse. 1: one did. 2: it could not tell.
+    """
+    with load_change(root, base) as change, tempfile.TemporaryDirectory() as scratch:
+        agents = choose_agents(root, change, agent, judge, Path(scratch))
+        runner = Runner(*agents, max_runs, jobs, timeout, lambda line: warn(one_line(line)))
+        results = evaluate(change, names, runner, triggers)
+    if as_json or format == "json":
+        print_json(report.as_json(results))
+    else:
+        say(report.as_markdown(results) if format == "markdown" else report.as_text(results))
+    raise click.exceptions.Exit(results.exit_code)
