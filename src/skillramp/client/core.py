@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from skillramp.client.background import Background
 from skillramp.client.session_revisions import SessionRevisions
+from skillramp.client.shadow.runner import ShadowRunner
 from skillramp.client.skill_cache import SkillCache
 from skillramp.client.sources.base import Source
 from skillramp.client.sources.working_tree import WorkingTreeSource
@@ -24,15 +25,17 @@ class ClientCore:
     def __init__(self, source: Source, runtime: Runtime, embeddings: str | None) -> None:
         self.source, self.runtime = source, runtime
         self.sessions, self.skills = SessionRevisions(source), SkillCache(source, embeddings)
+        self.shadows = ShadowRunner(runtime.host)
         self._should_warn = not isinstance(source, WorkingTreeSource)
         self._executors: dict[int, ThreadPoolExecutor] = {}
         self._dropped_batches = 0
         # Two threads, so that a backlog of events never delays the news of a rollback.
         threads = (
-            (source.refresh, runtime.pool.end_idle),
+            (source.refresh, runtime.pool.end_idle, self.shadows.end_idle_workers),
             (source.flush, self.sessions.announce, self.skills.prefetch),
         )
-        self.background = Background(threads, on_close=(runtime.pool.close, source.close))
+        on_close = (self.shadows.close, runtime.pool.close, source.close)
+        self.background = Background(threads, on_close)
         weakref.finalize(self, self.background.close_soon)
 
     def executor(self) -> ThreadPoolExecutor:
@@ -43,6 +46,7 @@ class ClientCore:
 
     def flush(self) -> bool:
         """Returns whether every event since the last call has been sent."""
+        self.shadows.drain()
         sent = self.source.flush()
         self.sessions.announce()
         before, self._dropped_batches = self._dropped_batches, self.source.dropped_batches

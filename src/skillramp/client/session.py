@@ -226,7 +226,16 @@ class Session:
         result, memory = record.result, self._pin.memory
         if result.skill and result.version and not record.forced:
             memory.answered[key(result.skill)] = result.version
+            self._run_shadow(key(result.skill), record)
         self._report(events.call_event(record, memory, self._source.snapshot.capture == "payloads"))
+
+    def _run_shadow(self, name: str, record: CallRecord) -> None:
+        snapshot = self._source.snapshot
+        state = snapshot.skills.get(name)
+        if not (state and state.shadow and snapshot.caller.role == "agent"):
+            return
+        if record.given is not None and record.result.version == state.now.stable:
+            self._core.shadows.submit(state.shadow, record, self._scope, self._report)
 
     def _report(self, event: dict[str, Any]) -> None:
         snapshot = self._source.snapshot

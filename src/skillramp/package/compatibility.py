@@ -17,7 +17,7 @@ _MAX_LISTED = 100
 # Changes to these keys are shown to the reviewer, although they make no call invalid.
 _REPORTED_KEYS = (
     *("type", "tier", "status", "owner", "teams", "permission", "access", "dependencies"),
-    *("requires", "fallback", "timeout_ms", "idempotent", "rate_limit"),
+    *("requires", "fallback", "timeout_ms", "idempotent", "read_only", "rate_limit"),
 )
 # Two values of these keywords cannot be compared, so only removing one is known to be safe.
 _OPAQUE = (

@@ -64,6 +64,7 @@ class Manifest:
     sample_call: Mapping[str, Any] | None = None
     timeout_ms: int | None = None
     idempotent: bool = False
+    read_only: bool = False
     permission: str | None = None
     rate_limit: RateLimit | None = None
     access: Access = Access()
@@ -82,7 +83,20 @@ class Manifest:
 
     @property
     def safe_to_repeat(self) -> bool:
-        return self.idempotent or self.type in ("instructions", "prompt")
+        return self.idempotent or self.only_reads
+
+    @property
+    def only_reads(self) -> bool:
+        """Whether a call changes nothing, so that it may be run unasked as a shadow."""
+        return self.type in ("instructions", "prompt") or (self.read_only and not self.writes)
+
+    @property
+    def writes(self) -> tuple[str, str] | None:
+        """The key that contradicts `read_only`, if there is one."""
+        if self.access.files == "write":
+            return "access", "files"
+        is_get = self.type != "service" or (self.service or {}).get("method", "GET") == "GET"
+        return None if is_get else ("service", "method")
 
     @property
     def listing(self) -> Listing:

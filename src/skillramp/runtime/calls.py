@@ -46,7 +46,7 @@ class Runtime:
     ) -> None:
         self.pool = Pool(host, clock)
         self.breaker = CircuitBreaker(clock)
-        self._host, self._confirm = host, confirm
+        self.host, self._confirm = host, confirm
         self._rates, self._keys = RateLimiter(clock), IdempotencyKeys()
 
     def call(self, call: Call, name: str, given: Any, version: str | None = None) -> Result:
@@ -95,7 +95,7 @@ class Runtime:
         if skill.has_secrets:
             scope.memory.learn_secrets(sensitive_values(manifest.parameters, call.params))
         if manifest.access.env:
-            values = (self._host.environ.get(name, "") for name in manifest.access.env)
+            values = (self.host.environ.get(name, "") for name in manifest.access.env)
             scope.memory.learn_secrets({v for v in values if len(v) >= _SHORTEST_SECRET_VARIABLE})
         if len(call.callers) >= MAX_NESTING:
             message = f"Workflows and fallbacks may nest {MAX_NESTING} deep, and {manifest.name}"

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from skillramp.package.listing import Listing
 from skillramp.package.manifest import Status, Tier, frozen
+from skillramp.snapshot.shadow import Shadow
 
 SESSION_IDLE_S = 24 * 3600
 SESSION_LIFE_S = 7 * 24 * 3600
@@ -90,6 +91,7 @@ class SkillState:
     phases: tuple[Phase, ...]  # oldest first; never empty
     withdrawn: Mapping[str, int]  # by version: the revision at which sessions had to leave it
     offers: Mapping[str, PublishedRelease]  # by version; the tip is always among them
+    shadow: Shadow | None = None  # a client of the first release ignores it, and runs stable alone
 
     @property
     def now(self) -> Phase:
@@ -109,7 +111,8 @@ class SkillState:
             version: {"listing": vars(offer.listing), "digest": offer.digest}
             for version, offer in self.offers.items()
         }
-        return vars(self) | {"phases": [vars(phase) for phase in self.phases], "offers": offers}
+        phases, shadow = [vars(phase) for phase in self.phases], self.shadow and vars(self.shadow)
+        return vars(self) | {"phases": phases, "offers": offers, "shadow": shadow}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -120,7 +123,9 @@ class SkillState:
             )
             for version, offer in data["offers"].items()
         }
-        return cls(**_known_fields(cls, {**data, "phases": phases, "offers": offers}))
+        shadow = data.get("shadow") and Shadow(**_known_fields(Shadow, data["shadow"]))
+        parts = {"phases": phases, "offers": offers, "shadow": shadow}
+        return cls(**_known_fields(cls, {**data, **parts}))
 
 
 @dataclass(frozen=True)

@@ -141,7 +141,8 @@ class CatalogSource:
             return {}
 
     def digest(self, skill: SkillState, version: str) -> str:
-        if version in skill.offers and version in (skill.active_version, skill.now.canary):
+        in_use = (skill.active_version, skill.now.canary, skill.shadow and skill.shadow.version)
+        if version in skill.offers and version in in_use:
             return skill.offers[version].digest
         if (release := self._releases.get((skill.name, version))) is None:
             try:

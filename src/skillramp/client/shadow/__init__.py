@@ -1,0 +1,1 @@
+"""Shadow runs: the new version of a skill repeats stable's calls, and the results are compared."""

@@ -1,0 +1,84 @@
+"""Runs jobs on one background thread, which yields to the host and drops what it cannot do."""
+
+import logging
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+log = logging.getLogger("skillramp")
+
+MAX_JOBS = 256
+MAX_BYTES = 16 << 20
+# After each job, the thread rests for this many times the CPU time that it used. It therefore
+# holds Python's global lock, which callers also need, for at most a tenth of the time.
+REST_FACTOR = 9
+IDLE_S = 5
+
+
+class BoundedQueue:
+    """The thread exists only while there is work, so a client that runs no shadow has none."""
+
+    def __init__(self) -> None:
+        self.closed = False
+        self._reset()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._changed = threading.Condition()
+        self._jobs: deque[tuple[Callable[[], None], int]] = deque()  # The first may be running.
+        self._bytes = self._waiters = 0
+        self._has_thread = False
+
+    def has_room(self) -> bool:
+        if self._pid != os.getpid():  # The parent runs what was waiting at a fork.
+            self._reset()
+        return len(self._jobs) < MAX_JOBS and not self.closed
+
+    def offer(self, job: Callable[[], None], size: int) -> None:
+        """Queues a job that holds `size` bytes, if it fits. It never waits for room."""
+        if not self.has_room():
+            return
+        with self._changed:
+            if self._bytes + size > MAX_BYTES:
+                return
+            if not self._has_thread:
+                try:
+                    threading.Thread(
+                        target=self._work, name="skillramp-shadow", daemon=True
+                    ).start()
+                except RuntimeError:  # The host has no thread to spare, or is shutting down.
+                    return
+                self._has_thread = True
+            self._jobs.append((job, size))
+            self._bytes += size
+            if len(self._jobs) == 1:
+                self._changed.notify_all()
+
+    def drain(self, timeout_s: float) -> None:
+        """Waits until the queue is empty or the time is up. Meanwhile the thread does not rest."""
+        if self._pid == os.getpid():
+            with self._changed:
+                self._waiters += 1
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: not self._jobs or self.closed, timeout_s)
+                self._waiters -= 1
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                if not self._changed.wait_for(lambda: self._jobs, IDLE_S):
+                    self._has_thread = False
+                    return
+            started = time.thread_time()
+            try:
+                if not self.closed:
+                    self._jobs[0][0]()
+            except Exception:
+                log.exception("a shadow run failed")
+            rest_s = REST_FACTOR * (time.thread_time() - started)
+            with self._changed:
+                self._bytes -= self._jobs.popleft()[1]
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._waiters or self.closed, rest_s)

@@ -1,0 +1,128 @@
+"""Repeats a call with the new version in the background, and reports how the two compare."""
+
+import pickle
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+from skillramp.client.shadow import compare
+from skillramp.client.shadow.field_names import FieldNames
+from skillramp.client.shadow.queue import BoundedQueue
+from skillramp.errors import SkillrampError
+from skillramp.package.result import Result, outcome
+from skillramp.runtime.calls import Runtime
+from skillramp.runtime.sandbox.isolation import Host
+from skillramp.runtime.scope import BrokenRelease, Call, CallRecord, Resolved, Scope, SessionMemory
+from skillramp.snapshot.shadow import (
+    MAX_PATH_CHARS,
+    MAX_PATHS,
+    ResultPath,
+    Shadow,
+    outside,
+    parse_path,
+)
+
+DRAIN_S = 3
+
+Report = Callable[[dict[str, Any]], None]
+
+
+class _NoComparison(Exception):
+    """A run did not take place, for a reason that says nothing about the new version."""
+
+
+class ShadowRunner:
+    def __init__(self, host: Host) -> None:
+        # With a runtime of their own, shadow runs use none of the callers' workers or rate limits.
+        self._runtime = Runtime(host)
+        self._queue = BoundedQueue()
+        self._field_names = lru_cache(64)(lambda skill, version: FieldNames())
+
+    def submit(self, shadow: Shadow, record: CallRecord, scope: Scope, report: Report) -> None:
+        """Queues a comparison with one of stable's calls. The caller waits only for a copy."""
+        if self._queue.has_room():
+            copy = pickle.dumps((record.given, record.result))  # The caller may change its data.
+            memory = scope.memory
+            memory = replace(
+                memory,
+                succeeded=set(memory.succeeded),
+                errors=Counter(),
+                values=dict(memory.values),
+            )
+            quiet = Scope(scope.resolve, session=scope.session, grants=scope.grants, memory=memory)
+            self._queue.offer(partial(self._compare, shadow, copy, quiet, report), len(copy))
+
+    def drain(self) -> None:
+        self._queue.drain(DRAIN_S)
+
+    def end_idle_workers(self) -> None:
+        self._runtime.pool.end_idle()
+
+    def close(self) -> None:
+        self.drain()
+        self._queue.closed = True
+        self._runtime.pool.close()
+
+    def _compare(self, shadow: Shadow, copy: bytes, scope: Scope, report: Report) -> None:
+        given, stable = pickle.loads(copy)
+        names = self._field_names(stable.skill, shadow.version)
+        names.observe(stable.data, scope.session)
+        run = partial(self._run, scope, names, stable.skill, given)
+        stable_failed, paths = _failed(stable), set()
+        try:
+            new = run(shadow.version)
+            if _failed(new):
+                # If stable fails now too, the cause is an outage or this host's load.
+                stable_failed = stable_failed or _failed(run(stable.version))
+            elif not stable_failed:
+                ignored = [parse_path(each) for each in shadow.ignore]
+                if paths := outside(compare.differences(stable, new), ignored):
+                    paths = _without_noise(paths, stable, run(stable.version))
+        except _NoComparison:
+            return
+        if not self._queue.closed:
+            event = {"type": "shadow", "skill": stable.skill, "version": shadow.version}
+            event |= {"failed": _failed(new), "stable_failed": stable_failed}
+            # Written when the event is spooled, since more names may have recurred by then.
+            event["paths"] = partial(_write_paths, names, paths, scope.memory)
+            report(event)
+
+    def _run(self, scope: Scope, names: FieldNames, name: str, given: Any, version: str) -> Result:
+        def resolve(wanted: str, chosen: str | None) -> Resolved:
+            try:
+                found = scope.resolve(wanted, chosen)
+            except BrokenRelease:
+                raise
+            except (SkillrampError, OSError):
+                raise _NoComparison from None
+            # Review checks this too, but a session may have another version of a workflow's step.
+            if not found.skill.manifest.only_reads:
+                raise _NoComparison
+            names.declare(found.skill.manifest.returns)
+            return found
+
+        call = Call(replace(scope, resolve=resolve), forced=True)
+        result = self._runtime.call(call, name, given, version)
+        if result.error_code == "RATE_LIMITED":
+            raise _NoComparison
+        return result
+
+
+def _without_noise(paths: set[ResultPath], first: Result, second: Result) -> set[ResultPath]:
+    """Leaves out what also differs between two runs of stable, such as a timestamp."""
+    noise = compare.differences(first, second)
+    if compare.STATUS in noise:
+        raise _NoComparison
+    return outside(paths, noise)
+
+
+def _failed(result: Result) -> bool:
+    is_error = outcome(result.status, result.error_code) == "error"
+    return is_error or result.error_code == "UNAVAILABLE"
+
+
+def _write_paths(names: FieldNames, paths: set[ResultPath], memory: SessionMemory) -> list[str]:
+    written = names.write(paths)[:MAX_PATHS]
+    return [memory.hide(path)[:MAX_PATH_CHARS] for path in written]
