@@ -95,6 +95,7 @@ def _show(found: dict[str, Any], as_json: bool) -> None:
         print_json(found)
         return
     say(found["reason"])
+    _show_shadow(found)
     if found["observed_share"] is not None:
         say()
         columns = ("sessions", "failed", "refused", "failed_assertions", "slow", "disliked")
@@ -109,6 +110,17 @@ def _show(found: dict[str, Any], as_json: bool) -> None:
     say(f"Next: {found['next']}")
     for note in found["notes"]:
         say(f"Note: {note}")
+
+
+def _show_shadow(found: dict[str, Any]) -> None:
+    if (shadow := found.get("shadow")) and shadow["sessions"]:
+        say(
+            f"\nShadow: {shadow['sessions']:,} sessions, {shadow['differing']:,} differing."
+            f" Only {found['canary']} failed in {shadow['failed']:,}, "
+            f"and only stable in {shadow['stable_failed']:,}."
+        )
+        if shadow["paths"]:
+            print_table(("differs at", "sessions"), shadow["sessions_by_path"].items())
 
 
 def _show_measures(found: dict[str, Any]) -> None:

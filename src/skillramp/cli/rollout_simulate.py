@@ -72,6 +72,9 @@ def simulate(
         print_json(asdict(found))
         return
     say(f"Plan: {plan.describe()}.")
+    if plan.shadow:
+        first = duration(86400 * plan.shadow.sessions / sessions_per_day)
+        say(f"The shadow takes about {first}. The figures below start after it.")
     rates = f"{stable_rate:.1%} fail on stable and {canary_rate:.1%} on the canary"
     for measure, (stable, canary) in bad_rates.items():
         rates += f"; {measure} is bad in {stable:.1%} and {canary:.1%}"

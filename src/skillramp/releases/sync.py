@@ -113,6 +113,10 @@ def _publish(edit: Edit, found: Scan, files: BranchFiles, report: SyncReport) ->
         for path in files.plans.get(name, ()):
             files.refuse(path, f"there is no skill named {name}", "name the file after its skill")
 
+    for (skill, version), row in found.releases.items():
+        if row["manifest"].read_only and row["manifest"].only_reads and skill in updates:
+            updates[skill].history.read_only.append(version)
+
     offered = Counter(
         skill for (skill, _), row in found.releases.items() if is_offered(row["tier"])
     )

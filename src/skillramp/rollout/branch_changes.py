@@ -101,6 +101,13 @@ def _apply_new_plan(update: RolloutUpdate) -> None:
         if old.stable and (old.plan.start, plan.start) == ("manual", "auto"):
             update.start(reason("plan_starts_it"))
         return
+    if old.in_shadow:
+        update.rollout = replace(old, plan=plan)
+        if old.state == "awaiting_approval" and old.plan.shadow != plan.shadow:
+            # What differed may be ignored now; the next tick judges it by the new plan.
+            clock_at, why = old.clock_at + update.now - old.state_at, reason("shadow_replanned")
+            update.move("plan", "shadowing", "shadowing", why, clock_at=clock_at)
+        return
     held = old.held_by_operator or not old.guarded
     if not plan.steps:
         if not held:

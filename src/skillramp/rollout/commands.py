@@ -13,7 +13,7 @@ from skillramp.rollout.state import LIVE, OPEN, Rollout, State
 
 
 def apply(update: RolloutUpdate, decision: Decision) -> None:
-    _require_state(update, "judge", *LIVE)
+    _require_state(update, "judge", "shadowing", *LIVE)
     match decision.step:
         case "advance":
             update.advance(decision.reason)
@@ -51,7 +51,7 @@ def start(update: RolloutUpdate, why: Reason, percent: float | None = None) -> N
 
 
 def pause(update: RolloutUpdate, why: Reason) -> None:
-    _require_state(update, "pause", "running", "awaiting_approval")
+    _require_state(update, "pause", "shadowing", "running", "awaiting_approval")
     update.move("pause", "paused", "paused", why, **_clock(update))
 
 
@@ -60,13 +60,13 @@ def resume(update: RolloutUpdate, why: Reason) -> None:
     if not rollout.guarded:
         raise Refused(update.about("resume_unguarded", rollout.canary))
     clock = _clock(update) if rollout.state == "paused" else {"clock_at": update.now}
-    update.move("resume", "running", "resumed", why, **clock)
+    update.move("resume", "shadowing" if rollout.in_shadow else "running", "resumed", why, **clock)
 
 
 def approve(update: RolloutUpdate, why: Reason) -> None:
     rollout = _require_state(update, "approve", "awaiting_approval")
     update.rollout = replace(rollout, clock_at=_clock(update)["clock_at"])
-    if rollout.on_last_step:
+    if rollout.on_last_step and not rollout.in_shadow:
         update.promote(reason("by_approval", why=why))
     else:
         update.advance(reason("by_approval", why=why), "approve")
@@ -74,10 +74,13 @@ def approve(update: RolloutUpdate, why: Reason) -> None:
 
 def set_percent(update: RolloutUpdate, why: Reason, percent: float) -> None:
     rollout = _require_state(update, "set the percent of", *OPEN)
-    if rollout.state == "pending":
+    if rollout.in_shadow and percent == 0:  # A step of 0% would expose the `always_canary` teams.
+        if rollout.state in ("shadowing", "awaiting_approval"):
+            pause(update, why)
+    elif rollout.state == "pending" or rollout.in_shadow:
         if not rollout.plan.steps:
             raise Refused(update.about("set_without_steps", rollout.canary))
-        start(update, why, percent)
+        update.start_steps(why, percent) if rollout.in_shadow else start(update, why, percent)
     elif not (rollout.set_by_operator and rollout.percent == percent):
         changes = {"percent": percent, "step_at": update.now, "set_by_operator": True}
         update.move("set", rollout.state, "percent_set", why, **changes)
@@ -136,9 +139,10 @@ def _restart_if_stable_changed(update: RolloutUpdate) -> None:
     if old.canary == stable:
         return
     update.begin(old.canary)
-    if stable and old.state == "running" and not old.stopped:
-        update.withdrawn.remove(old.canary)
+    if stable and old.state in ("shadowing", "running") and not old.stopped:
         update.start(why)
+        if update.rollout and not update.rollout.in_shadow:
+            update.withdrawn.remove(old.canary)
     else:
         update.wait(why)
 
@@ -146,7 +150,8 @@ def _restart_if_stable_changed(update: RolloutUpdate) -> None:
 def _clock(update: RolloutUpdate) -> dict[str, float]:
     """Returns the deadline's new start: time spent waiting for a person does not count."""
     assert update.rollout
-    waited = 0 if update.rollout.state == "running" else update.now - update.rollout.state_at
+    is_going = update.rollout.state in ("shadowing", "running")
+    waited = 0 if is_going else update.now - update.rollout.state_at
     return {"clock_at": update.rollout.clock_at + waited}
 
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
-from skillramp.rollout import calibration, commands, session_counts, storage
+from skillramp.rollout import calibration, commands, session_counts, shadow, storage
 from skillramp.rollout.analysis import evidence
 from skillramp.rollout.analysis.counts import Counts
 from skillramp.rollout.analysis.decide import decide
 from skillramp.rollout.analysis.evidence import AnalysisResult
+from skillramp.rollout.analysis.shadow import decide as decide_shadow
 from skillramp.rollout.state import Rollout
 from skillramp.store import bulk
 from skillramp.store.database import Store
@@ -34,6 +35,10 @@ def tick(store: Store, leader: str | None = None) -> list[str]:
     due = {n for n in live if decide(live[n], counts[n], now, results[n]).step != "hold"}
     steps = [_step(store, live[number].name, leader, now) for number in sorted(due)]
     _save_results(store, live, counts, results, due, now)
+    with store.read_together() as connection:
+        shadows = [(each, shadow.counts(connection, each)) for each in shadow.shadowing(connection)]
+    ended = (each for each, found in shadows if decide_shadow(each, found, now).step != "hold")
+    steps += [_step(store, each.name, leader, now) for each in ended]
     return [sentence for sentence in steps if sentence]
 
 
@@ -55,16 +60,19 @@ def _step(store: Store, name: str, leader: str | None, began_at: float) -> str |
     """
     with editing(store, "controller", leader=leader) as edit:
         update = storage.load_one(edit.connection, name, edit.now)
-        if not (update.rollout and update.rollout.live and (number := update.rollout.id)):
+        if (rollout := update.rollout) and rollout.state == "shadowing":
+            decision = decide_shadow(rollout, shadow.counts(edit.connection, rollout), began_at)
+        elif rollout and rollout.live and (number := rollout.id):
+            storage.live_rollouts(edit.connection, [number], lock=True)
+            counts = session_counts.counts(edit.connection, [number])[number]
+            decision = decide(rollout, counts, began_at)
+        else:
             return None
-        storage.live_rollouts(edit.connection, [number], lock=True)
-        counts = session_counts.counts(edit.connection, [number])[number]
-        decision = decide(update.rollout, counts, began_at)
         if decision.step == "hold":
             return None
         commands.apply(update, decision)
         storage.save(edit, [update])
-        return update.rollout.reason
+        return str(update.entries[-1].reason)
 
 
 def _save_results(

@@ -49,6 +49,12 @@ class Measure:
 
 
 @dataclass(frozen=True)
+class ShadowPlan:
+    sessions: int = 200
+    ignore: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Plan:
     start: Literal["auto", "manual"] = "auto"
     steps: tuple[Step, ...] = (Step(5, 1800), Step(25, 3600), Step(50, 3600))
@@ -60,11 +66,14 @@ class Plan:
     active_version: str | None = None
     stable: str | None = None
     measures: tuple[Measure, ...] = ()
+    shadow: ShadowPlan | None = None
 
     def describe(self) -> Reason:
         if self.active_version:
             return reason("plan_pinned", version=self.active_version)
-        steps = joined(*(step.describe() for step in self.steps), self._describe_end(), by="then")
+        shadow = reason("plan_shadow", count=self.shadow.sessions) if self.shadow else None
+        parts = shadow, *(step.describe() for step in self.steps), self._describe_end()
+        steps = joined(*parts, by="then")
         return reason("plan_manual", steps=steps) if self.start == "manual" else steps
 
     def _describe_end(self) -> Reason:
@@ -108,6 +117,9 @@ def make_plan(*files: Mapping[str, Any]) -> Plan:
         )
     if "measures" in keys:
         keys["measures"] = tuple(Measure(name, **each) for name, each in keys["measures"].items())
+    if "shadow" in keys:
+        shadow = ShadowPlan(**frozen(keys["shadow"]))
+        keys["shadow"] = shadow if shadow.sessions else None
     for name in keys.keys() & {"window", "deadline"}:
         keys[f"{name}_s"] = seconds(keys.pop(name))
     return Plan(**keys)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from skillramp.package.layout import domain_of
 from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.snapshot.model import Phase, PublishedRelease, SkillState
+from skillramp.snapshot.shadow import Shadow
 
 
 def publish(
@@ -40,6 +41,9 @@ def publish(
             version: replace(offer, listing=replace(offer.listing, domain=domain))
             for version, offer in offers.items()
         }
+    shadow = None
+    if rollout and rollout.state == "shadowing" and rollout.plan.shadow:
+        shadow = Shadow(rollout.canary, rollout.plan.shadow.ignore)
     return SkillState(
         name=tip.name,
         tip=tip.version,
@@ -52,4 +56,5 @@ def publish(
         phases=tuple(phases),
         withdrawn={v: at for v, at in withdrawn.items() if v in given and v != history.stable},
         offers=offers,
+        shadow=shadow,
     )

@@ -14,6 +14,9 @@ from skillramp.rollout.state import OPEN, Rollout, State
 from skillramp.snapshot.model import is_offered
 from skillramp.store.transaction import LogEntry
 
+# These sentences name a percent, so a rollout that is still in its shadow has others.
+_WORDED_FOR_A_SHADOW = ("paused", "resumed", "awaiting_approval", "inconclusive")
+
 
 @dataclass(frozen=True)
 class BranchTip:
@@ -44,6 +47,7 @@ class ReleaseHistory:
     yanked: dict[str, str] = field(default_factory=dict)  # with the reason
     rolled_back: list[str] = field(default_factory=list)
     yank_codes: dict[str, Reason] = field(default_factory=dict)
+    read_only: list[str] = field(default_factory=list)  # the versions that may run as a shadow
 
     @property
     def usable_stables(self) -> list[str]:
@@ -61,6 +65,10 @@ class ReleaseHistory:
 
     def why_yanked(self, version: str) -> Reason:
         return self.yank_codes.get(version) or reason("verbatim", text=self.yanked[version])
+
+    def not_read_only(self, rollout: Rollout) -> str | None:
+        """Returns the version that rules out a shadow for this rollout, if there is one."""
+        return next((v for v in (rollout.canary, rollout.stable) if v not in self.read_only), None)
 
     def is_usable(self, version: str) -> bool:
         return version not in self.yanked and version not in self.rolled_back
@@ -104,6 +112,8 @@ class RolloutUpdate:
         if state != "superseded":
             changes["paused"] = state == "paused"
         moved = replace(self.rollout, state=state, **changes)
+        if moved.in_shadow and code in _WORDED_FOR_A_SHADOW:
+            code = f"shadow_{code}"
         said = self.about(code, moved.canary, percent=moved.percent, why=why)
         self.rollout = replace(moved, reason=str(said), reason_code=said)
         self.note(action, moved.canary, said)
@@ -122,6 +132,17 @@ class RolloutUpdate:
         )
 
     def start(self, why: Reason, percent: float | None = None) -> None:
+        """Starts with the plan's shadow, unless there can be none or an operator gave a percent."""
+        assert self.rollout
+        if self.history.plan.shadow and percent is None:
+            if not (version := self.history.not_read_only(self.rollout)):
+                changes = {"in_shadow": True, "clock_at": self.now}
+                self.move("shadow", "shadowing", "shadow_started", why, **changes)
+                return
+            why = joined(why, reason("shadow_impossible", version=version))
+        self.start_steps(why, percent)
+
+    def start_steps(self, why: Reason, percent: float | None = None) -> None:
         """Starts on the first step, or at an operator's percent. With no steps, it promotes."""
         steps = self.history.plan.steps
         if not steps:
@@ -131,6 +152,7 @@ class RolloutUpdate:
             "step_at": self.now,
             "clock_at": self.now,
             "set_by_operator": percent is not None,
+            "in_shadow": False,
         }
         percent = steps[0].percent if percent is None else percent
         self.move("start", "running", "started", why, percent=percent, **changes)
@@ -140,6 +162,9 @@ class RolloutUpdate:
 
     def advance(self, why: Reason, action: str = "advance") -> None:
         assert self.rollout
+        if self.rollout.in_shadow:
+            self.start_steps(why)
+            return
         step = self.rollout.step + 1
         # An operator's percent stands until a higher step begins.
         percent = max(self.rollout.percent, self.rollout.plan.steps[step].percent)

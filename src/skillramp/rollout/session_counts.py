@@ -119,7 +119,7 @@ def record(
     if not seen:
         return
     live = storage.live_rollouts(connection, {each.rollout for each in seen}, lock=True)
-    live = {number: rollout for number, rollout in live.items() if _reports_to(caller, rollout)}
+    live = {number: rollout for number, rollout in live.items() if reports_to(caller, rollout)}
     by_session = defaultdict(list)
     for each in seen:
         if each.rollout in live:
@@ -213,7 +213,7 @@ def forget_floors(connection: sa.Connection, ids: Collection[int]) -> None:
     connection.execute(score_floors.delete().where(score_floors.c.rollout.in_(ids)))
 
 
-def _reports_to(caller: Caller, rollout: Rollout) -> bool:
+def reports_to(caller: Caller, rollout: Rollout) -> bool:
     reporters = rollout.plan.reporters
     is_reporter = reporters is None or not set(reporters).isdisjoint(caller.teams)
     return is_reporter and caller.gives_evidence

@@ -89,7 +89,7 @@ def play(plan: Plan, traffic: Traffic, rules: dict[str, Rule] | None = None) -> 
     history = ReleaseHistory(BranchTip("skill", "2.0.0", "skill", "L3"), plan, ["1.0.0"])
     update, why = RolloutUpdate(history, None, now=0), reason("on_branch")
     update.begin("2.0.0")
-    update.start(why)
+    update.start_steps(why)
     assert update.rollout
     update.rollout = replace(update.rollout, rules=rules or {})
     cells: Counter[Cell] = Counter()

@@ -9,6 +9,7 @@ from skillramp.rollout.signals import Rule
 
 State = Literal[
     "pending",
+    "shadowing",
     "running",
     "paused",
     "awaiting_approval",
@@ -19,7 +20,7 @@ State = Literal[
 ]
 
 LIVE: tuple[State, ...] = ("running", "paused", "awaiting_approval", "inconclusive")
-OPEN: tuple[State, ...] = ("pending", *LIVE)
+OPEN: tuple[State, ...] = ("pending", "shadowing", *LIVE)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ class Rollout:
     paused: bool = False  # kept after the end, unlike the state
     settled_at: float = 0  # after an outage, no step ends before this time
     rules: dict[str, Rule] = field(default_factory=dict)  # those that its counts follow, by signal
+    in_shadow: bool = (
+        False  # from the start of its shadow until its first step, also while it waits
+    )
     id: int | None = None  # given when it is first saved
     reason_code: Reason | None = None  # None in a rollout that was stored before there were codes
 
@@ -51,7 +55,7 @@ class Rollout:
     @property
     def live(self) -> bool:
         """Whether sessions are being given the canary."""
-        return self.state in LIVE
+        return self.state in LIVE and not self.in_shadow
 
     @property
     def stopped(self) -> bool:

@@ -10,12 +10,14 @@ import sqlalchemy as sa
 
 from skillramp.package.names import key, newest_first
 from skillramp.reasons import Reason, joined, reason
-from skillramp.rollout import session_counts, signals, storage
+from skillramp.rollout import session_counts, shadow, signals, storage
 from skillramp.rollout.analysis import evidence
 from skillramp.rollout.analysis.counts import Counts
 from skillramp.rollout.analysis.decide import decide
 from skillramp.rollout.analysis.evidence import DOUBT_LIMIT, SAFETY_LIMIT
 from skillramp.rollout.analysis.explain import compare
+from skillramp.rollout.analysis.shadow import ShadowCounts
+from skillramp.rollout.analysis.shadow import decide as decide_shadow
 from skillramp.rollout.baselines import MIN_SESSIONS
 from skillramp.rollout.plan import DEFAULTS, PLANS, Step, plan_name
 from skillramp.rollout.release_history import RolloutUpdate
@@ -78,6 +80,7 @@ class Status:
     sessions_needed: int | None
     tests: dict[str, TestResult]  # the guards, `safety`, and each `measure:NAME`, `safety:NAME`
     measures: dict[str, MeasureArms]  # those that were reported, and those that the plan names
+    shadow: ShadowCounts  # all zero unless the rollout has or had a shadow
     steps: tuple[Step, ...]
     step: int | None
     reason_code: Reason  # `reason`, `next` and `notes` are the English sentences of these three
@@ -96,7 +99,10 @@ def status(connection: sa.Connection, update: RolloutUpdate) -> Status:
     live = rollout if rollout and rollout.live else None
     needed = evidence.sessions_needed(live, counts) if live else None
     refused = _refused_plans(connection, update)
-    verdict = joined(_verdict(update, counts), reason("plan_refused") if refused else None)
+    shadowed = shadow.counts(connection, rollout) if rollout else ShadowCounts()
+    verdict = joined(
+        _verdict(update, counts, shadowed), reason("plan_refused") if refused else None
+    )
     what_next, notes = (
         _next(connection, update, counts, needed),
         [*refused, *_notes(update), *(_evidence_notes(connection, live, counts) if live else ())],
@@ -119,6 +125,7 @@ def status(connection: sa.Connection, update: RolloutUpdate) -> Status:
         sessions_needed=needed,
         tests=_tests(rollout, counts) if rollout else {},
         measures=_measures(rollout, counts) if rollout else {},
+        shadow=shadowed,
         steps=(rollout.plan if rollout else history.plan).steps,
         step=rollout.step if rollout and rollout.step_at else None,
         reason_code=verdict,
@@ -137,7 +144,7 @@ def _percent(update: RolloutUpdate) -> float:
     return 100 if rollout.canary == (history.pin or history.stable) else 0
 
 
-def _verdict(update: RolloutUpdate, counts: Counts) -> Reason:
+def _verdict(update: RolloutUpdate, counts: Counts, shadowed: ShadowCounts) -> Reason:
     history, rollout = update.history, update.rollout
     if rollout is None:
         if history.pin:
@@ -149,6 +156,9 @@ def _verdict(update: RolloutUpdate, counts: Counts) -> Reason:
         return update.about(
             "status_stable" if history.stable else "status_no_stable", history.stable
         )
+    if rollout.state == "shadowing":
+        why = decide_shadow(rollout, shadowed, update.now).reason
+        return update.about("shadowing", rollout.canary, why=why)
     if rollout.state != "running":
         return rollout.why
     decision = decide(rollout, counts, update.now)
@@ -167,6 +177,12 @@ def _next(
         return reason("next_fix", command=_revert_command(connection, update, rollout))
     if not update.open or not rollout:
         return reason("next_merge")
+    if rollout.state == "shadowing":
+        sessions = rollout.plan.shadow.sessions if rollout.plan.shadow else 0
+        return reason("next_shadowing", count=sessions)
+    if rollout.in_shadow:
+        code = "approve" if rollout.state == "awaiting_approval" else "resume"
+        return reason(f"next_shadow_{code}", name=update.name)
     if rollout.state != "running":
         code = {
             "pending": "next_operator",
@@ -227,6 +243,8 @@ def _notes(update: RolloutUpdate) -> Iterator[Reason]:
         yield reason("note_pin_ignored", version=history.plan.active_version)
     if rollout and rollout.canary in history.yanked:
         yield reason("note_yanked", version=rollout.canary, why=history.why_yanked(rollout.canary))
+    if update.open and update.open.plan.shadow and (version := history.not_read_only(update.open)):
+        yield reason("note_no_shadow", version=version)
     if rollout and rollout.live and rollout.percent > _HIGH_PERCENT:
         failures = evidence.failures_needed(rollout.percent)
         yield reason("note_high_percent", percent=rollout.percent, count=failures)

@@ -172,6 +172,17 @@ score_floors = Table(
     Column("data", _Json, nullable=False),
 )
 
+# What was seen in each session of a shadow. See rollout/shadow.py.
+shadow_findings = Table(
+    "shadow_findings",
+    metadata,
+    Column("rollout", Integer, primary_key=True),
+    Column("token", Text, primary_key=True),
+    Column("session", Text, primary_key=True),  # a hash of its id
+    Column("kind", Text, primary_key=True),  # compared, failed, stable_failed or differs
+    Column("path", Text, primary_key=True),  # where it differs
+)
+
 # Points for a rollout's chart.
 readings = Table(
     "readings",

@@ -16,7 +16,7 @@ from skillramp.snapshot.assign import Assignment, assign, may_see
 from skillramp.snapshot.measures import check_measures
 from skillramp.snapshot.model import Caller, SkillState
 from skillramp.snapshot.view import View
-from skillramp.telemetry.events import Call, Event, Feedback, Measure, Offered, Route
+from skillramp.telemetry.events import Call, Event, Feedback, Measure, Offered, Route, ShadowRun
 
 _MOST_IGNORED = 20
 # This decoder is tried first. Only an event that it refuses is searched for unknown fields.
@@ -80,7 +80,7 @@ class Checker:
     view: View
     caller: Caller
 
-    def target(self, event: Call | Feedback | Measure, pinned_revision: int) -> Target:
+    def target(self, event: Call | Feedback | Measure | ShadowRun, pinned_revision: int) -> Target:
         if (state := self._skill(event.skill)) is None:
             raise InvalidRequest(f"there is no skill named {event.skill[:100]!r}")
         revision = self.view.revisions.get(event.revision or "", pinned_revision)

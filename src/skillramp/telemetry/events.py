@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from skillramp.package.result import CallStatus
 from skillramp.snapshot.model import MAX_SESSION_ID
+from skillramp.snapshot.shadow import MAX_PATH_CHARS, MAX_PATHS
 
 MAX_EVENTS = 1000
 
@@ -34,6 +35,10 @@ class Call(_Event, kw_only=True):
     assertion_failed: Annotated[
         bool | None, Meta(description="Whether one of the manifest's `assertions` failed")
     ] = None
+    workflow: Annotated[
+        Literal["error", "refusal", "assertion"] | None,
+        Meta(description="How the workflow that this call was a step of went wrong, if it did"),
+    ] = None
     observed: Annotated[
         Literal["result", "use"], Meta(description="`use`: the reporter did not see the result")
     ] = "result"
@@ -58,6 +63,19 @@ class Measure(_Event, kw_only=True):
     values: dict[str, bool | float]
 
 
+class ShadowRun(_Event, kw_only=True, tag="shadow"):
+    """One of stable's calls that the host repeated with `version`, and how the two compare."""
+
+    skill: str
+    version: str
+    failed: bool = False
+    stable_failed: bool = False
+    paths: Annotated[
+        tuple[Annotated[str, Meta(min_length=1, max_length=MAX_PATH_CHARS, pattern=STORABLE)], ...],
+        Meta(max_length=MAX_PATHS, description="Where the results differ, such as `items[].price`"),
+    ] = ()
+
+
 class Offered(Struct):
     name: str
     version: Word
@@ -71,4 +89,4 @@ class Route(_Event, kw_only=True):
     request: str | None = None
 
 
-Event = Call | Feedback | Measure | Route
+Event = Call | Feedback | Measure | ShadowRun | Route

@@ -44,12 +44,12 @@ def _of_call(connection: sa.Connection, event: Call, target: Target) -> dict[str
     ended = "error" if could_not_run else outcome(event.status, event.error_code)
     if event.forced or ended == "not_run":
         return {}
-    reports: dict[str, Value] = {signals.ERRORS.name: ended == "error"}
-    if ended == "refusal":
+    reports: dict[str, Value] = {signals.ERRORS.name: "error" in (ended, event.workflow)}
+    if "refusal" in (ended, event.workflow):
         reports[signals.REFUSALS.name] = True
     if event.duration_ms is not None and not could_not_run:
         reports[signals.LATENCY.name] = event.duration_ms
-    if _failed_an_assertion(connection, event, target):
+    if event.workflow == "assertion" or _failed_an_assertion(connection, event, target):
         reports[signals.ASSERTIONS.name] = True
     if event.observed == "use":
         reports[signals.USE_ONLY.name] = True

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from skillramp.errors import InvalidRequest
 from skillramp.package.names import key
 from skillramp.package.result import outcome
-from skillramp.rollout import session_counts
+from skillramp.rollout import session_counts, shadow
 from skillramp.snapshot.model import Caller, Pin
 from skillramp.snapshot.view import View
 from skillramp.store import sessions, tables
@@ -16,7 +16,7 @@ from skillramp.store.database import Store
 from skillramp.telemetry import evidence
 from skillramp.telemetry.batch import Checker, DecodedBatch, Rejection, Target
 from skillramp.telemetry.daily_totals import DailyTotals
-from skillramp.telemetry.events import Call, Event, Measure, Route
+from skillramp.telemetry.events import Call, Event, Measure, Route, ShadowRun
 from skillramp.telemetry.measure_names import MeasureNames
 from skillramp.telemetry.record_writer import RecordWriter
 
@@ -57,6 +57,7 @@ class _Ingestion:
         self._totals = DailyTotals(now, caller.teams)
         self._measure_names = MeasureNames(connection, now)
         self._observations: list[session_counts.Observation] = []
+        self._comparisons: list[shadow.Comparison] = []
         self._pins: dict[str, Pin] = {}
         self._changed_pins: set[str] = set()
 
@@ -83,6 +84,7 @@ class _Ingestion:
         self._records.save()
         sessions.save(connection, token, {each: self._pins[each] for each in self._changed_pins})
         session_counts.record(connection, self._caller, self._observations, self._now)
+        shadow.record(connection, self._caller, self._comparisons)
         self._totals.save(connection)
         return receipt
 
@@ -91,6 +93,10 @@ class _Ingestion:
             self._add_route(event)
             return
         target = self._checker.target(event, self._pins[event.session].revision)
+        if isinstance(event, ShadowRun):
+            found = event.session, event.failed, event.stable_failed, event.paths
+            self._comparisons.append(shadow.Comparison(target.skill, target.version, *found))
+            return
         if isinstance(event, Measure):
             self._add_measure(event, target)
             return

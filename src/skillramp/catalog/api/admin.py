@@ -12,7 +12,7 @@ from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.auth.token_list import TokenSummary, summaries
 from skillramp.forge import push_webhook
 from skillramp.releases.sync import SyncReport
-from skillramp.rollout import session_counts
+from skillramp.rollout import session_counts, shadow
 from skillramp.store import tokens
 from skillramp.store.transaction import LogEntry, editing
 from skillramp.telemetry.events import Word
@@ -97,7 +97,8 @@ def revoke_token(context: RequestContext, name: str, query: RevokeQuery) -> Revo
     """Revokes a token, and can remove its sessions from every live rollout's evidence."""
     with editing(context.node.store, context.caller.name) as edit:
         tokens.revoke(edit, name)
-        discarded = session_counts.discard(edit.connection, name) if query.discard_evidence else 0
+        kinds = (session_counts, shadow) if query.discard_evidence else ()
+        discarded = sum(each.discard(edit.connection, name) for each in kinds)
         if discarded:
             edit.entries.append(LogEntry("discard", f"{discarded:,} sessions of {name} discarded"))
     context.node.watcher.expire()

@@ -11,8 +11,9 @@ from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.package.names import key
 from skillramp.releases.sync import refused
-from skillramp.rollout import session_counts, signals, storage
+from skillramp.rollout import session_counts, shadow, signals, storage
 from skillramp.rollout.analysis import evidence
+from skillramp.rollout.state import OPEN
 from skillramp.store.lease import silent_for_s
 from skillramp.telemetry import monitoring
 
@@ -70,11 +71,17 @@ def _rollouts(context: RequestContext) -> tuple[Metric, ...]:
     measured = family("measure_sessions", "Sessions that reported a measure.", "arm", "measure")
     means = family("measure_mean", "The mean of a measure over its sessions.", "arm", "measure")
     tests = family("evidence", "A guard's evidence, or a safety test's.", "test")
+    shadows = family("shadow_sessions", "Sessions of a shadow, by what was found.", "found")
     visible = context.view.visible(context.caller)
     with context.node.store.read() as connection:
         latest = [each for each in storage.latest_rollouts(connection) if key(each.name) in visible]
         live = {each.id: each for each in latest if each.live and each.id}
         counts = session_counts.counts(connection, live)
+        for each in (each for each in latest if each.in_shadow and each.state in OPEN):
+            figures = vars(shadow.counts(connection, each))
+            for name in ("sessions", "differing", "failed", "stable_failed"):
+                label = "compared" if name == "sessions" else name
+                shadows.add_metric((each.name, each.canary, label), figures[name])
     for rollout in latest:
         state.add_metric((rollout.name, rollout.canary, rollout.state), 1)
     for number, rollout in live.items():
@@ -93,4 +100,4 @@ def _rollouts(context: RequestContext) -> tuple[Metric, ...]:
         result = evidence.read(rollout, found)
         for test, value in (result.guards | result.safety_by_test()).items():
             tests.add_metric((*labels, test), value)
-    return state, percent, sessions, failed, bad, measured, means, tests
+    return state, percent, sessions, failed, bad, measured, means, tests, shadows

@@ -14,6 +14,7 @@ def upgrade() -> None:
     _add_sign_in()
     _add_provenance()
     marks_to_signals.upgrade()
+    _add_shadow_findings()
     _add_time_of_last_tick()
 
 
@@ -41,6 +42,17 @@ def _add_provenance() -> None:
         sa.Column("skill", sa.Text, primary_key=True),
         sa.Column("version", sa.Text, primary_key=True),
         sa.Column("data", sa.JSON(none_as_null=True), nullable=False),
+    )
+
+
+def _add_shadow_findings() -> None:
+    op.create_table(
+        "shadow_findings",
+        sa.Column("rollout", sa.Integer, primary_key=True),
+        *(
+            sa.Column(each, sa.Text, primary_key=True)
+            for each in ("token", "session", "kind", "path")
+        ),
     )
 
 
