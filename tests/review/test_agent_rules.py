@@ -32,6 +32,7 @@ def notes(author):
         ({"prompt": "Go", "checks": [{"matches": "("}]}, "not a regular expression"),
         ({"prompt": "Go", "checks": [{"file": "/etc/passwd"}]}, "not a path inside"),
         ({"prompt": "Go", "assertions": [{"weight": 2}]}, "has no `text`"),
+        ({"prompt": "Go", "checks": [{"matches": "((a{999}){999}){999}"}]}, "100,000 repeats"),
         ({"prompt": " "}, "is not a request"),
     ],
 )
@@ -150,9 +151,11 @@ def test_a_manifest_that_declares_nothing_reads_as_it_always_did():
         ({"description": "a" * 1020 + ". Use when asked."}, "`description`"),
         ({"description": "Use when asked. " + "😀" * 600}, "`description`"),
         ({"description": "Use when asked. " + "a" * 1000, "not_for": "Sales."}, "`not_for`"),
-        ({"front": f"compatibility: {'a' * 501}\n"}, "`compatibility`"),
+        ({"description": "Use when asked."}, "skill.yaml's description replaces"),
     ],
 )
 def test_text_that_install_would_cut(author, notes, keys, lost):
     notes.write(BODY + "More.\n", **keys)
+    if "skill.yaml" not in (lost or ""):
+        author.market.write(f"{FOLDER}/SKILL.md", BODY)
     assert [lost in message for message in author.warnings("description")] == [True] * bool(lost)

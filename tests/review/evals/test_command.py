@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from skillramp.review.evals import grading
 from tests.review.evals.notes import AGENT, BODY, BREAKING, FOLDER, SIGNED
 
 GUTTED = "Do your best.\n"
@@ -117,7 +118,16 @@ def test_the_agent_and_the_judges_script_come_from_the_base(notes):
     market.write("review/judge.sh", "echo PASS")
     market.write("review/policy.yaml", {"evals": {"agent": "echo Regards", "judge": "echo PASS"}})
     notes.write(GUTTED, None)
-    assert notes.evaluate(agent=None, exit_code=1)["verdict"] == "worse"
+    result = market.cli("eval", exit_code=1)
+    assert "write-notes got worse" in result.stdout
+    assert "applies once it is merged" in result.stderr
+
+
+def test_a_pattern_that_never_ends_is_unknown(notes, monkeypatch):
+    monkeypatch.setattr(grading, "_MATCH_TIMEOUT_S", 0.1)
+    on_main(notes, evals=[SIGNED | {"checks": [{"matches": "^(a|aa)+$"}]}])
+    skill = notes.evaluate("write-notes", agent=f"echo {'a' * 80}b", exit_code=2)
+    assert "takes too long" in skill["reason"]
 
 
 @pytest.mark.parametrize(

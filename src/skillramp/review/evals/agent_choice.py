@@ -10,7 +10,8 @@ from skillramp.releases.git import Repository
 from skillramp.review.change import Change
 from skillramp.review.evals.agents import Agent
 
-_PATH = re.compile(r"(?<!\S)[\w.-]*[./][\w./-]+(?!\S)")
+# A word that may name a file, other than one of the skill's in the agent's own folder.
+_PATH = re.compile(r"(?<!\S)(?!(?:\./)?\.agents/)[\w.-]*[./][\w./-]+(?!\S)")
 
 
 def choose_agents(

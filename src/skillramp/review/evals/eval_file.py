@@ -1,10 +1,13 @@
 """Reads a skill's evals, from tests/evals.json and from skill-creator's evals/evals.json."""
 
 import difflib
+import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+import regex
 
 from skillramp.errors import InvalidFile, Problem
 from skillramp.formats import validation
@@ -16,6 +19,8 @@ EVAL_FILES = ("tests/evals.json", "evals/evals.json")
 
 # The keys under which skill-creator's users put the sentence when an assertion is an object.
 _SENTENCE_KEYS = ("text", "description", "assertion", "check", "name")
+_COUNT = re.compile(r"(\)?)\s*\{([0-9]+)")
+_MAX_REPEATS = 100_000
 
 
 @dataclass(frozen=True)
@@ -100,13 +105,23 @@ def _read_check(document: Document, place: Place, data: dict[str, str]) -> Check
     if check.file is not None and not is_safe_path(check.file):
         message = f"{check.file!r:.80} is not a path inside the agent's folder"
         raise InvalidFile(document.problem(place, message, "give a path such as NOTES.md"))
+    if _repeats(check.matches) > _MAX_REPEATS:
+        message = f"the counts in `matches` multiply to more than {_MAX_REPEATS:,} repeats"
+        raise InvalidFile(document.problem(place, message, "use + or * in place of a count"))
     try:
-        re.compile(check.matches)
-    except (re.error, OverflowError, RecursionError) as error:
+        regex.compile(check.matches)
+    except (regex.error, OverflowError, RecursionError) as error:
         message = f"`matches` is not a regular expression: {error}"
         help = "correct it, or use `contains` for plain text"
         raise InvalidFile(document.problem(place, message, help)) from None
     return check
+
+
+def _repeats(pattern: str) -> int:
+    """Returns an upper bound on counted repeats, each of which takes memory when compiled."""
+    counts = [(bool(group), int(count) or 1) for group, count in _COUNT.findall(pattern)]
+    innermost = max((count for of_group, count in counts if not of_group), default=1)
+    return innermost * math.prod(count for of_group, count in counts if of_group)
 
 
 def _read_sentence(document: Document, place: Place, value: str | dict[str, Any]) -> str:

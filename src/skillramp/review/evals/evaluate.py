@@ -14,6 +14,7 @@ from skillramp.review.evals.results import Comparison, EvalReport, EvalResult, S
 from skillramp.review.evals.runner import Runner, Versions
 from skillramp.review.evals.suite import changes_only_evals, load_suite, trigger_evals
 from skillramp.review.evals.verdict import FIRST_RUNS, MOST_RUNS
+from skillramp.review.policy import POLICY_FILE, read_policy
 
 _NO_SIGN_OF_USE = (
     "the command never said that it used the skill: use claude or codex, or have the command"
@@ -25,6 +26,8 @@ def evaluate(change: Change, names: Sequence[str], runner: Runner, triggers: boo
     """Evaluates the named skills, or without names those that the change touches."""
     planned = {skill: _plan(skill, triggers, bool(names)) for skill in _chosen(change, names)}
     count = sum(len(each.evals) for result in planned.values() for each in result.comparisons)
+    if count and POLICY_FILE in change.paths and _has_new_settings(change):
+        runner.progress(f"note: the change to `evals` in {POLICY_FILE} applies once it is merged")
     if count:
         runner.progress(
             f"{2 * FIRST_RUNS * count} runs of the agent, and up to {2 * MOST_RUNS * count} if the"
@@ -44,6 +47,13 @@ def evaluate(change: Change, names: Sequence[str], runner: Runner, triggers: boo
         [*(result for result in planned.values() if result.comparisons), *_broken(change, names)],
         [result.name for result in planned.values() if result.evals is None],
     )
+
+
+def _has_new_settings(change: Change) -> bool:
+    try:
+        return read_policy(change.head.read(POLICY_FILE)).evals != change.policy.evals
+    except InvalidFile:
+        return False  # review reports it
 
 
 def _chosen(change: Change, names: Sequence[str]) -> Iterator[Skill]:

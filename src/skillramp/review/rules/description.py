@@ -5,14 +5,15 @@ about ...", "当……时" and "适用于……". "Order lookup tool" does not. 
 and cannot tell whether they are true.
 
 It warns on a list of features, and on more than five parameters: both are signs of a skill that
-should be two. It also warns of text that `install` must cut: a description over 1,024 characters,
-counting the `not_for` that is added to it, or a `compatibility` over 500.
+should be two. It also warns of text that will not reach an agent as written: a description that
+`install` must cut at 1,024 characters, counting the `not_for` that is added to it, and a SKILL.md's
+description that a different one in skill.yaml replaces.
 """
 
 import re
 from collections.abc import Iterator
 
-from skillramp.package.agent_skill import MAX_COMPATIBILITY, MAX_DESCRIPTION, agent_skill
+from skillramp.package.agent_skill import MAX_DESCRIPTION, agent_skill
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 
@@ -75,7 +76,9 @@ def _check_installed_text(skill: Skill) -> Iterator[Fault]:
             help = "shorten it, start with when to use the skill, and move the rest to its body"
             yield skill.fault(name, message=message, help=help, warning=True)
             break
-    if len(manifest.foreign.get("compatibility", "").encode("utf-16-le")) > 2 * MAX_COMPATIBILITY:
-        message = f"`install` cuts `compatibility` at {MAX_COMPATIBILITY} characters"
-        problem = skill.package.sources[-1].problem(("compatibility",), message, "shorten it")
+    source = skill.package.sources[-1]
+    written = source.data.get("description")
+    if isinstance(written, str) and written.split() != manifest.description.split():
+        message = "skill.yaml's description replaces this one, so no agent reads it"
+        problem = source.problem(("description",), message, "keep one of the two")
         yield skill.blame(problem, warning=True)
