@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import subprocess
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -10,6 +11,7 @@ import pytest
 
 from skillramp.releases.source import Source
 from skillramp.rollout.notifications import signature
+from tests.support.catalog import Catalog
 from tests.support.market import Market
 from tests.support.server import Server, eventually
 
@@ -101,3 +103,23 @@ def test_a_lock_left_by_a_killed_fetch_stops_no_later_one(market, tmp_path, lock
     commit = market.commit()
     with source.open() as (_, head):
         assert head == commit
+
+
+@pytest.mark.parametrize("object_format", ["sha1", "sha256"])
+def test_any_hash_is_mirrored_where_bare_repositories_must_be_named(
+    tmp_path, database, monkeypatch, object_format
+):
+    subprocess.run(
+        ["git", "init", "-qb", "main", f"--object-format={object_format}", tmp_path / "a"]
+    )
+    market, host = Market(tmp_path / "a"), tmp_path / "host"
+    host.mkdir()
+    (host / "gitconfig").write_text("[safe]\nbareRepository = explicit\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(host / "gitconfig"))
+    catalog = Catalog(market, database)
+    catalog.node.source = Source(host, url=str(market.root))
+
+    for version in ("1.0.0", "1.1.0"):
+        market.skill(version=version)
+        assert catalog.publish().published == [f"query_order@{version}"]
+    catalog.store.close()

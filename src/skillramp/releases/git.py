@@ -36,18 +36,29 @@ def path_text(raw: bytes) -> str:
     return raw.decode(errors="backslashreplace")
 
 
+class _Git(git.Git):
+    def _parse_object_header(self, header_line: str) -> tuple[str, str, int]:
+        """Also accepts a SHA-256 id, where GitPython insists on 40 digits."""
+        match header_line.split():
+            case object_id, kind, size if len(object_id) == 64:
+                return object_id, kind, int(size)
+        return super()._parse_object_header(header_line)
+
+
 class Repository:
     """Paths are relative to `root`, which may lie below the repository's top.
 
     It holds two child processes until it is closed, and only one thread may use it.
     """
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, bare: bool = False) -> None:
         for name in _INHERITED:
             os.environ.pop(name, None)
         self.root = root
-        self._git = git.Git(root)
+        self._git = _Git(root)
         self._git.update_environment(GIT_TERMINAL_PROMPT="0", GIT_OPTIONAL_LOCKS="0")
+        if bare:  # with safe.bareRepository=explicit, Git does not find one by itself
+            self._git.update_environment(GIT_DIR=str(root.absolute()))
 
     def __enter__(self) -> Self:
         return self

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,7 +30,8 @@ class Source:
     @contextlib.contextmanager
     def open(self) -> Iterator[tuple[Repository, str]]:
         """Yields the repository and the commit at the branch's tip."""
-        with Repository(self._fetch(self.url) if self.url else self.root) as repo:
+        folder = self._fetch(self.url) if self.url else self.root
+        with Repository(folder, bare=bool(self.url)) as repo:
             if repo.is_shallow():
                 raise GitError(
                     "this is a shallow clone, which hides earlier releases: "
@@ -53,17 +55,27 @@ class Source:
         name = hashlib.sha256(without_credentials(url).encode()).hexdigest()[:12]
         mirror = state_folder(self.root) / f"mirror-{name}.git"
         mirror.mkdir(exist_ok=True)
-        with FileLock(f"{mirror}.lock"), Repository(mirror) as repo:
+        with FileLock(f"{mirror}.lock"), Repository(mirror, bare=True) as repo:
             # No other Git command runs here now, so any lock was left by one that was killed.
             for stale in list(mirror.rglob("*.lock")):
                 stale.unlink(missing_ok=True)
-            repo.run("init", "--bare", "--quiet")
             try:
+                if not repo.resolve(_FETCHED):
+                    _create_mirror(repo, url)
                 _fetch_branch(repo, url, self.branch or "HEAD")
             except GitError as error:
                 cause = str(error).partition(": ")[2].partition("\n")[0]
                 raise GitError(f"cannot fetch {without_credentials(url)}: {cause}") from None
         return mirror
+
+
+def _create_mirror(repo: Repository, url: str) -> None:
+    """Starts an empty mirror with the remote's hash function, since Git cannot mix two."""
+    shutil.rmtree(repo.root)
+    repo.root.mkdir()
+    refs = repo.run("ls-remote", "--heads", "--end-of-options", url, timeout_s=FETCH_TIMEOUT_S)
+    is_sha256 = len(refs.partition(b"\t")[0]) == 64
+    repo.run("init", "--bare", "--quiet", f"--object-format={'sha256' if is_sha256 else 'sha1'}")
 
 
 def _fetch_branch(repo: Repository, url: str, branch: str) -> None:

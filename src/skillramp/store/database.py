@@ -20,6 +20,14 @@ from skillramp.store.write_queue import WAIT_S, Blocked, WriteQueue
 DATABASE_FILE = "catalog.db"
 STATEMENT_TIMEOUT_S = 30
 
+_GRANT = "The role needs USAGE and CREATE on the schema, and must own skillramp's tables."
+# By PostgreSQL's error code.
+_SETUP_ADVICE = {
+    "42501": _GRANT,  # insufficient privilege
+    "3F000": _GRANT,  # the role may use no schema
+    "22P05": "Restore a backup into a database with the encoding UTF8.",
+}
+
 
 class Unavailable(SkillrampError):
     """The database did not answer, or could not write. The API answers 503."""
@@ -66,10 +74,13 @@ class Store:
                 if not self.is_sqlite:
                     connection.connection.driver_connection.timeout_s = timeout_s  # type: ignore[union-attr]
                 yield connection
-        except (exc.IntegrityError, exc.ProgrammingError, exc.DataError):
-            raise
         except (exc.DBAPIError, exc.TimeoutError) as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            from_driver = getattr(error, "orig", error)
+            cause = str(from_driver).partition("\n")[0]
+            if advice := _SETUP_ADVICE.get(getattr(from_driver, "sqlstate", "")):
+                raise Unavailable(f"the database is not set up right: {cause}. {advice}") from error
+            if isinstance(error, exc.IntegrityError | exc.ProgrammingError | exc.DataError):
+                raise
             raise Unavailable(f"the database is unavailable: {cause}") from error
 
     @contextlib.contextmanager
@@ -116,7 +127,8 @@ def _engine(text: str | sa.URL) -> sa.Engine:
     options: dict[str, Any]
     if url.get_backend_name() in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg")
-        options = {"connect_timeout": 3}
+        # Without a client encoding, a SQL_ASCII database returns bytes in place of text.
+        options = {"connect_timeout": 3, "client_encoding": "utf8"}
         # A node that freezes in mid-transaction would otherwise hold its locks forever.
         setting = f"SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '{WAIT_S}s'"
     elif url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):

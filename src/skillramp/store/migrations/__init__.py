@@ -12,8 +12,10 @@ _ADVISORY_LOCK = int.from_bytes(b"skillram")
 
 
 def upgrade(connection: sa.Connection) -> None:
-    if _version(connection) == HEAD:
+    if (version := _version(connection)) == HEAD:
         return
+    if version is None and connection.dialect.name == "postgresql":
+        _check_encoding(connection)
     from alembic import command
     from alembic.config import Config
     from filelock import FileLock
@@ -39,6 +41,16 @@ def check_known(version: str, what: str) -> None:
         raise SkillrampError(
             f"{what} was written by a newer skillramp: its format is {version}, and this release "
             f"reads up to {HEAD}. Upgrade skillramp. Nothing was changed."
+        )
+
+
+def _check_encoding(connection: sa.Connection) -> None:
+    """Refuses a new database that could not store every text. SQL_ASCII stores any bytes."""
+    encoding = connection.scalar(sa.text("SHOW server_encoding"))
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        raise SkillrampError(
+            f"the database cannot store every language, because its encoding is {encoding}: "
+            "create it with ENCODING 'UTF8' TEMPLATE template0"
         )
 
 
