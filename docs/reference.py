@@ -27,6 +27,7 @@ VARIABLES = {
     "DB": "`sqlite:///FILE` or `postgresql://USER@HOST/NAME`, in place of `.skillramp/`.",
     "CACHE": "The client's folder for snapshots, archives, environments and waiting events.",
     "WEBHOOK_URL": "Where the server posts each change of a rollout's state.",
+    "WEBHOOK_FORMAT": "`discord`, `teams`, `feishu`, `dingtalk` or `wecom`, in place of Slack's.",
     "WEBHOOK_SECRET": "Signs those posts.",
     "OIDC_SECRET": "The client secret for the identity provider in `sign_in`.",
     "PUSH_SECRET": "The secret of GitHub's or GitLab's push webhook.",

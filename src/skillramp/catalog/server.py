@@ -22,6 +22,7 @@ from skillramp.catalog.app import create_app
 from skillramp.catalog.node import Node
 from skillramp.errors import SkillrampError
 from skillramp.releases.source import Source, checked_out
+from skillramp.rollout.notifications import configured_format
 from skillramp.store import lease
 from skillramp.store.database import Store, Unavailable
 
@@ -56,7 +57,8 @@ class _PolledEvent(threading.Event):
 
 
 def serve(options: Options) -> None:
-    """Checks the port, the repository and the database, and then serves until it is stopped."""
+    """Checks the webhook's format, the port, the repository and the database, and then serves."""
+    configured_format()
     address, port = _free_address(options.host, options.port)
     source = options.source
     if not source.url:
