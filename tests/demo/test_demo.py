@@ -33,8 +33,9 @@ def test_the_demo_plays_the_loop_stays_up_and_leaves_nothing(tmp_path):
     story = (
         "keyword-overlap",
         r"error\[tests\]",
-        "1.1.0 rolled back",
+        r"1.1.0 rolled back[^\n]*correct",
         "1.1.1 promoted",
+        r"1.1.0 awaits approval before any user gets it[^\n]*at place",
         "1.1.0 runs",
     )
     assert re.search(".*".join(story), told, re.DOTALL), told

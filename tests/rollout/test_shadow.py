@@ -33,7 +33,7 @@ def published(catalog):
     """Returns the version that hosts are to shadow, and the one that an eager team gets."""
     [skill] = catalog.get("/api/v1/snapshot", "agent").json["skills"].values()
     shadow = skill["shadow"]
-    return shadow and shadow["version"], catalog.resolve(f"new{next(_ids)}")["version"]
+    return shadow and shadow["version"], catalog.resolve(f"new{next(_ids)}")["active_version"]
 
 
 def test_with_no_difference_the_first_step_starts(catalog):

@@ -33,8 +33,10 @@ class Agents:
             client.flush()
 
     def _ask(self, session: Session, name: str) -> None:
-        request, params = self._random.choice(self._skills[name].asked)
+        request, params, *answers = self._random.choice(self._skills[name].asked)
         if any(card.name == name for card in session.route(request)):
             result = session.call(name, params)
+            if answers and result.data:
+                session.measure(name, correct=answers[0].items() <= result.data.items())
             if self._random.random() < 0.2:
                 session.feedback(name, good=result.status == "success")

@@ -15,7 +15,7 @@ class SampleSkill:
     manifest: dict[str, Any]
     code: str
     cases: list[dict[str, Any]]
-    asked: list[tuple[str, dict[str, Any]]]
+    asked: list[list[Any]]  # see skills.yaml
     changes: dict[str, str] = field(default_factory=lambda: {"1.0.0": "The first release."})
 
     @property

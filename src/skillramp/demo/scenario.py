@@ -31,16 +31,19 @@ steps:
   - {percent: 50, hold: 2s}
 window: 1s
 margin: 0.05
+measures:
+  correct: {better: higher}
 """,
+    "rollout/track_parcel.yaml": "shadow: {sessions: 40}\n",
 }
-_BEFORE = 'return {"state": order["state"], "total": order["total"]}'
-_FAULTY = 'return {"state": order["state"], "total": order["total"], "coupon": order["coupon"]}'
-_FIXED = _FAULTY.replace('order["coupon"]', 'order.get("coupon")')
-_NO_COUPON = {
-    "name": "without a coupon",
+_BEFORE = 'order["total"]}'
+_FAULTY = 'order.get("payment", 0)}'
+_FIXED = 'order.get("payment", order["total"])}'
+_NO_PAYMENT = {
+    "name": "without a payment record",
     "kind": "boundary",
     "params": {"order_id": "A1002"},
-    "expect": {"data": {"state": "paid"}},
+    "expect": {"data": {"total": 42.0}},
 }
 _GIVE_UP_S = 60
 
@@ -65,6 +68,7 @@ class Scenario:
         self._refuse_a_pull_request()
         self.agents.run_sessions(80, "query_order")  # a baseline for the latency guard
         self._promote_the_fix(self._roll_back_a_faulty_version())
+        self._stop_a_version_in_its_shadow()
         self._leave_a_canary_running()
 
     def _refuse_a_pull_request(self) -> None:
@@ -79,9 +83,10 @@ class Scenario:
         self._merge(sound)
 
     def _roll_back_a_faulty_version(self) -> SampleSkill:
-        self.say("\n2. query_order 1.1.0 crashes on an order without a coupon. No case has one.")
+        self.say("\n2. query_order 1.1.0 never crashes, but says that some orders cost 0.")
+        self.say("   No test case shows it. The agents report whether each answer was correct.")
         old = self.skills["query_order"]
-        changes = old.changes | {"1.1.0": "Also gives the coupon, which support asked for."}
+        changes = old.changes | {"1.1.0": "Takes the total from the payment record."}
         faulty = replace(old, code=old.code.replace(_BEFORE, _FAULTY), changes=changes)
         self._release(faulty)
         self._watch(faulty, "rolled_back")
@@ -92,14 +97,25 @@ class Scenario:
         fixed = replace(
             faulty,
             code=faulty.code.replace(_FAULTY, _FIXED),
-            cases=[*faulty.cases, _NO_COUPON],
-            changes=faulty.changes | {"1.1.1": "An order without a coupon no longer crashes."},
+            cases=[*faulty.cases, _NO_PAYMENT],
+            changes=faulty.changes | {"1.1.1": "An order without that record has its total again."},
         )
         self._release(fixed)
         self._watch(fixed, "promoted")
 
+    def _stop_a_version_in_its_shadow(self) -> None:
+        self.say(f"\n4. {_NEW_SKILL} 1.1.0 no longer says that a parcel is damaged.")
+        self.say(
+            "   The skill is read-only, so it is compared with stable before any user gets it."
+        )
+        old = self.skills[_NEW_SKILL]
+        code = old.code.replace('{"place": place}', '{"place": place.split(",")[0]}')
+        lossy = replace(old, code=code, changes=old.changes | {"1.1.0": "Shortens the place."})
+        self._release(lossy)
+        self._watch(lossy, "awaiting_approval")
+
     def _leave_a_canary_running(self) -> None:
-        self.say(f"\n4. {LEFT_RUNNING} 1.1.0 starts on the default plan, for you to steer.")
+        self.say(f"\n5. {LEFT_RUNNING} 1.1.0 starts on the default plan, for you to steer.")
         old = self.skills[LEFT_RUNNING]
         code = old.code.replace("* rate, 2)}", '* rate, 2), "rate": round(rate, 4)}')
         changes = old.changes | {"1.1.0": "Also gives the rate, so that users can check the sum."}
@@ -136,7 +152,7 @@ class Scenario:
             if (now := (status["state"], status["percent"])) != shown:
                 self.say(f"   {status['reason']}")
                 shown = now
-            if status["state"] != "running" or time.monotonic() > deadline:
+            if status["state"] not in ("shadowing", "running") or time.monotonic() > deadline:
                 break
             self.agents.run_sessions(15, skill.name)
             time.sleep(0.05)

@@ -1,5 +1,6 @@
 # The demo's skills, each with the requests that its agents get. All their data is made up.
-# `asked` is a request with the parameters that a model would send for it.
+# Each item of `asked` is a request, the parameters that a model would send for it, and perhaps
+# the right answer, which the agents check and report as the measure `correct`.
 
 query_order:
   domain: shop
@@ -31,7 +32,7 @@ query_order:
     from skillramp import SkillError
 
     ORDERS = {
-        "A1001": {"state": "shipped", "total": 128.5, "coupon": "WELCOME"},
+        "A1001": {"state": "shipped", "total": 128.5, "payment": 128.5},
         "A1002": {"state": "paid", "total": 42.0},
         "A1003": {"state": "delivered", "total": 9.9},
     }
@@ -47,11 +48,11 @@ query_order:
     - {name: lower case, kind: boundary, params: {order_id: a1001}, expect: {data: {total: 128.5}}}
     - {name: unknown order, kind: error, params: {order_id: Z9}, expect: {error_code: BIZ_ERROR}}
   asked:
-    - ["Has my order A1001 shipped yet?", {order_id: A1001}]
-    - ["What did order A1002 cost me?", {order_id: A1002}]
-    - ["订单 A1003 的状态", {order_id: A1003}]
-    - ["Check the status of order A1002", {order_id: A1002}]
-    - ["The total of order A1003 please", {order_id: A1003}]
+    - ["Has my order A1001 shipped yet?", {order_id: A1001}, {total: 128.5}]
+    - ["What did order A1002 cost me?", {order_id: A1002}, {total: 42.0}]
+    - ["订单 A1003 的状态", {order_id: A1003}, {state: delivered}]
+    - ["Check the status of order A1002", {order_id: A1002}, {state: paid}]
+    - ["The total of order A1003 please", {order_id: A1003}, {total: 9.9}]
 
 track_parcel:
   domain: shop
@@ -78,11 +79,11 @@ track_parcel:
       number: {type: string, required: true, example: SP100, description: The tracking number.}
     returns: {type: object, required: [place]}
     timeout_ms: 3000
-    idempotent: true
+    read_only: true
   code: |
     from skillramp import SkillError
 
-    SCANS = {"SP100": "the Leeds depot", "SP200": "the delivery van"}
+    SCANS = {"SP100": "the Leeds depot", "SP200": "the delivery van", "SP300": "Dover, damaged"}
 
 
     def run(params):
@@ -98,6 +99,7 @@ track_parcel:
     - ["Where is my parcel SP100?", {number: SP100}]
     - ["快递 SP200 到哪了", {number: SP200}]
     - ["What is the order status? It left as SP100", {number: SP100}]
+    - ["Where is parcel SP300 now?", {number: SP300}]
     - ["Track parcel SP999", {number: SP999}]
 
 convert_currency:
