@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from skillramp.package.layout import SKILLS
 from skillramp.reasons import reason
-from skillramp.releases import history
+from skillramp.releases import history, provenance
 from skillramp.releases.branch_files import BranchFiles
 from skillramp.releases.comparison import METADATA, changed_keys, differ_only_in
 from skillramp.releases.git import GitError
@@ -69,6 +69,7 @@ def _try_sync(store: Store, source: Source, actor: str, leader: str | None) -> S
         last = connection.scalar(sa.select(catalog.c.commit))
     with source.open() as (repo, head):
         if head == last:
+            provenance.record(store, repo, head)
             return SyncReport(head)
         since = last if last and history.continues(repo, last, head) else None
         again = [each.path for each in refused(store) if each.path.startswith(f"{SKILLS}/")]
@@ -87,7 +88,9 @@ def _try_sync(store: Store, source: Source, actor: str, leader: str | None) -> S
                 edit.updates["rewritten_at"] = edit.now
                 why = reason("branch_rewritten", old=last[:12], new=head[:12])
                 edit.entries.append(LogEntry("force_push", why))
-            return _publish(edit, found, files, SyncReport(head))
+            report = _publish(edit, found, files, SyncReport(head))
+        provenance.record(store, repo, head)
+        return report
 
 
 def _publish(edit: Edit, found: Scan, files: BranchFiles, report: SyncReport) -> SyncReport:
