@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from bench import world
+from skillramp.telemetry import insight
 from tests.support.catalog import Catalog
 
 SKILLS = 10_000
@@ -54,6 +55,12 @@ def after_a_change(catalog: Catalog, percent: int) -> float:
     return milliseconds(catalog, "/")
 
 
+def counted_anew(catalog: Catalog) -> float:
+    """Times the one request in a minute that reads every skill's totals."""
+    catalog.clock.now += insight.REUSE_S
+    return milliseconds(catalog, "/insight")
+
+
 def row(title: str, times: list[list[float]]) -> None:
     small, large = map(median, zip(*times, strict=True))
     print(f"| {title} | {small:.1f} ms | {large:.1f} ms | {large / small:.2f} |", flush=True)
@@ -64,13 +71,13 @@ def measure(both: list[Catalog], skills: int) -> None:
     print("| --- | ---: | ---: | ---: |")
     for title, path in PAGES.items():
         # Taking turns spreads the machine's noise over both. The first round warms up.
-        count = 3 if title == "Insight" else ROUNDS
-        rounds = [[milliseconds(each, path) for each in both] for _ in range(count + 1)]
+        rounds = [[milliseconds(each, path) for each in both] for _ in range(ROUNDS + 1)]
         row(title, rounds[1:])
+    row("Insight, counted anew", [[counted_anew(each) for each in both] for _ in range(3)])
     changes = [[after_a_change(each, percent) for each in both] for percent in range(1, 8)]
     row("List, first after a change", changes)
     print(
-        f"\nMedians of {ROUNDS} requests (3 of Insight, 7 after a change) by an operator, in "
+        f"\nMedians of {ROUNDS} requests (7 after a change, 3 counted anew) by an operator, in "
         f"process, on SQLite. There are {CALLS_A_SKILL} call records a skill, over {DAYS} days; "
         "the skill shown has a fifth of them all, and a live canary."
     )

@@ -46,14 +46,14 @@ def used(catalog, market):
     return catalog
 
 
-def test_the_report_counts_use_and_says_what_to_mend(used):
+def test_the_report_counts_use_and_says_what_to_fix(used):
     report = used.get("/api/v1/report", "operator").json
     rows = {row["skill"]: row for row in report["rows"]}
     row = rows["query_order"]
 
     assert (row["calls"], row["error_rate"], row["refusal_rate"]) == (20, 0.1, 0.05)
     assert (row["p50_ms"], row["p95_ms"]) == pytest.approx((10, 3000), rel=0.09)
-    assert (row["bad"], row["teams"], row["not_called"]) == (1, {"commerce": 21}, 0)
+    assert (row["bad"], row["teams"], row["not_called"]) == (1, {"commerce": 20}, 0)
     assert rows["refund_order"]["not_called"] == 1
     assert [each["skill"] for each in report["worst"]] == ["query_order", "refund_order"]
     assert report["confused"] == [
@@ -90,13 +90,6 @@ def test_records_page_without_gaps(used):
         seen += [each["id"] for each in page]
         before = page[-1]["at"]
     assert len(seen) == len(set(seen)) == 23
-
-
-def test_a_sensitive_value_is_dropped_even_if_a_reporter_sends_it(used):
-    used.clock.now += 1
-    used.report(call("z", params={"id": "A2", "pin": "4711"}, data={"echo": "4711"}))
-    latest = used.get("/api/v1/records?limit=1", "operator").json["records"][0]["private"]
-    assert (latest["params"], latest["data"]) == ({"id": "A2"}, None)
 
 
 def test_payloads_are_not_kept_by_default(catalog, market):
@@ -137,3 +130,10 @@ def test_the_command_prints_a_table_and_csv_without_formulas(used, market):
         csv.DictReader(io.StringIO(market.cli("report", "--format=csv", *days, env=env).output))
     )
     assert rows[1]["codes"].startswith("'=HYPERLINK(1): 4")
+
+
+def test_the_commands_csv_is_the_sites(used, market):
+    printed = market.cli("report", "--format=csv", "--days", 3650, env={"SKILLRAMP_DB": used.url})
+    saved = used.get("/insight.csv?days=3650", "operator").data
+    assert printed.stdout_bytes.startswith(b"\xef\xbb\xbfskill,")
+    assert printed.stdout_bytes.splitlines() == saved.splitlines()

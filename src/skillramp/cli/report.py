@@ -23,9 +23,10 @@ def command(root: Path, days: int, format: str, as_json: bool) -> None:
     elif format == "csv":
         from skillramp.telemetry.usage_csv import usage_csv
 
-        for line in usage_csv(report["rows"]).split("\r\n")[:-1]:
+        rows = ({"not_run": None} | row for row in report["rows"])  # an older server omits it
+        for line in usage_csv(rows).split("\r\n")[:-1]:
             say(line)
-    elif not report["rows"] and not report["unmatched"]:
+    elif not report["rows"] and not report["unmatched"] and not report.get("unavailable"):
         say(f"No agent has reported in {days} days. Only a token of the role `agent` reports.")
     else:
         headers = ("skill", "version", "calls", "errors", "refused", "p50 ms", "p95 ms")
@@ -55,10 +56,17 @@ def _advice(report: dict[str, Any]) -> Iterator[str]:
     for row in report["worst"]:
         trouble = "calls: {calls}, errors: {errors}, refusals: {refusals}, thumbs-down: {bad}"
         yield f"{row['skill']} is in trouble ({trouble.format_map(row)})"
+    # A server of the first release does not send these three.
+    for row in report.get("not_running", ()):
+        yield f"{row['skill']} was called, but {row['not_run']} of those calls did not run"
+    for name in report.get("deprecated_unused", ()):
+        yield f"{name} is deprecated and nobody calls it, so it can be disabled"
+    if report.get("unavailable"):
+        yield f"requests whose skill was not available to the caller: {report['unavailable']}"
     for pair in report["confused"]:
         yield "{ranked_first} was ranked first, but {called} was called ({times}x)".format_map(pair)
     for row in report["deprecated_in_use"]:
-        yield f"{row['skill']} is deprecated, and is still called by {_teams(row)}"
+        yield f"{row['skill']} is deprecated, and is still called by {_teams(row) or 'agents'}"
     if unused := report["unused"]:
         more = f" and {len(unused) - _UNUSED_SHOWN} more" * (len(unused) > _UNUSED_SHOWN)
         yield f"nobody called {', '.join(unused[:_UNUSED_SHOWN])}{more}"

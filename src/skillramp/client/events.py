@@ -1,15 +1,19 @@
 """Builds the events that a session reports to the catalog."""
 
 import json
+import os
 from collections.abc import Mapping
+from functools import partial
 from numbers import Number
 from typing import Any, SupportsFloat, cast
 
 from skillramp.runtime.scope import CallRecord
-from skillramp.runtime.session_memory import SessionMemory
+from skillramp.runtime.sensitive_values import HIDDEN, appears_in
+from skillramp.runtime.session_memory import MAX_REMEMBERED_CHARS, SessionMemory
 from skillramp.snapshot.measures import check_measures
 
 MAX_PAYLOAD_BYTES = 16_000
+MAX_REQUESTS_KEPT = 10
 
 
 def call_event(record: CallRecord, memory: SessionMemory, payloads: bool) -> dict[str, Any]:
@@ -32,7 +36,26 @@ def call_event(record: CallRecord, memory: SessionMemory, payloads: bool) -> dic
         event["params"] = redacted(record.params, memory)
         event["data"] = redacted(result.data, memory)
         event["error_message"] = result.error_message
+        parts = {"params": record.params, "data": result.data}
+        if omitted := [name for name in parts if parts[name] is not None and event[name] is None]:
+            event["omitted"] = omitted
+        if memory.secrets and HIDDEN in str(event["params"]):
+            # These may have been sent before the secret was known. The catalog drops any others.
+            again = ((id, redacted(text, memory)) for id, text in memory.requests)
+            event["requests"] = {id: t for id, t in again if not appears_in(t, memory.secrets)}
     return event
+
+
+def request_fields(request: str, memory: SessionMemory) -> dict[str, Any]:
+    """Returns what a route event holds under `capture: payloads`."""
+    id = os.urandom(12).hex()
+    if len(request) <= MAX_REMEMBERED_CHARS:
+        memory.requests = (*memory.requests, (id, request))[-MAX_REQUESTS_KEPT:]
+    # It is redacted when it is sent, since a call may show by then which words are sensitive.
+    fields: dict[str, Any] = {"id": id, "request": partial(redacted, request, memory)}
+    if memory.secrets and not appears_in(memory.hide(request), memory.secrets):
+        fields["redacted"] = True
+    return fields
 
 
 def measure_event(skill: str, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -54,6 +77,8 @@ def redacted(value: Any, memory: SessionMemory) -> Any:
     """Returns a copy without secrets. Text that is too long is cut, and such data left out."""
     value = memory.hide(value)
     if isinstance(value, str):
-        return value.encode(errors="replace")[:MAX_PAYLOAD_BYTES].decode(errors="ignore")
+        raw = value.encode(errors="replace")
+        ending = "…" if len(raw) > MAX_PAYLOAD_BYTES else ""
+        return raw[:MAX_PAYLOAD_BYTES].decode(errors="ignore") + ending
     raw = json.dumps(value, ensure_ascii=False).encode(errors="replace")
     return json.loads(raw) if len(raw) <= MAX_PAYLOAD_BYTES else None

@@ -54,25 +54,26 @@ class Session:
         """Returns the skills that fit, best first, or []. `context` is the earlier turns."""
         snapshot, number = self._view()
         index = self._core.skills.index(snapshot)
-        exclude = set(self._with_open_breaker())
+        broken, exclude = set(self._with_open_breaker()), set[str]()
         for name, versions in index.varying.items():
             chosen = assign(snapshot.skills[name], snapshot.caller, self.id, number)
             exclude.update(f"{name}@{v}" for v in versions if not chosen or v != chosen.version)
-        matches = index.router.search(
+        search = partial(
+            index.router.search,
             request,
             k=k,
             min_score=min_score,
             domain=domain,
             tag=tag,
             context=context,
-            exclude=exclude,
         )
-        cards = [_card(match.listing, match.score) for match in matches]
+        cards = [_card(match.listing, match.score) for match in search(exclude=exclude | broken)]
         offered = [{"name": c.name, "version": c.version, "score": c.score} for c in cards[:50]]
         event: dict[str, Any] = {"type": "route", "offered": offered}
+        if broken and not cards and search(exclude=exclude):
+            event["unavailable"] = True
         if snapshot.capture == "payloads":
-            # Redacted later, because the next call shows which of its words are sensitive.
-            event["request"] = partial(events.redacted, request, self._pin.memory)
+            event |= events.request_fields(request, self._pin.memory)
         self._report(event)
         return cards
 

@@ -23,6 +23,7 @@ class SessionMemory:
     values: dict[str, Any] = field(default_factory=dict)  # for `remember`
     answered: dict[str, str] = field(default_factory=dict)  # by skill, the last version called
     secrets: tuple[str, ...] = ()
+    requests: tuple[tuple[str, str], ...] = ()  # the latest reported, as event id and text
 
     def learn_secrets(self, secrets: Collection[str]) -> None:
         with _secrets_lock:

@@ -219,6 +219,7 @@ events = Table(
     Column("detail", _Json),  # of a route: `offered`; of a call: `status`, and its `route`'s id
     Column("payload", _Json),  # only under `capture: payloads`
     Index("events_by_skill", "skill", "at"),
+    Index("events_by_session", "session", "token"),
 )
 
 # Outlives `events`. telemetry/daily_totals.py lists the metrics and their labels.

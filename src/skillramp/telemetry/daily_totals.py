@@ -4,13 +4,14 @@ metric      label
 outcome     fine, refusal, error or not_run
 code        the error code of a call that has one
 time        a `time_bucket`
-team        each team of the calling token; empty for a token without one
+team        each team of the token whose call ran; empty for a token without one
 feedback    good or bad
 measure     the name of a measure that was reported
 offered     empty: a route offered it
 taken       empty: the session then called it
 instead     the skill that was called when this one had been ranked first
-unmatched   empty, under the empty skill: a route offered nothing
+unmatched   empty, under the empty skill: a route offered nothing, since no skill fitted
+unavailable empty, under the empty skill: a route offered nothing, although a skill fitted
 """
 
 import math
@@ -22,7 +23,7 @@ import sqlalchemy as sa
 from skillramp.package.result import Outcome
 from skillramp.store import bulk
 from skillramp.store.tables import totals
-from skillramp.telemetry.events import Call, Feedback
+from skillramp.telemetry.events import Call, Event, Feedback, Route, time_of
 
 DAY_S = 86400
 _BUCKETS_PER_DOUBLING = 4
@@ -32,29 +33,31 @@ class DailyTotals:
     """Collects what one batch of events adds to the totals."""
 
     def __init__(self, now: float, teams: Sequence[str]) -> None:
-        self._day, self._teams = int(now // DAY_S), teams or ("",)
+        self._now, self._teams = now, teams or ("",)
         self._counts: Counter[tuple[str, int, str, str, str]] = Counter()
 
-    def add(self, skill: str, version: str, metric: str, label: str = "") -> None:
-        self._counts[skill, self._day, version, metric, label] += 1
+    def add(self, event: Event, skill: str, version: str, metric: str, label: str = "") -> None:
+        self._counts[skill, int(time_of(event, self._now) // DAY_S), version, metric, label] += 1
 
-    def route(self, offered_versions: Mapping[str, str]) -> None:
+    def route(self, event: Route, offered_versions: Mapping[str, str]) -> None:
         for skill, version in offered_versions.items():
-            self.add(skill, version, "offered")
+            self.add(event, skill, version, "offered")
         if not offered_versions:
-            self.add("", "", "unmatched")
+            self.add(event, "", "", "unavailable" if event.unavailable else "unmatched")
 
     def call(self, event: Call, skill: str, version: str, ended: Outcome) -> None:
-        self.add(skill, version, "outcome", ended)
+        self.add(event, skill, version, "outcome", ended)
         if event.error_code and ended != "fine":
-            self.add(skill, version, "code", event.error_code)
-        if event.duration_ms is not None and ended != "not_run":
-            self.add(skill, version, "time", time_bucket(event.duration_ms))
+            self.add(event, skill, version, "code", event.error_code)
+        if ended == "not_run":
+            return
+        if event.duration_ms is not None:
+            self.add(event, skill, version, "time", time_bucket(event.duration_ms))
         for team in self._teams:
-            self.add(skill, version, "team", team)
+            self.add(event, skill, version, "team", team)
 
     def feedback(self, event: Feedback, skill: str, version: str) -> None:
-        self.add(skill, version, "feedback", "good" if event.good else "bad")
+        self.add(event, skill, version, "feedback", "good" if event.good else "bad")
 
     def save(self, connection: sa.Connection) -> None:
         bulk.add_counts(connection, totals, self._counts)

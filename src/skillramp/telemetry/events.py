@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from skillramp.package.result import CallStatus
-from skillramp.snapshot.model import MAX_SESSION_ID
+from skillramp.snapshot.model import MAX_SESSION_ID, SESSION_LIFE_S
 from skillramp.snapshot.shadow import MAX_PATH_CHARS, MAX_PATHS
 
 MAX_EVENTS = 1000
@@ -15,12 +15,14 @@ STORABLE = r"^[^\x00]*$"
 
 SessionId = Annotated[str, Meta(min_length=1, max_length=MAX_SESSION_ID, pattern=STORABLE)]
 Word = Annotated[str, Meta(min_length=1, max_length=128, pattern=STORABLE)]
+Omitted = Annotated[tuple[str, ...], Meta(description="The fields that were too large to send")]
 
 
 class _Event(Struct, kw_only=True, tag_field="type", tag=str.lower):
     id: Word
     session: SessionId
     revision: str | None = None
+    at: Annotated[float | None, Meta(description="When it happened, in seconds since 1970")] = None
 
 
 class Call(_Event, kw_only=True):
@@ -45,6 +47,11 @@ class Call(_Event, kw_only=True):
     params: dict[str, Any] | None = None
     data: Any = None
     error_message: str | None = None
+    omitted: Omitted = ()
+    requests: Annotated[
+        dict[Word, Annotated[str, Meta(max_length=16_000)]] | None,
+        Meta(description="By event id: earlier requests, without this call's sensitive values"),
+    ] = None
 
 
 class Feedback(_Event, kw_only=True):
@@ -87,6 +94,14 @@ class Route(_Event, kw_only=True):
 
     offered: Annotated[list[Offered], Meta(max_length=100)]
     request: str | None = None
+    redacted: Annotated[bool, Meta(description="Earlier calls' sensitive values are gone")] = False
+    omitted: Omitted = ()
+    unavailable: Annotated[bool, Meta(description="A skill fitted, but was not available")] = False
 
 
 Event = Call | Feedback | Measure | ShadowRun | Route
+
+
+def time_of(event: Event, now: float) -> float:
+    """Returns the event's own time, or `now` if it has none or its reporter's clock is wrong."""
+    return event.at if event.at and now - SESSION_LIFE_S <= event.at <= now else now

@@ -19,6 +19,7 @@ from skillramp.telemetry.daily_totals import DailyTotals
 from skillramp.telemetry.events import Call, Event, Measure, Route, ShadowRun
 from skillramp.telemetry.measure_names import MeasureNames
 from skillramp.telemetry.record_writer import RecordWriter
+from skillramp.telemetry.unshared_skills import mark_unavailable
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Receipt:
 
 
 def receive(store: Store, view: View, caller: Caller, batch: DecodedBatch) -> Receipt:
+    mark_unavailable(view, caller, batch)
     # Duplicates are rare, so they are looked up only after the table has refused one.
     stored: set[str] = set()
     while True:
@@ -103,7 +105,7 @@ class _Ingestion:
         if isinstance(event, Call):
             ended = outcome(event.status, event.error_code)
             self._totals.call(event, target.skill, target.version, ended)
-            self._records.call(event, target, ended, self._take_offer(event.session, target.skill))
+            self._records.call(event, target, ended, self._take_offer(event, target.skill))
         else:
             self._totals.feedback(event, target.skill, target.version)
             self._records.feedback(event, target)
@@ -113,7 +115,7 @@ class _Ingestion:
     def _add_measure(self, event: Measure, target: Target) -> None:
         self._measure_names.admit(target.skill, event.values)
         for name in event.values:
-            self._totals.add(target.skill, target.version, "measure", name)
+            self._totals.add(event, target.skill, target.version, "measure", name)
         self._records.measure(event, target)
         if observation := evidence.of_measure(event, target, self._view.skills[target.skill]):
             self._observations.append(observation)
@@ -121,21 +123,21 @@ class _Ingestion:
     def _add_route(self, event: Route) -> None:
         offered = self._checker.known_offers(event)
         versions = {key(each.name): each.version for each in offered}
-        self._totals.route(versions)
+        self._totals.route(event, versions)
         self._records.route(event, offered)
         first = next(iter(versions), None)
         self._set_offer(event.session, {"route": event.id, "first": first, "left": versions})
 
-    def _take_offer(self, session: str, skill: str) -> str | None:
+    def _take_offer(self, event: Call, skill: str) -> str | None:
         """Returns the id of the route that offered `skill`, if this is its first call since."""
-        offer = self._pins[session].offer
+        offer = self._pins[event.session].offer
         if not offer or skill not in offer["left"]:
             return None
         left = dict(offer["left"])
-        self._totals.add(skill, left.pop(skill), "taken")
+        self._totals.add(event, skill, left.pop(skill), "taken")
         if offer["first"] in left:
-            self._totals.add(offer["first"], left[offer["first"]], "instead", skill)
-        self._set_offer(session, offer | {"first": None, "left": left})
+            self._totals.add(event, offer["first"], left[offer["first"]], "instead", skill)
+        self._set_offer(event.session, offer | {"first": None, "left": left})
         return str(offer["route"])
 
     def _set_offer(self, session: str, offer: dict[str, Any]) -> None:

@@ -2,27 +2,48 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
+import msgspec
 import sqlalchemy as sa
+from msgspec import Meta, Struct
 
+from skillramp.errors import InvalidRequest
 from skillramp.package.names import key
-from skillramp.snapshot.model import Caller, SkillState
+from skillramp.package.result import Outcome
+from skillramp.reasons import reason
+from skillramp.snapshot.model import MAX_SESSION_ID, Caller, SkillState
 from skillramp.snapshot.view import View
 from skillramp.store.database import Store
 from skillramp.store.tables import events, tokens
-from skillramp.telemetry.daily_totals import DAY_S
-from skillramp.telemetry.events import Offered
+from skillramp.telemetry.events import STORABLE, Offered
 
-PAGE = 50
-_UNMATCHED_READ = 1000
 _UNMATCHED_SHOWN = 20
+
+_Row = sa.Row[Any]
+_EventKey = tuple[str, str]  # the token's name and the event's id
+_Text = Annotated[str, Meta(max_length=MAX_SESSION_ID, pattern=STORABLE)]
+
+
+class RecordsQuery(Struct):
+    skill: Annotated[str, Meta(description="Default: every skill that the caller owns")] = ""
+    type: Literal["call", "route"] = "call"
+    before: Annotated[float, Meta(ge=0, le=1e12, description="The last record's `at`")] = 0
+    limit: Annotated[int, Meta(ge=1, le=500)] = 50
+    version: _Text = ""
+    outcome: Literal["", Outcome] = ""
+    error_code: _Text = ""
+    session: Annotated[_Text, Meta(description="For the skill's owner and for operators")] = ""
 
 
 @dataclass(frozen=True)
 class PrivateFields:
-    """For the skill's owner and for operators. The last four exist under `capture: payloads`."""
+    """For the skill's owner and for operators. The last five exist under `capture: payloads`.
+
+    `omitted` names each of those that was not kept, with the cause: `too_large` or `sensitive`.
+    An auditor gets only the first three.
+    """
 
     token: str
     teams: tuple[str, ...]
@@ -31,6 +52,7 @@ class PrivateFields:
     params: dict[str, Any] | None = None
     data: Any = None
     error_message: str | None = None
+    omitted: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -44,102 +66,128 @@ class Record:
     outcome: str | None
     error_code: str | None
     duration_ms: float | None
-    good: bool | None  # the session's feedback on this skill
+    good: bool | None  # the feedback that the session gave on this call
     private: PrivateFields | None
 
 
 def is_owner(caller: Caller, skill: SkillState) -> bool:
-    return caller.role == "operator" or skill.owner in caller.teams
+    return caller.reads_all or skill.owner in caller.teams
 
 
-def records(
-    store: Store,
-    view: View,
-    caller: Caller,
-    name: str | None,
-    *,
-    type: Literal["call", "route"] = "call",
-    before: float | None = None,
-    version: str | None = None,
-    outcome: str | None = None,
-    most: int = PAGE,
-) -> list[Record]:
+def records(store: Store, view: View, caller: Caller, query: RecordsQuery) -> list[Record]:
     """Returns the newest records of one skill, or else of every skill that the caller owns."""
     visible = view.visible(caller)
-    query = sa.select(events).filter_by(type=type).order_by(events.c.at.desc()).limit(most)
-    if name:
-        query = query.where(events.c.skill == key(view.find(caller, name).name))
-    elif caller.role != "operator":
-        owned = [skill for skill, state in visible.items() if is_owner(caller, state)]
-        query = query.where(events.c.skill.in_(owned))
-    if before:
-        query = query.where(events.c.at < before)
-    if version:
-        query = query.where(events.c.version == version)
-    if outcome:
-        query = query.where(events.c.outcome == outcome)
     with store.read() as connection:
-        found = connection.execute(query).all()
-        routes = _routes(connection, found) if type == "call" else {}
-        feedback = _feedback(connection, found) if found and type == "call" else {}
+        found = connection.execute(_select(view, caller, query)).all()
+        history = _session_history(connection, found)
+        routes = _routes(connection, found)
         teams = _teams(connection, found)
+    feedback = _feedback_by_call(history)
 
-    def record(row: sa.Row[Any]) -> Record:
-        route = row if type == "route" else routes.get((row.token, row.detail["route"]))
+    def owns(skill: str | None) -> bool:
+        state = visible.get(skill or "")
+        return caller.reads_all or (state is not None and is_owner(caller, state))
+
+    calls = (row for row in history if row.type == "call" and owns(row.skill))
+    led_to_own_call = {(row.token, row.detail["route"]) for row in calls}
+
+    def may_read(row: _Row) -> bool:
+        if row.type == "call" or caller.reads_all:
+            return owns(row.skill)
+        # Being ranked first is not enough: the request may have been meant for another skill.
+        is_own_request = not set(teams.get(row.token, ())).isdisjoint(caller.teams)
+        return (row.token, row.id) in led_to_own_call or (is_own_request and owns(row.skill))
+
+    def record(row: _Row) -> Record:
+        route = row if row.type == "route" else routes.get((row.token, row.detail["route"]))
         offered = [Offered(**each) for each in route.detail["offered"]] if route else []
-        skill = visible.get(row.skill)
-        payload = ((route and route.payload) or {}) | (row.payload or {})
-        mine = caller.role == "operator" or (skill and is_owner(caller, skill))
+        asked, called = (route and route.payload) or {}, row.payload or {}
+        parts = asked | called | {"omitted": asked.get("omitted", {}) | called.get("omitted", {})}
+        if caller.role == "auditor":
+            parts = {}
+        private = PrivateFields(row.token, teams.get(row.token, ()), row.session, **parts)
         return Record(
             row.id,
             row.at,
-            skill.name if skill else row.skill,
+            visible[row.skill].name if row.skill in visible else row.skill,
             row.version,
             [each for each in offered if key(each.name) in visible],
             row.detail.get("status"),
             row.outcome,
             row.error_code,
             row.duration_ms,
-            feedback.get((row.token, row.session, row.skill)),
-            PrivateFields(row.token, teams[row.token], row.session, **payload) if mine else None,
+            feedback.get((row.token, row.id)),
+            private if may_read(row) else None,
         )
 
     return [record(row) for row in found]
 
 
 def unmatched_requests(store: Store, caller: Caller, since: float) -> dict[str, int]:
-    """Returns the commonest recent requests that no skill fitted. Only operators get any."""
+    """Returns the commonest requests that no skill fitted. Only operators get any."""
     if caller.role != "operator":
         return {}
-    query = sa.select(events.c.payload).where(events.c.skill.is_(None), events.c.at >= since)
+    payload, times = sa.cast(events.c.payload, sa.Text), sa.func.count()
+    query = sa.select(payload, times).where(events.c.skill.is_(None), events.c.at >= since)
+    query = query.where(events.c.outcome.is_(None), payload.startswith('{"request"'))
+    query = query.group_by(payload).order_by(times.desc(), sa.func.max(events.c.at).desc())
+    texts: Counter[str] = Counter()
     with store.read() as connection:
-        latest = connection.scalars(query.order_by(events.c.at.desc()).limit(_UNMATCHED_READ))
-        texts = Counter(payload["request"] for payload in latest if payload)
-    return dict(texts.most_common(_UNMATCHED_SHOWN))
+        for text, count in connection.execute(query.limit(_UNMATCHED_SHOWN)):
+            texts[msgspec.json.decode(text)["request"]] += count
+    return dict(texts)
 
 
-def _teams(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> dict[str, tuple[str, ...]]:
+def _select(view: View, caller: Caller, query: RecordsQuery) -> sa.Select[Any]:
+    filters = {
+        name: getattr(query, name) for name in ("version", "outcome", "error_code", "session")
+    }
+    chosen = sa.select(events).filter_by(type=query.type, **{n: v for n, v in filters.items() if v})
+    if query.skill:
+        skill = view.find(caller, query.skill)
+        if query.session and not is_owner(caller, skill):
+            raise InvalidRequest(reason("session_filter_is_private", name=skill.name))
+        chosen = chosen.where(events.c.skill == key(skill.name))
+    elif not caller.reads_all:
+        owned = [name for name, skill in view.visible(caller).items() if is_owner(caller, skill)]
+        chosen = chosen.where(events.c.skill.in_(owned))
+    if query.before:
+        chosen = chosen.where(events.c.at < query.before)
+    return chosen.order_by(events.c.at.desc()).limit(query.limit)
+
+
+def _teams(connection: sa.Connection, rows: Sequence[_Row]) -> dict[str, tuple[str, ...]]:
     query = sa.select(tokens).where(tokens.c.name.in_({row.token for row in rows}))
     return {t.name: tuple(t.teams) for t in connection.execute(query.order_by(tokens.c.created_at))}
 
 
-def _routes(
-    connection: sa.Connection, calls: Sequence[sa.Row[Any]]
-) -> dict[tuple[str, str], sa.Row[Any]]:
-    ids = {row.detail["route"] for row in calls} - {None}
-    tokens = {row.token for row in calls}
-    query = sa.select(events).where(events.c.token.in_(tokens), events.c.id.in_(ids))
-    return {(row.token, row.id): row for row in connection.execute(query)}
+def _routes(connection: sa.Connection, rows: Sequence[_Row]) -> dict[_EventKey, _Row]:
+    """Returns the routes that led to these calls."""
+    ids = {row.detail.get("route") for row in rows} - {None}
+    query = sa.select(events).where(events.c.token.in_({row.token for row in rows}))
+    return {(r.token, r.id): r for r in connection.execute(query.where(events.c.id.in_(ids)))}
 
 
-def _feedback(
-    connection: sa.Connection, calls: Sequence[sa.Row[Any]]
-) -> dict[tuple[str, str, str], bool]:
-    query = sa.select(events.c.token, events.c.session, events.c.skill, events.c.outcome).where(
-        events.c.skill.in_({row.skill for row in calls}),
-        events.c.at.between(calls[-1].at, calls[0].at + DAY_S),
-        events.c.type == "feedback",
-        events.c.session.in_({row.session for row in calls}),
-    )
-    found = connection.execute(query.order_by(events.c.at))
-    return {(token, session, skill): label == "good" for token, session, skill, label in found}
+def _session_history(connection: sa.Connection, rows: Sequence[_Row]) -> list[_Row]:
+    """Returns the calls and the feedback of these records' sessions, oldest first."""
+    query = sa.select(*events.c["token", "id", "session", "type", "skill", "version"])
+    query = query.add_columns(*events.c["at", "outcome", "detail"]).where(events.c.type != "route")
+    found = connection.execute(query.where(events.c.session.in_({row.session for row in rows})))
+    return sorted(found, key=lambda row: row.at)
+
+
+def _feedback_by_call(history: Sequence[_Row]) -> dict[_EventKey, bool]:
+    """Gives each piece of feedback to the session's latest call of that release before it."""
+
+    def subject(row: _Row) -> tuple[str, ...]:
+        return row.token, row.session, row.skill, row.version
+
+    # Feedback that was reported before any call belongs to the first one.
+    latest = {subject(row): row.id for row in reversed(history) if row.type == "call"}
+    found = {}
+    for row in history:
+        if row.type == "call":
+            latest[subject(row)] = row.id
+        elif row.type == "feedback" and subject(row) in latest:
+            found[row.token, latest[subject(row)]] = row.outcome == "good"
+    return found

@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from skillramp.formats.spreadsheet import to_csv
-from skillramp.telemetry.insight import Usage
+from skillramp.telemetry.usage import Usage
 
 
 def usage_csv(rows: Iterable[Mapping[str, Any]]) -> str:

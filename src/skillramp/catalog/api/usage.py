@@ -1,6 +1,6 @@
 """The routes for the usage report, and for records of calls and requests."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
@@ -11,13 +11,6 @@ from skillramp.telemetry import insight, records
 
 class ReportQuery(Struct):
     days: Annotated[int, Meta(ge=1, le=3660)] = 30
-
-
-class RecordsQuery(Struct):
-    skill: Annotated[str, Meta(description="Default: every skill that the caller owns")] = ""
-    type: Literal["call", "route"] = "call"
-    before: Annotated[float, Meta(ge=0, le=1e12, description="The last record's `at`")] = 0
-    limit: Annotated[int, Meta(ge=1, le=500)] = records.PAGE
 
 
 class Records(Struct):
@@ -31,13 +24,9 @@ def report(context: RequestContext, query: ReportQuery) -> insight.UsageReport:
 
 
 @route("GET", "/api/v1/records", "readers")
-def list_records(context: RequestContext, query: RecordsQuery) -> Records:
+def list_records(context: RequestContext, query: records.RecordsQuery) -> Records:
     """Lists records of calls or of requests, newest first.
 
     Only the skill's owner and operators get the `private` field.
     """
-    store, view, caller = context.node.store, context.view, context.caller
-    page = records.records(
-        store, view, caller, query.skill, type=query.type, before=query.before, most=query.limit
-    )
-    return Records(page)
+    return Records(records.records(context.node.store, context.view, context.caller, query))

@@ -16,6 +16,7 @@ def upgrade() -> None:
     marks_to_signals.upgrade()
     _add_shadow_findings()
     _add_time_of_last_tick()
+    _index_events_by_session()
 
 
 def _add_time_of_last_tick() -> None:
@@ -58,3 +59,7 @@ def _add_shadow_findings() -> None:
 
 def _add_reason_codes() -> None:
     op.add_column("audit", sa.Column("reason_code", sa.JSON(none_as_null=True)))
+
+
+def _index_events_by_session() -> None:
+    op.create_index("events_by_session", "events", ["session", "token"])
