@@ -19,6 +19,7 @@ RULES = {
         api.report api.list_records api.metrics
         api.skill_feed api.feed_archive api.marketplace api.plugin_archive
         site.skills site.skill site.compare site.calls site.teams site.team site.contribute
+        site.files site.raw_file
         site.rollouts site.rollout site.report site.spreadsheet
     """,
     "agents": "api.events",

@@ -43,7 +43,7 @@ def test_it_holds_what_a_visitor_may_see_and_nothing_that_needs_a_server(market,
     assert {file.parent.name for file in pages} == {"site", "query_order", "查询物流", "try_idea"}
     for file in pages:
         shown = page(file)
-        assert "follows Git" in shown.text
+        assert ("跟随 Git" if "zh" in file.name else "follows Git") in shown.text
         assert not shown.select("form, script:not([src])")
         for untrue in ("localhost", "Sign in", "skillramp install", " days", "just now"):
             assert untrue not in shown.text
@@ -105,21 +105,32 @@ def test_npm_skills_adds_from_it_below_a_path(market, site, listen, npm_client):
     assert added == tree(site / "plugins/query-order/skills")
 
 
-def test_one_page_lists_every_skill_and_a_browser_searches_it(market, site):
+def test_one_page_lists_every_skill_and_a_browser_searches_it(market, site, listen):
     for number in range(25):
         market.skill(f"count_{number}")
     market.commit()
     market.cli("export", site)
+    url = listen(SharedDataMiddleware(NotFound(), {"/acme": str(site)}))
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=require("chromium"))
         tab = browser.new_page()
         tab.goto((site / "index.html").as_uri())
         rows = tab.locator(".skills > li:visible")
         expect(rows).to_have_count(28)
+        tab.get_by_role("searchbox").fill("zebra")
+        expect(tab.get_by_text("No skill fits")).to_be_visible()
+        tab.get_by_role("searchbox").fill("parcel")  # only a keyword
+        expect(rows).to_have_count(1)
         tab.get_by_role("searchbox").fill("QUERY-order")
         expect(rows).to_have_count(1)
         rows.get_by_role("link").first.click()
         expect(tab.locator("h1")).to_contain_text("query_order")
+
+        tab.goto(f"{url}/acme/index.html")
+        tab.get_by_role("link", name="中文").click()
+        tab.get_by_role("link", name="query_order").click()
+        expect(tab.locator("aside h2").first).to_have_text("安装")
+        expect(tab.locator("aside pre")).to_have_text(f"npx skills add {url}/acme -s query-order")
 
 
 def test_the_pages_workflow_is_written_only_when_asked_and_its_command_runs(market, site):

@@ -31,6 +31,7 @@ PAGES = (
     "/?tier=L9",
     "/skills/query_order",
     "/skills/find_order",
+    "/skills/query_order/files",
     "/skills/query_order/compare",
     "/skills/query_order/calls",
     "/rollouts",

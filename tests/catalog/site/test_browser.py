@@ -7,6 +7,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
 from tests.catalog.site.shop import PAGES, write_first_versions, write_second_versions
+from tests.support.catalog import call
 from tests.support.programs import require
 from tests.support.wsgi import Listener
 
@@ -122,7 +123,32 @@ def test_a_snippet_is_copied(visit, window_url):
     page.goto("/skills/query_order")
     page.locator("aside").get_by_role("button", name="Copy").click()
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
-    assert page.evaluate("navigator.clipboard.readText()") == "skillramp install query_order"
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert copied == f"SKILLRAMP_URL={window_url} skillramp install query_order"
+
+
+def test_back_shows_the_filters_of_the_list_that_it_shows(visit, window_url):
+    page = visit(window_url)
+    page.goto("/")
+    page.get_by_label("Tier").select_option("L1")
+    page.get_by_label("Search skills").fill("count")
+    page.get_by_role("button", name="Filter").click()
+    expect(page.locator(".skills li")).to_have_count(1)
+    page.go_back()
+    expect(page.locator(".skills li")).to_have_count(4)
+    expect(page.get_by_label("Tier")).to_have_value("")
+    expect(page.get_by_label("Search skills")).to_have_value("")
+
+
+def test_a_long_name_leaves_its_table_in_view(visit, catalog, market, listen):
+    name = "query_" + "w" * 58
+    market.skill(name, parameters={"p" * 200: {"type": "string", "description": "A value."}})
+    catalog.publish()
+    catalog.report(call("a", name))
+    page = visit(listen(catalog.app))
+    for path in ("/insight", f"/skills/{name}"):
+        page.goto(path)
+        assert page.locator(".scroll").evaluate("e => e.scrollWidth <= e.clientWidth"), path
 
 
 @pytest.mark.parametrize(

@@ -80,5 +80,5 @@ def test_nested_and_unusual_schemas_are_listed(catalog, market):
         "anything",
         "[].sku",
     ]
-    params = ast.literal_eval(program.body[1].body[1].value)
+    params = ast.literal_eval(program.body[-1].body[1].value)
     assert params == {"items": [{"sku": 'it\'s "A"'}], "note": None}

@@ -39,6 +39,22 @@ def test_a_search_is_cut_after_its_filters_and_says_so(window, monkeypatch):
     assert (listed(page), text(page, "h2")) == (["find_order"], "The best 1 matches")
 
 
+@pytest.mark.parametrize(
+    ("typed", "names"), [("开车去机场", []), ("发工资", []), ("票", ["query_invoice"])]
+)
+def test_a_shared_chinese_character_is_no_match_unless_it_is_typed_alone(window, typed, names):
+    assert listed(read(window, "/", query_string={"q": typed})) == names
+
+
+@pytest.mark.parametrize(
+    "query", ["domain=财务", "team=Support", "tag=money&tier=L3", "status=deprecated&q=order"]
+)
+def test_the_json_link_gives_the_skills_of_the_page(window, query):
+    page = read(window, f"/?{query}")
+    found = window.get(page.select_one("link[rel=alternate]")["href"]).json["skills"]
+    assert [each["name"] for each in found] == listed(page) != []
+
+
 def test_a_row_shows_the_canary_the_owner_and_the_health(window):
     row = text(read(window, "/?q=parcel"), ".skills li")
     for fact in ("1.0.0", "L3", "canary 1.1.0 at 50%", "commerce", "2.4% errors", "42 calls"):
@@ -159,9 +175,11 @@ def test_a_retired_skill_names_its_replacement_and_its_callers(shop, market):
         "Still called in the last 30 days by commerce (1).",
     ]
 
-    market.skill("find_order", "1.0.1", status="disabled", replaced_by="query_order")
+    folder = market.skill("find_order", "1.0.1", status="disabled", replaced_by="query_order")
+    market.write(f"{folder}/README.md", "## 1.0.1\n\n- **Gone**\n- See [this](https://a.example)")
     shop.publish()
     page = read(shop, "/skills/find_order")
+    assert texts(page, ".note.bad li") == ["Gone", "See this"]
     assert "disabled: no agent is offered it. Use query_order instead." in text(page, ".note.bad")
     assert "session.call" not in text(page)
     assert listed(read(shop, "/?q=find_order"))[0] == "find_order"

@@ -8,11 +8,12 @@ from msgspec import Meta, Struct
 
 from skillramp.catalog.api.routes import EncodedJson, route
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.catalog.search import search
+from skillramp.catalog.search import find
 from skillramp.errors import InvalidRequest, NotFound
 from skillramp.package.manifest import Status, Tier
 from skillramp.package.names import key
 from skillramp.releases import queries
+from skillramp.releases.visibility import may_read_files, visible_releases
 from skillramp.rollout import storage
 from skillramp.rollout.release_history import ReleaseHistory
 from skillramp.snapshot import changes
@@ -26,6 +27,10 @@ class IndexQuery(Struct):
         str, Meta(description="L1, L2 or L3", extra_json_schema={"pattern": "^([Ll][123])?$"})
     ] = ""
     q: Annotated[str, Meta(max_length=2000, description="Ranks by this request")] = ""
+    domain: str = ""
+    team: Annotated[str, Meta(description="The owner")] = ""
+    tag: str = ""
+    status: str = ""
 
 
 class SnapshotQuery(Struct):
@@ -80,13 +85,18 @@ def index(context: RequestContext, query: IndexQuery) -> Response:
     if tier and tier not in _TIERS:
         raise InvalidRequest(f"tier must be one of {', '.join(_TIERS)}")
 
+    filters = {
+        name: v for name in ("domain", "team", "tag", "status") if (v := getattr(query, name))
+    }
+    is_search = bool(query.q or filters)
+
     def build() -> EncodedJson:
         visible = view.visible(caller)
-        found = [key(m.listing.name) for m in search(view, caller, query.q)] if query.q else visible
+        found = find(view, caller, query.q, filters) if is_search else visible
         chosen = (visible[name] for name in found if tier in ("", visible[name].tier))
         return EncodedJson.of(Index(view.revision, [Summary(**_summary(each)) for each in chosen]))
 
-    return (build() if query.q else view.memo(caller, ("index", tier), build)).response()
+    return (build() if is_search else view.memo(caller, ("index", tier), build)).response()
 
 
 @route("GET", "/api/v1/snapshot", "readers", response=Snapshot)
@@ -137,7 +147,10 @@ def archive(context: RequestContext, name: str, version: str) -> Response:
     skill = context.skill(name, deleted=True)
     if not is_offered(skill.tier):
         raise NotFound(f"{skill.name} is L1, so it is listed and not handed out")
-    digest = _release(context, skill, version)[0].digest
+    found = _release(context, skill, version)[0]
+    if not may_read_files(context.caller, skill, found):
+        raise NotFound(f"{skill.name} {version} was released as L1, so its files need a token")
+    digest = found.digest
     with context.node.store.read() as connection:
         content = io.BytesIO(queries.archive_of(connection, digest))
     file_name = f"{key(name)}-{version}.zip"
@@ -177,7 +190,7 @@ def _releases(
 ) -> tuple[dict[str, queries.Release], ReleaseHistory]:
     with context.node.store.read() as connection:
         update = storage.load_one(connection, skill.name, context.node.store.clock())
-        return queries.releases_of(connection, skill.name), update.history
+        return visible_releases(connection, context.caller, skill), update.history
 
 
 def _release(

@@ -12,6 +12,8 @@ from skillramp.atomic_replace import Staging
 from skillramp.catalog import feeds
 from skillramp.catalog.export.pages import pages
 from skillramp.catalog.node import Node
+from skillramp.catalog.site.language import LOCALES
+from skillramp.catalog.site.rendering import index_file
 from skillramp.errors import Refused, SkillrampError
 from skillramp.package.archive import write_files
 from skillramp.releases.source import Source
@@ -21,7 +23,14 @@ from skillramp.store.database import Store
 MARKER = ".skillramp-export"
 
 # Anything else in the export's folder, such as CNAME or .git, is left alone.
-_REPLACED = ("index.html", "skills", "static", "plugins", feeds.SKILLS_PATH, feeds.PLUGINS_PATH)
+_REPLACED = (
+    *map(index_file, LOCALES),
+    "skills",
+    "static",
+    "plugins",
+    feeds.SKILLS_PATH,
+    feeds.PLUGINS_PATH,
+)
 _ADDRESS = re.compile(r"https://[^\s/@?#]+(/[^\s?#]*)?", re.IGNORECASE)
 
 

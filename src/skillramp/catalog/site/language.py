@@ -6,6 +6,7 @@ from functools import cache
 from importlib import resources
 from typing import Any
 
+from babel import Locale
 from babel.dates import format_timedelta
 from babel.messages.mofile import write_mo
 from babel.messages.pofile import read_po
@@ -17,6 +18,7 @@ from skillramp.reasons import Reason
 
 # The locale for each language that a browser may ask for. It also names a file in locale/.
 LOCALES = {"en": "en", "zh": "zh_Hans"}
+NAMES = {tag: Locale.parse(name).language_name for tag, name in LOCALES.items()}
 
 _UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from functools import lru_cache
 from typing import Any
 
@@ -54,6 +55,27 @@ def _rendered(text: str) -> Markup:
         if token.type.startswith("heading_"):
             token.tag = f"h{min(max(int(token.tag[1]) + 1, 3), 6)}"  # under the page's own h2
     return Markup(_CLEANER.clean(_PARSER.renderer.render(tokens, _PARSER.options, {})))
+
+
+def as_text(raw: bytes) -> str | None:
+    """Returns a file's text, or None if it is binary."""
+    try:
+        return None if b"\0" in raw else raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return None
+
+
+def revealed(text: str) -> Markup:
+    """Escapes a text, and spells out the characters that a model reads but a person cannot see."""
+
+    def spell(found: re.Match[str]) -> str:
+        character = found[0]
+        is_selector = "VARIATION SELECTOR-" in unicodedata.name(character, "")
+        if unicodedata.category(character)[0] != "C" and (not is_selector or character == "\ufe0f"):
+            return character
+        return f"<mark>U+{ord(character):04X}</mark>"
+
+    return Markup(re.sub(r"[^\t\n\r -~]", spell, str(escape(text))))
 
 
 def ticks(sentence: str) -> Markup:

@@ -47,13 +47,19 @@ site = Blueprint("site", __name__)
 class ExportedPage:
     """The page that a static export is rendering. Templates then omit whatever needs a server."""
 
-    file: str
-    files: Mapping[str, str]  # the file of each exported page, by its path on the site
+    folder: str
+    language: str
+    folders: Mapping[str, str]  # the folder of each exported page, by its path on the site
     base_url: str | None
 
     def link_to(self, file: str) -> str:
         """Returns a relative link, so that the export works from any folder."""
-        return "../" * self.file.count("/") + quote(file)
+        return "../" * self.folder.count("/") + quote(file)
+
+
+def index_file(language: str) -> str:
+    """Returns the name of an exported page's file in this language."""
+    return "index.html" if language == "en" else f"index.{language}.html"
 
 
 def page(path: str, rule: access.Rule, method: str = "GET") -> Callable[[F], F]:
@@ -136,8 +142,8 @@ def _href(endpoint: str, **values: Any) -> Markup:
     """Returns an `href` attribute, or nothing in an export that does not have that page."""
     address = url_for(endpoint, **values)
     if exported := g.get("exported"):
-        file = exported.files.get(unquote(address))
-        address = exported.link_to(file) if file else ""
+        folder = exported.folders.get(unquote(address))
+        address = "" if folder is None else exported.link_to(folder + index_file(exported.language))
     return Markup(' href="{}"').format(address) if address else Markup()
 
 
@@ -167,6 +173,9 @@ def _templates(locale: str) -> jinja2.Environment:
         url_for=url_for,
         asset=_asset,
         href=_href,
+        index_file=index_file,
+        languages=language.NAMES,
+        most_chars=markup.MAX_MARKDOWN_CHARS,
         g=g,
         csrf_token=generate_csrf,
         here=paging.here,
@@ -186,6 +195,9 @@ def _templates(locale: str) -> jinja2.Environment:
         sentence=lambda *why: markup.ticks(language.sentence(*why)),
         markdown=markup.markdown,
         ticks=markup.ticks,
+        revealed=markup.revealed,
+        # Jinja's own filter cuts at the last space, which may be far back in Chinese or in JSON.
+        truncate=lambda text, most: text[:most] + "…" * (len(text) > most),
         json=markup.as_json,
         coloured=markup.coloured,
     )

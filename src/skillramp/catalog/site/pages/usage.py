@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from flask import Response, request
 from werkzeug.exceptions import BadRequest
@@ -10,8 +11,8 @@ from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
 from skillramp.catalog.site.rendering import HEADERS, page, render
-from skillramp.releases.queries import releases_of
-from skillramp.telemetry import insight, records
+from skillramp.releases.visibility import visible_releases
+from skillramp.telemetry import insight, records, usage
 from skillramp.telemetry.usage_csv import usage_csv
 
 _MAX_DAYS = 3650
@@ -22,9 +23,9 @@ _OUTCOMES = ("fine", "refusal", "error", "not_run")
 @page("/insight", "readers")
 def report(context: RequestContext) -> Response:
     days = whole_number("days", 30, _MAX_DAYS)
-    found = insight.report(context.node.store, context.view, context.caller, days, timed=False)
-    shown = page_of(sorted(found.rows, key=lambda row: -row.calls), 50)
-    rows = insight.with_times(context.node.store, shown.rows, days)
+    found = insight.recent_report(context.node.store, context.view, context.caller, days)
+    shown = page_of(found.rows, 50)
+    rows = usage.of_versions(context.node.store, shown.rows, days)
     return render("insight.html", report=found, days=days, page=shown, rows=rows)
 
 
@@ -32,43 +33,44 @@ def report(context: RequestContext) -> Response:
 def spreadsheet(context: RequestContext) -> Response:
     days = whole_number("days", 30, _MAX_DAYS)
     found = insight.report(context.node.store, context.view, context.caller, days)
-    # Without a byte-order mark, Excel reads a Chinese team's name in the system's code page.
-    content = usage_csv(map(vars, found.rows)).encode()
     saved = {"Content-Disposition": "attachment; filename=usage.csv"}
-    return Response(content, headers=HEADERS | saved, mimetype="text/csv")
+    return Response(usage_csv(map(vars, found.rows)), headers=HEADERS | saved, mimetype="text/csv")
 
 
 @page("/skills/<name>/calls", "readers")
 def calls(context: RequestContext, name: str) -> Response:
     skill, days = context.skill(name), whole_number("days", 30, _MAX_DAYS)
     store, view, caller = context.node.store, context.view, context.caller
-    whole, versions = insight.usage(store, skill.name, days)
+    whole, versions = usage.of_skill(store, skill.name, days)
     with store.read() as connection:
-        released = list(releases_of(connection, skill.name))
-    version, outcome = _choice("version", released), _choice("outcome", _OUTCOMES)
-    before = _time("before")
-    found = records.records(
-        store,
-        view,
-        caller,
-        name,
-        before=before,
-        version=version,
-        outcome=outcome,
-        most=_RECORDS + 1,
-    )
+        released = list(visible_releases(connection, caller, skill))
+    filters: dict[str, Any] = {
+        "version": _choice("version", released),
+        "outcome": _choice("outcome", _OUTCOMES),
+        "error_code": _text("error_code"),
+        "session": _text("session"),
+        "before": _time("before"),
+    }
+    filters = {name: value for name, value in filters.items() if value}
+    query = records.RecordsQuery(skill.name, limit=_RECORDS + 1, **filters)
+    found = records.records(store, view, caller, query)
     return render(
         "calls.html",
         skill=skill,
         days=days,
         usage=whole,
         versions=versions,
-        daily=insight.daily(store, name, days),
-        choices={"version": (released, version), "outcome": (_OUTCOMES, outcome)},
-        before=before,
+        daily=usage.daily(store, name, days),
+        choices={"version": released, "outcome": _OUTCOMES, "error_code": list(whole.codes)[:100]},
+        filters=filters,
+        is_owner=records.is_owner(caller, skill),
         records=found[:_RECORDS],
         more=len(found) > _RECORDS,
     )
+
+
+def _text(name: str) -> str:
+    return request.args.get(name, "").strip().replace("\0", "\ufffd")  # PostgreSQL refuses a NUL
 
 
 def _choice(name: str, choices: Sequence[str]) -> str | None:

@@ -12,6 +12,11 @@ for (const button of document.querySelectorAll("[data-copied]")) {
   });
 }
 
+// After Back, a browser may restore what was last chosen in a form, not what the page was made for.
+addEventListener("pageshow", (event) => {
+  if (event.persisted) document.querySelectorAll("form.filters").forEach((form) => form.reset());
+});
+
 const FOCUSABLE = "a, summary, [tabindex]";
 
 function replace(part, fresh) {

@@ -1,0 +1,145 @@
+"""Writes the commands and the Python code that a skill's page offers to copy."""
+
+import math
+import shlex
+from collections.abc import Callable, Mapping
+from pprint import pformat
+from typing import Any, NamedTuple
+
+from skillramp.catalog.site.markup import as_json
+from skillramp.errors import InvalidFile
+from skillramp.forge.hosts import FORGES
+from skillramp.formats.coerce import types_of
+from skillramp.package.cases import Case
+from skillramp.package.manifest import Manifest
+from skillramp.package.names import key
+from skillramp.package.package import Package
+
+# Returns the release that agents get of a skill, or None if the reader may not see that skill.
+Lookup = Callable[[str], Package | None]
+
+INSTALL_SKILLRAMP = f"""\
+python3 -m venv ~/.venvs/skillramp && . ~/.venvs/skillramp/bin/activate
+engine=$(git grep -h '^  ENGINE:' -- {" ".join(forge.workflow_file for forge in FORGES.values())})
+pip install "$(echo "$engine" | cut -d '"' -f 2)\""""
+
+_MAX_DEPTH = 6
+_MAX_ITEMS = 3
+_FORMATS = {
+    "date": "2030-01-31",
+    "date-time": "2030-01-31T09:00:00Z",
+    "time": "09:00:00Z",
+    "email": "user@example.com",
+    "uri": "https://example.com/",
+    "uuid": "00000000-0000-4000-8000-000000000000",
+    "ipv4": "192.0.2.1",
+}
+_PYTHON = """\
+from uuid import uuid4
+
+from skillramp import Client
+
+# The token is read from SKILLRAMP_TOKEN. Use one session per conversation.
+with Client({client}) as client:
+    session = client.session({session})
+{calls}
+    print(result)"""
+
+
+class Sample(NamedTuple):
+    params: dict[str, Any]
+    case: Case | None  # the first normal test case
+    is_made_up: bool  # the skill has no sample call, so the values only have the right types
+
+
+def sample(package: Package) -> Sample:
+    manifest = package.manifest
+    try:
+        case = next((case for case in package.cases() if case.kind == "normal"), None)
+    except InvalidFile:  # sync publishes a skill even if its test cases do not load
+        case = None
+    if manifest.sample_call is not None:
+        return Sample(dict(manifest.sample_call), case, False)
+    if case:
+        return Sample(dict(case.params), case, False)
+    schema = manifest.parameters
+    is_made_up = any("example" not in str(schema["properties"][n]) for n in schema["required"])
+    return Sample(_value(schema, schema, _MAX_DEPTH), None, is_made_up)
+
+
+def run_command(package: Package) -> str:
+    params = sample(package).params
+    given = ("--params", as_json(params)) if params else ()
+    return shlex.join(["skillramp", "run", package.manifest.name, *given])
+
+
+def install_command(url: str, name: str) -> str:
+    return f"SKILLRAMP_URL={shlex.quote(url)} {shlex.join(['skillramp', 'install', name])}"
+
+
+def python_call(url: str, package: Package, lookup: Lookup) -> str:
+    """Returns a program that calls the skill, after its prerequisites and with their grants."""
+    called = _with_needs(package, lookup, lambda manifest: manifest.requires)
+    used = [each.manifest for each in _with_needs(package, lookup, _prerequisites_and_steps)]
+    grants = sorted({manifest.permission for manifest in used if manifest.permission})
+    calls = []
+    for each in called:
+        literal = pformat(sample(each).params, width=70, sort_dicts=False)
+        calls.append("    params = " + literal.replace("\n", "\n" + " " * 13))
+        calls.append(f"    result = session.call({each.manifest.name!r}, params)")
+    return _PYTHON.format(
+        client=repr(url) + ", folders=['.']" * any(manifest.access.files for manifest in used),
+        session="str(uuid4())" + f", grants={grants!r}" * bool(grants),
+        calls="\n".join(calls),
+    )
+
+
+def _prerequisites_and_steps(manifest: Manifest) -> tuple[str, ...]:
+    return (*manifest.requires, *(step["skill"] for step in manifest.steps))
+
+
+def _with_needs(
+    package: Package, lookup: Lookup, needs: Callable[[Manifest], tuple[str, ...]]
+) -> list[Package]:
+    """Returns the package and all that it needs, each after its own needs."""
+    seen, ordered = {key(package.manifest.name)}, []
+
+    def add(each: Package) -> None:
+        for name in map(key, needs(each.manifest)):
+            if name not in seen and len(seen) < 20 and (other := lookup(name)):
+                seen.add(name)
+                add(other)
+        ordered.append(each)
+
+    add(package)
+    return ordered
+
+
+def _value(schema: Any, root: Mapping[str, Any], depth: int) -> Any:
+    """Returns the schema's own example, or else a value of its type."""
+    if not depth or not isinstance(schema, Mapping):
+        return "text"
+    given = [schema[name] for name in ("example", "const", "default") if name in schema]
+    if given := [*given, *schema.get("examples", ()), *schema.get("enum", ())]:
+        return given[0]
+    if "$ref" in schema:
+        definitions = {**root.get("definitions", {}), **root.get("$defs", {})}
+        return _value(definitions.get(schema["$ref"].rpartition("/")[2]), root, depth - 1)
+    kind = next(iter(types_of(schema)), "object" if "properties" in schema else None)
+    if not kind and (options := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")):
+        return _value(options[0], root, depth - 1)
+    match kind:
+        case "object":
+            fields, required = schema.get("properties", {}), schema.get("required", ())
+            return {name: _value(fields.get(name), root, depth - 1) for name in required}
+        case "array":
+            count = min(int(schema.get("minItems", 1)), _MAX_ITEMS)
+            return [_value(schema.get("items"), root, depth - 1)] * count
+        case "integer" | "number":
+            lowest = max(1, schema.get("minimum", 1), schema.get("exclusiveMinimum", 0) + 1)
+            below = schema.get("exclusiveMaximum", math.inf) - (1 if kind == "integer" else 0.5)
+            return min(lowest, schema.get("maximum", math.inf), below)
+        case "boolean":
+            return True
+    text = "text".ljust(min(int(schema.get("minLength", 0)), 200), "x")
+    return _FORMATS.get(schema.get("format", ""), text[: int(schema.get("maxLength", 200))])
