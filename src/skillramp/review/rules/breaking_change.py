@@ -17,9 +17,9 @@ from collections.abc import Iterator
 from semver import Version
 
 from skillramp.package.compatibility import differences
-from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.package.package import Package
+from skillramp.package.upgrade import upgrade_verdict
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault, Section
 from skillramp.review.skill_references import references
@@ -38,7 +38,7 @@ def check(change: Change) -> Iterator[Fault | Section]:
             fields = ", ".join(skill.manifest.parameters["properties"]) or "no parameters"
             yield _rows([(skill.name, f"a new {skill.manifest.tier} skill, with {fields}", "no")])
         elif skill.is_new_release:
-            yield from _compare(skill, skill.before.manifest)
+            yield from _compare(skill, skill.before)
             if skill.manifest.status == "disabled" != skill.before.manifest.status:
                 withdrawn[key(skill.name)] = (skill.before, "disabled")
     yield _rows([(package.manifest.name, how, "yes") for package, how in withdrawn.values()])
@@ -63,12 +63,14 @@ def _check_removal(package: Package, successor: Skill | None) -> Iterator[Fault]
         yield Fault(package.problem(message=message, help=help), old.name, old.tier)
 
 
-def _compare(skill: Skill, old: Manifest) -> Iterator[Fault | Section]:
-    new = skill.manifest
+def _compare(skill: Skill, before: Package) -> Iterator[Fault | Section]:
+    old, new = before.manifest, skill.manifest
     found = differences(old, new)
     label = f"{skill.name} {old.version} → {new.version}"
     rows = [(label, str(each), "yes" if each.breaking else "no") for each in found]
     yield _rows(rows or [(label, "none", "no")])
+    verdict = str(upgrade_verdict(before, skill.package))
+    yield Section("For its users", ("Skill", "Verdict"), ((label, verdict),))
     tier = "L1" if "L1" in (old.tier, new.tier) else max(old.tier, new.tier)
     if old.tier == "L3" != new.tier and not skill.restores:
         # Every team loses it, as if it were deleted, so the same notice is enough.

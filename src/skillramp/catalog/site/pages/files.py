@@ -14,8 +14,10 @@ from skillramp.catalog.site.rendering import HEADERS, page, render
 from skillramp.package.compatibility import differences
 from skillramp.package.layout import MANIFEST_FILES, SKILL_MD
 from skillramp.package.package import Package
+from skillramp.package.upgrade import upgrade_verdict
 from skillramp.releases import queries
 from skillramp.releases.visibility import may_read_files, visible_releases
+from skillramp.rollout import storage
 from skillramp.snapshot.model import SkillState
 
 
@@ -53,6 +55,8 @@ def compare(context: RequestContext, name: str) -> Response:
         previous = [*versions, new.version][versions.index(new.version) + 1]
         old = chosen_release(releases, "from", previous)
         before, after = (queries.package_of(connection, state.name, e.digest) for e in (old, new))
+        history = storage.load_one(connection, state.name, context.node.store.clock()).history
+    yanked, rolled_back = new.version in history.yanked, new.version in history.rolled_back
     is_readable = all(may_read_files(context.caller, state, each) for each in (old, new))
     return render(
         "compare.html",
@@ -62,6 +66,7 @@ def compare(context: RequestContext, name: str) -> Response:
         new=new,
         changes=differences(*(without_hidden_skills(context, e.manifest) for e in (before, after))),
         files=diffs.between(before, after) if is_readable else None,
+        verdict=upgrade_verdict(before, after, yanked=yanked, rolled_back=rolled_back),
     )
 
 

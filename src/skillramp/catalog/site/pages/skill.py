@@ -16,6 +16,7 @@ from skillramp.catalog.site.paging import page_of
 from skillramp.catalog.site.rendering import page, render
 from skillramp.formats.coerce import types_of
 from skillramp.package import changelog
+from skillramp.package.agent_access import agent_access
 from skillramp.package.agent_skill import folder_name
 from skillramp.package.compatibility import differences
 from skillramp.package.layout import SKILL_MD
@@ -75,6 +76,7 @@ def skill(context: RequestContext, name: str) -> Response:
         instructions=_instructions(package),
         may_read_files=may_read_files(context.caller, state, release),
         checklist=checklist(package),
+        executes=agent_access(package),
         releases=releases,
         page=shown,
         older=older,
