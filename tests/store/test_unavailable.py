@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import pytest
 import sqlalchemy as sa
 
-from skillramp.catalog import node
 from skillramp.rollout import controller
 from skillramp.store import database as database_module
 from skillramp.store import lease, watcher, write_queue
@@ -56,7 +55,7 @@ def test_behind_another_programs_lock_few_writers_wait_and_all_are_refused(
         assert catalog.resolve("known")["active_version"]
         assert [writer.result() for writer in ended] == [None] * write_queue.MAX_WRITERS
     catalog.get("/healthz", status=503)
-    catalog.clock.now += node.UNHEALTHY_S
+    catalog.clock.now += database_module.FAILING_FOR_S
     assert catalog.report(call("known"))["accepted"] == 1
     catalog.get("/healthz")
 

@@ -4,6 +4,7 @@ import secrets
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import structlog
 
@@ -12,16 +13,15 @@ from skillramp.releases.source import Source
 from skillramp.releases.sync import SyncReport, sync
 from skillramp.rollout import controller, outages
 from skillramp.rollout.notifications import Webhook
-from skillramp.store import expiry, lease
+from skillramp.store import expiry, lease, sessions
 from skillramp.store.database import Store, Unavailable
+from skillramp.store.group_commit import GroupCommit
 from skillramp.store.token_use import TokenUse
 from skillramp.store.watcher import StateWatcher
 
 RATE_LIMIT = 1_200_000  # requests a minute for each caller: more than a node can serve
 SWEEP_S = 600
 RECORD_TICK_S = 2
-# After a failed write. The leader writes more often than this, so a lasting fault shows throughout.
-UNHEALTHY_S = 4
 
 log = structlog.get_logger()
 
@@ -39,6 +39,7 @@ class Node:
     def __post_init__(self) -> None:
         self.watcher = StateWatcher(self.store)
         self.token_use = TokenUse(self.store)
+        self.pins = GroupCommit(partial(sessions.pin_together, self.store))
         self._pushed = threading.Event()
         self._recorded_at = 0.0
         self._discounted_at = 0.0  # so that a tick which keeps failing discounts no time twice
@@ -70,7 +71,7 @@ class Node:
         now = self.store.clock()
         if self.starting or self.watcher.current().catalog.commit is None:
             raise Unavailable("the first sync has not finished")
-        if now - self.store.write_failed_at < UNHEALTHY_S:
+        if not self.store.takes_writes:
             raise Unavailable("the database takes no writes")
         if silent_s := lease.silent_for_s(self._controlled_at, now):
             raise Unavailable(f"the controller has not finished a tick for {silent_s:.0f} seconds")

@@ -21,11 +21,10 @@ def pinned(context: RequestContext, session: str, revision: str | None = None) -
     held = recent.get((token, session))
     if held and held.is_fresh(now, view.numbers):
         return view, held.revision
-    with store.read() as connection:
-        held = sessions.find(connection, token, session)
-    if not (held and held.is_fresh(now, view.numbers)):
-        with store.write() as connection:
-            held = sessions.pin(connection, token, {session: number}, now, view.numbers)[session]
+    request = sessions.PinRequest(token, session, number, view.numbers)
+    # Trying to insert is quickest for a new session, but a read also works while writes fail.
+    held = None if held or not store.takes_writes else context.node.pins.submit(request)
+    held = held or sessions.pin_alone(store, request)
     if len(recent) >= MAX_RECENT:
         recent.clear()
     recent[token, session] = held._replace(offer=None)

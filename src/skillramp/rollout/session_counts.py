@@ -6,7 +6,7 @@ state of its fold. The level is stored so that a change takes from the counts ju
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -21,13 +21,9 @@ from skillramp.store.database import Store
 from skillramp.store.tables import evidence, score_floors, tallies
 
 _DECODER = msgspec.json.Decoder(dict[str, tuple[int, bool | float, Any]])
-_ROWS = sa.select(evidence).where(
-    evidence.c.rollout.in_(sa.bindparam("rollouts", expanding=True)),
-    evidence.c.session.in_(sa.bindparam("sessions", expanding=True)),
-)
 
 
-class Observation(NamedTuple):
+class Observation(msgspec.Struct, frozen=True):
     """What one event reports about its session."""
 
     rollout: int
@@ -52,6 +48,9 @@ class SessionEvidence(msgspec.Struct):
     @classmethod
     def of(cls, row: Sequence[Any]) -> "SessionEvidence":
         return cls(*row[:-1], _DECODER.decode(row[-1]))  # type: ignore[call-arg]
+
+    def values(self) -> tuple[Any, ...]:
+        return *msgspec.structs.astuple(self)[:-1], msgspec.json.encode(self.signals).decode()
 
     def judge(self, name: str, state: Any, rollout: Rollout) -> None:
         """Sets a signal's value and level from the state of its fold."""
@@ -89,13 +88,9 @@ class Changes:
                 delta[1] += sign * value
 
     def save(self, connection: sa.Connection) -> None:
-        rows = [msgspec.structs.asdict(row) for row in self._rows]
-        for row in rows:
-            row["signals"] = msgspec.json.encode(row["signals"]).decode()
-        bulk.put(connection, evidence, rows)
-        names = tallies.columns.keys()
-        changed = ((*cell, *delta) for cell, delta in sorted(self._delta.items()) if any(delta))
-        bulk.add(connection, tallies, [dict(zip(names, each, strict=True)) for each in changed])
+        bulk.put(connection, evidence, [row.values() for row in self._rows])
+        changed = [(*cell, *delta) for cell, delta in sorted(self._delta.items()) if any(delta)]
+        bulk.add(connection, tallies, changed)
 
 
 def counts(connection: sa.Connection, ids: Collection[int]) -> dict[int, Counts]:
@@ -124,9 +119,8 @@ def record(
     for each in seen:
         if each.rollout in live:
             by_session[each.rollout, each.session].append(each)
-    keys = {"rollouts": list(live), "sessions": list({session for _, session in by_session})}
     own, others = {}, {}
-    for stored in connection.execute(_ROWS, keys):
+    for stored in bulk.find(connection, evidence, list(by_session)):
         if stored.token == caller.name:
             own[stored.rollout, stored.session] = stored
         elif stored.canary is not None:

@@ -1,4 +1,4 @@
-"""Writes many rows at once, in the fastest way that each database offers.
+"""Reads and writes many rows at once, in the fastest way that each database offers.
 
 SQLAlchemy's handling of each parameter would cost several times the database's own work.
 """
@@ -13,15 +13,28 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 T = TypeVar("T")
-Rows = Sequence[Mapping[str, Any]]
-OnConflict = Literal["fail", "skip", "overwrite", "add"]
-_Writer = Callable[[sa.Connection, Rows], sa.CursorResult[Any]]
+Values = tuple[Any, ...]
+# A row is a mapping by column name or, quicker, a tuple of all the table's columns in their order.
+Rows = Sequence[Mapping[str, Any]] | Sequence[Values]
+OnConflict = Literal["fail", "skip", "lock", "overwrite", "add"]
+_Writer = Callable[[sa.Connection, Sequence[Values]], sa.CursorResult[Any]]
+
+_ARRAY = "jsonb_array_elements(CAST(:{} AS jsonb)) AS given"
+_encode = msgspec.json.Encoder().encode
 
 
 def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
     """Splits items into lists that are short enough for `IN (...)`."""
     whole = list(items)
     return (whole[start : start + size] for start in range(0, len(whole), size))
+
+
+def find(connection: sa.Connection, table: sa.Table, keys: Sequence[Values]) -> Sequence[Any]:
+    """Returns the rows whose primary key starts with one of `keys`, which must all differ."""
+    if not keys:
+        return ()
+    query = _lookup(table, len(keys[0]), connection.dialect.name == "sqlite")
+    return connection.execute(query, {"keys": _encode(keys).decode()}).all()
 
 
 def insert(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
@@ -31,6 +44,11 @@ def insert(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
 def insert_missing(connection: sa.Connection, table: sa.Table, rows: Rows) -> int:
     """Inserts the rows whose primary key is new, and returns how many there were."""
     return _write(connection, table, rows, "skip")
+
+
+def insert_or_lock(connection: sa.Connection, table: sa.Table, rows: Rows) -> int:
+    """Does what `insert_missing` does, and also locks the rows that exist, in the given order."""
+    return _write(connection, table, rows, "lock")
 
 
 def put(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
@@ -45,53 +63,74 @@ def add(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
 
 def add_counts(connection: sa.Connection, table: sa.Table, counts: Mapping[Any, int]) -> None:
     """Adds `counts` to rows by primary key, in sorted order so that writers cannot deadlock."""
-    names = (*table.primary_key.columns.keys(), "count")
-    rows = [dict(zip(names, (*key, n), strict=True)) for key, n in sorted(counts.items()) if n]
-    _write(connection, table, rows, "add")
+    add(connection, table, [(*key, counts[key]) for key in sorted(counts) if counts[key]])
 
 
-def _write(connection: sa.Connection, table: sa.Table, rows: Rows, conflict: OnConflict) -> int:
+def _write(connection: sa.Connection, table: sa.Table, rows: Any, conflict: OnConflict) -> int:
     if not rows:
         return 0
-    names = tuple(rows[0])
-    if nested := [name for name in names if isinstance(table.c[name].type, sa.JSON)]:
-        rows = [{**row, **{name: _json(row[name]) for name in nested}} for row in rows]
-    prepare = _for_sqlite if connection.dialect.name == "sqlite" else _for_postgresql
-    return prepare(table, names, conflict)(connection, rows).rowcount
-
-
-def _json(value: Any) -> str | None:
-    return None if value is None else msgspec.json.encode(value).decode()
+    given = None if isinstance(rows[0], tuple) else frozenset(rows[0])
+    names, nested, write = _prepare(table, given, conflict, connection.dialect.name == "sqlite")
+    if given:
+        rows = list(map(itemgetter(*names), rows))
+    if nested:
+        columns: list[Iterable[Any]] = list(zip(*rows, strict=True))
+        for index in nested:
+            columns[index] = [v if v is None else _encode(v).decode() for v in columns[index]]
+        rows = list(zip(*columns, strict=True))
+    return write(connection, rows).rowcount
 
 
 @lru_cache(64)
-def _for_sqlite(table: sa.Table, names: tuple[str, ...], conflict: OnConflict) -> _Writer:
+def _prepare(
+    table: sa.Table, given: frozenset[str] | None, conflict: OnConflict, is_sqlite: bool
+) -> tuple[list[str], list[int], _Writer]:
+    """Returns the names of the columns to write, the positions of the JSON ones, and a writer."""
+    columns = [column for column in table.columns if given is None or column.name in given]
+    nested = [index for index, column in enumerate(columns) if isinstance(column.type, sa.JSON)]
+    names = [column.name for column in columns]
+    assert given is None or len(given) == len(names), f"{table.name} lacks some of {given}"
+    return names, nested, (_for_sqlite if is_sqlite else _for_postgresql)(table, names, conflict)
+
+
+def _for_sqlite(table: sa.Table, names: list[str], conflict: OnConflict) -> _Writer:
     """Returns a writer that uses the driver's `executemany`."""
     statement = _on_conflict(sqlite.insert(table), table, names, conflict)
-    compiled = statement.compile(dialect=sqlite.dialect(), column_keys=names)
-    text, values = str(compiled), itemgetter(*compiled.positiontup)
-    return lambda connection, rows: connection.exec_driver_sql(text, list(map(values, rows)))
+    text = str(statement.compile(dialect=sqlite.dialect(), column_keys=names))
+    return lambda connection, rows: connection.exec_driver_sql(text, rows)
 
 
-@lru_cache(64)
-def _for_postgresql(table: sa.Table, names: tuple[str, ...], conflict: OnConflict) -> _Writer:
+def _for_postgresql(table: sa.Table, names: list[str], conflict: OnConflict) -> _Writer:
     """Returns a writer that sends all rows as one JSON parameter."""
-    columns = [table.c[name] for name in names]
-    as_text = (sa.JSON, sa.LargeBinary)
-    typed = (sa.column(c.name, sa.Text if isinstance(c.type, as_text) else c.type) for c in columns)
-    records = sa.func.json_to_recordset(sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON))
-    given = records.table_valued(*typed).render_derived(with_types=True)
-    values = (
-        sa.func.decode(given.c[c.name], "base64")
-        if isinstance(c.type, sa.LargeBinary)
-        else sa.cast(given.c[c.name], c.type)
-        for c in columns
+    values = (sa.text(_item(table.c[name], n)) for n, name in enumerate(names))
+    given: sa.Select[Any] = sa.select(*values).select_from(sa.text(_ARRAY.format("rows")))
+    filled = _on_conflict(
+        postgresql.insert(table).from_select(names, given), table, names, conflict
     )
-    filled = postgresql.insert(table).from_select(names, sa.select(*values))
-    statement = _on_conflict(filled, table, names, conflict).execution_options(
-        preserve_rowcount=True
-    )
-    return lambda connection, rows: connection.execute(statement, {"rows": _json(rows)})
+    statement = filled.execution_options(preserve_rowcount=True)
+    return lambda connection, rows: connection.execute(statement, {"rows": _encode(rows).decode()})
+
+
+def _item(column: sa.Column[Any], index: int) -> str:
+    """Returns PostgreSQL's SQL for an item of the JSON array `given`, in the column's type."""
+    if isinstance(column.type, sa.LargeBinary):
+        return f"decode(given ->> {index}, 'base64')"
+    return f"CAST(given ->> {index} AS {column.type.compile(postgresql.dialect())})"  # type: ignore[no-untyped-call]
+
+
+@lru_cache(16)
+def _lookup(table: sa.Table, width: int, is_sqlite: bool) -> sa.TextualSelect:
+    """Returns a query that makes one index lookup for each key, whatever the statistics say."""
+    key = list(enumerate(table.primary_key.columns))[:width]
+    columns = ", ".join(f'found."{column.name}"' for column in table.columns)
+    if is_sqlite:
+        match = " AND ".join(f"found.{c.name} = json_extract(k.value, '$[{n}]')" for n, c in key)
+        source = f"json_each(:keys) AS k CROSS JOIN {table.name} AS found ON {match}"
+    else:
+        match = " AND ".join(f"{column.name} = {_item(column, n)}" for n, column in key)
+        each = f"SELECT * FROM {table.name} WHERE {match} OFFSET 0"  # OFFSET prevents a hash join
+        source = f"{_ARRAY.format('keys')}, LATERAL ({each}) AS found"
+    return sa.text(f"SELECT {columns} FROM {source}").columns(*table.columns)
 
 
 def _on_conflict(insert: Any, table: sa.Table, names: Iterable[str], conflict: OnConflict) -> Any:
@@ -105,4 +144,6 @@ def _on_conflict(insert: Any, table: sa.Table, names: Iterable[str], conflict: O
         for name in names
         if name not in table.primary_key.columns
     }
-    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=values)
+    # PostgreSQL locks a conflicting row even if the condition then leaves it unchanged.
+    where = sa.false() if conflict == "lock" else None
+    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=values, where=where)

@@ -19,6 +19,8 @@ from skillramp.store.write_queue import WAIT_S, Blocked, WriteQueue
 
 DATABASE_FILE = "catalog.db"
 STATEMENT_TIMEOUT_S = 30
+# After a failed write. The leader writes more often than this, so a lasting fault shows throughout.
+FAILING_FOR_S = 4
 
 _GRANT = "The role needs USAGE and CREATE on the schema, and must own skillramp's tables."
 # By PostgreSQL's error code.
@@ -40,7 +42,7 @@ class Store:
         self.clock = clock
         self._engine = _engine(url)
         self.is_sqlite = self._engine.dialect.name == "sqlite"
-        self.write_failed_at = -math.inf  # by `clock`
+        self._write_failed_at = -math.inf  # by `clock`
         self._queue = WriteQueue(one_at_a_time=self.is_sqlite)
         self._file: SqliteFile | None = None
         with self.read(timeout_s=math.inf) as connection:
@@ -58,6 +60,11 @@ class Store:
     @classmethod
     def at(cls, file: Path) -> Self:
         return cls(sa.URL.create("sqlite", database=str(file)))
+
+    @property
+    def takes_writes(self) -> bool:
+        """Whether no write has failed in the last few seconds."""
+        return self.clock() - self._write_failed_at >= FAILING_FOR_S
 
     def close(self) -> None:
         self._engine.dispose()
@@ -92,10 +99,14 @@ class Store:
             yield connection
 
     @contextlib.contextmanager
-    def write(self) -> Iterator[sa.Connection]:
-        """Yields a transaction that is committed to disk when the block ends."""
+    def write(self, *, one_statement: bool = False) -> Iterator[sa.Connection]:
+        """Yields a transaction that is committed to disk when the block ends.
+
+        If only `one_statement` writes, PostgreSQL is spared the round trips of BEGIN and COMMIT.
+        """
         with self._turn_to_write(), self.read() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+            if self.is_sqlite or not one_statement:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
             yield connection
             connection.commit()
             self._check_file()
@@ -108,10 +119,10 @@ class Store:
                     yield
                 except Unavailable:
                     self._queue.record_failure()
-                    self.write_failed_at = self.clock()
+                    self._write_failed_at = self.clock()
                     raise
         except Blocked as error:
-            self.write_failed_at = self.clock()
+            self._write_failed_at = self.clock()
             raise Unavailable(f"the database is unavailable: {error}") from error
 
     def _check_file(self) -> None:
@@ -129,12 +140,17 @@ def _engine(text: str | sa.URL) -> sa.Engine:
         url = url.set(drivername="postgresql+psycopg")
         # Without a client encoding, a SQL_ASCII database returns bytes in place of text.
         options = {"connect_timeout": 3, "client_encoding": "utf8"}
-        # A node that freezes in mid-transaction would otherwise hold its locks forever.
-        setting = f"SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '{WAIT_S}s'"
+        settings = [
+            # A node that freezes in mid-transaction would otherwise hold its locks forever.
+            "SET idle_in_transaction_session_timeout = '10s'",
+            f"SET lock_timeout = '{WAIT_S}s'",
+            # A plan that was cached while a table was tiny would go on scanning all of it.
+            "SET plan_cache_mode = force_custom_plan",
+        ]
     elif url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         options = {"timeout": WAIT_S}
         # Batches of events rewrite the same pages, and a longer log checkpoints them less often.
-        setting = "PRAGMA wal_autocheckpoint = 10000"
+        settings = ["PRAGMA wal_autocheckpoint = 10000", "PRAGMA cache_size = -16000"]
     else:
         raise SkillrampError("SKILLRAMP_DB must be sqlite:///FILE or postgresql://USER@HOST/NAME")
     try:
@@ -144,6 +160,7 @@ def _engine(text: str | sa.URL) -> sa.Engine:
             # `Store` begins its transactions itself, so that a lone read costs one round trip.
             isolation_level="AUTOCOMMIT",
             pool_size=8,
+            pool_use_lifo=True,  # the connection that was used last has the warmest cache
             pool_timeout=WAIT_S,
             hide_parameters=True,
             json_serializer=lambda value: msgspec.json.encode(value).decode(),
@@ -155,5 +172,10 @@ def _engine(text: str | sa.URL) -> sa.Engine:
         from skillramp.store.postgres import Connection
 
         sa.event.listen(engine, "do_connect", lambda _, __, a, kw: Connection.connect(*a, **kw))
-    sa.event.listen(engine, "connect", lambda connection, _: connection.execute(setting))
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        for setting in settings:
+            connection.execute(setting)
+
     return engine

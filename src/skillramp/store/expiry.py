@@ -25,6 +25,8 @@ def sweep(store: Store, keep_events_s: float = KEEP_EVENTS_S) -> None:
 
 def _delete(store: Store, table: sa.Table, expired: sa.ColumnElement[bool]) -> None:
     some = sa.select(*table.primary_key).where(expired).limit(_BATCH).correlate(None)
+    # Waiting for a row that a batch of events holds could deadlock. The next sweep will get it.
+    some = some.with_for_update(skip_locked=True)
     statement = table.delete().where(sa.tuple_(*table.primary_key).in_(some), expired)
     while True:
         with store.write() as connection:

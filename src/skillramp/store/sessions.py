@@ -1,28 +1,55 @@
 """Stores the revision that each session is pinned to."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from skillramp.snapshot.model import TOUCH_S, Pin
 from skillramp.store import bulk
+from skillramp.store.database import Store
 from skillramp.store.tables import sessions
 
-_COLUMNS = (sessions.c.revision, sessions.c.seen_at, sessions.c.created_at, sessions.c.offer)
-_OF_TOKEN = sessions.c.token == sa.bindparam("token")
-_ONE = sa.select(*_COLUMNS).where(_OF_TOKEN, sessions.c.session == sa.bindparam("session"))
-_MANY = (
-    sa.select(sessions.c.session, *_COLUMNS)
-    .where(_OF_TOKEN, sessions.c.session.in_(sa.bindparam("ids", expanding=True)))
-    .order_by(sessions.c.session)
-    .with_for_update()
-)
+Key = tuple[str, str]  # a token's name and a session's id
 
 
-def find(connection: sa.Connection, token: str, session: str) -> Pin | None:
-    row = connection.execute(_ONE, {"token": token, "session": session}).first()
-    return Pin(*row) if row else None
+class PinRequest(NamedTuple):
+    token: str
+    session: str
+    revision: int  # the one to pin the session to, if it is new
+    known: range  # the revisions that this node knows
+
+
+def pin_together(store: Store, requests: Sequence[PinRequest]) -> Sequence[Pin | None]:
+    """Pins new sessions with one statement. Returns None for those that need `pin_alone`."""
+    if len(requests) == 1:
+        return [pin_alone(store, requests[0])]
+    now = store.clock()
+    new = {(r.token, r.session): Pin(r.revision, now, now, None) for r in reversed(requests)}
+    with store.write(one_statement=True) as connection:
+        inserted = bulk.insert_missing(connection, sessions, [k + new[k] for k in sorted(new)])
+        found = new if inserted == len(new) else find(connection, new)
+    pins = (found.get((each.token, each.session)) for each in requests)
+    return [
+        held if held and held.is_fresh(now, each.known) else None
+        for each, held in zip(requests, pins, strict=True)
+    ]
+
+
+def pin_alone(store: Store, request: PinRequest) -> Pin:
+    """Returns a session's pin, and writes only if the session is new or due to be renewed."""
+    token, session, revision, known = request
+    with store.read() as connection:
+        held = find(connection, [(token, session)]).get((token, session))
+    if held and held.is_fresh(store.clock(), known):
+        return held
+    with store.write() as connection:
+        return pin(connection, token, {session: revision}, store.clock(), known)[session]
+
+
+def find(connection: sa.Connection, keys: Iterable[Key]) -> dict[Key, Pin]:
+    found = bulk.find(connection, sessions, list(keys))
+    return {(token, session): Pin(*rest) for token, session, *rest in found}
 
 
 def pin(
@@ -30,12 +57,11 @@ def pin(
 ) -> dict[str, Pin]:
     """Pins each new or expired session to the revision wanted for it, and locks them all."""
     fresh = {session: Pin(wanted[session], now, now, None) for session in sorted(wanted)}
-    found = _lock(connection, token, list(fresh))
-    if missing := [session for session in fresh if session not in found]:
-        new = [_row(token, session, fresh[session]) for session in missing]
-        # Another node may have pinned one in the same instant.
-        raced = bulk.insert_missing(connection, sessions, new) < len(new)
-        found |= _lock(connection, token, missing) if raced else {s: fresh[s] for s in missing}
+    # One statement takes every lock, in sorted order, so that two batches cannot deadlock.
+    rows = [(token, session, *held) for session, held in fresh.items()]
+    if bulk.insert_or_lock(connection, sessions, rows) == len(rows):
+        return fresh
+    found = {key[1]: held for key, held in find(connection, [row[:2] for row in rows]).items()}
     changed = {}
     for session, held in found.items():
         # Another node may know a newer revision than this one does.
@@ -48,13 +74,4 @@ def pin(
 
 
 def save(connection: sa.Connection, token: str, pins: Mapping[str, Pin]) -> None:
-    bulk.put(connection, sessions, [_row(token, session, held) for session, held in pins.items()])
-
-
-def _lock(connection: sa.Connection, token: str, ids: list[str]) -> dict[str, Pin]:
-    found = connection.execute(_MANY, {"token": token, "ids": ids})
-    return {session: Pin(*rest) for session, *rest in found}
-
-
-def _row(token: str, session: str, held: Pin) -> dict[str, Any]:
-    return {"token": token, "session": session, **held._asdict()}
+    bulk.put(connection, sessions, [(token, session, *held) for session, held in pins.items()])
