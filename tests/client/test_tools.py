@@ -53,6 +53,10 @@ def test_definitions_fit_both_sdks(session):
     for tool in session.tools(cards, format="anthropic"):
         conforms(tool, anthropic.ToolParam)
         Draft202012Validator.check_schema(tool["input_schema"])
+    flat = session.tools(cards, format="responses")
+    for tool, nested in zip(flat, session.tools(cards), strict=True):
+        conforms(tool, responses.FunctionToolParam)
+        assert tool == {"type": "function", "strict": False, **nested["function"]}
     with pytest.raises(ValueError, match="gemini"):
         session.tools(cards, format="gemini")
 

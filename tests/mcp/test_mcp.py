@@ -90,6 +90,7 @@ async def tool_names(host):
 
 
 def test_stdio_finds_reads_calls_and_rates_a_skill_on_the_marketplaces_own_state(market):
+    market.write("catalog/catalog.yaml", {"teams": {"commerce": {}}, "capture": "payloads"})
     market.skill(code=ECHO, parameters=ORDER_ID, tier="L2", permission="orders")
     market.commit()
     market.cli("sync")
@@ -108,6 +109,8 @@ def test_stdio_finds_reads_calls_and_rates_a_skill_on_the_marketplaces_own_state
     connect(mcp.StdioServerParameters(command=sys.executable, args=args, env={**os.environ}), talk)
     [row] = market.json("report")["rows"]
     assert (row["offered"], row["calls"], row["bad"]) == (1, 1, 1)
+    replayed = market.json("replay")
+    assert (replayed["requests"], replayed["differences"]) == (1, [])
 
 
 def test_a_faulty_canary_that_is_called_only_through_mcp_is_rolled_back(shop, over_http):

@@ -24,9 +24,7 @@ def transport(root: Path) -> httpx.WSGITransport:
 def agent_transport(root: Path) -> httpx.WSGITransport:
     """Returns the transport of an agent in every team. Only an agent's calls count as evidence."""
     node = Node(Store.of(root), Source(root))
-    view = node.watcher.current().view
-    teams = {*view.settings.teams, *(each.owner for each in view.skills.values() if each.owner)}
-    return _transport(node, Caller(_user(), "agent", tuple(sorted(teams))))
+    return _transport(node, Caller(_user(), "agent", node.watcher.current().view.teams))
 
 
 def address(root: Path) -> str:

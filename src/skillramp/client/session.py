@@ -142,11 +142,11 @@ class Session:
         return tool_definitions.prompt(cards)
 
     def tools(
-        self, cards: Iterable[Card], format: Literal["openai", "anthropic"] = "openai"
+        self, cards: Iterable[Card], format: Literal["openai", "responses", "anthropic"] = "openai"
     ) -> list[Any]:
         """Returns tool definitions. A skill that cannot be loaded now is left out."""
-        if format not in ("openai", "anthropic"):
-            raise ValueError(f"format must be 'openai' or 'anthropic', not {format!r}")
+        if format not in ("openai", "responses", "anthropic"):
+            raise ValueError(f"format must be openai, responses or anthropic, not {format!r}")
         definitions = []
         for card in cards:
             try:

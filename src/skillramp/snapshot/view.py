@@ -41,6 +41,12 @@ class View:
     def numbers(self) -> range:
         return range(min(self.ids, default=0), self.number + 1)
 
+    @cached_property
+    def teams(self) -> tuple[str, ...]:
+        """Every team that the settings list or that owns a skill."""
+        owners = (skill.owner for skill in self.skills.values() if skill.owner)
+        return tuple(sorted({*self.settings.teams, *owners}))
+
     @property
     def revision(self) -> str:
         return self.ids[self.number]

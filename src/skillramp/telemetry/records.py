@@ -105,7 +105,8 @@ def records(store: Store, view: View, caller: Caller, query: RecordsQuery) -> li
         parts = asked | called | {"omitted": asked.get("omitted", {}) | called.get("omitted", {})}
         if caller.role == "auditor":
             parts = {}
-        private = PrivateFields(row.token, teams.get(row.token, ()), row.session, **parts)
+        # Only `skillramp mcp` on a local database reports without a token. It is in every team.
+        private = PrivateFields(row.token, teams.get(row.token, view.teams), row.session, **parts)
         return Record(
             row.id,
             row.at,
