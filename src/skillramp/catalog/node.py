@@ -103,7 +103,8 @@ class Node:
     def _tick(self) -> None:
         now = self.store.clock()
         since = max(lease.last_tick(self.store) or now, self._discounted_at)
-        if now - since > outages.MIN_OUTAGE_S + RECORD_TICK_S:
+        is_first_tick = not self._recorded_at  # agents keep events during a short restart too
+        if now - since > (0 if is_first_tick else outages.MIN_OUTAGE_S + RECORD_TICK_S):
             outages.discount(self.store, since, self.name)
             self._discounted_at = now
         for sentence in controller.tick(self.store, self.name):

@@ -20,5 +20,9 @@ def command(root: Path, name: str, version: str, reason: str, undo: bool, as_jso
         print_json(status)
         return
     done = "is yanked no more" if undo else "is yanked"
-    now = f"Stable is {status['stable']}" if status["stable"] else "No stable version is left"
+    now = (
+        f"Stable is {status['stable']}"
+        if status["stable"]
+        else "No stable version is left, so agents lose this skill"
+    )
     say(f"{status['skill']} {version} {done}. {now}.")

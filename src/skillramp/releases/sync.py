@@ -149,7 +149,8 @@ def _shared_files(edit: Edit, files: BranchFiles) -> tuple[Settings, dict[str, A
     if settings != stored:
         edit.new_revision()
         edit.entries.append(LogEntry("settings", reason("file_changed", path=SETTINGS_FILE)))
-    edit.updates.update(settings=settings, defaults=defaults)
+    plan_files = {name: paths[0] for name, paths in files.plans.items()}
+    edit.updates.update(settings=settings, defaults=defaults, plan_files=plan_files)
     changed = (settings, defaults) != (stored, edit.catalog.defaults)
     return settings, defaults, files.is_full_scan or changed
 

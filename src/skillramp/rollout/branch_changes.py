@@ -24,13 +24,14 @@ def follow(
     if tip.folder and not was_present:
         update.note("restore", tip.version, update.about("skill_restored", tip.version))
     before = (history.tip.wanted, history.plan.active_version)
-    replanned = not is_new and plan != history.plan
+    changes = None if is_new else plan.changes_from(history.plan)
     history.tip, history.plan = tip, plan
     if plan.active_version != before[1]:
         pin = plan.active_version
         update.note("pin", pin, update.about("pinned" if pin else "unpinned", pin))
-    elif replanned:
-        update.note("plan", None, update.about("new_plan", None, plan=plan.describe()), news=False)
+    if changes:
+        why = update.about("plan_changed", None, plan=plan.describe(), changes=changes)
+        update.note("plan", None, why, news=False)
     if is_new or before != (tip.wanted, plan.active_version):
         _end_overtaken_rollout(update)
         _roll_out_wanted_version(update, metadata_changes)
@@ -111,14 +112,14 @@ def _apply_new_plan(update: RolloutUpdate) -> None:
     held = old.held_by_operator or not old.guarded
     if not plan.steps:
         if not held:
-            update.promote(reason("no_steps"))
+            update.promote(reason("no_steps"), forced=True)
             return
         plan = replace(plan, steps=old.plan.steps)
     # By percent and not by position, so that a new plan never skips the canary ahead.
     reached = old.plan.steps[old.step].percent
     step = max((i for i, each in enumerate(plan.steps) if each.percent <= reached), default=0)
     percent = plan.steps[step].percent
-    if plan.steps == old.plan.steps or (held and percent >= old.percent):
+    if held and percent >= old.percent:
         percent = old.percent
     by_operator = old.set_by_operator and percent == old.percent
     update.rollout = replace(old, plan=plan, step=step, set_by_operator=by_operator)

@@ -88,7 +88,7 @@ def set_percent(update: RolloutUpdate, why: Reason, percent: float) -> None:
 
 def promote(update: RolloutUpdate, why: Reason) -> None:
     _require_state(update, "promote", *OPEN)
-    update.promote(why)
+    update.promote(why, forced=True)
 
 
 def rollback(update: RolloutUpdate, why: Reason) -> None:

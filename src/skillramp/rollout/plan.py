@@ -1,5 +1,6 @@
 """rollout/defaults.yaml and rollout/<skill>.yaml: how a skill's new versions roll out."""
 
+import json
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -8,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
-from skillramp.durations import seconds
+from skillramp.durations import duration, seconds
 from skillramp.errors import InvalidFile, InvalidRequest, Problem
 from skillramp.formats import validation
 from skillramp.formats.documents import Document, read_yaml
@@ -76,11 +77,63 @@ class Plan:
         steps = joined(*parts, by="then")
         return reason("plan_manual", steps=steps) if self.start == "manual" else steps
 
+    def file_keys(self) -> dict[str, Any]:
+        """Returns the plan as a file spells it. A key that is not set is left out."""
+        steps = [
+            {
+                "percent": each.percent if each.percent % 1 else int(each.percent),
+                "hold": _spelled(each.hold_s),
+            }
+            | ({"approve": True} if each.approve else {})
+            for each in self.steps
+        ]
+        keys = {
+            "start": self.start,
+            "steps": steps,
+            "window": _spelled(self.window_s),
+            "margin": self.margin,
+            "deadline": _spelled(self.deadline_s),
+            "always_canary": list(self.always_canary),
+            "reporters": None if self.reporters is None else list(self.reporters),
+            "active_version": self.active_version,
+            "stable": self.stable,
+            "measures": {
+                m.name: {"better": m.better, "tolerance": m.tolerance} for m in self.measures
+            },
+            "shadow": self.shadow
+            and {"sessions": self.shadow.sessions, "ignore": list(self.shadow.ignore)},
+        }
+        return {name: value for name, value in keys.items() if value is not None}
+
+    def changes_from(self, old: "Plan") -> Reason | None:
+        """Returns each key that differs, but for the pin. It names no team, as visitors read it."""
+
+        def change(name: str) -> Reason:
+            if name in ("always_canary", "reporters"):
+                return reason("plan_teams_changed", key=name)
+            first, second = (_one_line(keys.get(name)) for keys in (before, after))
+            return reason("plan_key_changed", key=name, old=first, new=second)
+
+        before, after = old.file_keys(), self.file_keys()
+        names = [
+            n for n in after | before if before.get(n) != after.get(n) and n != "active_version"
+        ]
+        return joined(*map(change, names)) if names else None
+
     def _describe_end(self) -> Reason:
         if not self.steps:
             return reason("plan_no_canary")
         names = ", ".join(each.name for each in self.measures)
         return reason("plan_end_measures", measures=names) if names else reason("plan_end")
+
+
+def _spelled(span_s: float) -> str:
+    short = duration(span_s)
+    return short if seconds(short) == span_s else f"{span_s:.3f}".rstrip("0").rstrip(".") + "s"
+
+
+def _one_line(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False).replace('"', "")
 
 
 def plan_name(path: str) -> str | None:

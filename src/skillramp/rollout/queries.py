@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
 
 from skillramp.package.names import key
+from skillramp.rollout.plan import DEFAULTS, PLANS, plan_name
 from skillramp.rollout.state import OPEN, Rollout
-from skillramp.store.tables import readings, rollouts, totals
+from skillramp.store.tables import events, readings, refusals, rollouts
 
-_DAY_S = 86400
+_LATEST_CALLS = 10_000
 
 # A skill's rollouts are numbered from 1, since their ids would reveal how many are hidden.
 _others = rollouts.alias()
@@ -51,20 +53,43 @@ def evidence_over_time(
     return [(at, data.pop("guards") | data) for at, data in found]
 
 
-def error_codes(
-    connection: sa.Connection, rollout: Rollout, now: float
-) -> list[tuple[str, int, int]]:
-    """Returns each error code with its calls on the canary and on stable, commonest first."""
+class Errors(NamedTuple):
+    codes: list[tuple[str, int, int]]  # each with its calls on the canary and on stable
+    canary_outcomes: set[str]
+    calls_read: int
+
+
+def error_codes(connection: sa.Connection, rollout: Rollout, now: float) -> Errors:
+    """Returns the error codes among the rollout's latest calls, commonest first."""
     end = now if rollout.live else rollout.state_at
-    query = (
-        sa.select(totals.c.label, totals.c.version, sa.func.sum(totals.c.count))
-        .filter_by(skill=key(rollout.name), metric="code")
-        .where(totals.c.day.between(int(rollout.created_at // _DAY_S), int(end // _DAY_S)))
-        .where(totals.c.version.in_([rollout.canary, rollout.stable or ""]))
-        .group_by(totals.c.label, totals.c.version)
+    latest = (
+        sa.select(events.c.error_code, events.c.outcome, events.c.version)
+        .filter_by(skill=key(rollout.name), type="call")
+        .where(events.c.at.between(rollout.started_at, end + 0.001))  # a batch spans up to 1 ms
+        .where(events.c.version.in_([rollout.canary, rollout.stable or ""]))
+        .order_by(events.c.at.desc())
+        .limit(_LATEST_CALLS)
+        .subquery()
     )
+    grouped = connection.execute(sa.select(latest, sa.func.count()).group_by(*latest.c)).all()
     counts: dict[str, list[int]] = defaultdict(lambda: [0, 0])
-    for code, version, count in connection.execute(query):
-        counts[code][version != rollout.canary] += int(count)
+    for code, outcome, version, count in grouped:
+        if code and outcome != "fine":
+            counts[code][version != rollout.canary] += count
     commonest = sorted(counts, key=counts.__getitem__, reverse=True)
-    return [(code, counts[code][0], counts[code][1]) for code in commonest]
+    return Errors(
+        [(code, counts[code][0], counts[code][1]) for code in commonest],
+        {outcome for _, outcome, version, _ in grouped if version == rollout.canary},
+        sum(row[-1] for row in grouped),
+    )
+
+
+def refused_plans(connection: sa.Connection, name: str) -> list[str]:
+    """Returns why sync refused the skill's plan or the default plan."""
+    plans = connection.execute(sa.select(refusals).where(refusals.c.path.startswith(f"{PLANS}/")))
+    return [message for path, message in plans if plan_name(path) in (DEFAULTS, key(name))]
+
+
+def refused_folder(connection: sa.Connection, folder: str | None) -> list[str]:
+    """Returns why sync refused what the branch has in a skill's folder."""
+    return list(connection.scalars(sa.select(refusals.c.message).filter_by(path=folder)))

@@ -153,6 +153,7 @@ class RolloutUpdate:
             "clock_at": self.now,
             "set_by_operator": percent is not None,
             "in_shadow": False,
+            "started_at": self.now,
         }
         percent = steps[0].percent if percent is None else percent
         self.move("start", "running", "started", why, percent=percent, **changes)
@@ -172,10 +173,11 @@ class RolloutUpdate:
         changes["set_by_operator"] = percent != self.rollout.plan.steps[step].percent
         self.move(action, "running", "advanced", why, **changes)
 
-    def promote(self, why: Reason) -> None:
+    def promote(self, why: Reason, *, forced: bool = False) -> None:
         assert self.rollout
         self.make_stable(self.rollout.canary)
-        self.move("promote", "promoted", self._with_percent("promoted"), why)
+        promotion = "forced" if forced else "earned"
+        self.move("promote", "promoted", self._with_percent("promoted"), why, promotion=promotion)
 
     def roll_back(self, why: Reason) -> None:
         assert self.rollout

@@ -42,9 +42,9 @@ class Rollout:
     paused: bool = False  # kept after the end, unlike the state
     settled_at: float = 0  # after an outage, no step ends before this time
     rules: dict[str, Rule] = field(default_factory=dict)  # those that its counts follow, by signal
-    in_shadow: bool = (
-        False  # from the start of its shadow until its first step, also while it waits
-    )
+    in_shadow: bool = False  # from the start of its shadow until its first step
+    started_at: float | None = None  # when its first step began
+    promotion: Literal["earned", "forced"] | None = None  # kept if it is rolled back afterwards
     id: int | None = None  # given when it is first saved
     reason_code: Reason | None = None  # None in a rollout that was stored before there were codes
 

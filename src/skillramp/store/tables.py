@@ -36,6 +36,7 @@ catalog = Table(
     Column("rewritten_at", Double),  # when a force-push was last found
     Column("settings", _Json),  # the last good catalog.yaml
     Column("defaults", _Json),  # the keys of the last good rollout/defaults.yaml
+    Column("plan_files", _Json),  # the path of each plan on the branch, by skill
     Column("token_edits", Integer, nullable=False),
     Column("secret", Text, nullable=False),  # signs the site's cookies
     Column("announced", Integer, nullable=False),  # the last audit entry that the webhook was sent

@@ -168,3 +168,22 @@ def test_every_page_is_accessible_and_fits(visit, window, window_url, width, sch
         results = Axe().run(page)
         assert results.violations_count == 0, f"{path}\n{results.generate_report()}"
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+
+
+def test_a_refresh_keeps_the_focus_on_the_same_button_and_escape_closes_a_form(visit, shop):
+    with closing(Listener(shop.app)) as listener:
+        page = visit(listener.url)
+        page.clock.install()
+        page.goto("/rollouts/query_order")
+        sign_in(page, shop.secrets["operator"])
+        page.wait_for_load_state()
+        open_action(page, "Set the percent").get_by_label("Reason").focus()
+        page.keyboard.press("Escape")
+        expect(page.locator("details[open]")).to_have_count(0)
+        expect(page.locator("summary", has_text="Set the percent")).to_be_focused()
+
+        page.locator("summary", has_text="Pause").focus()
+        shop.steer("promote")  # Roll back is now the first button, where Pause was
+        page.clock.fast_forward(3000)
+        expect(page.locator("#actions summary")).to_have_text(["Roll back"])
+        expect(page.locator("#actions summary")).not_to_be_focused()

@@ -5,19 +5,22 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import yaml
 
-from tests.catalog.site.shop import read, text, texts
+from tests.catalog.site.shop import CHINESE, read, text, texts
 
 EDITOR = "/rollouts/{}/plan"
 
 
-def submit(catalog, name="find_order", *, status=200, **changes):
+def submit(catalog, name="find_order", *, status=200, headers=None, **changes):
     """Sends the form as the page has filled it, with some fields changed."""
     form = read(catalog, EDITOR.format(name), "operator").select_one("main form")
     fields = {}
     for field in form.select("input:not([type=checkbox]), input[checked]"):
         fields.setdefault(field["name"], []).append(field["value"])
-    query = fields | changes
-    return read(catalog, EDITOR.format(name), "operator", status=status, query_string=query)
+    for field in form.select("select"):
+        chosen = field.select_one("[selected]") or field.option
+        fields.setdefault(field["name"], []).append(chosen.get("value", chosen.text))
+    options = {"query_string": fields | changes, "headers": headers}
+    return read(catalog, EDITOR.format(name), "operator", status=status, **options)
 
 
 def file_of(page):
@@ -63,10 +66,11 @@ def test_an_existing_file_is_edited_or_deleted(window):
     [
         ({"percent": ["50", "5"]}, "steps must rise"),
         ({"percent": ["half"]}, "percent"),
-        ({"percent": ["nan"]}, "nan"),
-        ({"percent": [""]}, "steps"),
+        ({"percent": ["nan"]}, "Step 1"),
+        ({"percent": ["0"]}, "could never promote"),
+        ({"measure": ["two words"]}, "Measure 1"),
         ({"hold": ["soon"]}, "hold"),
-        ({"margin": "inf"}, "inf"),
+        ({"margin": "inf"}, "Margin"),
         ({"reporters": "comerce"}, "did you mean 'commerce'"),
         ({"active_version": "9.9.9"}, "choose one of 1.0.0"),
         ({"sessions": "0"}, "1 to 10,000,000"),
@@ -76,9 +80,54 @@ def test_an_existing_file_is_edited_or_deleted(window):
 def test_a_fault_is_named_and_the_form_is_kept(window, changes, cause):
     page = submit(window, status=400, window="7m", **changes)
     assert cause in text(page, "#outcome")
+    assert page.select("[aria-invalid]")
     assert page.select_one("[name=window]")["value"] == "7m"
 
 
 def test_a_plan_too_large_to_forecast_still_gives_its_file(window):
     page = submit(window, percent=[str(percent) for percent in range(1, 20)])
     assert "skillramp rollout simulate find_order" in text(page, "#outcome")
+
+
+def test_a_fault_marks_its_own_row_in_the_readers_language(window):
+    page = submit(window, status=400, headers=CHINESE, hold=["30m", "1h", "soon"])
+    assert {each["value"] for each in page.select("[aria-invalid]")} == {"50", "soon"}
+    assert text(page, "#outcome").startswith("第 3 阶段")
+    assert "steps[" not in text(page, "#outcome")
+
+
+def test_numbers_are_read_as_the_labels_say(window):
+    changes = {"measure": ["cost"], "better": ["lower"], "tolerance": ["50"], "shadow": "1,000"}
+    page = submit(window, margin="2", sessions="2,000", ignore="at, items[].id", **changes)
+    assert yaml.safe_load(file_of(page)) == {
+        "margin": 0.02,
+        "measures": {"cost": {"better": "lower", "tolerance": 0.5}},
+        "shadow": {"sessions": 1000, "ignore": ["at", "items[].id"]},
+    }
+    assert "If cost is bad in 40%" in text(page, "#outcome")
+
+
+def test_it_says_what_a_change_does_to_the_live_rollout(window):
+    page = submit(window, "query_order", percent=["20"])
+    assert "query_order 1.1.0 is at 20% under a new plan" in texts(page, "#outcome li")
+    assert window.status()["percent"] == 50
+
+
+def test_it_knows_the_branchs_files_and_what_was_taken_back(shop, market):
+    market.write("rollout/defaults.yaml", {"reporters": ["commerce"]})
+    market.write("rollout/find_order.yml", {"window": "1m"})
+    shop.publish()
+    shop.steer("rollback")
+    assert texts(submit(shop, "query_order"), "[name=active_version] option") == ["—", "1.0.0"]
+    page = submit(shop, window="10m")
+    assert page.select_one("#outcome a.primary")["href"].endswith("/rollout/find_order.yml")
+    assert "delete this file" in text(page, "#outcome")
+    cleared = text(submit(shop, reporters=""), "#outcome")
+    assert "These still apply: reporters: [commerce]" in cleared
+    assert "in force now" not in cleared
+
+    market.write("rollout/find_order.yml", {"window": "soon"})
+    shop.publish()
+    refused = text(submit(shop), "#outcome")
+    assert "Sync refused the plan that is on the branch" in refused
+    assert "in force now" not in refused

@@ -21,7 +21,7 @@ from skillramp.catalog.auth.cookie import SIGN_IN_KEY
 from skillramp.catalog.site import language, markup, paging
 from skillramp.errors import SkillrampError
 from skillramp.forge import links
-from skillramp.reasons import Reason, reason
+from skillramp.reasons import Reason, mean_text, reason
 from skillramp.releases.sync import refused
 from skillramp.store.lease import silent_for_s
 
@@ -192,6 +192,7 @@ def _templates(locale: str) -> jinja2.Environment:
         number=language.number,
         rate=language.rate,
         figure=language.figure,
+        mean=mean_text,
         sentence=lambda *why: markup.ticks(language.sentence(*why)),
         markdown=markup.markdown,
         ticks=markup.ticks,

@@ -36,6 +36,10 @@ def _convert_rollouts(connection: sa.Connection) -> dict[int, dict[str, Any]]:
         planned = data["plan"]["steps"][data["step"]]["percent"]
         data["set_by_operator"] = bool(data["step_at"]) and data["percent"] != planned
         data["paused"] = data["state"] == "paused"
+        data["started_at"] = data["created_at"] if data["step_at"] else None
+        if data["state"] == "promoted":
+            earned = "; safety evidence " in data["reason"] or ": approved, " in data["reason"]
+            data["promotion"] = "earned" if earned else "forced"
         connection.execute(table.update().where(table.c.id == number).values(data=data))
     return found
 

@@ -8,6 +8,7 @@ from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
 from skillramp.catalog.site.rendering import page, render
+from skillramp.errors import Refused
 from skillramp.releases.sync import refused
 from skillramp.rollout import operations
 from skillramp.store import transaction
@@ -17,11 +18,10 @@ _ENTRIES = 50
 
 @page(f"/rollouts/<name>/<any({', '.join(operations.ACTIONS)}):action>", "operators", "POST")
 def steer(context: RequestContext, name: str, action: str) -> Response:
-    seen = request.form.get("canary")
-    if (
-        seen
-        and seen != operations.rollout_status(context.node.watcher, context.caller, name).canary
-    ):
+    watcher, caller, form = context.node.watcher, context.caller, request.form
+    if (canary := form.get("canary")) and canary != operations.rollout_status(
+        watcher, caller, name
+    ).canary:
         raise Conflict(
             gettext("Another version's rollout has begun since that page loaded. Look again first.")
         )
@@ -31,19 +31,22 @@ def steer(context: RequestContext, name: str, action: str) -> Response:
             percent = float(request.form.get("percent", "").strip().removesuffix("%"))
         except ValueError:
             raise BadRequest(gettext("A percent is a number from 0 to 99.")) from None
-    after = operations.act(
-        context.node.watcher, context.caller, name, action, request.form.get("reason", ""), percent
-    )
+    seen = form.get("seen", type=int)
+    after = operations.act(watcher, caller, name, action, form.get("reason", ""), percent, seen)
     return redirect(url_for("site.rollout", name=after.skill), 303)
 
 
 @page("/skills/<name>/<version>/<any(yank, unyank):action>", "operators", "POST")
 def yank(context: RequestContext, name: str, version: str, action: str) -> Response:
-    reason = request.form.get("reason", "")
-    after = operations.yank(
-        context.node.watcher, context.caller, name, version, reason, undo=action == "unyank"
-    )
-    return redirect(url_for("site.skill", name=after.skill, _anchor="versions"), 303)
+    watcher, reason = context.node.watcher, request.form.get("reason", "")
+    try:
+        operations.yank(watcher, context.caller, name, version, reason, undo=action == "unyank")
+    except Refused as error:
+        # The second click of a double click finds the yank already undone.
+        if getattr(error.args[0], "code", None) != "not_yanked":
+            raise
+    skill = context.skill(name, deleted=True)
+    return redirect(url_for("site.skill", name=skill.name, _anchor="versions"), 303)
 
 
 @page("/operations", "auditors")

@@ -1,24 +1,26 @@
 """The plan editor: a form, the file that it would be, and the simulator's forecast of it."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import zip_longest
-from typing import Any
 
-import yaml
 from flask import Response, request
-from werkzeug.exceptions import BadRequest
 
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.site import plan_form
 from skillramp.catalog.site.language import gettext
+from skillramp.catalog.site.plan_form import FieldFault
 from skillramp.catalog.site.rendering import page, render
-from skillramp.durations import duration, seconds
 from skillramp.errors import InvalidFile
+from skillramp.package.names import key
+from skillramp.reasons import Reason
 from skillramp.releases.queries import releases_of
-from skillramp.rollout import storage
+from skillramp.rollout import branch_changes, queries, storage
 from skillramp.rollout.plan import PLANS, Plan, make_plan, read_plan_keys
-from skillramp.rollout.simulate import Forecast, forecast
+from skillramp.rollout.release_history import RolloutUpdate
+from skillramp.rollout.simulate import USUAL_BAD_RATE, Forecast, forecast
+from skillramp.snapshot.model import is_offered
 
 # A forecast's work grows with the square of the steps, and with the logarithm of the deadline.
 MAX_STEPS = 6
@@ -26,131 +28,89 @@ MAX_DAYS = 90
 _RUNS = 100
 
 _TRAFFIC = {"sessions": "2000", "stable_rate": "1", "faulty_rate": "10"}
-_TEAMS = ("always_canary", "reporters")
-_WORDS = ("start", "window", "deadline", "active_version", "stable")
+_WORSE_MEASURE = USUAL_BAD_RATE, 0.4
 
 
 @dataclass(frozen=True)
 class _Outlook:
     sound: Forecast
     faulty: Forecast
+    worse_measure: Forecast | None  # of the plan's first measure
 
 
-@page("/rollouts/<name>/plan", "operators")
+@page("/rollouts/<name>/plan", "auditors")
 def plan(context: RequestContext, name: str) -> Response:
-    skill, store = context.skill(name), context.node.store
+    skill, store, catalog = context.skill(name), context.node.store, context.state.catalog
     with store.read() as connection:
-        today = storage.load_one(connection, skill.name, store.clock()).history.plan
-        versions = [v for v, each in releases_of(connection, name).items() if each.tier != "L1"]
-    defaults, path = context.state.catalog.defaults or {}, f"{PLANS}/{skill.name}.yaml"
-    typed = _typed() if "percent" in request.args else _keys(today)
+        update = storage.load_one(connection, skill.name, store.clock())
+        offered = [v for v, each in releases_of(connection, name).items() if is_offered(each.tier)]
+        refusals = queries.refused_plans(connection, skill.name)
+    today, defaults = update.history.plan, catalog.defaults or {}
+    existing = (catalog.plan_files or {}).get(key(skill.name))
+    path = existing or f"{PLANS}/{skill.name}.yaml"
+    typed = plan_form.typed_keys(request.args) if "percent" in request.args else today.file_keys()
     traffic = {field: request.args.get(field, usual) for field, usual in _TRAFFIC.items()}
+    # A version that was taken back is offered only while the plan still names it.
+    named = today.active_version, today.stable
+    versions = [each for each in offered if update.history.is_usable(each) or each in named]
     values = {"skill": skill, "typed": typed, "traffic": traffic, "versions": versions}
+    text, faults = plan_form.dump(typed), _traffic_faults(traffic)
     try:
         known = {"teams": context.view.settings.teams, "versions": versions}
-        wanted = make_plan(defaults, read_plan_keys(_dump(typed).encode(), path, **known))
-        outlook = _outlook(wanted, *_traffic(traffic))
+        wanted = make_plan(defaults, read_plan_keys(text.encode(), path, **known))
     except InvalidFile as error:
-        faults = [f"{each.message}: {each.help}" for each in error.problems]
-        return render("plan.html", 400, faults=faults, **values)
-    except BadRequest as error:
-        return render("plan.html", 400, faults=[error.description], **values)
-    inherited = _keys(make_plan(defaults))
-    own = {name: value for name, value in _keys(wanted).items() if inherited.get(name) != value}
+        faults = [plan_form.fault(each, text) for each in error.problems] + faults
+    if faults:
+        return render("plan.html", 400, faults=list(dict.fromkeys(faults)), **values)
+    inherited, keys = make_plan(defaults).file_keys(), wanted.file_keys()
+    if "shadow" in inherited and not wanted.shadow:
+        keys["shadow"] = {"sessions": 0}
+    own = {name: value for name, value in keys.items() if inherited.get(name) != value}
+    sessions, stable, faulty = (float(plan_form.number(each)) for each in traffic.values())
     return render(
         "plan.html",
         path=path,
-        text=_dump(own) if own else "",
-        exists=today != make_plan(defaults),
+        text=plan_form.dump(own),
+        exists=bool(existing) or today != make_plan(defaults),
         unchanged=wanted == today,
-        outlook=outlook,
+        refusals=refusals,
+        left_blank=plan_form.dump(
+            {name: keys[name] for name in keys if name not in typed and getattr(wanted, name, True)}
+        ),
+        wanted=wanted,
+        effects=_effects(update, wanted),
+        live=update.rollout if update.rollout and update.rollout.live else None,
+        outlook=_outlook(wanted, sessions, stable / 100, faulty / 100),
         limits={"steps": MAX_STEPS, "days": MAX_DAYS},
         **values,
     )
 
 
-def _keys(plan: Plan) -> dict[str, Any]:
-    """The plan as a file spells it."""
-    steps = [
-        {"percent": _number(f"{step.percent:g}"), "hold": _spelled(step.hold_s)}
-        | ({"approve": True} if step.approve else {})
-        for step in plan.steps
-    ]
-    keys = {
-        "start": plan.start,
-        "steps": steps,
-        "window": _spelled(plan.window_s),
-        "margin": plan.margin,
-        "deadline": _spelled(plan.deadline_s),
-        "always_canary": list(plan.always_canary),
-        "reporters": None if plan.reporters is None else list(plan.reporters),
-        "active_version": plan.active_version,
-        "stable": plan.stable,
-    }
-    return {name: value for name, value in keys.items() if value is not None}
+def _effects(update: RolloutUpdate, wanted: Plan) -> list[Reason | str]:
+    """Returns what sync would log if this plan were merged now."""
+    trial = deepcopy(update)
+    branch_changes.follow(trial, trial.history.tip, wanted)
+    return [entry.reason for entry in trial.entries]
 
 
-def _typed() -> dict[str, Any]:
-    """The form as a file's keys, for the plan's own reader to judge. Blank means the default."""
-    form = request.args
-    rows = zip_longest(form.getlist("percent"), form.getlist("hold"), fillvalue="")
-    keys: dict[str, Any] = {name: text for name in _WORDS if (text := form.get(name, "").strip())}
-    keys["steps"] = [
-        {"percent": _number(percent), "hold": hold.strip() or "0s"}
-        | ({"approve": True} if str(row) in form.getlist("approve") else {})
-        for row, (percent, hold) in enumerate(rows)
-        if percent.strip()
-    ]
-    if margin := form.get("margin", "").strip():
-        keys["margin"] = _number(margin)
-    for name in _TEAMS:
-        listed = form.get(name, "").replace("，", ",").split(",")
-        if (teams := [team.strip() for team in listed if team.strip()]) or name == "always_canary":
-            keys[name] = teams
-    return keys
+def _traffic_faults(given: Mapping[str, str]) -> list[FieldFault]:
+    def fits(field: str) -> bool:
+        value = plan_form.number(given[field])
+        low, high = (1, 10**7) if field == "sessions" else (0, 100)
+        return not isinstance(value, str) and low <= value <= high
 
-
-def _number(text: str) -> float | str:
-    try:
-        value = float(text)
-    except ValueError:
-        return text.strip()
-    return int(value) if value.is_integer() else value
-
-
-def _spelled(span_s: float) -> str:
-    short = duration(span_s)
-    return short if seconds(short) == span_s else f"{span_s:.3f}".rstrip("0").rstrip(".") + "s"
-
-
-def _dump(keys: Mapping[str, Any]) -> str:
-    """A step or a list of teams stays on one line, as in the default plan."""
-    # One key at a time, or a file without a list would be written as one `{...}`.
-    return "".join(
-        yaml.safe_dump(
-            {name: value},
-            default_flow_style=None if isinstance(value, list) else False,
-            sort_keys=False,
-            allow_unicode=True,
-        )
-        for name, value in keys.items()
-    )
-
-
-def _traffic(given: Mapping[str, str]) -> tuple[float, float, float]:
-    match [_number(text.strip().removesuffix("%")) for text in given.values()]:
-        case [
-            int() | float() as sessions,
-            int() | float() as stable,
-            int() | float() as faulty,
-        ] if 1 <= sessions <= 10**7 and 0 <= stable <= 100 and 0 <= faulty <= 100:
-            return sessions, stable / 100, faulty / 100
-    raise BadRequest(gettext("Give 1 to 10,000,000 sessions a day, and rates from 0 to 100."))
+    message = gettext("Give 1 to 10,000,000 sessions a day, and rates from 0 to 100.")
+    return [FieldFault(field, message) for field in given if not fits(field)]
 
 
 @lru_cache(64)
 def _outlook(plan: Plan, sessions: float, stable: float, faulty: float) -> _Outlook | None:
     if len(plan.steps) > MAX_STEPS or plan.deadline_s > MAX_DAYS * 86400:
         return None
-    runs = _RUNS * 9 // max(len(plan.steps), 3) ** 2
-    return _Outlook(*(forecast(plan, sessions, stable, rate, runs) for rate in (stable, faulty)))
+    runs = max(_RUNS * 9 // max(len(plan.steps), 3) ** 2 // (1 + len(plan.measures)), 10)
+    worse = {each.name: _WORSE_MEASURE for each in plan.measures[:1]}
+    return _Outlook(
+        forecast(plan, sessions, stable, stable, runs),
+        forecast(plan, sessions, stable, faulty, runs),
+        forecast(plan, sessions, stable, stable, runs, worse) if worse else None,
+    )

@@ -19,7 +19,6 @@ from skillramp.errors import Refused
 from skillramp.package.names import key
 from skillramp.reasons import reason
 from skillramp.rollout import commands, queries, session_counts, storage
-from skillramp.rollout.analysis.counts import Counts
 from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.signals import BAD, ERRORS
 from skillramp.rollout.state import Rollout
@@ -28,7 +27,6 @@ from skillramp.store import transaction
 
 _ENDED = 15
 _HISTORY = 20
-_ERRORS = 8
 _EARLIER = 5
 
 
@@ -39,19 +37,16 @@ def rollouts(context: RequestContext) -> Response:
         shown = page_of(list(queries.ids(connection, visible, ended=False)))
         ended = list(islice(queries.ids(connection, visible, ended=True), _ENDED))
         counts = session_counts.counts(connection, [*shown.rows, *ended])
-        going, ended_rows = (
-            [
-                _row(*each, counts[each[0].id or 0])
-                for each in queries.with_attempts(connection, ids)
-            ]
-            for ids in (shown.rows, ended)
-        )
+        found = queries.with_attempts(connection, [*shown.rows, *ended])
+        updates = storage.load(connection, {key(each.name) for each, _ in found}, 0)
+    going: list[tuple[Any, ...]] = []
+    ended_rows: list[tuple[Any, ...]] = []
+    for each, attempt in found:
+        sessions = counts[each.id or 0]
+        yanked = each.canary in updates[key(each.name)].history.yanked
+        row = each, attempt, sessions.arms(), sessions.arms(ERRORS.name, BAD), yanked
+        (ended_rows if each.id in ended else going).append(row)
     return render("rollouts.html", page=shown, going=going, ended=ended_rows)
-
-
-def _row(rollout: Rollout, attempt: int, counts: Counts) -> tuple[Any, ...]:
-    """Returns the rollout, its attempt, and the sessions and failed sessions of its two arms."""
-    return rollout, attempt, counts.arms(), counts.arms(ERRORS.name, BAD)
 
 
 @page("/rollouts/<name>", "readers")
@@ -62,12 +57,14 @@ def rollout(context: RequestContext, name: str) -> Response:
         attempts = queries.attempts(connection, skill.name)
         number, shown = _chosen(attempts, update.rollout)
         is_latest = shown == update.rollout
-        found = status(connection, replace(update, rollout=shown))
+        found = status(connection, replace(update, rollout=shown), context.caller)
         history = transaction.history(connection, key(name), before=before, most=_HISTORY + 1)
         started = shown if shown and shown.step_at else None
         readings = queries.evidence_over_time(connection, started) if started else []
         charts = _charts(readings, started, found, update.now) if started else None
-        errors = queries.error_codes(connection, started, update.now)[:_ERRORS] if started else []
+        errors = queries.error_codes(connection, started, update.now) if started else None
+        last_entry = transaction.history(connection, key(name), most=1)
+    wanted = update.history.tip.wanted
     return render(
         "rollout.html",
         skill=skill,
@@ -75,6 +72,10 @@ def rollout(context: RequestContext, name: str) -> Response:
         is_latest=is_latest,
         earlier=[(n, each) for n, each in attempts.items() if not number or n < number][:_EARLIER],
         status=found,
+        yanked=shown and shown.canary in update.history.yanked,
+        restarts=wanted if wanted in update.history.rolled_back else None,
+        next_plan=update.history.plan,
+        last_entry=last_entry[0]["id"] if last_entry else 0,
         charts=charts,
         errors=errors,
         history=history[:_HISTORY],
@@ -91,7 +92,7 @@ def _chosen(attempts: Mapping[int, Rollout], latest: Rollout | None) -> tuple[in
 
 
 def _possible(update: RolloutUpdate) -> Iterator[str]:
-    """Each command is tried on a copy, so a button is shown exactly when it would do something."""
+    """Yields the commands that would do something now, by trying each on a copy."""
     setting = {"set": partial(commands.set_percent, percent=1)}
     for action, command in (commands.PLAIN | setting).items():
         trial = deepcopy(update)
@@ -107,7 +108,7 @@ def _charts(
     readings: list[tuple[float, dict[str, float]]], rollout: Rollout, found: Status, now: float
 ) -> tuple[float, float, dict[str, Chart]]:
     """Returns when the charts begin and end, and a chart for each test that is on."""
-    start = rollout.created_at
+    start = rollout.started_at or rollout.created_at
     end = now if rollout.live else readings[-1][0] if readings else rollout.state_at
     charts = {}
     for name, test in found.tests.items():

@@ -17,17 +17,28 @@ addEventListener("pageshow", (event) => {
   if (event.persisted) document.querySelectorAll("form.filters").forEach((form) => form.reset());
 });
 
+document.addEventListener("keydown", (event) => {
+  const form = document.querySelector("details.action[open]");
+  if (event.key !== "Escape" || event.isComposing || !form) return;
+  form.open = false;
+  form.querySelector("summary").focus();
+});
+
 const FOCUSABLE = "a, summary, [tabindex]";
+
+// An element is known again by its text and address. Its position may now hold another button.
+const identity = (element) => element.getAttribute("aria-label") ?? element.textContent + element.href;
 
 function replace(part, fresh) {
   const typing = part.querySelector("details[open]");
   const selection = getSelection();
   const selecting = !selection.isCollapsed && selection.containsNode(part, true);
   if (!fresh || typing || selecting || part.isEqualNode(fresh)) return;
-  const focused = [...part.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
+  const focused = part.contains(document.activeElement) && identity(document.activeElement);
   const scrolled = [...part.querySelectorAll(".scroll")].map((table) => table.scrollLeft);
   part.replaceWith(fresh);
-  fresh.querySelectorAll(FOCUSABLE)[focused]?.focus({ preventScroll: true });
+  const same = [...fresh.querySelectorAll(FOCUSABLE)].find((each) => identity(each) === focused);
+  same?.focus({ preventScroll: true });
   fresh.querySelectorAll(".scroll").forEach((table, i) => (table.scrollLeft = scrolled[i]));
 }
 

@@ -17,10 +17,15 @@ def upgrade() -> None:
     _add_shadow_findings()
     _add_time_of_last_tick()
     _index_events_by_session()
+    _add_plan_files()
 
 
 def _add_time_of_last_tick() -> None:
     op.add_column("catalog", sa.Column("ticked_at", sa.Double))
+
+
+def _add_plan_files() -> None:
+    op.add_column("catalog", sa.Column("plan_files", sa.JSON(none_as_null=True)))
 
 
 def _add_sign_in() -> None:
