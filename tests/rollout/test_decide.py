@@ -60,6 +60,13 @@ def test_a_shared_outage_is_not_blamed_on_the_canary():
     assert decide(FIRST, sessions(5, 950, 50, FAILED), 1).step == "hold"
 
 
+def test_a_canary_that_never_ran_is_not_promoted_because_stable_did_not_either():
+    assert decide(LAST, sessions(50, 900, 900, FAILED), HOUR) == (
+        "hold",
+        "most of its sessions fail, so nothing shows that it works",
+    )
+
+
 def test_each_session_counts_with_its_own_share():
     counts = sessions(50, 900, 900) + sessions(50, 100, 100, FAILED)
     assert decide(replace(LAST, percent=5), counts, 1).step == "hold"

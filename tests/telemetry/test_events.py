@@ -38,7 +38,12 @@ def test_sessions_count_and_not_calls(live):
 
 def test_an_event_sent_twice_counts_once(live):
     event = call(CANARY[0])
-    assert live.report(event, event) == {"accepted": 1, "duplicates": 1, "rejected": []}
+    assert live.report(event, event) == {
+        "accepted": 1,
+        "duplicates": 1,
+        "rejected": [],
+        "ignored": [],
+    }
     assert live.report(event | {"status": "failed"})["duplicates"] == 1
     assert (arms(live), arms(live, "failed")) == ((0, 1), (0, 0))
 
@@ -71,7 +76,7 @@ def test_what_is_no_evidence(live):
     receipt = live.report(
         call(STABLE[0], version="1.1.0", code="TIMEOUT"),  # not this session's version
         call(CANARY[0], forced=True, code="TIMEOUT"),
-        call(CANARY[1], code="UNAVAILABLE"),
+        call(CANARY[1], code="RATE_LIMITED"),
         call("old1", code="TIMEOUT"),  # began before the rollout
     )
     assert (receipt["accepted"], arms(live)) == (4, (0, 0))

@@ -66,7 +66,7 @@ def log(root: Path, name: str | None, before: int | None, as_json: bool) -> None
 @json_option
 @click.pass_obj
 def set_(root: Path, name: str, percent: float, reason: str, as_json: bool) -> None:
-    """Send 0 to 99 percent of new sessions to the canary, until the plan's next step."""
+    """Send 0 to 99 percent of new sessions to the canary. 0 stands until a person ends it."""
     if not 0 <= percent <= 99:
         raise click.UsageError("a percent is 0 to 99; to give everyone the version, promote it")
     _show(open_catalog(root).post("rollouts", name, "set", reason=reason, percent=percent), as_json)

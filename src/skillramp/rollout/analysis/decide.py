@@ -12,7 +12,8 @@ from skillramp.rollout.analysis.evidence import (
     AnalysisResult,
 )
 from skillramp.rollout.analysis.explain import compare, guard_evidence, shares
-from skillramp.rollout.signals import FINISHED, MEASURE_PREFIX
+from skillramp.rollout.analysis.statistics import TOLERATED_RATIO
+from skillramp.rollout.signals import BAD, ERRORS, FINISHED, MEASURE_PREFIX
 from skillramp.rollout.state import Rollout
 from skillramp.snapshot.assign import share
 
@@ -88,6 +89,9 @@ def _not_shown_safe(rollout: Rollout, counts: Counts, result: AnalysisResult) ->
     if result.guards[doubted] >= DOUBT_LIMIT:
         why = guard_evidence(rollout, counts, result, doubted)
         return reason("doubt", why=why, limit=DOUBT_LIMIT)
+    # Above this rate any canary is within the tolerated ratio of a stable that fails as often.
+    if counts.arms(ERRORS.name, BAD)[1] * TOLERATED_RATIO > counts.arms()[1]:
+        return reason("both_arms_fail")
     for signal, found in result.measure_safety.items():
         measure = signal.removeprefix(MEASURE_PREFIX)
         if not counts.arms(signal)[1]:
