@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import count
 from operator import itemgetter
 from typing import Any
@@ -21,7 +21,8 @@ from skillramp.store import bulk
 from skillramp.store.tables import releases, revisions, rollouts, skills
 from skillramp.store.transaction import Edit, next_id
 
-_DECODER = msgspec.json.Decoder(Rollout)
+# Every batch of events reads the live rollouts, and they seldom change.
+_decode = lru_cache(1024)(msgspec.json.Decoder(Rollout).decode)
 
 
 def load(connection: sa.Connection, keys: Iterable[str], now: float) -> dict[str, RolloutUpdate]:
@@ -43,7 +44,7 @@ def live_rollouts(
 ) -> dict[int, Rollout]:
     """Returns live rollouts by id. Lock a rollout this way before changing its evidence."""
     found = connection.execute(_live(ids is not None, lock), {"ids": list(ids or ())})
-    return {number: _DECODER.decode(text) for number, text in found}
+    return {number: _decode(text) for number, text in found}
 
 
 @cache

@@ -56,7 +56,8 @@ def pin(
     connection: sa.Connection, token: str, wanted: Mapping[str, int], now: float, known: range
 ) -> dict[str, Pin]:
     """Pins each new or expired session to the revision wanted for it, and locks them all."""
-    fresh = {session: Pin(wanted[session], now, now, None) for session in sorted(wanted)}
+    new = {revision: Pin(revision, now, now, None) for revision in set(wanted.values())}
+    fresh = {session: new[wanted[session]] for session in sorted(wanted)}
     # One statement takes every lock, in sorted order, so that two batches cannot deadlock.
     rows = [(token, session, *held) for session, held in fresh.items()]
     if bulk.insert_or_lock(connection, sessions, rows) == len(rows):

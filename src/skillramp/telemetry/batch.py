@@ -38,7 +38,7 @@ class DecodedBatch(NamedTuple):
     ignored: set[str]  # the names of fields that this server does not know
 
 
-class Target(NamedTuple):
+class Target(msgspec.Struct, frozen=True):
     """The release that an event is about."""
 
     skill: str  # a `names.key`

@@ -15,7 +15,7 @@ unavailable empty, under the empty skill: a route offered nothing, although a sk
 """
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
@@ -34,7 +34,7 @@ class DailyTotals:
 
     def __init__(self, now: float, teams: Sequence[str]) -> None:
         self._now, self._teams = now, teams or ("",)
-        self._counts: Counter[tuple[str, int, str, str, str]] = Counter()
+        self._counts: defaultdict[tuple[str, int, str, str, str], int] = defaultdict(int)
 
     def add(self, event: Event, skill: str, version: str, metric: str, label: str = "") -> None:
         self._counts[skill, int(time_of(event, self._now) // DAY_S), version, metric, label] += 1

@@ -1,6 +1,6 @@
 """Builds the rows of the `events` table for one batch. `records.py` reads them."""
 
-from collections import Counter
+from collections import defaultdict
 from functools import cache, partial
 from typing import Any
 
@@ -28,7 +28,7 @@ class RecordWriter:
         self._redactor = Redactor(connection, token) if capture == "payloads" else None
         self._manifest = cache(partial(queries.manifest_of, connection))
         self._rows: list[dict[str, Any]] = []
-        self._times: Counter[float] = Counter()
+        self._times: defaultdict[float, int] = defaultdict(int)
 
     def route(self, event: Route, offered: list[Offered]) -> None:
         first = Target(key(offered[0].name), offered[0].version, None) if offered else None
@@ -60,7 +60,8 @@ class RecordWriter:
         bulk.insert(self._connection, events, self._rows)
 
     def _add(self, event: Event, type: str, target: Target | None, **more: Any) -> dict[str, Any]:
-        row: dict[str, Any] = dict(_BLANK, type=type, **more)
+        row: dict[str, Any] = _BLANK | more
+        row["type"] = type
         row["token"], row["id"], row["session"] = self._token, event.id, event.session
         # Records are ordered and paged by time, so no two may have the same one.
         at = time_of(event, self._now)
