@@ -1,7 +1,7 @@
 """What a session tells the catalog about a version, beyond how each call ended."""
 
 from decimal import Decimal
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 import pytest
@@ -23,9 +23,11 @@ def sent(monkeypatch):
     return events
 
 
-def on_version(client, version, name="query_order"):
+def on_version(client, version, how_many):
     sessions = (client.session(f"s{n}") for n in count())
-    return next(each for each in sessions if each.active_version(name) == version)
+    return list(
+        islice((s for s in sessions if s.active_version("query_order") == version), how_many)
+    )
 
 
 def test_measures_may_be_any_kind_of_number(hub, sent):
@@ -87,11 +89,10 @@ def test_a_broken_canary_opens_only_its_own_breaker(hub, sent):
     hub.release()
     hub.release("1.1.0", code=FAILS, fallback="spare")
     client = hub.client()
-    sessions = [client.session(f"s{n}") for n in range(20)]
-    canaries = [each for each in sessions if each.active_version("query_order") == "1.1.0"]
+    canaries = on_version(client, "1.1.0", 6)
     for session in canaries[:5]:
         session.call("query_order")
-    stable = on_version(client, "1.0.0")
+    [stable] = on_version(client, "1.0.0", 1)
     assert stable.route("query order")[0].name == stable.call("query_order").skill == "query_order"
     sent.clear()
     assert canaries[5].call("query_order").skill == "spare"
@@ -101,16 +102,26 @@ def test_a_broken_canary_opens_only_its_own_breaker(hub, sent):
     ]
 
 
+def test_a_session_that_retries_a_bad_input_does_not_fail_its_arm(hub):
+    hub.release(code=FAILS_IF_TOLD)
+    hub.release("1.1.0", code=FAILS_IF_TOLD + "\n")
+    retrying, other = on_version(hub.client(), "1.1.0", 2)
+    codes = [retrying.call("query_order", {"n": 0}).error_code for _ in range(6)]
+    assert codes == ["INTERNAL_ERROR"] * 5 + ["UNAVAILABLE"]
+    assert other.call("query_order").status == "success"
+
+
 def test_in_a_shared_outage_both_arms_are_routed_alike_and_recover_together(hub):
     hub.release(code=FAILS_IF_TOLD)
     hub.release("1.1.0", code=FAILS_IF_TOLD + "\n")
     client = hub.client()
-    arms = stable, canary = on_version(client, "1.0.0"), on_version(client, "1.1.0")
+    stable, canary = on_version(client, "1.0.0", 5), on_version(client, "1.1.0", 5)
+    arms = stable[0], canary[0]
     now = [0]
     client._core.runtime.breaker._clock = lambda: now[0]
-    for session, routed in ((stable, True), (canary, False)):
+    for sessions, routed in ((stable, True), (canary, False)):
         now[0] += 10
-        for _ in range(5):
+        for session in sessions:
             session.call("query_order", {"n": 0})
         assert [bool(each.route("query order")) for each in arms] == [routed, routed]
     now[0] = 40  # the canary's breaker has ten more seconds to go

@@ -64,6 +64,19 @@ def test_a_failing_shadow_uses_none_of_the_callers_rate_limit_or_breaker(hub, sh
     assert "rolled back: it alone failed in 8 of 8 shadow sessions" in hub.catalog.tick()[0]
 
 
+def test_calls_that_wait_are_not_repeated_once_the_shadow_is_stopped(hub, shadowed):
+    client, release = shadowed("", "'x': 1"), threading.Event()
+    shadows = client._core.shadows
+    shadows._queue.offer(release.wait, 0)
+    assert client.session("a").call("query_order").status == "success"
+    assert len(shadows._queue._jobs) == 2
+    hub.catalog.steer("pause")
+    client.refresh()
+    release.set()
+    assert client.flush()
+    assert shadows._runtime.pool._idle == []
+
+
 def test_a_shadow_does_not_run_a_step_that_writes(hub):
     market = hub.catalog.market
     market.skill("charge", code="def run(p): return {}")

@@ -25,7 +25,7 @@ class ClientCore:
     def __init__(self, source: Source, runtime: Runtime, embeddings: str | None) -> None:
         self.source, self.runtime = source, runtime
         self.sessions, self.skills = SessionRevisions(source), SkillCache(source, embeddings)
-        self.shadows = ShadowRunner(runtime.host)
+        self.shadows = ShadowRunner(source, runtime.host)
         self._should_warn = not isinstance(source, WorkingTreeSource)
         self._executors: dict[int, ThreadPoolExecutor] = {}
         self._dropped_batches = 0

@@ -202,9 +202,10 @@ class Session:
         else:
             raise SkillrampError("every release of it has been taken back")
         try:
-            return Resolved(self._core.skills.skill(state, version, digest), digest)
+            skill = self._core.skills.skill(state, version, digest)
         except InvalidFile as error:
             raise BrokenRelease(state.name, version, error) from None
+        return Resolved(skill, digest, self._pin.id if chosen.trial else None)
 
     def _with_open_breaker(self) -> Iterable[str]:
         """Yields the skills that `route` leaves out.
@@ -220,23 +221,16 @@ class Session:
                 if chosen.trial and chosen.trial.canary == state.now.canary and state.now.percent:
                     versions |= {chosen.trial.stable, chosen.trial.canary}
                 offers = (state.offers[version] for version in versions if version)
-                if all(breaker.is_open(name, offer.digest) for offer in offers):
+                session = self.id if chosen.trial else None
+                if all(breaker.is_open(name, offer.digest, session) for offer in offers):
                     yield name
 
     def _report_call(self, record: CallRecord) -> None:
         result, memory = record.result, self._pin.memory
         if result.skill and result.version and not record.forced:
             memory.answered[key(result.skill)] = result.version
-            self._run_shadow(key(result.skill), record)
+            self._core.shadows.submit(record, self._scope, self._report)
         self._report(events.call_event(record, memory, self._source.snapshot.capture == "payloads"))
-
-    def _run_shadow(self, name: str, record: CallRecord) -> None:
-        snapshot = self._source.snapshot
-        state = snapshot.skills.get(name)
-        if not (state and state.shadow and snapshot.caller.role == "agent"):
-            return
-        if record.given is not None and record.result.version == state.now.stable:
-            self._core.shadows.submit(state.shadow, record, self._scope, self._report)
 
     def _report(self, event: dict[str, Any]) -> None:
         snapshot = self._source.snapshot

@@ -114,7 +114,7 @@ class Runtime:
     def _call_or_fall_back(self, found: Resolved, call: Call) -> Result:
         skill = found.skill
         if self._should_fall_back(found, call):
-            if self.breaker.is_open(skill.key, found.digest):  # it still counts against the release
+            if self._is_open(found):  # it still counts against the release
                 self._finish(
                     skill, call, failure("UNAVAILABLE", "Its fallback was called instead.")
                 )
@@ -130,7 +130,7 @@ class Runtime:
             result = failure("UNAVAILABLE", f"{skill.manifest.name} cannot run now: {error}")
         counts_as = outcome(result.status, result.error_code)
         if not (call.forced or call.cut_short) and (call.ran or counts_as == "error"):
-            self.breaker.record(skill.key, found.digest, counts_as)
+            self.breaker.record(skill.key, found.digest, found.trial_session, counts_as)
             if counts_as == "error":
                 call.scope.memory.errors[skill.key, skill.manifest.version] += 1
         result = self._finish(skill, call, result)
@@ -140,12 +140,15 @@ class Runtime:
             return self._fall_back(skill, call)
         return result
 
+    def _is_open(self, found: Resolved) -> bool:
+        return self.breaker.is_open(found.skill.key, found.digest, found.trial_session)
+
     def _should_fall_back(self, found: Resolved, call: Call) -> bool:
         skill = found.skill
         if not skill.manifest.fallback or call.forced or call.cut_short:
             return False
         errors = call.scope.memory.errors[skill.key, skill.manifest.version]
-        if errors < ERRORS_TO_FALL_BACK and not self.breaker.is_open(skill.key, found.digest):
+        if errors < ERRORS_TO_FALL_BACK and not self._is_open(found):
             return False
         try:
             other = call.scope.resolve(skill.manifest.fallback, None).skill
@@ -165,7 +168,7 @@ class Runtime:
         if skill.incomplete:
             raise SkillError(f"The skill is broken: {skill.incomplete.message}.", "INTERNAL_ERROR")
         # Nobody is asked about a call that the breaker will refuse anyway.
-        is_open = not call.forced and self.breaker.is_open(skill.key, found.digest)
+        is_open = not call.forced and self._is_open(found)
         if self._confirm and not manifest.safe_to_repeat and not is_open:
             agreed = self._confirm(manifest.name, copy.deepcopy(call.params))
             if inspect.isawaitable(agreed):  # a coroutine is truthy, but has asked nobody
@@ -175,7 +178,7 @@ class Runtime:
         if manifest.rate_limit and not is_open:
             self._rates.admit(skill.key, manifest.rate_limit)
         if not call.forced:
-            self.breaker.admit(skill.key, found.digest, manifest.timeout_s)
+            self.breaker.admit(skill.key, found.digest, found.trial_session, manifest.timeout_s)
 
     def _run(self, skill: LoadedSkill, call: Call) -> Result:
         manifest = skill.manifest

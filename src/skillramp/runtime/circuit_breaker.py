@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from skillramp.package.result import Outcome, SkillError
 from skillramp.runtime.fork_safe_lock import Lock
@@ -15,6 +15,12 @@ OPEN_S = 30
 class _Streak:
     errors: int = 0
     until: float = 0
+    sessions: set[str | None] = field(default_factory=set)  # the first few that had an error
+
+    def stops(self, session: str | None) -> bool:
+        """During a canary, one session that retries a bad input must not fail others of its arm."""
+        is_general = session is None or len(self.sessions) >= ERRORS_TO_OPEN
+        return self.errors >= ERRORS_TO_OPEN and (is_general or session in self.sessions)
 
 
 class CircuitBreaker:
@@ -22,6 +28,7 @@ class CircuitBreaker:
 
     An outage that hits both releases must not look like a bad canary. So a call that is turned
     away is reported as an error of its release, and the breakers of a skill close together.
+    `session` is None unless the call is evidence in a canary.
     """
 
     def __init__(self, clock: Callable[[], float]) -> None:
@@ -32,15 +39,15 @@ class CircuitBreaker:
     def failing_skills(self) -> list[str]:
         return list(self._streaks)
 
-    def is_open(self, name: str, digest: str) -> bool:
+    def is_open(self, name: str, digest: str, session: str | None) -> bool:
         streak = self._streaks.get(name, {}).get(digest)
-        return streak is not None and self._clock() < streak.until
+        return streak is not None and streak.stops(session) and self._clock() < streak.until
 
-    def admit(self, name: str, digest: str, timeout_s: float) -> None:
+    def admit(self, name: str, digest: str, session: str | None, timeout_s: float) -> None:
         """Raises while the breaker is open. Afterwards, lets one trial call through at a time."""
         with self._lock:
             streak = self._streaks.get(name, {}).get(digest)
-            if streak is None or streak.errors < ERRORS_TO_OPEN:
+            if streak is None or not streak.stops(session):
                 return
             if (wait := streak.until - self._clock()) > 0:
                 message = (
@@ -49,11 +56,13 @@ class CircuitBreaker:
                 raise SkillError(f"{message} Try again in {math.ceil(wait)} s.", "UNAVAILABLE")
             streak.until = self._clock() + max(timeout_s, OPEN_S)
 
-    def record(self, name: str, digest: str, outcome: Outcome) -> None:
+    def record(self, name: str, digest: str, session: str | None, outcome: Outcome) -> None:
         with self._lock:
             if outcome == "error":
                 streak = self._streaks.setdefault(name, {}).setdefault(digest, _Streak())
                 streak.errors += 1
+                if len(streak.sessions) < ERRORS_TO_OPEN:
+                    streak.sessions.add(session)
                 if streak.errors >= ERRORS_TO_OPEN:
                     streak.until = self._clock() + OPEN_S
             elif outcome != "not_run" and digest in self._streaks.get(name, ()):

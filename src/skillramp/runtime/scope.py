@@ -15,6 +15,7 @@ WorkflowFault = Literal["error", "refusal", "assertion"]
 class Resolved(NamedTuple):
     skill: LoadedSkill
     digest: str = ""  # identifies the release to the circuit breaker
+    trial_session: str | None = None  # the session's id, if its calls are evidence in a canary
 
 
 class BrokenRelease(SkillrampError):

@@ -11,9 +11,10 @@ log = logging.getLogger("skillramp")
 
 MAX_JOBS = 256
 MAX_BYTES = 16 << 20
-# After each job, the thread rests for this many times the CPU time that it used. It therefore
-# holds Python's global lock, which callers also need, for at most a tenth of the time.
+# A job competes with callers for the CPU and for Python's global lock. So after each one, the
+# thread rests for nine times as long as the job took. A job that took long was mostly waiting.
 REST_FACTOR = 9
+MAX_REST_S = 1
 IDLE_S = 5
 
 
@@ -71,13 +72,13 @@ class BoundedQueue:
                 if not self._changed.wait_for(lambda: self._jobs, IDLE_S):
                     self._has_thread = False
                     return
-            started = time.thread_time()
+            started = time.monotonic()
             try:
                 if not self.closed:
                     self._jobs[0][0]()
             except Exception:
                 log.exception("a shadow run failed")
-            rest_s = REST_FACTOR * (time.thread_time() - started)
+            rest_s = min(REST_FACTOR * (time.monotonic() - started), MAX_REST_S)
             with self._changed:
                 self._bytes -= self._jobs.popleft()[1]
                 self._changed.notify_all()

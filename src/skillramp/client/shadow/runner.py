@@ -10,7 +10,9 @@ from typing import Any
 from skillramp.client.shadow import compare
 from skillramp.client.shadow.field_names import FieldNames
 from skillramp.client.shadow.queue import BoundedQueue
+from skillramp.client.sources.base import Source
 from skillramp.errors import SkillrampError
+from skillramp.package.names import key
 from skillramp.package.result import Result, outcome
 from skillramp.runtime.calls import Runtime
 from skillramp.runtime.sandbox.isolation import Host
@@ -34,15 +36,17 @@ class _NoComparison(Exception):
 
 
 class ShadowRunner:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, source: Source, host: Host) -> None:
+        self._source = source
         # With a runtime of their own, shadow runs use none of the callers' workers or rate limits.
         self._runtime = Runtime(host)
         self._queue = BoundedQueue()
         self._field_names = lru_cache(64)(lambda skill, version: FieldNames())
 
-    def submit(self, shadow: Shadow, record: CallRecord, scope: Scope, report: Report) -> None:
-        """Queues a comparison with one of stable's calls. The caller waits only for a copy."""
-        if self._queue.has_room():
+    def submit(self, record: CallRecord, scope: Scope, report: Report) -> None:
+        """Queues a comparison, if the call's skill has a shadow. The caller waits for a copy."""
+        shadow = self._shadow_of(record.result)
+        if shadow and record.given is not None and self._queue.has_room():
             copy = pickle.dumps((record.given, record.result))  # The caller may change its data.
             memory = scope.memory
             memory = replace(
@@ -65,8 +69,17 @@ class ShadowRunner:
         self._queue.closed = True
         self._runtime.pool.close()
 
+    def _shadow_of(self, result: Result) -> Shadow | None:
+        snapshot = self._source.snapshot
+        state = snapshot.skills.get(key(result.skill or ""))
+        if state and state.shadow and result.version == state.now.stable:
+            return state.shadow if snapshot.caller.role == "agent" else None
+        return None
+
     def _compare(self, shadow: Shadow, copy: bytes, scope: Scope, report: Report) -> None:
         given, stable = pickle.loads(copy)
+        if self._shadow_of(stable) != shadow:  # It was stopped while this call waited.
+            return
         names = self._field_names(stable.skill, shadow.version)
         names.observe(stable.data, scope.session)
         run = partial(self._run, scope, names, stable.skill, given)
