@@ -187,6 +187,12 @@ def test_a_clone_records_its_origin_for_those_who_lack_the_clone(market, source,
     assert states(market) == {"pdf": "updated"}
 
 
+def test_a_skill_that_upstream_never_committed_is_not_called_deleted(market, source):
+    source.write("draft/SKILL.md", skill_md("draft"))
+    assert "uncommitted changes" in market.cli("import", source.root, "--only=draft").stderr
+    assert states(market) == {"draft": "untracked"}
+
+
 def test_rewritten_history_loses_nothing(market, source):
     market.cli("import", source.root.as_uri(), "--only=pdf")
     edit(market, "skills/pdf/SKILL.md", "Step 7.", "Ours.")

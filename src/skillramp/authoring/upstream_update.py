@@ -127,6 +127,8 @@ def _update(
         if moved := _find_by_name(new, old, replace(record, path=path)):
             advice = f'to follow it, set "path" to that in {package.folder}/{UPSTREAM_FILE}'
             return _outcome(package, "moved", f"upstream moved it to {moved}; {advice}")
+        if old and _folder(old, path) not in old.skills:
+            return _outcome(package, "untracked", f"{at} has no skill in {path}, and had none")
         advice = f"to keep it as your own, delete {package.folder}/{UPSTREAM_FILE}"
         return _outcome(package, "deleted", f"upstream deleted or renamed {path}; {advice}")
     base, theirs = _base_files(old, new, replace(record, path=path)), new.files(folder)
