@@ -88,6 +88,19 @@ def test_three_skills_follow_upstream_and_keep_a_local_edit(market, source, how)
     assert set(states(market, "--check").values()) == {"current"}
 
 
+def test_an_update_starts_a_canary_like_any_change(market, source):
+    market.cli("import", source.root, "--only=pdf", "--tier=L3", "--owner=commerce")
+    market.commit()
+    market.cli("sync")
+    edit(source, "skills/pdf/SKILL.md", "Step 1.", "Theirs.")
+    source.commit()
+    market.cli("import", "--update")
+    market.commit()
+    market.cli("sync")
+    status = market.json("rollout", "status", "pdf")
+    assert (status["stable"], status["canary"]) == ("0.1.0", "0.1.1")
+
+
 def test_a_conflict_keeps_both_sides_and_fails_review(market, source, pdf):
     for side, words in ((market, "ours"), (source, "theirs")):
         edit(side, "skills/pdf/SKILL.md", "Step 3.", f"Step of {words}.")
@@ -190,6 +203,7 @@ def test_a_clone_records_its_origin_for_those_who_lack_the_clone(market, source,
 def test_a_skill_that_upstream_never_committed_is_not_called_deleted(market, source):
     source.write("draft/SKILL.md", skill_md("draft"))
     assert "uncommitted changes" in market.cli("import", source.root, "--only=draft").stderr
+    source.git("commit", "--allow-empty", "-m", "Later")
     assert states(market) == {"draft": "untracked"}
 
 

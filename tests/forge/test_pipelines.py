@@ -17,12 +17,9 @@ ENGINE = "https://git.invalid/skillramp.git@" + "a1" * 20
 
 
 def shell(script, cwd, env):
-    """Runs a job's script. A recording `pip` and the installed skillramp stand for the install."""
-    prelude = f"""
-        pip() {{ echo "pip $*"; }}
-        apt-get() {{ :; }}
-        skillramp() {{ {sys.executable} -m skillramp "$@"; }}
-    """
+    """Runs a job's script with this environment's skillramp. The script installs nothing."""
+    prelude = 'pip() { echo "pip $*"; }; apt-get() { :; }; npm() { :; }\n'
+    env = env | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     command = ["bash", "-eo", "pipefail", "-c", prelude + script]
     return subprocess.run(command, cwd=cwd, env=os.environ | env, capture_output=True, text=True)
 
@@ -118,6 +115,24 @@ def test_gitlabs_job_uses_the_engine_and_the_policy_of_the_target_branch(market,
 
     skipped = gitlab_job(runner, "evals")
     assert (skipped.returncode, skipped.stdout[:18]) == (0, "Evals were skipped")
+
+
+def test_gitlabs_evals_job_fails_a_skill_that_got_worse_and_keeps_other_secrets(market):
+    require("bwrap")
+    market.cli("init", "--forge=gitlab", "--engine", ENGINE)
+    market.write("review/policy.yaml", {"evals": {"agent": "cat .agents/skills/*/SKILL.md; env"}})
+    checks = [{"contains": "Paris"}, {"not_contains": "hunter2"}]
+    evals = [{"id": 1, "prompt": "The capital?", "checks": checks}]
+    market.write("skills/find-capital/tests/evals.json", {"evals": evals})
+    front = "---\nname: find-capital\ndescription: Use when asked.\n---\n"
+    market.write("skills/find-capital/SKILL.md", f"{front}It is Paris.\n")
+    market.commit()
+    market.git("remote", "add", "origin", market.root)
+    market.git("switch", "-c", "change")
+    market.write("skills/find-capital/SKILL.md", f"{front}Guess.\n")
+    done = gitlab_job(market, "evals", EVALS_ANTHROPIC_API_KEY="made-up", DEPLOY_KEY="hunter2")
+    assert done.returncode == 1, done.stderr
+    assert "worse" in (market.root / "evals.md").read_text()
 
 
 def test_codeowners_is_kept_current_where_gitlab_reads_it(market):

@@ -26,6 +26,7 @@ _REASONS = {
     "routing-regression": "Imported before it was tuned against this catalog.",
     "tests": "Imported before its cases were complete.",
     "test-coverage": "Imported before its coverage was complete.",
+    "evals": "Imported before its evals were complete.",
     "undeclared-access": "Imported before its access was declared; none is granted.",
     "tier": "Imported before it met the checklist of its tier.",
 }

@@ -65,10 +65,14 @@ evals:
     - command -v npm || { apt-get update -q && apt-get install -qy --no-install-recommends npm; }
     # Outside the checkout, so that the merge request's .npmrc has no say.
     - (cd / && npm install --global @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3)
-    - export ANTHROPIC_API_KEY="${EVALS_ANTHROPIC_API_KEY:-}" OPENAI_API_KEY="${EVALS_OPENAI_API_KEY:-}"
     - rm -f evals.md
-    # The agent gets its own key from this command, and none of the project's other variables.
-    - skillramp eval --base "$BASE" --format markdown > evals.md
+    # GitLab puts all of a project's variables in every job, so pass on only what the agent needs.
+    # Add HTTPS_PROXY or ANTHROPIC_BASE_URL here if you use them.
+    - |
+      env -i PATH="$PATH" HOME="$HOME" LANG=C.UTF-8 \
+        ${EVALS_ANTHROPIC_API_KEY:+ANTHROPIC_API_KEY="$EVALS_ANTHROPIC_API_KEY"} \
+        ${EVALS_OPENAI_API_KEY:+OPENAI_API_KEY="$EVALS_OPENAI_API_KEY"} \
+        skillramp eval --base "$BASE" --format markdown > evals.md
   artifacts:
     when: always
     expose_as: Eval results
