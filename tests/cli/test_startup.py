@@ -51,7 +51,6 @@ def test_the_slim_clients_commands_import_none_of_the_libraries_that_it_lacks():
         return re.match(r"[\w-]+", requirement)[0].lower().replace("_", "-")
 
     lacking = set(map(name, FULL["dependencies"])) - set(map(name, SLIM["dependencies"]))
-    lacking -= {"pygments"}  # rich depends on it
     owners = metadata.packages_distributions()
     blocked = [module for module in owners if name(owners[module][0]) in lacking]
     assert {"flask", "git", "pytest", "sqlalchemy"} <= set(blocked)
@@ -70,4 +69,4 @@ def test_a_command_that_the_slim_client_lacks_says_what_to_install(market, tmp_p
     monkeypatch.delitem(sys.modules, "skillramp.cli.backup", raising=False)
     monkeypatch.setitem(sys.modules, "skillramp.store.backup", None)
     told = market.cli("backup", "file", exit_code=2).stderr
-    assert 'pip install "skillramp @ git+https://git.invalid/a.git@abc"' in told
+    assert 'pip install "git+https://git.invalid/a.git@abc"' in told

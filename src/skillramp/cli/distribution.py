@@ -15,7 +15,7 @@ def full_requirement() -> str:
     """Returns the pip requirement for the full skillramp, from the slim client's own source."""
     record = json.loads(installed().read_text("direct_url.json") or "{}")
     if commit := record.get("vcs_info", {}).get("commit_id"):
-        return f"skillramp @ git+{record['url']}@{commit}"
+        return f"git+{record['url']}@{commit}"
     if "dir_info" in record:
-        return f"skillramp @ {record['url'].removesuffix('/client')}"
-    return "skillramp @ git+https://HOST/ORG/skillramp.git"
+        return str(record["url"]).removesuffix("/client")
+    return "git+https://HOST/ORG/skillramp.git"

@@ -18,7 +18,8 @@ def report_failure(error: Exception) -> int:
         if distribution.installed().name == distribution.SLIM:
             warn(
                 f"error: this needs the full skillramp, and only {distribution.SLIM} is installed\n"
-                f'  help: run `pip install "{distribution.full_requirement()}"`\n'
+                f"  help: run `pip uninstall {distribution.SLIM}`, "
+                f'then `pip install "{distribution.full_requirement()}"`\n'
                 "  help: to manage a catalog's server from here, set SKILLRAMP_URL"
             )
             return 2

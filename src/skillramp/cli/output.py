@@ -3,6 +3,7 @@
 import json
 import re
 import time
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
@@ -35,15 +36,24 @@ def print_json(data: Any) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    """Prints aligned columns, one line a row.
 
-    table = Table(box=None, pad_edge=False)
-    for header in headers:
-        table.add_column(header, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text("-" if cell is None else _escape_controls(str(cell))) for cell in row))
-    console = Console()
-    # A pipe has no width, and a row that wraps cannot be searched.
-    (console if console.is_terminal else Console(width=1000)).print(table)
+    A table library would add a tenth to the size of the slim client.
+    """
+    table = [[_cell(value) for value in row] for row in (headers, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+    for number, row in enumerate(table):
+        cells = (
+            cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
+        )
+        click.secho("  ".join(cells).rstrip(), bold=number == 0 or None)
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else re.sub(r"[\t\n]", " ", _escape_controls(str(value)))
+
+
+def _width(text: str) -> int:
+    """Returns the columns that `text` takes in a terminal, where a Chinese character takes two."""
+    letters = (letter for letter in text if not unicodedata.combining(letter))
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in letters)
