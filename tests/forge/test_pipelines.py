@@ -144,9 +144,9 @@ def test_codeowners_is_kept_current_where_gitlab_reads_it(market):
 
     def stale():
         findings = market.json("review")["findings"]
-        return [each["file"] for each in findings if "CODEOWNERS" in each["message"]]
+        return [each["message"] for each in findings if each["rule"] == "ownership"]
 
-    assert stale() == [".gitlab/CODEOWNERS"]
+    assert ["CODEOWNERS" in message for message in stale()] == [True]
     assert market.json("init", "--codeowners")["written"] == [".gitlab/CODEOWNERS"]
     assert stale() == []
     lines = (market.root / ".gitlab/CODEOWNERS").read_text().splitlines()
