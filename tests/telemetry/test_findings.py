@@ -100,6 +100,15 @@ def test_neither_a_rare_error_nor_a_version_that_is_gone_is_trouble(one_skill, m
     assert report(one_skill)["worst"] == []
 
 
+@pytest.mark.parametrize(
+    ("code", "verdict"), [("BIZ_ERROR", "refuses many calls"), ("TIMEOUT", "is in trouble")]
+)
+def test_the_command_tells_refusals_from_trouble(one_skill, market, code, verdict):
+    one_skill.report(call("a", code=code))
+    printed = market.cli("report", "--days", 3660, env={"SKILLRAMP_DB": one_skill.url}).stdout
+    assert f"query_order {verdict}" in printed
+
+
 @pytest.mark.both_databases
 def test_feedback_belongs_to_the_call_that_it_follows(one_skill):
     one_skill.report(call("a"), feedback("a", False), call("a"), call("a"))

@@ -55,7 +55,10 @@ def _teams(row: dict[str, Any]) -> str:
 def _advice(report: dict[str, Any]) -> Iterator[str]:
     for row in report["worst"]:
         trouble = "calls: {calls}, errors: {errors}, refusals: {refusals}, thumbs-down: {bad}"
-        yield f"{row['skill']} is in trouble ({trouble.format_map(row)})"
+        # A refusal may well be the right answer, so refusals alone do not make a skill faulty.
+        mostly_refusals = row["refusals"] > row["errors"] + row["bad"]
+        verdict = "refuses many calls" if mostly_refusals else "is in trouble"
+        yield f"{row['skill']} {verdict} ({trouble.format_map(row)})"
     # A server of the first release does not send these three.
     for row in report.get("not_running", ()):
         yield f"{row['skill']} was called, but {row['not_run']} of those calls did not run"
