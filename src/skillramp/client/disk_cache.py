@@ -1,6 +1,5 @@
 """The client's cache on disk. Files are replaced atomically, and only their user may read them."""
 
-import hashlib
 import logging
 import os
 import tempfile
@@ -8,7 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from skillramp.cache_folder import cache_root
+from skillramp.cache_eviction import evict_if_due, mark_used
+from skillramp.cache_folder import archive_file, cache_entry
 from skillramp.client.http import Api
 from skillramp.errors import SkillrampError
 from skillramp.package.archive import digest_of
@@ -18,11 +18,12 @@ log = logging.getLogger("skillramp")
 
 def folder_for(api: Api) -> Path:
     """Returns the cache folder for a server and token, since each token sees its own catalog."""
-    folder = cache_root() / "catalogs" / _hashed(api.identity)
+    folder = cache_entry("catalogs", api.identity)
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
         log.warning("nothing is cached between runs (%s): set SKILLRAMP_CACHE", error)
+    mark_used(folder)
     return folder
 
 
@@ -51,17 +52,20 @@ def read_with_digest(file: Path) -> bytes:
 
 def archive(digest: str, download: Callable[[], bytes]) -> bytes:
     """Returns the zip that has this digest, from disk or else from `download`."""
-    file = cache_root() / "archives" / f"{_hashed(digest)}.zip"
-    with suppress(OSError):
-        if digest_of(cached := file.read_bytes()) == digest:
-            return cached
+    if cached := cached_archive(digest):
+        return cached
     fetched = download()
     if digest_of(fetched) != digest:
         raise SkillrampError("the archive that the catalog sent does not match its digest")
     with suppress(OSError):
-        write_atomically(file, fetched)
+        write_atomically(archive_file(digest), fetched)
+    evict_if_due()
     return fetched
 
 
-def _hashed(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:40]
+def cached_archive(digest: str) -> bytes | None:
+    with suppress(OSError):
+        if digest_of(cached := archive_file(digest).read_bytes()) == digest:
+            mark_used(archive_file(digest))
+            return cached
+    return None

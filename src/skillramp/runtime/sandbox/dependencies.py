@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from skillramp.cache_eviction import evict_if_due, keep_while_running
 from skillramp.cache_folder import cache_root
 from skillramp.errors import SkillrampError
 from skillramp.package.result import SkillError
@@ -45,6 +46,8 @@ def install(requirements: Collection[str]) -> list[Path]:
                 with suppress(FileNotFoundError):
                     target.rename(Path(aside, "damaged"))
                 built.rename(target)
+        evict_if_due()
+    keep_while_running(target)
     return [target]
 
 

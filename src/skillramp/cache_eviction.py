@@ -1,0 +1,93 @@
+"""Keeps the cache within its size limit, by deleting what was used least recently."""
+
+import fcntl
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from skillramp.cache_folder import archive_file, cache_entry, cache_root
+
+DEFAULT_LIMIT_MB = 1024
+KEEP_S = 7 * 86400  # the longest that a session lives
+_CHECK_EVERY_S = 3600
+_KINDS = ("archives", "catalogs", "environments", "hooks", "vectors")
+
+_held: dict[Path, int] = {}
+
+
+def mark_used(entry: Path) -> None:
+    with suppress(OSError):
+        os.utime(entry)
+
+
+def keep_while_running(entry: Path) -> None:
+    """Protects an entry from eviction, by any process, until this process ends."""
+    mark_used(entry)
+    with suppress(OSError):
+        if entry not in _held:
+            _held[entry] = os.open(entry, os.O_RDONLY)
+            fcntl.flock(_held[entry], fcntl.LOCK_SH)
+
+
+def keep_for_lock(lock_file: Path) -> None:
+    """Protects the archives that a lock file names, for as long as it names them."""
+    with suppress(OSError):
+        link = cache_entry("locks", str(lock_file))
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(lock_file)
+
+
+def evict_if_due() -> None:
+    """Evicts at most once an hour, because it has to measure the whole cache."""
+    stamp = cache_root() / "last-eviction"
+    with suppress(OSError):
+        if not stamp.exists() or time.time() - stamp.stat().st_mtime > _CHECK_EVERY_S:
+            stamp.touch()
+            evict(time.time())
+
+
+def evict(now: float) -> None:
+    """Deletes old entries until the cache fits. What a session or a lock needs always stays."""
+    chosen = os.environ.get("SKILLRAMP_CACHE_MB", "").strip()
+    limit = (int(chosen) if chosen.isdecimal() else DEFAULT_LIMIT_MB) << 20
+    entries = sorted(_measured_entries())
+    excess, locked = sum(size for _, size, _ in entries) - limit, set(_locked_archives())
+    for used_at, size, entry in entries:
+        if excess <= 0 or now - used_at < KEEP_S:
+            break
+        has_unsent_events = any(entry.glob("events/*.json"))
+        if entry not in locked and not has_unsent_events and _delete_unless_held(entry):
+            excess -= size
+
+
+def _measured_entries() -> Iterator[tuple[float, int, Path]]:
+    for entry in (each for kind in _KINDS for each in cache_root().glob(f"{kind}/*")):
+        with suppress(FileNotFoundError):  # another process may be evicting too
+            stats = [path.lstat() for path in (entry, *entry.rglob("*"))]
+            yield max(s.st_mtime for s in stats), sum(s.st_size for s in stats), entry
+
+
+def _locked_archives() -> Iterator[Path]:
+    for link in (cache_root() / "locks").glob("*"):
+        if not link.is_file():
+            link.unlink(missing_ok=True)
+            continue
+        for digest in re.findall(rb"sha256:[0-9a-f]{64}", link.read_bytes()):
+            yield archive_file(digest.decode())
+
+
+def _delete_unless_held(entry: Path) -> bool:
+    with suppress(OSError), ExitStack() as cleanup:
+        descriptor = os.open(entry, os.O_RDONLY)
+        cleanup.callback(os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if entry.is_dir():
+            shutil.rmtree(entry)
+        else:
+            entry.unlink()
+        return True
+    return False
