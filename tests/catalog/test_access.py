@@ -16,13 +16,13 @@ RULES = {
     "readers": """
         api.index api.snapshot api.card api.release api.archive api.session api.resolve
         api.evaluate_flag api.evaluate_flags api.open_rollouts api.rollout_status api.session_batch
-        api.report api.list_records api.metrics
+        api.report api.list_records api.metrics api.check_in api.list_installations
         api.skill_feed api.feed_archive api.marketplace api.plugin_archive
         site.skills site.skill site.compare site.calls site.teams site.team site.contribute
         site.files site.raw_file
         site.rollouts site.rollout site.report site.spreadsheet
     """,
-    "agents": "api.events",
+    "agents": "api.events api.record_installations",
     "people": "site.own_tokens site.create_own_token site.revoke_own_token",
     "auditors": """
         api.audit api.export_audit_csv api.export_audit_json api.list_tokens
@@ -123,10 +123,16 @@ def ask(catalog, endpoint, caller, skill=PUBLIC):
         "api.evaluate_flag": context,
         "api.evaluate_flags": context,
         "api.yank": {"undo": True},
+        "api.check_in": {"session": "s", "follow": [skill]},
+        "api.record_installations": {
+            "folder": "f",
+            "skills": [{"name": skill, "version": "1.0.0"}],
+        },
     }.get(endpoint, {})
     query = {
         "api.list_records": {"skill": skill},
         "api.audit": {"skill": skill},
+        "api.list_installations": {"skill": skill},
     }.get(endpoint, {})
     with catalog.request(
         method, path, caller, status=None, json=body, query_string=query

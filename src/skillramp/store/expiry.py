@@ -4,7 +4,15 @@ import sqlalchemy as sa
 
 from skillramp.snapshot.model import SESSION_IDLE_S, SESSION_LIFE_S, TOUCH_S
 from skillramp.store.database import Store
-from skillramp.store.tables import events, evidence, revisions, rollouts, score_floors, sessions
+from skillramp.store.tables import (
+    events,
+    evidence,
+    installations,
+    revisions,
+    rollouts,
+    score_floors,
+    sessions,
+)
 
 KEEP_EVENTS_S = 30 * 86400
 _BATCH = 5000
@@ -15,6 +23,7 @@ def sweep(store: Store, keep_events_s: float = KEEP_EVENTS_S) -> None:
     # A session past its seven days needs no rule: it is pinned again if it returns, or goes idle.
     _delete(store, sessions, sessions.c.seen_at < now - SESSION_IDLE_S - TOUCH_S)
     _delete(store, events, events.c.at < now - keep_events_s)
+    _delete(store, installations, installations.c.seen_at < now - KEEP_EVENTS_S)
     ended = rollouts.c.state.in_(("promoted", "rolled_back", "superseded"))
     for table in (evidence, score_floors):
         _delete(store, table, table.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))

@@ -115,6 +115,20 @@ notes = Table(
     Column("bytes", LargeBinary, nullable=False),
 )
 
+# What each skills folder of a coding agent held when it last reported.
+installations = Table(
+    "installations",
+    metadata,
+    Column("token", Text, primary_key=True),
+    Column("folder", Text, primary_key=True),  # a random id, never a path
+    Column("skill", Text, primary_key=True, index=True),
+    Column("version", Text, nullable=False),
+    Column("followed", Boolean, nullable=False),
+    Column("edited", Boolean, nullable=False),
+    Column("seen_at", Double, nullable=False),
+    Column("used_at", Double),
+)
+
 refusals = Table(
     "refusals",
     metadata,

@@ -37,6 +37,10 @@ class SnapshotQuery(Struct):
     since: Annotated[str, Meta(description="A revision whose snapshot the caller has")] = ""
 
 
+class ArchiveQuery(Struct):
+    experimental: Annotated[bool, Meta(description="Allows an L1 skill. Needs a token")] = False
+
+
 class Summary(Struct):
     name: str
     summary: str
@@ -142,10 +146,10 @@ def release(context: RequestContext, name: str, version: str) -> Release:
 
 
 @route("GET", "/api/v1/skills/<name>/<version>/archive", "readers", response="application/zip")
-def archive(context: RequestContext, name: str, version: str) -> Response:
+def archive(context: RequestContext, name: str, version: str, query: ArchiveQuery) -> Response:
     """Downloads a release's zip. Its SHA-256 is the release's digest."""
     skill = context.skill(name, deleted=True)
-    if not is_offered(skill.tier):
+    if not is_offered(skill.tier) and not (query.experimental and context.caller.name):
         raise NotFound(f"{skill.name} is L1, so it is listed and not handed out")
     found = _release(context, skill, version)[0]
     if not may_read_files(context.caller, skill, found):

@@ -10,6 +10,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    _add_installations()
     _add_reason_codes()
     _add_sign_in()
     _add_provenance()
@@ -59,6 +60,20 @@ def _add_shadow_findings() -> None:
             sa.Column(each, sa.Text, primary_key=True)
             for each in ("token", "session", "kind", "path")
         ),
+    )
+
+
+def _add_installations() -> None:
+    op.create_table(
+        "installations",
+        sa.Column("token", sa.Text, primary_key=True),
+        sa.Column("folder", sa.Text, primary_key=True),
+        sa.Column("skill", sa.Text, primary_key=True, index=True),
+        sa.Column("version", sa.Text, nullable=False),
+        sa.Column("followed", sa.Boolean, nullable=False),
+        sa.Column("edited", sa.Boolean, nullable=False),
+        sa.Column("seen_at", sa.Double, nullable=False),
+        sa.Column("used_at", sa.Double),
     )
 
 

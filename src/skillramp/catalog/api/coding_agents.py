@@ -1,0 +1,119 @@
+"""The routes for the hooks of coding agents, and the inventory that they report."""
+
+import hashlib
+from contextlib import suppress
+from typing import Annotated
+
+import msgspec
+from flask import Response
+from msgspec import Meta, Struct
+
+from skillramp.catalog.api.routes import JSON, route
+from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.sessions import pinned
+from skillramp.errors import NotFound
+from skillramp.package.names import key
+from skillramp.releases.visibility import visible_releases
+from skillramp.snapshot.assign import assign
+from skillramp.telemetry import inventory
+from skillramp.telemetry.events import SessionId, Word
+
+MAX_SKILLS = 2000
+
+
+class CheckIn(Struct):
+    follow: Annotated[list[str], Meta(max_length=MAX_SKILLS)]
+    session: Annotated[SessionId | None, Meta(description="Default: no canary")] = None
+    revision: str | None = None
+    held: Annotated[
+        dict[str, str], Meta(max_length=MAX_SKILLS, description="The versions on disk, by name")
+    ] = {}
+    known: Annotated[str | None, Meta(description="The last response's `fingerprint`")] = None
+
+
+class SkillStanding(Struct):
+    """`version` and `digest` are the session's. `state` and `reason` are about the held version."""
+
+    name: str
+    version: str | None
+    digest: str | None
+    state: inventory.VersionState
+    reason: str | None
+    replaced_by: str | None
+
+
+class CheckInResult(Struct):
+    revision: str
+    may_report: bool
+    skills: dict[str, SkillStanding]
+    fingerprint: str = ""
+
+
+class FolderContents(Struct):
+    folder: Annotated[Word, Meta(description="A random id that stands for the folder")]
+    skills: Annotated[list[inventory.HeldSkill], Meta(max_length=MAX_SKILLS)]
+
+
+class Recorded(Struct):
+    recorded: int
+
+
+class InventoryQuery(Struct):
+    skill: str = ""
+
+
+class Inventory(Struct):
+    installed: list[inventory.Installation]
+
+
+@route("POST", "/api/v1/check-in", "readers", response=CheckInResult, errors={204: None})
+def check_in(context: RequestContext, body: CheckIn) -> Response:
+    """Returns a session's version of each followed skill, and the state of each held version.
+
+    A skill that the caller may not see is left out. The status is 204 if the result would have the
+    fingerprint `known`.
+    """
+    caller, view, number = context.caller, context.view, context.view.number
+    if body.session:
+        view, number = pinned(context, body.session, body.revision)
+    skills = {}
+    for name in (*body.follow, *body.held):
+        with suppress(NotFound):
+            skills[name] = view.find(caller, name, deleted=True)
+    histories = inventory.histories(context.node.store, set(map(key, skills)))
+    result = CheckInResult(view.ids[number], caller.role == "agent", {})
+    for name, skill in skills.items():
+        version = skill.active_version if name in body.follow else None
+        if body.session and name in body.follow:
+            assigned = assign(skill, caller, body.session, number)
+            version = assigned.version if assigned else None
+        history, held = histories[key(name)], body.held.get(name)
+        if held and held in history.yanked:  # the reason may be about a release that is hidden
+            with context.node.store.read() as connection:
+                held = held if held in visible_releases(connection, caller, skill) else None
+        result.skills[name] = SkillStanding(
+            skill.name,
+            version,
+            skill.offers[version].digest if version else None,
+            inventory.version_state(skill, history, held),
+            history.yanked.get(held or ""),
+            skill.replaced_by,
+        )
+    result.fingerprint = hashlib.sha256(msgspec.json.encode(result)).hexdigest()[:24]
+    if result.fingerprint == body.known:
+        return Response(status=204)
+    return Response(msgspec.json.encode(result), content_type=JSON)
+
+
+@route("POST", "/api/v1/installations", "agents")
+def record_installations(context: RequestContext, body: FolderContents) -> Recorded:
+    """Reports all the skills that one folder holds, in place of its earlier report."""
+    store, view, caller = context.node.store, context.view, context.caller
+    return Recorded(inventory.record(store, view, caller, body.folder, body.skills))
+
+
+@route("GET", "/api/v1/installations", "readers")
+def list_installations(context: RequestContext, query: InventoryQuery) -> Inventory:
+    """Lists who has which version: of the skills that the caller owns, and the caller's own."""
+    store, view, caller = context.node.store, context.view, context.caller
+    return Inventory(inventory.installed(store, view, caller, query.skill))
