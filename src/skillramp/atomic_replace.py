@@ -26,7 +26,7 @@ class Staging:
     def replace(self, place: Path, new: Path) -> None:
         """Moves `new` to `place`. If `new` does not exist, this only removes `place`."""
         for source, target in ((place, self.beside(place) / "old"), (new, place)):
-            if source.exists():
+            if source.exists() or source.is_symlink():
                 source.rename(target)
                 self._undo.callback(target.rename, source)
 

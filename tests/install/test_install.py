@@ -94,8 +94,8 @@ def test_local_edits_are_never_lost(catalog, installed, file):
     edited.write_text("mine")
     catalog.market.skill("find_order")
     release(catalog, "1.1.0")
-    for args in ([], ["--update"], ["find_order", "query_order"], ["--remove", "query_order"]):
-        assert ".agents/skills/query-order has local edits" in installed.refused(*args)
+    for args in (["--update"], ["find_order", "query_order@1.1.0"], ["--remove", "query_order"]):
+        assert f".agents/skills/query-order has local edits ({file}" in installed.refused(*args)
     assert "differs" in installed.install("--list").stdout
 
 

@@ -1,9 +1,10 @@
-"""Any release as a folder that the reference validator accepts."""
+"""Any release as an Agent Skills folder."""
 
 import json
 import shlex
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 
 from skillramp.cli.main import main
 from skillramp.errors import InvalidFile
-from skillramp.package.agent_skill import agent_skill, folder_name
+from skillramp.package.agent_skill import agent_skill, folder_name, moved_keys
 from skillramp.package.archive import write_files
 from skillramp.package.package import load_package
 from skillramp.package.worktree import read_worktree
@@ -29,8 +30,8 @@ VALUES = st.recursive(TEXT | st.integers(), lambda v: st.lists(v) | st.dictionar
 KEYS = st.sampled_from(("license", "compatibility", "allowed-tools", "metadata", "model")) | TEXT
 
 
-def properties(files):
-    skill = agent_skill(load_package("skills/made", files))
+def properties(files, folder_format=2):
+    skill = agent_skill(load_package("skills/made", files), folder_format)
     with tempfile.TemporaryDirectory() as parent:
         write_files(folder := Path(parent, skill.name), skill.files)
         assert skills_ref.validate(folder) == []
@@ -42,20 +43,51 @@ def skill_md(**front):
 
 
 @given(TEXT, st.dictionaries(KEYS, VALUES, max_size=3))
-def test_whatever_loads_comes_out_valid(text, foreign):
+def test_whatever_loads_comes_out_valid_in_folder_format_1(text, foreign):
     files = skill_md(**foreign | {"name": "made", "description": f"Use {text}."})
     try:
         described = load_package("skills/made", files).manifest.description
     except InvalidFile:
         return
-    assert properties(files).description == described or len(described) > 512
+    assert properties(files, 1).description == described or len(described) > 512
 
 
-def test_foreign_keys_move_under_metadata():
+def test_folder_format_1_moves_foreign_keys_under_metadata():
     front = {"name": "My Skill", "description": "d", "version": 1.0, "model": {"tier": "big"}}
-    found = properties(skill_md(**front, license="MIT", **{"allowed-tools": ["Read", "Bash"]}))
+    found = properties(skill_md(**front, license="MIT", **{"allowed-tools": ["Read", "Bash"]}), 1)
     assert (found.name, found.license, found.allowed_tools) == ("my-skill", "MIT", "Read Bash")
     assert found.metadata == {"version": "1.0.0", "model": '{"tier": "big"}'}
+
+
+def front_matter(files):
+    text = agent_skill(load_package("skills/made", files)).files["SKILL.md"].decode()
+    return yaml.safe_load(text.split("---\n")[1])
+
+
+@given(st.lists(VALUES | st.booleans() | st.none(), min_size=1, max_size=3))
+def test_an_authors_value_keeps_its_place_and_type(value):
+    with suppress(InvalidFile):
+        assert front_matter(skill_md(name="made", description="d", myKey=value))["myKey"] == value
+
+
+def test_safety_keys_stay_where_agents_read_them():
+    keys = {
+        "disable-model-invocation": True,
+        "user-invocable": False,
+        "disallowed-tools": ["Bash(rm *)"],
+        "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"command": "./check.sh"}]}]},
+    }
+    files = skill_md(name="made", description="d", metadata={"internal": True}, **keys)
+    metadata = {"internal": True, "version": "0.1.0"}
+    assert front_matter(files) == {"name": "made", "description": "d", "metadata": metadata} | keys
+    lost = moved_keys(load_package("skills/made", files))
+    assert sorted(lost) == sorted([*keys, "metadata.internal"])
+
+
+def test_a_skill_that_loses_nothing_is_the_same_in_both_formats():
+    keys = {"metadata": {"by": "me"}, "allowed-tools": "Read", "license": "MIT"}
+    package = load_package("skills/made", skill_md(name="made", description="d", **keys))
+    assert agent_skill(package, 1) == agent_skill(package, 2)
 
 
 def test_a_long_description_is_cut_as_javascript_counts():

@@ -6,52 +6,78 @@ import click
 from skillramp.cli.catalog_check import require_catalog
 from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import json_option, print_json, print_table, say, warn
-from skillramp.install import project
+from skillramp.install import installer, status
+from skillramp.install.project import DEFAULT_DIR, InstallReport, Project
 
 
 @click.command("install")
 @click.argument("names", nargs=-1, metavar="[NAME[@RANGE]]...")
-@click.option("--dir", "into", metavar="DIR", help=f"The folder. [default: {project.DEFAULT_DIR}]")
+@click.option("--dir", "into", metavar="DIR", help=f"The folder. [default: {DEFAULT_DIR}]")
+@click.option("--global", "for_user", is_flag=True, help="Use your home folder and your own lock.")
 @click.option("--update", is_flag=True, help="Move to stable, within each range.")
 @click.option("--list", "listing", is_flag=True, help="Show what is installed.")
-@click.option("--remove", is_flag=True, help="Remove the named skills.")
+@click.option("--check", is_flag=True, help="Exit 1 for a withdrawn version or an edited folder.")
+@click.option("--remove", is_flag=True, help="Remove the named skills, from --dir if it is given.")
 @json_option
-@click.pass_obj
+@click.pass_context
 def command(
-    root: Path,
+    ctx: click.Context,
     names: tuple[str, ...],
     into: str | None,
+    for_user: bool,
     update: bool,
     listing: bool,
+    check: bool,
     remove: bool,
     as_json: bool,
 ) -> None:
     """Install skills as Agent Skills folders. With no name, restore skillramp.lock.
 
-    Installed folders take no part in canaries: they change only with --update.
+    Installed folders take no part in canaries: they change only with --update. To have a coding
+    agent follow a skill instead, use `skillramp connect`.
     """
-    if update + listing + remove > 1:
-        raise click.UsageError("give only one of --update, --list and --remove")
-    if (remove and not names) or (listing and names):
-        raise click.UsageError("--remove needs a name" if remove else "--list takes no name")
+    if update + listing + check + remove > 1:
+        raise click.UsageError("give only one of --update, --list, --check and --remove")
+    if (remove and not names) or ((listing or check) and names):
+        raise click.UsageError(
+            "--remove needs a name" if remove else f"--{'check' if check else 'list'} takes no name"
+        )
+    project = Project.of_user() if for_user else Project.at(ctx.obj)
+    if names and into and project.is_personal(into):
+        into, project = project.relative(into), Project.of_user()
+        warn(f"warning: {into} is in your home folder, so this acts as --global does.")
+    if not (listing or remove):
+        require_catalog(ctx.obj)
     if listing:
-        outcome = project.listed(root)
+        report = status.listed(project)
     elif remove:
-        outcome = project.remove(root, names, into)
+        report = status.remove(project, names, into)
+    elif check:
+        report = status.check(project, open_catalog(ctx.obj))
     else:
-        require_catalog(root)
-        outcome = project.install(root, open_catalog(root), names, into, update)
-    for warning in outcome.warnings:
-        warn(f"warning: {warning}")
+        report = installer.install(project, open_catalog(ctx.obj), names, into, update)
     if as_json:
-        print_json(asdict(outcome))
-    elif not outcome.skills:
+        print_json(asdict(report))
+    elif not report.skills:
         say("No skill is installed.")
-    elif listing:
-        rows = (vars(row).values() for row in outcome.skills)
+    elif listing or check:
+        rows = (vars(row).values() for row in report.skills)
         print_table(("Skill", "Version", "Range", "Folder", "State"), map(list, rows))
     else:
-        for row in outcome.skills:
-            say(f"{row.state:9} {row.name} {row.version} in {row.folder}")
+        print_folders(report, "~/" * project.is_global)
         if not remove:
             say("Installed folders take no part in canaries. --update follows stable.")
+    print_problems(report)
+    ctx.exit(1 if report.errors else 0)
+
+
+def print_folders(report: InstallReport, prefix: str = "") -> None:
+    for row in report.skills:
+        say(f"{row.state:9} {row.name} {row.version} in {Path(prefix, row.folder)}")
+
+
+def print_problems(report: InstallReport) -> None:
+    for warning in report.warnings:
+        warn(f"warning: {warning}")
+    for error in report.errors:
+        warn(f"error: {error}")

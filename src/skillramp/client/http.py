@@ -84,14 +84,14 @@ class Api:
             raise self.not_a_catalog(f" (HTTP {status})") from None
         if status == 401:
             cause = f"{self.url} refused the token (401): {message}"
-            raise WrongToken(f"{cause}: check SKILLRAMP_TOKEN")
+            raise WrongToken(f"{cause}: check SKILLRAMP_TOKEN, or run `skillramp login`")
         if status >= 500 or status in (408, 429):
             raise Unreachable(message)
         raise _ERRORS.get(status, InvalidRequest)(message)
 
-    def stream(self, *path: str) -> AbstractContextManager[httpx.Response]:
+    def stream(self, *path: str, **query: str) -> AbstractContextManager[httpx.Response]:
         """Starts a download. The caller checks the status, and handles httpx's errors."""
-        return self._connection().stream("GET", _route(path))
+        return self._connection().stream("GET", _route(path), params=query)
 
     def not_a_catalog(self, detail: str = "") -> Unreachable:
         """Returns the error for a response that a proxy or another program must have written."""

@@ -1,1 +1,3 @@
-"""Installs releases as Agent Skills folders, and keeps the lock file that restores them."""
+"""Skills as folders for coding agents: locked to a version, or followed through hooks."""
+
+LOCK_FILE = "skillramp.lock"

@@ -4,13 +4,13 @@ from typing import Any
 
 import httpx
 
-from skillramp.client.http import Api
-from skillramp.errors import NotFound, Refused, SkillrampError
-from skillramp.package.agent_skill import AgentSkill, agent_skill
+from skillramp.client import disk_cache
+from skillramp.client.http import Api, Unreachable
+from skillramp.errors import NotFound, Refused
 from skillramp.package.archive import digest_of, unpack
 from skillramp.package.layout import MAX_PACKAGE_BYTES
 from skillramp.package.names import key
-from skillramp.package.package import load_package
+from skillramp.package.package import Package, load_package
 
 _MAX_ARCHIVE_BYTES = MAX_PACKAGE_BYTES + (4 << 20)  # leaves room for the zip's own headers
 
@@ -23,23 +23,29 @@ def find(catalog: Api, *path: str) -> Any:
         return None
 
 
-def download(catalog: Api, name: str, version: str, digest: str) -> AgentSkill:
+def download(catalog: Api, name: str, version: str, digest: str) -> Package:
+    """Returns a release, from the cache if it is there."""
+    archive = disk_cache.archive(digest, lambda: _fetch(catalog, name, version, digest))
+    package = load_package(name, *unpack(archive, name))
+    if (key(package.manifest.name), package.manifest.version) != (key(name), version):
+        found = f"{package.manifest.name} {package.manifest.version}"
+        raise Refused(f"the archive of {name} {version} holds {found}")
+    return package
+
+
+def _fetch(catalog: Api, name: str, version: str, digest: str) -> bytes:
     label, archive = f"{name} {version}", bytearray()
     try:
-        with catalog.stream("skills", name, version, "archive") as answer:
+        with catalog.stream("skills", name, version, "archive", experimental="true") as answer:
             if not answer.is_success:
-                failure = Refused if answer.status_code == httpx.codes.NOT_FOUND else SkillrampError
+                failure = Refused if answer.status_code == httpx.codes.NOT_FOUND else Unreachable
                 raise failure(f"the catalog does not hand out {label} (HTTP {answer.status_code})")
             for chunk in answer.iter_bytes():
                 archive += chunk
                 if len(archive) > _MAX_ARCHIVE_BYTES:
                     raise Refused(f"the archive of {label} is larger than any release can be")
     except httpx.HTTPError as error:
-        raise SkillrampError(f"the download of {label} broke off: {error}") from None
+        raise Unreachable(f"the download of {label} broke off: {error}") from None
     if (arrived := digest_of(bytes(archive))) != digest:
         raise Refused(f"the archive of {label} has the digest {arrived}, and should have {digest}")
-    package = load_package(name, *unpack(bytes(archive), name))
-    if (key(package.manifest.name), package.manifest.version) != (key(name), version):
-        found = f"{package.manifest.name} {package.manifest.version}"
-        raise Refused(f"the archive of {label} holds {found}")
-    return agent_skill(package)
+    return bytes(archive)

@@ -9,11 +9,11 @@ from pathlib import Path
 from skillramp.errors import InvalidFile, Problem
 from skillramp.formats import validation
 from skillramp.formats.documents import read_json
+from skillramp.install import LOCK_FILE
 from skillramp.package.manifest import frozen
 from skillramp.package.names import key
 
-LOCK_FILE = "skillramp.lock"
-FORMAT = 1
+FORMAT = 2
 
 _CONFLICT = re.compile(rb"^(?:\xef\xbb\xbf)?(?:<{7}|={7}|>{7})", re.MULTILINE)
 
@@ -28,20 +28,24 @@ class Locked:
     digest: str
     folder_digest: str
     dirs: tuple[str, ...]
+    folder_format: int = 1
 
 
-def read_lock(root: Path) -> dict[str, Locked]:
+def read_lock(file: Path) -> dict[str, Locked]:
     """Returns the lock's entries, keyed by `names.key`."""
-    file = root / LOCK_FILE
     return _parse(file.read_bytes()) if file.exists() else {}
 
 
 def lock_bytes(entries: Iterable[Locked]) -> bytes:
-    skills = {
-        entry.name: {name: value for name, value in vars(entry).items() if name != "name"}
-        for entry in sorted(entries, key=lambda entry: key(entry.name))
-    }
-    text = json.dumps({"format": FORMAT, "skills": skills}, indent=2, ensure_ascii=False)
+    """Returns the lock in format 1 where that is enough, so that older clients can read it."""
+    skills, number = {}, 1
+    for entry in sorted(entries, key=lambda entry: key(entry.name)):
+        skills[entry.name] = {name: value for name, value in vars(entry).items() if name != "name"}
+        if entry.folder_format == 1:
+            del skills[entry.name]["folder_format"]
+        else:
+            number = FORMAT
+    text = json.dumps({"format": number, "skills": skills}, indent=2, ensure_ascii=False)
     raw = f"{text}\n".encode(errors="backslashreplace")
     _parse(raw)  # never write what could not be read back
     return raw
@@ -55,7 +59,7 @@ def _parse(raw: bytes) -> dict[str, Locked]:
     document = read_json(raw, LOCK_FILE)
     number = document.data.get("format") if isinstance(document.data, dict) else None
     if isinstance(number, int) and number > FORMAT:
-        message = f"this is format {number}, and this skillramp reads format {FORMAT}"
+        message = f"this is format {number}, and this skillramp reads up to {FORMAT}"
         raise InvalidFile(document.problem(("format",), message, "upgrade skillramp"))
     entries: dict[str, Locked] = {}
     for name, entry in validation.check(document, "lock")["skills"].items():

@@ -37,21 +37,26 @@ def _split(text: str) -> tuple[str, str | None]:
 def choose(card: Mapping[str, Any], wanted: str) -> str:
     """Returns the exact version asked for, or else the newest usable match up to stable."""
     name, stable = card["name"], card["active_version"]
-    if not is_offered(card["tier"]):
-        raise Refused(f"{name} is L1, so it is listed and not handed out")
-    if not is_offered(card["tier"], card["status"]):
+    if card["status"] == "disabled":
         raise Refused(f"{name} is disabled{_replacement_hint(card)}")
-    releases = {each["version"]: each for each in card["versions"] if is_offered(each["tier"])}
-    if (exact := wanted.lstrip("=v ")) in releases:
+    if (exact := wanted.lstrip("=v ")) in (each["version"] for each in card["versions"]):
         return exact
+    if not is_offered(card["tier"]):
+        newest = f"{name}@{card['versions'][0]['version']}"
+        raise Refused(f"{name} is L1 (experimental). To try it, name a version, such as {newest}")
+    releases = {each["version"]: each for each in card["versions"] if is_offered(each["tier"])}
     if stable is None:
         raise Refused(f"{name} has no stable version: each has been yanked or rolled back")
     spec = _spec(wanted)
-    usable = (v for v, each in releases.items() if not (each["yanked"] or each["rolled_back"]))
+    usable = (v for v, each in releases.items() if not is_withdrawn(each))
     for version in (stable, *(each for each in usable if Version.parse(each) < stable)):
         if wanted == ANY or semantic_version.Version(version) in spec:
             return str(version)
     raise Refused(f"{name} has no stable version that matches {wanted}: stable is {stable}")
+
+
+def is_withdrawn(release: Mapping[str, Any]) -> bool:
+    return bool(release["yanked"] or release["rolled_back"])
 
 
 def warnings_about(release: Mapping[str, Any], card: Mapping[str, Any] | None) -> Iterator[str]:
@@ -64,10 +69,24 @@ def warnings_about(release: Mapping[str, Any], card: Mapping[str, Any] | None) -
         yield f"{name} {version} was rolled back.{now}"
     elif stable and Version.parse(version) > stable:
         yield f"{name} {version} is ahead of stable, which is {stable}."
+    if not (is_offered(release["tier"]) and is_offered(manifest["tier"])):
+        yield f"{name} {version} is L1 (experimental): it has not passed a full review."
     if card is None:
         yield f"{name} has been deleted from the catalog."
     elif manifest["status"] != "active":
         yield f"{name} is {manifest['status']}{_replacement_hint(manifest)}."
+
+
+def waiting_canary(release: Mapping[str, Any], card: Mapping[str, Any] | None) -> Iterator[str]:
+    """Yields a warning if a newer version cannot become stable without sessions that report."""
+    if card and (canary := card["canary"]) and canary != release["version"]:
+        name = card["name"]
+        yield (
+            f"{name} {canary} is waiting as a canary, and locked skills give it no sessions. "
+            f"To take it now, run `skillramp install {name}@{canary}`. To help it become stable, "
+            f"follow it with `skillramp connect`. An operator can run `skillramp rollout promote "
+            f"{name}`, or set `steps: []` in its plan to release without a canary."
+        )
 
 
 def _replacement_hint(skill: Mapping[str, Any]) -> str:

@@ -1,6 +1,6 @@
-"""Converts a release of any type to a valid Agent Skills folder.
+"""Converts a release of any type to an Agent Skills folder.
 
-Lock files hold the digest of what this writes, so its bytes are part of the lock's format.
+Lock files hold the digest of what this writes, so changing its bytes needs a new folder format.
 """
 
 import hashlib
@@ -13,6 +13,8 @@ from typing import Any
 
 import yaml
 
+from skillramp.formats.coerce import is_null
+from skillramp.formats.documents import UnquotedText
 from skillramp.package.layout import MANIFEST_FILES, SKILL_MD
 from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
@@ -20,7 +22,12 @@ from skillramp.package.package import Package
 
 MAX_DESCRIPTION = 1024
 MAX_COMPATIBILITY = 500
+# Format 1 moved the author's own keys under `metadata`, where agents do not act on them.
+FOLDER_FORMATS = (1, 2)
+NEEDS_STEPS = "It calls skills that must be installed beside it:"
 
+_OPTIONAL_KEYS = ("license", "compatibility", "allowed-tools")
+_NOT_TEXT = re.compile(r"(?i:true|false|null|yes|no|on|off)|~|[-+]?[0-9]+(\.[0-9]+)?")
 _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _NEEDS_NO_QUOTES = re.compile(r"(?!(true|false|null|yes|no|on|off|y|n)$)[a-z]([-_]?[a-z0-9])*")
 # What YAML forbids or reads as a line break, and the `---` at which some readers stop.
@@ -61,12 +68,13 @@ def folder_name(name: str) -> str:
     return f"{words}-{hashlib.sha256(plain.encode(errors='replace')).hexdigest()[:8]}"
 
 
-def agent_skill(package: Package) -> AgentSkill:
+def agent_skill(package: Package, folder_format: int = FOLDER_FORMATS[-1]) -> AgentSkill:
     manifest = package.manifest
     name = folder_name(manifest.name)
     unless = f" Not for: {manifest.not_for}" if manifest.not_for else ""
     description = _truncate(manifest.description + unless, MAX_DESCRIPTION)
-    front = {"name": name, "description": description} | _other_keys(manifest)
+    others = _format_1_keys(manifest) if folder_format == 1 else _authors_keys(package)
+    front = {"name": name, "description": description} | others
     body = package.instructions or f"# {manifest.name}\n\n{manifest.description}{unless}\n"
     files = {path: raw for path, raw in package.content.items() if path.lower() != SKILL_MD}
     if manifest.type != "instructions":
@@ -78,10 +86,33 @@ def agent_skill(package: Package) -> AgentSkill:
     return AgentSkill(name, description, author, files, package.executable & files.keys())
 
 
-def _other_keys(manifest: Manifest) -> dict[str, Any]:
+def moved_keys(package: Package) -> list[str]:
+    """Returns the author's keys that lose their effect in folder format 1."""
+    keys = _authors_keys(package)
+    switches = [name for name, value in keys["metadata"].items() if str(value).lower() == "true"]
+    moved = [name for name in keys if name.lower() not in (*_OPTIONAL_KEYS, "metadata", "version")]
+    return moved + [f"metadata.{name}" for name in switches]
+
+
+def _authors_keys(package: Package) -> dict[str, Any]:
+    """Returns the author's front matter after the name and description, with the version added."""
+    written = package.skill_md.front_matter if package.skill_md else {}
+    own = {name: value for name, value in written.items() if value and not is_null(value)}
+    # With this order, both formats give the same bytes for a skill that loses nothing in either.
+    keys = {name: own[name] for name in _OPTIONAL_KEYS if name in own}
+    metadata = {}
+    for name, value in own.items():
+        if name.lower() == "metadata":
+            metadata = value if isinstance(value, dict) else {}
+        elif name.lower() not in ("name", "description"):
+            keys[name] = value
+    return keys | {"metadata": metadata | {"version": str(package.manifest.version)}}
+
+
+def _format_1_keys(manifest: Manifest) -> dict[str, Any]:
     """Returns the format's optional keys, with the author's other keys under `metadata`."""
     rest = dict(manifest.foreign)
-    kept = {n: rest.pop(n) for n in ("license", "compatibility", "allowed-tools") if n in rest}
+    kept = {n: rest.pop(n) for n in _OPTIONAL_KEYS if n in rest}
     if "compatibility" in kept:
         kept["compatibility"] = _truncate(kept["compatibility"], MAX_COMPATIBILITY)
     if tools := _parsed(kept.get("allowed-tools"), list):
@@ -110,13 +141,18 @@ def _truncate(text: str, limit: int) -> str:
     return units[: 2 * (limit - 1)].decode("utf-16-le", "ignore") + "…"
 
 
-def _yaml(mapping: Mapping[str, Any], indent: str = "") -> str:
+def _yaml(data: dict[str, Any] | list[Any], indent: str = "") -> str:
     """Writes front matter by hand, because the reference validator rejects what PyYAML writes."""
-    return "".join(
-        f"{indent}{_scalar(name)}:"
-        + (f"\n{_yaml(value, '  ')}" if isinstance(value, dict) else f" {_scalar(value)}\n")
-        for name, value in mapping.items()
-    )
+    text = ""
+    for name, value in data.items() if isinstance(data, dict) else enumerate(data):
+        text += f"{indent}-" if isinstance(name, int) else f"{indent}{_scalar(name)}:"
+        if isinstance(value, UnquotedText) and (is_null(value) or _NOT_TEXT.fullmatch(value)):
+            text += f" {value or 'null'}\n"
+        elif isinstance(value, str):
+            text += f" {_scalar(value)}\n"
+        else:
+            text += f"\n{_yaml(value, indent + '  ')}" if value else f" {json.dumps(value)}\n"
+    return text
 
 
 def _scalar(text: str) -> str:
@@ -138,7 +174,7 @@ def _how_to_run(manifest: Manifest) -> str:
         parameters=schema.replace("\n", "\n    "),
     )
     if others := dict.fromkeys(step["skill"] for step in manifest.steps):
-        text += f"\nIt calls skills that must be installed beside it: {', '.join(others)}.\n"
+        text += f"\n{NEEDS_STEPS} {', '.join(others)}.\n"
     if not manifest.safe_to_repeat:
         text += "\nIt may change things. After a timeout, check before you run it again.\n"
     return text

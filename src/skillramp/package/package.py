@@ -12,7 +12,7 @@ from skillramp.package.cases import CASES_FILE, Case, read_cases
 from skillramp.package.layout import MANIFEST_FILES, SKILL_MD, BadFiles, domain_of
 from skillramp.package.manifest import Manifest, read_manifest
 from skillramp.package.names import slug
-from skillramp.package.skill_md import read_skill_md
+from skillramp.package.skill_md import SkillMd, read_skill_md
 
 # Most SKILL.md files state no version.
 UNVERSIONED = "0.1.0"
@@ -61,8 +61,12 @@ class Package:
     @property
     def instructions(self) -> str:
         """The body of SKILL.md."""
+        return self.skill_md.body if self.skill_md else ""
+
+    @cached_property
+    def skill_md(self) -> SkillMd | None:
         path = self.find(SKILL_MD)
-        return read_skill_md(self.files[path], f"{self.folder}/{path}").body if path else ""
+        return read_skill_md(self.files[path], f"{self.folder}/{path}") if path else None
 
     def cases(self) -> list[Case]:
         path = self.find(CASES_FILE)

@@ -29,6 +29,7 @@ class SkillMd:
     manifest: Document  # only the name, description and version
     foreign: dict[str, str]  # the other keys of the front matter, as text
     body: str
+    front_matter: dict[str, Any]  # all of it, as the author wrote it
 
 
 def read_skill_md(raw: bytes, file: str) -> SkillMd:
@@ -38,7 +39,7 @@ def read_skill_md(raw: bytes, file: str) -> SkillMd:
         help = "end it with a line of `---`"
         raise InvalidFile(Problem(file, 1, "the front matter is never closed", help))
     if block is None:
-        return SkillMd(Document(file, {}), {}, text)
+        return SkillMd(Document(file, {}), {}, text, {})
     front = _parse("\n" * (block[1].count("\n") + 1) + block[2], file)
     if not isinstance(front.data, dict):
         help = "write `name:` and `description:` between the `---` lines"
@@ -59,7 +60,7 @@ def read_skill_md(raw: bytes, file: str) -> SkillMd:
         own["version"] = version
     foreign = {name: _as_text(value) for name, value in written.items()}
     body = text[block.end() :].lstrip("\n")
-    return SkillMd(Document(file, own, lines), foreign, body)
+    return SkillMd(Document(file, own, lines), foreign, body, front.data)
 
 
 def _parse(front: str, file: str) -> Document:

@@ -1,0 +1,3 @@
+version: 1.0.0
+tier: L3
+owner: ops
