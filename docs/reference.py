@@ -22,10 +22,12 @@ OPENING = """\
 """
 
 VARIABLES = {
-    "URL": "The server for commands and for `Client`. Without it, a command uses the local state.",
-    "TOKEN": "The token for that server.",
+    "URL": "The server for commands and for `Client`. It overrides `skillramp login`.",
+    "TOKEN": "The token for that server. It overrides `skillramp login`.",
     "DB": "`sqlite:///FILE` or `postgresql://USER@HOST/NAME`, in place of `.skillramp/`.",
     "CACHE": "The client's folder for snapshots, archives, environments and waiting events.",
+    "CACHE_MB": "The size above which old, unneeded files leave that folder. The default is 1024.",
+    "REPORTING": "`off` keeps the hooks of coding agents from reporting use or installed skills.",
     "WEBHOOK_URL": "Where the server posts each change of a rollout's state.",
     "WEBHOOK_FORMAT": "`discord`, `teams`, `feishu`, `dingtalk` or `wecom`, in place of Slack's.",
     "WEBHOOK_SECRET": "Signs those posts.",

@@ -1,10 +1,10 @@
-"""Opens the catalog for a command: the server at SKILLRAMP_URL, or else the local database."""
+"""Opens the catalog for a command: the chosen server, or else the local database."""
 
-import os
 from pathlib import Path
 
 import click
 
+from skillramp.client.credentials import find_credentials
 from skillramp.client.http import Api
 
 TIMEOUT_S = 300
@@ -12,8 +12,8 @@ TIMEOUT_S = 300
 
 def open_catalog(root: Path) -> Api:
     """Returns a connection that is closed when the command ends."""
-    if url := os.environ.get("SKILLRAMP_URL", "").strip():
-        api = Api(url, os.environ.get("SKILLRAMP_TOKEN"), timeout=TIMEOUT_S)
+    if credentials := find_credentials():
+        api = Api(*credentials, timeout=TIMEOUT_S)
     else:
         from skillramp.catalog.in_process import transport
 

@@ -19,7 +19,12 @@ COMMANDS = {
         "replay": "Run recorded requests and calls against the working tree.",
     },
     "Use skills": {
-        "install": "Install skills as folders for a coding agent.",
+        "login": "Save a catalog's address and your token.",
+        "logout": "Forget the saved address and token.",
+        "connect": "Let Claude Code or Codex follow skills through their rollouts.",
+        "install": "Install skills as folders, locked to a version.",
+        "feedback": "Give a skill a thumbs-up or a thumbs-down.",
+        "hook": "Handle a coding agent's event. `connect` sets this up.",
         "mcp": "Offer the catalog's skills to an MCP host.",
     },
     "Operate a catalog": {

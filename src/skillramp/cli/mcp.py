@@ -10,6 +10,7 @@ import click
 from skillramp.cli.catalog_check import require_catalog
 from skillramp.cli.output import warn
 from skillramp.client.client import Client
+from skillramp.client.credentials import find_credentials
 from skillramp.errors import SkillrampError
 
 
@@ -71,8 +72,8 @@ def _drop_placeholders() -> None:
 
 def _connect(root: Path, folders: list[Path]) -> Client:
     require_catalog(root)
-    if url := os.environ.get("SKILLRAMP_URL", "").strip():
-        return Client(url, folders=folders)
+    if credentials := find_credentials():
+        return Client(*credentials, folders=folders)
     from skillramp.catalog import in_process
 
     return Client._in_process(in_process.agent_transport(root), in_process.address(root), folders)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from skillramp.client.core import ClientCore
+from skillramp.client.credentials import find_credentials
 from skillramp.client.session import Session
 from skillramp.client.sources.working_tree import WorkingTreeSource
 from skillramp.errors import SkillrampError
@@ -23,8 +24,9 @@ Folder = str | os.PathLike[str]
 class Client:
     """Gives an agent a catalog's skills. Keep one for the process; threads may share it.
 
-    `url` and `token` default to SKILLRAMP_URL and SKILLRAMP_TOKEN. `folders` are for skills that
-    ask for `files`. `confirm(name, params)` is called before a skill that is not idempotent runs.
+    `url` and `token` default to SKILLRAMP_URL and SKILLRAMP_TOKEN, or else to what `skillramp
+    login` saved. `folders` are for skills that ask for `files`. `confirm(name, params)` is called
+    before a skill that is not idempotent runs.
     """
 
     def __init__(
@@ -40,10 +42,10 @@ class Client:
     ) -> None:
         from skillramp.client.sources.catalog import CatalogSource  # `local` needs no httpx.
 
-        if not (url := url or os.environ.get("SKILLRAMP_URL")):
+        if (found := find_credentials(url)) is None:
             raise SkillrampError("give the catalog's URL, or set SKILLRAMP_URL")
         runtime = _runtime(folders, confirm, require_sandbox, memory_mb)
-        token = os.environ.get("SKILLRAMP_TOKEN") if token is None else token
+        url, token = found.url, found.token if token is None else token
         self._core = ClientCore(CatalogSource(url, token), runtime, embeddings)
 
     @classmethod

@@ -47,14 +47,14 @@ class Spool:
     def add(self, event: dict[str, Any]) -> None:
         if self._pid != os.getpid():  # The parent sends what was pending at a fork.
             self._start_empty()
-        event["at"] = round(time.time(), 3)
+        event.setdefault("at", round(time.time(), 3))
         self._pending.append(event)
         if len(self._pending) >= BATCH_EVENTS or self._closed:
-            self._save()
+            self.save()
 
     def send(self) -> bool:
         """Sends the oldest batch first, since the catalog joins a call to the route before it."""
-        self._save()
+        self.save()
         with self._sending:
             self._trim_files()
             try:
@@ -68,7 +68,7 @@ class Spool:
     def close(self, catalog_is_up: bool) -> None:
         """Sends what it can. It does not wait for a catalog that is down, if all is on disk."""
         self._closed = True
-        self._save()
+        self.save()
         if catalog_is_up or self._unwritten:
             self.send()
         else:
@@ -76,7 +76,7 @@ class Spool:
         if lost := sum(map(_count_events, self._unwritten.copy().values())):
             log.error("%d events are lost: they could be neither sent nor saved to disk", lost)
 
-    def _save(self) -> None:
+    def save(self) -> None:
         if self._pid != os.getpid():
             self._start_empty()
         with self._saving:

@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import click
+
+from skillramp.cli.connection import open_catalog
+from skillramp.cli.output import say, warn
+from skillramp.client.credentials import find_credentials
+from skillramp.errors import SkillrampError
+from skillramp.install.feedback import give_feedback
+
+
+@click.command("feedback")
+@click.argument("name")
+@click.argument("verdict", type=click.Choice(["good", "bad"], case_sensitive=False))
+@click.option("--reason", metavar="TEXT", help="For the skill's owner. At most 1,000 characters.")
+@click.pass_obj
+def command(root: Path, name: str, verdict: str, reason: str | None) -> None:
+    """Give a thumbs-up or a thumbs-down to the version of a skill that was last used here."""
+    if find_credentials() is None:
+        raise SkillrampError("there is no catalog: run `skillramp login URL`")
+    receipt = give_feedback(root, open_catalog(root), name, verdict == "good", reason)
+    about = f"thumbs-{'up' if verdict == 'good' else 'down'} for {receipt.skill} {receipt.version}"
+    if receipt.is_sent:
+        say(f"Sent a {about}.")
+    else:
+        warn(f"The catalog did not answer. Your {about} will be sent with a later session.")

@@ -1,0 +1,52 @@
+import json
+import os
+import sys
+from contextlib import closing, suppress
+from urllib.parse import urlsplit
+
+import click
+
+from skillramp.cli.output import say, warn
+from skillramp.client.credentials import login_file
+from skillramp.client.disk_cache import write_atomically
+from skillramp.client.http import Api, WrongToken
+from skillramp.errors import NotFound, Refused
+
+
+@click.command("login")
+@click.argument("url")
+def command(url: str) -> None:
+    """Save a catalog's address and a token, which is read from stdin or a prompt.
+
+    Only you can read the file, and the token is sent to that address alone. SKILLRAMP_URL and
+    SKILLRAMP_TOKEN override it.
+    """
+    if sys.stdin.isatty():
+        token = click.prompt("Token", hide_input=True, err=True).strip()
+    else:
+        token = sys.stdin.buffer.read(4096).decode("utf-8-sig", "replace").strip()
+    if not token:
+        raise click.UsageError("give the token on stdin")
+    try:
+        with closing(Api(url, token)) as api:
+            _verify(api)
+    except WrongToken:
+        raise Refused("the catalog does not accept this token, so nothing was saved") from None
+    write_atomically(login_file(), json.dumps({"url": api.url, "token": token}).encode())
+    say(f"Logged in to {api.url}. The token is in {login_file()}.")
+    address = urlsplit(api.url)
+    if address.scheme == "http" and address.hostname not in ("localhost", "127.0.0.1", "::1"):
+        warn("warning: this address is not https, so the token travels unencrypted.")
+    for name in ("SKILLRAMP_URL", "SKILLRAMP_TOKEN"):
+        if os.environ.get(name, "").strip():
+            warn(f"warning: {name} is set, and overrides this login.")
+
+
+def _verify(api: Api) -> None:
+    with suppress(NotFound):
+        if not api.post("check-in", follow=[]).get("may_report"):
+            warn(
+                "warning: this token's role is not `agent`, so your use of skills is not reported."
+            )
+        return
+    api.get("index", tier="L1")  # a catalog from before `check-in`
