@@ -17,6 +17,7 @@ from skillramp.cache_folder import cache_root
 from skillramp.errors import SkillrampError
 from skillramp.package.result import SkillError
 from skillramp.package.worktree import walk
+from skillramp.runtime.sandbox.uv_binary import find_uv
 
 # The base interpreter, so that a sandbox need not see the host's virtual environment.
 PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
@@ -74,10 +75,8 @@ def _digest(folder: Path, stats: tuple[tuple[str, int, int], ...]) -> bytes:
 
 
 def _run_uv(requirements: list[str], target: Path) -> None:
-    from uv import find_uv_bin
-
     # Wheels only: building from source would run a package's code outside the sandbox.
-    command = [find_uv_bin(), "pip", "install", "--quiet", "--only-binary", ":all:"]
+    command = [find_uv(), "pip", "install", "--quiet", "--only-binary", ":all:"]
     # With hard links, damage to the folder would also damage uv's own cache.
     command += ["--link-mode", "copy", "--compile-bytecode", "--python", PYTHON]
     command += ["--target", str(target), "--", *requirements]
