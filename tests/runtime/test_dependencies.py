@@ -1,6 +1,7 @@
 import zipfile
 
 import pytest
+from werkzeug import Response
 
 USES = "import tiny\ndef run(params): return tiny.VERSION"
 
@@ -46,3 +47,13 @@ def test_a_version_that_does_not_exist_is_the_skills_fault(agent):
     result = agent.call(USES, dependencies=["tiny>2"])
     assert result.error_code == "DEPENDENCY_ERROR"
     assert "tiny>2" in result.error_message
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_an_index_that_refuses_the_host_is_not_the_skills_fault(agent, listen, monkeypatch, status):
+    monkeypatch.delenv("UV_OFFLINE")
+    monkeypatch.delenv("UV_FIND_LINKS")
+    monkeypatch.setenv("UV_DEFAULT_INDEX", f"{listen(Response(status=status))}/simple")
+    result = agent.call(USES, dependencies=["tiny"])
+    assert result.error_code == "UNAVAILABLE"
+    assert f"package index answered {status}" in result.error_message

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -89,6 +90,12 @@ def _run_uv(requirements: list[str], target: Path) -> None:
         raise SkillrampError(f"installing {listed} took over {INSTALL_S} s") from None
     if done.returncode:
         log.error("installing %s failed:\n%s", listed, done.stderr)
+        # uv also finds "no solution" if the index refuses to list a package.
+        if refused := re.search(r"\b(401 Unauthorized|403 Forbidden)\b", done.stderr):
+            raise SkillrampError(
+                f"the package index answered {refused[1]} for its dependencies ({listed}): "
+                "check this host's credentials for the index"
+            )
         if "No solution found" in done.stderr:
             raise SkillError(f"No wheels satisfy its dependencies: {listed}.", "DEPENDENCY_ERROR")
         raise SkillrampError(f"its dependencies ({listed}) could not be downloaded")
