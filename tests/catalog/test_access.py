@@ -26,11 +26,11 @@ RULES = {
     "people": "site.own_tokens site.create_own_token site.revoke_own_token",
     "auditors": """
         api.audit api.export_audit_csv api.export_audit_json api.list_tokens
-        site.overview site.all_tokens
+        site.overview site.all_tokens site.plan
     """,
     "operators": """
         api.steer api.yank api.sync api.create_token api.revoke_token
-        api.promote api.set_percent site.steer site.yank site.plan
+        api.promote api.set_percent site.steer site.yank
     """,
 }
 RULE_OF = {endpoint: rule for rule, endpoints in RULES.items() for endpoint in endpoints.split()}
@@ -185,6 +185,19 @@ def test_its_own_team_auditors_and_operators_see_it(walked, caller):
     for endpoint in FEEDS:
         status, answer = ask(walked, endpoint, caller, HIDDEN)
         assert status == 404 or (HIDDEN not in answer and "archive" not in endpoint), endpoint
+
+
+def test_an_auditor_reads_every_record_and_no_payload_even_with_the_owners_team(walked):
+    walked.token("auditor of commerce", "auditor", ["commerce"])
+    for path in ("/api/v1/records", "/api/v1/records?type=route"):
+        everything = walked.get(path, "operator").json["records"]
+        for caller in ("auditor", "auditor of commerce"):
+            found = walked.get(path, caller).json["records"]
+            assert [each["id"] for each in found] == [each["id"] for each in everything]
+    assert "hush" in walked.get("/api/v1/records?type=route", "operator").text
+    for endpoint in RULE_OF:
+        assert "hush" not in ask(walked, endpoint, "auditor of commerce", HIDDEN)[1], endpoint
+    assert "hush" not in walked.get("/api/v1/records?type=route", "auditor of commerce").text
 
 
 def test_a_hidden_skill_changes_no_page_count_or_metric_for_others(tmp_path):

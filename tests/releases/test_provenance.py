@@ -111,3 +111,31 @@ def test_after_a_force_push_a_release_gains_what_git_still_has(catalog, market):
     forget(catalog)
     catalog.node.sync()
     assert stored(catalog) == {"1.0.0": (["Ada"], None, None), "1.1.0": ([], None, None)}
+
+
+def test_the_api_and_the_site_show_it_and_only_a_token_gets_addresses(catalog, market):
+    market.git("remote", "add", "origin", "git@gitlab.com:acme/skills.git")
+    upstream = {"source": "https://example.com/skills.git", "path": "tools/pdf", "commit": "a" * 40}
+    market.write(f"{market.skill()}/.upstream.json", upstream)
+    commit(market, "Ada")
+    merge(market, "1.1.0", "Merge branch 'x'\n\nSee merge request acme/skills!41", "Max")
+    catalog.node.sync()
+    catalog.token("eve", "auditor")
+    api, page = "/api/v1/skills/query_order/1.1.0", "/skills/query_order?version=1.1.0"
+    link = "https://gitlab.com/acme/skills/-/merge_requests/41"
+
+    assert catalog.get(api, "eve").json["provenance"] == {
+        "authors": [
+            {"name": name, "email": f"{name.lower()}@example.com"} for name in ("Ada", "Bo")
+        ],
+        "merged_by": {"name": "Max", "email": "max@example.com"},
+        "pull_request": 41,
+        "pull_request_url": link,
+        "upstream": upstream,
+    }
+    html = catalog.get(page, "eve").text
+    for fact in ("bo@example.com", "max@example.com", f'{link}">!41', "tools/pdf", "a" * 40):
+        assert fact in html
+    for path in (api, page):
+        text = catalog.get(path).text
+        assert ("Max" in text, "@example.com" in text) == (True, False)

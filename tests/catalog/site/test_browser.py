@@ -5,7 +5,9 @@ from contextlib import closing
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
+from werkzeug import Response
 
+from skillramp.releases.source import Source
 from tests.catalog.site.shop import PAGES, write_first_versions, write_second_versions
 from tests.support.catalog import call
 from tests.support.programs import require
@@ -116,6 +118,59 @@ def test_a_rollout_updates_by_itself_and_spares_a_half_typed_reason(visit, serve
     served.stop()
     page.clock.fast_forward(3000)
     expect(page.get_by_role("status")).to_contain_text("stopped updating")
+
+
+def test_a_person_signs_in_makes_a_token_and_signs_out(visit, catalog, url, provider, listen):
+    web_app = listen(Response("<p>Another origin", mimetype="text/html"))
+    settings = provider.settings() | {"allowed_origins": [web_app]}
+    catalog.market.write("catalog/catalog.yaml", settings)
+    catalog.market.skill("refund_order", tier="L2")
+    catalog.market.skill("close_ticket", tier="L2", owner="support")
+    catalog.publish()
+    page = visit(url, viewport={"width": 375, "height": 700})
+    page.route("https://**", lambda route: route.abort())  # the provider's page links to a CDN
+    page.goto("/sign-in")
+    page.get_by_role("link", name="Continue with your company account").click()
+    page.locator("input[name=sub]").first.fill(provider.user("ada", "eng-commerce"))
+    page.keyboard.press("Enter")
+    expect(page.locator(".skills .name > a")).to_have_text(["refund_order"])
+
+    page.get_by_role("link", name="Your tokens").click()
+    page.get_by_label("Name").fill("laptop")
+    page.keyboard.press("Enter")
+    token = page.locator("#new-token code").first.inner_text().strip()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert Axe().run(page).violations_count == 0
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("link", name="Sign in")).to_be_visible()
+
+    page.goto(web_app)
+    request = {
+        "method": "POST",
+        "headers": {"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
+        "body": '{"context": {"targetingKey": "s"}}',
+    }
+    fetch = "([url, request]) => fetch(url, request).then((answer) => answer.json())"
+    found = page.evaluate(fetch, [f"{url}/ofrep/v1/evaluate/flags", request])
+    assert [flag["key"] for flag in found["flags"]] == ["refund_order"]
+
+
+def test_operations_updates_by_itself(visit, catalog, url):
+    catalog.publish()
+    token = catalog.secrets[catalog.token("eve", "auditor")]
+    page = visit(url, extra_http_headers={"Authorization": f"Bearer {token}"})
+    page.clock.install()
+    page.goto("/operations")
+    catalog.market.write("skills/shop/broken/skill.yaml", "name: [")
+    catalog.publish()
+    catalog.node.source = Source(catalog.market.root, "gone")
+    catalog.post("/api/v1/sync", "operator", status=503)
+    catalog.node.watcher.expire()
+    page.clock.run_for(3000)
+
+    expect(page.locator("#refusals")).to_contain_text("skills/shop/broken")
+    expect(page.locator("#history")).to_contain_text("skills/shop/broken")
+    expect(page.get_by_text("The repository cannot be read.")).to_be_visible()
 
 
 def test_a_snippet_is_copied(visit, window_url):

@@ -1,6 +1,7 @@
 """The routes that list skills, and return their cards, releases and archives."""
 
 import io
+from dataclasses import replace
 from typing import Annotated, Any
 
 from flask import Response, request, send_file
@@ -8,8 +9,10 @@ from msgspec import Meta, Struct
 
 from skillramp.catalog.api.routes import EncodedJson, route
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.provenance import ReleaseProvenance, describe
 from skillramp.catalog.search import find
 from skillramp.errors import InvalidRequest, NotFound
+from skillramp.package.archive import unpack
 from skillramp.package.manifest import Status, Tier
 from skillramp.package.names import key
 from skillramp.releases import queries
@@ -17,7 +20,7 @@ from skillramp.releases.visibility import may_read_files, visible_releases
 from skillramp.rollout import storage
 from skillramp.rollout.release_history import ReleaseHistory
 from skillramp.snapshot import changes
-from skillramp.snapshot.model import Caller, SkillState, Snapshot, is_offered
+from skillramp.snapshot.model import SkillState, Snapshot, is_offered
 
 _TIERS = ("L1", "L2", "L3")
 
@@ -77,6 +80,7 @@ class Card(Summary):
 class Release(Version):
     name: str
     manifest: dict[str, Any]
+    provenance: ReleaseProvenance
 
 
 @route("GET", "/api/v1/index", "readers", response=Index)
@@ -111,13 +115,13 @@ def snapshot(context: RequestContext, query: SnapshotQuery) -> Response:
     `skills` that changed, and also `partial`: the `oldest_revision` to keep, and the `skill_count`
     that the merged snapshot must have. If that count or `caller` differs, fetch the whole.
     """
-    view, audience = context.view, Caller("", context.caller.role, context.caller.teams)
+    view, audience = context.view, replace(context.caller, name="")
     since = view.revisions.get(query.since)
 
     def build() -> EncodedJson:
         return EncodedJson.of(changes.snapshot_since(view, audience, since))
 
-    return view.memo(audience, ("snapshot", since), build).response()
+    return view.memo(audience, ("snapshot", since, audience.gives_evidence), build).response()
 
 
 @route("GET", "/api/v1/skills/<name>", "readers")
@@ -138,11 +142,16 @@ def card(context: RequestContext, name: str) -> Card:
 
 @route("GET", "/api/v1/skills/<name>/<version>", "readers")
 def release(context: RequestContext, name: str, version: str) -> Release:
-    """Returns one release, even if its skill has been deleted."""
+    """Returns one release with its provenance, even if its skill has been deleted."""
     skill = context.skill(name, deleted=True)
     found, history = _release(context, skill, version)
     manifest = _manifest(context, skill, version)
-    return Release(**_version(found, history), name=skill.name, manifest=manifest)
+    with context.node.store.read() as connection:
+        files, _ = unpack(queries.archive_of(connection, found.digest), skill.name)
+    origin = describe(context, skill.name, version, files)
+    return Release(
+        **_version(found, history), name=skill.name, manifest=manifest, provenance=origin
+    )
 
 
 @route("GET", "/api/v1/skills/<name>/<version>/archive", "readers", response="application/zip")

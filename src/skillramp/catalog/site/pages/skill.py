@@ -9,6 +9,7 @@ from typing import Any
 from flask import Response, g, request
 from werkzeug.exceptions import NotFound
 
+from skillramp.catalog import provenance
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.site import snippets
 from skillramp.catalog.site.language import gettext
@@ -65,6 +66,7 @@ def skill(context: RequestContext, name: str) -> Response:
         skill=state,
         update=update,
         release=release,
+        provenance=provenance.describe(context, state.name, release.version, package.files),
         manifest=manifest,
         parameters=list(_fields(manifest.parameters)),
         returns=list(_fields(manifest.returns or {})),

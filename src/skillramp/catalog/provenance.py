@@ -1,0 +1,58 @@
+"""A release's provenance, as the API and the site show it to a caller."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from skillramp.catalog.auth.access import RequestContext
+from skillramp.forge import links
+from skillramp.package.upstream import read_upstream
+from skillramp.releases.commit_log import Identity
+from skillramp.releases.provenance import Provenance, provenance_of
+
+
+class Contributor(Struct):
+    name: str
+    email: Annotated[str | None, Meta(description="Null for a visitor")]
+
+
+class UpstreamSource(Struct):
+    source: str
+    path: str | None
+    commit: str | None
+
+
+class ReleaseProvenance(Struct):
+    """What Git records about a release. Null or empty means that Git does not say."""
+
+    authors: list[Contributor]
+    merged_by: Contributor | None
+    pull_request: int | None
+    pull_request_url: str | None
+    upstream: UpstreamSource | None
+
+
+def describe(
+    context: RequestContext, name: str, version: str, files: Mapping[str, bytes]
+) -> ReleaseProvenance:
+    """Returns the provenance of a release that the caller may see. `files` are the release's."""
+    with context.node.store.read() as connection:
+        found = provenance_of(connection, name).get(version, Provenance())
+    row, number, upstream = context.state.catalog, found.pull_request, read_upstream(files)
+    repository = links.repository(row.origin, row.branch, context.view.settings.forge)
+
+    def shown(person: Identity) -> Contributor:
+        return Contributor(
+            person.name, None if context.caller.role == "anonymous" else person.email
+        )
+
+    return ReleaseProvenance(
+        [shown(author) for author in found.authors],
+        shown(found.merged_by) if found.merged_by else None,
+        number,
+        repository.pull_request(number) if repository and number else None,
+        UpstreamSource(upstream.source, upstream.path or None, upstream.commit or None)
+        if upstream
+        else None,
+    )
