@@ -8,13 +8,14 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import yaml
 
 from skillramp.formats.coerce import is_null
 from skillramp.formats.documents import UnquotedText
+from skillramp.package.first_release import files_for_first_release
 from skillramp.package.layout import MANIFEST_FILES, SKILL_MD
 from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
@@ -77,6 +78,9 @@ def agent_skill(package: Package, folder_format: int = FOLDER_FORMATS[-1]) -> Ag
     front = {"name": name, "description": description} | others
     body = package.instructions or f"# {manifest.name}\n\n{manifest.description}{unless}\n"
     files = {path: raw for path, raw in package.content.items() if path.lower() != SKILL_MD}
+    if folder_format == 1:  # as a client of the first release writes it
+        files |= files_for_first_release(files)
+        manifest = replace(manifest, read_only=False)
     if manifest.type != "instructions":
         body = f"{body.rstrip()}\n\n{_how_to_run(manifest)}"
         if "type" not in package.sources[0].data and (path := package.find(*MANIFEST_FILES)):

@@ -9,6 +9,7 @@ from skillramp.formats.documents import Document, Place, read_yaml
 from skillramp.package import archive
 from skillramp.package.aliases import ENTRY_FILES, normalize_keys
 from skillramp.package.cases import CASES_FILE, Case, read_cases
+from skillramp.package.first_release import files_for_first_release
 from skillramp.package.layout import MANIFEST_FILES, SKILL_MD, BadFiles, domain_of
 from skillramp.package.manifest import Manifest, read_manifest
 from skillramp.package.names import slug
@@ -42,7 +43,7 @@ class Package:
 
     @cached_property
     def archive(self) -> bytes:
-        return archive.pack(self.content, self.executable)
+        return archive.pack(self.content, self.executable, files_for_first_release(self.content))
 
     @cached_property
     def digest(self) -> str:
