@@ -6,6 +6,7 @@ import click
 
 from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import json_option, print_json, print_table, say
+from skillramp.cli.report_installed import print_installed
 
 _UNUSED_SHOWN = 20
 
@@ -13,10 +14,14 @@ _UNUSED_SHOWN = 20
 @click.command("report", context_settings={"show_default": True})
 @click.option("--days", type=click.IntRange(1, 3660), default=30, help="Days to cover, with today.")
 @click.option("--format", type=click.Choice(["table", "json", "csv"]), default="table")
+@click.option("--installed", is_flag=True, help="Show whose coding agents have which version.")
 @json_option
 @click.pass_obj
-def command(root: Path, days: int, format: str, as_json: bool) -> None:
+def command(root: Path, days: int, format: str, installed: bool, as_json: bool) -> None:
     """Show how each skill and version is used, and what needs fixing."""
+    if installed:
+        print_installed(open_catalog(root).get("installations"), "json" if as_json else format)
+        return
     report = open_catalog(root).get("report", days=days)
     if as_json or format == "json":
         print_json(report)
@@ -33,6 +38,11 @@ def command(root: Path, days: int, format: str, as_json: bool) -> None:
         print_table((*headers, "good", "bad", "not called", "teams"), map(_row, report["rows"]))
         say("\nTo act on:")
         say("\n".join(f"- {line}" for line in _advice(report)) or "nothing")
+        if reasons := report.get("feedback"):
+            say("\nThe latest feedback with a reason:")
+            for each in reasons:
+                about = "{skill} {version}, from {token}".format_map(each)
+                say(f"- {about}: {'good' if each['good'] else 'bad'}, {each['reason']!r}")
 
 
 def _row(row: dict[str, Any]) -> tuple[object, ...]:

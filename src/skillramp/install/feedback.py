@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from skillramp.client.http import Api, Unreachable
-from skillramp.errors import NotFound, Refused
+from skillramp.errors import InvalidRequest, NotFound, Refused
 from skillramp.install.agents import AGENTS
 from skillramp.install.hook import usage
 from skillramp.install.hook.scopes import Scope, find_scopes
 from skillramp.install.hook.state import editing
 from skillramp.install.hook.sync import survey
 from skillramp.package.agent_skill import folder_name
+
+MAX_REASON = 1000
 
 
 class FeedbackReceipt(NamedTuple):
@@ -26,6 +28,9 @@ def give_feedback(
 ) -> FeedbackReceipt:
     if not usage.is_reporting_on():
         raise Refused("SKILLRAMP_REPORTING is off, so no feedback is sent")
+    reason = (reason or "").strip().encode(errors="replace").decode() or None
+    if reason and len(reason) > MAX_REASON:
+        raise InvalidRequest(f"the reason may have at most {MAX_REASON:,} characters")
     scope, about = _last_use(root, name)
     event = about | {"type": "feedback", "good": good, "reason": reason, "at": time.time()}
     event["session"] = about["session"] or uuid.uuid4().hex

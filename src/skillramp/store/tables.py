@@ -15,6 +15,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    text,
 )
 
 metadata = MetaData()
@@ -236,6 +237,9 @@ events = Table(
     Index("events_by_skill", "skill", "at"),
     Index("events_by_session", "session", "token"),
 )
+# Written out, because a database uses a partial index only for a condition without parameters.
+HAS_REASON = text("type = 'feedback' AND detail IS NOT NULL")
+Index("events_with_reason", events.c.at, sqlite_where=HAS_REASON, postgresql_where=HAS_REASON)
 
 # Outlives `events`. telemetry/daily_totals.py lists the metrics and their labels.
 totals = Table(

@@ -60,6 +60,11 @@ class Feedback(_Event, kw_only=True):
     skill: str
     version: str | None = None
     good: bool
+    reason: Annotated[
+        Annotated[str, Meta(max_length=1000, pattern=STORABLE)] | None,
+        Meta(description="For the skill's owner to read"),
+    ] = None
+    forced: Annotated[bool, Meta(description="The caller chose the version: no evidence")] = False
 
 
 class Measure(_Event, kw_only=True):

@@ -20,7 +20,7 @@ def observation(
     assigned = target.assignment
     # The server works out the arm itself. A report about any other version does not count.
     trial = assigned.trial if assigned and assigned.version == target.version else None
-    if not (trial and trial.rollout):
+    if event.forced or not (trial and trial.rollout):
         return None
     if isinstance(event, Call):
         reports = _of_call(connection, event, target)
@@ -42,7 +42,7 @@ def _of_call(connection: sa.Connection, event: Call, target: Target) -> dict[str
     # A release that cannot run has failed. Where a host cannot run either arm, both count alike.
     could_not_run = event.status == "failed" and event.error_code == "UNAVAILABLE"
     ended = "error" if could_not_run else outcome(event.status, event.error_code)
-    if event.forced or ended == "not_run":
+    if ended == "not_run":
         return {}
     reports: dict[str, Value] = {signals.ERRORS.name: "error" in (ended, event.workflow)}
     if "refusal" in (ended, event.workflow):

@@ -15,6 +15,7 @@ from skillramp.store.database import Store
 from skillramp.store.tables import totals
 from skillramp.telemetry import usage
 from skillramp.telemetry.daily_totals import DAY_S
+from skillramp.telemetry.feedback_reasons import FeedbackReason, latest_reasons
 from skillramp.telemetry.records import unmatched_requests
 from skillramp.telemetry.usage import Metrics, Usage
 
@@ -47,6 +48,7 @@ class UsageReport:
     not_running: list[Usage]  # skills of which most calls did not run
     deprecated_unused: list[str]
     unavailable: int  # requests whose skill had its breaker open, or was not shared with the caller
+    feedback: list[FeedbackReason]  # the latest, for the skills that the caller owns
     at: float  # when it was counted
 
 
@@ -56,6 +58,7 @@ def report(
     """Returns the report. Percentiles cost the most to read: `timed=False` leaves them out."""
     visible, now = view.visible(caller), store.clock()
     found = usage.read_totals(store, days, None, sa.true() if timed else totals.c.metric != "time")
+    since = usage.first_day(store, days) * DAY_S
     no_offer = found[""][""]
     used = {skill: versions for skill, versions in sorted(found.items()) if skill in visible}
     merged = {skill: usage.merge(versions.values()) for skill, versions in used.items()}
@@ -73,10 +76,11 @@ def report(
         unused=[each.name for each in idle if each.status != "deprecated"],
         deprecated_in_use=[u for name, u in called.items() if visible[name].status == "deprecated"],
         unmatched=no_offer["unmatched"].total(),
-        unmatched_requests=unmatched_requests(store, caller, usage.first_day(store, days) * DAY_S),
+        unmatched_requests=unmatched_requests(store, caller, since),
         not_running=sorted(not_running, key=lambda each: -each.not_run),
         deprecated_unused=[each.name for each in idle if each.status == "deprecated"],
         unavailable=no_offer["unavailable"].total(),
+        feedback=latest_reasons(store, view, caller, since=since),
         at=now,
     )
 

@@ -117,7 +117,7 @@ def installed(store: Store, view: View, caller: Caller, name: str = "") -> list[
         skill = view.skills.get(row.skill)
         if skill is None or not may_see(caller, skill):
             return False
-        return row.token == caller.name or caller.reads_all or is_owner(caller, skill)
+        return row.token == caller.name or is_owner(caller, skill)
 
     rows = [row for row in found if may_read(row)]
     history = histories(store, {row.skill for row in rows})

@@ -49,7 +49,8 @@ class RecordWriter:
             self._redactor.add_call(event, schema, row)
 
     def feedback(self, event: Feedback, target: Target) -> None:
-        self._add(event, "feedback", target, outcome="good" if event.good else "bad")
+        detail = {"reason": event.reason} if event.reason else None
+        self._add(event, "feedback", target, outcome="good" if event.good else "bad", detail=detail)
 
     def measure(self, event: Measure, target: Target) -> None:
         self._add(event, "measure", target, detail={"values": event.values})

@@ -42,12 +42,13 @@ class PrivateFields:
     """For the skill's owner and for operators. The last five exist under `capture: payloads`.
 
     `omitted` names each of those that was not kept, with the cause: `too_large` or `sensitive`.
-    An auditor gets only the first three.
+    An auditor gets only the first four.
     """
 
     token: str
     teams: tuple[str, ...]
     session: str
+    feedback_reason: str | None
     request: str | None = None
     params: dict[str, Any] | None = None
     data: Any = None
@@ -106,7 +107,9 @@ def records(store: Store, view: View, caller: Caller, query: RecordsQuery) -> li
         if caller.role == "auditor":
             parts = {}
         # Only `skillramp mcp` on a local database reports without a token. It is in every team.
-        private = PrivateFields(row.token, teams.get(row.token, view.teams), row.session, **parts)
+        caller_teams = teams.get(row.token, view.teams)
+        good, why = feedback.get((row.token, row.id), (None, None))
+        private = PrivateFields(row.token, caller_teams, row.session, why, **parts)
         return Record(
             row.id,
             row.at,
@@ -117,7 +120,7 @@ def records(store: Store, view: View, caller: Caller, query: RecordsQuery) -> li
             row.outcome,
             row.error_code,
             row.duration_ms,
-            feedback.get((row.token, row.id)),
+            good,
             private if may_read(row) else None,
         )
 
@@ -177,7 +180,7 @@ def _session_history(connection: sa.Connection, rows: Sequence[_Row]) -> list[_R
     return sorted(found, key=lambda row: row.at)
 
 
-def _feedback_by_call(history: Sequence[_Row]) -> dict[_EventKey, bool]:
+def _feedback_by_call(history: Sequence[_Row]) -> dict[_EventKey, tuple[bool, str | None]]:
     """Gives each piece of feedback to the session's latest call of that release before it."""
 
     def subject(row: _Row) -> tuple[str, ...]:
@@ -190,5 +193,6 @@ def _feedback_by_call(history: Sequence[_Row]) -> dict[_EventKey, bool]:
         if row.type == "call":
             latest[subject(row)] = row.id
         elif row.type == "feedback" and subject(row) in latest:
-            found[row.token, latest[subject(row)]] = row.outcome == "good"
+            why = row.detail["reason"] if row.detail else None
+            found[row.token, latest[subject(row)]] = row.outcome == "good", why
     return found

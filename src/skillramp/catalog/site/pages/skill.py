@@ -30,7 +30,9 @@ from skillramp.releases.sync import refused
 from skillramp.releases.visibility import may_read_files, visible_releases
 from skillramp.rollout import storage
 from skillramp.snapshot.model import SkillState, is_offered
-from skillramp.telemetry import usage
+from skillramp.telemetry import inventory, usage
+from skillramp.telemetry.feedback_reasons import latest_reasons
+from skillramp.telemetry.records import is_owner
 
 _VERSIONS_PER_PAGE = 10
 _MAX_NESTING = 3
@@ -88,6 +90,9 @@ def skill(context: RequestContext, name: str) -> Response:
             if version in older
         },
         usage=usage.of_skill(store, state.name)[0],
+        installed=inventory.installed(store, context.view, context.caller, state.name),
+        reasons=latest_reasons(store, context.view, context.caller, state.name),
+        owns=is_owner(context.caller, state),
         refusal=_refusal(context, update.history.tip.folder),
     )
 

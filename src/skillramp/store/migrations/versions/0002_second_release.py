@@ -11,6 +11,7 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _add_installations()
+    _index_feedback_reasons()
     _add_reason_codes()
     _add_sign_in()
     _add_provenance()
@@ -60,6 +61,13 @@ def _add_shadow_findings() -> None:
             sa.Column(each, sa.Text, primary_key=True)
             for each in ("token", "session", "kind", "path")
         ),
+    )
+
+
+def _index_feedback_reasons() -> None:
+    only = sa.text("type = 'feedback' AND detail IS NOT NULL")
+    op.create_index(
+        "events_with_reason", "events", ["at"], sqlite_where=only, postgresql_where=only
     )
 
 
