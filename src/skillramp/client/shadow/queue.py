@@ -27,7 +27,8 @@ class BoundedQueue:
 
     def _reset(self) -> None:
         self._pid = os.getpid()
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
         self._jobs: deque[tuple[Callable[[], None], int]] = deque()  # The first may be running.
         self._bytes = self._waiters = 0
         self._has_thread = False
@@ -38,11 +39,9 @@ class BoundedQueue:
         return len(self._jobs) < MAX_JOBS and not self.closed
 
     def offer(self, job: Callable[[], None], size: int) -> None:
-        """Queues a job that holds `size` bytes, if it fits. It never waits for room."""
-        if not self.has_room():
-            return
-        with self._changed:
-            if self._bytes + size > MAX_BYTES:
+        """Queues a job that holds `size` bytes, if it fits. Call `has_room` first."""
+        with self._lock:
+            if len(self._jobs) >= MAX_JOBS or self._bytes + size > MAX_BYTES:
                 return
             if not self._has_thread:
                 try:

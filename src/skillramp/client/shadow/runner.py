@@ -1,7 +1,6 @@
 """Repeats a call with the new version in the background, and reports how the two compare."""
 
 import pickle
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -47,16 +46,12 @@ class ShadowRunner:
         """Queues a comparison, if the call's skill has a shadow. The caller waits for a copy."""
         shadow = self._shadow_of(record.result)
         if shadow and record.given is not None and self._queue.has_room():
-            copy = pickle.dumps((record.given, record.result))  # The caller may change its data.
+            # The caller may change the data, and later calls change the session's memory.
             memory = scope.memory
-            memory = replace(
-                memory,
-                succeeded=set(memory.succeeded),
-                errors=Counter(),
-                values=dict(memory.values),
+            copy = pickle.dumps(
+                (record.given, vars(record.result), memory.succeeded, memory.values)
             )
-            quiet = Scope(scope.resolve, session=scope.session, grants=scope.grants, memory=memory)
-            self._queue.offer(partial(self._compare, shadow, copy, quiet, report), len(copy))
+            self._queue.offer(partial(self._compare, shadow, copy, scope, report), len(copy))
 
     def drain(self) -> None:
         self._queue.drain(DRAIN_S)
@@ -77,12 +72,15 @@ class ShadowRunner:
         return None
 
     def _compare(self, shadow: Shadow, copy: bytes, scope: Scope, report: Report) -> None:
-        given, stable = pickle.loads(copy)
+        given, result, succeeded, values = pickle.loads(copy)
+        stable = Result(**result)
         if self._shadow_of(stable) != shadow:  # It was stopped while this call waited.
             return
+        memory = SessionMemory(succeeded, values=values, secrets=scope.memory.secrets)
+        scope = Scope(scope.resolve, session=scope.session, grants=scope.grants, memory=memory)
         names = self._field_names(stable.skill, shadow.version)
         names.observe(stable.data, scope.session)
-        run = partial(self._run, scope, names, stable.skill, given)
+        run = partial(self._run, scope, names, str(stable.skill), given)
         stable_failed, paths = _failed(stable), set()
         try:
             new = run(shadow.version)
@@ -96,13 +94,19 @@ class ShadowRunner:
         except _NoComparison:
             return
         if not self._queue.closed:
-            event = {"type": "shadow", "skill": stable.skill, "version": shadow.version}
+            event: dict[str, Any] = {
+                "type": "shadow",
+                "skill": stable.skill,
+                "version": shadow.version,
+            }
             event |= {"failed": _failed(new), "stable_failed": stable_failed}
             # Written when the event is spooled, since more names may have recurred by then.
-            event["paths"] = partial(_write_paths, names, paths, scope.memory)
+            event["paths"] = partial(_write_paths, names, paths, memory)
             report(event)
 
-    def _run(self, scope: Scope, names: FieldNames, name: str, given: Any, version: str) -> Result:
+    def _run(
+        self, scope: Scope, names: FieldNames, name: str, given: Any, version: str | None
+    ) -> Result:
         def resolve(wanted: str, chosen: str | None) -> Resolved:
             try:
                 found = scope.resolve(wanted, chosen)
