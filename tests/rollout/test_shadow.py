@@ -71,6 +71,7 @@ def test_a_difference_waits_for_a_person_and_shows_everywhere(catalog):
     assert '{found="differing",skill="query_order",version="1.1.0"} 2.0' in (
         catalog.get("/metrics", "operator").text
     )
+    assert "<code>&lt;b&gt;[].price</code>" in catalog.get("/rollouts/query_order").text
     assert catalog.steer("approve")["percent"] == 50
 
 
