@@ -2,7 +2,10 @@
 
 import dataclasses
 import inspect
+import pkgutil
 import re
+import tomllib
+from pathlib import Path
 
 import click
 
@@ -18,7 +21,7 @@ OPENING = """\
 <!-- Generated: python docs/reference.py > docs/reference.md -->
 
 [Commands](#commands) · [Variables](#variables) · [Python](#python) ·
-[HTTP](#http) · [Files](#files)
+[HTTP](#http) · [Files](#files) · [Limits](#limits)
 """
 
 VARIABLES = {
@@ -34,6 +37,15 @@ VARIABLES = {
     "OIDC_SECRET": "The client secret for the identity provider in `sign_in`.",
     "PUSH_SECRET": "The secret of GitHub's or GitLab's push webhook.",
 }
+
+
+LIMITS = Path(__file__).with_name("limits.toml")
+CONSTANT = re.compile(r"\{([\w.]+)(?::(\w+))?\}")
+UNITS = {
+    "bytes": {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10, "bytes": 1},
+    "time": {"days": 86400, "h": 3600, "min": 60, "s": 1},
+}
+SCHEMA_LIMITS = {"maxLength": "characters", "maxItems": "items", "maxProperties": "keys"}
 
 
 def table(headers, rows):
@@ -81,12 +93,48 @@ def first_paragraph(thing):
 
 
 def files():
-    for name in sorted(file.name.removesuffix(".json") for file in validation.SCHEMAS.iterdir()):
+    for name in schema_names():
         schema = validation.schema(name)
         link = f"[Schema](../src/skillramp/formats/schemas/{name}.json)"
         yield f"### `{schema['title']}`\n\n{escaped(schema['description'])} {link}\n"
         keys = schema.get("items", schema)["properties"].items()
         yield table(("Key", ""), ((f"`{k}`", escaped(v.get("description", ""))) for k, v in keys))
+
+
+def limits():
+    for area, rows in tomllib.loads(LIMITS.read_text("utf-8")).items():
+        for row in rows:
+            yield area, *(CONSTANT.sub(constant, cell) for cell in row)
+    for name in schema_names():
+        schema = validation.schema(name)
+        if found := "; ".join(schema_limits(schema, "")):
+            yield "Files", f"`{schema['title']}`", found, "It is refused."
+
+
+def constant(match):
+    value = pkgutil.resolve_name(f"skillramp.{match[1]}")
+    for unit, size in UNITS[match[2]].items() if match[2] else ():
+        if value % size == 0 and (unit, value) != ("days", size):
+            return f"{value // size:,} {unit}"
+    return f"{value:g}" if isinstance(value, float) else f"{value:,}"
+
+
+def schema_limits(schema, path):
+    if not isinstance(schema, dict):
+        return
+    for keyword, unit in SCHEMA_LIMITS.items():
+        if keyword in schema:
+            yield f"`{path}` " * bool(path) + f"{schema[keyword]:,} {unit}"
+    if "maximum" in schema:
+        yield f"`{path}` {schema['maximum']:,}"
+    for name, part in schema.get("properties", {}).items():
+        yield from schema_limits(part, f"{path}.{name}".lstrip("."))
+    yield from schema_limits(schema.get("items"), f"{path}[]")
+    yield from schema_limits(schema.get("additionalProperties"), f"{path}.*")
+
+
+def schema_names():
+    return sorted(file.name.removesuffix(".json") for file in validation.SCHEMAS.iterdir())
 
 
 def escaped(text):
@@ -115,6 +163,8 @@ def reference():
         ),
         "## Files\n",
         *files(),
+        "## Limits\n",
+        table(("Area", "What", "Limit", "Beyond it"), limits()),
     )
     return "\n".join(parts)
 

@@ -28,6 +28,24 @@ def test_the_reference_is_current():
     assert text(ROOT / "docs/reference.md") == generator["reference"]()
 
 
+def test_every_limit_is_in_the_reference():
+    unseen_by_users = {
+        "catalog.sessions.MAX_RECENT",
+        "client.shadow.field_names.MAX_TRACKED_PATHS",
+        "review.rules.description.MAX_PARAMETERS",  # a warning, which docs/rules.md has
+        "review.testing.generated_calls.MAX_OPTIONS",
+        "rollout.outages.MAX_SETTLE_S",
+    }
+    source = ROOT / "src/skillramp"
+    constants = {
+        ".".join([*file.relative_to(source).with_suffix("").parts, name])
+        for file in source.rglob("*.py")
+        for name in re.findall(r"^(MAX_\w+) = ", text(file), re.MULTILINE)
+    }
+    listed = set(re.findall(r"\{([\w.]+)", text(ROOT / "docs/limits.toml")))
+    assert constants - listed == unseen_by_users, "add each new limit to docs/limits.toml"
+
+
 def test_every_variable_is_in_the_reference():
     source = "".join(map(text, ROOT.glob("src/**/*.py")))
     variable = re.compile(r"SKILLRAMP_[A-Z_]+")
