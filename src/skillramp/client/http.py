@@ -1,6 +1,7 @@
 """The HTTP client for a catalog's API. Both the SDK and the commands use it."""
 
 import os
+import ssl
 from contextlib import AbstractContextManager
 from typing import Any
 from urllib.parse import quote
@@ -51,6 +52,8 @@ class Api:
             "headers": {"Authorization": f"Bearer {token}"} if token else {},
             "transport": transport,
             "timeout": timeout,
+            # Loading the certificate authorities is slow, and plain HTTP needs none.
+            "verify": base.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         }
         self._pid, self._http = os.getpid(), httpx.Client(**self._settings)
 
