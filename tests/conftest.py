@@ -1,9 +1,12 @@
+import gc
 import os
+import shutil
 import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from skillramp.store.database import Store
 from tests.support.catalog import Catalog
 from tests.support.market import Market
 from tests.support.postgres import Postgres
@@ -55,12 +58,35 @@ def postgres():
         yield running
 
 
+@pytest.fixture(scope="session")
+def migrated_sqlite(tmp_path_factory):
+    file = tmp_path_factory.mktemp("migrated") / "catalog.db"
+    Store.at(file).close()
+    return file
+
+
+@pytest.fixture(scope="session")
+def migrated_postgres(postgres):
+    Store(url := postgres.new_database()).close()
+    return url
+
+
 @pytest.fixture
 def database(request, tmp_path):
-    """An empty database's URL: SQLite, and PostgreSQL too for a test marked `both_databases`."""
+    """An empty database's URL: SQLite, and PostgreSQL too for a test marked `both_databases`.
+
+    For `catalog` it has its tables already, since a copy is much quicker than the migrations.
+    """
+    fixture, with_tables = request.getfixturevalue, "catalog" in request.fixturenames
     if getattr(request, "param", "sqlite") == "postgresql":
-        return request.getfixturevalue("postgres").new_database()
-    return f"sqlite:///{tmp_path / 'catalog.db'}"
+        postgres = fixture("postgres")
+        url = postgres.new_database(fixture("migrated_postgres") if with_tables else "template1")
+        yield url
+        postgres.drop(url)  # Files are quick to delete before the system has written them out.
+    else:
+        if with_tables:
+            shutil.copy(fixture("migrated_sqlite"), tmp_path / "catalog.db")
+        yield f"sqlite:///{tmp_path / 'catalog.db'}"
 
 
 @pytest.fixture
@@ -118,6 +144,11 @@ def npm_client(tmp_path):
         return folder, done.stdout
 
     return run
+
+
+def pytest_collection_finish():
+    """Spares each garbage collection a walk through all the libraries that the tests import."""
+    gc.freeze()
 
 
 def pytest_generate_tests(metafunc):

@@ -23,8 +23,13 @@ class Market:
 
     def git(self, *args):
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+        quick = ["-c", "maintenance.auto=false", "-c", "core.fsync=none"]
         done = subprocess.run(
-            ["git", *identity, *args], cwd=self.root, check=True, capture_output=True, text=True
+            ["git", *identity, *quick, *args],
+            cwd=self.root,
+            check=True,
+            capture_output=True,
+            text=True,
         )
         return done.stdout.strip()
 

@@ -22,6 +22,10 @@ def _folder_of_programs():
     return Path(found).parent if found else unavailable("PostgreSQL is not installed")
 
 
+def _name(url):
+    return url.rpartition("/")[2]
+
+
 class Postgres:
     def __init__(self, *, durable=False):
         self._programs = _folder_of_programs()
@@ -49,11 +53,21 @@ class Postgres:
     def stop(self):
         self._run("pg_ctl", "stop", "-w", "-m", "immediate")
 
-    def new_database(self):
-        name, server = f"test_{secrets.token_hex(4)}", f"postgresql://test@127.0.0.1:{self.port}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
+    def new_database(self, copy_of="template1"):
+        """Returns the URL of an empty database, or of a copy of the one at another URL."""
+        name = f"test_{secrets.token_hex(4)}"
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {_name(copy_of)}")
+        return self._url(name)
+
+    def drop(self, url):
+        self._execute(f"DROP DATABASE IF EXISTS {_name(url)} WITH (FORCE)")
+
+    def _url(self, name):
+        return f"postgresql://test@127.0.0.1:{self.port}/{name}"
+
+    def _execute(self, statement):
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
 
     def _run(self, program, *args):
         command = [self._programs / program, "-D", self.folder / "data", *args]

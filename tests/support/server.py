@@ -39,7 +39,7 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = market.root.parent / f"serve-{self.port}.log"
         self.process = None
-        self.http = httpx.Client(base_url=self.url, timeout=30)
+        self.http = httpx.Client(base_url=self.url, timeout=30, verify=False)  # it has no TLS
 
     def start(self, *, wait=True):
         command = ["-C", self.market.root, "serve", "--port", self.port, "--interval", "0.2"]
