@@ -1,9 +1,11 @@
 import gc
 import os
 import shutil
+import sqlite3
 import subprocess
 
 import pytest
+import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
 
 from skillramp.store.database import Store
@@ -24,6 +26,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@sa.event.listens_for(sa.Pool, "connect")
+def _do_not_wait_for_the_disk(connection, _):
+    """Only a power cut could show the difference. A server in its own process still waits."""
+    if isinstance(connection, sqlite3.Connection):
+        connection.execute("PRAGMA synchronous = OFF")
 
 
 @pytest.fixture(autouse=True, scope="session")
