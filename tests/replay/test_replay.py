@@ -4,6 +4,7 @@ from skillramp import Client
 from skillramp.errors import Refused
 from skillramp.replay.save_case import keep_case
 from skillramp.routing.cases import ROUTING_CASES_FILE, read_routing_cases
+from tests.support.catalog import Catalog
 
 ORDER = {
     "keywords": ["order status", "parcel"],
@@ -14,7 +15,7 @@ STATE = "def run(params):\n    return {'id': params['id'], 'state': %r}\n"
 
 
 @pytest.fixture
-def recorded(market, server):
+def recorded(market, listen):
     """An agent has routed two requests, and called a read, a write, a workflow and a login."""
     market.write("catalog/catalog.yaml", {"teams": {"commerce": {}}, "capture": "payloads"})
     market.skill(code=STATE % "paid", **ORDER)
@@ -24,7 +25,10 @@ def recorded(market, server):
     secret = {"pin": {"type": "string", "sensitive": True}}
     market.skill("check_login", idempotent=True, parameters=secret)
     market.commit()
-    with Client(server.start().url, server.token()) as client:
+    market.cli("sync")
+    catalog = Catalog(market, f"sqlite:///{market.root}/.skillramp/catalog.db")
+    token = catalog.secrets[catalog.token("agent", "agent", ["commerce"])]
+    with Client(listen(catalog.app), token) as client:
         session = client.session("one")
         assert session.route("where is my parcel")[0].name == "query_order"
         assert session.route("tell a joke about penguins") == []
@@ -34,7 +38,7 @@ def recorded(market, server):
             ("check_login", {"pin": "4711"}),
         ]:
             assert session.call(name, params).error_message is None
-    server.stop()
+    catalog.store.close()
     return market
 
 

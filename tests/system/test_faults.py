@@ -64,6 +64,9 @@ def test_a_second_node_takes_over_from_a_killed_and_from_a_frozen_one(market, po
         traffic(node)
     assert leads(a)
     a.stop(signal.SIGKILL)
+    with closing(Store(database)) as store, store.write() as connection:
+        # The frozen node's lease, below, is left to run out by itself.
+        connection.execute(catalog.update().values(lease_until=0))
     market.skill("draw_chart", "1.1.0")
     market.commit()
     eventually(lambda: traffic(b) and b.get("/api/v1/skills/draw_chart/1.1.0").is_success)

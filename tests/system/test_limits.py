@@ -3,6 +3,7 @@
 import io
 import os
 import resource
+import signal
 import socket
 import subprocess
 import sys
@@ -94,3 +95,4 @@ def test_a_request_past_a_limit_is_refused_before_it_is_read(market, server):
     deep = b'{"events": ' + b"[" * 500_000
     assert status(f"Content-Length: {len(deep)}", deep) == 400
     assert server.get("/healthz").is_success
+    server.stop(signal.SIGKILL)  # SIGTERM would wait some seconds for the unfinished requests.
