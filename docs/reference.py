@@ -116,7 +116,8 @@ def constant(match):
     for unit, size in UNITS[match[2]].items() if match[2] else ():
         if value % size == 0 and (unit, value) != ("days", size):
             return f"{value // size:,} {unit}"
-    return f"{value:g}" if isinstance(value, float) else f"{value:,}"
+    number = f"{value:g}" if isinstance(value, float) else f"{value:,}"
+    return f"{number} s" if match[2] == "time" else number
 
 
 def schema_limits(schema, path):

@@ -32,6 +32,7 @@ def test_every_limit_is_in_the_reference():
     unseen_by_users = {
         "catalog.sessions.MAX_RECENT",
         "client.shadow.field_names.MAX_TRACKED_PATHS",
+        "client.shadow.queue.MAX_REST_S",
         "review.rules.description.MAX_PARAMETERS",  # a warning, which docs/rules.md has
         "review.testing.generated_calls.MAX_OPTIONS",
         "rollout.outages.MAX_SETTLE_S",
