@@ -5,6 +5,7 @@ import logging
 import multiprocessing
 import os
 import secrets
+import signal
 import socket
 import sys
 import threading
@@ -28,6 +29,7 @@ from skillramp.store.database import Store, Unavailable
 
 THREADS = 8
 STOP_WITHIN_S = 8
+_WAKE_S = 0.5
 
 log = structlog.get_logger()
 
@@ -41,19 +43,6 @@ class Options:
     rate_limit: int
     keep_events_s: float
     behind_proxy: bool
-
-
-class _PolledEvent(threading.Event):
-    """An event whose `wait` lets Python run its signal handlers.
-
-    After SIGSTOP and SIGCONT, any thread may receive a SIGTERM. Python runs the handler only in the
-    main thread, which would never wake from granian's own wait.
-    """
-
-    def wait(self, timeout: float | None = None) -> bool:
-        while timeout is None and not super().wait(0.5):
-            pass
-        return super().wait(timeout)
 
 
 def serve(options: Options) -> None:
@@ -80,11 +69,12 @@ def serve(options: Options) -> None:
         log_level=LogLevels.error,
         workers_kill_timeout=STOP_WITHIN_S,
     )
-    server.main_loop_interrupt = _PolledEvent()
     load = partial(_load, replace(options, source=source), node_name)
+    _wake_main_thread_every(_WAKE_S)
     try:
         server.serve(target_loader=load, wrap_loader=False)
     finally:
+        _wake_main_thread_every(0)
         with contextlib.suppress(Unavailable):
             lease.release(Store.of(source.root), node_name)
         log.info("stopped")
@@ -93,6 +83,7 @@ def serve(options: Options) -> None:
 def _load(options: Options, node_name: str) -> Any:
     """Builds the application and starts its jobs, in granian's worker process."""
     _set_up_logging()
+    _wake_main_thread_every(_WAKE_S)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     store = Store.of(options.source.root)
     node = Node(store, options.source, node_name, options.rate_limit, options.keep_events_s)
@@ -106,6 +97,16 @@ def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
+
+
+def _wake_main_thread_every(seconds: float) -> None:
+    """Lets Python run its signal handlers although the main thread waits. 0 stops the timer.
+
+    After SIGSTOP and SIGCONT, any thread may receive a SIGTERM. Python runs the handler only in the
+    main thread, which would never wake from granian's wait.
+    """
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
 
 
 def _free_address(host: str, port: int) -> tuple[str, int]:
