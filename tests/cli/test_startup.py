@@ -7,7 +7,7 @@ import tomllib
 from importlib import metadata
 from pathlib import Path
 
-from skillramp.cli import distribution
+from skillramp import distribution
 from skillramp.cli.main import COMMANDS
 
 ROOT = Path(__file__).parents[2]
@@ -54,9 +54,15 @@ def test_the_slim_clients_commands_import_none_of_the_libraries_that_it_lacks():
     owners = metadata.packages_distributions()
     blocked = [module for module in owners if name(owners[module][0]) in lacking]
     assert {"flask", "git", "pytest", "sqlalchemy"} <= set(blocked)
-    modules = [f"cli.{command}" for command in COMMANDS["Use skills"]] + ["client.client"]
+    modules = [f"cli.{command}" for command in COMMANDS["Use skills"]]
+    modules += ["client.client", "mcp.server", "install.hook.run"]
     imports = "".join(f"import skillramp.{module}\n" for module in modules)
     python(f"import sys\nsys.modules.update(dict.fromkeys({blocked}))\n{imports}")
+
+
+def test_no_module_assumes_the_name_of_the_full_distribution():
+    lookup = re.compile(r'(version|distribution)\("skillramp"\)')
+    assert [file for file in ROOT.glob("src/**/*.py") if lookup.search(file.read_text())] == []
 
 
 def test_a_command_that_the_slim_client_lacks_says_what_to_install(market, tmp_path, monkeypatch):

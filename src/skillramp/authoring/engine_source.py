@@ -4,11 +4,11 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from skillramp import distribution
 from skillramp.errors import SkillrampError
 from skillramp.releases.git import GitError, Repository, without_credentials
 
@@ -75,7 +75,7 @@ def _remote_commit(engine: Engine, cwd: Path) -> str | None:
 
 def _installed() -> Engine:
     """Returns the source that pip or uv recorded for this copy, or a local clone's `origin`."""
-    record = json.loads(metadata.distribution("skillramp").read_text("direct_url.json") or "{}")
+    record = json.loads(distribution.installed().read_text("direct_url.json") or "{}")
     url, commit = record.get("url", ""), record.get("vcs_info", {}).get("commit_id", "")
     folder = Path(url2pathname(urlsplit(url).path))
     if url.startswith("file:") and (folder / ".git").exists():

@@ -13,7 +13,7 @@ def report_failure(error: Exception) -> int:
         warn(f"error: {error}")
         return 1 if isinstance(error, Refused) else 2
     if isinstance(error, ModuleNotFoundError):
-        from skillramp.cli import distribution
+        from skillramp import distribution
 
         if distribution.installed().name == distribution.SLIM:
             warn(

@@ -4,7 +4,6 @@ import os
 import socket
 import uuid
 from collections.abc import Collection, Iterator, Mapping
-from importlib.metadata import version
 from typing import Any
 
 import anyio
@@ -17,6 +16,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from skillramp.client.client import Client
 from skillramp.client.session import Session
+from skillramp.distribution import installed
 from skillramp.errors import SkillrampError
 from skillramp.mcp import tools
 
@@ -84,7 +84,7 @@ def create_server(
 
     return Server(
         "skillramp",
-        version=version("skillramp"),
+        version=installed().version,
         instructions=tools.INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,

@@ -5,7 +5,6 @@ import json
 import re
 from functools import cache
 from http import HTTPStatus
-from importlib.metadata import version
 from typing import Any
 
 import msgspec
@@ -13,6 +12,7 @@ from flask import request
 
 from skillramp.catalog.api.routes import JSON, ROUTES, ApiRoute, route
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.distribution import installed
 
 _PATH_PART = re.compile(r"<(?:any\((?P<options>[^)]*)\):)?(?P<name>\w+)>")
 _FAILURES = (400, 401, 403, 404, 409, 413, 429, 503)
@@ -78,7 +78,7 @@ def document() -> dict[str, Any]:
         slot.update(schema)
     whole = {
         "openapi": "3.1.0",
-        "info": {"title": "skillramp", "version": version("skillramp")},
+        "info": {"title": "skillramp", "version": installed().version},
         "paths": paths,
         "components": {
             "schemas": components,
