@@ -22,8 +22,8 @@ class Person:
         return other is not None and (self.issuer, self.subject) == (other.issuer, other.subject)
 
     def teams(self, settings: Settings) -> tuple[str, ...]:
-        teams = settings.teams.items()
-        return tuple(sorted(name for name, team in teams if self._is_in(team.get("groups", ()))))
+        groups, teams = set(self.groups), sorted(settings.teams.items())
+        return tuple(name for name, team in teams if groups.intersection(team.get("groups", ())))
 
     def roles(self, settings: Settings) -> list[Role]:
         """Returns the roles that this person may give a token, lowest first. Empty: no access."""

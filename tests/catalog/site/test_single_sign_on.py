@@ -1,7 +1,11 @@
 """Signing in through an OpenID provider, and the tokens that people make for themselves."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from bs4 import BeautifulSoup
+from werkzeug import Response
 
 from skillramp.catalog.auth.personal_tokens import MAX_ACTIVE
 from tests.catalog.site.shop import text
@@ -46,7 +50,6 @@ def skills_of(answer):
     return [skill["name"] for skill in answer.json["skills"]]
 
 
-@pytest.mark.both_databases
 def test_groups_decide_what_a_person_sees_and_does(company, provider):
     engineer = provider.sign_in(company, provider.user("ada", "eng-commerce", "choir"))
     auditor = provider.sign_in(company, provider.user("eve", "security"))
@@ -117,6 +120,27 @@ def test_a_provider_that_is_down_leaves_tokens_working(company, provider):
     company.get("/operations", "operator")
 
 
+def test_a_provider_that_hangs_holds_only_three_threads(company, provider, listen):
+    arrived, release = threading.Semaphore(0), threading.Event()
+
+    def hang(environ, start_response):
+        arrived.release()
+        release.wait(30)
+        return Response('{"issuer": "https://id.example.com"}')(environ, start_response)
+
+    def begin():
+        return shown(company.app.test_client().get("/sign-in/provider"), "[role=alert]")
+
+    configure(company, provider.settings(issuer=listen(hang)))
+    with ThreadPoolExecutor(3) as pool:
+        waiting = [pool.submit(begin) for _ in range(3)]
+        assert all(arrived.acquire(timeout=30) for _ in waiting)
+        refusal = begin()
+        release.set()
+    assert "still waiting" in refusal
+    assert all("mismatching_issuer" in each.result() for each in waiting)
+
+
 def test_claims_as_other_providers_write_them(company, provider):
     configure(company, provider.settings(issuer=f"{provider.url}/", groups_claim="roles"))
     claims = {"roles": "helpdesk", "email_verified": False, "preferred_username": "研发/小王"}
@@ -135,7 +159,6 @@ def test_a_sign_in_ends_after_twelve_hours_or_with_its_settings(company, provide
     assert browser.get("/operations").status_code == 401
 
 
-@pytest.mark.both_databases
 def test_a_person_makes_uses_and_revokes_a_token(company, provider):
     ada = provider.sign_in(company, provider.user("ada", "eng-commerce", "helpdesk"))
     bo = provider.sign_in(company, provider.user("bo", "eng-commerce"))

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import threading
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from authlib.integrations.flask_client import FlaskOAuth2App
 
 TIMEOUT_S = 10
+# A provider that hangs must not take up all the threads that agents' requests need.
+_CALLS_TO_PROVIDER = threading.BoundedSemaphore(3)
 
 log = structlog.get_logger()
 
@@ -64,6 +67,8 @@ def _client(settings: SignInSettings) -> Iterator["FlaskOAuth2App"]:
     from authlib.integrations.base_client import MismatchingStateError
     from authlib.integrations.flask_client import FlaskIntegration, FlaskOAuth2App
 
+    if not _CALLS_TO_PROVIDER.acquire(timeout=0.5):
+        raise SkillrampError(reason("provider_busy"))
     try:
         yield FlaskOAuth2App(
             FlaskIntegration("provider"),
@@ -83,3 +88,5 @@ def _client(settings: SignInSettings) -> Iterator["FlaskOAuth2App"]:
     except requests.RequestException as error:
         log.warning("sign-in failed", issuer=settings.issuer, cause=str(error))
         raise SkillrampError(reason("provider_unreachable")) from None
+    finally:
+        _CALLS_TO_PROVIDER.release()

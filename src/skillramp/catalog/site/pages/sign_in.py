@@ -10,7 +10,7 @@ from skillramp.catalog.auth import oidc, personal_tokens
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.auth.cookie import SIGN_IN_KEY
 from skillramp.catalog.site.rendering import page, render
-from skillramp.errors import NotFound, Refused
+from skillramp.errors import NotFound, Refused, SkillrampError
 from skillramp.reasons import Reason, reason
 from skillramp.snapshot.settings import SignInSettings
 from skillramp.store import sign_ins
@@ -41,10 +41,12 @@ def sign_in(context: RequestContext) -> Response:
 
 @page("/sign-in/provider", "everyone")
 def go_to_provider(context: RequestContext) -> Response:
-    callback_url = url_for("site.return_from_provider", _external=True)
-    response = oidc.redirect_to_provider(_provider(context), callback_url)
-    session["next"] = _local(request.args.get("next", ""))
-    return response
+    provider, callback = _provider(context), url_for("site.return_from_provider", _external=True)
+    session["next"] = wanted = _local(request.args.get("next", ""))
+    try:
+        return oidc.redirect_to_provider(provider, callback)
+    except SkillrampError as error:
+        return _form(context, wanted, 503, error.args[0])
 
 
 @page("/sign-in/callback", "everyone")
@@ -52,8 +54,8 @@ def return_from_provider(context: RequestContext) -> Response:
     provider, wanted = _provider(context), session.get("next", "")
     try:
         person = oidc.returning_person(provider)
-    except Refused as error:
-        return _form(context, wanted, 401, error.args[0])
+    except SkillrampError as error:
+        return _form(context, wanted, 401 if isinstance(error, Refused) else 503, error.args[0])
     with editing(context.node.store, person.name) as edit:
         personal_tokens.update_groups(edit, person)
     context.node.watcher.expire()
