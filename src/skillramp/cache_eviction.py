@@ -1,9 +1,9 @@
 """Keeps the cache within its size limit, by deleting what was used least recently."""
 
-import fcntl
 import os
 import re
 import shutil
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -25,12 +25,12 @@ def mark_used(entry: Path) -> None:
 
 
 def keep_while_running(entry: Path) -> None:
-    """Protects an entry from eviction, by any process, until this process ends."""
+    """Protects a folder from eviction, by any process, until this process ends."""
     mark_used(entry)
     with suppress(OSError):
         if entry not in _held:
             _held[entry] = os.open(entry, os.O_RDONLY)
-            fcntl.flock(_held[entry], fcntl.LOCK_SH)
+            _flock(_held[entry], exclusive=False)
 
 
 def keep_for_lock(lock_file: Path) -> None:
@@ -82,12 +82,19 @@ def _locked_archives() -> Iterator[Path]:
 
 def _delete_unless_held(entry: Path) -> bool:
     with suppress(OSError), ExitStack() as cleanup:
-        descriptor = os.open(entry, os.O_RDONLY)
-        cleanup.callback(os.close, descriptor)
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if entry.is_dir():
+            descriptor = os.open(entry, os.O_RDONLY)
+            cleanup.callback(os.close, descriptor)
+            _flock(descriptor, exclusive=True)
             shutil.rmtree(entry)
         else:
             entry.unlink()
         return True
     return False
+
+
+def _flock(descriptor: int, *, exclusive: bool) -> None:
+    if sys.platform != "win32":  # `install` runs there too, and skills do not
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)

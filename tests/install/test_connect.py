@@ -8,13 +8,17 @@ from tests.support.project import tree
 
 THEIRS = {
     "permissions": {"allow": ["Bash(make 测试)"]},
-    "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}]},
+    "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}], "_note": "ours"},
 }
 
 
 def commands(file):
     hooks = json.loads(file.read_bytes())["hooks"]
-    return {event: [h["command"] for g in hooks[event] for h in g["hooks"]] for event in hooks}
+    return {
+        event: [h["command"] for g in hooks[event] for h in g["hooks"]]
+        for event in hooks
+        if event[0] != "_"
+    }
 
 
 @pytest.mark.parametrize(

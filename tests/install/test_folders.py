@@ -120,6 +120,12 @@ def test_update_takes_away_a_yanked_version_that_nothing_replaces(catalog, two):
     assert two.version() == "1.0.2"
 
 
+def test_update_to_a_yanked_version_by_name_installs_it(catalog, two):
+    catalog.post("/api/v1/skills/write-notes/1.0.0/yank", "operator", reason="It leaks")
+    assert "is yanked" in two.cli("install", "--update", "write-notes@1.0.0").stderr
+    assert two.version() == "1.0.0"
+
+
 def test_an_experimental_skill_needs_its_exact_version_and_a_token(catalog, engineer):
     write_instructions(catalog.market, "try-idea", tier="L1")
     catalog.publish()

@@ -1,10 +1,11 @@
+from contextlib import closing
 from pathlib import Path
 
 import click
 
-from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import say, warn
 from skillramp.client.credentials import find_credentials
+from skillramp.client.http import Api
 from skillramp.errors import SkillrampError
 from skillramp.install.feedback import give_feedback
 
@@ -16,9 +17,10 @@ from skillramp.install.feedback import give_feedback
 @click.pass_obj
 def command(root: Path, name: str, verdict: str, reason: str | None) -> None:
     """Give a thumbs-up or a thumbs-down to the version of a skill that was last used here."""
-    if find_credentials() is None:
+    if (credentials := find_credentials()) is None:
         raise SkillrampError("there is no catalog: run `skillramp login URL`")
-    receipt = give_feedback(root, open_catalog(root), name, verdict == "good", reason)
+    with closing(Api(*credentials)) as catalog:
+        receipt = give_feedback(root, catalog, name, verdict == "good", reason)
     about = f"thumbs-{'up' if verdict == 'good' else 'down'} for {receipt.skill} {receipt.version}"
     if receipt.is_sent:
         say(f"Sent a {about}.")

@@ -13,7 +13,7 @@ from skillramp.client.credentials import Credentials
 from skillramp.errors import InvalidFile, NotFound, Refused, SkillrampError
 from skillramp.formats.documents import read_json
 from skillramp.install import advice
-from skillramp.install.agents.agent import CodingAgent
+from skillramp.install.agents.agent import CodingAgent, text_at, value_at
 from skillramp.install.edits import list_files
 from skillramp.install.followed import is_followed
 from skillramp.install.hook import sync
@@ -54,7 +54,7 @@ def connect(scope: Scope, credentials: Credentials | None, names: Sequence[str])
     settings = _read_settings(scope)
     for event in scope.agent.hooks:
         groups = settings.setdefault("hooks", {}).setdefault(event, [])
-        if not any(_is_ours(handler) for group in groups for handler in group["hooks"]):
+        if not any(map(_has_our_handler, groups)):
             groups.append(_hook_group(scope.agent, event))
     follow = {key(name): name for name in read_follow_file(scope, scope.follow_file)}
     follow |= {key(name): name for name in _checked_names(credentials, names)}
@@ -101,16 +101,20 @@ def _hook_group(agent: CodingAgent, event: str) -> dict[str, Any]:
     return ({"matcher": matcher} if matcher else {}) | {"hooks": [handler]}
 
 
+def _has_our_handler(group: Any) -> bool:
+    handlers = value_at(group, "hooks")
+    return isinstance(handlers, list) and any(map(_is_ours, handlers))
+
+
 def _is_ours(handler: Any) -> bool:
-    command = handler.get("command") if isinstance(handler, dict) else None
-    return isinstance(command, str) and re.search(r"\bskillramp hook \w", command) is not None
+    return re.search(r"\bskillramp hook \w", text_at(handler, "command")) is not None
 
 
 def _without_our_hooks(settings: dict[str, Any]) -> dict[str, Any]:
     """Removes our handlers, and each list or mapping that held nothing else."""
     hooks = settings.get("hooks", {})
     for event, groups in list(hooks.items()):
-        for group in [each for each in groups if any(map(_is_ours, each["hooks"]))]:
+        for group in list(filter(_has_our_handler, groups if isinstance(groups, list) else [])):
             group["hooks"] = [handler for handler in group["hooks"] if not _is_ours(handler)]
             if not group["hooks"]:
                 groups.remove(group)
@@ -127,17 +131,13 @@ def _read_settings(scope: Scope) -> dict[str, Any]:
         return {}
     document = read_json(file.read_bytes(), scope.show(file))
     hooks = document.data.get("hooks", {}) if isinstance(document.data, dict) else None
-    if not isinstance(hooks, dict) or not all(map(_is_list_of_groups, hooks.values())):
+    if not isinstance(hooks, dict) or not all(
+        isinstance(hooks.get(each, []), list) for each in scope.agent.hooks
+    ):
         message = f"these are not settings with hooks as {scope.agent.title} reads them"
         help = 'write them as {"hooks": {"EVENT": [{"hooks": [...]}]}}'
         raise InvalidFile(document.problem(("hooks",), message, help))
     return dict(document.data)
-
-
-def _is_list_of_groups(groups: Any) -> bool:
-    return isinstance(groups, list) and all(
-        isinstance(group, dict) and isinstance(group.get("hooks"), list) for group in groups
-    )
 
 
 def _checked_names(credentials: Credentials | None, names: Sequence[str]) -> list[str]:

@@ -63,7 +63,12 @@ class _Plan:
         wanted = wanted or (old.range if old else versions.ANY)
         card = find(self._catalog, name)
         release = self._choose_release(name, wanted, old, card)
-        if old and self._update and versions.is_withdrawn(release):
+        if (
+            old
+            and self._update
+            and release["version"] == old.version
+            and versions.is_withdrawn(release)
+        ):
             self._remove_withdrawn(old, release, card)
             return
         self._report.warnings += versions.warnings_about(release, card)

@@ -18,6 +18,7 @@ class CodingAgent(NamedTuple):
     title: str
     config_dir: str  # in a project, and in the user's home
     config_variable: str  # moves the one in the user's home
+    project_variable: str | None  # tells a hook the project, wherever the agent has moved since
     settings_file: str  # in `config_dir`
     skills_dir: str
     prefers_user_skills: bool  # over a project's skill of the same name

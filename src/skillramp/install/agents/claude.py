@@ -35,6 +35,7 @@ CLAUDE = CodingAgent(
     title="Claude Code",
     config_dir=".claude",
     config_variable="CLAUDE_CONFIG_DIR",
+    project_variable="CLAUDE_PROJECT_DIR",
     settings_file="settings.json",
     skills_dir=".claude/skills",
     prefers_user_skills=True,

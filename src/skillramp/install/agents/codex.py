@@ -43,6 +43,7 @@ CODEX = CodingAgent(
     title="Codex",
     config_dir=".codex",
     config_variable="CODEX_HOME",
+    project_variable=None,
     settings_file="hooks.json",
     skills_dir=".agents/skills",
     prefers_user_skills=False,

@@ -64,7 +64,8 @@ class _Hook:
     def __init__(self, agent: CodingAgent, event: HookInput, folder: str) -> None:
         self._agent, self._event, self._name = agent, event, event["hook_event_name"]
         self._session_id, self._now = event["session_id"], time.time()
-        self._starts = (os.environ.get("CLAUDE_PROJECT_DIR", ""), text_at(event, "cwd"), folder)
+        project = os.environ.get(agent.project_variable or "", "")
+        self._starts = (project, text_at(event, "cwd"), folder)
         self._budget = TimeBudget()
         self._notices: list[str] = []
         self._for_model: list[str] = []
@@ -75,12 +76,16 @@ class _Hook:
         if self._name not in self._agent.hooks or (is_tool_call and not uses):
             return {}
         known = find_scopes(self._agent, *self._starts)
-        scopes = [scope for scope in known if scope.is_in_use]
-        if not scopes:
+        if not any(scope.is_in_use for scope in known):
             return {}
         if (credentials := find_credentials()) is None:
             is_start = self._name == "SessionStart"
             return {"systemMessage": f"skillramp: {_LOG_IN}"} if is_start else {}
+        self._handle(uses, known, credentials)
+        return self._output()
+
+    def _handle(self, uses: list[Use], known: list[Scope], credentials: Credentials) -> None:
+        scopes = [scope for scope in known if scope.is_in_use]
         if self._name in ("SessionStart", "UserPromptSubmit"):
             for scope in scopes:
                 self._update_folders(scope, credentials)
@@ -99,7 +104,6 @@ class _Hook:
         if self._name in ("SessionStart", "Stop", "SessionEnd"):
             for scope in scopes:
                 self._send_reports(scope, credentials)
-        return self._output()
 
     def _update_folders(self, scope: Scope, credentials: Credentials) -> None:
         with editing(scope) as state:

@@ -1,8 +1,8 @@
 """What the hook remembers about one skills folder, between its runs."""
 
-import fcntl
 import json
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -121,6 +121,10 @@ def editing(scope: Scope) -> Iterator[FolderState]:
 
 
 def _acquire(descriptor: int) -> None:
+    if sys.platform == "win32":
+        raise OSError("the hooks need Linux, macOS or WSL")
+    import fcntl  # filelock takes twice as long to import as Python takes to start
+
     deadline = time.monotonic() + _WAIT_S
     while time.monotonic() < deadline:
         with suppress(BlockingIOError):
