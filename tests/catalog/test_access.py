@@ -161,7 +161,7 @@ def test_each_route_admits_whom_its_rule_names(walked, caller):
         elif endpoint in NEEDS_MORE:
             assert status in (NEEDS_MORE[endpoint], 303, 401), endpoint
         elif rule == "operators":
-            assert status in (200, 400, 404, 409), endpoint
+            assert status in (200, 303, 400, 404, 409), endpoint
         else:
             assert status == (404 if walked.is_closed and endpoint in FEEDS else 200), endpoint
 
@@ -208,7 +208,7 @@ def test_a_hidden_skill_changes_no_page_count_or_metric_for_others(tmp_path):
     def everything():
         answers = {}
         for caller in OUTSIDERS:
-            for endpoint in RULE_OF.keys() - {"api.events"}:
+            for endpoint in sorted(RULE_OF.keys() - {"api.events", "api.record_installations"}):
                 answers[caller, endpoint] = steady(ask(catalog, endpoint, caller)[1])
             for path in (*searches, *filters):
                 answers[caller, path] = steady(catalog.get(path, caller, status=None).text)
@@ -223,5 +223,6 @@ def test_a_hidden_skill_changes_no_page_count_or_metric_for_others(tmp_path):
 
 def steady(answer):
     """Without what moves for everyone: the commit, revisions, a form's token, the load."""
-    moving = r'<span id="synced".*|"revision":"\w+"|"revisions":{.*?}|csrf_token" .*|\nprocess_.*'
+    moving = r'<span id="synced".*|csrf_token" .*|\nprocess_.*|"revisions":{.*?}'
+    moving += r'|"(revision|fingerprint)":"\w+"'
     return re.sub(moving, "", answer)

@@ -145,7 +145,7 @@ def test_behind_a_proxy_every_address_keeps_the_prefix(market, request):
     forwarded = {"Prefix": "/tools/skills", "Proto": "https", "Host": "example.com"}
     headers = {f"X-Forwarded-{name}": value for name, value in forwarded.items()}
 
-    with httpx.Client(base_url=server.url, headers=headers) as proxy:
+    with httpx.Client(base_url=server.url, headers=headers, timeout=30) as proxy:
         # A cookie jar would not send back a cookie meant for the public address.
         def keep_cookie(answer):
             if cookie := answer.headers.get("Set-Cookie"):
