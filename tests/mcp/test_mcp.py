@@ -119,12 +119,13 @@ def test_a_faulty_canary_that_is_called_only_through_mcp_is_rolled_back(shop, ov
     shop.publish()
 
     async def talk(host):
-        # Named sessions: random ones might fail five times in a row, and cool the skill.
+        # After five errors the canary's circuit breaker opens, which counts as a failure too.
         seen = []
-        while seen.count(("1.1.0", "INTERNAL_ERROR")) < 6:
+        while ("1.1.0", "UNAVAILABLE") not in seen:
             result = await ask(host, "call_skill", {"skillramp/session": f"s{len(seen)}"}, **CALL)
             seen.append((result["version"], result["error_code"]))
             assert len(seen) < 100
+        assert seen.count(("1.1.0", "INTERNAL_ERROR")) == 5
 
     connect(address, talk)
     process.send_signal(signal.SIGTERM)  # what it has yet to send must still arrive
