@@ -1,7 +1,9 @@
 """What ordinary tools do to installed folders, and what `install` says about a set of them."""
 
+import io
 import json
 import shutil
+import zipfile
 
 import pytest
 
@@ -146,3 +148,12 @@ def test_a_missing_sibling_and_too_many_descriptions_get_a_warning(catalog, engi
     assert "links to ../write-notes/SKILL.md, which is not installed" in warning
     assert engineer.cli("install", "write-notes", "check-style").stderr == ""
     assert "12 skills in .agents/skills put 10," in engineer.cli("install", *names).stderr
+
+
+def test_the_feeds_keep_an_authors_keys_too(catalog):
+    write_instructions(catalog.market, front="disable-model-invocation: true\n")
+    catalog.publish()
+    for feed in (".well-known/agent-skills", ".claude-plugin"):
+        archive = zipfile.ZipFile(io.BytesIO(catalog.get(f"/{feed}/write-notes/1.0.0.zip").data))
+        [name] = (each for each in archive.namelist() if each.endswith("SKILL.md"))
+        assert b"\ndisable-model-invocation: true\n" in archive.read(name)

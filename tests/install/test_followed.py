@@ -125,6 +125,7 @@ def test_a_pulled_list_applies_at_the_next_prompt_unless_it_is_broken(catalog, e
     assert engineer.folder().exists()
     listed = json.dumps({"follow": ["Check_Style", "gone"]})
     engineer.repository.write(".claude/skillramp.json", f"\ufeff{listed}\r\n")
+    engineer.use()  # this reads the list first
     assert "gone is not in the catalog" in engineer.prompt()
     assert [each.name for each in engineer.folder().parent.iterdir()] == ["check-style"]
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from skillramp import Client
@@ -34,13 +36,19 @@ def test_the_variables_win_and_the_token_goes_to_its_own_address_only(
         ({"URL": f"{url}/"}, (f"{url}/", token)),
         ({"URL": f"{url}/other"}, (f"{url}/other", None)),
         ({"TOKEN": "given"}, (url, "given")),
-        ({"DB": "sqlite:///local.db"}, None),
     ]
     for variables, expected in cases:
         with monkeypatch.context() as patch:
             for name, value in variables.items():
                 patch.setenv(f"SKILLRAMP_{name}", value)
             assert find_credentials() == expected
+
+
+def test_a_marketplaces_own_database_wins_over_the_login(logged_in, catalog):
+    assert "operator" in logged_in.cli("token", "list", exit_code=1).stderr
+    assert "agent" in logged_in.cli("token", "list", SKILLRAMP_DB=catalog.url).stdout
+    logged_in.repository.write(".skillramp/catalog.db", b"")
+    assert json.loads(logged_in.cli("token", "list", "--json").stdout) == []
 
 
 def test_a_failed_login_keeps_the_last_one(logged_in, url, token):

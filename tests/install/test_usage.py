@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from werkzeug import Request
 
+from skillramp.install.agents.codex import CODEX
 from tests.support.project import REPOSITORY
 
 RECORDED = Path(__file__).parent / "recorded"
@@ -65,6 +66,7 @@ def test_a_recorded_session_is_one_call_in_its_arm(catalog, engineer, canary, re
     assert calls(catalog) == {"1.1.0": 1}
     assert catalog.status("write-notes")["arms"]["canary"]["sessions"] == 1
     assert means(catalog, "canary") == measures
+    assert "use alone" in " ".join(catalog.status("write-notes")["notes"])
 
 
 def test_only_what_follows_a_use_is_measured_and_only_once(catalog, engineer, canary):
@@ -95,20 +97,16 @@ def test_only_what_follows_a_use_is_measured_and_only_once(catalog, engineer, ca
     assert means(catalog, "stable") == {"tokens": 10, "tool_errors": 2}
 
 
-@pytest.mark.parametrize(
-    ("command", "count"),
-    [
-        ("cd .agents/skills/write-notes && cat SKILL.md", 1),
-        ("git diff .agents/skills/write-notes/SKILL.md", 0),
-        ("cat skills/write-notes/SKILL.md .agents/skills/write-notes-2/SKILL.md", 0),
-    ],
-)
-def test_what_counts_as_codex_reading_a_skill(catalog, engineer, command, count):
-    engineer.agent = "codex"
-    engineer.connect("write-notes")
-    engineer.hook("PostToolUse", tool_name="Bash", tool_input={"command": command})
-    engineer.end()
-    assert sum(calls(catalog).values()) == count
+def test_what_counts_as_codex_reading_a_skill():
+    cases = {
+        "cd .agents/skills/write-notes && cat SKILL.md": ["write-notes"],
+        "git diff .agents/skills/write-notes/SKILL.md": [],
+        "cat skills/write-notes/SKILL.md ~/.agents/skills/notes-2/SKILL.md": ["notes-2"],
+    }
+    for command, folders in cases.items():
+        event = {"hook_event_name": "PostToolUse", "tool_name": "Bash"}
+        uses = CODEX.find_uses(event | {"tool_input": {"command": command}})
+        assert [use.folder for use in uses] == folders
 
 
 def test_a_users_own_skill_of_the_same_name_is_not_counted(catalog, engineer):

@@ -18,7 +18,7 @@ from skillramp.store.sqlite_file import STATE_FOLDER
 def command(root: Path, file: Path, as_json: bool) -> None:
     """Write a consistent copy of the database to FILE, also while a server runs.
 
-    It reads the database itself, and so ignores SKILLRAMP_URL.
+    It reads the database itself, and so ignores SKILLRAMP_URL and a login.
     """
     if not (os.environ.get("SKILLRAMP_DB") or (root / STATE_FOLDER / DATABASE_FILE).exists()):
         raise SkillrampError(

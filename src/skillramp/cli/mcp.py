@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 
 from skillramp.cli.catalog_check import require_catalog
+from skillramp.cli.connection import chosen_server
 from skillramp.cli.output import warn
 from skillramp.client.client import Client
-from skillramp.client.credentials import find_credentials
 from skillramp.errors import SkillrampError
 
 
@@ -72,7 +72,7 @@ def _drop_placeholders() -> None:
 
 def _connect(root: Path, folders: list[Path]) -> Client:
     require_catalog(root)
-    if credentials := find_credentials():
+    if credentials := chosen_server(root):
         return Client(*credentials, folders=folders)
     from skillramp.catalog import in_process
 

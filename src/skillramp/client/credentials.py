@@ -24,7 +24,7 @@ def find_credentials(url: str | None = None) -> Credentials | None:
     if url and token:
         return Credentials(url, token)
     saved = saved_login()
-    if saved and not url and not os.environ.get("SKILLRAMP_DB", "").strip():
+    if saved and not url:
         return Credentials(saved.url, token or saved.token)
     if not url:
         return None

@@ -143,9 +143,9 @@ class _Hook:
     def _may_be_outdated(self, scope: Scope, state: FolderState, credentials: Credentials) -> bool:
         if state.settings_stamp != scope.settings_stamp():
             return True
-        if self._now < state.quiet_until or not (state.follow or state.held):
+        if self._now < state.quiet_until or (state.check_in and not (state.follow or state.held)):
             return False
-        if state.direct_url != credentials.url or not state.check_in:
+        if not state.check_in or state.direct_url != credentials.url:
             return True
         from skillramp.install.hook.probe import has_news
 
@@ -164,7 +164,7 @@ class _Hook:
         for scope in (scope for scope in holding[:1] or scopes if scope.is_in_use):
             with editing(scope) as state:
                 session = state.join(self._session_id, self._now)
-                if not state.settings_stamp:
+                if state.settings_stamp != scope.settings_stamp():
                     from skillramp.install.hook.sync import survey
 
                     survey(scope, state)

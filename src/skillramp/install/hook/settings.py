@@ -31,4 +31,4 @@ def load_settings(scope: Scope, state: FolderState) -> None:
         for directory in entry.dirs
     ]
     state.follow = {folder_name(name.strip()): name.strip() for name in names}
-    state.locked, state.settings_stamp = locked, stamp
+    state.locked, state.settings_stamp, state.check_in = locked, stamp, {}
