@@ -72,7 +72,7 @@ def _ranked(
         key(match.listing.name)
         for match in matches
         if any(len(word) > 1 or not is_cjk(word) or word in typed for word in match.words)
-        or (match.words and match in offered())
+        or (len(match.words) > 1 and match in offered())
     ]
 
 
