@@ -71,7 +71,8 @@ def test_a_failing_version_is_rolled_back_and_its_sessions_succeed_on_stable(sce
     status = scene.until_decided(lambda: talks.extend(scene.talk(4)))
     assert (status["state"], status["arms"]["stable"]["failed"]) == ("rolled_back", 0)
 
-    harmed = [session for session, result in talks if result.error_code == "INTERNAL_ERROR"]
+    # After five errors, the canary's circuit breaker turns its sessions away.
+    harmed = [s for s, result in talks if result.error_code in ("INTERNAL_ERROR", "UNAVAILABLE")]
     assert len(harmed) >= 6
     eventually(lambda: harmed[0].active_version("query_order") == "1.0.0")  # with no `refresh`
     again = [session.call("query_order") for session in harmed]
