@@ -7,7 +7,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-WAIT_S = 1.5
+WAIT_S = 1.25  # with the time that the hook takes to start, a session waits under two seconds
 QUIET_S = 30
 
 

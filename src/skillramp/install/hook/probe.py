@@ -5,7 +5,9 @@ writes one request to a socket and reads only its status. `sync` handles everyth
 """
 
 import json
+import os
 import socket
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -34,10 +36,7 @@ def has_news(credentials: Credentials, check_in: dict[str, Any]) -> bool:
         return False
     try:
         if is_secure:
-            import ssl
-
-            context = ssl.create_default_context()
-            connection = context.wrap_socket(connection, server_hostname=url.hostname)
+            connection = _with_tls(connection, url.hostname)
         connection.sendall("\r\n".join([*lines, "", body]).encode())
         with connection.makefile("rb") as response:
             return response.readline(100).split()[1:2] == [b"200"]
@@ -45,3 +44,14 @@ def has_news(credentials: Credentials, check_in: dict[str, Any]) -> bool:
         return True  # httpx has its own certificate authorities, and may get through
     finally:
         connection.close()
+
+
+def _with_tls(connection: socket.socket, host: str | None) -> socket.socket:
+    import ssl
+
+    # Parsing the system's file of all authorities takes as long as starting Python. A folder of
+    # them, where the system has one, is read only for the one that is needed.
+    folder = None if os.environ.get("SSL_CERT_FILE") else ssl.get_default_verify_paths().capath
+    is_indexed = folder and any(Path(folder).glob("*.0"))
+    context = ssl.create_default_context(capath=folder if is_indexed else None)
+    return context.wrap_socket(connection, server_hostname=host)
