@@ -221,6 +221,17 @@ def test_an_outage_is_no_hold_and_spooled_events_come_first(catalog, start):
     assert "rolled back" in catalog.tick(1)[0]
 
 
+def test_an_outage_does_not_use_up_a_shadows_deadline(catalog, market):
+    market.write(PLAN, {"shadow": {"sessions": 5}, "deadline": "1h"})
+    for version in ("1.0.0", "1.1.0"):
+        market.skill(version=version, read_only=True)
+        catalog.publish()
+    catalog.clock.now += 7200
+    outages.discount(catalog.store, catalog.clock.now - 7000)
+    assert catalog.tick(3399) == []
+    assert "inconclusive" in catalog.tick(1)[0]
+
+
 def test_a_canary_whose_share_is_wrong_gets_no_new_session(catalog, market, start):
     _, canary = start()
     report(catalog, [call(each, code="TIMEOUT") for each in canary])

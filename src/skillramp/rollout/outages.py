@@ -5,6 +5,8 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from skillramp.rollout import storage
+from skillramp.rollout.shadow import shadowing
+from skillramp.rollout.state import Rollout
 from skillramp.store.database import Store
 from skillramp.store.tables import evidence
 from skillramp.store.transaction import editing
@@ -19,19 +21,19 @@ def discount(store: Store, since: float, leader: str | None = None) -> None:
     with editing(store, "controller", leader=leader) as edit:
         now, gap = edit.now, edit.now - since
         live = storage.live_rollouts(edit.connection, lock=True)
-        running = [each for each in live.values() if each.state == "running"]
-        shifted = [
-            replace(
-                each,
-                step_at=min(each.step_at + gap, now),
-                clock_at=min(each.clock_at + gap, now),
-            )
-            for each in running
+        changed = [
+            _discounted(each, gap, now) for each in (*live.values(), *shadowing(edit.connection))
         ]
-        others = [each for each in live.values() if each.state != "running"]
-        settled_at = now + min(gap, MAX_SETTLE_S)
-        settling = [replace(each, settled_at=settled_at) for each in (*shifted, *others)]
-        storage.save_rollouts(edit.connection, settling)
+        storage.save_rollouts(edit.connection, changed)
         was_open = sa.and_(evidence.c.rollout.in_(live), evidence.c.open_since <= since)
         later = evidence.update().where(was_open).values(open_since=evidence.c.open_since + gap)
         edit.connection.execute(later)
+
+
+def _discounted(rollout: Rollout, gap: float, now: float) -> Rollout:
+    rollout = replace(rollout, settled_at=now + min(gap, MAX_SETTLE_S))
+    if rollout.state == "running":
+        rollout = replace(rollout, step_at=min(rollout.step_at + gap, now))
+    if rollout.state in ("running", "shadowing"):  # in the others, the deadline stands still
+        rollout = replace(rollout, clock_at=min(rollout.clock_at + gap, now))
+    return rollout
