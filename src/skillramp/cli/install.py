@@ -6,7 +6,7 @@ import click
 from skillramp.cli.catalog_check import require_catalog
 from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import json_option, print_json, print_table, say, warn
-from skillramp.install import installer, status
+from skillramp.install import install_or_restore, status
 from skillramp.install.project import DEFAULT_DIR, InstallReport, Project
 
 
@@ -55,7 +55,7 @@ def command(
     elif check:
         report = status.check(project, open_catalog(ctx.obj))
     else:
-        report = installer.install(project, open_catalog(ctx.obj), names, into, update)
+        report = install_or_restore.install(project, open_catalog(ctx.obj), names, into, update)
     if as_json:
         print_json(asdict(report))
     elif not report.skills:
