@@ -44,7 +44,7 @@ def plan(context: RequestContext, name: str) -> Response:
     with store.read() as connection:
         update = storage.load_one(connection, skill.name, store.clock())
         offered = [v for v, each in releases_of(connection, name).items() if is_offered(each.tier)]
-        refusals = queries.refused_plans(connection, skill.name)
+        plan_refusals = queries.refused_plans(connection, skill.name)
     today, defaults = update.history.plan, catalog.defaults or {}
     existing = (catalog.plan_files or {}).get(key(skill.name))
     path = existing or f"{PLANS}/{skill.name}.yaml"
@@ -73,7 +73,7 @@ def plan(context: RequestContext, name: str) -> Response:
         text=plan_form.dump(own),
         exists=bool(existing) or today != make_plan(defaults),
         unchanged=wanted == today,
-        refusals=refusals,
+        plan_refusals=plan_refusals,
         left_blank=plan_form.dump(
             {name: keys[name] for name in keys if name not in typed and getattr(wanted, name, True)}
         ),
