@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.formats.write import answers, plan
+from tests.formats.write import SESSIONS, answers, plan
 from tests.support.catalog import Catalog, call
 
 STORED = sorted(Path(__file__).parent.glob("[0-9]*"))
@@ -43,7 +43,8 @@ def test_the_database_answers_as_it_did_and_goes_on(stored, recorded, market, da
     catalog = Catalog(market, database)
     with closing(catalog.store):
         catalog.secrets, catalog.clock.now = recorded["tokens"], recorded["now"]
-        assert within(answers(catalog), recorded["answers"]) == recorded["answers"]
+        paths = [each for each in recorded["answers"] if each not in SESSIONS]
+        assert within(answers(catalog, paths), recorded["answers"]) == recorded["answers"]
         # A file that was read or packed differently would be refused, as a changed release.
         report = catalog.node.sync()
         assert not report.published and not report.refused

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from skillramp.rollout.plan import plan_on_disk
 from skillramp.store.backup import back_up
-from tests.support.catalog import Catalog, call, feedback
+from tests.support.catalog import Catalog, call, feedback, measure
 from tests.support.market import Market
 
 SESSIONS = [f"s{number}" for number in range(12)]
@@ -19,20 +19,28 @@ PATHS = [
     *("index", "audit", "tokens", "report", "records?skill=query_order"),
     *(f"{kind}/query_order" for kind in ("skills", "rollouts")),
     *(f"{kind}/find_order" for kind in ("skills", "rollouts")),
+    *("rollouts/old_spelling", "skills/guide/0.1.0", "installations"),
 ]
 CODE = 'def run(params):\n    return {"state": "shipped"}\n'
 CASES = [{"kind": "normal", "params": {"order_id": "A1"}, "expect": {"data": {"state": "shipped"}}}]
 FILES = {
     "catalog/catalog.yaml": {
         "title": "Acme 技能",
-        "teams": {"commerce": {"github": "@acme/commerce"}, "support": {}},
+        "teams": {
+            "commerce": {"github": "@acme/commerce", "gitlab": "@acme/shop", "groups": ["eng"]},
+            "support": {},
+        },
         "capture": "payloads",
+        "forge": "github",
+        "sign_in": {"issuer": "https://id.example.com", "client_id": "skills", "auditors": ["sec"]},
+        "allowed_origins": ["https://app.example.com"],
     },
     "review/policy.yaml": {
         "naming": "verb_first",
         "coverage": {"L2": 70},
+        "evals": {"agent": "claude", "judge": "codex", "required": ["L3"]},
         "exceptions": [
-            {"rule": "naming", "skill": "guide", "reason": "Old.", "expires": "2099-01-01"}
+            {"rule": "naming", "skills": ["guide"], "reason": "Old.", "expires": "2099-01-01"}
         ],
     },
     "review/routing_cases.yaml": [{"request": "query my order", "skill": "query_order"}],
@@ -41,11 +49,27 @@ FILES = {
         "steps": [{"percent": 50, "hold": "1h", "approve": True}],
         "always_canary": ["support"],
         "reporters": ["commerce"],
+        "measures": {
+            "correct": {"better": "higher"},
+            "cost": {"better": "lower", "tolerance": 0.5},
+        },
+    },
+    "rollout/old_spelling.yaml": {
+        "shadow": {"sessions": 5, "ignore": ["at"]},
+        "steps": [{"percent": 0, "hold": "1h"}, {"percent": 50}],
+    },
+    "skills/text/guide/.upstream.json": {"source": "https://example.com/s.git", "commit": "a" * 40},
+    "skills/text/guide/tests/evals.json": {
+        "evals": [{"id": 1, "prompt": "Say hello.", "checks": [{"contains": "hello"}]}]
     },
     "skills/shop/query_order/tests/case.json": CASES,
     "skills/shop/greet_user/prompt.md": "Greet the user.\n",
     "skills/text/guide/SKILL.md": "---\nname: guide\ndescription: Use for style.\n---\nBe brief.\n",
-    "skills/text/guide/skill.yaml": {"tier": "L3", "owner": "support"},
+    "skills/text/guide/skill.yaml": {
+        "tier": "L3",
+        "owner": "support",
+        "access": {"agent": ["tools"]},
+    },
     "skills/shop/old_spelling/main.py": CODE,
     "skills/shop/old_spelling/skill.yaml": {
         "skill_id": "old_spelling",
@@ -53,16 +77,17 @@ FILES = {
         "version": "2.0.0",
         "description": "Use for old orders.",
         "visibility": "team",
+        "read_only": True,
         "owner_department": "commerce",
         "input_schema": {"day": {"type": "str", "format": "YYYY-MM-DD", "required": True}},
     },
 }
 
 
-def answers(catalog):
-    found = {path: catalog.get(f"/api/v1/{path}", "operator").json for path in PATHS}
+def answers(catalog, paths=PATHS):
+    found = {path: catalog.get(f"/api/v1/{path}", "operator").json for path in paths}
     for answer in found.values():  # a later release may choose other words
-        for sentence in ("reason", "next", "notes"):
+        for sentence in ("reason", "next", "notes", "reason_code", "next_code", "note_codes"):
             answer.pop(sentence, None)
     return found | {session: catalog.resolve(session) for session in SESSIONS}
 
@@ -73,7 +98,7 @@ def plan(root):
 
 
 def history(catalog):
-    """Every type of skill, a promotion, a yank, and a live canary whose percent has changed."""
+    """Every type of skill, a promotion, a yank, a shadow, and a live canary with measures."""
     market = catalog.market
     for path, content in FILES.items():
         market.write(path, content)
@@ -90,6 +115,14 @@ def history(catalog):
     catalog.post("/api/v1/skills/find_order/1.0.0/yank", "operator", reason="It leaks.")
     calls = (call(each, duration_ms=5, params={"order_id": "A1"}) for each in SESSIONS)
     catalog.report(*calls, call("s0", code="BIZ_ERROR"), feedback("s1", False))
+    catalog.report(*(measure(each, correct=True, cost=0.5, steps=3) for each in SESSIONS))
+    manifest = "skills/shop/old_spelling/skill.yaml"
+    market.write(manifest, FILES[manifest] | {"version": "2.1.0"})
+    catalog.publish()
+    compared = {"id": "c", "type": "shadow", "session": "s0", "skill": "old_spelling"}
+    assert catalog.report(compared | {"version": "2.1.0", "paths": ["state"]})["accepted"] == 1
+    held = [{"name": "find_order", "version": "1.1.0"}]
+    catalog.post("/api/v1/installations", "agent", folder="laptop", skills=held)
     catalog.tick(120)
     catalog.steer("set", percent=1)
 
@@ -99,11 +132,15 @@ def write(folder, scratch):
     (market.root / ".skillramp").mkdir()
     catalog = Catalog(market, f"sqlite:///{market.root}/.skillramp/catalog.db")
     history(catalog)
-    shutil.copytree(market.root, folder / "market", ignore=shutil.ignore_patterns(".*"))
+    shutil.copytree(
+        market.root, folder / "market", ignore=shutil.ignore_patterns(".git*", ".skillramp")
+    )
     recorded = {"now": catalog.clock.now, "tokens": catalog.secrets, "plan": plan(market.root)}
+    answers(catalog)  # so that each token's last use is now
     recorded["answers"] = answers(catalog)
     text = json.dumps(recorded, indent=1, ensure_ascii=False)
     (folder / "recorded.json").write_text(f"{text}\n", encoding="utf-8")
+    catalog.node.token_use.save()
     back_up(catalog.store, folder / "catalog.db")
     market.cli("install", *(each["name"] for each in recorded["answers"]["index"]["skills"]))
     shutil.copy(market.root / "skillramp.lock", folder)

@@ -1,0 +1,17 @@
+title: Acme 技能
+teams:
+  commerce:
+    github: '@acme/commerce'
+    gitlab: '@acme/shop'
+    groups:
+    - eng
+  support: {}
+capture: payloads
+forge: github
+sign_in:
+  issuer: https://id.example.com
+  client_id: skills
+  auditors:
+  - sec
+allowed_origins:
+- https://app.example.com

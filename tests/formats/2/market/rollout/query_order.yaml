@@ -1,0 +1,14 @@
+steps:
+- percent: 50
+  hold: 1h
+  approve: true
+always_canary:
+- support
+reporters:
+- commerce
+measures:
+  correct:
+    better: higher
+  cost:
+    better: lower
+    tolerance: 0.5
