@@ -149,6 +149,14 @@ def test_a_break_after_a_long_healthy_run_is_caught():
     assert "it is the most recent sessions that are worse; errors evidence" in reason
 
 
+def test_the_first_refusals_after_a_long_run_with_errors_are_caught():
+    healthy = sessions(50, 49_500, 49_500) + sessions(50, 500, 500, FAILED)
+    floors = evidence.read(LAST, Counts(healthy)).floors
+    refused = sessions(50, 0, 25, {"refusals": VERY_BAD})
+    step, reason = decide(LAST, healthy + refused, HOUR, floors=floors)
+    assert (step, "refusals evidence" in reason) == ("roll_back", True)
+
+
 CORRECT = Measure("correct", "higher")
 MEASURED = replace(LAST, plan=Plan(measures=(CORRECT,)), rules={CORRECT.signal: Rule("higher")})
 RIGHT, WRONG = {CORRECT.signal: GOOD}, {CORRECT.signal: VERY_BAD}

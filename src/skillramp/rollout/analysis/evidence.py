@@ -83,6 +83,13 @@ def _add_guard(result: AnalysisResult, counts: Counts, signal: Signal, limit: in
     or dearer. Without the first, every guard would take the blame for errors.
     """
     judged = counts.of(signal.name, GOOD)
+    if signal.is_flag and signal is not ERRORS and all(cell.level == GOOD for cell, _ in judged):
+        # With no bad session of its own, its second test is the errors guard's.
+        result.guards[signal.name] = 1
+        of_errors = result.floors[f"{ERRORS.name} own {VERY_BAD}"]
+        result.floors[f"{signal.name} with_errors {VERY_BAD}"] = of_errors
+        result.floors[f"{signal.name} own {VERY_BAD}"] = [0] * len(of_errors)
+        return
     failed = [e for e in (counts.of(ERRORS.name) if signal.is_flag else judged) if e[0].failed]
     chances = _chances(judged) if not signal.is_flag else {}
     levels = (VERY_BAD,) if signal.is_flag else (BAD, VERY_BAD)
