@@ -22,7 +22,7 @@ from skillramp.catalog.server import THREADS
 from tests.support.postgres import Postgres
 from tests.support.server import Server, eventually, free_port
 
-SECONDS, ROUNDS = 3, 3
+SECONDS, ROUNDS = 1, 9  # many short rounds, so that a drift in speed hits every kind of work alike
 
 empty = Flask("empty")
 empty.get("/")(lambda: "")
