@@ -1,8 +1,9 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
-from skillramp import Client
+from skillramp import Client, distribution
 from skillramp.client.credentials import find_credentials, login_file
 from tests.support.engineer import write_instructions
 
@@ -49,6 +50,17 @@ def test_a_marketplaces_own_database_wins_over_the_login(logged_in, catalog):
     assert "agent" in logged_in.cli("token", "list", SKILLRAMP_DB=catalog.url).stdout
     logged_in.repository.write(".skillramp/catalog.db", b"")
     assert json.loads(logged_in.cli("token", "list", "--json").stdout) == []
+
+
+def test_where_either_catalog_could_be_meant_a_note_says_which(logged_in, url, monkeypatch):
+    assert logged_in.cli("rollout", "status").stderr == ""
+    write_instructions(logged_in.repository)
+    assert f"note: using {url}," in logged_in.cli("rollout", "status").stderr
+    logged_in.repository.write(".skillramp/catalog.db", b"")
+    said = logged_in.cli("rollout", "status", exit_code=2).stderr
+    assert "note: using this folder's database" in said and "nothing is published yet" in said
+    monkeypatch.setattr(distribution, "installed", lambda: SimpleNamespace(name=distribution.SLIM))
+    assert "team-only 1.0.0" in logged_in.cli("install", "team-only").stdout
 
 
 def test_a_failed_login_keeps_the_last_one(logged_in, url, token):

@@ -5,20 +5,37 @@ from pathlib import Path
 
 import click
 
-from skillramp.client.credentials import Credentials, find_credentials
+from skillramp.cli.output import warn
+from skillramp.client.credentials import Credentials, find_credentials, login_file
 from skillramp.client.http import Api
+from skillramp.package.layout import SKILLS
 
 TIMEOUT_S = 300
 
 
 def chosen_server(root: Path) -> Credentials | None:
-    """A local database wins over a saved login, so that trying things out never hits production."""
-    is_local = (
-        os.environ.get("SKILLRAMP_DB", "").strip() or (root / ".skillramp/catalog.db").exists()
-    )
-    if is_local and not os.environ.get("SKILLRAMP_URL", "").strip():
+    """Returns None if the command is to use a local database.
+
+    A marketplace's own database wins over a saved login, so that trying things out never reaches
+    production. Where either could be meant, a note says which it is.
+    """
+    if os.environ.get("SKILLRAMP_URL", "").strip():
+        return find_credentials()
+    if os.environ.get("SKILLRAMP_DB", "").strip() or not login_file().exists():
         return None
-    return find_credentials()
+    if (root / ".skillramp/catalog.db").exists() and not _is_slim():
+        warn("note: using this folder's database. To use your login instead, set SKILLRAMP_URL.")
+        return None
+    if (login := find_credentials()) and (root / SKILLS).is_dir():
+        warn(f"note: using {login.url}, until you run `skillramp logout`.")
+    return login
+
+
+def _is_slim() -> bool:
+    """Whether this is the slim client, which cannot open a database."""
+    from skillramp import distribution
+
+    return distribution.installed().name == distribution.SLIM
 
 
 def open_catalog(root: Path) -> Api:
