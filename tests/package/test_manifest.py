@@ -133,6 +133,7 @@ FAULTS = {
     "enumeration comma": (HEAD + "parameters:\n  a: {enum: [是、否]}", 5, "full-width comma"),
     "curly quotes": (HEAD + "owner: “commerce”", 4, "curly quote"),
     "colon in an example": (HEAD + "examples:\n- Order: A1001", 5, "put quotes around"),
+    "brackets in a list": (HEAD + "tags: [a, items[].price]", 4, "an entry that holds `[]`"),
     "required": (HEAD + "parameters:\n  a: {required: 1}", 5, "must be true or false"),
     "nullable": (HEAD + "parameters:\n  a: {nullable: true}", 5, "[string, null]"),
     "assertion": (HEAD + "assertions:\n- must: {minimun: 1}", 5, "did you mean 'minimum'?"),

@@ -189,6 +189,16 @@ def test_rollback_works_from_every_state_and_twice_takes_back_one_version(catalo
     assert f"git revert -m 1 {catalog.market.git('rev-parse', 'HEAD')[:12]}" in status["next"]
 
 
+def test_the_printed_way_back_spares_other_skills_of_the_same_commit(catalog, merge):
+    catalog.market.skill("cancel_order")
+    merge("1.1.0")
+    _, *command = shlex.split(catalog.steer("rollback")["next"].split("`")[1])
+    catalog.market.git(*command)
+    catalog.publish()
+    assert "version: 1.0.0" in catalog.market.git("show", "HEAD:skills/shop/query_order/skill.yaml")
+    assert catalog.resolve("new", "cancel_order")["active_version"] == "1.0.0"
+
+
 def test_the_printed_way_back_leads_to_stable_past_another_bad_version(catalog, merge):
     merge("1.1.0")
     merge("1.1.1")

@@ -114,6 +114,13 @@ def test_a_new_plan_judges_the_same_reports_again(catalog, change, state):
     assert judge(catalog, run(0, version="1.0.0"))["state"] == state
 
 
+def test_a_withheld_key_is_explained(catalog):
+    release(catalog)
+    assert judge(catalog, run(0, "total"))["notes"] == []
+    [note] = judge(catalog, run(1, "*[].price"))["notes"]
+    assert "`returns` declares it" in note
+
+
 def test_with_no_steps_the_shadow_is_the_whole_rollout(catalog):
     release(catalog, PLAN | {"steps": []})
     assert catalog.status()["stable"] == "1.0.0"

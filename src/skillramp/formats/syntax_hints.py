@@ -13,6 +13,7 @@ _YAML = _BOTH_FORMATS | {
     r" *\t": "this line is indented with a tab: use spaces",
     r"[ \w-]+：": "this key ends in a full-width colon: type `:` and a space",
     r"[ \w-]+:[\xa0\u3000]": "the space after this colon is not an ordinary one: type it again",
+    r".*: +\[[^]'\"]*\w\[\]": "put quotes around an entry that holds `[]`",
     r"[ \w-]+: +@": "put quotes around a value that starts with `@`",
 }
 _JSON = _BOTH_FORMATS | {

@@ -21,6 +21,7 @@ from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.signals import GOOD, UNJUDGED
 from skillramp.rollout.state import Rollout
 from skillramp.snapshot.model import Caller
+from skillramp.snapshot.shadow import parse_path
 from skillramp.store import lease
 from skillramp.store.tables import catalog, releases
 
@@ -51,6 +52,8 @@ def explain(
     is_insider = caller.reads_all or tip.owner in caller.teams
     notes = [reason("verbatim", text=each) for each in (*plans, *folder) if is_insider]
     notes += _notes(update)
+    if any("*" in parse_path(path) for path in shadowed.paths):
+        notes.append(reason("note_hidden_keys"))
     if rollout and rollout.live:
         notes += _evidence_notes(connection, rollout, counts)
     if rollout and (rollout.live or rollout.state == "shadowing"):
@@ -154,12 +157,19 @@ def _goal(rollout: Rollout, counts: Counts, needed: int | None) -> Reason:
 
 def _revert_command(connection: sa.Connection, update: RolloutUpdate, rollout: Rollout) -> str:
     commits, stable = storage.release_commits(connection, update.name), update.history.stable
-    if stable is None or (rollout.canary, stable) in pairwise(newest_first(commits)):
+    commit = commits[rollout.canary]
+    others = sa.exists().where(releases.c.commit == commit, releases.c.skill != key(update.name))
+    if stable and (rollout.canary, stable) not in pairwise(newest_first(commits)):
+        # To revert one commit would bring back a version in between, which was never stable.
+        source = commits[stable][:12]
+    elif connection.scalar(sa.select(others)):
+        # To revert it would also take back the other skills that it released.
+        source = f"{commit[:12]}~1"
+    else:
         # `-m 1` is harmless on a commit that is not a merge.
-        return f"git revert -m 1 {commits[rollout.canary][:12]}"
-    # To revert one commit would bring back a version in between, which was never stable.
+        return f"git revert -m 1 {commit[:12]}"
     folder = shlex.quote(str(update.history.tip.folder))
-    return f"git restore --source {commits[stable][:12]} --staged --worktree {folder}"
+    return f"git restore --source {source} --staged --worktree {folder}"
 
 
 def _notes(update: RolloutUpdate) -> Iterator[Reason]:
