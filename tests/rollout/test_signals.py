@@ -1,5 +1,6 @@
 """Measures and the other signals, from reported events to the controller's decision."""
 
+import json
 import random
 
 import pytest
@@ -116,6 +117,14 @@ def test_a_measure_needs_a_call_and_may_come_from_a_judges_own_token(catalog, st
     status = catalog.status()
     assert status["measures"]["correct"]["canary"]["sessions"] == 1
     assert status["arms"]["canary"]["sessions"] == 1
+
+
+@pytest.mark.parametrize("value", ["nan", "inf", "-inf"])
+def test_a_number_that_json_lacks_is_named(catalog, start, value):
+    start(measures=MEASURES)
+    body = json.dumps({"events": [measure("a", score=float(value))]})
+    refused = catalog.request("POST", "/api/v1/events", "agent", status=400, data=body)
+    assert "JSON has no NaN or Infinity" in refused.json["error"]
 
 
 def test_bad_measures_are_rejected_by_name_and_unknown_fields_are_listed(catalog, start):

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,11 +44,19 @@ class ApiRoute:
                 given = request.args.to_dict() if request.query_string else {}
                 arguments["query"] = msgspec.convert(given, self.types["query"], strict=False)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise InvalidRequest(f"the request is not valid: {error}") from None
+            raise InvalidRequest(f"the request is not valid: {error}{_hint(error)}") from None
         result = self.function(access.current(), **arguments)
         if isinstance(result, Response):
             return result
         return Response(msgspec.json.encode(result), content_type=JSON)
+
+
+def _hint(error: Exception) -> str:
+    """Names NaN and Infinity, which Python's `json` writes although JSON does not have them."""
+    stop = re.search(r"\(byte (\d+)\)\Z", str(error))
+    if stop and request.get_data().startswith((b"NaN", b"Infinity"), int(stop[1])):
+        return ". JSON has no NaN or Infinity: send finite numbers only"
+    return ""
 
 
 ROUTES: list[ApiRoute] = []
