@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import zipfile
 
@@ -116,10 +117,21 @@ def test_update_takes_away_a_yanked_version_that_nothing_replaces(catalog, two):
         catalog.post(f"/api/v1/skills/write-notes/{version}/yank", "operator", reason="It leaks")
     assert "1.0.1 is yanked: It leaks" in two.cli("install", "--update", exit_code=1).stderr
     assert not two.folder().exists() and two.version("check-style") == "1.1.0"
+    assert "missing   write-notes" in two.cli("install", "--update", exit_code=1).stdout
     write_instructions(catalog.market, version="1.0.2")
     catalog.publish()
     two.cli("install", "--update")
     assert two.version() == "1.0.2"
+
+
+@pytest.mark.parametrize("scope", [[], ["--global"]])
+@pytest.mark.parametrize("wanted", ["^1", "1.0.1"])
+def test_the_advice_for_a_withdrawn_version_replaces_it(catalog, two, scope, wanted):
+    two.cli("install", *scope, f"write-notes@{wanted}")
+    catalog.post("/api/v1/skills/write-notes/1.0.1/yank", "operator", reason="It leaks")
+    _, *advised = two.cli("install", *scope, "--check", exit_code=1).stderr.split("`")[1].split()
+    two.cli(*advised)
+    assert re.search(r"write-notes +1\.0\.0", two.cli("install", *scope, "--check").stdout)
 
 
 def test_update_to_a_yanked_version_by_name_installs_it(catalog, two):

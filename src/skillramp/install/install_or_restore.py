@@ -73,7 +73,7 @@ class _Plan:
             return
         self._report.warnings += versions.warnings_about(release, card)
         if not self._is_restore:
-            self._report.warnings += versions.waiting_canary(release, card)
+            self._report.warnings += versions.waiting_canary(self._project.command, release, card)
         name, version, digest = release["name"], release["version"], release["digest"]
         package = download(self._catalog, name, version, digest)
         skill, folder_format = self._render(package, old if old and old.digest == digest else None)
@@ -111,7 +111,8 @@ class _Plan:
         if old and not (release and release["digest"] == old.digest):
             raise Refused(
                 f"{LOCK_FILE} holds a {name} {old.version} whose digest this catalog does not "
-                f"have. If it is from another source, run `skillramp install --remove {name}` first"
+                "have. If it is from another source, first run "
+                f"`{self._project.command} --remove {name}`"
             )
         if old is None or wanted != old.range:
             version = versions.choose(card or catalog.get("skills", name), wanted)
@@ -140,7 +141,7 @@ class _Plan:
             if locked.folder_format == 1 and (lost := moved_keys(package)):
                 self._report.warnings.append(
                     f"{label} was locked with {', '.join(lost)} where agents do not act on it. "
-                    f"Run `skillramp install --update {manifest.name}` to put that right."
+                    f"Run `{self._project.command} --update {manifest.name}` to put that right."
                 )
         return skill, min(number for number in rendered if rendered[number] == skill)
 
@@ -175,7 +176,7 @@ class _Plan:
         # This skill has nothing to update, so its edits need not stop the others.
         (self._report.warnings if self._update else self._report.errors).append(
             f"{folder} has local edits ({edits}), and was left as it is. "
-            "To get the release back, delete those files and run `skillramp install`."
+            f"To get the release back, delete those files and run `{self._project.command}`."
         )
         return "differs"
 
@@ -197,11 +198,8 @@ class _Plan:
 
     def _remove_withdrawn(self, entry: Locked, release: Any, card: Any) -> None:
         """Takes away a bad version that nothing replaces. Its entry stays, for a later update."""
-        self._report.errors.append(
-            f"{next(versions.warnings_about(release, card))} No usable version matches "
-            f"{entry.range}. Run `skillramp install --update` once there is one, or "
-            f"`skillramp install --remove {entry.name}` to drop it from {LOCK_FILE}."
-        )
+        way_out = versions.replacement_advice(self._project.command, entry.name, entry.range, card)
+        self._report.errors.append(f"{next(versions.warnings_about(release, card))} {way_out}")
         for folder in (self._checked_folder(each, entry) for each in entry.dirs):
             path = self._project.path(folder)
             version = version_on_disk(path) or entry.version
@@ -212,7 +210,7 @@ class _Plan:
                 continue
             if list_files(path):
                 self._writes[path] = None
-            self._report.add(entry, folder, "removed")
+            self._report.add(entry, folder, "removed" if list_files(path) else "missing")
 
     def _checked_folder(self, directory: str, entry: Locked) -> str:
         """A lock comes with a clone, so it alone may not add a folder outside the project."""

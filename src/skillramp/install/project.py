@@ -57,6 +57,11 @@ class Project:
     def is_global(self) -> bool:
         return self.lock_file.parent != self.root
 
+    @property
+    def command(self) -> str:
+        """The command that works on this lock, for use in advice."""
+        return "skillramp install --global" if self.is_global else "skillramp install"
+
     def exclusive(self) -> FileLock:
         """Returns a lock that keeps two commands from changing this project at once."""
         return FileLock(cache_entry("installing", str(self.lock_file)))

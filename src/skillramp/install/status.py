@@ -37,9 +37,11 @@ def check(project: Project, catalog: Api) -> InstallReport:
             label = f"{entry.name} {entry.version}"
             report.errors.append(f"This catalog has no {label} with the digest in {LOCK_FILE}.")
             continue
-        notes = list(versions.warnings_about(release, find(catalog, entry.name)))
+        card = find(catalog, entry.name)
+        notes = list(versions.warnings_about(release, card))
         if versions.is_withdrawn(release):
-            report.errors.append(f"{notes.pop(0)} Run `skillramp install --update`.")
+            advice = versions.replacement_advice(project.command, entry.name, entry.range, card)
+            report.errors.append(f"{notes.pop(0)} {advice}")
         report.warnings += notes
         for folder in (folder_in(each, entry) for each in entry.dirs):
             path = project.path(folder)

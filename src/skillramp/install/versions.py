@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import semantic_version
 from semver import Version
 
 from skillramp.errors import Refused, SkillrampError
+from skillramp.install import LOCK_FILE
 from skillramp.package.names import key
 from skillramp.snapshot.model import is_offered
 
@@ -77,13 +79,31 @@ def warnings_about(release: Mapping[str, Any], card: Mapping[str, Any] | None) -
         yield f"{name} is {manifest['status']}{_replacement_hint(manifest)}."
 
 
-def waiting_canary(release: Mapping[str, Any], card: Mapping[str, Any] | None) -> Iterator[str]:
+def replacement_advice(command: str, name: str, wanted: str, card: Mapping[str, Any] | None) -> str:
+    """Returns a sentence on how to replace a withdrawn version that was locked with this range."""
+    for allowed, arguments in ((wanted, "--update"), (ANY, f"{name}@latest")):
+        with suppress(Refused):
+            if card and _is_usable(card, choose(card, allowed)):
+                return f"Run `{command} {arguments}`."
+    return (
+        f"No usable version matches {wanted}. Run `{command} {name}@latest` once there is one, or "
+        f"`{command} --remove {name}` to drop it from {LOCK_FILE}."
+    )
+
+
+def _is_usable(card: Mapping[str, Any], version: str) -> bool:
+    return any(each["version"] == version and not is_withdrawn(each) for each in card["versions"])
+
+
+def waiting_canary(
+    command: str, release: Mapping[str, Any], card: Mapping[str, Any] | None
+) -> Iterator[str]:
     """Yields a warning if a newer version cannot become stable without sessions that report."""
     if card and (canary := card["canary"]) and canary != release["version"]:
         name = card["name"]
         yield (
             f"{name} {canary} is waiting as a canary, and locked skills give it no sessions. "
-            f"To take it now, run `skillramp install {name}@{canary}`. To help it become stable, "
+            f"To take it now, run `{command} {name}@{canary}`. To help it become stable, "
             f"follow it with `skillramp connect`. An operator can run `skillramp rollout promote "
             f"{name}`, or set `steps: []` in its plan to release without a canary."
         )
