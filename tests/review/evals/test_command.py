@@ -183,6 +183,12 @@ def test_triggers(notes):
     assert "never said" in notes.evaluate("--triggers", agent="true", exit_code=2)["reason"]
 
 
+def test_triggers_without_examples_are_not_skipped_in_silence(notes):
+    on_main(notes, examples=[])
+    said = notes.market.cli("eval", "write-notes", "--triggers", "--agent", AGENT).stderr
+    assert "write-notes has no `examples`" in said
+
+
 def test_reports_say_what_failed_and_keep_the_agents_text_as_text(notes):
     notes.write("::error::boom\n```\n<img src=x> sk-made-up-key\n")
     options = {"exit_code": 1, "env": {"MY_API_KEY": "sk-made-up-key"}}

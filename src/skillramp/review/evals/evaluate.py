@@ -28,6 +28,9 @@ def evaluate(change: Change, names: Sequence[str], runner: Runner, triggers: boo
     count = sum(len(each.evals) for result in planned.values() for each in result.comparisons)
     if count and POLICY_FILE in change.paths and _has_new_settings(change):
         runner.progress(f"note: the change to `evals` in {POLICY_FILE} applies once it is merged")
+    for result in planned.values():
+        if triggers and not result.triggers:
+            runner.progress(f"note: {result.name} has no `examples` for --triggers to ask")
     if count:
         runner.progress(
             f"{2 * FIRST_RUNS * count} runs of the agent, and up to {2 * MOST_RUNS * count} if the"
