@@ -9,7 +9,7 @@ from skillramp.cli.output import format_time, json_option, print_json, print_tab
 from skillramp.cli.rollout_simulate import simulate
 from skillramp.client.http import Api
 from skillramp.errors import Refused, SkillrampError
-from skillramp.reasons import mean_text
+from skillramp.reasons import evidence_text, mean_text
 
 WATCH_EVERY_S = 1
 _EXIT_CODES = {"none": 0, "promoted": 0, "rolled_back": 1, "superseded": 1, "inconclusive": 1}
@@ -106,7 +106,7 @@ def _show(found: dict[str, Any], as_json: bool) -> None:
             f"{found['requested_share']:.1f}% requested, {found['observed_share']:.1f}% observed"
         )
         say(f"\nThe canary's share over all steps: {shares}")
-        say(f"Evidence: {', '.join(_test(name, **test) for name, test in found['tests'].items())}")
+        _show_evidence(found["tests"])
     say(f"Next: {found['next']}")
     for note in found["notes"]:
         say(f"Note: {note}")
@@ -125,20 +125,23 @@ def _show_shadow(found: dict[str, Any]) -> None:
 
 def _show_measures(found: dict[str, Any]) -> None:
     def row(name: str, stable: dict[str, Any], canary: dict[str, Any]) -> list[str]:
-        arms = [
-            f"{mean_text(arm['mean'])} over {arm['sessions']:,} sessions"
-            for arm in (stable, canary)
-        ]
+        arms = [f"{mean_text(arm['mean'])} ({arm['sessions']:,})" for arm in (stable, canary)]
         return [name, *arms, "yes" if f"measure:{name}" in found["tests"] else "no"]
 
     if measures := found.get("measures"):
         say()
         rows = (row(name, **arms) for name, arms in measures.items())
-        print_table(("measure", "mean on stable", "mean on the canary", "decides"), rows)
+        print_table(("measure", "stable's mean (sessions)", "the canary's", "decides"), rows)
 
 
-def _test(name: str, evidence: float | None, limit: float) -> str:
-    return f"{name} off" if evidence is None else f"{name} {evidence:.3g} of {limit}"
+def _show_evidence(tests: dict[str, dict[str, Any]]) -> None:
+    def row(name: str, evidence: float | None, limit: float) -> tuple[str, str, str]:
+        purpose = "promotion needs" if name.startswith("safety") else "rolls back at"
+        return name, "off" if evidence is None else evidence_text(evidence), f"{purpose} {limit}"
+
+    say()
+    print_table(("test", "evidence", "limit"), (row(name, **test) for name, test in tests.items()))
+    say()
 
 
 def _watch(api: Api, last: dict[str, Any], as_json: bool) -> int:

@@ -43,6 +43,10 @@ def mean_text(value: float | None) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def evidence_text(value: float, language: str = "en") -> str:
+    return f"{value:,.1f}" if value < 1e6 else reason("huge").render(language)
+
+
 @cache
 def sentences() -> dict[str, dict[str, str]]:
     """Returns each code's `str.format` template by language."""
@@ -68,7 +72,7 @@ class _Formatter(string.Formatter):
             case "duration":
                 return duration(value)
             case "evidence":
-                return f"{value:,.1f}" if value < 1e6 else reason("huge").render(self.language)
+                return evidence_text(value, self.language)
             case "mean":
                 return mean_text(value)
             case "rate":
