@@ -11,6 +11,10 @@ def installed() -> metadata.Distribution:
     return next(iter(metadata.distributions(name="skillramp")), None) or metadata.distribution(SLIM)
 
 
+def is_slim() -> bool:
+    return installed().name == SLIM
+
+
 def full_requirement() -> str:
     """Returns the pip requirement for the full skillramp, from the slim client's own source."""
     record = json.loads(installed().read_text("direct_url.json") or "{}")

@@ -23,19 +23,17 @@ def chosen_server(root: Path) -> Credentials | None:
         return find_credentials()
     if os.environ.get("SKILLRAMP_DB", "").strip() or not login_file().exists():
         return None
-    if (root / ".skillramp/catalog.db").exists() and not _is_slim():
-        warn("note: using this folder's database. To use your login instead, set SKILLRAMP_URL.")
-        return None
+    if (root / ".skillramp/catalog.db").exists():
+        from skillramp.distribution import is_slim
+
+        if not is_slim():  # the slim client cannot open a database
+            warn(
+                "note: using this folder's database. To use your login instead, set SKILLRAMP_URL."
+            )
+            return None
     if (login := find_credentials()) and (root / SKILLS).is_dir():
         warn(f"note: using {login.url}, until you run `skillramp logout`.")
     return login
-
-
-def _is_slim() -> bool:
-    """Whether this is the slim client, which cannot open a database."""
-    from skillramp import distribution
-
-    return distribution.installed().name == distribution.SLIM
 
 
 def open_catalog(root: Path) -> Api:

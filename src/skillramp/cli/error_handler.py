@@ -15,7 +15,7 @@ def report_failure(error: Exception) -> int:
     if isinstance(error, ModuleNotFoundError):
         from skillramp import distribution
 
-        if distribution.installed().name == distribution.SLIM:
+        if distribution.is_slim():
             warn(
                 f"error: this needs the full skillramp, and only {distribution.SLIM} is installed\n"
                 f"  help: run `pip uninstall {distribution.SLIM}`, "
