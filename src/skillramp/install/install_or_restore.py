@@ -202,15 +202,16 @@ class _Plan:
         self._report.errors.append(f"{next(versions.warnings_about(release, card))} {way_out}")
         for folder in (self._checked_folder(each, entry) for each in entry.dirs):
             path = self._project.path(folder)
-            version = version_on_disk(path) or entry.version
-            edits = self._edits_since(path, entry.name, version) if list_files(path) else None
-            if list_files(path) and (edits is None or edits.hold_work):
+            if not list_files(path):
+                self._report.add(entry, folder, "missing")
+                continue
+            edits = self._edits_since(path, entry.name, version_on_disk(path) or entry.version)
+            if edits is None or edits.hold_work:
                 self._report.errors.append(f"{folder} has local edits, so it was not removed.")
                 self._report.add(entry, folder, "differs")
                 continue
-            if list_files(path):
-                self._writes[path] = None
-            self._report.add(entry, folder, "removed" if list_files(path) else "missing")
+            self._writes[path] = None
+            self._report.add(entry, folder, "removed")
 
     def _checked_folder(self, directory: str, entry: Locked) -> str:
         """A lock comes with a clone, so it alone may not add a folder outside the project."""
