@@ -99,8 +99,8 @@ def test_no_path_of_a_home_folder_reaches_a_projects_lock(engineer):
         (".agents/skills/write-notes", "installed"),
         (".claude/skills/write-notes", "installed"),
     ]
-    engineer.cli("install", "write-notes", "--dir", "../shared")
-    assert lock(engineer)["write-notes"]["dirs"] == ["../shared"]
+    engineer.cli("install", "write-notes", "--dir", "../team-skills")
+    assert lock(engineer)["write-notes"]["dirs"] == ["../team-skills"]
 
 
 def test_update_names_a_waiting_canary(catalog, engineer):
