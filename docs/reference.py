@@ -1,15 +1,14 @@
 """Prints docs/reference.md, from the commands, routes, schemas and classes themselves."""
 
+import ast
 import dataclasses
 import inspect
-import pkgutil
 import re
-import tomllib
-from pathlib import Path
 
 import click
 
 import skillramp
+from skillramp import limits
 from skillramp.catalog import api
 from skillramp.catalog.api.routes import ROUTES
 from skillramp.cli.main import main
@@ -29,7 +28,8 @@ VARIABLES = {
     "TOKEN": "The token for that server. It overrides `skillramp login`.",
     "DB": "`sqlite:///FILE` or `postgresql://USER@HOST/NAME`, in place of `.skillramp/`.",
     "CACHE": "The client's folder for snapshots, archives, environments and waiting events.",
-    "CACHE_MB": "The size above which old, unneeded files leave that folder. The default is 1024.",
+    "CACHE_MB": "The size above which old, unneeded files leave that folder. "
+    f"The default is {limits.DEFAULT_CACHE_MB}.",
     "REPORTING": "`off` keeps the hooks of coding agents from reporting use or installed skills.",
     "WEBHOOK_URL": "Where the server posts each change of a rollout's state.",
     "WEBHOOK_FORMAT": "`discord`, `teams`, `feishu`, `dingtalk` or `wecom`, in place of Slack's.",
@@ -39,11 +39,10 @@ VARIABLES = {
 }
 
 
-LIMITS = Path(__file__).with_name("limits.toml")
-CONSTANT = re.compile(r"\{([\w.]+)(?::(\w+))?\}")
+AREA = re.compile(r"^# --- (.+) ---$", re.MULTILINE)
 UNITS = {
-    "bytes": {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10, "bytes": 1},
-    "time": {"days": 86400, "h": 3600, "min": 60, "s": 1},
+    "BYTES": {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10, "bytes": 1},
+    "S": {"days": 86400, "h": 3600, "min": 60, "s": 1},
 }
 SCHEMA_LIMITS = {"maxLength": "characters", "maxItems": "items", "maxProperties": "keys"}
 
@@ -101,23 +100,39 @@ def files():
         yield table(("Key", ""), ((f"`{k}`", escaped(v.get("description", ""))) for k, v in keys))
 
 
-def limits():
-    for area, rows in tomllib.loads(LIMITS.read_text("utf-8")).items():
-        for row in rows:
-            yield area, *(CONSTANT.sub(constant, cell) for cell in row)
+def limit_rows():
+    _, *parts = AREA.split(inspect.getsource(limits))
+    for area, source in zip(parts[::2], parts[1::2], strict=True):
+        group = []
+        for statement in ast.parse(source).body:
+            if isinstance(statement, ast.Assign):
+                group.append(statement.targets[0].id)
+                continue
+            row = statement.value.value
+            if row.count("{}") != len(group):
+                raise ValueError(f"{row!r} needs one {{}} for each of {group}.")
+            row = re.sub(r"\{(\w+)\}", lambda named: shown(named[1]), row)
+            what, limit, beyond = row.format(*map(shown, group)).split("|")
+            yield area, what, limit, beyond
+            group = []
+        if group:
+            raise ValueError(f"{group} need a row below them.")
+
+
+def shown(name):
+    value, suffix = getattr(limits, name), name.rpartition("_")[2]
+    for unit, size in UNITS.get(suffix, {}).items():
+        if value % size == 0 and (unit, value) != ("days", size):
+            return f"{value // size:,} {unit}"
+    number = f"{value:g}" if isinstance(value, float) else f"{value:,}"
+    return f"{number} s" if suffix == "S" else number
+
+
+def file_limit_rows():
     for name in schema_names():
         schema = validation.schema(name)
         if found := "; ".join(schema_limits(schema, "")):
             yield "Files", f"`{schema['title']}`", found, "It is refused."
-
-
-def constant(match):
-    value = pkgutil.resolve_name(f"skillramp.{match[1]}")
-    for unit, size in UNITS[match[2]].items() if match[2] else ():
-        if value % size == 0 and (unit, value) != ("days", size):
-            return f"{value // size:,} {unit}"
-    number = f"{value:g}" if isinstance(value, float) else f"{value:,}"
-    return f"{number} s" if match[2] == "time" else number
 
 
 def schema_limits(schema, path):
@@ -165,7 +180,7 @@ def reference():
         "## Files\n",
         *files(),
         "## Limits\n",
-        table(("Area", "What", "Limit", "Beyond it"), limits()),
+        table(("Area", "What", "Limit", "Beyond it"), [*limit_rows(), *file_limit_rows()]),
     )
     return "\n".join(parts)
 

@@ -5,8 +5,12 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
+from skillramp import limits
+from skillramp.formats import validation
+
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+LIMITS = set(filter(str.isupper, vars(limits)))
 
 
 def text(file):
@@ -23,34 +27,53 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-def test_the_reference_is_current():
-    generator = runpy.run_path(str(ROOT / "docs/reference.py"))
-    assert text(ROOT / "docs/reference.md") == generator["reference"]()
+def source_code():
+    return "".join(map(text, ROOT.glob("src/**/*.py")))
 
 
-def test_every_limit_is_in_the_reference():
-    unseen_by_users = {
-        "catalog.sessions.MAX_RECENT",
-        "client.shadow.field_names.MAX_TRACKED_PATHS",
-        "client.shadow.queue.MAX_REST_S",
-        "review.rules.description.MAX_PARAMETERS",  # a warning, which docs/rules.md has
-        "review.testing.generated_calls.MAX_OPTIONS",
-        "rollout.outages.MAX_SETTLE_S",
-    }
-    source = ROOT / "src/skillramp"
-    constants = {
-        ".".join([*file.relative_to(source).with_suffix("").parts, name])
-        for file in source.rglob("*.py")
-        for name in re.findall(r"^(MAX_\w+) = ", text(file), re.MULTILINE)
-    }
-    listed = set(re.findall(r"\{([\w.]+)", text(ROOT / "docs/limits.toml")))
-    assert constants - listed == unseen_by_users, "add each new limit to docs/limits.toml"
+@pytest.mark.parametrize("page", ["reference", "rules"])
+def test_a_generated_page_is_current(page):
+    generator = runpy.run_path(str(ROOT / f"docs/{page}.py"))
+    assert text(ROOT / f"docs/{page}.md") == generator["reference"]()
+
+
+def test_every_limit_shows_in_the_reference(monkeypatch):
+    rows = runpy.run_path(str(ROOT / "docs/reference.py"))["limit_rows"]
+    for name in LIMITS:
+        with monkeypatch.context() as patch:
+            patch.setattr(limits, name, 987_654_323)
+            assert "987,654,323" in str(list(rows())), name
+
+
+def test_the_source_uses_every_limit():
+    assert set(re.findall(r"\blimits\.([A-Z_]+)\b", source_code())) == LIMITS
+
+
+def test_no_limit_that_users_meet_stands_in_another_module():
+    unseen_by_users = [
+        "MAX_OPTIONS",
+        "MAX_PARAMETERS",  # a warning, which docs/rules.md has
+        "MAX_RECENT",
+        "MAX_REST_S",
+        "MAX_SETTLE_S",
+        "MAX_TRACKED_PATHS",
+    ]
+    elsewhere = re.findall(r"^(MAX_\w+)(?::.+)? = ", source_code(), re.MULTILINE)
+    assert sorted(elsewhere) == unseen_by_users, "move each new limit to limits.py"
+
+
+def test_the_schema_limits_a_skills_name_as_the_reference_says():
+    pattern = validation.schema("skill")["properties"]["name"]["pattern"]
+    longest = "a" * limits.SKILL_NAME_CHARS
+    assert re.search(pattern, longest)
+    assert not re.search(pattern, longest + "a")
 
 
 def test_every_variable_is_in_the_reference():
-    source = "".join(map(text, ROOT.glob("src/**/*.py")))
     variable = re.compile(r"SKILLRAMP_[A-Z_]+")
-    assert set(variable.findall(source)) == set(variable.findall(text(ROOT / "docs/reference.md")))
+    assert set(variable.findall(source_code())) == set(
+        variable.findall(text(ROOT / "docs/reference.md"))
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -9,10 +9,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from skillramp import limits
 from skillramp.cache_folder import archive_file, cache_entry, cache_root
 
-DEFAULT_LIMIT_MB = 1024
-KEEP_S = 7 * 86400  # the longest that a session lives
 _CHECK_EVERY_S = 3600
 _KINDS = ("archives", "catalogs", "environments", "hooks", "vectors")
 
@@ -53,11 +52,11 @@ def evict_if_due() -> None:
 def evict(now: float) -> None:
     """Deletes old entries until the cache fits. What a session or a lock needs always stays."""
     chosen = os.environ.get("SKILLRAMP_CACHE_MB", "").strip()
-    limit = (int(chosen) if chosen.isdecimal() else DEFAULT_LIMIT_MB) << 20
+    limit = (int(chosen) if chosen.isdecimal() else limits.DEFAULT_CACHE_MB) << 20
     entries = sorted(_measured_entries())
     excess, locked = sum(size for _, size, _ in entries) - limit, set(_locked_archives())
     for used_at, size, entry in entries:
-        if excess <= 0 or now - used_at < KEEP_S:
+        if excess <= 0 or now - used_at < limits.CACHE_KEEP_S:
             break
         has_unsent_events = any(entry.glob("events/*.json"))
         if entry not in locked and not has_unsent_events and _delete_unless_held(entry):

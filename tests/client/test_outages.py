@@ -2,7 +2,7 @@ import httpx
 import pytest
 from werkzeug import Response
 
-from skillramp.client import spool
+from skillramp import limits
 
 STABLE, CANARY = "会话-7", "a"
 
@@ -63,7 +63,7 @@ def test_with_no_catalog_and_no_cache_it_waits_for_one(hub):
 
 
 def test_a_catalog_that_hangs_holds_up_only_one_new_session(hub, monkeypatch):
-    monkeypatch.setattr("skillramp.client.sources.catalog.PIN_TIMEOUT_S", 0.05)
+    monkeypatch.setattr(limits, "PIN_WAIT_S", 0.05)
     hub.release()
     client = hub.client()
     with hub.hang() as listener:
@@ -159,9 +159,9 @@ def test_an_event_whose_receipt_was_lost_counts_once(hub):
     assert (hub.requests.count("events"), hub.events("type")) == (2, [("feedback",)])
 
 
-@pytest.mark.parametrize("limit", [("MAX_SPOOL_FILES", 2), ("MAX_SPOOL_BYTES", 450)])
+@pytest.mark.parametrize("limit", [("SPOOL_FILES", 2), ("SPOOL_BYTES", 450)])
 def test_a_full_spool_drops_its_oldest_events(hub, monkeypatch, caplog, limit):
-    monkeypatch.setattr(spool, *limit)
+    monkeypatch.setattr(limits, *limit)
     hub.release()
     client = hub.client()
     hub.down()
@@ -214,7 +214,7 @@ def test_events_that_cannot_be_saved_outlast_an_outage_in_memory(hub, caplog):
 
 @pytest.mark.usefixtures("unwritable_cache")
 def test_no_event_is_lost_from_memory_without_a_word(hub, monkeypatch, caplog):
-    monkeypatch.setattr(spool, "MAX_SPOOL_BYTES", 300)
+    monkeypatch.setattr(limits, "SPOOL_BYTES", 300)
     hub.release()
     client = hub.client()
     hub.down()

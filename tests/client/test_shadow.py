@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from skillramp import limits
 from skillramp.client.shadow import queue
 from skillramp.client.shadow.compare import differences
 from skillramp.client.shadow.field_names import FieldNames
@@ -91,10 +92,10 @@ def test_a_shadow_does_not_run_a_step_that_writes(hub):
 
 
 def test_the_queue_drops_what_does_not_fit_and_never_blocks(monkeypatch):
-    monkeypatch.setattr(queue, "MAX_JOBS", 3)
+    monkeypatch.setattr(limits, "SHADOW_QUEUE_CALLS", 3)
     jobs, release, done = queue.BoundedQueue(), threading.Event(), []
     jobs.offer(release.wait, 0)
-    for number, size in enumerate((queue.MAX_BYTES + 1, 1, 1, 1)):
+    for number, size in enumerate((limits.SHADOW_QUEUE_BYTES + 1, 1, 1, 1)):
         jobs.offer(lambda number=number: done.append(number), size)
     release.set()
     jobs.drain(30)

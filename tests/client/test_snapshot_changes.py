@@ -3,7 +3,8 @@
 import random
 import shutil
 
-from skillramp.snapshot.model import SESSION_LIFE_S, Snapshot
+from skillramp import limits
+from skillramp.snapshot.model import Snapshot
 from skillramp.store import expiry
 
 
@@ -71,7 +72,7 @@ def test_random_changes_leave_the_client_with_the_whole_snapshot(hub):
                 tier, owner = rng.choice(["L1", "L2", "L3"]), rng.choice(["commerce", "other"])
                 folders[name] = market.skill(name, f"1.{step}.0", tier=tier, owner=owner)
         if step % 5 == 0:
-            hub.catalog.clock.now += SESSION_LIFE_S + 1
+            hub.catalog.clock.now += limits.SESSION_LIFE_S + 1
             expiry.sweep(hub.catalog.store)
         hub.catalog.publish()
         if rng.random() < 0.7:

@@ -2,9 +2,10 @@ import json
 
 import pytest
 
+from skillramp import limits
 from skillramp.errors import InvalidFile
 from skillramp.formats import validation
-from skillramp.formats.documents import MAX_BYTES, read_json, read_yaml
+from skillramp.formats.documents import read_json, read_yaml
 from skillramp.package.cases import read_cases
 
 ALIAS_BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
@@ -42,7 +43,7 @@ BAD_YAML = {
     "alias bomb of keys": (LONG_KEY_BOMB, 4, "expands to more than"),
     "own alias": ("a: &a [*a]\n", 1, "has no anchor"),
     "deep": ("- " * 100_000, 1, "nested more than 32"),
-    "huge": ("#" * (MAX_BYTES + 1), 1, "over 1 MiB"),
+    "huge": ("#" * (limits.DOCUMENT_BYTES + 1), 1, "over 1 MiB"),
 }
 BAD_JSON = {
     "trailing comma": ('[\n{"a": 1,}\n]', 2, "broken JSON"),

@@ -9,6 +9,7 @@ import threading
 import pytest
 from werkzeug import Request, Response
 
+from skillramp import limits
 from skillramp.install.hook import deadline, run
 from tests.support.server import free_port
 
@@ -73,7 +74,7 @@ def test_a_download_that_failed_is_tried_again_at_the_next_prompt(
 
 def test_input_of_any_shape_is_ignored_or_understood(catalog, engineer, monkeypatch):
     engineer.connect("write-notes")
-    monkeypatch.setattr(run, "MAX_INPUT_BYTES", 300_000)
+    monkeypatch.setattr(limits, "HOOK_INPUT_BYTES", 300_000)
     huge = json.dumps({"hook_event_name": "Stop", "session_id": "a", "text": "x" * 400_000})
     for stdin in ("", "null", "[1]", b"\xff\x00", "[" * 100_000, '{"session_id": 1}', huge):
         assert engineer.cli("hook", "claude", stdin=stdin).output == ""

@@ -4,6 +4,7 @@ import zipfile
 
 import pytest
 
+from skillramp import limits
 from skillramp.errors import Refused
 from skillramp.package import archive, layout, names
 from skillramp.package.package import missing_file
@@ -90,7 +91,7 @@ def test_a_zip_bomb_is_refused_unread():
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as bomb:
         for name in "abcd":
-            bomb.writestr(name, bytes(layout.MAX_FILE_BYTES))
+            bomb.writestr(name, bytes(limits.SKILL_FILE_BYTES))
     with pytest.raises(Refused, match="over 16 MiB"):
         archive.unpack(buffer.getvalue(), "a")
 

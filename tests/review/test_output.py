@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 from markdown_it import MarkdownIt
 
@@ -7,7 +6,6 @@ from skillramp.formats import validation
 from skillramp.review import output
 from skillramp.review.finding import Finding, Report, Section
 from skillramp.review.rules import NAMES
-from skillramp.review.rules_doc import reference
 from tests.review.honest import FOLDER, ORDER_ID
 
 ODD = "a | b <img src=x> [link](http://example.com) `c` 100%\n::error::forged"
@@ -72,11 +70,6 @@ def test_a_huge_summary_fits_a_job_summary():
     summary = output.as_markdown(report(*findings * 500, sections=sections))
     assert len(summary.encode()) < 1 << 20
     assert "more rows are left out" in summary
-
-
-def test_the_rule_reference_is_current():
-    page = Path(__file__).parents[2] / "docs/rules.md"
-    assert page.read_text(encoding="utf-8") == reference()
 
 
 def test_the_policy_schema_names_the_rules():

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from skillramp.runtime.sandbox import pytest_run
+from skillramp import limits
 from tests.review.honest import FOLDER
 from tests.support.programs import require
 
@@ -103,7 +103,7 @@ def test_a_run_cannot_talk_its_way_out(author, test, conftest, cause):
     ("then", "cause"), [("pass", "still running"), ("time.sleep(600)", "hangs")]
 )
 def test_nothing_outlives_a_run(author, anywhere, monkeypatch, then, cause):
-    monkeypatch.setattr(pytest_run, "TEST_S", 20 if then == "pass" else 4)
+    monkeypatch.setattr(limits, "TEST_S", 20 if then == "pass" else 4)
     mark = uuid.uuid4().hex
     child = f"[sys.executable, '-c', 'import time; time.sleep(600) # {mark}']"
     test = (

@@ -8,7 +8,8 @@ import pytest
 from flask import Flask, request
 from structlog.testing import capture_logs
 
-from skillramp.rollout.notifications import GIVE_UP_S, Webhook
+from skillramp import limits
+from skillramp.rollout.notifications import Webhook
 from tests.support.catalog import Clock
 
 SECRET = "SEC-bot"
@@ -135,7 +136,7 @@ def test_another_receivers_code_for_success_is_no_failure(running, chat):
 
 
 def test_giving_up_on_a_message_is_logged(running, chat):
-    running.clock.now += GIVE_UP_S
+    running.clock.now += limits.WEBHOOK_RETRY_S
     with capture_logs() as lines:
         chat.hook("slack", "slack").deliver(running.store)
     assert ([line["event"] for line in lines], chat.shown) == (["webhook dropped"], [])

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from skillramp import limits
 from skillramp.package.listing import Listing
-from skillramp.routing.router import MAX_REQUEST_CHARS, Router
+from skillramp.routing.router import Router
 from skillramp.routing.text import fold
 from tests.routing.shop import SHOP, listing
 
@@ -77,7 +78,7 @@ def test_an_empty_or_huge_request_finds_nothing(text):
 
 def test_a_long_request_is_read_at_its_ends():
     request = "lorem ipsum " * 1500 + "now tidy my downloads folder"
-    assert len(request) < MAX_REQUEST_CHARS
+    assert len(request) < limits.ROUTE_REQUEST_CHARS
     assert names(ROUTER.search(request, min_score=0))[0] == "archive_files"
 
 

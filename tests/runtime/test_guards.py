@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from skillramp import SkillrampError
+from skillramp import SkillrampError, limits
 
 DOWN = "raise SkillError('It is down.', 'DEPENDENCY_ERROR')"
 FAILS_IF_TOLD = "return 1 / (not params.get('bad'))"
@@ -145,7 +145,7 @@ def test_an_async_confirm_is_never_taken_for_a_yes(agent):
 def test_a_write_whose_result_was_dropped_is_not_repeated(
     agent, monkeypatch, idempotent, code, runs
 ):
-    monkeypatch.setattr("skillramp.runtime.idempotency.MAX_RESULT_BYTES", 25_000)
+    monkeypatch.setattr(limits, "IDEMPOTENCY_RESULTS_BYTES", 25_000)
     agent.counted("return 'x' * 10_000", idempotent=idempotent)
     session = agent.session()
     results = [session.call("do_it", idempotency_key=key) for key in "abccba"]

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from skillramp import Client
-from skillramp.runtime.sandbox import pool
+from skillramp import Client, limits
 from tests.support.server import eventually
 
 # A process id says nothing, since each sandbox counts its own.
@@ -38,7 +37,7 @@ def worker(client, **params):
 
 def test_a_worker_stays_warm_until_it_has_been_idle(agent, client):
     first = worker(client)
-    for idle_s, same in ((pool.IDLE_S - 1, True), (pool.IDLE_S, False)):
+    for idle_s, same in ((limits.WORKER_IDLE_S - 1, True), (limits.WORKER_IDLE_S, False)):
         agent.clock.now += idle_s
         client._core.runtime.pool.end_idle()
         assert (worker(client) == first) is same
@@ -51,14 +50,14 @@ def test_a_worker_outlives_the_thread_that_first_needed_it(client):
 
 
 def test_calls_run_side_by_side_up_to_a_bound(client, monkeypatch):
-    monkeypatch.setattr(pool, "WORKERS_PER_RELEASE", 3)
+    monkeypatch.setattr(limits, "WORKERS_PER_RELEASE", 3)
     with ThreadPoolExecutor(12) as threads:
         assert len(set(threads.map(lambda _: worker(client, meet=3), range(36)))) == 3
 
 
 def test_a_full_pool_is_unavailable_and_a_call_outlives_close(agent, client, monkeypatch):
-    monkeypatch.setattr(pool, "WORKERS_PER_RELEASE", 1)
-    monkeypatch.setattr(pool, "QUEUE_S", 0.01)
+    monkeypatch.setattr(limits, "WORKERS_PER_RELEASE", 1)
+    monkeypatch.setattr(limits, "WORKER_WAIT_S", 0.01)
     session = client.session("a")
     with ThreadPoolExecutor(1) as thread:
         waiting = thread.submit(session.call, "do_it", {"meet": 2})

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import pytest
 import sqlalchemy as sa
 
+from skillramp import limits
 from skillramp.rollout import controller
 from skillramp.store import database as database_module
 from skillramp.store import lease, watcher, write_queue
@@ -20,8 +21,7 @@ from tests.support.catalog import Catalog, call
 @pytest.fixture
 def short_waits(monkeypatch):
     monkeypatch.setattr(write_queue, "STALL_S", 0.1)
-    for module in (write_queue, database_module):
-        monkeypatch.setattr(module, "WAIT_S", 1)
+    monkeypatch.setattr(limits, "DATABASE_LOCK_S", 1)
 
 
 def publish(catalog, market):
@@ -47,13 +47,13 @@ def test_behind_another_programs_lock_few_writers_wait_and_all_are_refused(
         connection.exec_driver_sql("UPDATE catalog SET announced = announced")
         writers = [pool.submit(write) for _ in range(12)]
         ended = as_completed(writers, 20)
-        for _ in range(12 - write_queue.MAX_WRITERS):
+        for _ in range(12 - limits.DATABASE_WRITERS):
             next(ended).result()
         assert not all(writer.done() for writer in writers)
         catalog.node.watcher.expire()
         catalog.get("/api/v1/index")
         assert catalog.resolve("known")["active_version"]
-        assert [writer.result() for writer in ended] == [None] * write_queue.MAX_WRITERS
+        assert [writer.result() for writer in ended] == [None] * limits.DATABASE_WRITERS
     catalog.get("/healthz", status=503)
     catalog.clock.now += database_module.FAILING_FOR_S
     assert catalog.report(call("known"))["accepted"] == 1

@@ -5,9 +5,8 @@ import itertools
 import pytest
 import sqlalchemy as sa
 
-from skillramp import Client
+from skillramp import Client, limits
 from skillramp.store.tables import events
-from skillramp.telemetry import redaction
 from tests.catalog.site.shop import read, route, text
 from tests.support.catalog import call
 
@@ -113,8 +112,8 @@ def test_a_request_that_cannot_be_redacted_is_dropped_and_the_page_says_so(bank,
 
 @pytest.mark.both_databases
 def test_past_the_limits_text_is_dropped(bank, monkeypatch):
-    monkeypatch.setattr(redaction, "MAX_STORED_RECORDS", 2)
-    monkeypatch.setattr(redaction, "MAX_VALUES", 1)
+    monkeypatch.setattr(limits, "RECHECKED_RECORDS", 2)
+    monkeypatch.setattr(limits, "REDACTED_VALUES", 1)
     bank.report(route("a", request=ASKED), *(call("a", "open_ticket", data=n) for n in range(3)))
     bank.report(call("a", params={"pin": "4821"}))
     bank.report(call("b", params={"pin": "4821", "card": {"cvv": "937"}}, data="4821"))

@@ -10,9 +10,9 @@ from importlib.util import decode_source
 from itertools import takewhile
 from pathlib import Path
 
+from skillramp import limits
 from skillramp.authoring.annotations import last_name
 from skillramp.errors import InvalidFile, Problem, Refused
-from skillramp.formats.documents import MAX_BYTES
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -31,8 +31,8 @@ class Module:
 
 
 def read_module(file: Path) -> Module:
-    if file.stat().st_size > MAX_BYTES:
-        raise Refused(f"{file.name} is over {MAX_BYTES >> 20} MiB")
+    if file.stat().st_size > limits.DOCUMENT_BYTES:
+        raise Refused(f"{file.name} is over {limits.DOCUMENT_BYTES >> 20} MiB")
     try:
         text = decode_source(file.read_bytes())
         return Module(file, text, ast.parse(text))

@@ -9,13 +9,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from skillramp import limits
 from skillramp.errors import SkillrampError
 from skillramp.package import layout
 from skillramp.package.upstream import UPSTREAM_FILE, Upstream
 from skillramp.package.worktree import read_files, walk
 from skillramp.releases.git import GitError, Repository, without_credentials
-
-CLONE_TIMEOUT_S = 600
 
 _URL = re.compile(r"(https?|ssh|git|file)://|[\w.-]+@[\w.-]+:")
 _LICENCE = re.compile(r"(licen[cs]e|copying|notice|unlicense)([._-].*)?", re.IGNORECASE)
@@ -92,7 +91,7 @@ def open_repository(where: str, *, shallow: bool = False) -> Iterator[Repository
     with tempfile.TemporaryDirectory() as clone, Repository(Path(clone)) as git:
         options = ["--quiet", "--no-checkout", "--origin=origin", *["--depth=1"] * shallow]
         try:
-            git.run("clone", *options, "--", where, ".", timeout_s=CLONE_TIMEOUT_S)
+            git.run("clone", *options, "--", where, ".", timeout_s=limits.IMPORT_CLONE_S)
         except GitError as error:
             cause = str(error).removeprefix(f"Git failed in {clone}: ")
             raise GitError(f"cannot clone {without_credentials(where)}: {cause}") from None
@@ -119,7 +118,7 @@ def at_commit(git: Repository, origin: Upstream, ref: str) -> Collection:
     by_folder: dict[PurePosixPath, dict[str, bytes]] = {}
     for path, entry in whole.items():
         is_file = entry.mode.startswith("100") and is_licence(path.rpartition("/")[2])
-        if is_file and git.size(entry) <= layout.MAX_FILE_BYTES:
+        if is_file and git.size(entry) <= limits.SKILL_FILE_BYTES:
             file = PurePosixPath(path)
             by_folder.setdefault(file.parent, {})[file.name] = git.blob(entry)
 
@@ -216,7 +215,9 @@ def _list_paths(git: Repository, *command: str) -> list[str]:
 
 
 def _is_small(file: Path) -> bool:
-    return file.is_file() and not file.is_symlink() and file.stat().st_size <= layout.MAX_FILE_BYTES
+    return (
+        file.is_file() and not file.is_symlink() and file.stat().st_size <= limits.SKILL_FILE_BYTES
+    )
 
 
 def _public_url(url: str) -> str:

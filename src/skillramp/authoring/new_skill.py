@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from skillramp import limits
 from skillramp.authoring.from_function import Draft, from_function
 from skillramp.authoring.skill_writer import SkillWriter
 from skillramp.errors import Refused
@@ -86,12 +87,16 @@ def new_skill(
     """Creates the skill [DOMAIN/]NAME, optionally from FILE:FUNCTION. Returns it and warnings."""
     path = path.removeprefix(f"{SKILLS}/").removesuffix("/")
     name = path.rpartition("/")[2]
-    if not re.fullmatch(f"({_WORDS}/)?{_WORDS}", path) or len(name) > 64:
+    if not re.fullmatch(f"({_WORDS}/)?{_WORDS}", path) or len(name) > limits.SKILL_NAME_CHARS:
         meant = slug(name).replace("-", "_")
-        example = meant if re.fullmatch(_WORDS, meant) and len(meant) <= 64 else "query_order"
+        example = (
+            meant
+            if re.fullmatch(_WORDS, meant) and len(meant) <= limits.SKILL_NAME_CHARS
+            else "query_order"
+        )
         raise Refused(
-            f"{path!r:.80} is not NAME or DOMAIN/NAME: use up to 64 lower-case letters and digits, "
-            f"with words joined by `_` or `-`, such as {example}"
+            f"{path!r:.80} is not NAME or DOMAIN/NAME: use up to {limits.SKILL_NAME_CHARS} "
+            f"lower-case letters and digits, with words joined by `_` or `-`, such as {example}"
         )
     draft = Draft() if function is None else from_function(root, function, name)
     files = _starter(name, type) | draft.files

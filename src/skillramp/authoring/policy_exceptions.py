@@ -8,8 +8,9 @@ from datetime import date, timedelta
 from itertools import groupby
 from pathlib import Path
 
+from skillramp import limits
 from skillramp.errors import Refused
-from skillramp.formats.documents import MAX_BYTES, read_text
+from skillramp.formats.documents import read_text
 from skillramp.package.archive import write_files
 from skillramp.package.names import key
 from skillramp.review.load_change import load_change
@@ -55,8 +56,8 @@ def add_exceptions(root: Path, failures: Iterable[tuple[str, str]], today: date)
     ]
     if added:
         after = _insert(read_text(raw, POLICY_FILE), added).encode()
-        if len(after) > MAX_BYTES:
-            raise Refused(f"they would take {POLICY_FILE} over {MAX_BYTES >> 20} MiB")
+        if len(after) > limits.DOCUMENT_BYTES:
+            raise Refused(f"they would take {POLICY_FILE} over {limits.DOCUMENT_BYTES >> 20} MiB")
         if not _has_exactly(after, {*before, *added}):
             raise Refused(f"cannot add exceptions to {POLICY_FILE}: write it with one key a line")
         write_files(root, {POLICY_FILE: after})

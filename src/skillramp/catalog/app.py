@@ -6,6 +6,7 @@ import structlog
 from flask import Flask, Response, g, jsonify, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, TooManyRequests
 
+from skillramp import limits
 from skillramp.catalog import api, site
 from skillramp.catalog.auth import access, cors
 from skillramp.catalog.auth.rate_limit import RateLimiter
@@ -13,8 +14,6 @@ from skillramp.catalog.node import Node
 from skillramp.errors import InvalidRequest, NotFound, Refused, SkillrampError
 from skillramp.reasons import Reason, reason
 from skillramp.snapshot.model import Caller
-
-MAX_BODY_BYTES = 4 << 20
 
 _JSON_PATHS = ("/api/", "/ofrep/", "/.well-known/", "/.claude-plugin/", "/healthz", "/metrics")
 
@@ -25,7 +24,7 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
     """Builds the app. If `trusted` is given, every request is from that caller, without a token."""
     app = Flask("skillramp.catalog", static_folder=None)
     app.secret_key = node.watcher.current().catalog.secret
-    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
+    app.config["MAX_CONTENT_LENGTH"] = limits.REQUEST_BODY_BYTES
     app.url_map.merge_slashes = False
     limiter = RateLimiter(node.rate_limit, node.store.clock)
 
@@ -50,7 +49,7 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
         access.admit(context, rule)
         # Werkzeug silently truncates a chunked body at the limit.
         is_chunked = "HTTP_TRANSFER_ENCODING" in request.environ
-        if is_chunked and len(request.get_data()) >= MAX_BODY_BYTES:
+        if is_chunked and len(request.get_data()) >= limits.REQUEST_BODY_BYTES:
             raise RequestEntityTooLarge
 
     app.after_request(cors.add_headers)
@@ -97,7 +96,7 @@ def _http_message(error: HTTPException) -> Reason | str:
     if is_stock and error.code == 405:
         return reason("wrong_method", method=request.method)
     if is_stock and error.code == 413:
-        return reason("request_too_large", mebibytes=MAX_BODY_BYTES >> 20)
+        return reason("request_too_large", mebibytes=limits.REQUEST_BODY_BYTES >> 20)
     if error.code == 413:
         return f"the request is too large: {error.description}"
     return error.description or ""

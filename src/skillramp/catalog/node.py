@@ -8,6 +8,7 @@ from functools import partial
 
 import structlog
 
+from skillramp import limits
 from skillramp.errors import SkillrampError
 from skillramp.releases.source import Source
 from skillramp.releases.sync import SyncReport, sync
@@ -19,7 +20,6 @@ from skillramp.store.group_commit import GroupCommit
 from skillramp.store.token_use import TokenUse
 from skillramp.store.watcher import StateWatcher
 
-RATE_LIMIT = 1_200_000  # requests a minute for each caller: more than a node can serve
 SWEEP_S = 600
 RECORD_TICK_S = 2
 
@@ -31,8 +31,8 @@ class Node:
     store: Store
     source: Source
     name: str = field(default_factory=lambda: secrets.token_hex(4))
-    rate_limit: int = RATE_LIMIT
-    keep_events_s: float = expiry.KEEP_EVENTS_S
+    rate_limit: int = limits.DEFAULT_REQUESTS_A_MINUTE
+    keep_events_s: float = limits.DEFAULT_KEEP_RECORDS_S
     leads: bool = False  # it holds the lease, so it syncs and runs the controller
     starting: bool = False  # its first sync is still under way
 

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import click
 
+from skillramp import limits
 from skillramp.cli.output import warn
 from skillramp.client.credentials import Credentials, find_credentials, login_file
 from skillramp.client.http import Api
 from skillramp.package.layout import SKILLS
-
-TIMEOUT_S = 300
 
 
 def chosen_server(root: Path) -> Credentials | None:
@@ -39,7 +38,7 @@ def chosen_server(root: Path) -> Credentials | None:
 def open_catalog(root: Path) -> Api:
     """Returns a connection that is closed when the command ends."""
     if credentials := chosen_server(root):
-        api = Api(*credentials, timeout=TIMEOUT_S)
+        api = Api(*credentials, timeout=limits.COMMAND_WAIT_S)
     else:
         from skillramp.catalog.in_process import transport
 

@@ -2,11 +2,12 @@ from pathlib import Path
 
 import click
 
+from skillramp import limits
 from skillramp.cli.output import json_option, print_json, print_table, say, warn
 from skillramp.errors import Refused
 from skillramp.package.listing import Listing
 from skillramp.package.worktree import read_worktree
-from skillramp.routing.router import MAX_REQUEST_CHARS, Router
+from skillramp.routing.router import Router
 
 
 @click.command("route")
@@ -27,8 +28,8 @@ def command(
     as_json: bool,
 ) -> None:
     """Show which skills of the working tree a request reaches, and why."""
-    if len(text) > MAX_REQUEST_CHARS:
-        raise Refused(f"the request is longer than {MAX_REQUEST_CHARS:,} characters")
+    if len(text) > limits.ROUTE_REQUEST_CHARS:
+        raise Refused(f"the request is longer than {limits.ROUTE_REQUEST_CHARS:,} characters")
     tree = read_worktree(root)
     for error in tree.broken.values():
         warn(f"left out: {error}")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from skillramp.catalog.node import RATE_LIMIT
+from skillramp import limits
 from skillramp.catalog.server import Options, serve
 from skillramp.cli.duration import Duration
 from skillramp.releases.source import Source
@@ -19,7 +19,7 @@ from skillramp.releases.source import Source
 @click.option(
     "--rate-limit",
     type=click.IntRange(1),
-    default=RATE_LIMIT,
+    default=limits.DEFAULT_REQUESTS_A_MINUTE,
     help="Requests a minute for each token, and for each address without one.",
 )
 @click.option("--keep-records", type=Duration(), default="30d", help="How long records are kept.")

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
+from skillramp import limits
 from skillramp.client.core import ClientCore
 from skillramp.client.credentials import find_credentials
 from skillramp.client.session import Session
@@ -14,9 +15,8 @@ from skillramp.client.sources.working_tree import WorkingTreeSource
 from skillramp.errors import SkillrampError
 from skillramp.runtime.calls import CONFIRM_IS_PLAIN, Confirm, Runtime
 from skillramp.runtime.sandbox.isolation import Host
-from skillramp.snapshot.model import MAX_SESSION_ID
 
-_SESSION_ID = re.compile(f"[^\0\ud800-\udfff]{{1,{MAX_SESSION_ID}}}")
+_SESSION_ID = re.compile(f"[^\0\ud800-\udfff]{{1,{limits.SESSION_ID_CHARS}}}")
 
 Folder = str | os.PathLike[str]
 
@@ -37,7 +37,7 @@ class Client:
         folders: Iterable[Folder] = (),
         confirm: Confirm | None = None,
         require_sandbox: bool = False,
-        memory_mb: int = 1024,
+        memory_mb: int = limits.DEFAULT_MEMORY_MB,
         embeddings: str | None = None,
     ) -> None:
         from skillramp.client.sources.catalog import CatalogSource  # `local` needs no httpx.
@@ -56,7 +56,7 @@ class Client:
         folders: Iterable[Folder] = (),
         confirm: Confirm | None = None,
         require_sandbox: bool = False,
-        memory_mb: int = 1024,
+        memory_mb: int = limits.DEFAULT_MEMORY_MB,
         embeddings: str | None = None,
     ) -> Self:
         """Returns a client for the skills of a working tree, of every tier. It reports nothing."""
@@ -81,7 +81,9 @@ class Client:
     ) -> Session:
         """Begins or resumes a conversation. `grants` are the permissions that its user holds."""
         if not isinstance(id, str) or not _SESSION_ID.fullmatch(id):
-            raise SkillrampError(f"a session's id is text of 1 to {MAX_SESSION_ID} characters")
+            raise SkillrampError(
+                f"a session's id is text of 1 to {limits.SESSION_ID_CHARS} characters"
+            )
         self._core.background.start()
         granted = frozenset([grants] if isinstance(grants, str) else grants)
         return Session(self._core, self._core.sessions.open(id, revision), granted)

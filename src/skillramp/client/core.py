@@ -5,6 +5,7 @@ import os
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+from skillramp import limits
 from skillramp.client.background import Background
 from skillramp.client.session_revisions import SessionRevisions
 from skillramp.client.shadow.runner import ShadowRunner
@@ -15,8 +16,6 @@ from skillramp.runtime.calls import Runtime
 from skillramp.snapshot.model import Caller
 
 log = logging.getLogger("skillramp")
-
-ASYNC_CALLS = 64
 
 
 class ClientCore:
@@ -41,7 +40,7 @@ class ClientCore:
     def executor(self) -> ThreadPoolExecutor:
         """Returns this process's threads for `acall`. An event loop's own pool is too small."""
         if (pid := os.getpid()) not in self._executors:
-            self._executors[pid] = ThreadPoolExecutor(ASYNC_CALLS, "skillramp-call")
+            self._executors[pid] = ThreadPoolExecutor(limits.ASYNC_CALLS, "skillramp-call")
         return self._executors[pid]
 
     def flush(self) -> bool:

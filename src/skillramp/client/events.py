@@ -7,13 +7,11 @@ from functools import partial
 from numbers import Number
 from typing import Any, SupportsFloat, cast
 
+from skillramp import limits
 from skillramp.runtime.scope import CallRecord
 from skillramp.runtime.sensitive_values import HIDDEN, appears_in
-from skillramp.runtime.session_memory import MAX_REMEMBERED_CHARS, SessionMemory
+from skillramp.runtime.session_memory import SessionMemory
 from skillramp.snapshot.measures import check_measures
-
-MAX_PAYLOAD_BYTES = 16_000
-MAX_REQUESTS_KEPT = 10
 
 
 def call_event(record: CallRecord, memory: SessionMemory, payloads: bool) -> dict[str, Any]:
@@ -49,8 +47,8 @@ def call_event(record: CallRecord, memory: SessionMemory, payloads: bool) -> dic
 def request_fields(request: str, memory: SessionMemory) -> dict[str, Any]:
     """Returns what a route event holds under `capture: payloads`."""
     id = os.urandom(12).hex()
-    if len(request) <= MAX_REMEMBERED_CHARS:
-        memory.requests = (*memory.requests, (id, request))[-MAX_REQUESTS_KEPT:]
+    if len(request) <= limits.REMEMBERED_VALUE_CHARS:
+        memory.requests = (*memory.requests, (id, request))[-limits.RECHECKED_REQUESTS :]
     # It is redacted when it is sent, since a call may show by then which words are sensitive.
     fields: dict[str, Any] = {"id": id, "request": partial(redacted, request, memory)}
     if memory.secrets and not appears_in(memory.hide(request), memory.secrets):
@@ -78,7 +76,7 @@ def redacted(value: Any, memory: SessionMemory) -> Any:
     value = memory.hide(value)
     if isinstance(value, str):
         raw = value.encode(errors="replace")
-        ending = "…" if len(raw) > MAX_PAYLOAD_BYTES else ""
-        return raw[:MAX_PAYLOAD_BYTES].decode(errors="ignore") + ending
+        ending = "…" if len(raw) > limits.REPORTED_PAYLOAD_BYTES else ""
+        return raw[: limits.REPORTED_PAYLOAD_BYTES].decode(errors="ignore") + ending
     raw = json.dumps(value, ensure_ascii=False).encode(errors="replace")
-    return json.loads(raw) if len(raw) <= MAX_PAYLOAD_BYTES else None
+    return json.loads(raw) if len(raw) <= limits.REPORTED_PAYLOAD_BYTES else None

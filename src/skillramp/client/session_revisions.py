@@ -6,13 +6,13 @@ from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from skillramp import limits
 from skillramp.client.sources.base import Source
 from skillramp.errors import SkillrampError
 from skillramp.runtime.fork_safe_lock import Lock
 from skillramp.runtime.session_memory import SessionMemory
-from skillramp.snapshot.model import MAX_PINS, SESSION_IDLE_S, Snapshot
+from skillramp.snapshot.model import Snapshot
 
-MAX_SESSIONS = 10_000
 ASK_AGAIN_S = 60
 RETRY_S = 5
 
@@ -36,13 +36,13 @@ class SessionRevisions:
         with self._lock:
             pin = self._pins[session_id] = self._pins.get(session_id) or SessionRevision(session_id)
             self._pins.move_to_end(session_id)
-            if len(self._pins) > MAX_SESSIONS:
+            if len(self._pins) > limits.SESSIONS_IN_MEMORY:
                 self._pins.popitem(last=False)
         # The catalog stores no session for a reader, so asking again would change its revision.
         kept = self._source.snapshot.caller.role in ("agent", "operator")
         if revision:
             pin.revision = revision
-        elif time.monotonic() - pin.asked_at > (ASK_AGAIN_S if kept else SESSION_IDLE_S):
+        elif time.monotonic() - pin.asked_at > (ASK_AGAIN_S if kept else limits.SESSION_IDLE_S):
             self._ask_catalog(pin)
         return pin
 
@@ -62,8 +62,8 @@ class SessionRevisions:
         """Tells the catalog of the sessions that began while it was unreachable."""
         with self._lock:
             offline = [pin for pin in self._pins.values() if pin.offline]
-        for start in range(0, len(offline), MAX_PINS):
-            some = offline[start : start + MAX_PINS]
+        for start in range(0, len(offline), limits.BATCH_SESSIONS):
+            some = offline[start : start + limits.BATCH_SESSIONS]
             revisions = self._source.pin_many({pin.id: pin.revision for pin in some})
             if revisions is None:
                 return

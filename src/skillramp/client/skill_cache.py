@@ -4,6 +4,7 @@ from collections import OrderedDict
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
+from skillramp import limits
 from skillramp.client.sources.base import Source
 from skillramp.errors import SkillrampError
 from skillramp.package.listing import Listing
@@ -14,8 +15,6 @@ from skillramp.snapshot.model import SkillState, Snapshot, is_offered
 
 if TYPE_CHECKING:
     from skillramp.routing.router import Router
-
-MAX_LOADED = 256
 
 
 class SkillCache:
@@ -31,7 +30,7 @@ class SkillCache:
         if (skill := self._loaded.get((state.name, version, digest))) is None:
             skill = LoadedSkill(self._source.package(state, version, digest))
             self._loaded[state.name, version, digest], self._prefetched = skill, None
-            if len(self._loaded) > MAX_LOADED:
+            if len(self._loaded) > limits.LOADED_RELEASES:
                 self._loaded.popitem(last=False)
         return skill
 

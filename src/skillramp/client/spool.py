@@ -12,6 +12,7 @@ from operator import call
 from pathlib import Path
 from typing import Any
 
+from skillramp import limits
 from skillramp.client.disk_cache import write_atomically
 from skillramp.client.http import Api
 from skillramp.errors import InvalidRequest, Refused, SkillrampError
@@ -20,8 +21,6 @@ log = logging.getLogger("skillramp")
 
 BATCH_EVENTS = 1000
 BATCH_BYTES = 3 << 20
-MAX_SPOOL_BYTES = 64 << 20
-MAX_SPOOL_FILES = 10_000
 
 
 class Spool:
@@ -146,7 +145,7 @@ class Spool:
         for count, name in enumerate(reversed(self._files())):
             with suppress(OSError):
                 size += (self._folder / name).stat().st_size
-                if size > MAX_SPOOL_BYTES or count >= MAX_SPOOL_FILES:
+                if size > limits.SPOOL_BYTES or count >= limits.SPOOL_FILES:
                     (self._folder / name).unlink()
                     dropped += 1
         self._note_dropped(dropped)
@@ -155,7 +154,7 @@ class Spool:
         size = dropped = 0
         for name, batch in reversed(self._unwritten.copy().items()):
             size += len(batch)
-            if size > MAX_SPOOL_BYTES:
+            if size > limits.SPOOL_BYTES:
                 self._unwritten.pop(name, None)
                 dropped += 1
         self._note_dropped(dropped)

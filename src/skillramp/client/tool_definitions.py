@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from skillramp import limits
 from skillramp.client.cards import Card
 from skillramp.package.contract.schema import EXTENSIONS
 from skillramp.package.names import for_tools
 from skillramp.package.result import Result
 from skillramp.runtime.loaded_skill import LoadedSkill
 
-MAX_DESCRIPTION = 1024
 RULES = (
     "Use only the skills listed here, and never invent a name.",
     "If you are unsure which skill or value the user means, ask.",
@@ -48,7 +48,7 @@ def summary(card: Card) -> str:
         after += f" Deprecated: prefer {for_tools(card.replaced_by)}."
     # Messages and other cards use the real name.
     before = "" if for_tools(card.name) == card.name else f"({card.name}) "
-    return _line(before + card.description, MAX_DESCRIPTION - len(after)) + after
+    return _line(before + card.description, limits.TOOL_DESCRIPTION_CHARS - len(after)) + after
 
 
 def _line(text: str, width: int) -> str:

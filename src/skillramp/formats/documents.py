@@ -10,12 +10,9 @@ from typing import Any
 
 import yaml
 
+from skillramp import limits
 from skillramp.errors import InvalidFile, Problem
 from skillramp.formats import syntax_hints
-
-MAX_BYTES = 1 << 20
-MAX_DEPTH = 32
-MAX_VALUES = 100_000
 
 Place = tuple[str | int, ...]
 
@@ -127,8 +124,10 @@ def _json_events(text: str, file: str) -> Iterator[yaml.Event]:
 
 
 def _check_size(raw: bytes, file: str) -> None:
-    if len(raw) > MAX_BYTES:
-        raise _invalid(file, 1, f"the file is over {MAX_BYTES >> 20} MiB", "make it smaller")
+    if len(raw) > limits.DOCUMENT_BYTES:
+        raise _invalid(
+            file, 1, f"the file is over {limits.DOCUMENT_BYTES >> 20} MiB", "make it smaller"
+        )
 
 
 def _not_utf8(raw: bytes, position: int, file: str) -> InvalidFile:
@@ -167,8 +166,10 @@ class _Builder:
     def _value(self, event: Any, place: Place) -> Any:
         is_alias = isinstance(event, yaml.AliasEvent)
         aliased = self._alias(event) if is_alias else None
-        if len(place) + _depth(aliased) > MAX_DEPTH:
-            raise self._refuse(event, f"nested more than {MAX_DEPTH} levels deep", "flatten it")
+        if len(place) + _depth(aliased) > limits.DOCUMENT_DEPTH:
+            raise self._refuse(
+                event, f"nested more than {limits.DOCUMENT_DEPTH} levels deep", "flatten it"
+            )
         self._lines.setdefault(place, _line(event))
         if is_alias:
             return aliased
@@ -221,8 +222,8 @@ class _Builder:
 
     def _add_size(self, event: Any, size: int) -> None:
         self._size += size
-        if self._size > MAX_VALUES:
-            message = f"the file expands to more than {MAX_VALUES:,} values"
+        if self._size > limits.DOCUMENT_VALUES:
+            message = f"the file expands to more than {limits.DOCUMENT_VALUES:,} values"
             raise self._refuse(event, message, "use fewer values, and no alias of aliases")
 
     def _refuse(self, event: Any, message: str, help: str) -> InvalidFile:

@@ -10,13 +10,13 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
 
+from skillramp import limits
 from skillramp.errors import InvalidFile, Problem
 from skillramp.formats.coerce import coerce, spelling, types_of
 from skillramp.formats.documents import Document, Place
 from skillramp.formats.syntax_hints import nearest
 
 SCHEMAS = resources.files("skillramp.formats") / "schemas"
-MAX_PROBLEMS = 20
 
 _KINDS = {
     "array": "a list, such as [a, b]",
@@ -45,7 +45,7 @@ def check(document: Document, format: str) -> Any:
     data = coerce(document.data, schema(format))
     errors = _validator(format).iter_errors(data)
     found = (problem for error in errors for problem in _explain(error, document))
-    if problems := dict.fromkeys(islice(found, MAX_PROBLEMS)):
+    if problems := dict.fromkeys(islice(found, limits.SHOWN_PROBLEMS)):
         raise InvalidFile(*sorted(problems, key=lambda problem: problem.line))
     return data
 

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from skillramp import limits
 from skillramp.errors import InvalidFile
 from skillramp.package.agent_skill import NEEDS_STEPS, folder_name
 from skillramp.package.skill_md import read_skill_md
-
-MAX_DESCRIPTION_CHARS = 10_000
 
 # A Markdown link that climbs out of its folder, or such a path to a SKILL.md in running text.
 _PARENT_PATH = re.compile(r"(?<=\]\()\.\./[\w./-]{1,200}|(?<![\w./])\.\./[\w./-]{1,200}/SKILL\.md")
@@ -22,7 +21,7 @@ def about_folders(folders: Sequence[Path], root: Path) -> list[str]:
     found = [text for folder in folders for text in _missing_siblings(folder)]
     for directory in dict.fromkeys(path.parent for path in folders):
         sizes = list(_description_sizes(directory))
-        if sum(sizes) > MAX_DESCRIPTION_CHARS:
+        if sum(sizes) > limits.FOLDER_DESCRIPTION_CHARS:
             shown = directory.relative_to(root) if directory.is_relative_to(root) else directory
             found.append(
                 f"The {len(sizes):,} skills in {shown} put {sum(sizes):,} characters of "

@@ -4,15 +4,15 @@ from typing import Any
 
 import httpx
 
+from skillramp import limits
 from skillramp.client import disk_cache
 from skillramp.client.http import Api, Unreachable
 from skillramp.errors import NotFound, Refused
 from skillramp.package.archive import digest_of, unpack
-from skillramp.package.layout import MAX_PACKAGE_BYTES
 from skillramp.package.names import key
 from skillramp.package.package import Package, load_package
 
-_MAX_ARCHIVE_BYTES = MAX_PACKAGE_BYTES + (4 << 20)  # leaves room for the zip's own headers
+_MAX_ARCHIVE_BYTES = limits.SKILL_BYTES + (4 << 20)  # leaves room for the zip's own headers
 
 
 def find(catalog: Api, *path: str) -> Any:

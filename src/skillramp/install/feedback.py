@@ -5,6 +5,7 @@ import uuid
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from skillramp import limits
 from skillramp.client.http import Api, Unreachable
 from skillramp.errors import InvalidRequest, NotFound, Refused
 from skillramp.install.agents import AGENTS
@@ -13,8 +14,6 @@ from skillramp.install.hook.scopes import Scope, find_scopes
 from skillramp.install.hook.state import editing
 from skillramp.install.hook.sync import survey
 from skillramp.package.agent_skill import folder_name
-
-MAX_REASON = 1000
 
 
 class FeedbackReceipt(NamedTuple):
@@ -29,8 +28,10 @@ def give_feedback(
     if not usage.is_reporting_on():
         raise Refused("SKILLRAMP_REPORTING is off, so no feedback is sent")
     reason = (reason or "").strip().encode(errors="replace").decode() or None
-    if reason and len(reason) > MAX_REASON:
-        raise InvalidRequest(f"the reason may have at most {MAX_REASON:,} characters")
+    if reason and len(reason) > limits.FEEDBACK_REASON_CHARS:
+        raise InvalidRequest(
+            f"the reason may have at most {limits.FEEDBACK_REASON_CHARS:,} characters"
+        )
     scope, about = _last_use(root, name)
     event = about | {"type": "feedback", "good": good, "reason": reason, "at": time.time()}
     event["session"] = about["session"] or uuid.uuid4().hex

@@ -13,6 +13,7 @@ from typing import Any
 
 import yaml
 
+from skillramp import limits
 from skillramp.formats.coerce import is_null
 from skillramp.formats.documents import UnquotedText
 from skillramp.package.first_release import files_for_first_release
@@ -21,8 +22,6 @@ from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
 from skillramp.package.package import Package
 
-MAX_DESCRIPTION = 1024
-MAX_COMPATIBILITY = 500
 # Format 1 moved the author's own keys under `metadata`, where agents do not act on them.
 FOLDER_FORMATS = (1, 2)
 NEEDS_STEPS = "It calls skills that must be installed beside it:"
@@ -73,7 +72,7 @@ def agent_skill(package: Package, folder_format: int = FOLDER_FORMATS[-1]) -> Ag
     manifest = package.manifest
     name = folder_name(manifest.name)
     unless = f" Not for: {manifest.not_for}" if manifest.not_for else ""
-    description = _truncate(manifest.description + unless, MAX_DESCRIPTION)
+    description = _truncate(manifest.description + unless, limits.SKILL_DESCRIPTION_CHARS)
     others = _format_1_keys(manifest) if folder_format == 1 else _authors_keys(package)
     front = {"name": name, "description": description} | others
     body = package.instructions or f"# {manifest.name}\n\n{manifest.description}{unless}\n"
@@ -118,7 +117,7 @@ def _format_1_keys(manifest: Manifest) -> dict[str, Any]:
     rest = dict(manifest.foreign)
     kept = {n: rest.pop(n) for n in _OPTIONAL_KEYS if n in rest}
     if "compatibility" in kept:
-        kept["compatibility"] = _truncate(kept["compatibility"], MAX_COMPATIBILITY)
+        kept["compatibility"] = _truncate(kept["compatibility"], limits.COMPATIBILITY_CHARS)
     if tools := _parsed(kept.get("allowed-tools"), list):
         kept["allowed-tools"] = " ".join(map(str, tools))
     written = _parsed(rest.pop("metadata", None), dict) or {}

@@ -7,8 +7,8 @@ from fractions import Fraction
 from math import inf
 from typing import Any
 
+from skillramp import limits
 from skillramp.formats.coerce import Schema, types_of
-from skillramp.formats.documents import MAX_DEPTH
 from skillramp.package.contract.schema_validation import resolve_ref
 from skillramp.package.manifest import Manifest
 from skillramp.package.names import key
@@ -87,7 +87,7 @@ class _SchemaComparison:
     def _compare(self, old: Any, new: Any, depth: int) -> list[Difference]:
         # Caching each pair stops the recursion in a schema that refers to itself.
         pair = json.dumps([old, new])
-        if pair not in self._known and depth < MAX_DEPTH:
+        if pair not in self._known and depth < limits.DOCUMENT_DEPTH:
             self._known[pair] = []
             olds, news = _choices(old, self._old), _choices(new, self._new)
             found = sorted(self._between(olds, news, depth + 1), key=lambda d: not d.breaking)

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
+from skillramp import limits
 from skillramp.errors import InvalidFile, Problem
 
 SKILLS = "skills"
-MAX_FILES = 512
-MAX_FILE_BYTES = 5 << 20
-MAX_PACKAGE_BYTES = 16 << 20
 
 MANIFEST_FILES = ("skill.yaml", "skill.yml")
 SKILL_MD = "skill.md"
@@ -67,12 +65,14 @@ def check_files(folder: str, sizes: Mapping[str, int]) -> None:
         if not is_safe_path(path):
             message = f"the file name {path!a} is not safe on every system"
             raise BadFiles(Problem(folder, 1, message, "rename the file"))
-        if size > MAX_FILE_BYTES:
-            message = f"the file is too large: {size:,} bytes, over {MAX_FILE_BYTES >> 20} MiB"
+        if size > limits.SKILL_FILE_BYTES:
+            message = (
+                f"the file is too large: {size:,} bytes, over {limits.SKILL_FILE_BYTES >> 20} MiB"
+            )
             raise BadFiles(Problem(f"{folder}/{path}", 1, message, help))
-    if len(sizes) > MAX_FILES:
-        message = f"the skill has {len(sizes):,} files, and the limit is {MAX_FILES}"
+    if len(sizes) > limits.SKILL_FILES:
+        message = f"the skill has {len(sizes):,} files, and the limit is {limits.SKILL_FILES}"
         raise BadFiles(Problem(folder, 1, message, help))
-    if (total := sum(sizes.values())) > MAX_PACKAGE_BYTES:
-        message = f"the skill is too large: {total:,} bytes, over {MAX_PACKAGE_BYTES >> 20} MiB"
+    if (total := sum(sizes.values())) > limits.SKILL_BYTES:
+        message = f"the skill is too large: {total:,} bytes, over {limits.SKILL_BYTES >> 20} MiB"
         raise BadFiles(Problem(folder, 1, message, help))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
+from skillramp import limits
 from skillramp.errors import InvalidFile
 from skillramp.formats import validation
 from skillramp.formats.coerce import coerce, types_of
@@ -14,8 +15,6 @@ from skillramp.package.listing import Listing
 Tier = Literal["L1", "L2", "L3"]
 Type = Literal["script", "service", "prompt", "instructions", "workflow"]
 Status = Literal["active", "deprecated", "disabled"]
-
-DEFAULT_TIMEOUT_MS = 5000
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ class Manifest:
 
     @property
     def timeout_s(self) -> float:
-        return (self.timeout_ms or DEFAULT_TIMEOUT_MS) / 1000
+        return (self.timeout_ms or limits.DEFAULT_TIMEOUT_MS) / 1000
 
     @property
     def safe_to_repeat(self) -> bool:

@@ -7,8 +7,6 @@ from typing import Any, Literal
 CallStatus = Literal["success", "needs_confirmation", "needs_input", "failed"]
 Outcome = Literal["fine", "refusal", "error", "not_run"]
 
-MAX_DATA_BYTES = 4 << 20  # of parameters, and of a result's data, as JSON
-MAX_FILES_BYTES = 32 << 20
 
 REFUSALS = {
     "MISSING_INPUT",

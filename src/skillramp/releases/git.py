@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 import git
 
+from skillramp import limits
 from skillramp.errors import SkillrampError
-from skillramp.formats.documents import MAX_BYTES
 from skillramp.package import layout
 from skillramp.package.package import Package, load_package
 
@@ -114,7 +114,11 @@ class Repository:
         """Reads a settings file. An oversized one becomes zeros that the parser will refuse."""
         if entry is None or entry.mode == "160000":
             return None
-        return self.blob(entry) if self.size(entry) <= MAX_BYTES else bytes(MAX_BYTES + 1)
+        return (
+            self.blob(entry)
+            if self.size(entry) <= limits.DOCUMENT_BYTES
+            else bytes(limits.DOCUMENT_BYTES + 1)
+        )
 
     def read(self, commit: str, path: str) -> bytes | None:
         return self.document(self.tree(commit, path).get(path))

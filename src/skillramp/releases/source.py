@@ -9,10 +9,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from skillramp import limits
 from skillramp.releases.git import GitError, Repository, without_credentials
 from skillramp.store.sqlite_file import state_folder
 
-FETCH_TIMEOUT_S = 300
 _FETCHED = "refs/skillramp/head"
 _FETCH = (
     # Git's housekeeping must end with the fetch, since the next fetch deletes all lock files.
@@ -73,14 +73,16 @@ def _create_mirror(repo: Repository, url: str) -> None:
     """Starts an empty mirror with the remote's hash function, since Git cannot mix two."""
     shutil.rmtree(repo.root)
     repo.root.mkdir()
-    refs = repo.run("ls-remote", "--heads", "--end-of-options", url, timeout_s=FETCH_TIMEOUT_S)
+    refs = repo.run(
+        "ls-remote", "--heads", "--end-of-options", url, timeout_s=limits.REPOSITORY_FETCH_S
+    )
     is_sha256 = len(refs.partition(b"\t")[0]) == 64
     repo.run("init", "--bare", "--quiet", f"--object-format={'sha256' if is_sha256 else 'sha1'}")
 
 
 def _fetch_branch(repo: Repository, url: str, branch: str) -> None:
     try:
-        repo.run(*_FETCH, url, f"+{branch}:{_FETCHED}", timeout_s=FETCH_TIMEOUT_S)
+        repo.run(*_FETCH, url, f"+{branch}:{_FETCHED}", timeout_s=limits.REPOSITORY_FETCH_S)
     except GitError as error:
         # `git init --bare` leaves HEAD on master, also where only main is ever pushed.
         if "remote ref HEAD" not in str(error):

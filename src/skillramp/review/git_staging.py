@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
 
+from skillramp import limits
 from skillramp.package import layout
 from skillramp.releases.git import Repository, TreeEntry, path_text
 
@@ -83,7 +84,7 @@ class Staging(Repository):
         if path.endswith("/"):
             return TreeEntry("160000", f"{_UNREAD}0")
         size = (self.root / path).lstat().st_size if os.path.lexists(self.root / path) else 0
-        return TreeEntry("100644", f"{_UNREAD}{size}") if size > layout.MAX_FILE_BYTES else None
+        return TreeEntry("100644", f"{_UNREAD}{size}") if size > limits.SKILL_FILE_BYTES else None
 
     def _git_path(self, name: str) -> Path:
         answer = self.run("rev-parse", "--git-path", name).removesuffix(b"\n")

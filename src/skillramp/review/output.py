@@ -6,11 +6,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from skillramp import limits
 from skillramp.review.finding import Finding, Report, Section
-
-# GitHub drops a job summary over 1 MiB. Ten tables of this many bytes stay below it.
-MAX_TABLE_BYTES = 100_000
-MAX_CELL = 1000
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#!@:]|(?<=www)\.")
 
@@ -92,12 +89,16 @@ def markdown_table(section: Section) -> Iterator[str]:
     for shown, row in enumerate(section.rows):
         line = f"| {' | '.join(map(escape_markdown, row))} |"
         size += len(line.encode(errors="backslashreplace"))
-        if size > MAX_TABLE_BYTES:
+        if size > limits.FINDINGS_TABLE_BYTES:
             yield f"\n{len(section.rows) - shown:,} more rows are left out."
             return
         yield line
 
 
 def escape_markdown(text: str) -> str:
-    cut = text if len(text) <= MAX_CELL else text[:MAX_CELL] + "…"
+    cut = (
+        text
+        if len(text) <= limits.FINDINGS_CELL_CHARS
+        else text[: limits.FINDINGS_CELL_CHARS] + "…"
+    )
     return _MARKUP.sub(r"\\\g<0>", one_line(cut))

@@ -11,12 +11,12 @@ import msgspec
 import sqlalchemy as sa
 import structlog
 
+from skillramp import limits
 from skillramp.errors import SkillrampError
 from skillramp.rollout.webhook_formats import FORMATS, Announcement, error_in_body
 from skillramp.store.database import Store
 from skillramp.store.tables import audit, catalog
 
-GIVE_UP_S = 24 * 3600
 LONGEST_WAIT_S = 300
 _FIELDS = ("id", "at", "actor", "action", "skill", "version", "state", "text")
 
@@ -51,7 +51,7 @@ class Webhook:
         with store.read() as connection:
             entries = connection.execute(news.order_by(audit.c.id).limit(100)).all()
         for entry in entries if self.url else entries[-1:]:
-            if self.url and store.clock() - entry.at >= GIVE_UP_S:
+            if self.url and store.clock() - entry.at >= limits.WEBHOOK_RETRY_S:
                 log.error("webhook dropped", entry=entry.id, text=entry.text)
             elif self.url and not self._post(entry, store.clock()):
                 self.retry_at = store.clock() + min(2**self.failures, LONGEST_WAIT_S)

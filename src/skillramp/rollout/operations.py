@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from skillramp import limits
 from skillramp.errors import InvalidRequest, NotFound, Refused
 from skillramp.package.names import key
 from skillramp.reasons import Reason, reason
@@ -15,7 +16,6 @@ from skillramp.store.transaction import Edit, editing, history
 from skillramp.store.watcher import StateWatcher
 
 ACTIONS = (*commands.PLAIN, "set")
-MAX_REASON = 500
 
 # The actions under which the audit log may record a command, besides its own name.
 _LOGGED_AS = {"start": ("shadow", "promote"), "approve": ("start", "promote"), "set": ("start",)}
@@ -82,8 +82,8 @@ def _change(
 ) -> Status:
     skill = watcher.current().view.find(caller, name, deleted=True)
     text = " ".join(text.replace("\0", " ").split())
-    if len(text) > MAX_REASON:
-        raise InvalidRequest(reason("reason_too_long", limit=MAX_REASON))
+    if len(text) > limits.OPERATOR_REASON_CHARS:
+        raise InvalidRequest(reason("reason_too_long", limit=limits.OPERATOR_REASON_CHARS))
     why = reason("by_operator" if text else "asked_by_operator", text=text, actor=caller.name)
     with editing(watcher.store, caller.name) as edit:
         update = storage.load_one(edit.connection, skill.name, edit.now)

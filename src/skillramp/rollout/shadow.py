@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 import sqlalchemy as sa
 
+from skillramp import limits
 from skillramp.package.names import key
 from skillramp.rollout.analysis.shadow import ShadowCounts, harm_evidence
 from skillramp.rollout.session_counts import reports_to
@@ -19,8 +20,6 @@ from skillramp.snapshot.model import Caller
 from skillramp.snapshot.shadow import outside, parse_path
 from skillramp.store import bulk
 from skillramp.store.tables import rollouts, shadow_findings
-
-MAX_LISTED_PATHS = 50
 
 
 class Comparison(NamedTuple):
@@ -81,7 +80,7 @@ def counts(connection: sa.Connection, rollout: Rollout) -> ShadowCounts:
     sessions = sa.select(row.token, row.session).distinct().where(ours, row.kind == "differs")
     sessions = sessions.where(row.path.not_in(reported.keys() - by_path.keys()))
     differing = connection.scalar(sa.select(sa.func.count()).select_from(sessions.subquery()))
-    paths = sorted(by_path, key=lambda path: (-by_path[path], path))[:MAX_LISTED_PATHS]
+    paths = sorted(by_path, key=lambda path: (-by_path[path], path))[: limits.SHADOW_STATUS_PATHS]
     failed, stable_failed = found.get(("failed", ""), 0), found.get(("stable_failed", ""), 0)
     return ShadowCounts(
         sessions=found["compared", ""],

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skillramp import limits
 from skillramp.errors import SkillrampError
 from skillramp.routing.bert import Bert, Vectors
 
 DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-MAX_TOKENS = 128
 _BATCH = 32
 _LIBRARIES = ("huggingface_hub", "onnxruntime", "safetensors", "tokenizers")
 
@@ -71,7 +71,7 @@ def _load(name: str) -> Encoder:
     weights, forward = _network(name, json.loads((folder / "config.json").read_bytes()))
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.padding = None
-    tokenizer.truncation = Truncation(max_length=MAX_TOKENS)
+    tokenizer.truncation = Truncation(max_length=limits.EMBEDDING_TOKENS)
     compiled = tokenizer.compile()
     pooling = folder / "1_Pooling/config.json"
     first = pooling.exists() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")

@@ -8,6 +8,7 @@ from itertools import compress
 
 import numpy as np
 
+from skillramp import limits
 from skillramp.package.listing import Listing
 from skillramp.package.names import key
 from skillramp.routing.abstention import Evidence, fits
@@ -15,7 +16,6 @@ from skillramp.routing.index import Index, texts
 from skillramp.routing.terms import Floats, Ints
 from skillramp.routing.text import in_runs, is_content_word, split, stem
 
-MAX_REQUEST_CHARS = 20_000
 # In a long text, the actual request is usually at the start or at the end.
 _WORDS_AT_EACH_END = 100
 _TURNS = 3
@@ -73,14 +73,14 @@ class Router:
         `context` is earlier turns, oldest first. `exclude` holds names and `name@version`s, and
         costs nothing when the same frozenset is given again.
         """
-        if k < 1 or not self._listings or len(request) > MAX_REQUEST_CHARS:
+        if k < 1 or not self._listings or len(request) > limits.ROUTE_REQUEST_CHARS:
             return []
         words = _read(request)
         if not words:
             return []
         hidden = self._hidden(domain, tag, frozenset(exclude))
         turns = [context] if isinstance(context, str) else list(context)[-_TURNS:]
-        earlier = "\n".join(turn[:MAX_REQUEST_CHARS] for turn in turns)
+        earlier = "\n".join(turn[: limits.ROUTE_REQUEST_CHARS] for turn in turns)
         matches, related = self._rank(request, words, earlier, hidden, k)
         if earlier and not related:
             # "And A1002?" means nothing without what was said before.

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from skillramp import limits
 from skillramp.package.listing import Listing
 from skillramp.routing.index import texts
 from skillramp.routing.regressions import Catalog
-from skillramp.routing.router import MAX_REQUEST_CHARS, Match
+from skillramp.routing.router import Match
 from skillramp.routing.text import fold, phrase, split, subject, word_count
 
 _SAME_SUBJECT = 0.8
@@ -73,4 +74,6 @@ def _is_repeated(original: _Text, name: frozenset[str], card: list[_Text]) -> bo
 
 
 def _nearest(text: str, listing: Listing, catalog: Catalog) -> list[Match]:
-    return catalog.router.search(text[:MAX_REQUEST_CHARS], min_score=0, exclude=[listing.name])
+    return catalog.router.search(
+        text[: limits.ROUTE_REQUEST_CHARS], min_score=0, exclude=[listing.name]
+    )

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from skillramp import limits
 from skillramp.errors import NotFound, SkillrampError
 from skillramp.package.contract import arguments
 from skillramp.package.names import key
@@ -28,9 +29,6 @@ Confirm = Callable[[str, Mapping[str, Any]], bool]
 CONFIRM_IS_PLAIN = "confirm must be a plain function; `acall` runs it in a thread"
 ERRORS_TO_FALL_BACK = 2
 RETRY_PAUSES_S = (0.05, 0.2)
-MAX_NESTING = 32
-MAX_MESSAGE = 2000
-MAX_CODE = 64
 _FAILED_ASSERTION = ("success", "needs_confirmation")  # the status before and after the check
 _TRACEBACK = "Traceback (most recent call last)"
 # A shorter variable is a setting such as a region, and hiding it would garble ordinary results.
@@ -97,8 +95,10 @@ class Runtime:
         if manifest.access.env:
             values = (self.host.environ.get(name, "") for name in manifest.access.env)
             scope.memory.learn_secrets({v for v in values if len(v) >= _SHORTEST_SECRET_VARIABLE})
-        if len(call.callers) >= MAX_NESTING:
-            message = f"Workflows and fallbacks may nest {MAX_NESTING} deep, and {manifest.name}"
+        if len(call.callers) >= limits.CALL_NESTING:
+            message = (
+                f"Workflows and fallbacks may nest {limits.CALL_NESTING} deep, and {manifest.name}"
+            )
             raise SkillError(f"{message} is deeper in {call.callers[0]}.", "INTERNAL_ERROR")
         if skill.key in call.callers:
             chain = " -> ".join((*call.callers, skill.key))
@@ -202,11 +202,11 @@ class Runtime:
             if _TRACEBACK in message:
                 execute.log_output(logging.ERROR, skill, call, "failed", message)
                 message = message.partition(_TRACEBACK)[0].strip() or "The skill failed."
-            message = _storable_text(memory.hide(message), MAX_MESSAGE)
+            message = _storable_text(memory.hide(message), limits.ERROR_MESSAGE_CHARS)
         if code is None:
             memory.succeeded.add(skill.key)
         elif code not in CODES:
-            code = _storable_text(memory.hide(code), MAX_CODE)
+            code = _storable_text(memory.hide(code), limits.ERROR_CODE_CHARS)
         # After `needs_input`, the parameters that were given need not be asked for again.
         if result.status != "failed":
             memory.remember(skill, call.params)

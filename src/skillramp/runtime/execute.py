@@ -5,12 +5,12 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from skillramp.package.contract.arguments import MAX_DEPTH, too_deep
+from skillramp import limits
+from skillramp.package.contract.arguments import too_deep
 from skillramp.package.layout import is_safe_path
 from skillramp.package.result import Result, SkillError, envelope, failure, texts
 from skillramp.runtime.loaded_skill import LoadedSkill
 from skillramp.runtime.sandbox.pool import Pool
-from skillramp.runtime.sandbox.worker_process.prints import MAX_PRINTED_BYTES
 from skillramp.runtime.scope import Call
 
 log = logging.getLogger("skillramp.skill")
@@ -99,7 +99,9 @@ def _read_reply(reply: dict[str, Any], skill: LoadedSkill, call: Call) -> Result
     except (TypeError, ValueError, KeyError, AttributeError):
         raise SkillError("Its process gave an unreadable answer.", "INVALID_OUTPUT") from None
     if too_deep(data):
-        return failure("INVALID_OUTPUT", f"Its result nests over {MAX_DEPTH} levels deep.")
+        return failure(
+            "INVALID_OUTPUT", f"Its result nests over {limits.CALL_DATA_DEPTH} levels deep."
+        )
     if call.shared is not None:
         call.shared.clear()
         call.shared.update(files)
@@ -114,5 +116,5 @@ def with_files(result: Result, files: dict[str, bytes]) -> Result:
 
 
 def log_output(level: int, skill: LoadedSkill, call: Call, what: str, text: str) -> None:
-    shown = call.scope.memory.hide(text)[:MAX_PRINTED_BYTES].rstrip()
+    shown = call.scope.memory.hide(text)[: limits.PRINTED_BYTES].rstrip()
     log.log(level, "%s %s %s:\n%s", skill.manifest.name, skill.manifest.version, what, shown)

@@ -9,11 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from skillramp import limits
 from skillramp.package.result import Result, SkillError
 from skillramp.runtime.fork_safe_lock import Lock
-
-MAX_KEYS = 10_000
-MAX_RESULT_BYTES = 64 << 20  # of all kept results together
 
 
 @dataclass(eq=False)
@@ -39,7 +37,7 @@ class IdempotencyKeys:
         with self._lock:
             call = self._calls.setdefault(hashed, KeyedCall())
             self._calls.move_to_end(hashed)
-            if len(self._calls) > MAX_KEYS:
+            if len(self._calls) > limits.IDEMPOTENCY_KEYS:
                 _, oldest = self._calls.popitem(last=False)
                 self._result_bytes -= len(self._results.pop(oldest, b""))
         with call.lock:
@@ -51,7 +49,7 @@ class IdempotencyKeys:
         with self._lock:
             self._results[call] = copy
             self._result_bytes += len(copy)
-            while self._result_bytes > MAX_RESULT_BYTES:
+            while self._result_bytes > limits.IDEMPOTENCY_RESULTS_BYTES:
                 self._result_bytes -= len(self._results.popitem(last=False)[1])
 
     def earlier_result(

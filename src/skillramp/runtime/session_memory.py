@@ -5,13 +5,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from skillramp import limits
 from skillramp.runtime.fork_safe_lock import Lock
 from skillramp.runtime.loaded_skill import LoadedSkill
 from skillramp.runtime.sensitive_values import hide
-
-MAX_SECRETS = 200
-# Thousands of sessions are held at once, so long values such as documents are not kept.
-MAX_REMEMBERED_CHARS = 4000
 
 _secrets_lock = Lock()
 
@@ -28,7 +25,7 @@ class SessionMemory:
     def learn_secrets(self, secrets: Collection[str]) -> None:
         with _secrets_lock:
             older = [secret for secret in self.secrets if secret not in secrets]
-            self.secrets = (*older[-MAX_SECRETS:], *secrets)
+            self.secrets = (*older[-limits.SESSION_SECRETS :], *secrets)
 
     def hide(self, value: Any) -> Any:
         return hide(value, self.secrets)
@@ -40,7 +37,7 @@ class SessionMemory:
             value, slot = params[name], _storage_key(skill, name)
             # A default is not remembered, unless the caller gave it to replace an earlier value.
             replaces = name in skill.remembers and slot in self.values
-            if len(str(value)) > MAX_REMEMBERED_CHARS:
+            if len(str(value)) > limits.REMEMBERED_VALUE_CHARS:
                 self.values.pop(slot, None)
             elif replaces or value != declared.get("default"):
                 self.values[slot] = value

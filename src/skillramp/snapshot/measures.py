@@ -5,10 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from skillramp import limits
 from skillramp.errors import InvalidRequest
 
-MAX_MEASURES = 20  # names for one skill
-MAX_MAGNITUDE = 1e15
 _NAME = re.compile(r"[^\W\d][\w.-]{0,63}")
 
 
@@ -22,16 +21,16 @@ def check_name(name: str) -> None:
 
 def check_measures(values: Mapping[str, Any]) -> None:
     """Raises `InvalidRequest` unless each value is true, false or a finite number."""
-    if not 1 <= len(values) <= MAX_MEASURES:
-        raise InvalidRequest(f"give 1 to {MAX_MEASURES} measures, not {len(values)}")
+    if not 1 <= len(values) <= limits.MEASURES_PER_SKILL:
+        raise InvalidRequest(f"give 1 to {limits.MEASURES_PER_SKILL} measures, not {len(values)}")
     for name, value in values.items():
         check_name(name)
         if not isinstance(value, int | float):
             raise InvalidRequest(
                 f"the measure {name} must be true, false or a number, not {value!r:.60}"
             )
-        if abs(value) > MAX_MAGNITUDE or math.isnan(value):
+        if abs(value) > limits.MEASURE_MAGNITUDE or math.isnan(value):
             raise InvalidRequest(
-                f"the measure {name} must be a finite number within ±{MAX_MAGNITUDE:g}, "
+                f"the measure {name} must be a finite number within ±{limits.MEASURE_MAGNITUDE:g}, "
                 f"not {value!r:.60}"
             )

@@ -4,16 +4,13 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
+from skillramp import limits
 from skillramp.package.listing import Listing
 from skillramp.package.manifest import Status, Tier, frozen
 from skillramp.snapshot.shadow import Shadow
 
-SESSION_IDLE_S = 24 * 3600
-SESSION_LIFE_S = 7 * 24 * 3600
 # A session's `seen_at` is written at most this often. Expiry allows for the delay.
 TOUCH_S = 300
-MAX_SESSION_ID = 256
-MAX_PINS = 1000  # Sessions in one request.
 
 Role = Literal["anonymous", "reader", "agent", "auditor", "operator"]
 
@@ -48,8 +45,8 @@ class Pin(NamedTuple):
     offer: Any
 
     def is_live(self, now: float, known: Container[int]) -> bool:
-        idle = now - self.seen_at > SESSION_IDLE_S + TOUCH_S
-        return not idle and now - self.created_at < SESSION_LIFE_S and self.revision in known
+        idle = now - self.seen_at > limits.SESSION_IDLE_S + TOUCH_S
+        return not idle and now - self.created_at < limits.SESSION_LIFE_S and self.revision in known
 
     def is_fresh(self, now: float, known: Container[int]) -> bool:
         """Returns whether the pin can be used without a write to the database."""

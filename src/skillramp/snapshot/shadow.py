@@ -3,9 +3,6 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-MAX_PATHS = 20  # in one event
-MAX_PATH_CHARS = 200
-
 # The keys that lead to a value. None stands for every item of a list.
 ResultPath = tuple[str | None, ...]
 _WHOLE = "(result)"

@@ -12,13 +12,13 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy import exc
 
+from skillramp import limits
 from skillramp.errors import SkillrampError
 from skillramp.store import migrations
 from skillramp.store.sqlite_file import SqliteFile, state_folder
-from skillramp.store.write_queue import WAIT_S, Blocked, WriteQueue
+from skillramp.store.write_queue import Blocked, WriteQueue
 
 DATABASE_FILE = "catalog.db"
-STATEMENT_TIMEOUT_S = 30
 # After a failed write. The leader writes more often than this, so a lasting fault shows throughout.
 FAILING_FOR_S = 4
 
@@ -73,7 +73,7 @@ class Store:
             self._file = None
 
     @contextlib.contextmanager
-    def read(self, *, timeout_s: float = STATEMENT_TIMEOUT_S) -> Iterator[sa.Connection]:
+    def read(self, *, timeout_s: float = limits.DATABASE_STATEMENT_S) -> Iterator[sa.Connection]:
         """Yields a connection without a transaction. PostgreSQL gets `timeout_s` a statement."""
         self._check_file()
         try:
@@ -143,12 +143,12 @@ def _engine(text: str | sa.URL) -> sa.Engine:
         settings = [
             # A node that freezes in mid-transaction would otherwise hold its locks forever.
             "SET idle_in_transaction_session_timeout = '10s'",
-            f"SET lock_timeout = '{WAIT_S}s'",
+            f"SET lock_timeout = '{limits.DATABASE_LOCK_S}s'",
             # A plan that was cached while a table was tiny would go on scanning all of it.
             "SET plan_cache_mode = force_custom_plan",
         ]
     elif url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-        options = {"timeout": WAIT_S}
+        options = {"timeout": limits.DATABASE_LOCK_S}
         # Batches of events rewrite the same pages, and a longer log checkpoints them less often.
         settings = ["PRAGMA wal_autocheckpoint = 10000", "PRAGMA cache_size = -16000"]
     else:
@@ -161,7 +161,7 @@ def _engine(text: str | sa.URL) -> sa.Engine:
             isolation_level="AUTOCOMMIT",
             pool_size=8,
             pool_use_lifo=True,  # the connection that was used last has the warmest cache
-            pool_timeout=WAIT_S,
+            pool_timeout=limits.DATABASE_LOCK_S,
             hide_parameters=True,
             json_serializer=lambda value: msgspec.json.encode(value).decode(),
             json_deserializer=msgspec.json.decode,

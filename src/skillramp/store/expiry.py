@@ -2,7 +2,8 @@
 
 import sqlalchemy as sa
 
-from skillramp.snapshot.model import SESSION_IDLE_S, SESSION_LIFE_S, TOUCH_S
+from skillramp import limits
+from skillramp.snapshot.model import TOUCH_S
 from skillramp.store.database import Store
 from skillramp.store.tables import (
     events,
@@ -14,21 +15,22 @@ from skillramp.store.tables import (
     sessions,
 )
 
-KEEP_EVENTS_S = 30 * 86400
 _BATCH = 5000
 
 
-def sweep(store: Store, keep_events_s: float = KEEP_EVENTS_S) -> None:
+def sweep(store: Store, keep_events_s: float = limits.DEFAULT_KEEP_RECORDS_S) -> None:
     now = store.clock()
     # A session past its seven days needs no rule: it is pinned again if it returns, or goes idle.
-    _delete(store, sessions, sessions.c.seen_at < now - SESSION_IDLE_S - TOUCH_S)
+    _delete(store, sessions, sessions.c.seen_at < now - limits.SESSION_IDLE_S - TOUCH_S)
     _delete(store, events, events.c.at < now - keep_events_s)
-    _delete(store, installations, installations.c.seen_at < now - KEEP_EVENTS_S)
+    _delete(store, installations, installations.c.seen_at < now - limits.DEFAULT_KEEP_RECORDS_S)
     ended = rollouts.c.state.in_(("promoted", "rolled_back", "superseded"))
     for table in (evidence, score_floors):
         _delete(store, table, table.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))
     # The newest revision of a week ago stays: sessions were pinned to it until the next one came.
-    old = sa.select(sa.func.max(revisions.c.number)).where(revisions.c.at < now - SESSION_LIFE_S)
+    old = sa.select(sa.func.max(revisions.c.number)).where(
+        revisions.c.at < now - limits.SESSION_LIFE_S
+    )
     _delete(store, revisions, revisions.c.number < old.correlate(None).scalar_subquery())
 
 

@@ -6,13 +6,11 @@ from typing import NamedTuple
 import msgspec
 import sqlalchemy as sa
 
+from skillramp import limits
 from skillramp.snapshot.people import Person
 from skillramp.store.database import Store
 from skillramp.store.tables import sign_ins
 from skillramp.store.tokens import hashed
-
-TOKEN_LIFE_S = 7 * 86400
-PERSON_LIFE_S = 12 * 3600  # short, since only signing in tells us that a person left a group
 
 
 class SignIn(NamedTuple):
@@ -25,7 +23,7 @@ class SignIn(NamedTuple):
 def begin(store: Store, sign_in: SignIn) -> str:
     """Stores a sign-in, and returns the secret for its cookie."""
     secret, now = secrets.token_urlsafe(32), store.clock()
-    expires_at = now + (PERSON_LIFE_S if sign_in.person else TOKEN_LIFE_S)
+    expires_at = now + (limits.PERSON_SIGN_IN_S if sign_in.person else limits.TOKEN_SIGN_IN_S)
     row = {"hash": hashed(secret), "expires_at": expires_at, **sign_in._asdict()}
     with store.write() as connection:
         connection.execute(sign_ins.delete().where(sign_ins.c.expires_at <= now))

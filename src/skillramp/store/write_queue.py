@@ -5,8 +5,8 @@ import threading
 import time
 from collections.abc import Iterator
 
-MAX_WRITERS = 4  # half of the server's threads
-WAIT_S = 6  # for a lock; with the waits before it, a writer has its answer within 10 seconds
+from skillramp import limits
+
 STALL_S = 1.5  # when no writer has had a turn for this long, the database is taken to be blocked
 
 
@@ -18,7 +18,7 @@ class Blocked(Exception):
 class WriteQueue:
     def __init__(self, *, one_at_a_time: bool) -> None:
         self._failed_at = self._admitted_at = -float("inf")
-        self._places = threading.Semaphore(MAX_WRITERS)
+        self._places = threading.Semaphore(limits.DATABASE_WRITERS)
         # SQLite's own wait for a writer sleeps in long steps, so threads queue here instead.
         self._writer = threading.Lock() if one_at_a_time else None
 
@@ -49,7 +49,7 @@ class WriteQueue:
         if self._writer is None:
             yield
             return
-        if not self._writer.acquire(timeout=WAIT_S):
+        if not self._writer.acquire(timeout=limits.DATABASE_LOCK_S):
             raise Blocked
         try:
             # If the writer ahead gave up on another program's lock, its wait counts for this one.

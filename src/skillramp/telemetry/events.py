@@ -4,16 +4,13 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from skillramp import limits
 from skillramp.package.result import CallStatus
-from skillramp.snapshot.model import MAX_SESSION_ID, SESSION_LIFE_S
-from skillramp.snapshot.shadow import MAX_PATH_CHARS, MAX_PATHS
-
-MAX_EVENTS = 1000
 
 # PostgreSQL cannot store a NUL.
 STORABLE = r"^[^\x00]*$"
 
-SessionId = Annotated[str, Meta(min_length=1, max_length=MAX_SESSION_ID, pattern=STORABLE)]
+SessionId = Annotated[str, Meta(min_length=1, max_length=limits.SESSION_ID_CHARS, pattern=STORABLE)]
 Word = Annotated[str, Meta(min_length=1, max_length=128, pattern=STORABLE)]
 Omitted = Annotated[tuple[str, ...], Meta(description="The fields that were too large to send")]
 
@@ -83,8 +80,16 @@ class ShadowRun(_Event, kw_only=True, tag="shadow"):
     failed: bool = False
     stable_failed: bool = False
     paths: Annotated[
-        tuple[Annotated[str, Meta(min_length=1, max_length=MAX_PATH_CHARS, pattern=STORABLE)], ...],
-        Meta(max_length=MAX_PATHS, description="Where the results differ, such as `items[].price`"),
+        tuple[
+            Annotated[
+                str, Meta(min_length=1, max_length=limits.SHADOW_PATH_CHARS, pattern=STORABLE)
+            ],
+            ...,
+        ],
+        Meta(
+            max_length=limits.SHADOW_EVENT_PATHS,
+            description="Where the results differ, such as `items[].price`",
+        ),
     ] = ()
 
 
@@ -109,4 +114,4 @@ Event = Call | Feedback | Measure | ShadowRun | Route
 
 def time_of(event: Event, now: float) -> float:
     """Returns the event's own time, or `now` if it has none or its reporter's clock is wrong."""
-    return event.at if event.at and now - SESSION_LIFE_S <= event.at <= now else now
+    return event.at if event.at and now - limits.SESSION_LIFE_S <= event.at <= now else now

@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
+from skillramp import limits
 from skillramp.errors import InvalidRequest
 from skillramp.rollout import storage
-from skillramp.snapshot.measures import MAX_MEASURES
 from skillramp.store.tables import totals
 from skillramp.telemetry.daily_totals import DAY_S
 
@@ -27,10 +27,11 @@ class MeasureNames:
             recent = query.where(totals.c.day >= int(self._now // DAY_S) - KEEP_DAYS)
             self._by_skill[skill] = set(self._connection.scalars(recent))
         known = self._by_skill[skill]
-        if len(known | set(names)) > MAX_MEASURES and (new := set(names) - known):
+        if len(known | set(names)) > limits.MEASURES_PER_SKILL and (new := set(names) - known):
             plan = storage.load_one(self._connection, skill, self._now).history.plan
             if refused := sorted(new - {each.name for each in plan.measures}):
                 raise InvalidRequest(
-                    f"a skill has at most {MAX_MEASURES} measures, and {refused[0]} is one more"
+                    f"a skill has at most {limits.MEASURES_PER_SKILL} measures, "
+                    f"and {refused[0]} is one more"
                 )
         known.update(names)

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
+from skillramp import limits
 from skillramp.package.contract.arguments import too_deep
 from skillramp.package.names import key
 from skillramp.package.result import Outcome
@@ -16,8 +17,6 @@ from skillramp.store.tables import events
 from skillramp.telemetry.batch import Target
 from skillramp.telemetry.events import Call, Event, Feedback, Measure, Offered, Route, time_of
 from skillramp.telemetry.redaction import Payload, Redactor, without
-
-MAX_PAYLOAD_BYTES = 64 << 10
 
 _BLANK = dict.fromkeys(events.columns.keys())
 
@@ -86,4 +85,4 @@ def _payload(event: Call | Route, *names: str) -> Payload:
 
 def _fits(part: Any) -> bool:
     # The list accounts for the payload around the part, which is one more level of nesting.
-    return not too_deep([part]) and len(msgspec.json.encode(part)) <= MAX_PAYLOAD_BYTES
+    return not too_deep([part]) and len(msgspec.json.encode(part)) <= limits.RECORDED_PAYLOAD_BYTES

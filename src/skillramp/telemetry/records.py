@@ -9,11 +9,12 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Meta, Struct
 
+from skillramp import limits
 from skillramp.errors import InvalidRequest
 from skillramp.package.names import key
 from skillramp.package.result import Outcome
 from skillramp.reasons import reason
-from skillramp.snapshot.model import MAX_SESSION_ID, Caller, SkillState
+from skillramp.snapshot.model import Caller, SkillState
 from skillramp.snapshot.view import View
 from skillramp.store.database import Store
 from skillramp.store.tables import events, tokens
@@ -23,7 +24,7 @@ _UNMATCHED_SHOWN = 20
 
 _Row = sa.Row[Any]
 _EventKey = tuple[str, str]  # the token's name and the event's id
-_Text = Annotated[str, Meta(max_length=MAX_SESSION_ID, pattern=STORABLE)]
+_Text = Annotated[str, Meta(max_length=limits.SESSION_ID_CHARS, pattern=STORABLE)]
 
 
 class RecordsQuery(Struct):

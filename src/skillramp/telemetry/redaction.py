@@ -14,15 +14,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from skillramp import limits
 from skillramp.package.contract.arguments import holds_secret, too_deep
 from skillramp.runtime.sensitive_values import HIDDEN, appears_in, hide, mask, sensitive_values
 from skillramp.store import bulk
 from skillramp.store.tables import events
 from skillramp.telemetry.events import Call, Route
-
-# Redaction costs the number of values times the length of the text, so both are bounded.
-MAX_VALUES = 200
-MAX_STORED_RECORDS = 200
 
 Payload = dict[str, Any]
 Row = dict[str, Any]
@@ -96,7 +93,7 @@ class Redactor:
     def _redact_stored(self, session: str) -> None:
         query = sa.select(events).filter_by(session=session, token=self._token)
         query = query.where(events.c.payload.is_not(None))
-        latest = query.order_by(events.c.at.desc()).limit(MAX_STORED_RECORDS)
+        latest = query.order_by(events.c.at.desc()).limit(limits.RECHECKED_RECORDS)
         rows, changed = self._connection.execute(latest).mappings().all(), []
         for row in rows:
             payload = row["payload"]
@@ -105,7 +102,7 @@ class Redactor:
             if (payload := _hidden(payload, self._values[session])) != row["payload"]:
                 changed.append({**row, "payload": payload})
         bulk.put(self._connection, events, changed)
-        if len(rows) == MAX_STORED_RECORDS:
+        if len(rows) == limits.RECHECKED_RECORDS:
             older = events.update().filter_by(session=session, token=self._token, type="route")
             older = older.where(events.c.at <= rows[-1]["at"], events.c.payload.is_not(None))
             self._connection.execute(older.values(payload={"omitted": {"request": "sensitive"}}))
@@ -130,7 +127,7 @@ def _hidden(payload: Payload, values: Collection[str]) -> Payload:
     if not values:
         return payload
     parts = payload.keys() - {"omitted"}
-    if len(values) > MAX_VALUES:
+    if len(values) > limits.REDACTED_VALUES:
         return without(payload, parts, "sensitive")
     payload = payload | {name: hide(payload[name], values) for name in parts}
     if appears_in(payload.get("request", ""), values):

@@ -4,7 +4,7 @@ import ast
 
 import pytest
 
-from skillramp.catalog.site.pages import search
+from skillramp import limits
 from tests.catalog.site.shop import PAGES, listed, read, text, texts, write_query_order
 
 
@@ -34,7 +34,7 @@ def test_a_name_finds_its_skill_first_however_it_is_typed(window, typed):
 
 
 def test_a_search_is_cut_after_its_filters_and_says_so(window, monkeypatch):
-    monkeypatch.setattr(search, "MAX_FOUND", 1)
+    monkeypatch.setattr(limits, "SEARCH_RESULTS", 1)
     page = read(window, "/?q=query order&status=deprecated")
     assert (listed(page), text(page, "h2")) == (["find_order"], "The best 1 matches")
 

@@ -7,7 +7,7 @@ import pytest
 from bs4 import BeautifulSoup
 from werkzeug import Response
 
-from skillramp.catalog.auth.personal_tokens import MAX_ACTIVE
+from skillramp import limits
 from tests.catalog.site.shop import text
 from tests.catalog.site.test_sign_in import csrf_of
 from tests.support.catalog import QUICK_PLAN, call
@@ -194,8 +194,11 @@ def test_a_token_gets_no_more_than_its_owner_has(company, provider):
         assert (answer.status_code, cause in shown(answer, "[role=alert]")) == (status, True)
     assert company.node.watcher.current().tokens == {}
 
-    made = [create_token(ada, label=f"笔记本 {n}").status_code for n in range(MAX_ACTIVE + 1)]
-    assert made == [200] * MAX_ACTIVE + [409]
+    made = [
+        create_token(ada, label=f"笔记本 {n}").status_code
+        for n in range(limits.PERSONAL_TOKENS + 1)
+    ]
+    assert made == [200] * limits.PERSONAL_TOKENS + [409]
 
 
 @pytest.mark.both_databases

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from skillramp.review.evals import grading
+from skillramp import limits
 from tests.review.evals.notes import AGENT, BODY, BREAKING, FOLDER, SIGNED
 
 GUTTED = "Do your best.\n"
@@ -124,7 +124,7 @@ def test_the_agent_and_the_judges_script_come_from_the_base(notes):
 
 
 def test_a_pattern_that_never_ends_is_unknown(notes, monkeypatch):
-    monkeypatch.setattr(grading, "_MATCH_TIMEOUT_S", 0.1)
+    monkeypatch.setattr(limits, "EVAL_REGEX_S", 0.1)
     on_main(notes, evals=[SIGNED | {"checks": [{"matches": "^(a|aa)+$"}]}])
     skill = notes.evaluate("write-notes", agent=f"echo {'a' * 80}b", exit_code=2)
     assert "takes too long" in skill["reason"]

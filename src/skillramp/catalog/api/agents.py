@@ -5,13 +5,13 @@ from typing import Annotated
 from msgspec import Meta, Raw, Struct
 from werkzeug.exceptions import RequestEntityTooLarge
 
+from skillramp import limits
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.sessions import latest, pin_many, pinned
 from skillramp.snapshot.assign import Arm, assign
-from skillramp.snapshot.model import MAX_PINS
 from skillramp.telemetry import batch, ingest
-from skillramp.telemetry.events import MAX_EVENTS, Event, SessionId
+from skillramp.telemetry.events import Event, SessionId
 
 
 class SessionRequest(Struct, kw_only=True):
@@ -30,7 +30,7 @@ class Pinned(Struct):
 class SessionRevisions(Struct):
     """The revision of each session, by its id."""
 
-    revisions: Annotated[dict[SessionId, str], Meta(max_length=MAX_PINS)]
+    revisions: Annotated[dict[SessionId, str], Meta(max_length=limits.BATCH_SESSIONS)]
 
 
 class Resolution(Struct):
@@ -40,7 +40,7 @@ class Resolution(Struct):
 
 
 class Batch(Struct):
-    events: Annotated[list[Event], Meta(max_length=MAX_EVENTS)]
+    events: Annotated[list[Event], Meta(max_length=limits.BATCH_EVENTS)]
 
 
 class AnyBatch(Struct):
@@ -84,8 +84,8 @@ def events(context: RequestContext, body: AnyBatch) -> ingest.Receipt:
 
     An event sent twice counts once. One that is not valid is rejected, and the others still count.
     """
-    if len(body.events) > MAX_EVENTS:
-        raise RequestEntityTooLarge(f"a batch holds at most {MAX_EVENTS:,} events")
+    if len(body.events) > limits.BATCH_EVENTS:
+        raise RequestEntityTooLarge(f"a batch holds at most {limits.BATCH_EVENTS:,} events")
     decoded = batch.decode(body.events)
     named = {event.revision for event in decoded.events.values() if event.revision}
     view = context.view if named <= context.view.revisions.keys() else latest(context)

@@ -8,6 +8,7 @@ import msgspec
 from flask import Response
 from msgspec import Meta, Struct
 
+from skillramp import limits
 from skillramp.catalog.api.routes import JSON, route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.sessions import pinned
@@ -18,15 +19,14 @@ from skillramp.snapshot.assign import assign
 from skillramp.telemetry import inventory
 from skillramp.telemetry.events import SessionId, Word
 
-MAX_SKILLS = 2000
-
 
 class CheckIn(Struct):
-    follow: Annotated[list[str], Meta(max_length=MAX_SKILLS)]
+    follow: Annotated[list[str], Meta(max_length=limits.FOLDER_SKILLS)]
     session: Annotated[SessionId | None, Meta(description="Default: no canary")] = None
     revision: str | None = None
     held: Annotated[
-        dict[str, str], Meta(max_length=MAX_SKILLS, description="The versions on disk, by name")
+        dict[str, str],
+        Meta(max_length=limits.FOLDER_SKILLS, description="The versions on disk, by name"),
     ] = {}
     known: Annotated[str | None, Meta(description="The last response's `fingerprint`")] = None
 
@@ -51,7 +51,7 @@ class CheckInResult(Struct):
 
 class FolderContents(Struct):
     folder: Annotated[Word, Meta(description="A random id that stands for the folder")]
-    skills: Annotated[list[inventory.HeldSkill], Meta(max_length=MAX_SKILLS)]
+    skills: Annotated[list[inventory.HeldSkill], Meta(max_length=limits.FOLDER_SKILLS)]
 
 
 class Recorded(Struct):

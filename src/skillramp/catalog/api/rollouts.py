@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from skillramp import limits
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.package.names import key
@@ -14,7 +15,7 @@ from skillramp.rollout.status import Status
 from skillramp.store import transaction
 
 # `extra_json_schema` only describes. `operations` checks, since the site comes there too.
-OperatorReason = Annotated[str, Meta(extra_json_schema={"maxLength": operations.MAX_REASON})]
+OperatorReason = Annotated[str, Meta(extra_json_schema={"maxLength": limits.OPERATOR_REASON_CHARS})]
 
 
 class RolloutCommand(Struct, forbid_unknown_fields=True):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+from skillramp import limits
 from skillramp.errors import InvalidRequest, NotFound, Refused
 from skillramp.reasons import reason
 from skillramp.snapshot.people import Person
@@ -10,7 +11,6 @@ from skillramp.snapshot.settings import Settings
 from skillramp.store import sign_ins, tokens
 from skillramp.store.transaction import Edit
 
-MAX_ACTIVE = 20
 _LABEL = re.compile(r"[\w .-]{1,32}")
 
 
@@ -33,8 +33,11 @@ def create(
     most = settings.sign_in.token_days
     if not (re.fullmatch(r"\d{1,4}", days) and 1 <= int(days) <= most):
         raise InvalidRequest(reason("token_days_invalid", most=most))
-    if sum(token.is_live(edit.now) for token in _owned(edit, person).values()) >= MAX_ACTIVE:
-        raise Refused(reason("too_many_tokens", most=MAX_ACTIVE))
+    if (
+        sum(token.is_live(edit.now) for token in _owned(edit, person).values())
+        >= limits.PERSONAL_TOKENS
+    ):
+        raise Refused(reason("too_many_tokens", most=limits.PERSONAL_TOKENS))
     name = f"{person.name}:{label}"
     return tokens.create(edit, name, granted, sorted(set(teams)), int(days) * 86400, person)
 

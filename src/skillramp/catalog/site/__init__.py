@@ -5,10 +5,10 @@ from importlib import import_module
 
 from flask import Flask
 
+from skillramp import limits
 from skillramp.catalog.auth.cookie import Cookie
 from skillramp.catalog.site import pages
 from skillramp.catalog.site.rendering import error_page, site
-from skillramp.store.sign_ins import TOKEN_LIFE_S
 
 __all__ = ["error_page", "install"]
 
@@ -19,7 +19,7 @@ def install(app: Flask) -> None:
     app.session_interface = Cookie()
     app.config.update(
         SESSION_COOKIE_SAMESITE="Lax",
-        PERMANENT_SESSION_LIFETIME=TOKEN_LIFE_S,
+        PERMANENT_SESSION_LIFETIME=limits.TOKEN_SIGN_IN_S,
         # A rollout's page may be open for hours before its button is needed.
         WTF_CSRF_TIME_LIMIT=None,
     )

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
+from skillramp import limits
 from skillramp.package.package import Package
 
-# The limit for a whole page, since difflib's time is worse than quadratic in the lines.
-MAX_LINES = 3000
 _MAX_BYTES = 256 << 10
 
 
@@ -26,7 +25,7 @@ class FileDiff:
 
 
 def between(before: Package, after: Package) -> list[FileDiff]:
-    found, left = [], MAX_LINES
+    found, left = [], limits.COMPARISON_LINES
     for path in sorted(before.files.keys() | after.files.keys()):
         old, new = before.files.get(path), after.files.get(path)
         if old == new:

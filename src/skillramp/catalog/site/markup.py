@@ -13,7 +13,8 @@ from markupsafe import Markup, escape
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
-MAX_MARKDOWN_CHARS = 100_000
+from skillramp import limits
+
 # Pygments is slow, and some of its patterns are quadratic.
 _MAX_COLOURED_CHARS = 5000
 _MAX_COLOURED_PER_DOCUMENT = 20_000
@@ -40,7 +41,7 @@ _PARSER.add_render_rule("image", _image_as_link)
 
 
 def markdown(text: str) -> Markup:
-    return _rendered(text[:MAX_MARKDOWN_CHARS])
+    return _rendered(text[: limits.README_CHARS])
 
 
 @lru_cache(128)

@@ -16,6 +16,7 @@ from markupsafe import Markup
 from werkzeug.exceptions import BadRequest, HTTPException
 from wtforms import ValidationError
 
+from skillramp import limits
 from skillramp.catalog.auth import access
 from skillramp.catalog.auth.cookie import SIGN_IN_KEY
 from skillramp.catalog.site import language, markup, paging
@@ -175,7 +176,7 @@ def _templates(locale: str) -> jinja2.Environment:
         href=_href,
         index_file=index_file,
         languages=language.NAMES,
-        most_chars=markup.MAX_MARKDOWN_CHARS,
+        most_chars=limits.README_CHARS,
         g=g,
         csrf_token=generate_csrf,
         here=paging.here,

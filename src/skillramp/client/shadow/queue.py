@@ -7,10 +7,10 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from skillramp import limits
+
 log = logging.getLogger("skillramp")
 
-MAX_JOBS = 256
-MAX_BYTES = 16 << 20
 # A job competes with callers for the CPU and for Python's global lock. So after each one, the
 # thread rests for nine times as long as the job took. A job that took long was mostly waiting.
 REST_FACTOR = 9
@@ -36,12 +36,15 @@ class BoundedQueue:
     def has_room(self) -> bool:
         if self._pid != os.getpid():  # The parent runs what was waiting at a fork.
             self._reset()
-        return len(self._jobs) < MAX_JOBS and not self.closed
+        return len(self._jobs) < limits.SHADOW_QUEUE_CALLS and not self.closed
 
     def offer(self, job: Callable[[], None], size: int) -> None:
         """Queues a job that holds `size` bytes, if it fits. Call `has_room` first."""
         with self._lock:
-            if len(self._jobs) >= MAX_JOBS or self._bytes + size > MAX_BYTES:
+            if (
+                len(self._jobs) >= limits.SHADOW_QUEUE_CALLS
+                or self._bytes + size > limits.SHADOW_QUEUE_BYTES
+            ):
                 return
             if not self._has_thread:
                 try:

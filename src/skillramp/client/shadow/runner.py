@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
+from skillramp import limits
 from skillramp.client.shadow import compare
 from skillramp.client.shadow.field_names import FieldNames
 from skillramp.client.shadow.queue import BoundedQueue
@@ -16,14 +17,7 @@ from skillramp.package.result import Result, outcome
 from skillramp.runtime.calls import Runtime
 from skillramp.runtime.sandbox.isolation import Host
 from skillramp.runtime.scope import BrokenRelease, Call, CallRecord, Resolved, Scope, SessionMemory
-from skillramp.snapshot.shadow import (
-    MAX_PATH_CHARS,
-    MAX_PATHS,
-    ResultPath,
-    Shadow,
-    outside,
-    parse_path,
-)
+from skillramp.snapshot.shadow import ResultPath, Shadow, outside, parse_path
 
 DRAIN_S = 3
 
@@ -141,5 +135,5 @@ def _failed(result: Result) -> bool:
 
 
 def _write_paths(names: FieldNames, paths: set[ResultPath], memory: SessionMemory) -> list[str]:
-    written = names.write(paths)[:MAX_PATHS]
-    return [memory.hide(path)[:MAX_PATH_CHARS] for path in written]
+    written = names.write(paths)[: limits.SHADOW_EVENT_PATHS]
+    return [memory.hide(path)[: limits.SHADOW_PATH_CHARS] for path in written]

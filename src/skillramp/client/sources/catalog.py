@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
+from skillramp import limits
 from skillramp.client import disk_cache
 from skillramp.client.http import Api, TimedOut, Unreachable, WrongToken
 from skillramp.client.sources.base import EMPTY_SNAPSHOT
@@ -22,8 +23,6 @@ from skillramp.snapshot.model import SkillState, Snapshot
 
 log = logging.getLogger("skillramp")
 
-PIN_TIMEOUT_S = 2
-REFRESH_TIMEOUT_S = 5
 # After a request that got no answer, new sessions skip the catalog for this long.
 BACKOFF_S = 10
 # After a read has timed out, calls skip the catalog for this long, or until a refresh gets through.
@@ -96,7 +95,7 @@ class CatalogSource:
         params = {"since": since} if since else {}
         headers = {"If-None-Match": self._etag} if since and self._etag else {}
         response = self.api.request(
-            "GET", "snapshot", params=params, headers=headers, timeout=REFRESH_TIMEOUT_S
+            "GET", "snapshot", params=params, headers=headers, timeout=limits.REFRESH_WAIT_S
         )
         if response.status_code == 304:
             return True
@@ -120,7 +119,7 @@ class CatalogSource:
 
     def pin(self, session_id: str, held: str | None) -> str | None:
         body = {"session": session_id} | ({"revision": held} if held else {})
-        answer = self._post_sessions("sessions", json=body, timeout=PIN_TIMEOUT_S)
+        answer = self._post_sessions("sessions", json=body, timeout=limits.PIN_WAIT_S)
         return answer.get("revision") if answer else None
 
     def pin_many(self, held: Mapping[str, str]) -> Mapping[str, str] | None:

@@ -5,10 +5,11 @@ from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from skillramp import limits
 from skillramp.client.credentials import Credentials
 from skillramp.client.http import Api, WrongToken
 from skillramp.errors import NotFound, SkillrampError
-from skillramp.install.hook.deadline import WAIT_S, TimeBudget
+from skillramp.install.hook.deadline import TimeBudget
 
 T = TypeVar("T")
 
@@ -19,7 +20,7 @@ class Catalog:
     def __init__(self, credentials: Credentials, budget: TimeBudget) -> None:
         self.credentials, self.budget = credentials, budget
         # The socket's timeout is a little longer, so that the budget ends a request that hangs.
-        self.api = Api(*credentials, timeout=max(WAIT_S, budget.left) + 0.1)
+        self.api = Api(*credentials, timeout=max(limits.HOOK_WAIT_S, budget.left) + 0.1)
         self.failure: Exception | None = None
 
     def attempt(self, work: Callable[[], T]) -> T | None:

@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-T = TypeVar("T")
+from skillramp import limits
 
-WAIT_S = 1.25  # with the time that the hook takes to start, a session waits under two seconds
-QUIET_S = 30
+T = TypeVar("T")
 
 
 class TimeBudget:
@@ -17,7 +16,7 @@ class TimeBudget:
     A socket's timeout is not enough: it covers neither a name lookup nor a response that trickles.
     """
 
-    def __init__(self, seconds: float = WAIT_S) -> None:
+    def __init__(self, seconds: float = limits.HOOK_WAIT_S) -> None:
         self.left = seconds
 
     def run(self, work: Callable[[], T]) -> T:

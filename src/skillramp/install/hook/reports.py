@@ -2,9 +2,9 @@
 
 import time
 
+from skillramp import limits
 from skillramp.client.spool import Spool
 from skillramp.install.hook.catalog import Catalog
-from skillramp.install.hook.deadline import QUIET_S
 from skillramp.install.hook.scopes import Scope
 from skillramp.install.hook.state import editing, state_folder
 from skillramp.install.hook.usage import is_reporting_on
@@ -40,4 +40,4 @@ def send_reports(scope: Scope, catalog: Catalog) -> None:
             state.newly_used = [name for name in state.newly_used if name not in used]
             state.has_unsent = bool(state.events or state.newly_used)
         elif catalog.budget.left <= 0:
-            state.quiet_until = time.time() + QUIET_S
+            state.quiet_until = time.time() + limits.HOOK_QUIET_S

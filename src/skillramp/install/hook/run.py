@@ -8,18 +8,17 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from skillramp import limits
 from skillramp.cache_folder import cache_root
 from skillramp.client.credentials import Credentials, find_credentials
 from skillramp.install.agents import AGENTS
 from skillramp.install.agents.agent import CodingAgent, HookInput, Use, text_at
 from skillramp.install.hook import usage
-from skillramp.install.hook.deadline import QUIET_S, TimeBudget
+from skillramp.install.hook.deadline import TimeBudget
 from skillramp.install.hook.scopes import Scope, find_scopes
 from skillramp.install.hook.state import FolderState, editing
 
-MAX_INPUT_BYTES = 32 << 20
 ERROR_LOG = "hook-error.log"
-_MAX_SESSION_ID = 256
 _AGENT_RELOADS_WITHIN_S = 10
 _MAX_CONTEXT_BYTES = 9000  # Claude Code cuts a hook's text at 10,000 characters
 _LOG_IN = "run `skillramp login URL` to get this project's skills from your company's catalog."
@@ -48,7 +47,7 @@ def run_hook(agent_name: str, folder: str) -> None:
 
 def _read_event() -> HookInput:
     """Returns nothing for input that is not an event of a session."""
-    raw = sys.stdin.buffer.read(MAX_INPUT_BYTES)
+    raw = sys.stdin.buffer.read(limits.HOOK_INPUT_BYTES)
     while sys.stdin.buffer.read(1 << 20):  # the agent's write must not fail on a closed pipe
         pass
     try:
@@ -56,7 +55,7 @@ def _read_event() -> HookInput:
     except (ValueError, RecursionError):
         return {}
     session = text_at(event, "session_id")
-    is_valid = 0 < len(session) <= _MAX_SESSION_ID and session.isprintable()
+    is_valid = 0 < len(session) <= limits.SESSION_ID_CHARS and session.isprintable()
     return event if is_valid and text_at(event, "hook_event_name") else {}
 
 
@@ -153,7 +152,7 @@ class _Hook:
             return self._budget.run(lambda: has_news(credentials, state.check_in))
         except TimeoutError:
             with editing(scope) as latest:
-                latest.quiet_until = self._now + QUIET_S
+                latest.quiet_until = self._now + limits.HOOK_QUIET_S
             return False
 
     def _record_use(self, use: Use, scopes: list[Scope]) -> None:

@@ -6,13 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from skillramp import limits
 from skillramp.client.http import Unreachable
 from skillramp.errors import InvalidFile, SkillrampError
 from skillramp.install.edits import version_on_disk
 from skillramp.install.followed import edits_in, read_marker
 from skillramp.install.hook import placement
 from skillramp.install.hook.catalog import Catalog
-from skillramp.install.hook.deadline import QUIET_S, TimeBudget
+from skillramp.install.hook.deadline import TimeBudget
 from skillramp.install.hook.placement import FollowedSkill, Messages, Standing
 from skillramp.install.hook.scopes import Scope
 from skillramp.install.hook.state import FolderState, Held, editing
@@ -20,10 +21,8 @@ from skillramp.install.hook.state import FolderState, Held, editing
 if TYPE_CHECKING:
     from skillramp.package.agent_skill import AgentSkill
 
-DOWNLOAD_S = 5
 
-
-def refresh(scope: Scope, catalog: Catalog, download_s: float = DOWNLOAD_S) -> Messages:
+def refresh(scope: Scope, catalog: Catalog, download_s: float = limits.HOOK_DOWNLOAD_S) -> Messages:
     """Updates a scope's folders. What cannot be fetched stays as it is, until the next prompt."""
     with editing(scope) as state:
         try:
@@ -63,7 +62,7 @@ def refresh(scope: Scope, catalog: Catalog, download_s: float = DOWNLOAD_S) -> M
             state.revision = response["revision"] if session else state.revision
             known = None if catalog.failure else response["fingerprint"]
             state.check_in = request | {"revision": response["revision"], "known": known}
-        state.quiet_until = time.time() + QUIET_S if catalog.budget.left <= 0 else 0
+        state.quiet_until = time.time() + limits.HOOK_QUIET_S if catalog.budget.left <= 0 else 0
     if advice := catalog.advice():
         messages.for_user.insert(0, advice)
     return messages

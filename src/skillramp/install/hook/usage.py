@@ -5,12 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from skillramp import limits
 from skillramp.install.agents.agent import CodingAgent, Use
 from skillramp.install.edits import version_on_disk
 from skillramp.install.followed import edits_in, read_marker
 from skillramp.install.hook.state import AgentSession, FolderState, Held, OpenUse
 
-MAX_WAITING_EVENTS = 2000
 _MAX_TRANSCRIPT_BYTES = 32 << 20
 
 
@@ -80,7 +80,7 @@ def skip_earlier_turns(session: AgentSession, transcript: str) -> None:
 
 
 def queue(state: FolderState, event: dict[str, Any]) -> None:
-    state.events = [*state.events[1 - MAX_WAITING_EVENTS :], event]
+    state.events = [*state.events[1 - limits.HOOK_WAITING_EVENTS :], event]
     state.has_unsent = True
 
 

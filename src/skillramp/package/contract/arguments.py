@@ -9,11 +9,10 @@ from typing import Any
 
 from jsonschema import ValidationError
 
+from skillramp import limits
 from skillramp.formats.coerce import Schema, types_of
 from skillramp.formats.validation import dotted
-from skillramp.package.result import MAX_DATA_BYTES, SkillError
-
-MAX_DEPTH = 32
+from skillramp.package.result import SkillError
 
 _NUMBER = re.compile(r"[-+]?[0-9]{1,30}(\.[0-9]{1,30})?")
 _FULL_WIDTH_DIGITS = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
@@ -29,23 +28,27 @@ def as_object(given: Any) -> dict[str, Any]:
         if given is None or isinstance(given, str):
             given = json.loads((given or "").strip() or "{}")
         text = _encode(dict(given) if isinstance(given, Mapping) else given)
-        too_large = len(text.encode()) > MAX_DATA_BYTES
+        too_large = len(text.encode()) > limits.CALL_DATA_BYTES
     except (TypeError, ValueError, RecursionError) as error:
         cause = "nested too deeply" if isinstance(error, RecursionError) else error
         raise SkillError(f"The parameters are not JSON: {cause}.", "INVALID_INPUT") from None
     if not isinstance(given, Mapping):
         raise SkillError("The parameters must be a JSON object.", "INVALID_INPUT")
     if too_large:
-        raise SkillError(f"The parameters are over {MAX_DATA_BYTES >> 20} MiB.", "INVALID_INPUT")
+        raise SkillError(
+            f"The parameters are over {limits.CALL_DATA_BYTES >> 20} MiB.", "INVALID_INPUT"
+        )
     copy: dict[str, Any] = json.loads(text)
-    if text.count("[") + text.count("{") > MAX_DEPTH and too_deep(copy):
-        raise SkillError(f"The parameters nest over {MAX_DEPTH} levels deep.", "INVALID_INPUT")
+    if text.count("[") + text.count("{") > limits.CALL_DATA_DEPTH and too_deep(copy):
+        raise SkillError(
+            f"The parameters nest over {limits.CALL_DATA_DEPTH} levels deep.", "INVALID_INPUT"
+        )
     return copy
 
 
 def too_deep(value: Any) -> bool:
     level = [value]
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(limits.CALL_DATA_DEPTH + 1):
         if not level:
             break
         nested = (item for item in level if isinstance(item, dict | list))

@@ -13,9 +13,8 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from skillramp import limits
 from skillramp.formats.documents import Place
-
-MAX_CHARACTERS = 100_000
 
 _patterns = FormatChecker(formats=())
 _META = Draft202012Validator(Draft202012Validator.META_SCHEMA, format_checker=_patterns)
@@ -29,8 +28,8 @@ def _compiles(pattern: object) -> bool:
 @lru_cache(maxsize=4096)
 def find_schema_error(schema_json: str) -> tuple[Place, str] | None:
     """Returns where and why a schema is invalid, or None. Cached, as versions share schemas."""
-    if len(schema_json) > MAX_CHARACTERS:
-        return (), f"the schema is longer than {MAX_CHARACTERS:,} characters"
+    if len(schema_json) > limits.SCHEMA_CHARS:
+        return (), f"the schema is longer than {limits.SCHEMA_CHARS:,} characters"
     schema = json.loads(schema_json)
     if error := best_match(_META.iter_errors(schema)):
         return tuple(error.absolute_path), error.message[:200]

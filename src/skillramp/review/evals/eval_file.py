@@ -9,6 +9,7 @@ from typing import Any
 
 import regex
 
+from skillramp import limits
 from skillramp.errors import InvalidFile, Problem
 from skillramp.formats import validation
 from skillramp.formats.documents import Document, Place, read_json
@@ -20,7 +21,6 @@ EVAL_FILES = ("tests/evals.json", "evals/evals.json")
 # The keys under which skill-creator's users put the sentence when an assertion is an object.
 _SENTENCE_KEYS = ("text", "description", "assertion", "check", "name")
 _COUNT = re.compile(r"(\)?)\s*\{([0-9]+)")
-_MAX_REPEATS = 100_000
 
 
 @dataclass(frozen=True)
@@ -105,8 +105,10 @@ def _read_check(document: Document, place: Place, data: dict[str, str]) -> Check
     if check.file is not None and not is_safe_path(check.file):
         message = f"{check.file!r:.80} is not a path inside the agent's folder"
         raise InvalidFile(document.problem(place, message, "give a path such as NOTES.md"))
-    if _repeats(check.matches) > _MAX_REPEATS:
-        message = f"the counts in `matches` multiply to more than {_MAX_REPEATS:,} repeats"
+    if _repeats(check.matches) > limits.EVAL_REGEX_REPEATS:
+        message = (
+            f"the counts in `matches` multiply to more than {limits.EVAL_REGEX_REPEATS:,} repeats"
+        )
         raise InvalidFile(document.problem(place, message, "use + or * in place of a count"))
     try:
         regex.compile(check.matches)

@@ -8,13 +8,12 @@ from pathlib import Path
 
 import regex
 
-from skillramp.package.layout import MAX_FILE_BYTES
+from skillramp import limits
 from skillramp.package.worktree import walk
 from skillramp.review.evals.eval_file import Check, Eval
 from skillramp.review.evals.process import LimitExceeded
 from skillramp.review.evals.transcript import AgentFailed, Transcript
 
-_MATCH_TIMEOUT_S = 2
 _JUDGED_FILES, _JUDGED_CHARS = 10, 20_000
 _GRADE = re.compile(r"^\W*(?i:(?:verdict|grade)\W+)?(PASS\b|FAIL\b|(?i:pass|fail)(?=\W*$))(.*)")
 _JUDGE_PROMPT = """\
@@ -88,7 +87,7 @@ def _mismatch(check: Check, text: str) -> str | None:
         return f"contains {check.not_contains!r:.200}"
     try:
         # The standard library's `re` has no timeout, and the pattern comes from a pull request.
-        found = regex.search(check.matches, text, regex.MULTILINE, timeout=_MATCH_TIMEOUT_S)
+        found = regex.search(check.matches, text, regex.MULTILINE, timeout=limits.EVAL_REGEX_S)
     except TimeoutError:
         raise LimitExceeded(f"the pattern {check.matches!r:.200} takes too long to match") from None
     return None if found else f"does not match {check.matches!r:.200}"
@@ -100,7 +99,7 @@ def _read(folder: Path, path: str) -> str | None:
     if not file.is_file() or not file.resolve().is_relative_to(folder):
         return None
     with file.open("rb") as opened:
-        return opened.read(MAX_FILE_BYTES).decode(errors="replace")
+        return opened.read(limits.SKILL_FILE_BYTES).decode(errors="replace")
 
 
 def _given(files: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:

@@ -11,9 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from skillramp import limits
 from skillramp.review.evals.transcript import AgentFailed
-
-MAX_OUTPUT_BYTES = 16 << 20
 
 
 class LimitExceeded(AgentFailed):
@@ -32,7 +31,7 @@ class Finished(NamedTuple):
 
 
 def run_process(
-    command: Sequence[str], stdin: str, cwd: Path, env: Mapping[str, str], limits: Limits
+    command: Sequence[str], stdin: str, cwd: Path, env: Mapping[str, str], run_limits: Limits
 ) -> Finished:
     # Files and not pipes: a child that outlives the agent would hold a pipe open.
     with (
@@ -45,17 +44,21 @@ def run_process(
         process = subprocess.Popen(
             command, stdin=given, stdout=out, stderr=err, cwd=cwd, env=env, start_new_session=True
         )
-        deadline = time.monotonic() + limits.timeout_s
+        deadline = time.monotonic() + run_limits.timeout_s
         try:
             while process.returncode is None:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(0.1)
-                if max(out.tell(), err.tell()) > MAX_OUTPUT_BYTES:
-                    raise LimitExceeded(f"it printed more than {MAX_OUTPUT_BYTES >> 20} MiB")
-                if limits.cancelled.is_set():
+                if max(out.tell(), err.tell()) > limits.EVAL_OUTPUT_BYTES:
+                    raise LimitExceeded(
+                        f"it printed more than {limits.EVAL_OUTPUT_BYTES >> 20} MiB"
+                    )
+                if run_limits.cancelled.is_set():
                     raise LimitExceeded("it was cancelled")
                 if process.returncode is None and time.monotonic() > deadline:
-                    raise LimitExceeded(f"it timed out after {limits.timeout_s:g} s; see --timeout")
+                    raise LimitExceeded(
+                        f"it timed out after {run_limits.timeout_s:g} s; see --timeout"
+                    )
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)

@@ -13,7 +13,8 @@ description that a different one in skill.yaml replaces.
 import re
 from collections.abc import Iterator
 
-from skillramp.package.agent_skill import MAX_DESCRIPTION, agent_skill
+from skillramp import limits
+from skillramp.package.agent_skill import agent_skill
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 
@@ -70,8 +71,8 @@ def _check_installed_text(skill: Skill) -> Iterator[Fault]:
     for name, text in (("description", manifest.description), ("not_for", manifest.not_for)):
         if text not in installed:
             message = (
-                f"`install` cuts the description at {MAX_DESCRIPTION:,} characters, so an agent"
-                f' reads nothing of `{name}` after "{installed[-60:]}"'
+                f"`install` cuts the description at {limits.SKILL_DESCRIPTION_CHARS:,} characters,"
+                f' so an agent reads nothing of `{name}` after "{installed[-60:]}"'
             )
             help = "shorten it, start with when to use the skill, and move the rest to its body"
             yield skill.fault(name, message=message, help=help, warning=True)

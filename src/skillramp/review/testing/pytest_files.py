@@ -4,13 +4,12 @@ import ast
 import re
 from collections.abc import Iterator
 
+from skillramp import limits
 from skillramp.package.package import Package
 from skillramp.review.access_scan import parse_python
 from skillramp.review.change import Skill
 from skillramp.review.finding import Fault
 from skillramp.runtime.sandbox.pytest_run import Event, Suite
-
-MAX_FAILURES = 10
 
 _TEST_FILE = re.compile(r"tests/(.+/)?(test_[^/]*|[^/]*_test)\.py")
 _CHECKS = re.compile(r"assert|raises|warns|fail|check|verify|validate|expect", re.IGNORECASE)
@@ -75,11 +74,11 @@ def faults(skill: Skill, suite: Suite, idle: dict[tuple[str, str], int]) -> Iter
     def of(*kinds: str) -> list[Event]:
         return [event for event in suite.events if event.kind in kinds]
 
-    for event in of("failed")[:MAX_FAILURES]:
+    for event in of("failed")[: limits.SHOWN_FAILED_TESTS]:
         yield fault(event, f"fails: {event.why}", "fix the skill, or the test if it is wrong")
-    for event in of("skipped")[:MAX_FAILURES]:
+    for event in of("skipped")[: limits.SHOWN_FAILED_TESTS]:
         yield fault(event, "is skipped, or is expected to fail", "make it pass, or remove it", True)
-    for (file, name), line in list(idle.items())[:MAX_FAILURES]:
+    for (file, name), line in list(idle.items())[: limits.SHOWN_FAILED_TESTS]:
         help = "assert what the skill must do"
         test = Event("", name, file, line)
         yield fault(test, "asserts nothing, and adds no coverage", help, True)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import islice
 
+from skillramp import limits
 from skillramp.errors import InvalidFile, SkillrampError
 from skillramp.package.cases import CASES_FILE, Case
 from skillramp.package.names import key
@@ -21,10 +22,6 @@ from skillramp.review.testing import pytest_files, result_values
 from skillramp.review.testing.expectations import mismatch
 from skillramp.review.testing.generated_calls import generate_calls
 from skillramp.review.testing.sandboxed_calls import Arcs, CallOutcome, SandboxedSkill
-from skillramp.runtime.sandbox.pytest_run import SUITE_S
-
-MAX_GENERATED_CALLS = 100
-GENERATED_CALLS_S = 10
 
 _FRAME = re.compile(r'File ".*?/skill/([^"]+)", line ([0-9]+)')
 
@@ -85,7 +82,7 @@ class _SkillTester:
         return results
 
     def _run_cases(self, cases: Sequence[Case]) -> Iterator[Fault]:
-        deadline = time.monotonic() + SUITE_S
+        deadline = time.monotonic() + limits.TEST_SUITE_S
         crashes: set[str] = set()
         for case in cases:
             if not case.asserts:
@@ -107,7 +104,9 @@ class _SkillTester:
                     what, help = found
                     yield self._fault(case, f"gets a result in which {what}", help, True)
             if time.monotonic() > deadline:
-                yield self._fault(case, f"ends after {SUITE_S} s of cases", "keep fewer or quicker")
+                yield self._fault(
+                    case, f"ends after {limits.TEST_SUITE_S} s of cases", "keep fewer or quicker"
+                )
                 self._gave_up = True
             if self._gave_up:
                 return
@@ -169,9 +168,11 @@ class _SkillTester:
         # Leaving out a `dry_run` must not let a skill change the reviewer's files.
         if (manifest.access.files == "write" or manifest.steps) and not self._sandbox.is_sandboxed:
             return
-        deadline = time.monotonic() + GENERATED_CALLS_S
+        deadline = time.monotonic() + limits.GENERATED_CALLS_S
         blamed = set()
-        for call in islice(generate_calls(manifest.parameters, good.params), MAX_GENERATED_CALLS):
+        for call in islice(
+            generate_calls(manifest.parameters, good.params), limits.GENERATED_CALLS
+        ):
             if call.parameter in blamed or time.monotonic() > deadline:
                 continue
             outcome = self._sandbox.call(_with_params(good, call.params))

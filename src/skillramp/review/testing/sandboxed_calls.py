@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 
 import coverage
 
+from skillramp import limits
 from skillramp.errors import NotFound
 from skillramp.package.cases import Case
 from skillramp.package.names import key
@@ -21,7 +22,7 @@ from skillramp.runtime import execute
 from skillramp.runtime.calls import Runtime
 from skillramp.runtime.loaded_skill import LoadedSkill
 from skillramp.runtime.sandbox.isolation import Host, bubblewrap
-from skillramp.runtime.sandbox.pytest_run import TEST_S, Suite, run_suite
+from skillramp.runtime.sandbox.pytest_run import Suite, run_suite
 from skillramp.runtime.scope import Call, Resolved, Scope, SessionMemory
 
 Arcs = Mapping[str, Collection[tuple[int, int]]]  # the jumps between lines that were made, by file
@@ -138,7 +139,7 @@ class SandboxedSkill:
 
 
 def _timeout_ms(package: Package) -> int:
-    return round(1000 * min(package.manifest.timeout_s, TEST_S))
+    return round(1000 * min(package.manifest.timeout_s, limits.TEST_S))
 
 
 def _keep_crash(record: logging.LogRecord) -> bool:

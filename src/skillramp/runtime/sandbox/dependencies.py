@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from skillramp import limits
 from skillramp.cache_eviction import evict_if_due, keep_while_running
 from skillramp.cache_folder import cache_root
 from skillramp.errors import SkillrampError
@@ -22,7 +23,6 @@ from skillramp.runtime.sandbox.uv_binary import find_uv
 
 # The base interpreter, so that a sandbox need not see the host's virtual environment.
 PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-INSTALL_S = 600
 _CHECKSUM_FILE = ".sha256"
 
 log = logging.getLogger("skillramp")
@@ -84,10 +84,16 @@ def _run_uv(requirements: list[str], target: Path) -> None:
     listed = ", ".join(requirements)
     try:
         done = subprocess.run(
-            command, cwd=target.parent, capture_output=True, text=True, timeout=INSTALL_S
+            command,
+            cwd=target.parent,
+            capture_output=True,
+            text=True,
+            timeout=limits.DEPENDENCY_INSTALL_S,
         )
     except subprocess.TimeoutExpired:
-        raise SkillrampError(f"installing {listed} took over {INSTALL_S} s") from None
+        raise SkillrampError(
+            f"installing {listed} took over {limits.DEPENDENCY_INSTALL_S} s"
+        ) from None
     if done.returncode:
         log.error("installing %s failed:\n%s", listed, done.stderr)
         # uv also finds "no solution" if the index refuses to list a package.

@@ -12,6 +12,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from skillramp import limits
 from skillramp.errors import SkillrampError
 from skillramp.package.archive import write_files
 from skillramp.package.package import Package
@@ -47,7 +48,7 @@ class Host:
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
     network: bool = True
     require_sandbox: bool = False
-    memory_mb: int = 1024
+    memory_mb: int = limits.DEFAULT_MEMORY_MB
     coverage: Path | None = None  # where workers leave coverage.py's data, if they are to measure
 
 

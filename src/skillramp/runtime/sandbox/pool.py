@@ -7,15 +7,11 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
 
+from skillramp import limits
 from skillramp.errors import SkillrampError
 from skillramp.package.package import Package
 from skillramp.runtime.sandbox.isolation import Host
 from skillramp.runtime.sandbox.worker import Worker
-
-WORKERS_PER_RELEASE = 8
-MAX_IDLE_WORKERS = 32
-IDLE_S = 120
-QUEUE_S = 30
 
 
 class Pool:
@@ -52,7 +48,7 @@ class Pool:
             self._release_slot(package.digest, None)
         else:
             self._release_slot(package.digest, worker)
-        if len(self._idle) > MAX_IDLE_WORKERS or self._closed:
+        if len(self._idle) > limits.IDLE_WORKERS or self._closed:
             self.end_idle()
 
     def end_idle(self) -> None:
@@ -60,8 +56,11 @@ class Pool:
         if self._pid != os.getpid():
             self._reset()
         with self._lock:
-            stale = sum(self._closed or self._clock() - since >= IDLE_S for *_, since in self._idle)
-            count = max(stale, len(self._idle) - MAX_IDLE_WORKERS)
+            stale = sum(
+                self._closed or self._clock() - since >= limits.WORKER_IDLE_S
+                for *_, since in self._idle
+            )
+            count = max(stale, len(self._idle) - limits.IDLE_WORKERS)
             ended, self._idle = self._idle[:count], self._idle[count:]
         for _, worker, _ in ended:
             worker.end()
@@ -75,7 +74,7 @@ class Pool:
         with self._lock:
             if self._closed:
                 raise SkillrampError("the client is closed")
-            if self._in_use[digest] < WORKERS_PER_RELEASE:
+            if self._in_use[digest] < limits.WORKERS_PER_RELEASE:
                 self._in_use[digest] += 1
                 for index in range(len(self._idle) - 1, -1, -1):
                     if self._idle[index][0] == digest:
@@ -84,7 +83,7 @@ class Pool:
             turn: SimpleQueue[Worker | None] = SimpleQueue()
             self._waiting[digest].append(turn)
         try:
-            return turn.get(timeout=QUEUE_S)
+            return turn.get(timeout=limits.WORKER_WAIT_S)
         except BaseException as error:
             with self._lock:
                 if turn.empty():
@@ -92,7 +91,9 @@ class Pool:
             if not turn.empty():
                 self._release_slot(digest, turn.get())
             if isinstance(error, Empty):
-                raise SkillrampError(f"all its workers were busy for {QUEUE_S} s") from None
+                raise SkillrampError(
+                    f"all its workers were busy for {limits.WORKER_WAIT_S} s"
+                ) from None
             raise
 
     def _release_slot(self, digest: str, worker: Worker | None) -> None:

@@ -11,13 +11,11 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import NamedTuple
 
+from skillramp import limits
 from skillramp.package.names import key
 from skillramp.package.package import Package
 from skillramp.runtime.sandbox.isolation import Host, Sandbox
 
-TEST_S = 20
-SUITE_S = 180
-MAX_OUTPUT_BYTES = 4 << 20
 _MAIN = "skillramp.runtime.sandbox.worker_process.pytest_main"
 
 
@@ -96,12 +94,12 @@ def _read_until_end(events: int, output: int) -> Suite:
         now = time.monotonic()
         progressed = now if events in chunks else progressed
         ended = chunks == {output: b""}
-        if max(map(len, received.values())) > MAX_OUTPUT_BYTES:
-            stopped = f"floods its output, with over {MAX_OUTPUT_BYTES >> 20} MiB"
-        elif now - progressed > TEST_S:
-            stopped = f"hangs: it was stopped after {TEST_S} s"
-        elif now - began > SUITE_S:
-            stopped = f"was stopped, since the tests together took over {SUITE_S} s"
+        if max(map(len, received.values())) > limits.TEST_OUTPUT_BYTES:
+            stopped = f"floods its output, with over {limits.TEST_OUTPUT_BYTES >> 20} MiB"
+        elif now - progressed > limits.TEST_S:
+            stopped = f"hangs: it was stopped after {limits.TEST_S} s"
+        elif now - began > limits.TEST_SUITE_S:
+            stopped = f"was stopped, since the tests together took over {limits.TEST_SUITE_S} s"
     last = received[output][-2000:].decode(errors="replace").strip().rpartition("\n")[2]
     return Suite(list(_parse_events(received[events])), stopped, last[:300])
 

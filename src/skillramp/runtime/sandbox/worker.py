@@ -14,15 +14,14 @@ from functools import cache
 from queue import SimpleQueue
 from typing import Any
 
+from skillramp import limits
 from skillramp.errors import SkillrampError
 from skillramp.package.names import key
 from skillramp.package.package import PROMPT_FILE, Package
-from skillramp.package.result import MAX_DATA_BYTES, MAX_FILES_BYTES, SkillError
+from skillramp.package.result import SkillError
 from skillramp.runtime.sandbox.isolation import Host, Sandbox, log
-from skillramp.runtime.sandbox.worker_process.prints import MAX_PRINTED_BYTES
 
-START_S = 30
-_MAX_REPLY_BYTES = MAX_DATA_BYTES + 2 * MAX_FILES_BYTES
+_MAX_REPLY_BYTES = limits.CALL_DATA_BYTES + 2 * limits.RESULT_FILES_BYTES
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -59,14 +58,16 @@ class Worker:
     def load(self) -> dict[str, Any]:
         """Loads the skill. A failure before the first reply is the host's, and not the skill's."""
         try:
-            self.request(self._settings, START_S)
+            self.request(self._settings, limits.WORKER_START_S)
         except (SkillError, TimeoutError):
             log.error("a worker did not start: %s", self.printed.decode(errors="replace"))
             raise SkillrampError("its worker process did not start") from None
         try:
-            reply = self.request({}, START_S)
+            reply = self.request({}, limits.WORKER_START_S)
         except TimeoutError:
-            raise SkillError(f"The skill took over {START_S} s to load.", "TIMEOUT") from None
+            raise SkillError(
+                f"The skill took over {limits.WORKER_START_S} s to load.", "TIMEOUT"
+            ) from None
         self.loaded = "error" not in reply
         return reply
 
@@ -115,7 +116,7 @@ class Worker:
 
     def _read_prints(self) -> None:
         chunk = os.read(self._prints, 1 << 16)
-        self.printed += chunk[: MAX_PRINTED_BYTES - len(self.printed)]
+        self.printed += chunk[: limits.PRINTED_BYTES - len(self.printed)]
         if not chunk:
             self._poll.unregister(self._prints)
 

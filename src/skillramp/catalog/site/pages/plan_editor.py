@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from flask import Response, request
 
+from skillramp import limits
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.site import plan_form
 from skillramp.catalog.site.language import gettext
@@ -22,9 +23,6 @@ from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.simulate import USUAL_BAD_RATE, Forecast, forecast
 from skillramp.snapshot.model import is_offered
 
-# A forecast's work grows with the square of the steps, and with the logarithm of the deadline.
-MAX_STEPS = 6
-MAX_DAYS = 90
 _RUNS = 100
 
 _TRAFFIC = {"sessions": "2000", "stable_rate": "1", "faulty_rate": "10"}
@@ -81,7 +79,7 @@ def plan(context: RequestContext, name: str) -> Response:
         effects=_effects(update, wanted),
         live=update.rollout if update.rollout and update.rollout.live else None,
         outlook=_outlook(wanted, sessions, stable / 100, faulty / 100),
-        limits={"steps": MAX_STEPS, "days": MAX_DAYS},
+        limits={"steps": limits.EDITOR_STEPS, "days": limits.EDITOR_DAYS},
         **values,
     )
 
@@ -105,7 +103,7 @@ def _traffic_faults(given: Mapping[str, str]) -> list[FieldFault]:
 
 @lru_cache(64)
 def _outlook(plan: Plan, sessions: float, stable: float, faulty: float) -> _Outlook | None:
-    if len(plan.steps) > MAX_STEPS or plan.deadline_s > MAX_DAYS * 86400:
+    if len(plan.steps) > limits.EDITOR_STEPS or plan.deadline_s > limits.EDITOR_DAYS * 86400:
         return None
     runs = max(_RUNS * 9 // max(len(plan.steps), 3) ** 2 // (1 + len(plan.measures)), 10)
     worse = {each.name: _WORSE_MEASURE for each in plan.measures[:1]}

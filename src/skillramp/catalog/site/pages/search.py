@@ -6,6 +6,7 @@ from typing import Any
 from flask import Response, request
 from werkzeug.exceptions import BadRequest, NotFound
 
+from skillramp import limits
 from skillramp.catalog import search
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.site import snippets
@@ -14,8 +15,6 @@ from skillramp.catalog.site.paging import page_of
 from skillramp.catalog.site.rendering import page, render
 from skillramp.telemetry import usage
 
-MAX_QUERY_CHARS = 2000
-MAX_FOUND = 250
 _MAX_SHARED = 150
 
 
@@ -25,12 +24,14 @@ def skills(context: RequestContext) -> Response:
         search.skill_index(context.view, context.caller),
         request.args.get("q", "").strip(),
     )
-    if len(text) > MAX_QUERY_CHARS:
-        raise BadRequest(gettext("A search is at most %(most)s characters.", most=MAX_QUERY_CHARS))
+    if len(text) > limits.SEARCH_CHARS:
+        raise BadRequest(
+            gettext("A search is at most %(most)s characters.", most=limits.SEARCH_CHARS)
+        )
     given = {name: value for name in index.facets if (value := request.args.get(name, "").strip())}
     chosen = {name: index.facets[name].labels.get(given[name].casefold()) for name in given}
     unknown = {name: given[name] for name in given if chosen[name] is None}
-    found = search.find(context.view, context.caller, text, given, MAX_FOUND)
+    found = search.find(context.view, context.caller, text, given, limits.SEARCH_RESULTS)
     return render(
         "skills.html",
         400 if unknown else 200,
@@ -40,7 +41,7 @@ def skills(context: RequestContext) -> Response:
         filters={name: label for name, label in chosen.items() if label},
         unknown=unknown,
         any=bool(index.keys),
-        cut=bool(text) and len(found) == MAX_FOUND,
+        cut=bool(text) and len(found) == limits.SEARCH_RESULTS,
         **_rows(context, found),
     )
 

@@ -10,8 +10,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from skillramp.package.result import MAX_DATA_BYTES, SkillError
-from skillramp.runtime.sandbox.worker_process import entry_point, limits, prints, scratch
+from skillramp import limits
+from skillramp.package.result import SkillError
+from skillramp.runtime.sandbox.worker_process import entry_point, prints, process_limits, scratch
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
@@ -75,7 +76,7 @@ class SkillRunner:
             reply |= _failure(error)
             fatal = isinstance(error, MemoryError | SystemExit)
             reply["retire"] = fatal or not scratch.clear(self._scratch)
-        if limits.has_children():
+        if process_limits.has_children():
             reply["retire"] = True
         if self._review:
             self._review.coverage.save()
@@ -87,8 +88,10 @@ def _as_json(returned: Any) -> bytes:
         data = _encode(returned).encode()
     except (TypeError, ValueError, RecursionError) as error:
         raise SkillError(f"Its result is not JSON: {error}.", "INVALID_OUTPUT") from None
-    if len(data) > MAX_DATA_BYTES:
-        raise SkillError(f"Its result is over {MAX_DATA_BYTES >> 20} MiB.", "INVALID_OUTPUT")
+    if len(data) > limits.CALL_DATA_BYTES:
+        raise SkillError(
+            f"Its result is over {limits.CALL_DATA_BYTES >> 20} MiB.", "INVALID_OUTPUT"
+        )
     return data
 
 
@@ -118,7 +121,7 @@ def _loop() -> Any:
 
 def main() -> None:
     if len(sys.argv) > 1:
-        limits.fork_supervisor(int(sys.argv[1]))
+        process_limits.fork_supervisor(int(sys.argv[1]))
     # The pipes get new descriptors, so that `print` and `input` cannot touch them.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -133,7 +136,7 @@ def main() -> None:
         replies.flush()
 
     settings = json.loads(requests.readline())
-    limits.limit(settings["memory_mb"])
+    process_limits.limit(settings["memory_mb"])
     send(b'{"id":0}')
     requests.readline()
     try:

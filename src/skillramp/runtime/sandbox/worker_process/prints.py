@@ -6,11 +6,11 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-MAX_PRINTED_BYTES = 16 << 10
+from skillramp import limits
 
 
 class _Capped(io.RawIOBase):
-    left = MAX_PRINTED_BYTES
+    left = limits.PRINTED_BYTES
 
     def writable(self) -> bool:
         return True
@@ -22,7 +22,7 @@ class _Capped(io.RawIOBase):
         if _Capped.left > 0:
             _Capped.left -= len(data)
             with suppress(OSError):
-                os.write(2, data[:MAX_PRINTED_BYTES])
+                os.write(2, data[: limits.PRINTED_BYTES])
         return len(data)
 
 
@@ -37,7 +37,7 @@ def end_call() -> None:
             getattr(sys, name).flush()
         except Exception:  # the skill closed it, or put something else there
             setattr(sys, name, _stream())
-    _Capped.left = MAX_PRINTED_BYTES
+    _Capped.left = limits.PRINTED_BYTES
 
 
 def _stream() -> io.TextIOWrapper:

@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from skillramp.runtime.sandbox.worker_process import limits
+from skillramp.runtime.sandbox.worker_process import process_limits
 from skillramp.runtime.sandbox.worker_process.review_mode import ReviewMode
 
 
@@ -93,15 +93,15 @@ class Reporter:
     def finish(self, exit_code: int) -> None:
         self._coverage.save()
         # multiprocessing keeps helpers of its own until the interpreter ends.
-        if limits.has_children() and "multiprocessing.popen_fork" not in sys.modules:
+        if process_limits.has_children() and "multiprocessing.popen_fork" not in sys.modules:
             self.send("failed", why="a process that they started is still running")
         self.send("ended", why=pytest.ExitCode(exit_code).name)
 
 
 def main() -> None:
     settings = json.loads(Path(sys.argv[1]).read_bytes())
-    limits.fork_supervisor(settings["stop_pipe"])
-    limits.limit(settings["memory_mb"])
+    process_limits.fork_supervisor(settings["stop_pipe"])
+    process_limits.limit(settings["memory_mb"])
     code, scratch = Path.cwd(), Path(settings["scratch"])
     reporter = Reporter(settings)
     # The skill's folder is read-only. Tests work in a view of it, to which they may add files.

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from skillramp.package.result import MAX_FILES_BYTES, SkillError, map_text, texts
+from skillramp import limits
+from skillramp.package.result import SkillError, map_text, texts
 
 
 def fill(scratch: Path, files: Mapping[str, str]) -> None:
@@ -26,8 +27,10 @@ def collect(scratch: Path, data: Any, everything: bool) -> tuple[Any, dict[str, 
     spellings = {start + name: name for name in present for start in (f"{scratch}/", "./")}
     data = map_text(data, lambda text: spellings.get(text, text))
     names = present.keys() if everything else present.keys() & set(texts(data))
-    if sum(present[name].stat().st_size for name in names) > MAX_FILES_BYTES:
-        raise SkillError(f"Its files are over {MAX_FILES_BYTES >> 20} MiB.", "INVALID_OUTPUT")
+    if sum(present[name].stat().st_size for name in names) > limits.RESULT_FILES_BYTES:
+        raise SkillError(
+            f"Its files are over {limits.RESULT_FILES_BYTES >> 20} MiB.", "INVALID_OUTPUT"
+        )
     return data, {name: base64.b64encode(present[name].read_bytes()).decode() for name in names}
 
 

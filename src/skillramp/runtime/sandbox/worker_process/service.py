@@ -8,7 +8,8 @@ from typing import Any
 from urllib import request as http
 from urllib.parse import quote, urlencode, urlsplit
 
-from skillramp.package.result import MAX_DATA_BYTES, SkillError
+from skillramp import limits
+from skillramp.package.result import SkillError
 from skillramp.runtime import templates
 
 # The service understood and said no. Any other status is its fault, or that of the credentials.
@@ -84,9 +85,9 @@ def _send(request: http.Request) -> tuple[int, str]:
         opener.add_handler(handler)
     try:
         with opener.open(request) as response:
-            body = response.read(MAX_DATA_BYTES + 1)
-            if len(body) > MAX_DATA_BYTES:
-                message = f"The service's answer is over {MAX_DATA_BYTES >> 20} MiB."
+            body = response.read(limits.CALL_DATA_BYTES + 1)
+            if len(body) > limits.CALL_DATA_BYTES:
+                message = f"The service's answer is over {limits.CALL_DATA_BYTES >> 20} MiB."
                 raise SkillError(message, "INVALID_OUTPUT")
             if response.length:
                 raise SkillError("The service's answer was cut short.", "DEPENDENCY_ERROR")

@@ -10,17 +10,18 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-MAX_FILE_BYTES = 1 << 30
+from skillramp import limits
+
 _PR_SET_CHILD_SUBREAPER = 36
 
 
 def limit(memory_mb: int) -> None:
-    limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: MAX_FILE_BYTES}
+    maxima = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: limits.WRITTEN_FILE_BYTES}
     if sys.platform == "linux":
-        limits[resource.RLIMIT_DATA] = memory_mb << 20
+        maxima[resource.RLIMIT_DATA] = memory_mb << 20
     else:
         threading.Thread(target=_watch_memory, args=(memory_mb << 20,), daemon=True).start()
-    for kind, maximum in limits.items():
+    for kind, maximum in maxima.items():
         with suppress(ValueError):  # the host's own limit is lower still
             resource.setrlimit(kind, (maximum, maximum))
     _adopt_orphans()
