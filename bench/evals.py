@@ -10,7 +10,7 @@ each version, and refuses the change if it passes fewer.
 import random
 import sys
 
-from skillramp.review.evals.verdict import Score, decide
+from skillramp.review.evals.results import Score, decide
 
 FACTORS = (1, 0.75, 0.5, 0.1)
 

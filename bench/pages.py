@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from bench import world
-from skillramp.telemetry import insight
+from skillramp.catalog.insight import findings
 from tests.support.catalog import Catalog
 
 SKILLS = 10_000
@@ -57,7 +57,7 @@ def after_a_change(catalog: Catalog, percent: int) -> float:
 
 def counted_anew(catalog: Catalog) -> float:
     """Times the one request in a minute that reads every skill's totals."""
-    catalog.clock.now += insight.REUSE_S
+    catalog.clock.now += findings.REUSE_S
     return milliseconds(catalog, "/insight")
 
 

@@ -3,7 +3,7 @@
 python -m bench.real_agents [--sessions N] [--record] [claude] [codex]
 
 Both agents must be on PATH. Each gets a temporary home and a made-up key. `--record` saves one
-session's hook input and token counts in tests/install/recorded/, which the test suite replays.
+session's hook input and token counts in tests/agent/coding_agents/recorded/, for the tests.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from tests.support.stand_in_model import StandInModel, ToolCall, agent_environme
 from tests.support.wsgi import Listener
 
 SKILL, PERCENT = "write-notes", 25
-RECORDED = Path(__file__).parents[1] / "tests/install/recorded"
+RECORDED = Path(__file__).parents[1] / "tests/agent/coding_agents/recorded"
 COMMANDS = {
     "claude": ["claude", "--allowedTools", "Skill,Bash", "-p"],
     "codex": ["codex", "exec", "--dangerously-bypass-hook-trust", "-s", "danger-full-access"],

@@ -20,12 +20,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skillramp.core.assign import share
 from skillramp.rollout import signals
-from skillramp.rollout.analysis.counts import Cell
+from skillramp.rollout.assessment import Cell
 from skillramp.rollout.plan import Measure, Plan, Step
-from skillramp.rollout.signals import BAD, GOOD, VERY_BAD, Rule
+from skillramp.rollout.signals import BAD, GOOD, VERY_BAD, Cutoffs
 from skillramp.rollout.simulate import play
-from skillramp.snapshot.assign import share
 
 PERCENTS, INTERVALS, SESSIONS = (1, 5, 25, 50), 10, 200
 CORRECT, COST = Measure("correct", "higher"), Measure("cost", "lower")
@@ -69,13 +69,13 @@ class Sessions:
     """Draws the counts of some sessions. The product's own rules set the cuts and the levels."""
 
     def __init__(self, case, random):
-        self.random, self.rules, self.chances = random, {CORRECT.signal: Rule("higher")}, {}
+        self.random, self.rules, self.chances = random, {CORRECT.signal: Cutoffs("higher")}, {}
         for canary, right in ((False, 0.9), (True, case.correct)):
             self.chances[CORRECT.signal, canary] = [right, 0, 1 - right]
         for name, (median, sigma) in NUMBERS.items():
             signal = signals.named(name)
             earlier = random.lognormal(math.log(median), sigma, 50).tolist()
-            rule = self.rules[name] = Rule(cuts=signal.cuts(earlier, Rule()))
+            rule = self.rules[name] = Cutoffs(cuts=signal.cuts(earlier, Cutoffs()))
             for canary in (False, True):
                 times = case.cost if canary and name == COST.signal else 1
                 values = statistics.NormalDist(math.log(median * times), sigma)

@@ -14,8 +14,8 @@ import Stemmer
 from bm25s.stopwords import STOPWORDS_EN
 
 from skillramp import Client, Session
-from skillramp.package.listing import Listing
-from skillramp.routing.text import CJK
+from skillramp.core.routing.text import CJK
+from skillramp.core.skill.manifest import Listing
 
 SETS = {"toole": "ToolE", "clinc150": "CLINC150", "massive_zh": "MASSIVE Chinese"}
 _TOKEN = re.compile(f"([{CJK}]+)|([^\\W_{CJK}]+)")

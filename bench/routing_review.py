@@ -9,14 +9,14 @@ from functools import cache, partial
 
 from bench.routing_data import SETS, Dataset, load, manifest, parser, share, table
 from bench.routing_scale import grow
-from skillramp.package.listing import Listing
-from skillramp.package.names import key
-from skillramp.package.package import Package, load_package
+from skillramp.core.routing.text import is_content_word, split
+from skillramp.core.skill.manifest import Listing
+from skillramp.core.skill.names import key
+from skillramp.core.skill.package import Package, load_package
 from skillramp.review.change import Change, Side, Skill
 from skillramp.review.finding import Fault
 from skillramp.review.policy import Policy
 from skillramp.review.rules import routing_regression
-from skillramp.routing.text import is_content_word, split
 
 
 @cache

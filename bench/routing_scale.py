@@ -7,7 +7,7 @@ from dataclasses import replace
 from statistics import median
 
 from bench.routing_data import SETS, Dataset, Peer, load, parser, session_on, table
-from skillramp.package.listing import Listing
+from skillramp.core.skill.manifest import Listing
 
 SKILLS = 10_000
 QUERIES = 500

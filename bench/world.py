@@ -5,9 +5,9 @@ import uuid
 
 import msgspec
 
-from skillramp.snapshot.model import Caller
-from skillramp.telemetry import ingest
-from skillramp.telemetry.batch import decode
+from skillramp.catalog.ingest import receive
+from skillramp.catalog.ingest.batch import decode
+from skillramp.core.snapshot import Caller
 from tests.support.market import Market
 
 VERBS = ("query", "export", "compare", "archive", "draft", "check", "merge", "plot", "send", "rank")
@@ -73,5 +73,5 @@ def fill(node, names, count, seed=0, calls_a_session=1):
     for start in range(0, count, 5000):
         batch = calls(names, min(5000, count - start), rng, calls_a_session)
         raws = [msgspec.Raw(msgspec.json.encode(event)) for event in batch]
-        receipt = ingest.receive(node.store, node.watcher.current().view, AGENT, decode(raws))
+        receipt = receive.receive(node.store, node.watcher.current().view, AGENT, decode(raws))
         assert receipt.accepted == len(batch), receipt

@@ -8,11 +8,11 @@ import re
 import click
 
 import skillramp
-from skillramp import limits
 from skillramp.catalog import api
 from skillramp.catalog.api.routes import ROUTES
 from skillramp.cli.main import main
-from skillramp.formats import validation
+from skillramp.core import limits
+from skillramp.core.formats import validation
 
 OPENING = """\
 # Reference
@@ -94,7 +94,7 @@ def first_paragraph(thing):
 def files():
     for name in schema_names():
         schema = validation.schema(name)
-        link = f"[Schema](../src/skillramp/formats/schemas/{name}.json)"
+        link = f"[Schema](../src/skillramp/core/formats/schemas/{name}.json)"
         yield f"### `{schema['title']}`\n\n{escaped(schema['description'])} {link}\n"
         keys = schema.get("items", schema)["properties"].items()
         yield table(("Key", ""), ((f"`{k}`", escaped(v.get("description", ""))) for k, v in keys))

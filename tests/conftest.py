@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
 
-from skillramp.store.database import Store
+from skillramp.catalog.store.database import Store
 from tests.support.catalog import Catalog
 from tests.support.market import Market
 from tests.support.postgres import Postgres

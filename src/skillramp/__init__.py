@@ -7,24 +7,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from skillramp.client.cards import Card
-    from skillramp.client.client import Client
-    from skillramp.client.session import Session
-    from skillramp.errors import SkillrampError
-    from skillramp.package.result import Result, SkillError
-    from skillramp.runtime.sandbox.worker_process.entry_point import skill
+    from skillramp.agent.client.client import Client
+    from skillramp.agent.client.session import Session
+    from skillramp.agent.client.tool_definitions import Card
+    from skillramp.agent.runtime.sandbox.worker_process.entry_point import skill
+    from skillramp.core.errors import SkillrampError
+    from skillramp.core.skill.result import Result, SkillError
 
 __all__ = ["Card", "Client", "Result", "Session", "SkillError", "SkillrampError", "skill"]
 
 # Loaded on first use: a skill imports this package too, in an environment without its libraries.
 _MODULES = {
-    "Card": "skillramp.client.cards",
-    "Client": "skillramp.client.client",
-    "Session": "skillramp.client.session",
-    "skill": "skillramp.runtime.sandbox.worker_process.entry_point",
-    "Result": "skillramp.package.result",
-    "SkillError": "skillramp.package.result",
-    "SkillrampError": "skillramp.errors",
+    "Card": "skillramp.agent.client.tool_definitions",
+    "Client": "skillramp.agent.client.client",
+    "Session": "skillramp.agent.client.session",
+    "skill": "skillramp.agent.runtime.sandbox.worker_process.entry_point",
+    "Result": "skillramp.core.skill.result",
+    "SkillError": "skillramp.core.skill.result",
+    "SkillrampError": "skillramp.core.errors",
 }
 
 

@@ -3,7 +3,7 @@ import textwrap
 
 import pytest
 
-from skillramp.package.worktree import read_package
+from skillramp.core.skill.worktree import read_package
 
 TOOLS = '''\
 """A team's tools."""

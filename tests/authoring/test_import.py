@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 from skillramp.authoring.policy_exceptions import add_exceptions
-from skillramp.package.worktree import read_worktree
+from skillramp.core.skill.worktree import read_worktree
 from skillramp.review.policy import POLICY_FILE, read_policy
 from tests.support.market import Market
 

@@ -4,10 +4,10 @@ import subprocess
 import pytest
 import yaml
 
-from skillramp.authoring import engine_source
-from skillramp.forge.hosts import GITHUB
-from skillramp.formats import validation
-from skillramp.formats.documents import read_yaml
+from skillramp.authoring import new_marketplace
+from skillramp.core.formats import validation
+from skillramp.core.formats.documents import read_yaml
+from skillramp.repository.forges import GITHUB
 from tests.support.market import Market
 
 COMMIT = "a1" * 20
@@ -142,7 +142,7 @@ def test_a_clone_stands_for_its_origin(market, installed_from):
     commit = market.commit()
     market.git("remote", "add", "origin", "https://git.invalid/a.git")
     installed_from({"url": market.root.as_uri(), "dir_info": {}})
-    chosen = engine_source.choose_engine(None, market.root)
+    chosen = new_marketplace.choose_engine(None, market.root)
     assert chosen.requirement == f"git+https://git.invalid/a.git@{commit}"
 
 

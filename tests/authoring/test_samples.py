@@ -10,10 +10,10 @@ from typing import get_args
 import pytest
 
 from skillramp import Client
-from skillramp.authoring import marketplace
-from skillramp.forge.hosts import GITHUB
-from skillramp.package.manifest import Type
-from skillramp.package.worktree import read_worktree
+from skillramp.authoring import new_marketplace
+from skillramp.core.skill.manifest import Type
+from skillramp.core.skill.worktree import read_worktree
+from skillramp.repository.forges import GITHUB
 from tests.support.market import Market
 from tests.support.programs import unavailable
 
@@ -107,11 +107,11 @@ def test_a_parcel_is_tracked_by_the_hosts_service(samples):
 
 
 def test_this_marketplace_has_what_init_writes():
-    starter = marketplace.starter_files("ENGINE")
+    starter = new_marketplace.starter_files("ENGINE")
     template = ".github/pull_request_template.md"
     assert (ROOT / template).read_bytes() == starter[template]
     ours = (ROOT / GITHUB.workflow_file).read_bytes().splitlines()
     pairs = zip(ours, starter[GITHUB.workflow_file].splitlines(), strict=True)
     assert [theirs for own, theirs in pairs if own != theirs] == [b'  ENGINE: "ENGINE"']
-    editor = marketplace.editor_settings("src/skillramp/formats/schemas")
+    editor = new_marketplace.editor_settings("src/skillramp/core/formats/schemas")
     assert (ROOT / ".vscode/settings.json").read_bytes() == editor

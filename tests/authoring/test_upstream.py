@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from skillramp.package.worktree import read_package
+from skillramp.core.skill.worktree import read_package
 from skillramp.review.policy import POLICY_FILE, read_policy
 from tests.support.market import Market
 

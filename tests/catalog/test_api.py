@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from skillramp.snapshot.model import Snapshot
+from skillramp.core.snapshot import Snapshot
 from tests.support.catalog import Catalog, call
 
 

@@ -1,8 +1,8 @@
 import pytest
 import sqlalchemy as sa
 
-from skillramp.store import expiry
-from skillramp.store.tables import revisions, sessions
+from skillramp.catalog.store import expiry
+from skillramp.catalog.store.tables import revisions, sessions
 from tests.support.catalog import Catalog
 
 pytestmark = pytest.mark.both_databases

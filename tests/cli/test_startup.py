@@ -7,8 +7,8 @@ import tomllib
 from importlib import metadata
 from pathlib import Path
 
-from skillramp import distribution
 from skillramp.cli.main import COMMANDS
+from skillramp.core import distribution
 
 ROOT = Path(__file__).parents[2]
 FULL, SLIM = (
@@ -55,7 +55,7 @@ def test_the_slim_clients_commands_import_none_of_the_libraries_that_it_lacks():
     blocked = [module for module in owners if name(owners[module][0]) in lacking]
     assert {"flask", "git", "pytest", "sqlalchemy"} <= set(blocked)
     modules = [f"cli.{command}" for command in COMMANDS["Use skills"]]
-    modules += ["client.client", "mcp.server", "install.hook.run"]
+    modules += ["agent.client.client", "agent.mcp", "agent.coding_agents.hook.run"]
     imports = "".join(f"import skillramp.{module}\n" for module in modules)
     python(f"import sys\nsys.modules.update(dict.fromkeys({blocked}))\n{imports}")
 
@@ -73,6 +73,6 @@ def test_a_command_that_the_slim_client_lacks_says_what_to_install(market, tmp_p
     (about / "direct_url.json").write_text(record)
     monkeypatch.setattr(distribution, "installed", lambda: metadata.Distribution.at(about))
     monkeypatch.delitem(sys.modules, "skillramp.cli.backup", raising=False)
-    monkeypatch.setitem(sys.modules, "skillramp.store.backup", None)
+    monkeypatch.setitem(sys.modules, "skillramp.catalog.store.backup", None)
     told = market.cli("backup", "file", exit_code=2).stderr
     assert 'pip install "git+https://git.invalid/a.git@abc"' in told

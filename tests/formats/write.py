@@ -9,8 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from skillramp.catalog.store.backup import back_up
 from skillramp.rollout.plan import plan_on_disk
-from skillramp.store.backup import back_up
 from tests.support.catalog import Catalog, call, feedback, measure
 from tests.support.market import Market
 

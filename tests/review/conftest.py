@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from skillramp.runtime.sandbox.isolation import Host, bubblewrap
+from skillramp.agent.runtime.sandbox.isolation import Host, bubblewrap
 from tests.review.honest import Author
 from tests.support.programs import unavailable
 

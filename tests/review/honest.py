@@ -4,8 +4,7 @@ import json
 from datetime import date
 
 from skillramp.review.load_change import load_change
-from skillramp.review.rules import load_rules
-from skillramp.review.run_rules import run_rules
+from skillramp.review.rules import load_rules, run_rules
 
 TODAY = date(2030, 6, 15)
 FOLDER = "skills/shop/query_order"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from skillramp.package.manifest import Manifest
+from skillramp.core.skill.manifest import Manifest
 from tests.review.evals.notes import BODY, BREAKING, FOLDER, SIGNED, Notes
 
 HOOKS = "hooks:\n  Stop: [{hooks: [{type: command, command: ./notify.sh}]}]\n"

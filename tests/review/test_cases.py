@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from skillramp.package.result import Result
+from skillramp.core.skill.result import Result
 from skillramp.review.testing.expectations import mismatch
 from tests.review.honest import CASES, CODE, FOLDER, ORDER_ID
 

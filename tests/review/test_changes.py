@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillramp.package.compatibility import differences
-from skillramp.package.contract.schema import validator
-from skillramp.package.manifest import Manifest
+from skillramp.core.skill.compatibility import differences
+from skillramp.core.skill.manifest import Manifest
+from skillramp.core.skill.schema import validator
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 

@@ -1,7 +1,7 @@
 import pytest
 
-from skillramp.review.action_words import lacks
 from skillramp.review.policy import Policy
+from skillramp.review.rules.naming import lacks
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import json
 
 from markdown_it import MarkdownIt
 
-from skillramp.formats import validation
+from skillramp.core.formats import validation
 from skillramp.review import output
 from skillramp.review.finding import Finding, Report, Section
 from skillramp.review.rules import NAMES

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from skillramp.errors import InvalidFile
+from skillramp.core.errors import InvalidFile
 from skillramp.review.policy import POLICY_FILE, Policy, Waiver, read_policy
 from tests.review.honest import FOLDER, TODAY
 

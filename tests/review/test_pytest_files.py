@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from skillramp import limits
+from skillramp.core import limits
 from tests.review.honest import FOLDER
 from tests.support.programs import require
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from skillramp.forge import codeowners
-from skillramp.snapshot.settings import settings_on_disk
+from skillramp.core.settings import settings_on_disk
+from skillramp.repository import codeowners
 from tests.review.honest import CASES, FOLDER, L3
 
 

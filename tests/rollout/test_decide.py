@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from skillramp.rollout.analysis import decide as decisions
-from skillramp.rollout.analysis import evidence
-from skillramp.rollout.analysis.counts import Counts
+from skillramp.rollout import assessment
+from skillramp.rollout import decide as decisions
+from skillramp.rollout.assessment import Counts
 from skillramp.rollout.plan import Measure, Plan, Step
-from skillramp.rollout.signals import GOOD, VERY_BAD, Rule
+from skillramp.rollout.signals import GOOD, VERY_BAD, Cutoffs
 from skillramp.rollout.state import LIVE, Rollout
 from tests.support.counts import FAILED, SLOW, sessions
 
@@ -18,7 +18,7 @@ def decide(rollout, cells, now, **more):
 
 FIRST = Rollout("query_order", "1.3.0", "1.2.0", Plan(), "running", "", 0, 0, percent=5)
 LAST = replace(FIRST, step=2, percent=50)
-TIMED = replace(LAST, rules={"latency": Rule(cuts=(10, 30))})
+TIMED = replace(LAST, rules={"latency": Cutoffs(cuts=(10, 30))})
 HOUR = 3600
 
 
@@ -130,14 +130,14 @@ def test_six_thumbs_down_against_one_hold_promotion():
 
 def test_errors_are_blamed_on_the_errors_guard_alone():
     cells = sessions(50, 20, 0, {"latency": GOOD}) + sessions(50, 0, 20, FAILED | {"latency": GOOD})
-    guards = evidence.read(TIMED, Counts(cells)).guards
+    guards = assessment.read(TIMED, Counts(cells)).guards
     assert guards.pop("errors") > 1000
     assert set(guards.values()) == {1}
 
 
 def test_a_break_after_a_long_healthy_run_is_caught():
     healthy = sessions(50, 49_500, 49_500) + sessions(50, 500, 500, FAILED)
-    floors = evidence.read(LAST, Counts(healthy)).floors
+    floors = assessment.read(LAST, Counts(healthy)).floors
     assert (
         decide(
             LAST, healthy + sessions(50, 10, 0) + sessions(50, 0, 10, FAILED), 1, floors=floors
@@ -151,14 +151,14 @@ def test_a_break_after_a_long_healthy_run_is_caught():
 
 def test_the_first_refusals_after_a_long_run_with_errors_are_caught():
     healthy = sessions(50, 49_500, 49_500) + sessions(50, 500, 500, FAILED)
-    floors = evidence.read(LAST, Counts(healthy)).floors
+    floors = assessment.read(LAST, Counts(healthy)).floors
     refused = sessions(50, 0, 25, {"refusals": VERY_BAD})
     step, reason = decide(LAST, healthy + refused, HOUR, floors=floors)
     assert (step, "refusals evidence" in reason) == ("roll_back", True)
 
 
 CORRECT = Measure("correct", "higher")
-MEASURED = replace(LAST, plan=Plan(measures=(CORRECT,)), rules={CORRECT.signal: Rule("higher")})
+MEASURED = replace(LAST, plan=Plan(measures=(CORRECT,)), rules={CORRECT.signal: Cutoffs("higher")})
 RIGHT, WRONG = {CORRECT.signal: GOOD}, {CORRECT.signal: VERY_BAD}
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from skillramp.durations import duration, seconds
-from skillramp.errors import InvalidFile
+from skillramp.core.durations import duration, seconds
+from skillramp.core.errors import InvalidFile
 from skillramp.rollout.plan import Plan, Step, make_plan, read_plan_keys
 
 CLEAN = """\

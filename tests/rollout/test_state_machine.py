@@ -10,17 +10,16 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from skillramp.errors import Refused
-from skillramp.package.listing import Listing
-from skillramp.reasons import reason
+from skillramp.core.assign import assign
+from skillramp.core.errors import Refused
+from skillramp.core.reasons import reason
+from skillramp.core.skill.manifest import Listing
+from skillramp.core.snapshot import Caller, PublishedRelease
 from skillramp.rollout import branch_changes, commands
-from skillramp.rollout.analysis.counts import Counts
-from skillramp.rollout.analysis.decide import decide
+from skillramp.rollout.assessment import Counts
+from skillramp.rollout.decide import decide
 from skillramp.rollout.plan import Plan, Step
-from skillramp.rollout.publish import publish
-from skillramp.rollout.release_history import BranchTip, ReleaseHistory, RolloutUpdate
-from skillramp.snapshot.assign import assign
-from skillramp.snapshot.model import Caller, PublishedRelease
+from skillramp.rollout.release_history import BranchTip, ReleaseHistory, RolloutUpdate, publish
 from tests.support.counts import FAILED, sessions
 
 VERSIONS = st.sampled_from(["1.0.0", "1.1.0", "1.2.0", "2.0.0"])

@@ -2,12 +2,11 @@
 
 import pytest
 
-from skillramp.rollout.analysis.counts import Counts
-from skillramp.rollout.analysis.evidence import sessions_needed
-from skillramp.rollout.analysis.statistics import harm, safety
+from skillramp.core.assign import bucket
+from skillramp.rollout.assessment import Counts, sessions_needed
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.state import Rollout
-from skillramp.snapshot.assign import bucket
+from skillramp.rollout.statistics import harm, safety
 from tests.support.counts import FAILED, sessions
 
 

@@ -5,8 +5,8 @@ import textwrap
 from functools import partial
 
 from skillramp import Client, SkillrampError
-from skillramp.runtime.calls import Runtime
-from skillramp.runtime.sandbox.isolation import Host, bubblewrap
+from skillramp.agent.runtime.calls import Runtime
+from skillramp.agent.runtime.sandbox.isolation import Host, bubblewrap
 from tests.support.catalog import Clock
 from tests.support.programs import unavailable
 
@@ -18,7 +18,9 @@ class Agent:
         self.market, self.clock, self.clients = market, Clock(), []
         self.folder = market.root.parent / "granted"
         self.folder.mkdir()
-        monkeypatch.setattr("skillramp.client.client.Runtime", partial(Runtime, clock=self.clock))
+        monkeypatch.setattr(
+            "skillramp.agent.client.client.Runtime", partial(Runtime, clock=self.clock)
+        )
 
     def skill(self, code=ECHO, name="do_it", **keys):
         return self.market.skill(name, code=code and textwrap.dedent(code), **keys)

@@ -3,12 +3,12 @@
 import itertools
 
 from skillramp.catalog.app import create_app
+from skillramp.catalog.controller.tick import tick
 from skillramp.catalog.node import Node
-from skillramp.releases.source import Source
-from skillramp.rollout import controller
-from skillramp.store import tokens
-from skillramp.store.database import Store
-from skillramp.store.transaction import editing
+from skillramp.catalog.store import tokens
+from skillramp.catalog.store.database import Store
+from skillramp.catalog.store.transaction import editing
+from skillramp.catalog.sync.branch import Branch
 
 QUICK_PLAN = {"steps": [{"percent": 50}], "window": "0", "margin": 0.05}
 
@@ -28,7 +28,7 @@ class Catalog:
     def __init__(self, market, url, **options):
         self.market, self.url, self.clock = market, url, Clock()
         self.store = Store(url, self.clock)
-        self.node = Node(self.store, Source(market.root), **options)
+        self.node = Node(self.store, Branch(market.root), **options)
         self.app = create_app(self.node)
         self.http = self.app.test_client()
         self.secrets = {}
@@ -45,7 +45,7 @@ class Catalog:
 
     def tick(self, after_s=0):
         self.clock.now += after_s
-        steps = controller.tick(self.store)
+        steps = tick(self.store)
         self.node.watcher.expire()
         return steps
 

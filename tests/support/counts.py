@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from skillramp.rollout.analysis.counts import Cell
+from skillramp.rollout.assessment import Cell
 from skillramp.rollout.signals import GOOD, VERY_BAD
 
 FAILED = {"errors": VERY_BAD}

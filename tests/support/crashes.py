@@ -11,9 +11,9 @@ from contextlib import closing
 import httpx
 import sqlalchemy as sa
 
-from skillramp.package.archive import digest_of
-from skillramp.store import tables
-from skillramp.store.database import Store
+from skillramp.catalog.store import tables
+from skillramp.catalog.store.database import Store
+from skillramp.core.skill.archive import digest_of
 from tests.support.catalog import call
 from tests.support.server import Server, eventually
 

@@ -5,9 +5,9 @@ import json
 
 from click.testing import CliRunner
 
+from skillramp.agent.coding_agents import AGENTS
+from skillramp.agent.coding_agents.hook.run import ERROR_LOG
 from skillramp.cli.main import main
-from skillramp.install.agents import AGENTS
-from skillramp.install.hook.run import ERROR_LOG
 from tests.support.market import Market
 
 _ids = itertools.count()

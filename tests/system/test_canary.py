@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from skillramp import Client
-from skillramp.snapshot.assign import bucket
+from skillramp.core.assign import bucket
 from tests.support.catalog import QUICK_PLAN
 from tests.support.market import FAILS, WORKS
 from tests.support.server import eventually

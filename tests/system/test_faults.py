@@ -10,8 +10,8 @@ import pytest
 import sqlalchemy as sa
 
 from skillramp import Client
-from skillramp.store.database import Store
-from skillramp.store.tables import audit, catalog, events
+from skillramp.catalog.store.database import Store
+from skillramp.catalog.store.tables import audit, catalog, events
 from tests.support.catalog import QUICK_PLAN, call
 from tests.support.crashes import Crashes
 from tests.support.postgres import Postgres

@@ -70,7 +70,8 @@ def test_an_archive_bomb_is_not_unpacked():
         for _ in range(1 + (CAP >> 20)):
             file.write(bytes(1 << 20))
     program = (
-        "import sys\nfrom skillramp import SkillrampError\nfrom skillramp.package import archive\n"
+        "import sys\nfrom skillramp import SkillrampError\n"
+        "from skillramp.core.skill import archive\n"
         "try: archive.unpack(sys.stdin.buffer.read(), 'bomb')\n"
         "except SkillrampError as error: print(error)"
     )

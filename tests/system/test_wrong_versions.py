@@ -60,9 +60,9 @@ class Shop:
 
 @pytest.fixture
 def shop(catalog, listen, monkeypatch):
-    monkeypatch.setattr("skillramp.client.background.INTERVAL_S", 3600)
+    monkeypatch.setattr("skillramp.agent.client.core.INTERVAL_S", 3600)
     # A busy machine must not make either version look slow.
-    monkeypatch.setattr("skillramp.client.events.round", lambda *_: 1.0, raising=False)
+    monkeypatch.setattr("skillramp.agent.client.events.round", lambda *_: 1.0, raising=False)
     shop = Shop(catalog, listen(catalog.app))
     yield shop
     shop.client.close()

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from skillramp import limits
-from skillramp.errors import SkillrampError
-from skillramp.package import layout
-from skillramp.package.upstream import UPSTREAM_FILE, Upstream
-from skillramp.package.worktree import read_files, walk
-from skillramp.releases.git import GitError, Repository, without_credentials
+from skillramp.core import limits
+from skillramp.core.errors import SkillrampError
+from skillramp.core.skill import layout
+from skillramp.core.skill.upstream import UPSTREAM_FILE, Upstream
+from skillramp.core.skill.worktree import read_files, walk
+from skillramp.repository.git import GitError, Repository, without_credentials
 
 _URL = re.compile(r"(https?|ssh|git|file)://|[\w.-]+@[\w.-]+:")
 _LICENCE = re.compile(r"(licen[cs]e|copying|notice|unlicense)([._-].*)?", re.IGNORECASE)

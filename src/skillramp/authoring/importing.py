@@ -10,15 +10,27 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 from skillramp.authoring.import_source import Collection, is_licence, relative
-from skillramp.authoring.skill_edits import add_changelog_entry, dump_keys, set_keys
-from skillramp.authoring.skill_writer import NameTaken, SkillWriter
-from skillramp.errors import InvalidFile, NotFound, Problem, Refused
-from skillramp.formats.syntax_hints import nearest
-from skillramp.package import changelog, layout
-from skillramp.package.names import key, slug
-from skillramp.package.package import UNVERSIONED, Package, find, load_package, missing_file
-from skillramp.package.skill_md import read_skill_md
-from skillramp.package.upstream import UPSTREAM_FILE
+from skillramp.authoring.skill_files import (
+    NameTaken,
+    SkillWriter,
+    add_changelog_entry,
+    dump_keys,
+    set_keys,
+)
+from skillramp.core.errors import InvalidFile, NotFound, Problem, Refused
+from skillramp.core.formats.documents import nearest
+from skillramp.core.skill import layout
+from skillramp.core.skill.names import key, slug
+from skillramp.core.skill.package import (
+    UNVERSIONED,
+    Package,
+    changelog_entry,
+    find,
+    load_package,
+    missing_file,
+)
+from skillramp.core.skill.skill_md import read_skill_md
+from skillramp.core.skill.upstream import UPSTREAM_FILE
 
 
 @dataclass
@@ -143,7 +155,7 @@ def _adapt(
         raise Refused(f"the name {name!a} cannot be a folder's name")
     record = source.record(folder, skill_name(source, folder) if "name" in keys else name)
     files[UPSTREAM_FILE] = record.encode()
-    if keys.get("tier", "L1") != "L1" and not changelog.entry(package):
+    if keys.get("tier", "L1") != "L1" and not changelog_entry(package):
         add_changelog_entry(files, package.manifest.version, f"Imported from {record.source}.")
     layout.check_files(folder, {path: len(content) for path, content in files.items()})
     places = [f"{layout.SKILLS}/{domain}{name}" for domain in (_domain(folder), "", "imported/")]

@@ -3,13 +3,13 @@
 import re
 from pathlib import Path
 
-from skillramp import limits
 from skillramp.authoring.from_function import Draft, from_function
-from skillramp.authoring.skill_writer import SkillWriter
-from skillramp.errors import Refused
-from skillramp.package.layout import SKILLS
-from skillramp.package.names import slug
-from skillramp.package.package import Package, load_package
+from skillramp.authoring.skill_files import SkillWriter
+from skillramp.core import limits
+from skillramp.core.errors import Refused
+from skillramp.core.skill.layout import SKILLS
+from skillramp.core.skill.names import slug
+from skillramp.core.skill.package import Package, load_package
 
 _WORDS = r"[a-z0-9]+([_-][a-z0-9]+)*"
 

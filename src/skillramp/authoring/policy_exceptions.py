@@ -8,14 +8,14 @@ from datetime import date, timedelta
 from itertools import groupby
 from pathlib import Path
 
-from skillramp import limits
-from skillramp.errors import Refused
-from skillramp.formats.documents import read_text
-from skillramp.package.archive import write_files
-from skillramp.package.names import key
+from skillramp.core import limits
+from skillramp.core.errors import Refused
+from skillramp.core.formats.documents import read_text
+from skillramp.core.skill.archive import write_files
+from skillramp.core.skill.names import key
 from skillramp.review.load_change import load_change
 from skillramp.review.policy import POLICY_FILE, Waiver, read_policy
-from skillramp.review.run_rules import run_rules
+from skillramp.review.rules import run_rules
 
 GRACE = timedelta(days=90)
 

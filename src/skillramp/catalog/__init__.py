@@ -1,1 +1,1 @@
-"""The server: its API, site and feeds."""
+"""The server: it syncs the branch, runs the controller, and serves the API and the site."""

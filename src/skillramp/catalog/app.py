@@ -1,19 +1,59 @@
-"""The Flask application, and the one place where an exception becomes an HTTP response."""
+"""The Flask application: what every request passes, and how an exception becomes a response.
 
+The `limits` package starts a thread every 10 ms while it is busy, which slowed every request.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from typing import cast
 
 import structlog
 from flask import Flask, Response, g, jsonify, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, TooManyRequests
 
-from skillramp import limits
 from skillramp.catalog import api, site
-from skillramp.catalog.auth import access, cors
-from skillramp.catalog.auth.rate_limit import RateLimiter
+from skillramp.catalog.auth import access
 from skillramp.catalog.node import Node
-from skillramp.errors import InvalidRequest, NotFound, Refused, SkillrampError
-from skillramp.reasons import Reason, reason
-from skillramp.snapshot.model import Caller
+from skillramp.core import limits
+from skillramp.core.errors import InvalidRequest, NotFound, Refused, SkillrampError
+from skillramp.core.reasons import Reason, reason
+from skillramp.core.snapshot import Caller
+
+_HEADERS = {
+    "Access-Control-Allow-Methods": "POST",
+    "Access-Control-Allow-Headers": "Authorization, Content-Type, If-None-Match",
+    "Access-Control-Expose-Headers": "ETag, Retry-After",
+    "Access-Control-Max-Age": "600",
+}
+
+
+def is_preflight() -> bool:
+    """Returns whether a browser is asking for permission, which it does without its token."""
+    return request.method == "OPTIONS" and request.path.startswith("/ofrep/")
+
+
+def add_cors_headers(response: Response) -> Response:
+    """Never allows credentials, so another origin cannot use a visitor's cookie."""
+    origin = request.environ.get("HTTP_ORIGIN")
+    if origin and request.path.startswith("/ofrep/") and "context" in g:
+        response.vary.add("Origin")
+        if origin in g.context.view.settings.allowed_origins:
+            response.headers.update({"Access-Control-Allow-Origin": origin, **_HEADERS})
+    return response
+
+
+class RequestLimiter:
+    def __init__(self, limit: int, clock: Callable[[], float]) -> None:
+        self._limit, self._clock = limit, clock
+        self._window_end = 0.0
+        self._counts: defaultdict[Hashable, Iterator[int]] = defaultdict(itertools.count)
+
+    def allows(self, caller: Hashable) -> bool:
+        if (now := self._clock()) >= self._window_end:
+            self._window_end, self._counts = now + 60, defaultdict(itertools.count)
+        return next(self._counts[caller]) < self._limit
+
 
 _JSON_PATHS = ("/api/", "/ofrep/", "/.well-known/", "/.claude-plugin/", "/healthz", "/metrics")
 
@@ -26,7 +66,7 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
     app.secret_key = node.watcher.current().catalog.secret
     app.config["MAX_CONTENT_LENGTH"] = limits.REQUEST_BODY_BYTES
     app.url_map.merge_slashes = False
-    limiter = RateLimiter(node.rate_limit, node.store.clock)
+    limiter = RequestLimiter(node.rate_limit, node.store.clock)
 
     @app.before_request
     def check_request() -> None:
@@ -40,7 +80,7 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
         else:
             context = access.identify(request, node, rule)
         g.context, caller = context, context.caller
-        if cors.is_preflight():
+        if is_preflight():
             return
         if not limiter.allows((caller.role, caller.name or request.remote_addr)):
             raise TooManyRequests(
@@ -52,7 +92,7 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
         if is_chunked and len(request.get_data()) >= limits.REQUEST_BODY_BYTES:
             raise RequestEntityTooLarge
 
-    app.after_request(cors.add_headers)
+    app.after_request(add_cors_headers)
     app.register_error_handler(Exception, _error_response)
     app.register_blueprint(api.blueprint())
     site.install(app)

@@ -8,14 +8,14 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from skillramp.errors import NotFound
-from skillramp.package.agent_skill import AgentSkill, agent_skill, folder_name
-from skillramp.package.archive import digest_of, pack
-from skillramp.package.names import slug
-from skillramp.releases import queries
-from skillramp.snapshot.model import Caller, SkillState
-from skillramp.snapshot.view import View
-from skillramp.store.database import Store
+from skillramp.catalog.store import releases
+from skillramp.catalog.store.database import Store
+from skillramp.catalog.store.view import View
+from skillramp.core.errors import NotFound
+from skillramp.core.skill.agent_skill import AgentSkill, agent_skill, folder_name
+from skillramp.core.skill.archive import digest_of, pack
+from skillramp.core.skill.names import slug
+from skillramp.core.snapshot import Caller, SkillState
 
 SKILLS_PATH = ".well-known/agent-skills"
 PLUGINS_PATH = ".claude-plugin"
@@ -43,7 +43,7 @@ class Plugin(Struct):
     source: dict[str, str] | str
 
 
-class Marketplace(Struct):
+class PluginMarketplace(Struct):
     name: str
     description: str
     owner: dict[str, str]
@@ -85,7 +85,7 @@ def public(view: View) -> dict[str, SkillState]:
 
 def folder_of(store: Store, skill: SkillState) -> AgentSkill:
     with store.read() as connection:
-        return agent_skill(queries.package_of(connection, skill.name, _digest(skill)))
+        return agent_skill(releases.package_of(connection, skill.name, _digest(skill)))
 
 
 def as_plugin(folder: AgentSkill, version: str) -> AgentSkill:
@@ -120,7 +120,9 @@ def skill_feed(entries: Iterable[FeedEntry]) -> SkillFeed:
     return SkillFeed(DISCOVERY_SCHEMA, skills)
 
 
-def marketplace(title: str, entries: Iterable[FeedEntry], base_url: str | None) -> Marketplace:
+def marketplace(
+    title: str, entries: Iterable[FeedEntry], base_url: str | None
+) -> PluginMarketplace:
     """Returns the marketplace. Its plugins are archives under `base_url`, or else folders."""
 
     def source(entry: FeedEntry) -> dict[str, str] | str:
@@ -133,7 +135,9 @@ def marketplace(title: str, entries: Iterable[FeedEntry], base_url: str | None) 
         Plugin(e.name, e.version, e.description, {"name": e.author}, source(e)) for e in entries
     ]
     # The prefix prevents a clash with the names that Claude Code reserves.
-    return Marketplace(folder_name(f"skillramp-{slug(title)}"), title, {"name": title}, plugins)
+    return PluginMarketplace(
+        folder_name(f"skillramp-{slug(title)}"), title, {"name": title}, plugins
+    )
 
 
 def _digest(skill: SkillState) -> str:

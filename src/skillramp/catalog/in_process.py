@@ -11,19 +11,19 @@ import httpx
 
 from skillramp.catalog.app import create_app
 from skillramp.catalog.node import Node
-from skillramp.releases.source import Source
-from skillramp.snapshot.model import Caller
-from skillramp.store.database import Store
+from skillramp.catalog.store.database import Store
+from skillramp.catalog.sync.branch import Branch
+from skillramp.core.snapshot import Caller
 
 
 def transport(root: Path) -> httpx.WSGITransport:
     """Returns an operator's transport, since anyone who can open the database is an operator."""
-    return _transport(Node(Store.of(root), Source(root)), Caller(_user(), "operator"))
+    return _transport(Node(Store.of(root), Branch(root)), Caller(_user(), "operator"))
 
 
 def agent_transport(root: Path) -> httpx.WSGITransport:
     """Returns the transport of an agent in every team. Only an agent's calls count as evidence."""
-    node = Node(Store.of(root), Source(root))
+    node = Node(Store.of(root), Branch(root))
     return _transport(node, Caller(_user(), "agent", node.watcher.current().view.teams))
 
 

@@ -8,17 +8,17 @@ from functools import partial
 
 import structlog
 
-from skillramp import limits
-from skillramp.errors import SkillrampError
-from skillramp.releases.source import Source
-from skillramp.releases.sync import SyncReport, sync
-from skillramp.rollout import controller, outages
-from skillramp.rollout.notifications import Webhook
-from skillramp.store import expiry, lease, sessions
-from skillramp.store.database import Store, Unavailable
-from skillramp.store.group_commit import GroupCommit
-from skillramp.store.token_use import TokenUse
-from skillramp.store.watcher import StateWatcher
+from skillramp.catalog.controller import tick
+from skillramp.catalog.controller.chat import Webhook
+from skillramp.catalog.store import expiry, lease, sessions
+from skillramp.catalog.store.database import Store, Unavailable
+from skillramp.catalog.store.tokens import TokenUse
+from skillramp.catalog.store.view import StateWatcher
+from skillramp.catalog.store.write_queue import GroupCommit
+from skillramp.catalog.sync.branch import Branch
+from skillramp.catalog.sync.publish import SyncReport, sync
+from skillramp.core import limits
+from skillramp.core.errors import SkillrampError
 
 SWEEP_S = 600
 RECORD_TICK_S = 2
@@ -29,7 +29,7 @@ log = structlog.get_logger()
 @dataclass
 class Node:
     store: Store
-    source: Source
+    source: Branch
     name: str = field(default_factory=lambda: secrets.token_hex(4))
     rate_limit: int = limits.DEFAULT_REQUESTS_A_MINUTE
     keep_events_s: float = limits.DEFAULT_KEEP_RECORDS_S
@@ -104,10 +104,10 @@ class Node:
         now = self.store.clock()
         since = max(lease.last_tick(self.store) or now, self._discounted_at)
         is_first_tick = not self._recorded_at  # agents keep events during a short restart too
-        if now - since > (0 if is_first_tick else outages.MIN_OUTAGE_S + RECORD_TICK_S):
-            outages.discount(self.store, since, self.name)
+        if now - since > (0 if is_first_tick else tick.MIN_OUTAGE_S + RECORD_TICK_S):
+            tick.discount_outage(self.store, since, self.name)
             self._discounted_at = now
-        for sentence in controller.tick(self.store, self.name):
+        for sentence in tick.tick(self.store, self.name):
             log.info(sentence)
         if abs(self.store.clock() - self._recorded_at) >= RECORD_TICK_S:
             lease.record_tick(self.store)

@@ -6,10 +6,10 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.forge import links
-from skillramp.package.upstream import read_upstream
-from skillramp.releases.commit_log import Identity
-from skillramp.releases.provenance import Provenance, provenance_of
+from skillramp.catalog.sync.provenance import Provenance, provenance_of
+from skillramp.core.skill.upstream import read_upstream
+from skillramp.repository import forges
+from skillramp.repository.history import Identity
 
 
 class Contributor(Struct):
@@ -40,7 +40,7 @@ def describe(
     with context.node.store.read() as connection:
         found = provenance_of(connection, name).get(version, Provenance())
     row, number, upstream = context.state.catalog, found.pull_request, read_upstream(files)
-    repository = links.repository(row.origin, row.branch, context.view.settings.forge)
+    repository = forges.repository_links(row.origin, row.branch, context.view.settings.forge)
 
     def shown(person: Identity) -> Contributor:
         return Contributor(

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 
-from skillramp.package.listing import Listing
-from skillramp.package.names import key
-from skillramp.routing.router import Router
-from skillramp.routing.text import is_cjk
-from skillramp.snapshot.model import Caller, SkillState
-from skillramp.snapshot.view import View
+from skillramp.catalog.store.view import View
+from skillramp.core.routing.router import Router
+from skillramp.core.routing.text import is_cjk
+from skillramp.core.skill.manifest import Listing
+from skillramp.core.skill.names import key
+from skillramp.core.snapshot import Caller, SkillState
 
 _MAX_OPTIONS = 150
 

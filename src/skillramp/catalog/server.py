@@ -20,12 +20,12 @@ from granian.log import LogLevels
 from werkzeug.middleware.proxy_fix import ProxyFix
 
 from skillramp.catalog.app import create_app
+from skillramp.catalog.controller.chat import configured_format
 from skillramp.catalog.node import Node
-from skillramp.errors import SkillrampError
-from skillramp.releases.source import Source, checked_out
-from skillramp.rollout.notifications import configured_format
-from skillramp.store import lease
-from skillramp.store.database import Store, Unavailable
+from skillramp.catalog.store import lease
+from skillramp.catalog.store.database import Store, Unavailable
+from skillramp.catalog.sync.branch import Branch, checked_out
+from skillramp.core.errors import SkillrampError
 
 THREADS = 8
 STOP_WITHIN_S = 8
@@ -36,7 +36,7 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True)
 class Options:
-    source: Source
+    source: Branch
     host: str
     port: int
     interval_s: float

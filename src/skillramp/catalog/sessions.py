@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.snapshot.view import View
-from skillramp.store import sessions
+from skillramp.catalog.store import sessions
+from skillramp.catalog.store.view import View
 
 MAX_RECENT = 50_000
 
@@ -21,7 +21,7 @@ def pinned(context: RequestContext, session: str, revision: str | None = None) -
     held = recent.get((token, session))
     if held and held.is_fresh(now, view.numbers):
         return view, held.revision
-    request = sessions.PinRequest(token, session, number, view.numbers)
+    request = sessions.NewSession(token, session, number, view.numbers)
     # Trying to insert is quickest for a new session, but a read also works while writes fail.
     held = None if held or not store.takes_writes else context.node.pins.submit(request)
     held = held or sessions.pin_alone(store, request)

@@ -4,11 +4,10 @@ from pathlib import Path
 
 import click
 
+from skillramp.catalog.store.backup import back_up
+from skillramp.catalog.store.database import DATABASE_FILE, STATE_FOLDER, Store
 from skillramp.cli.output import json_option, print_json, say
-from skillramp.errors import SkillrampError
-from skillramp.store.backup import back_up
-from skillramp.store.database import DATABASE_FILE, Store
-from skillramp.store.sqlite_file import STATE_FOLDER
+from skillramp.core.errors import SkillrampError
 
 
 @click.command("backup")

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import click
 
+from skillramp.agent.coding_agents import AGENTS
+from skillramp.agent.coding_agents.connect import connect, disconnect
+from skillramp.agent.coding_agents.hook.scopes import Scope, user_scope
+from skillramp.agent.credentials import find_credentials
 from skillramp.cli.install import print_folders, print_problems
 from skillramp.cli.output import say
-from skillramp.client.credentials import find_credentials
-from skillramp.install.agents import AGENTS
-from skillramp.install.connect import connect, disconnect
-from skillramp.install.hook.scopes import Scope, user_scope
 
 
 @click.command("connect")

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import click
 
-from skillramp import limits
+from skillramp.agent.credentials import Credentials, find_credentials, login_file
+from skillramp.agent.http import Api
 from skillramp.cli.output import warn
-from skillramp.client.credentials import Credentials, find_credentials, login_file
-from skillramp.client.http import Api
-from skillramp.package.layout import SKILLS
+from skillramp.core import limits
+from skillramp.core.errors import SkillrampError
+from skillramp.core.skill.layout import SKILLS
 
 
 def chosen_server(root: Path) -> Credentials | None:
@@ -23,7 +24,7 @@ def chosen_server(root: Path) -> Credentials | None:
     if os.environ.get("SKILLRAMP_DB", "").strip() or not login_file().exists():
         return None
     if (root / ".skillramp/catalog.db").exists():
-        from skillramp.distribution import is_slim
+        from skillramp.core.distribution import is_slim
 
         if not is_slim():  # the slim client cannot open a database
             warn(
@@ -45,3 +46,13 @@ def open_catalog(root: Path) -> Api:
         api = Api("http://local", None, transport(root))
     click.get_current_context().call_on_close(api.close)
     return api
+
+
+def require_catalog(root: Path) -> None:
+    """Raises if no catalog is configured, so that a command does not create an empty one."""
+    named = find_credentials() or os.environ.get("SKILLRAMP_DB", "").strip()
+    if not named and not (root / ".skillramp").is_dir():
+        raise SkillrampError(
+            "there is no catalog: run `skillramp login URL`, set SKILLRAMP_URL, "
+            "or run `skillramp sync` in a marketplace"
+        )

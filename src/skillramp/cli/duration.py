@@ -4,8 +4,8 @@ import re
 
 import click
 
-from skillramp.durations import seconds
-from skillramp.formats.validation import schema
+from skillramp.core.durations import seconds
+from skillramp.core.formats.validation import schema
 
 
 class Duration(click.ParamType[float]):

@@ -4,7 +4,7 @@ import tempfile
 import traceback
 
 from skillramp.cli.output import warn
-from skillramp.errors import Refused, SkillrampError
+from skillramp.core.errors import Refused, SkillrampError
 
 
 def report_failure(error: Exception) -> int:
@@ -13,7 +13,7 @@ def report_failure(error: Exception) -> int:
         warn(f"error: {error}")
         return 1 if isinstance(error, Refused) else 2
     if isinstance(error, ModuleNotFoundError):
-        from skillramp import distribution
+        from skillramp.core import distribution
 
         if distribution.is_slim():
             warn(

@@ -8,7 +8,7 @@ import click
 from skillramp.cli.duration import Duration
 from skillramp.cli.output import json_option, print_json, say, warn
 from skillramp.review.evals import report
-from skillramp.review.evals.agent_choice import choose_agents
+from skillramp.review.evals.agents import choose_agents
 from skillramp.review.evals.evaluate import evaluate
 from skillramp.review.evals.runner import Runner
 from skillramp.review.load_change import load_change

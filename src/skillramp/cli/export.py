@@ -3,9 +3,9 @@ from pathlib import Path
 
 import click
 
-from skillramp.catalog.export.build import export
+from skillramp.catalog.export import export
+from skillramp.catalog.sync.branch import Branch
 from skillramp.cli.output import json_option, print_json, say, warn
-from skillramp.releases.source import Source
 
 
 @click.command("export")
@@ -18,7 +18,7 @@ def command(root: Path, folder: Path, url: str | None, as_json: bool) -> None:
 
     The export holds what is committed. Canaries, rollbacks and yanks do not affect it.
     """
-    done = export(Source(root), (root / folder).resolve(), url)
+    done = export(Branch(root), (root / folder).resolve(), url)
     for message in done.refused:
         warn(f"refused: {message}")
     if as_json:

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import click
 
+from skillramp.agent.coding_agents.feedback import give_feedback
+from skillramp.agent.credentials import find_credentials
+from skillramp.agent.http import Api
 from skillramp.cli.output import say, warn
-from skillramp.client.credentials import find_credentials
-from skillramp.client.http import Api
-from skillramp.errors import SkillrampError
-from skillramp.install.feedback import give_feedback
+from skillramp.core.errors import SkillrampError
 
 
 @click.command("feedback")

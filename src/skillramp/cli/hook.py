@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from skillramp.install.agents import AGENTS
-from skillramp.install.hook.run import run_hook
+from skillramp.agent.coding_agents import AGENTS
+from skillramp.agent.coding_agents.hook.run import run_hook
 
 
 @click.command("hook")

@@ -10,9 +10,9 @@ from skillramp.authoring.importing import ImportResult, import_skills
 from skillramp.authoring.policy_exceptions import add_exceptions, failed_rules
 from skillramp.authoring.upstream_update import update_skills
 from skillramp.cli.output import json_option, print_json, say, warn
-from skillramp.errors import SkillrampError
+from skillramp.core.errors import SkillrampError
+from skillramp.core.settings import SETTINGS_FILE, settings_on_disk
 from skillramp.review.policy import POLICY_FILE
-from skillramp.snapshot.settings import SETTINGS_FILE, settings_on_disk
 
 _LINKS_SHOWN = 5
 

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from skillramp.authoring import marketplace
-from skillramp.authoring.engine_source import choose_engine
+from skillramp.authoring import new_marketplace
+from skillramp.authoring.new_marketplace import choose_engine
 from skillramp.cli.output import json_option, print_json, say, warn
-from skillramp.forge.hosts import FORGES, GITHUB
-from skillramp.snapshot.settings import SETTINGS_FILE, settings_on_disk
+from skillramp.core.settings import SETTINGS_FILE, settings_on_disk
+from skillramp.repository.forges import FORGES, GITHUB
 
 _NEXT = """
 Next, in {root}:
@@ -18,7 +18,7 @@ Next, in {root}:
 
 _LOW_TRAFFIC = f"""
 The default plan needs about a thousand sessions to promote a version. If a skill has some 50 a day,
-see the low-traffic plan in {marketplace.PLAN_FILE}, which `init --low-traffic` starts with."""
+see the low-traffic plan in {new_marketplace.PLAN_FILE}, which `init --low-traffic` starts with."""
 
 
 @click.command("init")
@@ -52,14 +52,14 @@ def command(
 ) -> None:
     """Create a marketplace. Files that exist are kept."""
     root = (cwd / folder).resolve()
-    forge = FORGES[forge_name] if forge_name else marketplace.current_forge(root)
+    forge = FORGES[forge_name] if forge_name else new_marketplace.current_forge(root)
     if pages and forge is not GITHUB:
         raise click.UsageError("--pages writes a workflow for GitHub only")
     if codeowners:
-        _show({forge.codeowners_file: marketplace.update_codeowners(root, forge)}, as_json)
+        _show({forge.codeowners_file: new_marketplace.update_codeowners(root, forge)}, as_json)
         return
     chosen = choose_engine(engine, cwd)
-    files = marketplace.create(
+    files = new_marketplace.create(
         root, chosen.requirement, forge, low_traffic=low_traffic, pages=pages
     )
     _show(files, as_json)
@@ -70,7 +70,7 @@ def command(
         )
     if (settings_on_disk(root).forge or GITHUB.name) != forge.name:
         warn(f"\nwarning: set `forge: {forge.name}` in {SETTINGS_FILE}")
-    for workflow in (forge.workflow_file, marketplace.PAGES_FILE):
+    for workflow in (forge.workflow_file, new_marketplace.PAGES_FILE):
         if chosen.warning and files.get(workflow):
             warn(f"\nwarning: ENGINE in {workflow} {chosen.warning}")
 

@@ -3,11 +3,10 @@ from pathlib import Path
 
 import click
 
-from skillramp.cli.catalog_check import require_catalog
-from skillramp.cli.connection import open_catalog
+from skillramp.agent.folders import install, status
+from skillramp.agent.folders.project import DEFAULT_DIR, InstallReport, Project
+from skillramp.cli.connection import open_catalog, require_catalog
 from skillramp.cli.output import json_option, print_json, print_table, say, warn
-from skillramp.install import install_or_restore, status
-from skillramp.install.project import DEFAULT_DIR, InstallReport, Project
 
 
 @click.command("install")
@@ -55,7 +54,7 @@ def command(
     elif check:
         report = status.check(project, open_catalog(ctx.obj))
     else:
-        report = install_or_restore.install(project, open_catalog(ctx.obj), names, into, update)
+        report = install.install(project, open_catalog(ctx.obj), names, into, update)
     if as_json:
         print_json(asdict(report))
     elif not report.skills:

@@ -6,11 +6,11 @@ from urllib.parse import urlsplit
 
 import click
 
+from skillramp.agent.cache import write_atomically
+from skillramp.agent.credentials import login_file
+from skillramp.agent.http import Api, WrongToken
 from skillramp.cli.output import say, warn
-from skillramp.client.credentials import login_file
-from skillramp.client.disk_cache import write_atomically
-from skillramp.client.http import Api, WrongToken
-from skillramp.errors import NotFound, Refused
+from skillramp.core.errors import NotFound, Refused
 
 
 @click.command("login")

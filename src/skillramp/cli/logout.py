@@ -1,7 +1,7 @@
 import click
 
+from skillramp.agent.credentials import login_file
 from skillramp.cli.output import say
-from skillramp.client.credentials import login_file
 
 
 @click.command("logout")

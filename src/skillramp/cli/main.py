@@ -71,7 +71,7 @@ class _Commands(click.Group):
 
 def _print_version(ctx: click.Context, param: click.Parameter, wanted: bool) -> None:
     if wanted:
-        from skillramp.distribution import installed
+        from skillramp.core.distribution import installed
 
         click.echo(f"{ctx.info_name}, version {installed().version}")
         ctx.exit()

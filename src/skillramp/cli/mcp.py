@@ -7,11 +7,10 @@ from pathlib import Path
 
 import click
 
-from skillramp.cli.catalog_check import require_catalog
-from skillramp.cli.connection import chosen_server
+from skillramp.agent.client.client import Client
+from skillramp.cli.connection import chosen_server, require_catalog
 from skillramp.cli.output import warn
-from skillramp.client.client import Client
-from skillramp.errors import SkillrampError
+from skillramp.core.errors import SkillrampError
 
 
 @click.command("mcp")
@@ -45,21 +44,21 @@ def command(
             "this needs the `mcp` extra: run `pip install '.[mcp]'` in skillramp's folder, "
             "or `pip install 'mcp>=2'`"
         )
-    from skillramp.mcp import server
+    from skillramp.agent import mcp
 
     _drop_placeholders()
     with _connect(root, [root / Path(folder).expanduser() for folder in folders]) as client:
-        for caveat in server.check(client, session, domains):
+        for caveat in mcp.check(client, session, domains):
             warn(f"warning: {caveat}")
         _close_on_signals(client)
-        made = server.create_server(client, session_id=session, domains=domains, grants=grants)
+        made = mcp.create_server(client, session_id=session, domains=domains, grants=grants)
         if port is None:
-            server.serve_stdio(made)
+            mcp.serve_stdio(made)
             return
         # Whoever connects acts with this process's token, so only this machine may.
         with socket.create_server(("127.0.0.1", port)) as listening:
             warn(f"Serving MCP at http://127.0.0.1:{listening.getsockname()[1]}/mcp")
-            server.serve_http(made, listening)
+            mcp.serve_http(made, listening)
 
 
 def _drop_placeholders() -> None:

@@ -5,19 +5,23 @@ from typing import Any
 
 import click
 
+from skillramp.agent.http import Api
 from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import json_option, print_json, say, warn
-from skillramp.client.http import Api
-from skillramp.errors import NotFound
-from skillramp.package.manifest import Manifest
-from skillramp.package.names import key
-from skillramp.package.worktree import read_worktree
-from skillramp.replay.calls import replay_calls
-from skillramp.replay.report import Difference, Outcome, Record
-from skillramp.replay.requests import replay_requests
-from skillramp.replay.save_case import keep_case
+from skillramp.core.errors import NotFound
+from skillramp.core.skill.manifest import Manifest
+from skillramp.core.skill.names import key
+from skillramp.core.skill.worktree import read_worktree
+from skillramp.review.replay import (
+    Record,
+    ReplayDifference,
+    ReplayOutcome,
+    keep_case,
+    replay_calls,
+    replay_requests,
+)
+from skillramp.review.routing.cases import ROUTING_CASES_FILE
 from skillramp.review.testing.expectations import show
-from skillramp.routing.cases import ROUTING_CASES_FILE
 
 _PAGE = 500
 
@@ -70,7 +74,7 @@ def command(
     def released(skill: str, version: str) -> Manifest:
         return Manifest.from_json(api.get("skills", skill, version)["manifest"])
 
-    outcome = Outcome()
+    outcome = ReplayOutcome()
     replay_requests(tree.packages, requests, outcome, embeddings)
     replay_calls(root, tree.packages, _latest_records(api, "call", name, limit), released, outcome)
     if as_json:
@@ -101,7 +105,7 @@ def _save_routing_case(root: Path, requests: list[Record], id: str, expect: str 
     say(f"Added to {ROUTING_CASES_FILE}: {show(request)} must reach {skill or 'no skill'}.")
 
 
-def _print_outcome(outcome: Outcome) -> None:
+def _print_outcome(outcome: ReplayOutcome) -> None:
     alike: dict[str, list[str]] = {}
     for each in outcome.differences:
         alike.setdefault(_describe(each), []).append(each.id)
@@ -115,7 +119,7 @@ def _print_outcome(outcome: Outcome) -> None:
         say("Only what agents report under `capture: payloads` in catalog.yaml can be replayed.")
 
 
-def _describe(found: Difference) -> str:
+def _describe(found: ReplayDifference) -> str:
     if found.type == "route":
         before, after = found.before or "no skill", found.after or "no skill"
         return f"{show(found.given)} reached {before}, and now reaches {after}"

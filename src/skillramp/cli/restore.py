@@ -3,10 +3,10 @@ from pathlib import Path
 
 import click
 
+from skillramp.catalog.store.backup import restore
+from skillramp.catalog.store.database import Store
 from skillramp.cli.backup import print_counts
 from skillramp.cli.output import json_option
-from skillramp.store.backup import restore
-from skillramp.store.database import Store
 
 
 @click.command("restore")

@@ -5,9 +5,9 @@ import click
 
 from skillramp.cli.output import json_option, print_json, say, warn
 from skillramp.review import output
-from skillramp.review.code_quality import as_code_quality
 from skillramp.review.load_change import NO_COMMITS, load_change
-from skillramp.review.run_rules import run_rules
+from skillramp.review.output import as_code_quality
+from skillramp.review.rules import run_rules
 
 _RENDERERS = {"text": output.as_text, "github": output.as_github, "markdown": output.as_markdown}
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
+from skillramp.agent.http import Api
 from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import format_time, json_option, print_json, print_table, say, warn
 from skillramp.cli.rollout_simulate import simulate
-from skillramp.client.http import Api
-from skillramp.errors import Refused, SkillrampError
-from skillramp.reasons import evidence_text, mean_text
+from skillramp.core.errors import Refused, SkillrampError
+from skillramp.core.reasons import evidence_text, mean_text
 
 WATCH_EVERY_S = 1
 _EXIT_CODES = {"none": 0, "promoted": 0, "rolled_back": 1, "superseded": 1, "inconclusive": 1}

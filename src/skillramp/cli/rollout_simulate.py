@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from skillramp.cli.output import json_option, print_json, print_table, say
-from skillramp.durations import duration
+from skillramp.core.durations import duration
 from skillramp.rollout.plan import plan_on_disk
 
 

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import click
 
-from skillramp import limits
 from skillramp.cli.output import json_option, print_json, print_table, say, warn
-from skillramp.errors import Refused
-from skillramp.package.listing import Listing
-from skillramp.package.worktree import read_worktree
-from skillramp.routing.router import Router
+from skillramp.core import limits
+from skillramp.core.errors import Refused
+from skillramp.core.routing.router import Router
+from skillramp.core.skill.manifest import Listing
+from skillramp.core.skill.worktree import read_worktree
 
 
 @click.command("route")

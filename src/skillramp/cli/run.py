@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
+from skillramp.agent.client.client import try_skill
+from skillramp.agent.client.tool_definitions import envelope
+from skillramp.agent.folders.installed_skills import as_marketplace
 from skillramp.cli.output import json_option, print_json, warn
-from skillramp.client.local_run import try_skill
-from skillramp.client.tool_definitions import envelope
-from skillramp.install.installed_skills import as_marketplace
-from skillramp.package.archive import write_files
+from skillramp.core.skill.archive import write_files
 
 
 class _ToStderr(logging.Handler):

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import click
 
-from skillramp import limits
 from skillramp.catalog.server import Options, serve
+from skillramp.catalog.sync.branch import Branch
 from skillramp.cli.duration import Duration
-from skillramp.releases.source import Source
+from skillramp.core import limits
 
 
 @click.command("serve", context_settings={"show_default": True})
@@ -38,5 +38,5 @@ def command(
 ) -> None:
     """Run the site, the API, sync and the rollout controller."""
     url = str(root / repo) if repo and ":" not in repo else repo
-    source = Source(root, branch, url)
+    source = Branch(root, branch, url)
     serve(Options(source, host, port, interval, rate_limit, keep_records, behind_proxy))

@@ -31,7 +31,7 @@ _RUNS_PROGRAM = ("subprocess.", "os.system", "os.popen")
 _DOWNLOADER = re.compile(r"""[\[f]?['"](curl|wget|ssh|scp)['" ]""")
 
 
-class Use(NamedTuple):
+class FoundAccess(NamedTuple):
     kind: Literal["network", "env", "read", "write"]
     line: int
     what: str  # completes "the code ..."
@@ -47,7 +47,7 @@ def parse_python(source: bytes) -> ast.Module:
         return ast.Module([], [])
 
 
-def uses(source: bytes, parameters: Collection[str]) -> list[Use]:
+def uses(source: bytes, parameters: Collection[str]) -> list[FoundAccess]:
     try:
         return sorted(_Reader(parse_python(source), parameters).uses(), key=lambda use: use.line)
     except (ValueError, RecursionError):
@@ -78,7 +78,7 @@ class _Reader:
             case ast.Assign(targets=[ast.Name(id=name)], value=value) if self._is_outside(value):
                 self._outside.add(name)
 
-    def uses(self) -> Iterator[Use]:
+    def uses(self) -> Iterator[FoundAccess]:
         for node in self._nodes:
             match node:
                 case ast.Subscript(ctx=ast.Load()) if self._dotted(node.value) == "os.environ":
@@ -88,13 +88,13 @@ class _Reader:
                 case ast.Call():
                     yield from self._call(node, self._dotted(node.func))
 
-    def _call(self, call: ast.Call, name: str) -> Iterator[Use]:
+    def _call(self, call: ast.Call, name: str) -> Iterator[FoundAccess]:
         is_imported = name.partition(".")[0] in self._modules
         if is_imported and _is_network(name):
-            yield Use("network", call.lineno, f"uses the network through {name}")
+            yield FoundAccess("network", call.lineno, f"uses the network through {name}")
         elif name.startswith(_RUNS_PROGRAM) and call.args:
             if program := _DOWNLOADER.match(ast.unparse(call.args[0])):
-                yield Use("network", call.lineno, f"uses the network through {program[1]}")
+                yield FoundAccess("network", call.lineno, f"uses the network through {program[1]}")
         elif name in _READS_ENV or (name == "dict" and self._has_environment(call)):
             yield _variable(call.lineno, call.args)
         elif name in _READERS | _WRITERS | _COPIERS:
@@ -105,10 +105,10 @@ class _Reader:
             writes = method.attr in _WRITE_METHODS or _opens_to_write(call, method.attr, 0)
             yield from self._file(call, method.value, writes)
 
-    def _file(self, call: ast.Call, path: ast.expr, writes: bool) -> Iterator[Use]:
+    def _file(self, call: ast.Call, path: ast.expr, writes: bool) -> Iterator[FoundAccess]:
         if self._is_outside(path):
             what = f"{'writes' if writes else 'reads'} the host's files at {ast.unparse(path):.80}"
-            yield Use("write" if writes else "read", call.lineno, what)
+            yield FoundAccess("write" if writes else "read", call.lineno, what)
 
     def _is_outside(self, node: ast.expr) -> bool:
         match node:
@@ -142,22 +142,22 @@ class _Reader:
         return "os.environ" in map(self._dotted, call.args)
 
 
-def _network_imports(node: ast.Import | ast.ImportFrom) -> Iterator[Use]:
+def _network_imports(node: ast.Import | ast.ImportFrom) -> Iterator[FoundAccess]:
     prefix = f"{'.' * node.level}{node.module}." if isinstance(node, ast.ImportFrom) else ""
     for name in (prefix + each.name for each in node.names):
         if _is_network(name):
-            yield Use("network", node.lineno, f"uses the network through {name}")
+            yield FoundAccess("network", node.lineno, f"uses the network through {name}")
 
 
 def _is_network(name: str) -> bool:
     return any(f"{name}.".startswith(f"{module}.") for module in _NETWORK)
 
 
-def _variable(line: int, args: list[ast.expr]) -> Use:
+def _variable(line: int, args: list[ast.expr]) -> FoundAccess:
     match args:
         case [ast.Constant(value=str(name)), *_]:
-            return Use("env", line, f"reads the variable {name}", name)
-    return Use("env", line, "reads environment variables")
+            return FoundAccess("env", line, f"reads the variable {name}", name)
+    return FoundAccess("env", line, "reads environment variables")
 
 
 def _opens_to_write(call: ast.Call, name: str, position: int) -> bool:

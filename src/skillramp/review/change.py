@@ -1,15 +1,18 @@
 """The change under review: the marketplace before and after it, and the skills that it touches."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from skillramp.errors import InvalidFile, Problem
-from skillramp.package.manifest import Manifest
-from skillramp.package.names import key
-from skillramp.package.package import Package
+from skillramp.core.errors import InvalidFile, Problem
+from skillramp.core.formats.documents import Place
+from skillramp.core.settings import Settings
+from skillramp.core.skill.manifest import Manifest
+from skillramp.core.skill.names import key
+from skillramp.core.skill.package import Package
 from skillramp.review.finding import Fault
 from skillramp.review.policy import Policy
-from skillramp.snapshot.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -86,3 +89,40 @@ class Change:
     releases: Callable[[str], Mapping[str, Package]]  # a skill's releases on the base
     base_commit: str | None = None  # the base's newest; None in a repository with no commits
     prefix: str = ""  # the marketplace's folder in its repository, such as `tools/market/`
+
+
+class Reference(NamedTuple):
+    role: str  # completes "is the ... of"
+    place: Place
+    name: str
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether every call fails without the skill that is named."""
+        return self.place[0] in ("steps", "requires")
+
+
+def references(manifest: Manifest) -> Iterator[Reference]:
+    for index, step in enumerate(manifest.steps):
+        yield Reference("step", ("steps", index, "skill"), step["skill"])
+    for index, name in enumerate(manifest.requires):
+        yield Reference("prerequisite", ("requires", index), name)
+    if manifest.fallback:
+        yield Reference("fallback", ("fallback",), manifest.fallback)
+    if manifest.replaced_by:
+        yield Reference("replacement", ("replaced_by",), manifest.replaced_by)
+
+
+def cycle(start: str, field: str, side: Side) -> list[str] | None:
+    """Returns the shortest cycle from `start` through `steps` or `requires`, if there is one."""
+    trails, seen = deque([[start]]), set()
+    while trails:
+        trail = trails.popleft()
+        for reference in references(side.packages[trail[-1]].manifest):
+            name = key(reference.name)
+            if reference.place[0] == field and name in side.packages and name not in seen:
+                if name == start:
+                    return [*trail, name]
+                seen.add(name)
+                trails.append([*trail, name])
+    return None

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from skillramp.errors import Problem
-from skillramp.package.manifest import Tier
+from skillramp.core.errors import Problem
+from skillramp.core.skill.manifest import Tier
 from skillramp.review.policy import Waiver
 
 

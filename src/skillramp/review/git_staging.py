@@ -7,16 +7,16 @@ from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
 
-from skillramp import limits
-from skillramp.package import layout
-from skillramp.releases.git import Repository, TreeEntry, path_text
+from skillramp.core import limits
+from skillramp.core.skill import layout
+from skillramp.repository.git import Repository, TreeEntry, path_text
 
 _UNREAD = "size:"
 _SMALL_BYTES = 64 << 10
 _QUIET = ("core.safecrlf=false", "core.splitIndex=false", f"core.hooksPath={os.devnull}")
 
 
-class Staging(Repository):
+class GitStaging(Repository):
     """Stages into a temporary index and object store, so the repository is never written to."""
 
     def __init__(self, root: Path) -> None:

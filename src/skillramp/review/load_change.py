@@ -1,26 +1,48 @@
-"""Reads the change under review from Git."""
+"""Reads the change under review from Git, and recognises a skill that it renames."""
 
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from skillramp.errors import InvalidFile, Problem, SkillrampError
-from skillramp.forge.hosts import FORGES
-from skillramp.package import layout
-from skillramp.package.names import key
-from skillramp.package.package import Package
-from skillramp.releases import history
-from skillramp.releases.git import GitError, Repository, TreeEntry
+from skillramp.core.errors import InvalidFile, Problem, SkillrampError
+from skillramp.core.settings import SETTINGS_FILE, Settings, read_settings
+from skillramp.core.skill import layout
+from skillramp.core.skill.layout import MANIFEST_FILES
+from skillramp.core.skill.names import key
+from skillramp.core.skill.package import Package
+from skillramp.repository import history
+from skillramp.repository.forges import FORGES
+from skillramp.repository.git import GitError, Repository, TreeEntry
 from skillramp.review.change import Change, Side, Skill
-from skillramp.review.git_staging import Staging
+from skillramp.review.git_staging import GitStaging
 from skillramp.review.policy import POLICY_FILE, Policy, read_policy
-from skillramp.review.renames import renamed_from
 from skillramp.rollout.plan import PLANS
-from skillramp.snapshot.settings import SETTINGS_FILE, Settings, read_settings
+
+_ALIKE = 0.5  # the share that Git itself asks of a renamed file
+
+
+def renamed_from(package: Package, removed: Iterable[Package]) -> Package | None:
+    """Returns the deleted skill that shares the most lines with this one, if it is half of them."""
+    shares = [(_share(package, old), old) for old in removed]
+    share, best = max(shares, key=lambda pair: pair[0], default=(0.0, None))
+    return best if share >= _ALIKE else None
+
+
+def _share(new: Package, old: Package) -> float:
+    ours, theirs = _lines(new), _lines(old)
+    return len(ours & theirs) / max(len(ours), len(theirs), 1)
+
+
+def _lines(package: Package) -> set[bytes]:
+    """Leaves out the manifest where there are other files: unrelated manifests share many lines."""
+    own = [raw for path, raw in package.content.items() if path.lower() not in MANIFEST_FILES]
+    lines = (line.strip() for raw in own or package.content.values() for line in raw.splitlines())
+    return {line for line in lines if line not in (b"", b"---") and not line.startswith(b"name:")}
+
 
 NO_COMMITS = "no commits"
 
@@ -35,7 +57,7 @@ Loaded = dict[str, Package | InvalidFile]  # by folder
 
 @contextmanager
 def load_change(root: Path, base: str | None, *, everything: bool = False) -> Iterator[Change]:
-    with tempfile.TemporaryDirectory(prefix="skillramp-") as scratch, Staging(root) as repo:
+    with tempfile.TemporaryDirectory(prefix="skillramp-") as scratch, GitStaging(root) as repo:
         base_name, tip, fork = _find_base(repo, base)
         new = repo.stage(Path(scratch), *_AREAS)
         old = repo.tree(fork, *_AREAS) if fork else {}

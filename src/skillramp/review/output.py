@@ -1,12 +1,13 @@
-"""Formats a review's report as text, JSON, GitHub annotations or Markdown."""
+"""Formats a review's report as text, JSON, Markdown, or the annotations of GitHub and GitLab."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from skillramp import limits
+from skillramp.core import limits
 from skillramp.review.finding import Finding, Report, Section
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#!@:]|(?<=www)\.")
@@ -102,3 +103,29 @@ def escape_markdown(text: str) -> str:
         else text[: limits.FINDINGS_CELL_CHARS] + "…"
     )
     return _MARKUP.sub(r"\\\g<0>", one_line(cut))
+
+
+_SEVERITIES = {"error": "major", "warning": "minor"}
+
+
+def as_code_quality(report: Report) -> list[dict[str, Any]]:
+    issues = []
+    seen: Counter[str] = Counter()
+    for finding in report.findings:
+        # GitLab matches issues across commits by fingerprint, and shows each fingerprint once. So
+        # it leaves out the line, which moves, and counts findings that are otherwise equal.
+        identity = repr((finding.rule, finding.file, finding.message))
+        seen[identity] += 1
+        issues.append(
+            {
+                "description": f"{finding.message} (help: {finding.help})",
+                "check_name": finding.rule,
+                "fingerprint": hashlib.sha256(f"{identity}{seen[identity]}".encode()).hexdigest(),
+                "severity": _SEVERITIES[finding.severity],
+                "location": {
+                    "path": report.prefix + finding.file,
+                    "lines": {"begin": finding.line},
+                },
+            }
+        )
+    return issues

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal
 
-from skillramp.errors import InvalidFile
-from skillramp.formats import validation
-from skillramp.formats.documents import Document, read_yaml
-from skillramp.package.manifest import frozen
+from skillramp.core.errors import InvalidFile
+from skillramp.core.formats import validation
+from skillramp.core.formats.documents import Document, read_yaml
+from skillramp.core.skill.manifest import frozen
 
 POLICY_FILE = "review/policy.yaml"
 COVERAGE = {"L2": 80.0, "L3": 90.0}

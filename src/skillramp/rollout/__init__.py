@@ -1,1 +1,1 @@
-"""Plans, evidence, decisions and the controller that acts on them."""
+"""How a rollout is planned, judged and moved. Nothing here uses a database or a clock."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from skillramp.reasons import reason
+from skillramp.core.reasons import reason
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.release_history import BranchTip, RolloutUpdate
 

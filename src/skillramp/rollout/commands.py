@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from semver import Version
 
-from skillramp.errors import Refused
-from skillramp.reasons import Reason, reason
-from skillramp.rollout.analysis.decide import Decision
+from skillramp.core.errors import Refused
+from skillramp.core.reasons import Reason, reason
+from skillramp.rollout.decide import Decision
 from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.state import LIVE, OPEN, Rollout, State
 

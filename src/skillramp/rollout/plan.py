@@ -9,16 +9,15 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
-from skillramp.durations import duration, seconds
-from skillramp.errors import InvalidFile, InvalidRequest, Problem
-from skillramp.formats import validation
-from skillramp.formats.documents import Document, read_yaml
-from skillramp.formats.syntax_hints import nearest
-from skillramp.package.manifest import frozen
-from skillramp.package.names import key, newest_first
-from skillramp.reasons import Reason, joined, reason
+from skillramp.core.durations import duration, seconds
+from skillramp.core.errors import InvalidFile, InvalidRequest, Problem
+from skillramp.core.formats import validation
+from skillramp.core.formats.documents import Document, nearest, read_yaml
+from skillramp.core.protocol.events import check_name
+from skillramp.core.reasons import Reason, joined, reason
+from skillramp.core.skill.manifest import frozen
+from skillramp.core.skill.names import key, newest_first
 from skillramp.rollout.signals import MEASURE_PREFIX
-from skillramp.snapshot.measures import check_name
 
 PLANS = "rollout"
 DEFAULTS = "defaults"

@@ -1,18 +1,21 @@
-"""A skill's release history, and the state transitions on it.
+"""A skill's release history, the transitions on it, and the state that agents then download.
 
 Nothing here uses a database or a clock. `branch_changes` and `commands` choose the transitions.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from skillramp.package.manifest import Status, Tier
-from skillramp.package.names import key
-from skillramp.reasons import Reason, joined, reason
+from skillramp.core.audit import LogEntry
+from skillramp.core.reasons import Reason, joined, reason
+from skillramp.core.result_paths import Shadow
+from skillramp.core.skill.layout import domain_of
+from skillramp.core.skill.manifest import Status, Tier
+from skillramp.core.skill.names import key
+from skillramp.core.snapshot import Period, PublishedRelease, SkillState, is_offered
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.state import OPEN, Rollout, State
-from skillramp.snapshot.model import is_offered
-from skillramp.store.transaction import LogEntry
 
 # These sentences name a percent, so a rollout that is still in its shadow has others.
 _WORDED_FOR_A_SHADOW = ("paused", "resumed", "awaiting_approval", "inconclusive")
@@ -201,3 +204,54 @@ class RolloutUpdate:
     def _with_percent(self, code: str) -> str:
         """Returns the form of the code that names the percent, if sessions get the canary now."""
         return f"{code}_at" if self.rollout and self.rollout.live else code
+
+
+def publish(
+    update: RolloutUpdate,
+    before: SkillState | None,
+    number: int,
+    oldest: int,
+    offer_of: Callable[[str], PublishedRelease],
+) -> SkillState:
+    """Returns the skill's state at revision `number`. No live session is before `oldest`."""
+    history, tip, rollout = update.history, update.history.tip, update.rollout
+    phase = Period(number, history.stable)
+    if rollout and rollout.live:
+        teams = rollout.plan.always_canary
+        phase = Period(number, history.stable, rollout.canary, rollout.percent, teams, rollout.id)
+    phases = list(before.phases) if before else []
+    if not phases or replace(phases[-1], since=number) != phase:
+        phases.append(phase)
+        while len(phases) > 1 and phases[1].since <= oldest:
+            del phases[0]
+
+    given = {version for each in phases for version in (each.stable, each.canary) if version}
+    withdrawn = {**(before.withdrawn if before else {}), **dict.fromkeys(update.withdrawn, number)}
+    known = before.offers if before else {}
+    offers = {
+        version: known.get(version) or offer_of(version)
+        for version in sorted({*given, tip.version, history.pin or tip.version})
+    }
+    if tip.folder:
+        domain = domain_of(tip.folder)
+        offers = {
+            version: replace(offer, listing=replace(offer.listing, domain=domain))
+            for version, offer in offers.items()
+        }
+    shadow = None
+    if rollout and rollout.state == "shadowing" and rollout.plan.shadow:
+        shadow = Shadow(rollout.canary, rollout.plan.shadow.ignore)
+    return SkillState(
+        name=tip.name,
+        tip=tip.version,
+        tier=tip.tier,
+        owner=tip.owner,
+        teams=tip.teams,
+        status=tip.status if tip.folder else "disabled",
+        replaced_by=tip.replaced_by,
+        pin=history.pin,
+        phases=tuple(phases),
+        withdrawn={v: at for v, at in withdrawn.items() if v in given and v != history.stable},
+        offers=offers,
+        shadow=shadow,
+    )

@@ -22,7 +22,7 @@ MEASURE_PREFIX = "measure:"
 
 
 @dataclass(frozen=True)
-class Rule:
+class Cutoffs:
     """Says which values are bad. The cuts are two percentiles of stable's values."""
 
     better: Literal["higher", "lower"] = "lower"
@@ -39,14 +39,14 @@ class Fold(Protocol):
     def add(self, state: Any, report: Value) -> Any:
         """Returns the state, which is JSON, with one more report. It starts as None."""
 
-    def value(self, state: Any, rule: Rule | None) -> Value: ...
+    def value(self, state: Any, rule: Cutoffs | None) -> Value: ...
 
 
 class AnyTrue:
     def add(self, state: bool | None, report: Value) -> bool:
         return bool(state or report)
 
-    def value(self, state: bool, rule: Rule | None) -> Value:
+    def value(self, state: bool, rule: Cutoffs | None) -> Value:
         return state
 
 
@@ -57,7 +57,7 @@ class Median:
         rounded = f"{round(report, 1):.3g}"
         return {**state, rounded: state.get(rounded, 0) + 1} if state else {rounded: 1}
 
-    def value(self, state: dict[str, int], rule: Rule | None) -> Value:
+    def value(self, state: dict[str, int], rule: Cutoffs | None) -> Value:
         if len(state) == 1:
             return float(next(iter(state)))
         ordered, half = sorted(state, key=float), sum(state.values()) / 2
@@ -76,7 +76,7 @@ class MeanOrWorst:
         is_number = not isinstance(report, bool)
         return [count + 1, total + round(report * self._SCALE), numbers + is_number]
 
-    def value(self, state: Sequence[int], rule: Rule | None) -> Value:
+    def value(self, state: Sequence[int], rule: Cutoffs | None) -> Value:
         count, total, numbers = state
         if numbers or rule is None:
             return total / (count * self._SCALE)
@@ -96,7 +96,7 @@ class Signal:
         """Whether true is bad, and a session that does not report the signal counts as good."""
         return isinstance(self.fold, AnyTrue)
 
-    def level(self, value: Value, rule: Rule | None, canary: bool) -> int:
+    def level(self, value: Value, rule: Cutoffs | None, canary: bool) -> int:
         if isinstance(value, bool):
             return VERY_BAD if value != (rule is not None and rule.better == "higher") else GOOD
         if rule is None or rule.cuts is None:
@@ -108,7 +108,7 @@ class Signal:
             level += rule.sign * value - limit > (tolerance + 1e-9) * abs(limit)
         return level
 
-    def cuts(self, values: Sequence[float], rule: Rule) -> tuple[float, float]:
+    def cuts(self, values: Sequence[float], rule: Cutoffs) -> tuple[float, float]:
         """Returns the percentiles of stable's values, counted from the better end."""
         ordered = sorted(rule.sign * value for value in values)
         # Nothing lies beyond the worst value of a scale such as 0 or 1, so a cut stays below it.

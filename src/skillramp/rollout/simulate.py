@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skillramp.reasons import reason
-from skillramp.rollout import commands
-from skillramp.rollout.analysis import evidence
-from skillramp.rollout.analysis.counts import Cell, Counts
-from skillramp.rollout.analysis.decide import decide
+from skillramp.core.assign import BUCKETS, share
+from skillramp.core.reasons import reason
+from skillramp.rollout import assessment, commands
+from skillramp.rollout.assessment import Cell, Counts
+from skillramp.rollout.decide import decide
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.release_history import BranchTip, ReleaseHistory, RolloutUpdate
-from skillramp.rollout.signals import ERRORS, FINISHED, GOOD, VERY_BAD, Rule
+from skillramp.rollout.signals import ERRORS, FINISHED, GOOD, VERY_BAD, Cutoffs
 from skillramp.rollout.state import Rollout
-from skillramp.snapshot.assign import BUCKETS, share
 
 # Given a rollout and the time: how long the next interval lasts, and the sessions that begin in it.
 Traffic = Callable[[Rollout, float], tuple[float, Mapping[Cell, int]]]
@@ -29,7 +28,7 @@ ENDINGS = ("promoted", "rolled_back", "inconclusive")
 _GROWTH = 0.15
 
 
-class Run(NamedTuple):
+class SimulatedRollout(NamedTuple):
     ending: str
     seconds: float
     counts: Counts
@@ -85,7 +84,7 @@ def forecast(
     return Forecast(runs, endings)
 
 
-def play(plan: Plan, traffic: Traffic, rules: dict[str, Rule] | None = None) -> Run:
+def play(plan: Plan, traffic: Traffic, rules: dict[str, Cutoffs] | None = None) -> SimulatedRollout:
     history = ReleaseHistory(BranchTip("skill", "2.0.0", "skill", "L3"), plan, ["1.0.0"])
     update, why = RolloutUpdate(history, None, now=0), reason("on_branch")
     update.begin("2.0.0")
@@ -107,12 +106,12 @@ def play(plan: Plan, traffic: Traffic, rules: dict[str, Rule] | None = None) -> 
                         count
                     )
         counts = Counts(cells, floors=floors)
-        result = evidence.read(update.rollout, counts)
+        result = assessment.read(update.rollout, counts)
         floors = result.floors
         commands.apply(update, decide(update.rollout, counts, update.now, result))
         if update.rollout.state == "awaiting_approval":
             commands.approve(update, why)
-    return Run(update.rollout.state, update.now, Counts(cells))
+    return SimulatedRollout(update.rollout.state, update.now, Counts(cells))
 
 
 def _steady(

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from skillramp.reasons import Reason, reason
+from skillramp.core.reasons import Reason, reason
 from skillramp.rollout.plan import Plan
-from skillramp.rollout.signals import Rule
+from skillramp.rollout.signals import Cutoffs
 
 State = Literal[
     "pending",
@@ -41,7 +41,9 @@ class Rollout:
     set_by_operator: bool = False  # whether `percent` is an operator's
     paused: bool = False  # kept after the end, unlike the state
     settled_at: float = 0  # after an outage, no step ends before this time
-    rules: dict[str, Rule] = field(default_factory=dict)  # those that its counts follow, by signal
+    rules: dict[str, Cutoffs] = field(
+        default_factory=dict
+    )  # those that its counts follow, by signal
     in_shadow: bool = False  # from the start of its shadow until its first step
     started_at: float | None = None  # when its first step began
     promotion: Literal["earned", "forced"] | None = None  # kept if it is rolled back afterwards

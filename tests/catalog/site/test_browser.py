@@ -7,7 +7,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 from werkzeug import Response
 
-from skillramp.releases.source import Source
+from skillramp.catalog.sync.branch import Branch
 from tests.catalog.site.shop import PAGES, write_first_versions, write_second_versions
 from tests.support.catalog import call
 from tests.support.programs import require
@@ -163,7 +163,7 @@ def test_operations_updates_by_itself(visit, catalog, url):
     page.goto("/operations")
     catalog.market.write("skills/shop/broken/skill.yaml", "name: [")
     catalog.publish()
-    catalog.node.source = Source(catalog.market.root, "gone")
+    catalog.node.source = Branch(catalog.market.root, "gone")
     catalog.post("/api/v1/sync", "operator", status=503)
     catalog.node.watcher.expire()
     page.clock.run_for(3000)

@@ -4,7 +4,7 @@ import ast
 
 import pytest
 
-from skillramp import limits
+from skillramp.core import limits
 from tests.catalog.site.shop import PAGES, listed, read, text, texts, write_query_order
 
 

@@ -7,7 +7,7 @@ import pytest
 from bs4 import BeautifulSoup
 from werkzeug import Response
 
-from skillramp import limits
+from skillramp.core import limits
 from tests.catalog.site.shop import text
 from tests.catalog.site.test_sign_in import csrf_of
 from tests.support.catalog import QUICK_PLAN, call

@@ -7,7 +7,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from skillramp.catalog.site.markup import markdown
-from skillramp.formats.spreadsheet import _cell
+from skillramp.core.formats.spreadsheet import _cell
 from tests.catalog.site.shop import CHINESE, PAGES, read, route, text
 from tests.support.catalog import call
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from skillramp.runtime.sandbox.isolation import Host, bubblewrap
+from skillramp.agent.runtime.sandbox.isolation import Host, bubblewrap
 from tests.review.evals.notes import FOLDER, SIGNED
 from tests.support.programs import unavailable
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from skillramp import limits
+from skillramp.core import limits
 from tests.review.evals.notes import AGENT, BODY, BREAKING, FOLDER, SIGNED
 
 GUTTED = "Do your best.\n"

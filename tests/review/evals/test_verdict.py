@@ -5,8 +5,8 @@ import pytest
 
 from bench.evals import refused
 from skillramp.review.evals.grading import read_grade
+from skillramp.review.evals.results import Score, chance_of_drop, decide
 from skillramp.review.evals.transcript import AgentFailed
-from skillramp.review.evals.verdict import Score, chance_of_drop, decide
 
 
 def decide_fixed(*evals):

@@ -9,13 +9,14 @@ from werkzeug.exceptions import Forbidden
 
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.catalog.auth.token_list import TokenSummary, summaries
-from skillramp.forge import push_webhook
-from skillramp.releases.sync import SyncReport
-from skillramp.rollout import session_counts, shadow
-from skillramp.store import tokens
-from skillramp.store.transaction import LogEntry, editing
-from skillramp.telemetry.events import Word
+from skillramp.catalog.auth.tokens import TokenSummary, summaries
+from skillramp.catalog.controller import session_counts, shadow
+from skillramp.catalog.store import tokens
+from skillramp.catalog.store.transaction import editing
+from skillramp.catalog.sync.publish import SyncReport
+from skillramp.core.audit import LogEntry
+from skillramp.core.protocol.events import Word
+from skillramp.repository import forges
 
 TokenName = Annotated[str, Meta(max_length=64, pattern=r"^[^\x00-\x1f/.][^\x00-\x1f/]*$(?!\n)")]
 
@@ -70,7 +71,7 @@ def push(context: RequestContext) -> Ok:
     secret = os.environ.get("SKILLRAMP_PUSH_SECRET")
     if not secret:
         raise Forbidden("this server takes no push webhook: SKILLRAMP_PUSH_SECRET is not set")
-    if not push_webhook.is_authentic(secret, request.headers.get, request.get_data()):
+    if not forges.is_authentic(secret, request.headers.get, request.get_data()):
         raise Forbidden("X-Hub-Signature-256 or X-Gitlab-Token does not match the secret")
     context.node.sync_soon()
     return Ok()

@@ -5,13 +5,13 @@ from typing import Annotated
 from msgspec import Meta, Raw, Struct
 from werkzeug.exceptions import RequestEntityTooLarge
 
-from skillramp import limits
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.ingest import batch, receive
 from skillramp.catalog.sessions import latest, pin_many, pinned
-from skillramp.snapshot.assign import Arm, assign
-from skillramp.telemetry import batch, ingest
-from skillramp.telemetry.events import Event, SessionId
+from skillramp.core import limits
+from skillramp.core.assign import Arm, assign
+from skillramp.core.protocol.events import Event, SessionId
 
 
 class SessionRequest(Struct, kw_only=True):
@@ -79,7 +79,7 @@ def resolve(context: RequestContext, body: ResolveRequest) -> Resolution:
 
 
 @route("POST", "/api/v1/events", "agents", body=(Batch, AnyBatch))
-def events(context: RequestContext, body: AnyBatch) -> ingest.Receipt:
+def events(context: RequestContext, body: AnyBatch) -> receive.Receipt:
     """Reports calls, feedback and routing, in the order in which they happened.
 
     An event sent twice counts once. One that is not valid is rejected, and the others still count.
@@ -89,4 +89,4 @@ def events(context: RequestContext, body: AnyBatch) -> ingest.Receipt:
     decoded = batch.decode(body.events)
     named = {event.revision for event in decoded.events.values() if event.revision}
     view = context.view if named <= context.view.revisions.keys() else latest(context)
-    return ingest.receive(context.node.store, view, context.caller, decoded)
+    return receive.receive(context.node.store, view, context.caller, decoded)

@@ -8,16 +8,16 @@ import msgspec
 from flask import Response
 from msgspec import Meta, Struct
 
-from skillramp import limits
 from skillramp.catalog.api.routes import JSON, route
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.insight import inventory
 from skillramp.catalog.sessions import pinned
-from skillramp.errors import NotFound
-from skillramp.package.names import key
-from skillramp.releases.visibility import visible_releases
-from skillramp.snapshot.assign import assign
-from skillramp.telemetry import inventory
-from skillramp.telemetry.events import SessionId, Word
+from skillramp.catalog.store.releases import visible_releases
+from skillramp.core import limits
+from skillramp.core.assign import assign
+from skillramp.core.errors import NotFound
+from skillramp.core.protocol.events import SessionId, Word
+from skillramp.core.skill.names import key
 
 
 class CheckIn(Struct):

@@ -5,8 +5,8 @@ from flask import Response, request
 from skillramp.catalog import feeds
 from skillramp.catalog.api.routes import EncodedJson, route
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.errors import NotFound
-from skillramp.package.agent_skill import AgentSkill
+from skillramp.core.errors import NotFound
+from skillramp.core.skill.agent_skill import AgentSkill
 
 ZIP = "application/zip"
 
@@ -23,7 +23,9 @@ def feed_archive(context: RequestContext, name: str, version: str) -> Response:
     return _download(_folder(context, name, version))
 
 
-@route("GET", f"/{feeds.PLUGINS_PATH}/marketplace.json", "readers", response=feeds.Marketplace)
+@route(
+    "GET", f"/{feeds.PLUGINS_PATH}/marketplace.json", "readers", response=feeds.PluginMarketplace
+)
 def marketplace(context: RequestContext) -> Response:
     """Returns a Claude Code marketplace, with a plugin for each L3 skill.
 

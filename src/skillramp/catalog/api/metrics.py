@@ -9,13 +9,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.package.names import key
-from skillramp.releases.sync import refused
-from skillramp.rollout import session_counts, shadow, signals, storage
-from skillramp.rollout.analysis import evidence
+from skillramp.catalog.controller import session_counts, shadow, storage
+from skillramp.catalog.insight import usage
+from skillramp.catalog.store.lease import silent_for_s
+from skillramp.catalog.sync.publish import refused
+from skillramp.core.skill.names import key
+from skillramp.rollout import assessment, signals
 from skillramp.rollout.state import OPEN
-from skillramp.store.lease import silent_for_s
-from skillramp.telemetry import monitoring
 
 
 @route("GET", "/metrics", "readers", response="text/plain")
@@ -39,7 +39,7 @@ class _Collector:
         yield _calls(context)
         yield from _rollouts(context)
         if context.caller.reads_all:
-            waiting = monitoring.unannounced_changes(context.node.store, row.announced)
+            waiting = usage.unannounced_changes(context.node.store, row.announced)
             yield _gauge("webhooks_waiting", "Changes not yet announced.", waiting)
             refusals = len(refused(context.node.store))
             yield _gauge("refusals", "Skills and files that sync refuses.", refusals)
@@ -52,7 +52,7 @@ def _gauge(name: str, about: str, value: float) -> Metric:
 def _calls(context: RequestContext) -> Metric:
     visible = context.view.visible(context.caller)
     calls = CounterMetricFamily("skillramp_calls", "Calls.", labels=("skill", "version", "outcome"))
-    for skill, version, outcome, count in monitoring.call_counts(context.node.store):
+    for skill, version, outcome, count in usage.call_counts(context.node.store):
         if skill in visible:
             calls.add_metric((visible[skill].name, version, outcome), int(count))
     return calls
@@ -91,13 +91,13 @@ def _rollouts(context: RequestContext) -> tuple[Metric, ...]:
         for canary, arm in ((False, "stable"), (True, "canary")):
             sessions.add_metric((*labels, arm), found.arms()[canary])
             failed.add_metric((*labels, arm), found.arms(signals.ERRORS.name, signals.BAD)[canary])
-            for signal in evidence.guard_limits(rollout):
+            for signal in assessment.guard_limits(rollout):
                 bad.add_metric((*labels, arm, signal), found.arms(signal, signals.BAD)[canary])
             for name, signal in found.measures().items():
                 measured.add_metric((*labels, arm, name), found.arms(signal)[canary])
                 if (mean := found.mean(signal, canary)) is not None:
                     means.add_metric((*labels, arm, name), mean)
-        result = evidence.read(rollout, found)
+        result = assessment.read(rollout, found)
         for test, value in (result.guards | result.safety_by_test()).items():
             tests.add_metric((*labels, test), value)
     return state, percent, sessions, failed, bad, measured, means, tests, shadows

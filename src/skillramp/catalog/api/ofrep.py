@@ -9,22 +9,22 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from skillramp.catalog.api.routes import JSON, EncodedJson, route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.sessions import pinned
-from skillramp.errors import NotFound
-from skillramp.snapshot.assign import assign
-from skillramp.snapshot.model import SkillState, is_offered
-from skillramp.snapshot.view import View
-from skillramp.telemetry.events import SessionId
+from skillramp.catalog.store.view import View
+from skillramp.core.assign import assign
+from skillramp.core.errors import NotFound
+from skillramp.core.protocol.events import SessionId
+from skillramp.core.snapshot import SkillState, is_offered
 
 Code = Literal["PARSE_ERROR", "TARGETING_KEY_MISSING", "INVALID_CONTEXT", "FLAG_NOT_FOUND"]
 
 
-class Context(Struct, rename="camel"):
+class EvaluationContext(Struct, rename="camel"):
     targeting_key: Annotated[SessionId, Meta(description="The session's id")]
     revision: Annotated[str | None, Meta(description="Pins a new session here, if known")] = None
 
 
 class EvaluationRequest(Struct):
-    context: Context
+    context: EvaluationContext
 
 
 class Evaluation(Struct):
@@ -88,7 +88,7 @@ def evaluate_flags(context: RequestContext) -> Response:
 
 
 def _evaluate(
-    context: RequestContext, view: View, skill: SkillState, parsed: Context, number: int
+    context: RequestContext, view: View, skill: SkillState, parsed: EvaluationContext, number: int
 ) -> Evaluation | None:
     given = assign(skill, context.caller, parsed.targeting_key, number)
     if given is None or given.version is None:
@@ -97,7 +97,7 @@ def _evaluate(
     return Evaluation(skill.name, given.version, reason, given.arm, {"revision": view.ids[number]})
 
 
-def _parse_context() -> Context | EvaluationFailure:
+def _parse_context() -> EvaluationContext | EvaluationFailure:
     """Parses the request. `route` cannot do it, because OFREP has a code for each mistake."""
     try:
         body = msgspec.json.decode(request.get_data() or b"{}", type=dict[str, Any])

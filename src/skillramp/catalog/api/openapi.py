@@ -12,7 +12,7 @@ from flask import request
 
 from skillramp.catalog.api.routes import JSON, ROUTES, ApiRoute, route
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.distribution import installed
+from skillramp.core.distribution import installed
 
 _PATH_PART = re.compile(r"<(?:any\((?P<options>[^)]*)\):)?(?P<name>\w+)>")
 _FAILURES = (400, 401, 403, 404, 409, 413, 429, 503)

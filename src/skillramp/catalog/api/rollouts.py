@@ -1,18 +1,21 @@
-"""The routes that show and change rollouts, and the audit log."""
+"""The routes that show and change rollouts, and that read and export the audit log."""
 
-from typing import Annotated
+from datetime import UTC, datetime
+from typing import Annotated, Any
 
 import msgspec
+from flask import Response
 from msgspec import Meta, Struct
 
-from skillramp import limits
-from skillramp.catalog.api.routes import route
+from skillramp.catalog.api.routes import JSON, route
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.package.names import key
-from skillramp.reasons import Reason
-from skillramp.rollout import operations, storage
-from skillramp.rollout.status import Status
-from skillramp.store import transaction
+from skillramp.catalog.controller import operations, storage
+from skillramp.catalog.controller.status import Status
+from skillramp.catalog.store import transaction
+from skillramp.core import limits
+from skillramp.core.formats.spreadsheet import to_csv
+from skillramp.core.reasons import Reason
+from skillramp.core.skill.names import key
 
 # `extra_json_schema` only describes. `operations` checks, since the site comes there too.
 OperatorReason = Annotated[str, Meta(extra_json_schema={"maxLength": limits.OPERATOR_REASON_CHARS})]
@@ -121,3 +124,37 @@ def audit(context: RequestContext, query: AuditQuery) -> Audit:
     with context.node.store.read() as connection:
         found = transaction.history(connection, skill, before=query.before)
     return Audit(msgspec.convert(found, list[AuditEntry]))
+
+
+_COLUMNS = ("id", "at", "actor", "action", "skill", "version", "state", "text")
+
+
+@route("GET", "/api/v1/audit.json", "auditors", response=Audit)
+def export_audit_json(context: RequestContext) -> Response:
+    """Downloads the whole audit log as JSON, oldest first."""
+    entries = [AuditEntry(**entry) for entry in _entries(context)]
+    return _download(msgspec.json.encode(Audit(entries)), JSON, "audit.json")
+
+
+@route("GET", "/api/v1/audit.csv", "auditors", response="text/csv")
+def export_audit_csv(context: RequestContext) -> Response:
+    """Downloads the whole audit log as CSV, oldest first, with times in UTC."""
+    rows = (entry | {"at": _iso_time(entry["at"])} for entry in _entries(context))
+    return _download(to_csv(_COLUMNS, rows).encode(), "text/csv", "audit.csv")
+
+
+def _entries(context: RequestContext) -> list[dict[str, Any]]:
+    with context.node.store.read() as connection:
+        return transaction.history(connection, most=None)[::-1]
+
+
+def _iso_time(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _download(content: bytes, media_type: str, file_name: str) -> Response:
+    headers = {
+        "Content-Disposition": f"attachment; filename={file_name}",
+        "Cache-Control": "private, no-store",
+    }
+    return Response(content, headers=headers, mimetype=media_type)

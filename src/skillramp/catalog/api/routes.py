@@ -13,7 +13,7 @@ from flask import Response, request
 from werkzeug.datastructures import Headers
 
 from skillramp.catalog.auth import access
-from skillramp.errors import InvalidRequest
+from skillramp.core.errors import InvalidRequest
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -9,18 +9,18 @@ from msgspec import Meta, Struct
 
 from skillramp.catalog.api.routes import EncodedJson, route
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.controller import storage
 from skillramp.catalog.provenance import ReleaseProvenance, describe
 from skillramp.catalog.search import find
-from skillramp.errors import InvalidRequest, NotFound
-from skillramp.package.archive import unpack
-from skillramp.package.manifest import Status, Tier
-from skillramp.package.names import key
-from skillramp.releases import queries
-from skillramp.releases.visibility import may_read_files, visible_releases
-from skillramp.rollout import storage
+from skillramp.catalog.store import releases
+from skillramp.catalog.store.releases import may_read_files, visible_releases
+from skillramp.catalog.store.view import snapshot_since
+from skillramp.core.errors import InvalidRequest, NotFound
+from skillramp.core.skill.archive import unpack
+from skillramp.core.skill.manifest import Status, Tier
+from skillramp.core.skill.names import key
+from skillramp.core.snapshot import SkillState, Snapshot, is_offered
 from skillramp.rollout.release_history import ReleaseHistory
-from skillramp.snapshot import changes
-from skillramp.snapshot.model import SkillState, Snapshot, is_offered
 
 _TIERS = ("L1", "L2", "L3")
 
@@ -119,7 +119,7 @@ def snapshot(context: RequestContext, query: SnapshotQuery) -> Response:
     since = view.revisions.get(query.since)
 
     def build() -> EncodedJson:
-        return EncodedJson.of(changes.snapshot_since(view, audience, since))
+        return EncodedJson.of(snapshot_since(view, audience, since))
 
     return view.memo(audience, ("snapshot", since, audience.gives_evidence), build).response()
 
@@ -128,7 +128,7 @@ def snapshot(context: RequestContext, query: SnapshotQuery) -> Response:
 def card(context: RequestContext, name: str) -> Card:
     """Returns a skill's card, at its active version, and all its versions."""
     skill = context.skill(name)
-    releases, history = _releases(context, skill)
+    visible, history = _releases(context, skill)
     return Card(
         **_summary(skill),
         owner=skill.owner,
@@ -136,7 +136,7 @@ def card(context: RequestContext, name: str) -> Card:
         canary=skill.now.canary,
         percent=skill.now.percent,
         manifest=_manifest(context, skill, skill.active_version or skill.tip),
-        versions=[Version(**_version(each, history)) for each in releases.values()],
+        versions=[Version(**_version(each, history)) for each in visible.values()],
     )
 
 
@@ -147,7 +147,7 @@ def release(context: RequestContext, name: str, version: str) -> Release:
     found, history = _release(context, skill, version)
     manifest = _manifest(context, skill, version)
     with context.node.store.read() as connection:
-        files, _ = unpack(queries.archive_of(connection, found.digest), skill.name)
+        files, _ = unpack(releases.archive_of(connection, found.digest), skill.name)
     origin = describe(context, skill.name, version, files)
     return Release(
         **_version(found, history), name=skill.name, manifest=manifest, provenance=origin
@@ -165,7 +165,7 @@ def archive(context: RequestContext, name: str, version: str, query: ArchiveQuer
         raise NotFound(f"{skill.name} {version} was released as L1, so its files need a token")
     digest = found.digest
     with context.node.store.read() as connection:
-        content = io.BytesIO(queries.archive_of(connection, digest))
+        content = io.BytesIO(releases.archive_of(connection, digest))
     file_name = f"{key(name)}-{version}.zip"
     response = send_file(content, "application/zip", True, file_name, conditional=False)
     response.headers["Cache-Control"] = "private, no-cache"
@@ -186,21 +186,21 @@ def _summary(skill: SkillState) -> dict[str, Any]:
     }
 
 
-def _version(found: queries.Release, history: ReleaseHistory) -> dict[str, Any]:
+def _version(found: releases.Release, history: ReleaseHistory) -> dict[str, Any]:
     yanked, rolled_back = history.yanked.get(found.version), found.version in history.rolled_back
     return vars(found) | {"yanked": yanked, "rolled_back": rolled_back}
 
 
 def _manifest(context: RequestContext, skill: SkillState, version: str) -> dict[str, Any]:
     with context.node.store.read() as connection:
-        manifest = queries.manifest_of(connection, skill.name, version).to_json()
+        manifest = releases.manifest_of(connection, skill.name, version).to_json()
     from_tip = ("tier", "owner", "teams", "status", "replaced_by")
     return manifest | {name: getattr(skill, name) for name in from_tip}
 
 
 def _releases(
     context: RequestContext, skill: SkillState
-) -> tuple[dict[str, queries.Release], ReleaseHistory]:
+) -> tuple[dict[str, releases.Release], ReleaseHistory]:
     with context.node.store.read() as connection:
         update = storage.load_one(connection, skill.name, context.node.store.clock())
         return visible_releases(connection, context.caller, skill), update.history
@@ -208,8 +208,8 @@ def _releases(
 
 def _release(
     context: RequestContext, skill: SkillState, version: str
-) -> tuple[queries.Release, ReleaseHistory]:
-    releases, history = _releases(context, skill)
-    if version not in releases:
+) -> tuple[releases.Release, ReleaseHistory]:
+    visible, history = _releases(context, skill)
+    if version not in visible:
         raise NotFound(f"{skill.name} has no version {version[:100]!r}")
-    return releases[version], history
+    return visible[version], history

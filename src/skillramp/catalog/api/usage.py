@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.telemetry import insight, records
+from skillramp.catalog.insight import findings, records
 
 
 class ReportQuery(Struct):
@@ -18,9 +18,9 @@ class Records(Struct):
 
 
 @route("GET", "/api/v1/report", "readers")
-def report(context: RequestContext, query: ReportQuery) -> insight.UsageReport:
+def report(context: RequestContext, query: ReportQuery) -> findings.UsageReport:
     """Returns the usage of each skill and version, and what needs attention."""
-    return insight.report(context.node.store, context.view, context.caller, query.days)
+    return findings.report(context.node.store, context.view, context.caller, query.days)
 
 
 @route("GET", "/api/v1/records", "readers")

@@ -1,23 +1,47 @@
-"""Identifies the caller and checks the route's rule. A route without a rule refuses everyone."""
+"""Identifies the caller by token or cookie, and checks the route's rule. No rule admits no one."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, cast
 
-from flask import Request, g, session
+from flask import Flask, Request, g, request, session
+from flask.sessions import SecureCookieSession, SecureCookieSessionInterface
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Forbidden, Unauthorized
 
-from skillramp.catalog.auth.cookie import SIGN_IN_KEY
 from skillramp.catalog.node import Node
-from skillramp.reasons import Reason, reason
-from skillramp.snapshot.model import Caller, SkillState
-from skillramp.snapshot.people import Person
-from skillramp.snapshot.view import View
-from skillramp.store import sign_ins
-from skillramp.store.database import Unavailable
-from skillramp.store.tokens import hashed
-from skillramp.store.watcher import CatalogState
+from skillramp.catalog.store import sign_ins
+from skillramp.catalog.store.database import Unavailable
+from skillramp.catalog.store.people import Person
+from skillramp.catalog.store.tokens import hashed
+from skillramp.catalog.store.view import CatalogState, View
+from skillramp.core.reasons import Reason, reason
+from skillramp.core.snapshot import Caller, SkillState
+
+SIGN_IN_KEY = "sign_in"
+_AGENT_PATHS = ("/api/", "/ofrep/")
+
+
+class Cookie(SecureCookieSessionInterface):
+    """Takes its path and Secure flag from the request, so it needs no setting behind a proxy."""
+
+    def open_session(self, app: Flask, request: Request) -> SecureCookieSession | None:
+        """Skips an agent's request that has no cookie, which saves a fifth of its time."""
+        is_agent = "HTTP_COOKIE" not in request.environ and request.path.startswith(_AGENT_PATHS)
+        return None if is_agent else super().open_session(app, request)
+
+    def get_cookie_name(self, app: Flask) -> str:
+        """Returns a name unique to this catalog, since all ports of a host share their cookies."""
+        identity = f"cookie name {app.secret_key!s} {request.script_root}"
+        return f"skillramp-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+
+    def get_cookie_path(self, app: Flask) -> str:
+        return request.script_root or "/"
+
+    def get_cookie_secure(self, app: Flask) -> bool:
+        return request.is_secure
+
 
 F = TypeVar("F", bound=Callable[..., Any])
 

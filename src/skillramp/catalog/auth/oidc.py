@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import structlog
 from werkzeug import Response
 
-from skillramp.errors import Refused, SkillrampError
-from skillramp.reasons import reason
-from skillramp.snapshot.people import Person
-from skillramp.snapshot.settings import SignInSettings
+from skillramp.catalog.store.people import Person
+from skillramp.core.errors import Refused, SkillrampError
+from skillramp.core.reasons import reason
+from skillramp.core.settings import SignInSettings
 
 if TYPE_CHECKING:
     from authlib.integrations.flask_client import FlaskOAuth2App

@@ -5,10 +5,10 @@ from importlib import import_module
 
 from flask import Flask
 
-from skillramp import limits
-from skillramp.catalog.auth.cookie import Cookie
+from skillramp.catalog.auth.access import Cookie
 from skillramp.catalog.site import pages
 from skillramp.catalog.site.rendering import error_page, site
+from skillramp.core import limits
 
 __all__ = ["error_page", "install"]
 

@@ -14,7 +14,7 @@ from babel.support import NullTranslations, Translations
 from babel.units import format_unit
 from flask import request
 
-from skillramp.reasons import Reason
+from skillramp.core.reasons import Reason
 
 # The locale for each language that a browser may ask for. It also names a file in locale/.
 LOCALES = {"en": "en", "zh": "zh_Hans"}

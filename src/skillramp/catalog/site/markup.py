@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
-from skillramp import limits
+from skillramp.core import limits
 
 # Pygments is slow, and some of its patterns are quadratic.
 _MAX_COLOURED_CHARS = 5000

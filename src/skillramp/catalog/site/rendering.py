@@ -16,15 +16,15 @@ from markupsafe import Markup
 from werkzeug.exceptions import BadRequest, HTTPException
 from wtforms import ValidationError
 
-from skillramp import limits
 from skillramp.catalog.auth import access
-from skillramp.catalog.auth.cookie import SIGN_IN_KEY
+from skillramp.catalog.auth.access import SIGN_IN_KEY
 from skillramp.catalog.site import language, markup, paging
-from skillramp.errors import SkillrampError
-from skillramp.forge import links
-from skillramp.reasons import Reason, mean_text, reason
-from skillramp.releases.sync import refused
-from skillramp.store.lease import silent_for_s
+from skillramp.catalog.store.lease import silent_for_s
+from skillramp.catalog.sync.publish import refused
+from skillramp.core import limits
+from skillramp.core.errors import SkillrampError
+from skillramp.core.reasons import Reason, mean_text, reason
+from skillramp.repository import forges
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -108,7 +108,7 @@ def render(template: str, status: int = 200, /, **values: Any) -> Response:
     context = _admitted_context()
     if context:
         catalog, forge = context.state.catalog, context.view.settings.forge
-        values["repository"] = links.repository(catalog.origin, catalog.branch, forge)
+        values["repository"] = forges.repository_links(catalog.origin, catalog.branch, forge)
     html = _templates(language.locale()).get_template(template).render(values, context=context)
     return Response(html, status, HEADERS, mimetype="text/html")
 

@@ -7,13 +7,13 @@ from pprint import pformat
 from typing import Any, NamedTuple
 
 from skillramp.catalog.site.markup import as_json
-from skillramp.errors import InvalidFile
-from skillramp.forge.hosts import FORGES
-from skillramp.formats.coerce import types_of
-from skillramp.package.cases import Case
-from skillramp.package.manifest import Manifest
-from skillramp.package.names import key
-from skillramp.package.package import Package
+from skillramp.core.errors import InvalidFile
+from skillramp.core.formats.coerce import types_of
+from skillramp.core.skill.cases import Case
+from skillramp.core.skill.manifest import Manifest
+from skillramp.core.skill.names import key
+from skillramp.core.skill.package import Package
+from skillramp.repository.forges import FORGES
 
 # Returns the release that agents get of a skill, or None if the reader may not see that skill.
 Lookup = Callable[[str], Package | None]

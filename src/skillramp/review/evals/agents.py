@@ -1,4 +1,4 @@
-"""Starts an agent on one prompt: Claude Code, Codex, or any command."""
+"""Chooses the agent and the judge, and starts either on one prompt."""
 
 import json
 import os
@@ -10,9 +10,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from skillramp.errors import InvalidRequest
-from skillramp.review.evals.process import Finished, Limits, run_process
-from skillramp.review.evals.sandbox import CERTIFICATES, sandbox
+from skillramp.core.errors import InvalidRequest
+from skillramp.core.skill.archive import write_files
+from skillramp.core.skill.layout import is_safe_path
+from skillramp.repository.git import Repository
+from skillramp.review.change import Change
+from skillramp.review.evals.process import CERTIFICATES, Finished, Limits, run_process, sandbox
 from skillramp.review.evals.transcript import AgentFailed, Transcript, read_claude, read_codex
 
 _BASICS = ("PATH", "LANG", "LC_*", "TZ", "DO_NOT_TRACK", "*_PROXY", "*_proxy", *CERTIFICATES)
@@ -159,3 +162,54 @@ def _prepare_codex(env: dict[str, str]) -> dict[str, str]:
 def _failure(finished: Finished) -> AgentFailed:
     last_line = (finished.stderr.strip() or finished.stdout.strip()).rpartition("\n")[2]
     return AgentFailed(f"it exited with code {finished.code}: {last_line or 'no message'}")
+
+
+# A word that may name a file, other than one of the skill's in the agent's own folder.
+_PATH = re.compile(r"(?<!\S)(?!(?:\./)?\.agents/)[\w.-]*[./][\w./-]+(?!\S)")
+
+
+def choose_agents(
+    root: Path, change: Change, agent: str | None, judge: str | None, scratch: Path
+) -> tuple[Agent, Agent]:
+    """Returns the agent and the judge. `scratch` holds the base's copies of their scripts."""
+    policy = change.policy.evals
+    repository = root.resolve()
+    for _ in range(change.prefix.count("/")):
+        repository = repository.parent
+
+    def from_base(command: str) -> str:
+        def locate(word: re.Match[str]) -> str:
+            copy = _copy_from_base(root, change.base_commit, word[0], scratch)
+            return shlex.quote(str(copy)) if copy else word[0]
+
+        return _absolute(_PATH.sub(locate, command), root)
+
+    agent = from_base(policy.agent) if agent is None else _absolute(agent, root, Path.cwd())
+    if judge is None:
+        judge = from_base(policy.judge) if policy.judge else agent
+    judge = _absolute(judge, root, Path.cwd())
+    return Agent(agent, repository, policy.env), Agent(judge, repository, policy.env, True)
+
+
+def _absolute(command: str, *folders: Path) -> str:
+    """Makes the paths of existing files absolute, since the command runs in another folder."""
+
+    def locate(word: re.Match[str]) -> str:
+        files = (folder / word[0] for folder in folders if (folder / word[0]).is_file())
+        return shlex.quote(str(next(files, word[0])))
+
+    return _PATH.sub(locate, command)
+
+
+def _copy_from_base(root: Path, commit: str | None, word: str, scratch: Path) -> Path | None:
+    """Copies a script and its folder from the base, so that a change cannot rewrite its judge."""
+    path = word.removeprefix("./")
+    if commit is None or not is_safe_path(path):
+        return None
+    with Repository(root) as repo:
+        tree = repo.tree(commit, path.rpartition("/")[0] or path)
+        if path not in tree:
+            return None
+        files = {name: repo.blob(entry) for name, entry in tree.items() if entry.mode[:2] == "10"}
+    write_files(scratch, files, [name for name in files if tree[name].mode == "100755"])
+    return scratch / path

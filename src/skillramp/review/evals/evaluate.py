@@ -3,17 +3,23 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from skillramp.errors import InvalidFile, InvalidRequest
-from skillramp.formats.syntax_hints import nearest
-from skillramp.package.agent_skill import AgentSkill, agent_skill
-from skillramp.package.names import key
-from skillramp.package.package import Package
+from skillramp.core.errors import InvalidFile, InvalidRequest
+from skillramp.core.formats.documents import nearest
+from skillramp.core.skill.agent_skill import AgentSkill, agent_skill
+from skillramp.core.skill.names import key
+from skillramp.core.skill.package import Package
 from skillramp.review.change import Change, Side, Skill
 from skillramp.review.evals.grading import can_fail
-from skillramp.review.evals.results import Comparison, EvalReport, EvalResult, SkillResult
+from skillramp.review.evals.results import (
+    FIRST_RUNS,
+    MOST_RUNS,
+    Comparison,
+    EvalReport,
+    EvalResult,
+    SkillResult,
+)
 from skillramp.review.evals.runner import Runner, Versions
 from skillramp.review.evals.suite import changes_only_evals, load_suite, trigger_evals
-from skillramp.review.evals.verdict import FIRST_RUNS, MOST_RUNS
 from skillramp.review.policy import POLICY_FILE, read_policy
 
 _NO_SIGN_OF_USE = (

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import regex
 
-from skillramp import limits
-from skillramp.package.worktree import walk
-from skillramp.review.evals.eval_file import Check, Eval
+from skillramp.core import limits
+from skillramp.core.skill.worktree import walk
 from skillramp.review.evals.process import LimitExceeded
+from skillramp.review.evals.suite import Check, Eval
 from skillramp.review.evals.transcript import AgentFailed, Transcript
 
 _JUDGED_FILES, _JUDGED_CHARS = 10, 20_000

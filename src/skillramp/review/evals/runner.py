@@ -9,15 +9,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from skillramp.package.agent_skill import AgentSkill
-from skillramp.package.archive import write_files
+from skillramp.core.skill.agent_skill import AgentSkill
+from skillramp.core.skill.archive import write_files
 from skillramp.review.evals import grading
 from skillramp.review.evals.agents import Agent
-from skillramp.review.evals.eval_file import Eval
 from skillramp.review.evals.process import LimitExceeded, Limits
-from skillramp.review.evals.results import Comparison, EvalResult, Run, passes
+from skillramp.review.evals.results import (
+    FIRST_RUNS,
+    Comparison,
+    EvalResult,
+    Run,
+    Score,
+    decide,
+    passes,
+)
+from skillramp.review.evals.suite import Eval
 from skillramp.review.evals.transcript import AgentFailed, Transcript
-from skillramp.review.evals.verdict import FIRST_RUNS, Score, decide
 
 _TRANSCRIPT_CHARS = 4000
 

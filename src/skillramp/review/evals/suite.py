@@ -1,12 +1,162 @@
-"""Chooses the evals that judge a change: the base's, and those that the change adds."""
+"""Reads a skill's evals, and chooses those that judge a change: the base's, and the added ones."""
 
+import difflib
+import math
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-from skillramp.errors import InvalidFile
-from skillramp.package.package import Package
+import regex
+
+from skillramp.core import limits
+from skillramp.core.errors import InvalidFile, Problem
+from skillramp.core.formats import validation
+from skillramp.core.formats.documents import Document, Place, read_json
+from skillramp.core.skill.layout import is_safe_path, parents
+from skillramp.core.skill.package import Package
 from skillramp.review.change import Skill
-from skillramp.review.evals.eval_file import Eval, read_evals
+
+EVAL_FILES = ("tests/evals.json", "evals/evals.json")
+
+# The keys under which skill-creator's users put the sentence when an assertion is an object.
+_SENTENCE_KEYS = ("text", "description", "assertion", "check", "name")
+_COUNT = re.compile(r"(\)?)\s*\{([0-9]+)")
+
+
+@dataclass(frozen=True)
+class Check:
+    """A test that needs no model: of the agent's answer, or of `file` in the agent's folder."""
+
+    file: str | None = None
+    contains: str = ""
+    not_contains: str = ""
+    matches: str = ""
+
+
+@dataclass(frozen=True)
+class Eval:
+    """One task for an agent. Two are equal if they ask and expect the same, whatever their ids."""
+
+    id: int | str = field(compare=False)
+    prompt: str
+    files: Mapping[str, bytes] = field(default_factory=dict)  # by path in the agent's folder
+    expectations: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    should_trigger: bool | None = None  # if set, the only test is whether the skill is used
+    file: str = field(default="", compare=False)
+    line: int = field(default=1, compare=False)
+
+    def problem(self, message: str, help: str) -> Problem:
+        return Problem(self.file, self.line, f"eval {self.id} {message}", help)
+
+
+def read_evals(package: Package) -> list[Eval]:
+    """Returns the evals of both files. Raises `InvalidFile`, also for a file that is missing."""
+    evals = []
+    for path in filter(None, map(package.find, EVAL_FILES)):
+        document = read_json(package.files[path], f"{package.folder}/{path}")
+        for index, data in enumerate(validation.check(document, "evals")["evals"]):
+            evals.append(_read_eval(package, document, index, data))
+    return evals
+
+
+def _read_eval(package: Package, document: Document, index: int, data: dict[str, Any]) -> Eval:
+    place = ("evals", index)
+    _refuse_misspelled_keys(document, place, data)
+    given = {name: value for name, value in data.items() if value is not None}
+    checks = tuple(
+        _read_check(document, (*place, "checks", number), check)
+        for number, check in enumerate(given.get("checks", ()))
+    )
+    sentences = [
+        _read_sentence(document, (*place, name, number), each)
+        for name in ("expectations", "assertions")
+        for number, each in enumerate(given.get(name, ()))
+    ]
+    if not sentences and not checks:
+        sentences = [given.get("expected_output", "")]
+    files: dict[str, bytes] = {}
+    for number, listed in enumerate(given.get("files", ())):
+        for path, raw in _read_files(package, document, (*place, "files", number), listed):
+            # A short name gives way to a file or folder that already has it.
+            if not any(path in parents(other) or other in parents(path) for other in files):
+                files.setdefault(path, raw)
+    return Eval(
+        id=given.get("id", index + 1),
+        prompt=given["prompt"],
+        files=files,
+        expectations=tuple(filter(None, map(str.strip, sentences))),
+        checks=checks,
+        file=document.file,
+        line=document.line(*place),
+    )
+
+
+def _refuse_misspelled_keys(document: Document, place: Place, data: dict[str, Any]) -> None:
+    """Other tools add keys of their own, so only a near miss of one of ours is an error."""
+    known = list(validation.schema("evals")["properties"]["evals"]["items"]["properties"])
+    for name in data:
+        if name not in known and difflib.get_close_matches(name[:100].lower(), known, cutoff=0.85):
+            raise InvalidFile(validation.unknown_key(document, (*place, name), known))
+
+
+def _read_check(document: Document, place: Place, data: dict[str, str]) -> Check:
+    check = Check(**data | ({"file": data["file"].removeprefix("./")} if "file" in data else {}))
+    if check.file is not None and not is_safe_path(check.file):
+        message = f"{check.file!r:.80} is not a path inside the agent's folder"
+        raise InvalidFile(document.problem(place, message, "give a path such as NOTES.md"))
+    if _repeats(check.matches) > limits.EVAL_REGEX_REPEATS:
+        message = (
+            f"the counts in `matches` multiply to more than {limits.EVAL_REGEX_REPEATS:,} repeats"
+        )
+        raise InvalidFile(document.problem(place, message, "use + or * in place of a count"))
+    try:
+        regex.compile(check.matches)
+    except (regex.error, OverflowError, RecursionError) as error:
+        message = f"`matches` is not a regular expression: {error}"
+        help = "correct it, or use `contains` for plain text"
+        raise InvalidFile(document.problem(place, message, help)) from None
+    return check
+
+
+def _repeats(pattern: str) -> int:
+    """Returns an upper bound on counted repeats, each of which takes memory when compiled."""
+    counts = [(bool(group), int(count) or 1) for group, count in _COUNT.findall(pattern)]
+    innermost = max((count for of_group, count in counts if not of_group), default=1)
+    return innermost * math.prod(count for of_group, count in counts if of_group)
+
+
+def _read_sentence(document: Document, place: Place, value: str | dict[str, Any]) -> str:
+    for text in map(value.get, _SENTENCE_KEYS) if isinstance(value, dict) else [value]:
+        if isinstance(text, str):
+            return text
+    help = "write a sentence in quotes, or move it to `checks`"
+    raise InvalidFile(document.problem(place, "this expectation has no `text`", help))
+
+
+def _read_files(
+    package: Package, document: Document, place: Place, listed: str
+) -> Iterator[tuple[str, bytes]]:
+    """Yields each file under its path and under its short name, since prompts use either."""
+    listed = listed.removeprefix("./").rstrip("/")
+    beside = f"{document.file.split('/')[-2]}/{listed}"
+    for name in (listed, beside):
+        found = [
+            path
+            for path in package.files
+            if name in (path, *parents(path)) and path.lower() not in EVAL_FILES
+        ]
+        for path in found:
+            rest = path.removeprefix(name)
+            yield listed + rest, package.files[path]
+            yield listed.rpartition("/")[2] + rest, package.files[path]
+        if found:
+            return
+    message = f"the skill has no file {listed!r:.80} that the agent may see"
+    help = "give a path from the skill's folder, such as tests/input.txt, and commit that file"
+    raise InvalidFile(document.problem(place, message, help))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from skillramp.errors import SkillrampError
+from skillramp.core.errors import SkillrampError
 
 
 class AgentFailed(SkillrampError):

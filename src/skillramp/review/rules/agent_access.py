@@ -16,7 +16,7 @@ One that the base already had is a warning.
 
 from collections.abc import Iterator
 
-from skillramp.package.agent_access import AgentAccess, agent_access
+from skillramp.core.skill.agent_access import AgentAccess, agent_access
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault, Section
 

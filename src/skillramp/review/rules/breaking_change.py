@@ -16,13 +16,11 @@ from collections.abc import Iterator
 
 from semver import Version
 
-from skillramp.package.compatibility import differences
-from skillramp.package.names import key
-from skillramp.package.package import Package
-from skillramp.package.upgrade import upgrade_verdict
-from skillramp.review.change import Change, Skill
+from skillramp.core.skill.compatibility import differences, upgrade_verdict
+from skillramp.core.skill.names import key
+from skillramp.core.skill.package import Package
+from skillramp.review.change import Change, Skill, references
 from skillramp.review.finding import Fault, Section
-from skillramp.review.skill_references import references
 
 _TITLE, _HEADERS = "Contract", ("Skill", "Difference", "Breaks callers")
 

@@ -13,8 +13,8 @@ description that a different one in skill.yaml replaces.
 import re
 from collections.abc import Iterator
 
-from skillramp import limits
-from skillramp.package.agent_skill import agent_skill
+from skillramp.core import limits
+from skillramp.core.skill.agent_skill import agent_skill
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 

@@ -15,13 +15,12 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from skillramp.errors import InvalidFile
-from skillramp.package.layout import SKILL_MD, parents
-from skillramp.package.package import PROMPT_FILE, Package
+from skillramp.core.errors import InvalidFile
+from skillramp.core.skill.layout import SKILL_MD, parents
+from skillramp.core.skill.package import PROMPT_FILE, Package
 from skillramp.review.change import Change, Skill
-from skillramp.review.evals.eval_file import EVAL_FILES
 from skillramp.review.evals.grading import can_fail
-from skillramp.review.evals.suite import Suite, changes_only_evals, load_suite
+from skillramp.review.evals.suite import EVAL_FILES, Suite, changes_only_evals, load_suite
 from skillramp.review.finding import Fault
 
 _LINK = re.compile(r"\]\(<?([^()\s<>#?]{1,300})")

@@ -14,10 +14,10 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 
-from skillramp.package.names import key
+from skillramp.core.skill.names import key
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
-from skillramp.review.testing import result_values
+from skillramp.review.testing import expectations
 
 _INVISIBLE = re.compile(
     "[\u034f\u061c\u115f\u1160\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f"
@@ -70,7 +70,7 @@ def _check_files(skill: Skill) -> Iterator[Fault]:
 
 
 def _check_escapes(skill: Skill) -> Iterator[Fault]:
-    for place, text in result_values.texts(skill.manifest.to_json()):
+    for place, text in expectations.texts(skill.manifest.to_json()):
         if what := _hidden(text, is_prose=True):
             yield skill.fault(*place, message=f"`{place[0]}` holds {what}", help="delete it")
 

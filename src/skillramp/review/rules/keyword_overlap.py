@@ -8,11 +8,11 @@ may share `tags`. A deprecated or disabled skill gives up its keywords.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from skillramp.package.manifest import Manifest
-from skillramp.package.names import key
+from skillramp.core.routing.text import fold
+from skillramp.core.skill.manifest import Manifest
+from skillramp.core.skill.names import key
 from skillramp.review.change import Change
 from skillramp.review.finding import Fault
-from skillramp.routing.text import fold
 
 # Without these, C, C++ and C# would be one keyword.
 _SIGNS = "+#＋＃"

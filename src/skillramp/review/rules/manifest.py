@@ -12,19 +12,17 @@ its own schema, is a number with a unit in it, or is a time that is not ISO 8601
 import re
 from collections.abc import Iterator
 
-from skillramp.errors import InvalidFile, Problem
-from skillramp.formats.documents import Place
-from skillramp.formats.syntax_hints import nearest
-from skillramp.package.contract.schema import validator
-from skillramp.package.layout import BadFiles
-from skillramp.package.names import key
-from skillramp.review.change import Change, Skill
+from skillramp.agent.runtime import templates
+from skillramp.core.errors import InvalidFile, Problem
+from skillramp.core.formats.documents import Place, nearest
+from skillramp.core.settings import SETTINGS_FILE, read_settings
+from skillramp.core.skill.layout import BadFiles
+from skillramp.core.skill.names import key
+from skillramp.core.skill.schema import validator
+from skillramp.review.change import Change, Skill, cycle, references
 from skillramp.review.finding import Fault
 from skillramp.review.policy import POLICY_FILE, read_policy
-from skillramp.review.skill_references import cycle, references
-from skillramp.review.testing import result_values
-from skillramp.runtime import templates
-from skillramp.snapshot.settings import SETTINGS_FILE, read_settings
+from skillramp.review.testing import expectations
 
 _SNAKE_CASE = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
 _TIME_PATTERN = re.compile(r"YYYY[/.年M]|(DD|MM)[/.-](DD|MM)[/.-]YY|%[dm]/", re.IGNORECASE)
@@ -111,7 +109,7 @@ def _check_parameters(skill: Skill) -> Iterator[Fault]:
     contract = validator(skill.manifest.parameters)
     for name, field in skill.manifest.parameters["properties"].items():
         values = [field.get(each) for each in ("default", "example", "examples")]
-        found = [result_values.needs_parsing(values)]
+        found = [expectations.needs_parsing(values)]
         if not _SNAKE_CASE.fullmatch(name):
             found.append(("the name is not snake case", "use lower-case words joined by `_`"))
         if _TIME_PATTERN.match(field.get("format", "")):

@@ -7,14 +7,14 @@ CODEOWNERS only warns. `skillramp init --codeowners` rewrites it.
 
 from collections.abc import Iterator
 
-from skillramp.errors import Problem
-from skillramp.forge import codeowners
-from skillramp.forge.hosts import Forge, forge_of
-from skillramp.formats.syntax_hints import nearest
-from skillramp.package import tiers
+from skillramp.core.errors import Problem
+from skillramp.core.formats.documents import nearest
+from skillramp.core.settings import SETTINGS_FILE, Settings
+from skillramp.core.skill import tiers
+from skillramp.repository import codeowners
+from skillramp.repository.forges import Forge, forge_of
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
-from skillramp.snapshot.settings import SETTINGS_FILE, Settings
 
 
 def check(change: Change) -> Iterator[Fault]:

@@ -11,9 +11,9 @@ It warns on a native program or library, which nobody can read, and on a missing
 import unicodedata
 from collections.abc import Iterator
 
-from skillramp.package.layout import BadFiles
-from skillramp.package.package import missing_file
-from skillramp.package.upstream import CONFLICT_SUFFIX, unresolved_conflicts
+from skillramp.core.skill.layout import BadFiles
+from skillramp.core.skill.package import missing_file
+from skillramp.core.skill.upstream import CONFLICT_SUFFIX, unresolved_conflicts
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 

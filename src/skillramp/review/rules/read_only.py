@@ -8,7 +8,7 @@ skill's owner must check that.
 
 from collections.abc import Iterator
 
-from skillramp.package.names import key
+from skillramp.core.skill.names import key
 from skillramp.review.change import Change
 from skillramp.review.finding import Fault
 

@@ -8,13 +8,13 @@ rollout merging will start.
 from collections.abc import Iterator
 from typing import Any
 
-from skillramp.errors import InvalidFile, Problem
-from skillramp.formats.syntax_hints import nearest
-from skillramp.package.names import key
+from skillramp.core.errors import InvalidFile, Problem
+from skillramp.core.formats.documents import nearest
+from skillramp.core.settings import SETTINGS_FILE
+from skillramp.core.skill.names import key
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault, Section
 from skillramp.rollout.plan import DEFAULTS, PLANS, make_plan, plan_name, read_plan_keys
-from skillramp.snapshot.settings import SETTINGS_FILE
 
 _TITLE, _HEADERS = "Rollout", ("Skill", "What merging does")
 

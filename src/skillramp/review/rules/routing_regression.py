@@ -18,23 +18,22 @@ like a new one. To take over a skill's work, deprecate that skill in the same ch
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from skillramp.errors import InvalidFile, Problem
-from skillramp.package.names import key
+from skillramp.core.errors import InvalidFile, Problem
+from skillramp.core.skill.names import key
 from skillramp.review.change import Change, Side, Skill
 from skillramp.review.finding import Fault, Section
-from skillramp.routing.cases import ROUTING_CASES_FILE, RoutingCase, read_routing_cases
-from skillramp.routing.keyword_stuffing import borrowed_keywords, stuffed
-from skillramp.routing.regressions import (
-    Catalog,
+from skillramp.review.routing.cases import ROUTING_CASES_FILE, RoutingCase, read_routing_cases
+from skillramp.review.routing.copying import borrowed_keywords, copies, neighbours, stuffed
+from skillramp.review.routing.regressions import (
     Move,
     Request,
+    RoutedSkills,
     changed,
     moved_examples,
     moved_requests,
     taken_examples,
     winner,
 )
-from skillramp.routing.similarity import copies, neighbours
 
 _NARROW = "describe only what this skill does, and name the rest in `not_for`, which is not indexed"
 _SHOWN = 8
@@ -78,9 +77,9 @@ def check(change: Change) -> Iterator[Fault | Section]:
     yield Section("Nearest neighbours", ("New skill", "Check that it is none of these"), rows)
 
 
-def _catalog(side: Side, personal: bool) -> Catalog:
+def _catalog(side: Side, personal: bool) -> RoutedSkills:
     manifests = {name: package.manifest for name, package in side.packages.items()}
-    return Catalog(
+    return RoutedSkills(
         {
             name: manifest.listing
             for name, manifest in manifests.items()
@@ -89,7 +88,7 @@ def _catalog(side: Side, personal: bool) -> Catalog:
     )
 
 
-def _check_cards(cards: Skills, base: Catalog, catalog: Catalog) -> Iterator[Fault]:
+def _check_cards(cards: Skills, base: RoutedSkills, catalog: RoutedSkills) -> Iterator[Fault]:
     stuffings = dict(stuffed(catalog)) if cards else {}
     for name, skill in cards.items():
         listing = catalog.listings[name]
@@ -119,7 +118,7 @@ def _check_cards(cards: Skills, base: Catalog, catalog: Catalog) -> Iterator[Fau
 
 
 def _check_examples(
-    moves: Sequence[Move], skills: Skills, base: Catalog, head: Catalog
+    moves: Sequence[Move], skills: Skills, base: RoutedSkills, head: RoutedSkills
 ) -> Iterator[Fault]:
     moving = changed(base, head)
     stolen = {move for move in taken_examples(moves, base, head) if move.after in moving}
@@ -138,7 +137,7 @@ def _check_examples(
             )
 
 
-def _counter_examples(change: Change, base: Catalog, head: Catalog) -> list[Request]:
+def _counter_examples(change: Change, base: RoutedSkills, head: RoutedSkills) -> list[Request]:
     return [
         Request(text, name)
         for name in base.listings
@@ -149,7 +148,7 @@ def _counter_examples(change: Change, base: Catalog, head: Catalog) -> list[Requ
 
 
 def _check_counter_examples(
-    moves: Sequence[Move], cards: Skills, moving: Collection[str], head: Catalog
+    moves: Sequence[Move], cards: Skills, moving: Collection[str], head: RoutedSkills
 ) -> Iterator[Fault]:
     broken = {move.request: move for move in moves if move.after == move.request.skill}
     for name, skill in cards.items():
@@ -168,7 +167,7 @@ def _check_counter_examples(
 
 
 def _check_cases(
-    change: Change, skills: Skills, base: Catalog, head: Catalog
+    change: Change, skills: Skills, base: RoutedSkills, head: RoutedSkills
 ) -> Iterator[Fault | Section]:
     edited = ROUTING_CASES_FILE in change.paths
     cases: list[RoutingCase] = []
@@ -201,7 +200,7 @@ def _check_cases(
 
 
 def _dropped_cases(
-    change: Change, cases: list[RoutingCase], head: Catalog
+    change: Change, cases: list[RoutingCase], head: RoutedSkills
 ) -> Iterator[RoutingCase]:
     """Yields the base's cases for active skills that the change removed. They still apply."""
     kept = {(case.request, key(case.skill or "")) for case in cases}

@@ -12,12 +12,12 @@ stopped, or a required kind of case is missing and at most three statements are 
 import math
 from collections.abc import Iterator
 
-from skillramp.package import tiers
-from skillramp.package.names import key
+from skillramp.core.skill import tiers
+from skillramp.core.skill.names import key
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault, Section
-from skillramp.review.testing.code_coverage import FileCoverage, measure
 from skillramp.review.testing.runner import TestResults, run_tests
+from skillramp.review.testing.sandboxed_calls import FileCoverage, measure_coverage
 
 _TITLE, _HEADERS = "Coverage", ("Skill", "Covered", "Needed", "Missed")
 _STATEMENTS_A_CASE = 3
@@ -26,7 +26,7 @@ _FILES_SHOWN = 5
 
 def check(change: Change) -> Iterator[Fault | Section]:
     for skill, results in run_tests(change).items():
-        files = list(measure(skill.package, results.arcs))
+        files = list(measure_coverage(skill.package, results.arcs))
         for file in files:
             if file.unreadable:
                 message = f"this file cannot be measured, since it is not Python: {file.unreadable}"

@@ -16,10 +16,10 @@ unit in it or a time that is not ISO 8601. A disabled skill is not run.
 
 from collections.abc import Iterator
 
-from skillramp.errors import InvalidFile
-from skillramp.formats.syntax_hints import nearest
-from skillramp.package import tiers
-from skillramp.package.cases import CASES_FILE
+from skillramp.core.errors import InvalidFile
+from skillramp.core.formats.documents import nearest
+from skillramp.core.skill import tiers
+from skillramp.core.skill.cases import CASES_FILE
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 from skillramp.review.testing.runner import run_tests

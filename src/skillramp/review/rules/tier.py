@@ -12,12 +12,11 @@ that is still served during the canary.
 
 from collections.abc import Iterator
 
-from skillramp.package import tiers
-from skillramp.package.manifest import Manifest
-from skillramp.package.names import key
-from skillramp.review.change import Change
+from skillramp.core.skill import tiers
+from skillramp.core.skill.manifest import Manifest
+from skillramp.core.skill.names import key
+from skillramp.review.change import Change, references
 from skillramp.review.finding import Fault
-from skillramp.review.skill_references import references
 
 
 def check(change: Change) -> Iterator[Fault]:

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from skillramp.review.access_scan import Use, uses
+from skillramp.review.access_scan import FoundAccess, uses
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 
@@ -44,7 +44,7 @@ def check(change: Change) -> Iterator[Fault]:
 
 
 def _check_code(skill: Skill, path: str, raw: bytes) -> Iterator[Fault]:
-    firsts: dict[str, Use] = {}
+    firsts: dict[str, FoundAccess] = {}
     for use in uses(raw, skill.manifest.parameters["properties"]):
         if declaration := _lacking(skill, use):
             firsts.setdefault(declaration, use)
@@ -54,7 +54,7 @@ def _check_code(skill: Skill, path: str, raw: bytes) -> Iterator[Fault]:
         yield skill.fault_in(path, use.line, message=message, help=help)
 
 
-def _lacking(skill: Skill, use: Use) -> str | None:
+def _lacking(skill: Skill, use: FoundAccess) -> str | None:
     access = skill.manifest.access
     if use.kind == "network":
         return None if access.network else "network: true"

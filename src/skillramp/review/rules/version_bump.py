@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from semver import Version
 
-from skillramp.package.names import newest_first
+from skillramp.core.skill.names import newest_first
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 

@@ -1,4 +1,4 @@
-"""Runs the changed skills' tests once, for both the `tests` and the `test-coverage` rule."""
+"""Runs the changed skills' cases, the calls generated from them, and their pytest files, once."""
 
 import os
 import re
@@ -8,20 +8,67 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import islice
+from typing import Any, NamedTuple
 
-from skillramp import limits
-from skillramp.errors import InvalidFile, SkillrampError
-from skillramp.package.cases import CASES_FILE, Case
-from skillramp.package.names import key
-from skillramp.package.package import missing_file
-from skillramp.package.result import SkillError
-from skillramp.review.change import Change, Side, Skill
+from skillramp.core import limits
+from skillramp.core.errors import InvalidFile, SkillrampError
+from skillramp.core.formats.coerce import Schema
+from skillramp.core.skill.cases import CASES_FILE, Case
+from skillramp.core.skill.names import key
+from skillramp.core.skill.package import missing_file
+from skillramp.core.skill.result import SkillError
+from skillramp.review.change import Change, Side, Skill, cycle, references
 from skillramp.review.finding import Fault
-from skillramp.review.skill_references import cycle, references
-from skillramp.review.testing import pytest_files, result_values
-from skillramp.review.testing.expectations import mismatch
-from skillramp.review.testing.generated_calls import generate_calls
+from skillramp.review.testing import expectations, pytest_files
+from skillramp.review.testing.expectations import mismatch, show
 from skillramp.review.testing.sandboxed_calls import Arcs, CallOutcome, SandboxedSkill
+
+MAX_OPTIONS = 10
+_ONE_OF_EACH_TYPE = ("text", 7, ["text"], {"key": "text"})
+
+
+class GeneratedCall(NamedTuple):
+    parameter: str
+    what: str  # completes "the skill crashes when ..."
+    params: Mapping[str, Any]
+    help: str
+    is_warning: bool = False
+
+
+def generate_calls(schema: Schema, good: Mapping[str, Any]) -> Iterator[GeneratedCall]:
+    """Yields calls to try. The runtime checks the schema first, so a crash shows a gap in it."""
+    for name, parameter in schema["properties"].items():
+        spellings = (name, *parameter.get("aliases", ()))
+        rest = {each: value for each, value in good.items() if each not in spellings}
+        if rest != good:
+            help = "mark it `required: true`, give it a `default`, or handle its absence"
+            yield GeneratedCall(name, f"{name} is missing", rest, help)
+        for value in _mistyped(parameter):
+            help = "give it a `type`, or raise SkillError for what the code cannot use"
+            yield GeneratedCall(name, f"{name} is {show(value)}", rest | {name: value}, help)
+        for value in _edges(parameter):
+            help = "narrow its schema, or raise SkillError for what the code cannot use"
+            yield GeneratedCall(name, f"{name} is {show(value)}", rest | {name: value}, help, True)
+
+
+def _mistyped(field: Schema) -> tuple[Any, ...]:
+    """Returns a value of each type, unless the schema sets a type that the runtime enforces."""
+    typed = field.keys() & {"type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"}
+    return () if typed else _ONE_OF_EACH_TYPE
+
+
+def _edges(field: Schema) -> Iterator[Any]:
+    """Yields boundary values: the enum's options, the range's ends, zero, -1, or an empty one."""
+    if "enum" in field:
+        yield from field["enum"][:MAX_OPTIONS]
+    elif field.get("type") in ("integer", "number"):
+        yield from (field[end] for end in ("minimum", "maximum") if end in field)
+        yield from (each for each in (0, -1) if each != field.get("minimum"))
+    elif field.get("type") == "string":
+        yield ""
+    elif field.get("type") == "array":
+        yield []
+
 
 _FRAME = re.compile(r'File ".*?/skill/([^"]+)", line ([0-9]+)')
 
@@ -99,7 +146,7 @@ class _SkillTester:
                 self._gave_up = code in ("TIMEOUT", "UNAVAILABLE")
             else:
                 self._passed += [case] if case.is_of_its_kind else []
-                found = result_values.needs_parsing(outcome.result.data)
+                found = expectations.needs_parsing(outcome.result.data)
                 if found and case.kind == "normal":
                     what, help = found
                     yield self._fault(case, f"gets a result in which {what}", help, True)

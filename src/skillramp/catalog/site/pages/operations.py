@@ -5,13 +5,13 @@ from werkzeug import Response
 from werkzeug.exceptions import BadRequest, Conflict
 
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.controller import operations
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
 from skillramp.catalog.site.rendering import page, render
-from skillramp.errors import Refused
-from skillramp.releases.sync import refused
-from skillramp.rollout import operations
-from skillramp.store import transaction
+from skillramp.catalog.store import transaction
+from skillramp.catalog.sync.publish import refused
+from skillramp.core.errors import Refused
 
 _ENTRIES = 50
 

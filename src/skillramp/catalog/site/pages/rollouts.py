@@ -1,8 +1,9 @@
-"""The rollouts in progress, and one rollout with its evidence."""
+"""The rollouts in progress, and one rollout with a chart of its evidence."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -11,19 +12,46 @@ from flask import Response
 from werkzeug.exceptions import NotFound
 
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.catalog.site.chart import Chart, chart
+from skillramp.catalog.controller import queries, session_counts, storage
+from skillramp.catalog.controller.status import Status, status
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
 from skillramp.catalog.site.rendering import page, render
-from skillramp.errors import Refused
-from skillramp.package.names import key
-from skillramp.reasons import reason
-from skillramp.rollout import commands, queries, session_counts, storage
+from skillramp.catalog.store import transaction
+from skillramp.core.errors import Refused
+from skillramp.core.reasons import reason
+from skillramp.core.skill.names import key
+from skillramp.rollout import commands
 from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.signals import BAD, ERRORS
 from skillramp.rollout.state import Rollout
-from skillramp.rollout.status import Status, status
-from skillramp.store import transaction
+
+# Evidence multiplies, so the scale is logarithmic. A value beyond it is drawn at its edge.
+_LOWEST, _HIGHEST = 0.1, 1000
+_TICKS = (0.1, 1, 10, 100, 1000)
+
+
+@dataclass(frozen=True)
+class Chart:
+    points: list[tuple[float, float]]
+    limit: float
+    ticks: list[tuple[float, float]]  # a value, and its height
+
+
+def chart(series: Sequence[tuple[float, float]], limit: float, start: float, end: float) -> Chart:
+    """Returns the chart of `series`. The line starts at 1, which means no evidence either way."""
+    width = max(end - start, 1e-9)
+    points = [
+        (round(min(max(100 * (at - start) / width, 0), 100), 2), _height(value))
+        for at, value in [(start, 1), *series]
+    ]
+    return Chart(points, _height(limit), [(tick, _height(tick)) for tick in _TICKS])
+
+
+def _height(value: float) -> float:
+    shown = min(max(value, _LOWEST), _HIGHEST)
+    return round(100 * math.log(_HIGHEST / shown) / math.log(_HIGHEST / _LOWEST), 2)
+
 
 _ENDED = 15
 _HISTORY = 20

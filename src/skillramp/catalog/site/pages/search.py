@@ -6,14 +6,14 @@ from typing import Any
 from flask import Response, request
 from werkzeug.exceptions import BadRequest, NotFound
 
-from skillramp import limits
 from skillramp.catalog import search
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.insight import usage
 from skillramp.catalog.site import snippets
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of
 from skillramp.catalog.site.rendering import page, render
-from skillramp.telemetry import usage
+from skillramp.core import limits
 
 _MAX_SHARED = 150
 

@@ -6,17 +6,16 @@ import structlog
 from flask import redirect, request, session, url_for
 from werkzeug import Response
 
-from skillramp.catalog.auth import oidc, personal_tokens
-from skillramp.catalog.auth.access import RequestContext
-from skillramp.catalog.auth.cookie import SIGN_IN_KEY
+from skillramp.catalog.auth import oidc, tokens
+from skillramp.catalog.auth.access import SIGN_IN_KEY, RequestContext
 from skillramp.catalog.site.rendering import page, render
-from skillramp.errors import NotFound, Refused, SkillrampError
-from skillramp.reasons import Reason, reason
-from skillramp.snapshot.settings import SignInSettings
-from skillramp.store import sign_ins
-from skillramp.store.sign_ins import SignIn
-from skillramp.store.tokens import hashed
-from skillramp.store.transaction import editing
+from skillramp.catalog.store import sign_ins
+from skillramp.catalog.store.sign_ins import SignIn
+from skillramp.catalog.store.tokens import hashed
+from skillramp.catalog.store.transaction import editing
+from skillramp.core.errors import NotFound, Refused, SkillrampError
+from skillramp.core.reasons import Reason, reason
+from skillramp.core.settings import SignInSettings
 
 # A browser reads `//host` and `/\host` as another site, and drops tabs and newlines first.
 _LOCAL_PATH = re.compile(r"/(?![/\\])[^\x00-\x20\\]{0,2000}")
@@ -57,7 +56,7 @@ def return_from_provider(context: RequestContext) -> Response:
     except SkillrampError as error:
         return _form(context, wanted, 401 if isinstance(error, Refused) else 503, error.args[0])
     with editing(context.node.store, person.name) as edit:
-        personal_tokens.update_groups(edit, person)
+        tokens.update_groups(edit, person)
     context.node.watcher.expire()
     caller = person.caller(context.view.settings)
     if caller.role == "anonymous":

@@ -11,28 +11,31 @@ from werkzeug.exceptions import NotFound
 
 from skillramp.catalog import provenance
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.controller import storage
+from skillramp.catalog.insight import inventory, usage
+from skillramp.catalog.insight.records import is_owner, latest_reasons
 from skillramp.catalog.site import snippets
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of
 from skillramp.catalog.site.rendering import page, render
-from skillramp.formats.coerce import types_of
-from skillramp.package import changelog
-from skillramp.package.agent_access import agent_access
-from skillramp.package.agent_skill import folder_name
-from skillramp.package.compatibility import differences
-from skillramp.package.layout import SKILL_MD
-from skillramp.package.manifest import Manifest
-from skillramp.package.names import key
-from skillramp.package.package import PROMPT_FILE, Package
-from skillramp.package.tiers import checklist
-from skillramp.releases import queries
-from skillramp.releases.sync import refused
-from skillramp.releases.visibility import may_read_files, visible_releases
-from skillramp.rollout import storage
-from skillramp.snapshot.model import SkillState, is_offered
-from skillramp.telemetry import inventory, usage
-from skillramp.telemetry.feedback_reasons import latest_reasons
-from skillramp.telemetry.records import is_owner
+from skillramp.catalog.store.releases import (
+    Release,
+    manifest_of,
+    may_read_files,
+    package_of,
+    visible_releases,
+)
+from skillramp.catalog.sync.publish import refused
+from skillramp.core.formats.coerce import types_of
+from skillramp.core.skill.agent_access import agent_access
+from skillramp.core.skill.agent_skill import folder_name
+from skillramp.core.skill.compatibility import differences
+from skillramp.core.skill.layout import SKILL_MD
+from skillramp.core.skill.manifest import Manifest
+from skillramp.core.skill.names import key
+from skillramp.core.skill.package import PROMPT_FILE, Package, changelog_entry
+from skillramp.core.skill.tiers import checklist
+from skillramp.core.snapshot import SkillState, is_offered
 
 _VERSIONS_PER_PAGE = 10
 _MAX_NESTING = 3
@@ -52,14 +55,12 @@ def skill(context: RequestContext, name: str) -> Response:
     with store.read() as connection:
         releases = visible_releases(connection, context.caller, state)
         release = chosen_release(releases, "version", state.active_version or state.tip)
-        package = queries.package_of(connection, state.name, release.digest, with_notes=True)
+        package = package_of(connection, state.name, release.digest, with_notes=True)
         update = storage.load_one(connection, state.name, store.clock())
         older = dict(zip(releases, list(releases)[1:], strict=False))
         shown = page_of(list(releases), _VERSIONS_PER_PAGE)
         manifests = {
-            version: without_hidden_skills(
-                context, queries.manifest_of(connection, state.name, version)
-            )
+            version: without_hidden_skills(context, manifest_of(connection, state.name, version))
             for version in {*shown.rows, *filter(None, map(older.get, shown.rows))}
         }
     manifest = without_hidden_skills(context, package.manifest)
@@ -97,9 +98,7 @@ def skill(context: RequestContext, name: str) -> Response:
     )
 
 
-def chosen_release(
-    releases: Mapping[str, queries.Release], argument: str, default: str
-) -> queries.Release:
+def chosen_release(releases: Mapping[str, Release], argument: str, default: str) -> Release:
     version = request.args.get(argument, "").strip() or default
     if version not in releases:
         raise NotFound(
@@ -136,7 +135,7 @@ def _snippets(context: RequestContext, state: SkillState, package: Package) -> d
             return None
         with context.node.store.read() as connection:
             digest = other.offers[other.active_version].digest
-            return queries.package_of(connection, name, digest, with_notes=True)
+            return package_of(connection, name, digest, with_notes=True)
 
     if exported := g.get("exported"):
         words = [
@@ -163,7 +162,7 @@ def _retirement_note(state: SkillState, package: Package) -> str:
     if state.status == "active":
         return ""
     at_tip = replace(package, manifest=replace(package.manifest, version=state.tip))
-    lines = (changelog.entry(at_tip) or "").splitlines()
+    lines = (changelog_entry(at_tip) or "").splitlines()
     return "\n".join(line for line in lines if not line.startswith("#")).strip()
 
 

@@ -5,14 +5,14 @@ from typing import Any
 from flask import redirect, request, url_for
 from werkzeug import Response
 
-from skillramp.catalog.auth import personal_tokens
+from skillramp.catalog.auth import tokens
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.catalog.auth.token_list import summaries
+from skillramp.catalog.auth.tokens import summaries
 from skillramp.catalog.site.paging import page_of
 from skillramp.catalog.site.rendering import page, render
-from skillramp.errors import InvalidRequest, Refused
-from skillramp.snapshot.people import Person
-from skillramp.store.transaction import editing
+from skillramp.catalog.store.people import Person
+from skillramp.catalog.store.transaction import editing
+from skillramp.core.errors import InvalidRequest, Refused
 
 
 @page("/tokens", "people")
@@ -27,9 +27,7 @@ def create_own_token(context: RequestContext) -> Response:
     try:
         with editing(context.node.store, person.name) as edit:
             teams = form.getlist("teams")
-            secret = personal_tokens.create(
-                edit, person, context.view.settings, teams=teams, **typed
-            )
+            secret = tokens.create(edit, person, context.view.settings, teams=teams, **typed)
     except (InvalidRequest, Refused) as error:
         return _own_tokens(context, 409 if isinstance(error, Refused) else 400, error.args[0])
     context.node.watcher.expire()
@@ -40,7 +38,7 @@ def create_own_token(context: RequestContext) -> Response:
 def revoke_own_token(context: RequestContext) -> Response:
     person = _person(context)
     with editing(context.node.store, person.name) as edit:
-        personal_tokens.revoke(edit, person, request.form.get("name", ""))
+        tokens.revoke(edit, person, request.form.get("name", ""))
     context.node.watcher.expire()
     return redirect(url_for("site.own_tokens"), 303)
 

@@ -8,12 +8,12 @@ from flask import Response, request
 from werkzeug.exceptions import BadRequest
 
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.insight import findings, records, usage
+from skillramp.catalog.insight.usage import usage_csv
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
 from skillramp.catalog.site.rendering import HEADERS, page, render
-from skillramp.releases.visibility import visible_releases
-from skillramp.telemetry import insight, records, usage
-from skillramp.telemetry.usage_csv import usage_csv
+from skillramp.catalog.store.releases import visible_releases
 
 _MAX_DAYS = 3650
 _RECORDS = 25
@@ -23,7 +23,7 @@ _OUTCOMES = ("fine", "refusal", "error", "not_run")
 @page("/insight", "readers")
 def report(context: RequestContext) -> Response:
     days = whole_number("days", 30, _MAX_DAYS)
-    found = insight.recent_report(context.node.store, context.view, context.caller, days)
+    found = findings.recent_report(context.node.store, context.view, context.caller, days)
     shown = page_of(found.rows, 50)
     rows = usage.of_versions(context.node.store, shown.rows, days)
     return render("insight.html", report=found, days=days, page=shown, rows=rows)
@@ -32,7 +32,7 @@ def report(context: RequestContext) -> Response:
 @page("/insight.csv", "readers")
 def spreadsheet(context: RequestContext) -> Response:
     days = whole_number("days", 30, _MAX_DAYS)
-    found = insight.report(context.node.store, context.view, context.caller, days)
+    found = findings.report(context.node.store, context.view, context.caller, days)
     saved = {"Content-Disposition": "attachment; filename=usage.csv"}
     return Response(usage_csv(map(vars, found.rows)), headers=HEADERS | saved, mimetype="text/csv")
 

@@ -1,0 +1,89 @@
+"""Keeps what a client builds from a snapshot in memory: loaded skills, and the router."""
+
+from collections import OrderedDict
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from skillramp.agent.client.sources import SkillSource
+from skillramp.agent.runtime.fork_safe_lock import Lock
+from skillramp.agent.runtime.loaded_skill import LoadedSkill
+from skillramp.core import limits
+from skillramp.core.errors import SkillrampError
+from skillramp.core.skill.manifest import Listing
+from skillramp.core.skill.names import key
+from skillramp.core.snapshot import SkillState, Snapshot, is_offered
+
+if TYPE_CHECKING:
+    from skillramp.core.routing.router import Router
+
+
+class SkillCache:
+    def __init__(self, source: SkillSource, embeddings: str | None) -> None:
+        self._source, self._embeddings = source, embeddings
+        self._loaded: OrderedDict[tuple[str, str, str], LoadedSkill] = OrderedDict()
+        self._building = Lock()
+        self._listings: list[Listing] = []
+        self._index: RoutingIndex | None = None
+        self._prefetched: Snapshot | None = None
+
+    def skill(self, state: SkillState, version: str, digest: str) -> LoadedSkill:
+        if (skill := self._loaded.get((state.name, version, digest))) is None:
+            skill = LoadedSkill(self._source.package(state, version, digest))
+            self._loaded[state.name, version, digest], self._prefetched = skill, None
+            if len(self._loaded) > limits.LOADED_RELEASES:
+                self._loaded.popitem(last=False)
+        return skill
+
+    def index(self, snapshot: Snapshot) -> "RoutingIndex":
+        if (index := self._index) and index.snapshot is snapshot:
+            return index
+        # NumPy is slow to import, and `call` needs none.
+        from skillramp.core.routing.router import Router
+
+        with self._building:
+            index = self._index
+            if not index or index.snapshot is not snapshot:
+                versions = {name: _live_versions(state) for name, state in snapshot.skills.items()}
+                listings = [
+                    snapshot.skills[name].listing(version)
+                    for name, used in versions.items()
+                    for version in used
+                ]
+                # Most revisions only move a percent, and leave the text as it was.
+                same = index.router if index and listings == self._listings else None
+                router = same or Router(listings, embeddings=self._embeddings)
+                varying = {n: v for n, v in versions.items() if _varies(snapshot.skills[n], v)}
+                index = self._index = RoutingIndex(snapshot, router, varying)
+                self._listings = listings
+            return index
+
+    def prefetch(self) -> None:
+        """Builds the router and loads both versions of used skills before a request needs them."""
+        snapshot = self._source.snapshot
+        if self._index:
+            self.index(snapshot)
+        if snapshot is self._prefetched:
+            return
+        with suppress(SkillrampError):
+            for name in {name for name, *_ in list(self._loaded)}:
+                if state := snapshot.skills.get(key(name)):
+                    for version in state.offers.keys() & {state.active_version, state.now.canary}:
+                        self.skill(state, version, state.offers[version].digest)
+            self._prefetched = snapshot
+
+
+class RoutingIndex(NamedTuple):
+    snapshot: Snapshot
+    router: "Router"
+    varying: dict[str, list[str]]  # The versions of each skill that differs between sessions.
+
+
+def _live_versions(state: SkillState) -> list[str]:
+    if not is_offered(state.tier, state.status):
+        return []
+    offered = (version for phase in state.phases for version in (phase.stable, phase.canary))
+    return sorted(state.offers.keys() & ({state.pin} if state.pin else set(offered)))
+
+
+def _varies(state: SkillState, versions: list[str]) -> bool:
+    return len(versions) > 1 or (bool(versions) and bool(state.withdrawn or not state.now.stable))

@@ -1,0 +1,311 @@
+"""Where a client's skills come from: a catalog, which may be down, or a working tree."""
+
+import json
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from skillramp.agent import cache
+from skillramp.agent.http import Api, TimedOut, Unreachable, WrongToken
+from skillramp.agent.runtime.fork_safe_lock import Lock
+from skillramp.agent.spool import Spool
+from skillramp.core import limits
+from skillramp.core.errors import InvalidRequest, NotFound, SkillrampError
+from skillramp.core.protocol import snapshot_changes
+from skillramp.core.skill.archive import unpack
+from skillramp.core.skill.layout import SKILLS
+from skillramp.core.skill.names import key
+from skillramp.core.skill.package import Package, load_package
+from skillramp.core.skill.worktree import Worktree, read_worktree, walk
+from skillramp.core.snapshot import Period, PublishedRelease, SkillState, Snapshot
+
+EMPTY_SNAPSHOT = Snapshot("", {}, {})
+
+
+class SkillSource(Protocol):
+    snapshot: Snapshot
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether the source has stopped answering, so that a caller should not wait for it."""
+
+    @property
+    def dropped_batches(self) -> int:
+        """How many batches of events have been dropped for lack of room."""
+
+    def why_absent(self, name: str) -> str | None:
+        """Returns the error that keeps a skill out of the snapshot, if there is one."""
+
+    def refresh(self) -> bool:
+        """Updates the snapshot. Returns False if the source could not be reached."""
+
+    def pin(self, session_id: str, held: str | None) -> str | None:
+        """Returns the session's revision, or None in an outage. `held` was chosen offline."""
+
+    def pin_many(self, held: Mapping[str, str]) -> Mapping[str, str] | None:
+        """Does `pin` for sessions that began offline. `held` has the revision of each."""
+
+    def digest(self, skill: SkillState, version: str) -> str:
+        """Returns the digest of a release that the caller asked for by version."""
+
+    def package(self, skill: SkillState, version: str, digest: str) -> Package: ...
+
+    def report(self, event: dict[str, Any]) -> None: ...
+
+    def flush(self) -> bool:
+        """Sends the waiting events. Returns False if some are left."""
+
+    def close(self) -> None: ...
+
+
+log = logging.getLogger("skillramp")
+
+# After a request that got no answer, new sessions skip the catalog for this long.
+BACKOFF_S = 10
+# After a read has timed out, calls skip the catalog for this long, or until a refresh gets through.
+FROZEN_S = 60
+_MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
+
+
+class CatalogSource:
+    def __init__(self, url: str, token: str | None, transport: Any = None) -> None:
+        self.api = Api(url, token, transport)
+        folder = cache.folder_for(self.api)
+        self._file = folder / "snapshot"
+        self._spool = Spool(folder / "events", self.api)
+        self._refreshing = Lock()
+        self._error: str | None = None
+        self._retry_at = self._frozen_until = 0.0
+        self._etag = ""
+        self._releases: dict[tuple[str, str], dict[str, Any]] = {}  # Cleared by each refresh.
+        self.snapshot = EMPTY_SNAPSHOT
+        self._document: dict[str, Any] = {}  # The snapshot as JSON, with any fields new to us.
+        with suppress(OSError, *_MALFORMED):
+            document = json.loads(cache.read_with_digest(self._file))
+            self.snapshot, self._document = Snapshot.from_json(document), document
+        try:
+            self.refresh()
+        except SkillrampError:
+            self.api.close()
+            raise
+
+    @property
+    def is_frozen(self) -> bool:
+        return time.monotonic() < self._frozen_until
+
+    @property
+    def dropped_batches(self) -> int:
+        return self._spool.dropped_batches
+
+    def refresh(self) -> bool:
+        with self._refreshing:
+            try:
+                self._fetch()
+            except WrongToken as error:
+                # A revoked token loses what it could see, here and in the cache.
+                self.snapshot, self._etag, self._error = EMPTY_SNAPSHOT, "", str(error)
+                self._document, self._frozen_until = {}, 0
+                with suppress(OSError):
+                    self._file.unlink()
+                raise
+            except Unreachable as error:
+                if self._error is None:
+                    cached = self.snapshot is not EMPTY_SNAPSHOT
+                    log.warning("%s; %s", error, "using the cache" if cached else "no skills yet")
+                self._error, self._retry_at = str(error), time.monotonic() + BACKOFF_S
+                timed_out = isinstance(error, TimedOut)
+                self._frozen_until = time.monotonic() + FROZEN_S if timed_out else 0
+                return False
+            self._error, self._releases = None, {}
+            self._retry_at = self._frozen_until = 0
+            return True
+
+    def _fetch(self) -> None:
+        """Asks only for what has changed, and for the whole snapshot if that is not enough."""
+        try:
+            if not self._update(self.snapshot.revision):
+                self._update("")
+        except (NotFound, InvalidRequest, *_MALFORMED):
+            raise self.api.not_a_catalog() from None
+
+    def _update(self, since: str) -> bool:
+        params = {"since": since} if since else {}
+        headers = {"If-None-Match": self._etag} if since and self._etag else {}
+        response = self.api.request(
+            "GET", "snapshot", params=params, headers=headers, timeout=limits.REFRESH_WAIT_S
+        )
+        if response.status_code == 304:
+            return True
+        received = response.json()
+        document = snapshot_changes.apply(self._document, received)
+        if document is None:
+            return False
+        if document != self._document:
+            # Only the skills that arrived are parsed. The others stay as they are.
+            parsed = Snapshot.from_json(document | {"skills": received["skills"]})
+            known = {**self.snapshot.skills, **parsed.skills}
+            self.snapshot = replace(parsed, skills={key: known[key] for key in document["skills"]})
+            self._document = document
+            with suppress(OSError):
+                cache.write_with_digest(self._file, json.dumps(document).encode())
+        self._etag = response.headers.get("ETag", "")
+        return True
+
+    def why_absent(self, name: str) -> str | None:
+        return self._error if self.snapshot is EMPTY_SNAPSHOT else None
+
+    def pin(self, session_id: str, held: str | None) -> str | None:
+        body = {"session": session_id} | ({"revision": held} if held else {})
+        answer = self._post_sessions("sessions", json=body, timeout=limits.PIN_WAIT_S)
+        return answer.get("revision") if answer else None
+
+    def pin_many(self, held: Mapping[str, str]) -> Mapping[str, str] | None:
+        answer = self._post_sessions("sessions", "batch", json={"revisions": held})
+        return None if answer is None else answer.get("revisions", {})
+
+    def _post_sessions(self, *path: str, **options: Any) -> dict[str, Any] | None:
+        """Returns None if it is worth asking again later, and {} if the catalog refused."""
+        if not self._seems_up():
+            return None
+        try:
+            return self.api.json("POST", *path, **options)
+        except Unreachable:
+            self._retry_at = time.monotonic() + BACKOFF_S
+            return None
+        except SkillrampError as error:
+            log.warning("a session was not pinned: %s", error)
+            return {}
+
+    def digest(self, skill: SkillState, version: str) -> str:
+        in_use = (skill.active_version, skill.now.canary, skill.shadow and skill.shadow.version)
+        if version in skill.offers and version in in_use:
+            return skill.offers[version].digest
+        if (release := self._releases.get((skill.name, version))) is None:
+            try:
+                with self._unless_frozen():
+                    release = self.api.json("GET", "skills", skill.name, version)
+            except Unreachable:
+                if version in skill.offers and version not in skill.withdrawn:
+                    return skill.offers[version].digest
+                raise
+            self._releases[skill.name, version] = release
+        if release.get("yanked") is not None:
+            raise SkillrampError(f"{version} was yanked: {release['yanked']}")
+        if release.get("tier") == "L1" or release.get("version") != version:
+            raise NotFound(f"{skill.name} has no release {version} that agents may run.")
+        return str(release["digest"])
+
+    def package(self, skill: SkillState, version: str, digest: str) -> Package:
+        def download() -> bytes:
+            with self._unless_frozen():
+                return self.api.request("GET", "skills", skill.name, version, "archive").content
+
+        files, executable = unpack(cache.archive(digest, download), skill.name)
+        package = load_package(f"{SKILLS}/{skill.name}", files, executable)
+        return replace(package, manifest=replace(package.manifest, version=version))
+
+    def report(self, event: dict[str, Any]) -> None:
+        self._spool.add(event)
+
+    def flush(self) -> bool:
+        return self._spool.send()
+
+    def close(self) -> None:
+        self._spool.close(catalog_is_up=self._seems_up())
+        self.api.close()
+
+    def _seems_up(self) -> bool:
+        return time.monotonic() >= max(self._retry_at, self._frozen_until)
+
+    @contextmanager
+    def _unless_frozen(self) -> Iterator[None]:
+        """Guards a read that a call waits for, so that only one call waits for a timeout."""
+        if self.is_frozen:
+            raise TimedOut(self._error)
+        try:
+            yield
+        except TimedOut as error:
+            self._error, self._frozen_until = str(error), time.monotonic() + FROZEN_S
+            log.warning("%s; using the cache", error)
+            raise
+
+
+REVISION = "local"
+
+
+class WorkingTreeSource:
+    is_frozen, dropped_batches = False, 0
+
+    def __init__(self, root: Path) -> None:
+        if not (root / SKILLS).is_dir():
+            raise SkillrampError(f"{root} is not a marketplace: it has no {SKILLS}/ folder")
+        self._root = root
+        self._stamps: object = None
+        self.tree = Worktree({}, {})
+        self.snapshot = EMPTY_SNAPSHOT
+        self.refresh()
+
+    def refresh(self) -> bool:
+        stamps = {}
+        for path in walk(self._root / SKILLS):
+            with suppress(FileNotFoundError):
+                status = (self._root / SKILLS / path).lstat()
+                stamps[path] = status.st_ctime_ns, status.st_mtime_ns, status.st_size
+        if stamps != self._stamps:
+            self.tree = read_worktree(self._root)
+            for error in self.tree.broken.values():
+                log.warning("left out: %s", error)
+            skills = {name: _state(package) for name, package in self.tree.packages.items()}
+            self.snapshot, self._stamps = Snapshot(REVISION, {REVISION: 1}, skills), stamps
+        return True
+
+    def why_absent(self, name: str) -> str | None:
+        broken = self.tree.broken.items()
+        return next((str(e) for folder, e in broken if key(Path(folder).name) == key(name)), None)
+
+    def pin(self, session_id: str, held: str | None) -> str:
+        return REVISION
+
+    def pin_many(self, held: Mapping[str, str]) -> Mapping[str, str]:
+        return held
+
+    def digest(self, skill: SkillState, version: str) -> str:
+        if version != skill.tip:
+            raise NotFound(f"The working tree has {skill.name} {skill.tip}, not {version}.")
+        return skill.offers[version].digest
+
+    def package(self, skill: SkillState, version: str, digest: str) -> Package:
+        package = self.tree.packages.get(key(skill.name))
+        if package is None or package.digest != digest:
+            raise SkillrampError("its files changed just now")
+        return package
+
+    def report(self, event: dict[str, Any]) -> None:
+        pass
+
+    def flush(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        pass
+
+
+def _state(package: Package) -> SkillState:
+    manifest = package.manifest
+    return SkillState(
+        name=manifest.name,
+        tip=manifest.version,
+        tier="L3",
+        owner=manifest.owner,
+        teams=manifest.teams,
+        status=manifest.status,
+        replaced_by=manifest.replaced_by,
+        pin=None,
+        phases=(Period(0, manifest.version),),
+        withdrawn={},
+        offers={manifest.version: PublishedRelease(manifest.listing, package.digest)},
+    )

@@ -1,0 +1,57 @@
+"""Asks the catalog, before each prompt, whether anything changed since the last check-in.
+
+Importing httpx takes seven times as long as starting Python, and urllib more than twice. So this
+writes one request to a socket and reads only its status. `sync` handles everything else.
+"""
+
+import json
+import os
+import socket
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from skillramp.agent.credentials import Credentials
+
+
+def has_news(credentials: Credentials, check_in: dict[str, Any]) -> bool:
+    """Returns false if nothing changed, or if the catalog is down or refuses the request."""
+    url, body = urlsplit(credentials.url), json.dumps(check_in)
+    lines = [
+        f"POST {url.path.rstrip('/')}/api/v1/check-in HTTP/1.1",
+        f"Host: {url.netloc}",
+        *([f"Authorization: Bearer {credentials.token}"] if credentials.token else []),
+        "Content-Type: application/json",
+        f"Content-Length: {len(body)}",
+        "Connection: close",
+    ]
+    if not all(line.isascii() and line.isprintable() for line in lines):
+        return True
+    is_secure = url.scheme == "https"
+    try:
+        connection = socket.create_connection(
+            (url.hostname, url.port or (443 if is_secure else 80))
+        )
+    except OSError:
+        return False
+    try:
+        if is_secure:
+            connection = _with_tls(connection, url.hostname)
+        connection.sendall("\r\n".join([*lines, "", body]).encode())
+        with connection.makefile("rb") as response:
+            return response.readline(100).split()[1:2] == [b"200"]
+    except OSError:
+        return True  # httpx has its own certificate authorities, and may get through
+    finally:
+        connection.close()
+
+
+def _with_tls(connection: socket.socket, host: str | None) -> socket.socket:
+    import ssl
+
+    # Parsing the system's file of all authorities takes as long as starting Python. A folder of
+    # them, where the system has one, is read only for the one that is needed.
+    folder = None if os.environ.get("SSL_CERT_FILE") else ssl.get_default_verify_paths().capath
+    is_indexed = folder and any(Path(folder).glob("*.0"))
+    context = ssl.create_default_context(capath=folder if is_indexed else None)
+    return context.wrap_socket(connection, server_hostname=host)

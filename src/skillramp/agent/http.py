@@ -1,0 +1,115 @@
+"""The HTTP client for a catalog's API. Both the SDK and the commands use it."""
+
+import os
+import ssl
+from contextlib import AbstractContextManager
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from skillramp.core.errors import InvalidRequest, NotFound, Refused, SkillrampError
+
+_AGENT_TIMEOUT = httpx.Timeout(10, connect=3)
+_ERRORS = {403: Refused, 404: NotFound, 409: Refused}
+
+
+class Unreachable(SkillrampError):
+    """The catalog is down, busy or starting. Asking again later may work."""
+
+
+class TimedOut(Unreachable):
+    """The catalog did not answer in time, so the next request would probably wait as long."""
+
+
+class WrongToken(SkillrampError):
+    """The token is malformed, unknown, expired or revoked."""
+
+
+class Api:
+    """A connection to one catalog with one token. Every failure is a `SkillrampError`."""
+
+    def __init__(
+        self,
+        url: str,
+        token: str | None,
+        transport: httpx.BaseTransport | None = None,
+        timeout: float | httpx.Timeout = _AGENT_TIMEOUT,
+    ) -> None:
+        try:
+            base = httpx.URL(url.strip().rstrip("/") + "/api/v1/")
+        except httpx.InvalidURL as error:
+            raise SkillrampError(f"the catalog's address is not a URL: {error}") from None
+        if base.scheme not in ("http", "https") or not base.host:
+            raise SkillrampError("the catalog's address must start with http:// or https://")
+        token = (token or "").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise WrongToken("the token has characters that no token has: check SKILLRAMP_TOKEN")
+        self.url = str(base.copy_with(userinfo=b"")).removesuffix("/api/v1/")
+        self.identity = f"{self.url}\n{token}"
+        self._settings: dict[str, Any] = {
+            "base_url": base,
+            "headers": {"Authorization": f"Bearer {token}"} if token else {},
+            "transport": transport,
+            "timeout": timeout,
+            # Loading the certificate authorities is slow, and plain HTTP needs none.
+            "verify": base.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        }
+        self._pid, self._http = os.getpid(), httpx.Client(**self._settings)
+
+    def get(self, *path: str, **query: Any) -> Any:
+        """Returns the JSON at a path. Query parameters that are None are left out."""
+        return self.json("GET", *path, params={k: v for k, v in query.items() if v is not None})
+
+    def post(self, *path: str, **body: Any) -> Any:
+        return self.json("POST", *path, json=body)
+
+    def json(self, method: str, *path: str, **options: Any) -> dict[str, Any]:
+        try:
+            return dict(self.request(method, *path, **options).json())
+        except (ValueError, TypeError):
+            raise self.not_a_catalog() from None
+
+    def request(self, method: str, *path: str, **options: Any) -> httpx.Response:
+        """Returns a successful or "not modified" response, and raises for any other."""
+        try:
+            response = self._connection().request(method, _route(path), **options)
+        except httpx.HTTPError as error:
+            cause = f"the catalog did not answer ({str(error) or type(error).__name__})"
+            kind = TimedOut if isinstance(error, httpx.TimeoutException) else Unreachable
+            raise kind(f"cannot reach {self.url}: {cause}") from None
+        status = response.status_code
+        if response.is_success or status == 304:
+            return response
+        try:
+            message = str(response.json()["error"])
+        except (ValueError, KeyError, TypeError):
+            raise self.not_a_catalog(f" (HTTP {status})") from None
+        if status == 401:
+            cause = f"{self.url} refused the token (401): {message}"
+            raise WrongToken(f"{cause}: check SKILLRAMP_TOKEN, or run `skillramp login`")
+        if status >= 500 or status in (408, 429):
+            raise Unreachable(message)
+        raise _ERRORS.get(status, InvalidRequest)(message)
+
+    def stream(self, *path: str, **query: str) -> AbstractContextManager[httpx.Response]:
+        """Starts a download. The caller checks the status, and handles httpx's errors."""
+        return self._connection().stream("GET", _route(path), params=query)
+
+    def not_a_catalog(self, detail: str = "") -> Unreachable:
+        """Returns the error for a response that a proxy or another program must have written."""
+        return Unreachable(f"{self.url} does not answer as a skillramp catalog does{detail}")
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _connection(self) -> httpx.Client:
+        if self._pid != os.getpid():  # A forked process must not use its parent's sockets.
+            self._pid, self._http = os.getpid(), httpx.Client(**self._settings)
+        if self._http.is_closed:
+            raise Unreachable("the client is closed")
+        return self._http
+
+
+def _route(path: tuple[str, ...]) -> str:
+    return "/".join(quote(part, safe="", errors="replace") for part in path)

@@ -1,0 +1,119 @@
+"""A session as the runtime sees it: its releases, its calls, and what is remembered of them."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from skillramp.agent.runtime.fork_safe_lock import Lock
+from skillramp.agent.runtime.loaded_skill import LoadedSkill
+from skillramp.core import limits
+from skillramp.core.errors import SkillrampError
+from skillramp.core.skill.result import Result
+from skillramp.core.skill.sensitive_values import hide
+
+_secrets_lock = Lock()
+
+
+@dataclass(slots=True)
+class SessionMemory:
+    succeeded: set[str] = field(default_factory=set)
+    errors: Counter[tuple[str, str]] = field(default_factory=Counter)  # by name and version
+    values: dict[str, Any] = field(default_factory=dict)  # for `remember`
+    answered: dict[str, str] = field(default_factory=dict)  # by skill, the last version called
+    secrets: tuple[str, ...] = ()
+    requests: tuple[tuple[str, str], ...] = ()  # the latest reported, as event id and text
+
+    def learn_secrets(self, secrets: Collection[str]) -> None:
+        with _secrets_lock:
+            older = [secret for secret in self.secrets if secret not in secrets]
+            self.secrets = (*older[-limits.SESSION_SECRETS :], *secrets)
+
+    def hide(self, value: Any) -> Any:
+        return hide(value, self.secrets)
+
+    def remember(self, skill: LoadedSkill, params: Mapping[str, Any]) -> None:
+        for name, declared in skill.manifest.parameters["properties"].items():
+            if name not in params:
+                continue
+            value, slot = params[name], _storage_key(skill, name)
+            # A default is not remembered, unless the caller gave it to replace an earlier value.
+            replaces = name in skill.remembers and slot in self.values
+            if len(str(value)) > limits.REMEMBERED_VALUE_CHARS:
+                self.values.pop(slot, None)
+            elif replaces or value != declared.get("default"):
+                self.values[slot] = value
+
+    def recall(self, skill: LoadedSkill) -> dict[str, Any]:
+        """Returns the earlier values that fit this skill's `remember` parameters."""
+        earlier = {name: self.values.get(_storage_key(skill, name)) for name in skill.remembers}
+        return {name: value for name, value in earlier.items() if skill.accepts(name, value)}
+
+
+def _storage_key(skill: LoadedSkill, name: str) -> str:
+    """Returns the key to store a value under. A sensitive value is private to its skill."""
+    return f"{skill.key}/{name}" if name in skill.sensitive else name
+
+
+WorkflowFault = Literal["error", "refusal", "assertion"]
+
+
+class Resolved(NamedTuple):
+    skill: LoadedSkill
+    digest: str = ""  # identifies the release to the circuit breaker
+    trial_session: str | None = None  # the session's id, if its calls are evidence in a canary
+
+
+class BrokenRelease(SkillrampError):
+    """The release was fetched, but does not load on this host."""
+
+    def __init__(self, skill: str, version: str, cause: SkillrampError) -> None:
+        super().__init__(str(cause))
+        self.skill, self.version = skill, version
+
+
+class CallRecord(NamedTuple):
+    """A finished call of one skill. Each workflow step and each fallback gets its own record."""
+
+    result: Result
+    params: Mapping[str, Any]
+    seconds: float  # spent inside `run`
+    forced: bool  # the caller chose the version, so the call is not evidence
+    assertion_failed: bool = False
+    workflow: WorkflowFault | None = None  # how the workflow that it was a step of went wrong
+    given: Mapping[str, Any] | None = None  # the caller's parameters, if they can repeat the run
+
+
+@dataclass(frozen=True)
+class CallingSession:
+    """A session, as the runtime sees it.
+
+    `resolve` takes a name and, for a forced call, a version. It raises `NotFound` for what the
+    caller may not see, and any other `SkillrampError` for a skill that is unavailable now.
+    """
+
+    resolve: Callable[[str, str | None], Resolved]
+    report: Callable[[CallRecord], None] = lambda record: None
+    session: str = ""
+    grants: Collection[str] = ()
+    memory: SessionMemory = field(default_factory=SessionMemory)
+    recorded: Collection[Mapping[str, Any]] = ()  # under review, a case's `replies`
+
+
+@dataclass(slots=True)
+class PendingCall:
+    """The state of a call in progress."""
+
+    scope: CallingSession
+    key: str | None = None
+    forced: bool = False
+    callers: tuple[str, ...] = ()  # the workflows and failed skills that led here
+    shared: dict[str, bytes] | None = None  # a workflow's scratch folder, between its steps
+    budget_s: float = float("inf")  # what is left of that workflow's timeout
+    given: dict[str, Any] | None = None  # the parameters before defaults and conversions
+    params: dict[str, Any] = field(default_factory=dict)
+    steps: list[CallRecord] = field(default_factory=list)  # reported when this workflow ends
+    assertion_failed: bool = False
+    seconds: float = 0
+    ran: bool = False
+    cut_short: bool = False  # stopped by the workflow's timeout, and not by its own

@@ -1,0 +1,139 @@
+"""Installs a skill's PyPI packages with uv, once, into a cached folder for those requirements."""
+
+import hashlib
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Collection
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from skillramp.agent.cache import evict_if_due, keep_while_running
+from skillramp.core import limits
+from skillramp.core.errors import SkillrampError
+from skillramp.core.skill.result import SkillError
+from skillramp.core.skill.worktree import walk
+from skillramp.core.user_folders import cache_root
+
+DOWNLOAD_S = 300
+
+
+def find_uv() -> str:
+    """Returns the program's path.
+
+    The slim client does not depend on uv, which is large, and which most skills never need. It uses
+    the one on the PATH, or has pip download it into the cache.
+    """
+    try:
+        from uv import find_uv_bin
+    except ImportError:
+        return shutil.which("uv") or str(_download(cache_root().resolve() / "uv"))
+    return find_uv_bin()
+
+
+def _download(program: Path) -> Path:
+    if program.exists():
+        return program
+    command = [sys.executable, "-I", "-m", "pip", "install", "--only-binary", ":all:", "uv>=0.5"]
+    with tempfile.TemporaryDirectory(dir=program.parent) as scratch:
+        try:
+            subprocess.run(
+                [*command, "--target", scratch], check=True, capture_output=True, timeout=DOWNLOAD_S
+            )
+        except subprocess.SubprocessError:
+            message = "its dependencies need uv, which pip could not download: install uv"
+            raise SkillrampError(message) from None
+        Path(scratch, "bin/uv").replace(program)
+    return program
+
+
+# The base interpreter, so that a sandbox need not see the host's virtual environment.
+PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+_CHECKSUM_FILE = ".sha256"
+
+log = logging.getLogger("skillramp")
+
+
+def install(requirements: Collection[str]) -> list[Path]:
+    """Returns the folders to put on Python's path."""
+    if not requirements:
+        return []
+    wanted = sorted(requirements)
+    identity = repr((wanted, sys.implementation.cache_tag, sysconfig.get_platform()))
+    target = cache_root().resolve() / "environments" / hashlib.sha256(identity.encode()).hexdigest()
+    if not _is_intact(target):
+        from filelock import FileLock
+
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{target}.lock"), tempfile.TemporaryDirectory(dir=target.parent) as aside:
+            if not _is_intact(target):
+                built = Path(aside, "built")
+                built.mkdir()
+                _run_uv(wanted, built)
+                (built / _CHECKSUM_FILE).write_bytes(_digest(built, _file_stats(built)))
+                with suppress(FileNotFoundError):
+                    target.rename(Path(aside, "damaged"))
+                built.rename(target)
+        evict_if_due()
+    keep_while_running(target)
+    return [target]
+
+
+def _is_intact(folder: Path) -> bool:
+    try:
+        return (folder / _CHECKSUM_FILE).read_bytes() == _digest(folder, _file_stats(folder))
+    except OSError:
+        return False
+
+
+def _file_stats(folder: Path) -> tuple[tuple[str, int, int], ...]:
+    found = ((path, (folder / path).stat()) for path in walk(folder) if path != _CHECKSUM_FILE)
+    return tuple((path, status.st_size, status.st_ctime_ns) for path, status in found)
+
+
+@lru_cache(32)
+def _digest(folder: Path, stats: tuple[tuple[str, int, int], ...]) -> bytes:
+    """Hashes the files. `stats` is the cache key, so they are read again only after a change."""
+    whole = hashlib.sha256()
+    for path, *_ in stats:
+        with (folder / path).open("rb") as file:
+            whole.update(os.fsencode(path) + hashlib.file_digest(file, "sha256").digest())
+    return whole.digest()
+
+
+def _run_uv(requirements: list[str], target: Path) -> None:
+    # Wheels only: building from source would run a package's code outside the sandbox.
+    command = [find_uv(), "pip", "install", "--quiet", "--only-binary", ":all:"]
+    # With hard links, damage to the folder would also damage uv's own cache.
+    command += ["--link-mode", "copy", "--compile-bytecode", "--python", PYTHON]
+    command += ["--target", str(target), "--", *requirements]
+    listed = ", ".join(requirements)
+    try:
+        done = subprocess.run(
+            command,
+            cwd=target.parent,
+            capture_output=True,
+            text=True,
+            timeout=limits.DEPENDENCY_INSTALL_S,
+        )
+    except subprocess.TimeoutExpired:
+        raise SkillrampError(
+            f"installing {listed} took over {limits.DEPENDENCY_INSTALL_S} s"
+        ) from None
+    if done.returncode:
+        log.error("installing %s failed:\n%s", listed, done.stderr)
+        # uv also finds "no solution" if the index refuses to list a package.
+        if refused := re.search(r"\b(401 Unauthorized|403 Forbidden)\b", done.stderr):
+            raise SkillrampError(
+                f"the package index answered {refused[1]} for its dependencies ({listed}): "
+                "check this host's credentials for the index"
+            )
+        if "No solution found" in done.stderr:
+            raise SkillError(f"No wheels satisfy its dependencies: {listed}.", "DEPENDENCY_ERROR")
+        raise SkillrampError(f"its dependencies ({listed}) could not be downloaded")

@@ -1,0 +1,302 @@
+"""Starts worker processes, and keeps them between calls. Nothing that comes from one is trusted."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+import weakref
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from skillramp.agent.runtime.sandbox.isolation import Host, Sandbox, log
+from skillramp.core import limits
+from skillramp.core.errors import SkillrampError
+from skillramp.core.skill.names import key
+from skillramp.core.skill.package import PROMPT_FILE, Package
+from skillramp.core.skill.result import SkillError
+
+_MAX_REPLY_BYTES = limits.CALL_DATA_BYTES + 2 * limits.RESULT_FILES_BYTES
+
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+# A host that forks while a worker starts would give its child the worker's ends of the pipes.
+# Then neither the start nor the worker's death could be seen.
+_starting = threading.Lock()
+os.register_at_fork(
+    before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release
+)
+
+
+class Worker:
+    """A worker must be discarded once `request` has raised `TimeoutError` or `SkillError`."""
+
+    def __init__(self, package: Package, host: Host) -> None:
+        modules = ["jinja2", "markupsafe"] if package.manifest.type == "prompt" else []
+        modules += ["coverage"] if host.coverage else []
+        sandbox = Sandbox(package, package.content, host, modules)
+        self._settings = _settings(package, sandbox, host)
+        self._environ = host.environ
+        self._variables = {name: host.environ.get(name) for name in package.manifest.access.env}
+        self.printed = bytearray()
+        self.loaded = False
+        self._next_id = 0
+        self._process, stop_pipe = _start(sandbox)
+        self.end = weakref.finalize(self, _end, self._process, stop_pipe, sandbox, os.getpid())
+        pipes = (self._process.stdin, self._process.stdout, self._process.stderr)
+        self._requests, self._replies, self._prints = (pipe.fileno() for pipe in pipes if pipe)
+        os.set_blocking(self._requests, False)
+        self._poll = select.poll()
+        self._poll.register(self._replies, select.POLLIN)
+        self._poll.register(self._prints, select.POLLIN)
+
+    def load(self) -> dict[str, Any]:
+        """Loads the skill. A failure before the first reply is the host's, and not the skill's."""
+        try:
+            self.request(self._settings, limits.WORKER_START_S)
+        except (SkillError, TimeoutError):
+            log.error("a worker did not start: %s", self.printed.decode(errors="replace"))
+            raise SkillrampError("its worker process did not start") from None
+        try:
+            reply = self.request({}, limits.WORKER_START_S)
+        except TimeoutError:
+            raise SkillError(
+                f"The skill took over {limits.WORKER_START_S} s to load.", "TIMEOUT"
+            ) from None
+        self.loaded = "error" not in reply
+        return reply
+
+    def is_usable(self) -> bool:
+        """Returns False if it died or replied while idle, or if its variables are out of date."""
+        if any(self._environ.get(name) != value for name, value in self._variables.items()):
+            return False
+        return all(pipe != self._replies for pipe, _ in self._poll.poll(0))
+
+    def request(self, request: dict[str, Any], timeout_s: float) -> dict[str, Any]:
+        request["id"] = self._next_id
+        self._next_id += 1
+        line = self._exchange(_encode(request).encode() + b"\n", time.monotonic() + timeout_s)
+        with suppress(ValueError, RecursionError):
+            reply = json.loads(line.decode())
+            if isinstance(reply, dict) and reply.get("id") == request["id"]:
+                return reply
+        raise SkillError("The skill's process gave an unreadable answer.", "INVALID_OUTPUT")
+
+    def _exchange(self, request: bytes, deadline: float) -> bytearray:
+        unsent = self._write(memoryview(request))
+        if unsent:
+            self._poll.register(self._requests, select.POLLOUT)
+        line = bytearray()
+        while not line.endswith(b"\n") and len(line) <= _MAX_REPLY_BYTES:
+            left = deadline - time.monotonic()
+            # Poll once more after the deadline, in case it was the host that was held up.
+            ready = dict(self._poll.poll(max(left, 0) * 1000))
+            if self._prints in ready:
+                self._read_prints()
+            if self._replies in ready:
+                line += os.read(self._replies, 1 << 16) or self._raise_exit_error()
+            elif left <= 0:
+                raise TimeoutError
+            if self._requests in ready and not (unsent := self._write(unsent)):
+                self._poll.unregister(self._requests)
+        return line
+
+    def _write(self, data: memoryview) -> memoryview:
+        try:
+            return data[os.write(self._requests, data) :]
+        except BlockingIOError:
+            return data
+        except BrokenPipeError:
+            return data[:0]
+
+    def _read_prints(self) -> None:
+        chunk = os.read(self._prints, 1 << 16)
+        self.printed += chunk[: limits.PRINTED_BYTES - len(self.printed)]
+        if not chunk:
+            self._poll.unregister(self._prints)
+
+    def _raise_exit_error(self) -> bytes:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        code = self._process.returncode or 0
+        how = f"with exit code {code}"
+        if code - 128 in signal.valid_signals():
+            how = f"by signal {code - 128} ({signal.strsignal(code - 128)})"
+        raise SkillError(f"The skill's process ended {how}.", "INTERNAL_ERROR")
+
+
+def _settings(package: Package, sandbox: Sandbox, host: Host) -> dict[str, Any]:
+    manifest = package.manifest
+    file = package.find(PROMPT_FILE) if manifest.type == "prompt" else package.entry
+    return {
+        "type": manifest.type,
+        "file": str(sandbox.code / (file or "")),
+        "service": manifest.service,
+        "env": manifest.access.env,
+        "parameters": list(manifest.parameters["properties"]),
+        "context": {"skill": manifest.name, "version": manifest.version},
+        "scratch": str(sandbox.scratch),
+        "folders": list(map(str, sandbox.folders)),
+        "cwd": str(next(iter(sandbox.folders), sandbox.scratch)),
+        "libraries": list(map(str, sandbox.libraries)),
+        "memory_mb": host.memory_mb,
+        "coverage": host.coverage and str(host.coverage / key(manifest.name)),
+    }
+
+
+def _start(sandbox: Sandbox) -> tuple["subprocess.Popen[bytes]", int | None]:
+    theirs, ours = (None, None) if sandbox.bwrap else os.pipe()
+    passed = [] if theirs is None else [theirs]
+    arguments = ["-m", "skillramp.agent.runtime.sandbox.worker_process.main", *map(str, passed)]
+    options = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | {
+        "args": sandbox.command(arguments, sandbox.code),
+        "env": sandbox.environment(),
+        "cwd": sandbox.code,
+        "pass_fds": passed,
+        "start_new_session": True,  # Ctrl-C is the host's to handle
+        "bufsize": 0,
+    }
+    started: Future[subprocess.Popen[bytes]] = Future()
+    try:
+        _starter(os.getpid()).put((options, started))
+        return started.result(), ours
+    except BaseException:
+        if ours is not None:
+            os.close(ours)
+        sandbox.remove()
+        raise
+    finally:
+        for descriptor in passed:
+            os.close(descriptor)
+
+
+@cache
+def _starter(pid: int) -> "SimpleQueue[Any]":
+    """Returns the queue of a permanent thread, as a sandbox dies with the thread starting it."""
+    jobs: SimpleQueue[Any] = SimpleQueue()
+
+    def serve() -> None:
+        for options, started in iter(jobs.get, None):
+            try:
+                with _starting:
+                    process = subprocess.Popen(**options)
+                started.set_result(process)
+            except Exception as error:
+                started.set_exception(error)
+
+    threading.Thread(target=serve, name="skillramp-starter", daemon=True).start()
+    return jobs
+
+
+def _end(
+    process: "subprocess.Popen[bytes]", stop_pipe: int | None, sandbox: Sandbox, owner: int
+) -> None:
+    if os.getpid() != owner:  # a forked copy of the host must leave the worker to its parent
+        return
+    if stop_pipe is not None:
+        with suppress(BrokenPipeError, subprocess.TimeoutExpired):
+            os.write(stop_pipe, b"!")  # closing is not enough while a forked host holds a copy
+            process.wait(5)
+        os.close(stop_pipe)
+    with process:
+        process.kill()
+    sandbox.remove()
+
+
+class Pool:
+    """Follow each `take` with `give_back`. Callers that must wait are served in order."""
+
+    def __init__(self, host: Host, clock: Callable[[], float] = time.monotonic) -> None:
+        self._host, self._clock = host, clock
+        self._closed = False
+        self._reset()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._lock = threading.Lock()
+        self._idle: list[tuple[str, Worker, float]] = []  # oldest first
+        self._in_use: Counter[str] = Counter()
+        self._waiting: dict[str, deque[SimpleQueue[Worker | None]]] = defaultdict(deque)
+
+    def take(self, package: Package) -> Worker:
+        if self._pid != os.getpid():  # after a fork the workers are still the parent's
+            self._reset()
+        worker = self._acquire_slot(package.digest)
+        try:
+            if worker and not worker.is_usable():
+                worker.end()
+                worker = None
+            return worker or Worker(package, self._host)
+        except BaseException:
+            self._release_slot(package.digest, None)
+            raise
+
+    def give_back(self, package: Package, worker: Worker, *, discard: bool) -> None:
+        if discard or self._closed:
+            worker.end()
+            self._release_slot(package.digest, None)
+        else:
+            self._release_slot(package.digest, worker)
+        if len(self._idle) > limits.IDLE_WORKERS or self._closed:
+            self.end_idle()
+
+    def end_idle(self) -> None:
+        """Ends the workers that have been idle too long, and the oldest ones past the limit."""
+        if self._pid != os.getpid():
+            self._reset()
+        with self._lock:
+            stale = sum(
+                self._closed or self._clock() - since >= limits.WORKER_IDLE_S
+                for *_, since in self._idle
+            )
+            count = max(stale, len(self._idle) - limits.IDLE_WORKERS)
+            ended, self._idle = self._idle[:count], self._idle[count:]
+        for _, worker, _ in ended:
+            worker.end()
+
+    def close(self) -> None:
+        """Ends the idle workers now, and each busy one when its call finishes."""
+        self._closed = True
+        self.end_idle()
+
+    def _acquire_slot(self, digest: str) -> Worker | None:
+        with self._lock:
+            if self._closed:
+                raise SkillrampError("the client is closed")
+            if self._in_use[digest] < limits.WORKERS_PER_RELEASE:
+                self._in_use[digest] += 1
+                for index in range(len(self._idle) - 1, -1, -1):
+                    if self._idle[index][0] == digest:
+                        return self._idle.pop(index)[1]
+                return None
+            turn: SimpleQueue[Worker | None] = SimpleQueue()
+            self._waiting[digest].append(turn)
+        try:
+            return turn.get(timeout=limits.WORKER_WAIT_S)
+        except BaseException as error:
+            with self._lock:
+                if turn.empty():
+                    self._waiting[digest].remove(turn)
+            if not turn.empty():
+                self._release_slot(digest, turn.get())
+            if isinstance(error, Empty):
+                raise SkillrampError(
+                    f"all its workers were busy for {limits.WORKER_WAIT_S} s"
+                ) from None
+            raise
+
+    def _release_slot(self, digest: str, worker: Worker | None) -> None:
+        with self._lock:
+            if waiting := self._waiting.get(digest):
+                waiting.popleft().put(worker)
+                return
+            self._in_use[digest] -= 1
+            if worker:
+                self._idle.append((digest, worker, self._clock()))

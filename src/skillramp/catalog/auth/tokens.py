@@ -1,0 +1,94 @@
+"""The tokens that signed-in people create for themselves, and the list of all tokens."""
+
+import re
+from collections.abc import Collection
+
+from msgspec import Struct
+
+from skillramp.catalog.node import Node
+from skillramp.catalog.store import sign_ins, tokens
+from skillramp.catalog.store.people import Person
+from skillramp.catalog.store.transaction import Edit
+from skillramp.core import limits
+from skillramp.core.errors import InvalidRequest, NotFound, Refused
+from skillramp.core.reasons import reason
+from skillramp.core.settings import Settings
+
+_LABEL = re.compile(r"[\w .-]{1,32}")
+
+
+def create(
+    edit: Edit,
+    person: Person,
+    settings: Settings,
+    *,
+    label: str,
+    role: str,
+    teams: Collection[str],
+    days: str,
+) -> str:
+    """Checks what a person typed against their groups, and returns the new token's secret."""
+    granted = next((each for each in person.roles(settings) if each == role), None)
+    if not (settings.sign_in and granted and set(teams) <= set(person.teams(settings))):
+        raise Refused(reason("token_exceeds_groups"))
+    if not _LABEL.fullmatch(label):
+        raise InvalidRequest(reason("token_label_invalid"))
+    most = settings.sign_in.token_days
+    if not (re.fullmatch(r"\d{1,4}", days) and 1 <= int(days) <= most):
+        raise InvalidRequest(reason("token_days_invalid", most=most))
+    if (
+        sum(token.is_live(edit.now) for token in _owned(edit, person).values())
+        >= limits.PERSONAL_TOKENS
+    ):
+        raise Refused(reason("too_many_tokens", most=limits.PERSONAL_TOKENS))
+    name = f"{person.name}:{label}"
+    return tokens.create(edit, name, granted, sorted(set(teams)), int(days) * 86400, person)
+
+
+def revoke(edit: Edit, person: Person, name: str) -> None:
+    live = (token for token in _owned(edit, person).values() if token.is_live(edit.now))
+    if all(token.caller.name != name for token in live):
+        raise NotFound(reason("no_such_own_token", name=name[:100]))
+    tokens.revoke(edit, name)
+
+
+def update_groups(edit: Edit, person: Person) -> None:
+    """Applies the groups from a new sign-in to the person's tokens and earlier sign-ins."""
+    sign_ins.update_person(edit.connection, person)
+    if outdated := [key for key, token in _owned(edit, person).items() if token.owner != person]:
+        tokens.set_owner(edit, outdated, person)
+
+
+def _owned(edit: Edit, person: Person) -> dict[str, tokens.Token]:
+    found = tokens.load(edit.connection).items()
+    return {token_hash: token for token_hash, token in found if person.is_same(token.owner)}
+
+
+class TokenSummary(Struct):
+    name: str
+    role: str
+    teams: tuple[str, ...]
+    state: str
+    created_at: float
+    expires_at: float | None
+    last_used_at: float | None = None
+    owner: str | None = None
+
+
+def summaries(node: Node, owner: Person | None = None) -> list[TokenSummary]:
+    """Returns all tokens, or those of one person, oldest first."""
+    state, now, last_used = node.watcher.current(), node.store.clock(), node.token_use.latest()
+    return [
+        TokenSummary(
+            token.caller.name,
+            token.caller.role,
+            token.current_caller(state.view.settings).teams,
+            token.state(now, state.view.settings),
+            token.created_at,
+            token.expires_at,
+            last_used.get(token_hash),
+            token.owner.name if token.owner else None,
+        )
+        for token_hash, token in state.tokens.items()
+        if owner is None or owner.is_same(token.owner)
+    ]

@@ -1,0 +1,1 @@
+"""The controller on the server: it stores rollouts and evidence, ticks, and tells the chat."""

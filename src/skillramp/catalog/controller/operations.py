@@ -1,0 +1,115 @@
+"""An operator's commands on a rollout or a release, as the API and the site both run them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from skillramp.catalog.controller import storage
+from skillramp.catalog.controller.status import Status, status
+from skillramp.catalog.store.transaction import Edit, editing, history
+from skillramp.catalog.store.view import StateWatcher
+from skillramp.core import limits
+from skillramp.core.errors import InvalidRequest, NotFound, Refused
+from skillramp.core.reasons import Reason, reason
+from skillramp.core.skill.names import key
+from skillramp.core.snapshot import Caller
+from skillramp.rollout import commands
+from skillramp.rollout.release_history import RolloutUpdate
+
+ACTIONS = (*commands.PLAIN, "set")
+
+# The actions under which the audit log may record a command, besides its own name.
+_LOGGED_AS = {"start": ("shadow", "promote"), "approve": ("start", "promote"), "set": ("start",)}
+
+
+class _Click(NamedTuple):
+    action: str
+    percent: float | None
+    seen: int | None
+
+
+def rollout_status(watcher: StateWatcher, caller: Caller, name: str) -> Status:
+    skill, store = watcher.current().view.find(caller, name), watcher.store
+    with store.read_together() as connection:
+        return status(connection, storage.load_one(connection, skill.name, store.clock()), caller)
+
+
+def act(
+    watcher: StateWatcher,
+    caller: Caller,
+    name: str,
+    action: str,
+    text: str,
+    percent: float | None = None,
+    seen: int | None = None,
+) -> Status:
+    """Runs one of `ACTIONS`. `text` is the operator's reason for it.
+
+    `seen` is the skill's last audit entry when the operator looked. With it, the action is refused
+    if the rollout has changed since.
+    """
+    if action == "promote" and not text.strip():
+        raise InvalidRequest(reason("promote_needs_reason"))
+    if action != "set":
+        return _change(
+            watcher, caller, name, text, commands.PLAIN[action], _Click(action, None, seen)
+        )
+    if percent is None or not 0 <= percent <= 99:
+        raise InvalidRequest(reason("percent_out_of_range"))
+    command = partial(commands.set_percent, percent=round(percent, 2))
+    return _change(watcher, caller, name, text, command, _Click(action, round(percent, 2), seen))
+
+
+def yank(
+    watcher: StateWatcher, caller: Caller, name: str, version: str, text: str, *, undo: bool = False
+) -> Status:
+    skill = watcher.current().view.find(caller, name, deleted=True)
+    if not undo and not text.strip():
+        raise InvalidRequest(reason("yank_needs_reason"))
+    with watcher.store.read() as connection:
+        if version not in storage.release_commits(connection, skill.name):
+            raise NotFound(reason("no_such_version", name=skill.name, version=version[:100]))
+    command = commands.unyank if undo else commands.yank
+    return _change(watcher, caller, name, text, partial(command, version=version))
+
+
+def _change(
+    watcher: StateWatcher,
+    caller: Caller,
+    name: str,
+    text: str,
+    command: Callable[[RolloutUpdate, Reason], None],
+    click: _Click | None = None,
+) -> Status:
+    skill = watcher.current().view.find(caller, name, deleted=True)
+    text = " ".join(text.replace("\0", " ").split())
+    if len(text) > limits.OPERATOR_REASON_CHARS:
+        raise InvalidRequest(reason("reason_too_long", limit=limits.OPERATOR_REASON_CHARS))
+    why = reason("by_operator" if text else "asked_by_operator", text=text, actor=caller.name)
+    with editing(watcher.store, caller.name) as edit:
+        update = storage.load_one(edit.connection, skill.name, edit.now)
+        if not (click and _is_repeat(edit, update, click)):
+            command(update, why)
+            storage.save(edit, [update])
+        after = status(edit.connection, update, caller)
+    watcher.expire()
+    return after
+
+
+def _is_repeat(edit: Edit, update: RolloutUpdate, click: _Click) -> bool:
+    """Returns whether this click was just applied. Raises `Refused` if something else happened."""
+    if click.seen is None:
+        return False
+    since = [each for each in history(edit.connection, key(update.name)) if each["id"] > click.seen]
+    if not since:
+        return False
+    actions = (click.action, *_LOGGED_AS.get(click.action, ()))
+    is_same = all(each["actor"] == edit.actor and each["action"] in actions for each in since)
+    if is_same and update.rollout and click.percent in (None, update.rollout.percent):
+        return True
+    # A step that the controller took meanwhile must not get in the way of stopping the canary.
+    stops = click.action in ("pause", "rollback") or click.percent == 0
+    if stops and all(each["action"] in ("advance", "ask") for each in since):
+        return False
+    change = since[0]["reason_code"] or reason("verbatim", text=since[0]["text"])
+    raise Refused(reason("page_out_of_date", change=change))

@@ -1,0 +1,100 @@
+"""Stores what hosts report from shadow runs, and counts it.
+
+A row says that something was seen in a session, so order and duplicates cannot matter. Rows are
+added only while a rollout is `shadowing`, so a tick reads about as many as the plan asks for.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from skillramp.catalog.controller.session_counts import reports_to
+from skillramp.catalog.store import bulk
+from skillramp.catalog.store.tables import rollouts, shadow_findings
+from skillramp.core import limits
+from skillramp.core.result_paths import outside, parse_path
+from skillramp.core.skill.names import key
+from skillramp.core.snapshot import Caller
+from skillramp.rollout.decide import ShadowCounts, harm_evidence
+from skillramp.rollout.state import OPEN, Rollout
+
+
+class ShadowComparison(NamedTuple):
+    """One call that a host ran on both versions."""
+
+    skill: str  # a `names.key`
+    version: str
+    session: str
+    failed: bool
+    stable_failed: bool
+    paths: Sequence[str]
+
+
+def shadowing(connection: sa.Connection) -> list[Rollout]:
+    query = sa.select(rollouts.c.data).filter_by(state="shadowing").order_by(rollouts.c.id)
+    return msgspec.convert(connection.scalars(query).all(), list[Rollout])
+
+
+def record(connection: sa.Connection, caller: Caller, seen: Sequence[ShadowComparison]) -> None:
+    if not seen:
+        return
+    ids = {(key(r.name), r.canary): r.id for r in shadowing(connection) if reports_to(caller, r)}
+    rows = {
+        (number, caller.name, _hashed(each.session), kind, path)
+        for each in seen
+        if (number := ids.get((each.skill, each.version)))
+        for kind, path in _findings(each)
+    }
+    names = shadow_findings.columns.keys()
+    ordered = [dict(zip(names, row, strict=True)) for row in sorted(rows)]  # against deadlocks
+    bulk.insert_missing(connection, shadow_findings, ordered)
+
+
+def _findings(seen: ShadowComparison) -> list[tuple[str, str]]:
+    if seen.failed and seen.stable_failed:  # A shared outage must not pass for a comparison.
+        return []
+    if seen.failed or seen.stable_failed:
+        return [("compared", ""), ("failed" if seen.failed else "stable_failed", "")]
+    return [("compared", ""), *(("differs", path) for path in seen.paths)]
+
+
+def _hashed(session: str) -> str:
+    """These rows outlive the events, for the rollout's page, so they hold no session's id."""
+    return hashlib.sha256(session.encode()).hexdigest()[:16]
+
+
+def counts(connection: sa.Connection, rollout: Rollout) -> ShadowCounts:
+    """The plan's `ignore` is applied here too, so that a change to it needs no new runs."""
+    row, ours = shadow_findings.c, shadow_findings.c.rollout == rollout.id
+    query = sa.select(row.kind, row.path, sa.func.count()).where(ours).group_by(row.kind, row.path)
+    found = {(kind, path): count for kind, path, count in connection.execute(query)}
+    if not found:
+        return ShadowCounts()
+    reported = {path: parse_path(path) for kind, path in found if kind == "differs"}
+    ignore = rollout.plan.shadow.ignore if rollout.plan.shadow else ()
+    kept = outside(reported.values(), [parse_path(each) for each in ignore])
+    by_path = {text: found["differs", text] for text, path in reported.items() if path in kept}
+    sessions = sa.select(row.token, row.session).distinct().where(ours, row.kind == "differs")
+    sessions = sessions.where(row.path.not_in(reported.keys() - by_path.keys()))
+    differing = connection.scalar(sa.select(sa.func.count()).select_from(sessions.subquery()))
+    paths = sorted(by_path, key=lambda path: (-by_path[path], path))[: limits.SHADOW_STATUS_PATHS]
+    failed, stable_failed = found.get(("failed", ""), 0), found.get(("stable_failed", ""), 0)
+    return ShadowCounts(
+        sessions=found["compared", ""],
+        differing=differing or 0,
+        failed=failed,
+        stable_failed=stable_failed,
+        paths=paths,
+        sessions_by_path={path: by_path[path] for path in paths},
+        evidence=harm_evidence(failed, stable_failed),
+    )
+
+
+def discard(connection: sa.Connection, token: str) -> int:
+    """Takes a token's sessions out of every open rollout's shadow, and returns how many."""
+    row, still_open = shadow_findings.c, sa.select(rollouts.c.id).where(rollouts.c.state.in_(OPEN))
+    theirs = shadow_findings.delete().where(row.rollout.in_(still_open), row.token == token)
+    return list(connection.scalars(theirs.returning(row.kind))).count("compared")

@@ -1,0 +1,121 @@
+"""Writes the public catalog and its feeds as static files, for a team that runs no server."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+from flask import g
+
+from skillramp.catalog import feeds
+from skillramp.catalog.app import create_app
+from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.node import Node
+from skillramp.catalog.site.language import LOCALES
+from skillramp.catalog.site.rendering import STATIC, ExportedPage, index_file
+from skillramp.catalog.store.database import Store
+from skillramp.catalog.sync.branch import Branch
+from skillramp.core.atomic_replace import Staging
+from skillramp.core.errors import Refused, SkillrampError
+from skillramp.core.settings import SETTINGS_FILE
+from skillramp.core.skill.archive import write_files
+from skillramp.core.snapshot import Caller
+
+
+def pages(node: Node, base_url: str | None) -> Iterator[tuple[str, bytes]]:
+    """Yields the path and content of each file. Each page is written in every language."""
+    app, context = create_app(node), RequestContext(node, node.watcher.current(), Caller())
+    names = (skill.name for skill in context.view.visible(context.caller).values())
+    folders = {"/": ""} | {f"/skills/{name}": f"skills/{name}/" for name in names}
+    for path, folder in folders.items():
+        for language in LOCALES:
+            with app.test_request_context(quote(path), headers={"Accept-Language": language}):
+                g.context, g.exported = context, ExportedPage(folder, language, folders, base_url)
+                page = app.make_response(app.dispatch_request())
+            yield folder + index_file(language), page.get_data()
+    for asset in STATIC.iterdir():
+        yield f"static/{asset.name}", asset.read_bytes()
+
+
+MARKER = ".skillramp-export"
+
+# Anything else in the export's folder, such as CNAME or .git, is left alone.
+_REPLACED = (
+    *map(index_file, LOCALES),
+    "skills",
+    "static",
+    "plugins",
+    feeds.SKILLS_PATH,
+    feeds.PLUGINS_PATH,
+)
+_ADDRESS = re.compile(r"https://[^\s/@?#]+(/[^\s?#]*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Exported:
+    folder: str
+    commit: str
+    skills: list[str]  # name@version, of those in the feeds
+    refused: list[str]
+
+
+def export(source: Branch, target: Path, base_url: str | None) -> Exported:
+    _check(target, base_url)
+    with tempfile.TemporaryDirectory() as state, closing(Store.at(Path(state, "db"))) as store:
+        node = Node(store, source)
+        report = node.sync()
+        refused = [each.message for each in report.refused]
+        view = node.watcher.current().view
+        if view.settings.anonymous == "none":
+            causes = [each.message for each in report.refused if each.path == SETTINGS_FILE]
+            cause = causes[0] if causes else f"{SETTINGS_FILE} says `anonymous: none`"
+            raise Refused(f"an export is public, and this catalog is not: {cause}")
+        with Staging() as staging:
+            built = staging.beside(target / MARKER)
+            for path, content in pages(node, base_url):
+                write_files(built, {path: content})
+            _write_feeds(node, built, base_url)
+            # Without .nojekyll, GitHub Pages drops the folders whose names start with a dot.
+            write_files(built, {MARKER: f"{report.commit}\n".encode(), ".nojekyll": b""})
+            for path in (*_REPLACED, ".nojekyll", MARKER):
+                staging.replace(target / path, built / path)
+        public = feeds.public(view).values()
+        names = [f"{skill.name}@{skill.active_version}" for skill in public]
+        return Exported(str(target), report.commit, names, refused)
+
+
+def _check(target: Path, base_url: str | None) -> None:
+    if target.exists() and not target.is_dir():
+        raise Refused(f"{target} is a file, and an export needs a folder")
+    taken = [path for path in _REPLACED if (target / path).exists()]
+    if taken and not (target / MARKER).exists():
+        raise Refused(f"{target / taken[0]} is not from an earlier export: choose another folder")
+    if base_url is not None and not _ADDRESS.fullmatch(base_url):
+        raise SkillrampError(
+            "--url takes the site's address, such as https://acme.github.io/skills. It must be "
+            "HTTPS, with no user, password or query"
+        )
+
+
+def _write_feeds(node: Node, built: Path, base_url: str | None) -> None:
+    view, entries = node.watcher.current().view, []
+    for skill in feeds.public(view).values():
+        entries.append(entry := feeds.entry_of(node.store, skill))
+        folder = feeds.folder_of(node.store, skill)
+        plugin = feeds.as_plugin(folder, entry.version)
+        write_files(built / feeds.SKILLS_PATH, {entry.file: feeds.zipped(folder)})
+        if base_url:
+            write_files(built / feeds.PLUGINS_PATH, {entry.file: feeds.zipped(plugin)})
+        else:
+            write_files(built / "plugins" / entry.name, plugin.files, plugin.executable)
+    indexes = {
+        f"{feeds.SKILLS_PATH}/index.json": feeds.skill_feed(entries),
+        f"{feeds.PLUGINS_PATH}/marketplace.json": feeds.marketplace(
+            view.settings.title, entries, base_url
+        ),
+    }
+    write_files(built, {path: msgspec.json.encode(data) for path, data in indexes.items()})

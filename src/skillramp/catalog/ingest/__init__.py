@@ -1,0 +1,1 @@
+"""Takes in the events that agents report, a batch in one transaction."""

@@ -1,0 +1,290 @@
+"""Stores a batch of events in one transaction: records, daily totals and rollout evidence."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from skillramp.catalog.controller import session_counts, shadow
+from skillramp.catalog.controller.session_counts import Observation
+from skillramp.catalog.ingest.batch import (
+    Checker,
+    DecodedBatch,
+    MeasureNames,
+    Rejection,
+    Target,
+    mark_unavailable,
+)
+from skillramp.catalog.ingest.daily_totals import DailyTotals
+from skillramp.catalog.ingest.redaction import Payload, Redactor, without
+from skillramp.catalog.store import bulk, releases, sessions, tables
+from skillramp.catalog.store.database import Store
+from skillramp.catalog.store.tables import events
+from skillramp.catalog.store.view import View
+from skillramp.core import limits
+from skillramp.core.assign import share
+from skillramp.core.errors import InvalidRequest
+from skillramp.core.protocol.events import (
+    Call,
+    Event,
+    Feedback,
+    Measure,
+    Offered,
+    Route,
+    ShadowRun,
+    time_of,
+)
+from skillramp.core.skill.arguments import too_deep
+from skillramp.core.skill.names import key
+from skillramp.core.skill.result import Outcome, outcome
+from skillramp.core.snapshot import Caller, SkillState, StoredSession
+from skillramp.rollout import signals
+from skillramp.rollout.signals import Value
+
+
+def _observation_of(
+    connection: sa.Connection, event: Call | Feedback, target: Target
+) -> Observation | None:
+    """Returns what the event says about its session, or None if it is not evidence."""
+    assigned = target.assignment
+    # The server works out the arm itself. A report about any other version does not count.
+    trial = assigned.trial if assigned and assigned.version == target.version else None
+    if event.forced or not (trial and trial.rollout):
+        return None
+    if isinstance(event, Call):
+        reports = _of_call(connection, event, target)
+    else:
+        reports = {signals.ERRORS.name: False, signals.FEEDBACK.name: not event.good}
+    arm = target.version == trial.canary, share(trial.percent)
+    return Observation(trial.rollout, event.session, arm, reports) if reports else None
+
+
+def _observation_of_measure(
+    event: Measure, target: Target, skill: SkillState
+) -> Observation | None:
+    assigned = target.assignment and target.assignment.version
+    if skill.now.rollout is None or event.version not in (None, assigned):
+        return None
+    reports = {signals.MEASURE_PREFIX + name: value for name, value in event.values.items()}
+    return Observation(skill.now.rollout, event.session, None, reports)
+
+
+def _of_call(connection: sa.Connection, event: Call, target: Target) -> dict[str, Value]:
+    # A release that cannot run has failed. Where a host cannot run either arm, both count alike.
+    could_not_run = event.status == "failed" and event.error_code == "UNAVAILABLE"
+    ended = "error" if could_not_run else outcome(event.status, event.error_code)
+    if ended == "not_run":
+        return {}
+    reports: dict[str, Value] = {signals.ERRORS.name: "error" in (ended, event.workflow)}
+    if "refusal" in (ended, event.workflow):
+        reports[signals.REFUSALS.name] = True
+    if event.duration_ms is not None and not could_not_run:
+        reports[signals.LATENCY.name] = event.duration_ms
+    if event.workflow == "assertion" or _failed_an_assertion(connection, event, target):
+        reports[signals.ASSERTIONS.name] = True
+    if event.observed == "use":
+        reports[signals.USE_ONLY.name] = True
+    return reports
+
+
+def _failed_an_assertion(connection: sa.Connection, event: Call, target: Target) -> bool:
+    """An older client does not say. It reports a failed assertion as `needs_confirmation`."""
+    if event.assertion_failed is None and event.status == "needs_confirmation":
+        return bool(releases.manifest_of(connection, target.skill, target.version).assertions)
+    return bool(event.assertion_failed)
+
+
+_BLANK = dict.fromkeys(events.columns.keys())
+
+
+class RecordWriter:
+    def __init__(self, connection: sa.Connection, token: str, now: float, capture: str) -> None:
+        self._connection, self._token, self._now = connection, token, now
+        self._redactor = Redactor(connection, token) if capture == "payloads" else None
+        self._manifest = cache(partial(releases.manifest_of, connection))
+        self._rows: list[dict[str, Any]] = []
+        self._times: defaultdict[float, int] = defaultdict(int)
+
+    def route(self, event: Route, offered: list[Offered]) -> None:
+        first = Target(key(offered[0].name), offered[0].version, None) if offered else None
+        row = self._add(event, "route", first, detail={"offered": offered})
+        if event.unavailable and not offered:
+            row["outcome"] = "unavailable"
+        if self._redactor:
+            row["payload"] = _payload(event, "request")
+            self._redactor.add_route(event, row)
+
+    def call(self, event: Call, target: Target, ended: Outcome, route_id: str | None) -> None:
+        row = self._add(event, "call", target, outcome=ended, error_code=event.error_code)
+        row["duration_ms"] = None if ended == "not_run" else event.duration_ms
+        row["detail"] = {"status": event.status, "route": route_id}
+        if self._redactor:
+            row["payload"] = _payload(event, "params", "data", "error_message")
+            schema = self._manifest(target.skill, target.version).parameters
+            self._redactor.add_call(event, schema, row)
+
+    def feedback(self, event: Feedback, target: Target) -> None:
+        detail = {"reason": event.reason} if event.reason else None
+        self._add(event, "feedback", target, outcome="good" if event.good else "bad", detail=detail)
+
+    def measure(self, event: Measure, target: Target) -> None:
+        self._add(event, "measure", target, detail={"values": event.values})
+
+    def save(self) -> None:
+        if self._redactor:
+            self._redactor.redact()
+        bulk.insert(self._connection, events, self._rows)
+
+    def _add(self, event: Event, type: str, target: Target | None, **more: Any) -> dict[str, Any]:
+        row: dict[str, Any] = _BLANK | more
+        row["type"] = type
+        row["token"], row["id"], row["session"] = self._token, event.id, event.session
+        # Records are ordered and paged by time, so no two may have the same one.
+        at = time_of(event, self._now)
+        row["at"] = at + self._times[at] * 1e-6
+        if event.at and event.at.is_integer():  # other batches may have this whole second too
+            row["at"] += self._now % 1 / 10
+        self._times[at] += 1
+        if target:
+            row["skill"], row["version"] = target.skill, target.version
+        self._rows.append(row)
+        return row
+
+
+def _payload(event: Call | Route, *names: str) -> Payload:
+    """Returns these parts of an event, less any that is too large to store."""
+    parts = {name: part for name in names if (part := getattr(event, name)) is not None}
+    unsent = [name for name in names if name in event.omitted]
+    too_large = [name for name, part in parts.items() if not _fits(part)]
+    return without(parts | dict.fromkeys(unsent), [*unsent, *too_large], "too_large")
+
+
+def _fits(part: Any) -> bool:
+    # The list accounts for the payload around the part, which is one more level of nesting.
+    return not too_deep([part]) and len(msgspec.json.encode(part)) <= limits.RECORDED_PAYLOAD_BYTES
+
+
+@dataclass
+class Receipt:
+    accepted: int = 0
+    duplicates: int = 0
+    rejected: list[Rejection] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)  # fields that this server does not know
+
+
+def receive(store: Store, view: View, caller: Caller, batch: DecodedBatch) -> Receipt:
+    mark_unavailable(view, caller, batch)
+    # Duplicates are rare, so they are looked up only after the table has refused one.
+    stored: set[str] = set()
+    while True:
+        try:
+            with store.write() as connection:
+                return _Ingestion(connection, view, caller, store.clock()).run(batch, set(stored))
+        except sa.exc.IntegrityError:
+            assumed, stored = stored, _stored_ids(store, caller, batch)
+            if stored == assumed:
+                raise
+
+
+def _stored_ids(store: Store, caller: Caller, batch: DecodedBatch) -> set[str]:
+    column, ids = tables.events.c.id, [event.id for event in batch.events.values()]
+    query = sa.select(column).filter_by(token=caller.name).where(column.in_(ids))
+    with store.read() as connection:
+        return set(connection.scalars(query))
+
+
+class _Ingestion:
+    def __init__(self, connection: sa.Connection, view: View, caller: Caller, now: float) -> None:
+        self._connection, self._view, self._caller, self._now = connection, view, caller, now
+        self._checker = Checker(connection, view, caller)
+        self._records = RecordWriter(connection, caller.name, now, view.settings.capture)
+        self._totals = DailyTotals(now, caller.teams)
+        self._measure_names = MeasureNames(connection, now)
+        self._observations: list[session_counts.Observation] = []
+        self._comparisons: list[shadow.ShadowComparison] = []
+        self._pins: dict[str, StoredSession] = {}
+        self._changed_pins: set[str] = set()
+
+    def run(self, batch: DecodedBatch, seen_ids: set[str]) -> Receipt:
+        connection, view, token = self._connection, self._view, self._caller.name
+        revisions = {  # a new session is pinned to the revision of its first event
+            event.session: view.revisions.get(event.revision or "", view.number)
+            for event in reversed(batch.events.values())
+        }
+        self._pins = sessions.pin(connection, token, revisions, self._now, view.numbers)
+        receipt = Receipt(rejected=list(batch.malformed), ignored=sorted(batch.ignored))
+        for index, event in batch.events.items():
+            if event.id in seen_ids:
+                receipt.duplicates += 1
+                continue
+            try:
+                self._add(event)
+            except InvalidRequest as error:
+                receipt.rejected.append(Rejection(index, str(error)))
+            else:
+                seen_ids.add(event.id)
+                receipt.accepted += 1
+        receipt.rejected.sort(key=lambda each: each.index)
+        self._records.save()
+        sessions.save(connection, token, {each: self._pins[each] for each in self._changed_pins})
+        session_counts.record(connection, self._caller, self._observations, self._now)
+        shadow.record(connection, self._caller, self._comparisons)
+        self._totals.save(connection)
+        return receipt
+
+    def _add(self, event: Event) -> None:
+        if isinstance(event, Route):
+            self._add_route(event)
+            return
+        target = self._checker.target(event, self._pins[event.session].revision)
+        if isinstance(event, ShadowRun):
+            found = event.session, event.failed, event.stable_failed, event.paths
+            self._comparisons.append(shadow.ShadowComparison(target.skill, target.version, *found))
+            return
+        if isinstance(event, Measure):
+            self._add_measure(event, target)
+            return
+        if isinstance(event, Call):
+            ended = outcome(event.status, event.error_code)
+            self._totals.call(event, target.skill, target.version, ended)
+            self._records.call(event, target, ended, self._take_offer(event, target.skill))
+        else:
+            self._totals.feedback(event, target.skill, target.version)
+            self._records.feedback(event, target)
+        if observation := _observation_of(self._connection, event, target):
+            self._observations.append(observation)
+
+    def _add_measure(self, event: Measure, target: Target) -> None:
+        self._measure_names.admit(target.skill, event.values)
+        for name in event.values:
+            self._totals.add(event, target.skill, target.version, "measure", name)
+        self._records.measure(event, target)
+        if observation := _observation_of_measure(event, target, self._view.skills[target.skill]):
+            self._observations.append(observation)
+
+    def _add_route(self, event: Route) -> None:
+        offered = self._checker.known_offers(event)
+        versions = {key(each.name): each.version for each in offered}
+        self._totals.route(event, versions)
+        self._records.route(event, offered)
+        first = next(iter(versions), None)
+        self._set_offer(event.session, {"route": event.id, "first": first, "left": versions})
+
+    def _take_offer(self, event: Call, skill: str) -> str | None:
+        """Returns the id of the route that offered `skill`, if this is its first call since."""
+        offer = self._pins[event.session].offer
+        if not offer or skill not in offer["left"]:
+            return None
+        left = dict(offer["left"])
+        self._totals.add(event, skill, left.pop(skill), "taken")
+        if offer["first"] in left:
+            self._totals.add(event, offer["first"], left[offer["first"]], "instead", skill)
+        self._set_offer(event.session, offer | {"first": None, "left": left})
+        return str(offer["route"])
+
+    def _set_offer(self, session: str, offer: dict[str, Any]) -> None:
+        self._pins[session] = self._pins[session]._replace(offer=offer if offer["left"] else None)
+        self._changed_pins.add(session)

@@ -1,0 +1,238 @@
+"""Reads the records of calls, requests and feedback, without what the caller may not see."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Meta, Struct
+
+from skillramp.catalog.store.database import Store
+from skillramp.catalog.store.tables import HAS_REASON, events, tokens
+from skillramp.catalog.store.view import View
+from skillramp.core import limits
+from skillramp.core.errors import InvalidRequest
+from skillramp.core.protocol.events import STORABLE, Offered
+from skillramp.core.reasons import reason
+from skillramp.core.skill.names import key
+from skillramp.core.skill.result import Outcome
+from skillramp.core.snapshot import Caller, SkillState
+
+_UNMATCHED_SHOWN = 20
+
+_Row = sa.Row[Any]
+_EventKey = tuple[str, str]  # the token's name and the event's id
+_Text = Annotated[str, Meta(max_length=limits.SESSION_ID_CHARS, pattern=STORABLE)]
+
+
+class RecordsQuery(Struct):
+    skill: Annotated[str, Meta(description="Default: every skill that the caller owns")] = ""
+    type: Literal["call", "route"] = "call"
+    before: Annotated[float, Meta(ge=0, le=1e12, description="The last record's `at`")] = 0
+    limit: Annotated[int, Meta(ge=1, le=500)] = 50
+    version: _Text = ""
+    outcome: Literal["", Outcome] = ""
+    error_code: _Text = ""
+    session: Annotated[_Text, Meta(description="For the skill's owner and for operators")] = ""
+
+
+@dataclass(frozen=True)
+class PrivateFields:
+    """For the skill's owner and for operators. The last five exist under `capture: payloads`.
+
+    `omitted` names each of those that was not kept, with the cause: `too_large` or `sensitive`.
+    An auditor gets only the first four.
+    """
+
+    token: str
+    teams: tuple[str, ...]
+    session: str
+    feedback_reason: str | None
+    request: str | None = None
+    params: dict[str, Any] | None = None
+    data: Any = None
+    error_message: str | None = None
+    omitted: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    at: float
+    skill: str | None  # of a request: the one ranked first
+    version: str | None
+    offered: list[Offered]
+    status: str | None
+    outcome: str | None
+    error_code: str | None
+    duration_ms: float | None
+    good: bool | None  # the feedback that the session gave on this call
+    private: PrivateFields | None
+
+
+def is_owner(caller: Caller, skill: SkillState) -> bool:
+    return caller.reads_all or skill.owner in caller.teams
+
+
+def records(store: Store, view: View, caller: Caller, query: RecordsQuery) -> list[Record]:
+    """Returns the newest records of one skill, or else of every skill that the caller owns."""
+    visible = view.visible(caller)
+    with store.read() as connection:
+        found = connection.execute(_select(view, caller, query)).all()
+        history = _session_history(connection, found)
+        routes = _routes(connection, found)
+        teams = _teams(connection, found)
+    feedback = _feedback_by_call(history)
+
+    def owns(skill: str | None) -> bool:
+        state = visible.get(skill or "")
+        return caller.reads_all or (state is not None and is_owner(caller, state))
+
+    calls = (row for row in history if row.type == "call" and owns(row.skill))
+    led_to_own_call = {(row.token, row.detail["route"]) for row in calls}
+
+    def may_read(row: _Row) -> bool:
+        if row.type == "call" or caller.reads_all:
+            return owns(row.skill)
+        # Being ranked first is not enough: the request may have been meant for another skill.
+        is_own_request = not set(teams.get(row.token, ())).isdisjoint(caller.teams)
+        return (row.token, row.id) in led_to_own_call or (is_own_request and owns(row.skill))
+
+    def record(row: _Row) -> Record:
+        route = row if row.type == "route" else routes.get((row.token, row.detail["route"]))
+        offered = [Offered(**each) for each in route.detail["offered"]] if route else []
+        asked, called = (route and route.payload) or {}, row.payload or {}
+        parts = asked | called | {"omitted": asked.get("omitted", {}) | called.get("omitted", {})}
+        if caller.role == "auditor":
+            parts = {}
+        # Only `skillramp mcp` on a local database reports without a token. It is in every team.
+        caller_teams = teams.get(row.token, view.teams)
+        good, why = feedback.get((row.token, row.id), (None, None))
+        private = PrivateFields(row.token, caller_teams, row.session, why, **parts)
+        return Record(
+            row.id,
+            row.at,
+            visible[row.skill].name if row.skill in visible else row.skill,
+            row.version,
+            [each for each in offered if key(each.name) in visible],
+            row.detail.get("status"),
+            row.outcome,
+            row.error_code,
+            row.duration_ms,
+            good,
+            private if may_read(row) else None,
+        )
+
+    return [record(row) for row in found]
+
+
+def unmatched_requests(store: Store, caller: Caller, since: float) -> dict[str, int]:
+    """Returns the commonest requests that no skill fitted. Only operators get any."""
+    if caller.role != "operator":
+        return {}
+    payload, times = sa.cast(events.c.payload, sa.Text), sa.func.count()
+    query = sa.select(payload, times).where(events.c.skill.is_(None), events.c.at >= since)
+    query = query.where(events.c.outcome.is_(None), payload.startswith('{"request"'))
+    query = query.group_by(payload).order_by(times.desc(), sa.func.max(events.c.at).desc())
+    texts: Counter[str] = Counter()
+    with store.read() as connection:
+        for text, count in connection.execute(query.limit(_UNMATCHED_SHOWN)):
+            texts[msgspec.json.decode(text)["request"]] += count
+    return dict(texts)
+
+
+def _select(view: View, caller: Caller, query: RecordsQuery) -> sa.Select[Any]:
+    filters = {
+        name: getattr(query, name) for name in ("version", "outcome", "error_code", "session")
+    }
+    chosen = sa.select(events).filter_by(type=query.type, **{n: v for n, v in filters.items() if v})
+    if query.skill:
+        skill = view.find(caller, query.skill)
+        if query.session and not is_owner(caller, skill):
+            raise InvalidRequest(reason("session_filter_is_private", name=skill.name))
+        chosen = chosen.where(events.c.skill == key(skill.name))
+    elif not caller.reads_all:
+        owned = [name for name, skill in view.visible(caller).items() if is_owner(caller, skill)]
+        chosen = chosen.where(events.c.skill.in_(owned))
+    if query.before:
+        chosen = chosen.where(events.c.at < query.before)
+    return chosen.order_by(events.c.at.desc()).limit(query.limit)
+
+
+def _teams(connection: sa.Connection, rows: Sequence[_Row]) -> dict[str, tuple[str, ...]]:
+    query = sa.select(tokens).where(tokens.c.name.in_({row.token for row in rows}))
+    return {t.name: tuple(t.teams) for t in connection.execute(query.order_by(tokens.c.created_at))}
+
+
+def _routes(connection: sa.Connection, rows: Sequence[_Row]) -> dict[_EventKey, _Row]:
+    """Returns the routes that led to these calls."""
+    ids = {row.detail.get("route") for row in rows} - {None}
+    query = sa.select(events).where(events.c.token.in_({row.token for row in rows}))
+    return {(r.token, r.id): r for r in connection.execute(query.where(events.c.id.in_(ids)))}
+
+
+def _session_history(connection: sa.Connection, rows: Sequence[_Row]) -> list[_Row]:
+    """Returns the calls and the feedback of these records' sessions, oldest first."""
+    query = sa.select(*events.c["token", "id", "session", "type", "skill", "version"])
+    query = query.add_columns(*events.c["at", "outcome", "detail"]).where(events.c.type != "route")
+    found = connection.execute(query.where(events.c.session.in_({row.session for row in rows})))
+    return sorted(found, key=lambda row: row.at)
+
+
+def _feedback_by_call(history: Sequence[_Row]) -> dict[_EventKey, tuple[bool, str | None]]:
+    """Gives each piece of feedback to the session's latest call of that release before it."""
+
+    def subject(row: _Row) -> tuple[str, ...]:
+        return row.token, row.session, row.skill, row.version
+
+    # Feedback that was reported before any call belongs to the first one.
+    latest = {subject(row): row.id for row in reversed(history) if row.type == "call"}
+    found = {}
+    for row in history:
+        if row.type == "call":
+            latest[subject(row)] = row.id
+        elif row.type == "feedback" and subject(row) in latest:
+            why = row.detail["reason"] if row.detail else None
+            found[row.token, latest[subject(row)]] = row.outcome == "good", why
+    return found
+
+
+MOST = 50
+
+
+@dataclass(frozen=True)
+class FeedbackReason:
+    at: float
+    skill: str
+    version: str
+    token: str
+    good: bool
+    reason: str
+
+
+def latest_reasons(
+    store: Store, view: View, caller: Caller, name: str = "", since: float = 0
+) -> list[FeedbackReason]:
+    """Returns the newest reasons for the skills that the caller owns, or for one of them."""
+    visible = view.visible(caller)
+    query = sa.select(events).where(HAS_REASON, events.c.at >= since)
+    if name or not caller.reads_all:
+        wanted = [key(name)] if name else visible
+        owned = [each for each in wanted if each in visible and is_owner(caller, visible[each])]
+        query = query.where(events.c.skill.in_(owned))
+    with store.read() as connection:
+        found = connection.execute(query.order_by(events.c.at.desc()).limit(MOST)).all()
+    return [
+        FeedbackReason(
+            row.at,
+            visible[row.skill].name,
+            row.version,
+            row.token,
+            row.outcome == "good",
+            row.detail["reason"],
+        )
+        for row in found
+        if row.skill in visible
+    ]

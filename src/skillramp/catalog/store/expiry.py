@@ -1,0 +1,45 @@
+"""Deletes what has expired, in small transactions so that no writer waits long."""
+
+import sqlalchemy as sa
+
+from skillramp.catalog.store.database import Store
+from skillramp.catalog.store.tables import (
+    events,
+    evidence,
+    installations,
+    revisions,
+    rollouts,
+    score_floors,
+    sessions,
+)
+from skillramp.core import limits
+from skillramp.core.snapshot import TOUCH_S
+
+_BATCH = 5000
+
+
+def sweep(store: Store, keep_events_s: float = limits.DEFAULT_KEEP_RECORDS_S) -> None:
+    now = store.clock()
+    # A session past its seven days needs no rule: it is pinned again if it returns, or goes idle.
+    _delete(store, sessions, sessions.c.seen_at < now - limits.SESSION_IDLE_S - TOUCH_S)
+    _delete(store, events, events.c.at < now - keep_events_s)
+    _delete(store, installations, installations.c.seen_at < now - limits.DEFAULT_KEEP_RECORDS_S)
+    ended = rollouts.c.state.in_(("promoted", "rolled_back", "superseded"))
+    for table in (evidence, score_floors):
+        _delete(store, table, table.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))
+    # The newest revision of a week ago stays: sessions were pinned to it until the next one came.
+    old = sa.select(sa.func.max(revisions.c.number)).where(
+        revisions.c.at < now - limits.SESSION_LIFE_S
+    )
+    _delete(store, revisions, revisions.c.number < old.correlate(None).scalar_subquery())
+
+
+def _delete(store: Store, table: sa.Table, expired: sa.ColumnElement[bool]) -> None:
+    some = sa.select(*table.primary_key).where(expired).limit(_BATCH).correlate(None)
+    # Waiting for a row that a batch of events holds could deadlock. The next sweep will get it.
+    some = some.with_for_update(skip_locked=True)
+    statement = table.delete().where(sa.tuple_(*table.primary_key).in_(some), expired)
+    while True:
+        with store.write() as connection:
+            if connection.execute(statement).rowcount < _BATCH:
+                return

@@ -1,0 +1,278 @@
+"""The tables. A change here needs a migration; a test compares the two.
+
+Times are seconds since 1970. `skill` is a `names.key`, and `token` is a token's name.
+"""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+_Json = JSON(none_as_null=True)
+
+# One row. Every change of state locks it first, which puts all such changes in one order.
+catalog = Table(
+    "catalog",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("revision", Integer, nullable=False),
+    Column("commit", Text),
+    Column("committed_at", Double),
+    Column("synced_at", Double),
+    Column("provenance_commit", Text),  # every release up to this commit has its provenance
+    Column("origin", Text),
+    Column("branch", Text),
+    Column("sync_error", Text),  # why the branch cannot be read now
+    Column("rewritten_at", Double),  # when a force-push was last found
+    Column("settings", _Json),  # the last good catalog.yaml
+    Column("defaults", _Json),  # the keys of the last good rollout/defaults.yaml
+    Column("plan_files", _Json),  # the path of each plan on the branch, by skill
+    Column("token_edits", Integer, nullable=False),
+    Column("secret", Text, nullable=False),  # signs the site's cookies
+    Column("announced", Integer, nullable=False),  # the last audit entry that the webhook was sent
+    Column("leader", Text),
+    Column("lease_until", Double, nullable=False),
+    Column("ticked_at", Double),  # when the controller last judged every rollout, to within seconds
+)
+
+revisions = Table(
+    "revisions",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False),
+    Column("at", Double, nullable=False),
+)
+
+# Append-only, as are `releases` and `audit`: triggers refuse an update or a delete.
+archives = Table(
+    "archives",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("bytes", LargeBinary, nullable=False),
+)
+
+releases = Table(
+    "releases",
+    metadata,
+    Column("skill", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("tier", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("commit", Text, nullable=False),
+    Column("committed_at", Double, nullable=False),
+    Column("manifest", _Json, nullable=False),
+)
+
+provenance = Table(
+    "provenance",
+    metadata,
+    Column("skill", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("data", _Json, nullable=False),  # a `Provenance`
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("at", Double, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("skill", Text),
+    Column("version", Text),
+    Column("state", Text),  # the rollout's state afterwards, where that is news
+    Column("text", Text, nullable=False),
+    Column("reason_code", _Json),  # a `Reason`, of which `text` is the English sentence
+    Index("audit_by_skill", "skill", "id"),
+)
+
+skills = Table(
+    "skills",
+    metadata,
+    Column("skill", Text, primary_key=True),
+    Column("folder", Text, index=True),  # None: deleted from the branch
+    Column("changed", Integer, nullable=False, index=True),  # the revision of `published`
+    Column("published", _Json, nullable=False),  # a `SkillState`
+    Column("track", _Json, nullable=False),  # a `ReleaseHistory`
+    Column("rollout", Integer),  # the latest
+)
+
+# A skill's README and test cases, zipped. They may change without a new version.
+notes = Table(
+    "notes",
+    metadata,
+    Column("skill", Text, primary_key=True),
+    Column("bytes", LargeBinary, nullable=False),
+)
+
+# What each skills folder of a coding agent held when it last reported.
+installations = Table(
+    "installations",
+    metadata,
+    Column("token", Text, primary_key=True),
+    Column("folder", Text, primary_key=True),  # a random id, never a path
+    Column("skill", Text, primary_key=True, index=True),
+    Column("version", Text, nullable=False),
+    Column("followed", Boolean, nullable=False),
+    Column("edited", Boolean, nullable=False),
+    Column("seen_at", Double, nullable=False),
+    Column("used_at", Double),
+)
+
+refusals = Table(
+    "refusals",
+    metadata,
+    Column("path", Text, primary_key=True),
+    Column("message", Text, nullable=False),
+)
+
+rollouts = Table(
+    "rollouts",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("skill", Text, nullable=False, index=True),
+    Column("state", Text, nullable=False, index=True),
+    Column("data", _Json, nullable=False),  # a `Rollout`
+)
+
+evidence = Table(
+    "evidence",
+    metadata,
+    Column("rollout", Integer, primary_key=True),
+    Column("session", Text, primary_key=True),
+    Column("token", Text, primary_key=True),
+    Column("canary", Boolean),  # None until a call of the session is known
+    Column("share", Integer, nullable=False),
+    Column("open_since", Double),  # None unless its window is open
+    Column("signals", Text, nullable=False),  # see controller/session_counts.py
+)
+_open = evidence.c.open_since.is_not(None)
+Index(
+    "evidence_open",
+    evidence.c.rollout,
+    evidence.c.open_since,
+    sqlite_where=_open,
+    postgresql_where=_open,
+)
+
+# Counts of the rows of `evidence`. The controller reads only these.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("rollout", Integer, primary_key=True),
+    Column("signal", Text, primary_key=True),
+    Column("canary", Boolean, primary_key=True),
+    Column("share", Integer, primary_key=True),
+    Column("level", Integer, primary_key=True),
+    Column("failed", Boolean, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+    Column("total", Double, nullable=False),  # of a measure: the sum of the sessions' values
+)
+
+# The lowest that each of a live rollout's scores has been, for the tests of recent sessions.
+score_floors = Table(
+    "score_floors",
+    metadata,
+    Column("rollout", Integer, primary_key=True, autoincrement=False),
+    Column("data", _Json, nullable=False),
+)
+
+# What was seen in each session of a shadow. See controller/shadow.py.
+shadow_findings = Table(
+    "shadow_findings",
+    metadata,
+    Column("rollout", Integer, primary_key=True),
+    Column("token", Text, primary_key=True),
+    Column("session", Text, primary_key=True),  # a hash of its id
+    Column("kind", Text, primary_key=True),  # compared, failed, stable_failed or differs
+    Column("path", Text, primary_key=True),  # where it differs
+)
+
+# Points for a rollout's chart.
+readings = Table(
+    "readings",
+    metadata,
+    Column("rollout", Integer, primary_key=True),
+    Column("at", Double, primary_key=True),
+    Column("data", _Json, nullable=False),  # an `AnalysisResult`
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("token", Text, primary_key=True),
+    Column("session", Text, primary_key=True),
+    Column("revision", Integer, nullable=False),
+    Column("seen_at", Double, nullable=False, index=True),
+    Column("created_at", Double, nullable=False),
+    Column("offer", _Json),  # the skills last offered, to match the next call with
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("token", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("at", Double, nullable=False, index=True),
+    Column("type", Text, nullable=False),
+    Column("session", Text, nullable=False),
+    Column("skill", Text),  # of a route: the first offered
+    Column("version", Text),
+    Column("outcome", Text),  # of feedback: good or bad
+    Column("error_code", Text),
+    Column("duration_ms", Double),
+    Column("detail", _Json),  # of a route: `offered`; of a call: `status`, and its `route`'s id
+    Column("payload", _Json),  # only under `capture: payloads`
+    Index("events_by_skill", "skill", "at"),
+    Index("events_by_session", "session", "token"),
+)
+# Written out, because a database uses a partial index only for a condition without parameters.
+HAS_REASON = text("type = 'feedback' AND detail IS NOT NULL")
+Index("events_with_reason", events.c.at, sqlite_where=HAS_REASON, postgresql_where=HAS_REASON)
+
+# Outlives `events`. ingest/daily_totals.py lists the metrics and their labels.
+totals = Table(
+    "totals",
+    metadata,
+    Column("skill", Text, primary_key=True),
+    Column("day", Integer, primary_key=True),  # days since 1970, in UTC
+    Column("version", Text, primary_key=True),
+    Column("metric", Text, primary_key=True),
+    Column("label", Text, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("teams", _Json, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double),
+    Column("revoked_at", Double),
+    Column("last_used_at", Double),
+    Column("owner", _Json),  # of a personal token: a `Person`
+)
+
+# Browsers that are signed in to the site, each with a token or as a `Person`.
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("token_hash", Text),
+    Column("person", _Json),
+    Column("expires_at", Double, nullable=False),
+)

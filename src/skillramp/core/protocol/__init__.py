@@ -1,0 +1,1 @@
+"""Every request, response and event that passes between a client and the catalog."""

@@ -1,0 +1,149 @@
+"""The events that agents report. Client and server check their measures alike."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from skillramp.core import limits
+from skillramp.core.errors import InvalidRequest
+from skillramp.core.skill.result import CallStatus
+
+_NAME = re.compile(r"[^\W\d][\w.-]{0,63}")
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise InvalidRequest(
+            f"{name[:100]!r} cannot name a measure: start with a letter, and use at most 64 "
+            "letters, digits, '_', '-' and '.'"
+        )
+
+
+def check_measures(values: Mapping[str, Any]) -> None:
+    """Raises `InvalidRequest` unless each value is true, false or a finite number."""
+    if not 1 <= len(values) <= limits.MEASURES_PER_SKILL:
+        raise InvalidRequest(f"give 1 to {limits.MEASURES_PER_SKILL} measures, not {len(values)}")
+    for name, value in values.items():
+        check_name(name)
+        if not isinstance(value, int | float):
+            raise InvalidRequest(
+                f"the measure {name} must be true, false or a number, not {value!r:.60}"
+            )
+        if abs(value) > limits.MEASURE_MAGNITUDE or math.isnan(value):
+            raise InvalidRequest(
+                f"the measure {name} must be a finite number within ±{limits.MEASURE_MAGNITUDE:g}, "
+                f"not {value!r:.60}"
+            )
+
+
+# PostgreSQL cannot store a NUL.
+STORABLE = r"^[^\x00]*$"
+
+SessionId = Annotated[str, Meta(min_length=1, max_length=limits.SESSION_ID_CHARS, pattern=STORABLE)]
+Word = Annotated[str, Meta(min_length=1, max_length=128, pattern=STORABLE)]
+Omitted = Annotated[tuple[str, ...], Meta(description="The fields that were too large to send")]
+
+
+class _Event(Struct, kw_only=True, tag_field="type", tag=str.lower):
+    id: Word
+    session: SessionId
+    revision: str | None = None
+    at: Annotated[float | None, Meta(description="When it happened, in seconds since 1970")] = None
+
+
+class Call(_Event, kw_only=True):
+    """A call that has ended. Without `version`, the session's own is assumed."""
+
+    skill: str
+    version: str | None = None
+    status: CallStatus
+    error_code: Word | None = None
+    duration_ms: Annotated[float, Meta(ge=0, le=1e9)] | None = None
+    forced: Annotated[bool, Meta(description="The caller chose the version: no evidence")] = False
+    assertion_failed: Annotated[
+        bool | None, Meta(description="Whether one of the manifest's `assertions` failed")
+    ] = None
+    workflow: Annotated[
+        Literal["error", "refusal", "assertion"] | None,
+        Meta(description="How the workflow that this call was a step of went wrong, if it did"),
+    ] = None
+    observed: Annotated[
+        Literal["result", "use"], Meta(description="`use`: the reporter did not see the result")
+    ] = "result"
+    params: dict[str, Any] | None = None
+    data: Any = None
+    error_message: str | None = None
+    omitted: Omitted = ()
+    requests: Annotated[
+        dict[Word, Annotated[str, Meta(max_length=16_000)]] | None,
+        Meta(description="By event id: earlier requests, without this call's sensitive values"),
+    ] = None
+
+
+class Feedback(_Event, kw_only=True):
+    """A thumbs-up or a thumbs-down."""
+
+    skill: str
+    version: str | None = None
+    good: bool
+    reason: Annotated[
+        Annotated[str, Meta(max_length=1000, pattern=STORABLE)] | None,
+        Meta(description="For the skill's owner to read"),
+    ] = None
+    forced: Annotated[bool, Meta(description="The caller chose the version: no evidence")] = False
+
+
+class Measure(_Event, kw_only=True):
+    """A team's own measures of a session that called the skill. It may come long after the call."""
+
+    skill: str
+    version: str | None = None
+    values: dict[str, bool | float]
+
+
+class ShadowRun(_Event, kw_only=True, tag="shadow"):
+    """One of stable's calls that the host repeated with `version`, and how the two compare."""
+
+    skill: str
+    version: str
+    failed: bool = False
+    stable_failed: bool = False
+    paths: Annotated[
+        tuple[
+            Annotated[
+                str, Meta(min_length=1, max_length=limits.SHADOW_PATH_CHARS, pattern=STORABLE)
+            ],
+            ...,
+        ],
+        Meta(
+            max_length=limits.SHADOW_EVENT_PATHS,
+            description="Where the results differ, such as `items[].price`",
+        ),
+    ] = ()
+
+
+class Offered(Struct):
+    name: str
+    version: Word
+    score: float
+
+
+class Route(_Event, kw_only=True):
+    """The skills that were offered for a request, best first. None means that nothing fitted."""
+
+    offered: Annotated[list[Offered], Meta(max_length=100)]
+    request: str | None = None
+    redacted: Annotated[bool, Meta(description="Earlier calls' sensitive values are gone")] = False
+    omitted: Omitted = ()
+    unavailable: Annotated[bool, Meta(description="A skill fitted, but was not available")] = False
+
+
+Event = Call | Feedback | Measure | ShadowRun | Route
+
+
+def time_of(event: Event, now: float) -> float:
+    """Returns the event's own time, or `now` if it has none or its reporter's clock is wrong."""
+    return event.at if event.at and now - limits.SESSION_LIFE_S <= event.at <= now else now

@@ -1,0 +1,144 @@
+"""Turns text into comparable words and index terms, in English, Chinese and both mixed.
+
+Each term is a number, so that a whole catalog is counted by a few calls to NumPy.
+"""
+
+import re
+import threading
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import chain
+from zlib import crc32
+
+import numpy as np
+import Stemmer
+from numpy.typing import NDArray
+
+# Han, kana and hangul: scripts whose words cannot be found by their spaces.
+CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
+_WORD = re.compile(f"[^\\W_{CJK}]+|[{CJK}]")
+_ASCII_WORD = re.compile("[a-z0-9]+")
+_CJK = re.compile(f"[{CJK}]")
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer_lock = threading.Lock()
+
+# Words that fit any subject, among them the "Use when the user asks" of a description.
+FILLER = """
+    a about after again all also am an and any anything are as ask at be because been before being
+    both but by can could d did do does doing don each every for from get give had has have he help
+    her here him his how i if in into is it its just know let like ll m may me might more most much
+    must my need no not now of on one only or other our out over please re s shall she should skill
+    so some someone something such t tell than thank that the their them then there these they this
+    those to too up us use user ve very want was we were what when where whether which while who
+    why will with would yet you your
+    的 了 吗 呢 吧 啊 呀 我 你 您 他 她 它 们 是 在 有 和 与 或 这 那 哪 个 些 什 么 怎 样 请 帮
+    给 把 被 要 想 能 可 以 就 都 也 还 不 没 下 为 当 用 使
+""".split()  # noqa: SIM905
+
+
+def split(text: str) -> list[str]:
+    """Returns the words, ignoring width, case and punctuation. A Chinese character is one word."""
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def fold(text: str) -> tuple[str, ...]:
+    """Returns the words' stems, ignoring width, case and punctuation."""
+    return tuple(map(stem, split(text)))
+
+
+@lru_cache(maxsize=1 << 16)
+def stem(word: str) -> str:
+    with _stemmer_lock:
+        return str(_stemmer.stemWord(word))
+
+
+def in_runs(chosen: Sequence[str], words: Sequence[str]) -> tuple[str, ...]:
+    """Returns the chosen words, joining Chinese characters that are adjacent in `words`."""
+    if not _CJK.search("".join(chosen)):
+        return tuple(chosen)
+    pieces = {word: word if is_cjk(word) else f" {word} " for word in chosen}
+    return tuple(dict.fromkeys("".join([pieces.get(word, " ") for word in words]).split()))
+
+
+def without_cjk(words: Sequence[str]) -> str:
+    line = " ".join(words)
+    return line if line.isascii() else " ".join(_CJK.sub("", line).split())
+
+
+def is_cjk(word: str) -> bool:
+    return word >= "\u3040" and _CJK.match(word) is not None
+
+
+def is_small_number(word: str) -> bool:
+    """Returns whether it is a number below 100. A longer one, such as 404, is often a name."""
+    return (word.isdecimal() and len(word) <= 2) or word in "零一二两三四五六七八九十"
+
+
+@lru_cache(maxsize=1 << 16)
+def is_content_word(word: str) -> bool:
+    """Returns whether a word carries content: it is neither filler nor a small number."""
+    return not is_small_number(word) and stem(word) not in _FILLER_STEMS
+
+
+@lru_cache(maxsize=1 << 14)
+def phrase(text: str) -> str:
+    """Returns the stems with spaces around each, so that `in` finds only whole words."""
+    return f" {' '.join(fold(text))} "
+
+
+def subject(text: str) -> frozenset[str]:
+    """Returns the stems of the text's content words, without identifiers such as A1001."""
+    return frozenset(stem(word) for word in split(text) if word.isalpha() and is_content_word(word))
+
+
+def word_count(words: Iterable[str]) -> float:
+    """Counts words. A Chinese character counts as half, since most words have two."""
+    return sum(0.5 if is_cjk(word) else 1 for word in words)
+
+
+_FILLER_STEMS = frozenset(map(stem, FILLER))
+
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.floating]
+
+WORD, PAIR, FRAGMENT = range(3)
+# A term is this many bits of hash, with its kind in the bits above them.
+HASH_BITS = 37
+_MASK = (1 << HASH_BITS) - 1
+_MIX = 1_000_003
+_EDGE = 0
+
+
+@lru_cache(maxsize=1 << 16)
+def word_term(word: str) -> int:
+    """Hashes a word's stem. Small numbers share a hash, so "timer for 5" finds "timer for 10"."""
+    return crc32(b"0" if is_small_number(word) else stem(word).encode()) + 1
+
+
+def terms(texts: Sequence[Sequence[str]], *, fragments: bool) -> tuple[Ints, Ints]:
+    """Returns every term of these split texts, and the index of the text that each is in."""
+    spelled = chain.from_iterable((*map(word_term, text), _EDGE) for text in texts)
+    line = np.array([_EDGE, *spelled])
+    places = (line[:-1] == _EDGE).cumsum() - 1
+    is_word = line[1:] != _EDGE
+    # How a text starts and ends says much, so its edges count in pairs.
+    pairs = (line[:-1] * _MIX + line[1:]) & _MASK | PAIR << HASH_BITS
+    found = [(line[1:][is_word], places[is_word]), (pairs, places)]
+    if fragments:
+        found.append(_fragments(texts))
+    codes, numbers = zip(*found, strict=True)
+    return np.concatenate(codes), np.concatenate(numbers)
+
+
+def _fragments(texts: Sequence[Sequence[str]]) -> tuple[Ints, Ints]:
+    """Returns runs of three letters, which match misspellings, compounds and foreign endings."""
+    joined = "".join(f"\0 {without_cjk(text)} " for text in texts)
+    letters = np.frombuffer(joined.encode("utf-32-le"), np.uint32).astype(np.int64)
+    first, second, third = letters[:-2], letters[1:-1], letters[2:]
+    within = (first != _EDGE) & (second != _EDGE) & (third != _EDGE)
+    codes = ((first * _MIX + second) * _MIX + third) & _MASK | FRAGMENT << HASH_BITS
+    return codes[within], (first == _EDGE).cumsum()[within] - 1

@@ -1,0 +1,1 @@
+"""What a skill is: its files, manifest, contract, result and archive."""

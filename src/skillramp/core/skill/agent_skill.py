@@ -1,0 +1,192 @@
+"""Converts a release of any type to an Agent Skills folder.
+
+Lock files hold the digest of what this writes, so changing its bytes needs a new folder format.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import yaml
+
+from skillramp.core import limits
+from skillramp.core.formats.coerce import is_null
+from skillramp.core.formats.documents import UnquotedText
+from skillramp.core.skill.first_release import files_for_first_release
+from skillramp.core.skill.layout import MANIFEST_FILES, SKILL_MD
+from skillramp.core.skill.manifest import Manifest
+from skillramp.core.skill.names import key
+from skillramp.core.skill.package import Package
+
+# Format 1 moved the author's own keys under `metadata`, where agents do not act on them.
+FOLDER_FORMATS = (1, 2)
+NEEDS_STEPS = "It calls skills that must be installed beside it:"
+
+_OPTIONAL_KEYS = ("license", "compatibility", "allowed-tools")
+_NOT_TEXT = re.compile(r"(?i:true|false|null|yes|no|on|off)|~|[-+]?[0-9]+(\.[0-9]+)?")
+_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+_NEEDS_NO_QUOTES = re.compile(r"(?!(true|false|null|yes|no|on|off|y|n)$)[a-z]([-_]?[a-z0-9])*")
+# What YAML forbids or reads as a line break, and the `---` at which some readers stop.
+_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|(?<=--)-")
+
+_HOW_TO_RUN = """\
+## How to run it
+
+This skill is a program, which the `skillramp` command runs. Do not run its files directly.
+
+    skillramp -C FOLDER run {name} --json --params {params}
+
+FOLDER is the folder of this file, such as `.agents/skills/{folder}`.
+The answer has `status`, `data`, `error_code` and `error_message`. On `needs_input`, ask the user
+the question in `error_message`, and run it again.
+
+## Parameters
+
+    {parameters}
+"""
+
+
+@dataclass(frozen=True)
+class AgentSkill:
+    name: str
+    description: str
+    author: str
+    files: Mapping[str, bytes]
+    executable: frozenset[str]
+
+
+def folder_name(name: str) -> str:
+    """Returns a valid folder name, such as `query-order`. A hash keeps other names distinct."""
+    plain = key(name).replace("_", "-")
+    if _NAME.fullmatch(plain):
+        return plain
+    words = "-".join(re.findall("[a-z0-9]+", plain[:50])) or "skill"
+    return f"{words}-{hashlib.sha256(plain.encode(errors='replace')).hexdigest()[:8]}"
+
+
+def agent_skill(package: Package, folder_format: int = FOLDER_FORMATS[-1]) -> AgentSkill:
+    manifest = package.manifest
+    name = folder_name(manifest.name)
+    unless = f" Not for: {manifest.not_for}" if manifest.not_for else ""
+    description = _truncate(manifest.description + unless, limits.SKILL_DESCRIPTION_CHARS)
+    others = _format_1_keys(manifest) if folder_format == 1 else _authors_keys(package)
+    front = {"name": name, "description": description} | others
+    body = package.instructions or f"# {manifest.name}\n\n{manifest.description}{unless}\n"
+    files = {path: raw for path, raw in package.content.items() if path.lower() != SKILL_MD}
+    if folder_format == 1:  # as a client of the first release writes it
+        files |= files_for_first_release(files)
+        manifest = replace(manifest, read_only=False)
+    if manifest.type != "instructions":
+        body = f"{body.rstrip()}\n\n{_how_to_run(manifest)}"
+        if "type" not in package.sources[0].data and (path := package.find(*MANIFEST_FILES)):
+            files[path] = _with_type(files[path], manifest.type)
+    files["SKILL.md"] = f"---\n{_yaml(front)}---\n\n{body}".encode()
+    author = manifest.author or manifest.owner or "unknown"
+    return AgentSkill(name, description, author, files, package.executable & files.keys())
+
+
+def moved_keys(package: Package) -> list[str]:
+    """Returns the author's keys that lose their effect in folder format 1."""
+    keys = _authors_keys(package)
+    switches = [name for name, value in keys["metadata"].items() if str(value).lower() == "true"]
+    moved = [name for name in keys if name.lower() not in (*_OPTIONAL_KEYS, "metadata", "version")]
+    return moved + [f"metadata.{name}" for name in switches]
+
+
+def _authors_keys(package: Package) -> dict[str, Any]:
+    """Returns the author's front matter after the name and description, with the version added."""
+    written = package.skill_md.front_matter if package.skill_md else {}
+    own = {name: value for name, value in written.items() if value and not is_null(value)}
+    # With this order, both formats give the same bytes for a skill that loses nothing in either.
+    keys = {name: own[name] for name in _OPTIONAL_KEYS if name in own}
+    metadata = {}
+    for name, value in own.items():
+        if name.lower() == "metadata":
+            metadata = value if isinstance(value, dict) else {}
+        elif name.lower() not in ("name", "description"):
+            keys[name] = value
+    return keys | {"metadata": metadata | {"version": str(package.manifest.version)}}
+
+
+def _format_1_keys(manifest: Manifest) -> dict[str, Any]:
+    """Returns the format's optional keys, with the author's other keys under `metadata`."""
+    rest = dict(manifest.foreign)
+    kept = {n: rest.pop(n) for n in _OPTIONAL_KEYS if n in rest}
+    if "compatibility" in kept:
+        kept["compatibility"] = _truncate(kept["compatibility"], limits.COMPATIBILITY_CHARS)
+    if tools := _parsed(kept.get("allowed-tools"), list):
+        kept["allowed-tools"] = " ".join(map(str, tools))
+    written = _parsed(rest.pop("metadata", None), dict) or {}
+    metadata = {
+        name[:100]: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for name, value in (rest | written).items()
+    }
+    return kept | {"metadata": metadata | {"version": manifest.version}}
+
+
+def _parsed(text: str | None, kind: type) -> Any:
+    """Returns the list or mapping that `Manifest.foreign` holds as JSON text, or None."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(text or ""), kind):
+            return value
+    return None
+
+
+def _truncate(text: str, limit: int) -> str:
+    """Truncates text to a number of UTF-16 units, which is how JavaScript clients count."""
+    units = text.encode("utf-16-le")
+    if len(units) <= 2 * limit:
+        return text
+    return units[: 2 * (limit - 1)].decode("utf-16-le", "ignore") + "…"
+
+
+def _yaml(data: dict[str, Any] | list[Any], indent: str = "") -> str:
+    """Writes front matter by hand, because the reference validator rejects what PyYAML writes."""
+    text = ""
+    for name, value in data.items() if isinstance(data, dict) else enumerate(data):
+        text += f"{indent}-" if isinstance(name, int) else f"{indent}{_scalar(name)}:"
+        if isinstance(value, UnquotedText) and (is_null(value) or _NOT_TEXT.fullmatch(value)):
+            text += f" {value or 'null'}\n"
+        elif isinstance(value, str):
+            text += f" {_scalar(value)}\n"
+        else:
+            text += f"\n{_yaml(value, indent + '  ')}" if value else f" {json.dumps(value)}\n"
+    return text
+
+
+def _scalar(text: str) -> str:
+    if len(text) <= 64 and _NEEDS_NO_QUOTES.fullmatch(text):
+        return text
+    quoted = json.dumps(text, ensure_ascii=False)
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted)
+
+
+def _how_to_run(manifest: Manifest) -> str:
+    fields = manifest.parameters["properties"].items()
+    examples = {name: field["example"] for name, field in fields if "example" in field}
+    sample = json.dumps(manifest.sample_call or examples, ensure_ascii=False, sort_keys=True)
+    schema = json.dumps(manifest.parameters, ensure_ascii=False, indent=2, sort_keys=True)
+    text = _HOW_TO_RUN.format(
+        name=manifest.name,
+        folder=folder_name(manifest.name),
+        params="'" + sample.replace("'", "\\u0027") + "'",
+        parameters=schema.replace("\n", "\n    "),
+    )
+    if others := dict.fromkeys(step["skill"] for step in manifest.steps):
+        text += f"\n{NEEDS_STEPS} {', '.join(others)}.\n"
+    if not manifest.safe_to_repeat:
+        text += "\nIt may change things. After a timeout, check before you run it again.\n"
+    return text
+
+
+def _with_type(raw: bytes, kind: str) -> bytes:
+    """Adds `type` to a manifest: next to a SKILL.md it would default to `instructions`."""
+    documents = yaml.compose_all(raw, yaml.SafeLoader)
+    root = next(each for each in documents if isinstance(each, yaml.MappingNode))
+    root.value.append(tuple(yaml.ScalarNode("tag:yaml.org,2002:str", t) for t in ("type", kind)))
+    written: bytes = yaml.serialize(root, encoding="utf-8", allow_unicode=True, width=1 << 20)
+    return written

@@ -1,0 +1,344 @@
+"""Reads a skill's `parameters` and `returns` as JSON Schema that no validator can crash on.
+
+`date-time`, `time` and `uri` accept every common spelling that has only one reading, because
+models send them and skills accept them. jsonschema checks the other formats.
+"""
+
+import copy
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date, time
+from email.utils import parsedate_tz
+from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+from urllib.parse import urlsplit
+
+from jsonschema import Draft202012Validator, FormatChecker
+from jsonschema.exceptions import best_match
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from skillramp.core import limits
+from skillramp.core.errors import InvalidFile
+from skillramp.core.formats import documents, validation
+from skillramp.core.formats.coerce import Schema, coerce, is_null, spelling
+from skillramp.core.formats.documents import Document, Place, UnquotedText, nearest
+from skillramp.core.skill.aliases import FORMATS, KEYWORD_HINTS, TYPE_HINTS, TYPES
+
+_DATE = re.compile(r"(\d{4})(?:[-/.年](\d\d?)[-/.月](\d\d?)日?|(\d\d)(\d\d))[Tt ]?(.*)")
+_TIME = re.compile(
+    r"T?(?P<hour>\d\d?)(:?(?P<minute>\d\d)(:?(?P<second>\d\d)([.,]\d+)?)?)?"
+    r" ?(?P<half>[ap]\.?m\.?)? ?(Z|UTC|GMT)?([+-]([01]?\d|2[0-3])(:?[0-5]\d)?)?(\[[\w/+-]+\])?",
+    re.IGNORECASE,
+)
+_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:[^\s][^\x00-\x1f]*")
+
+FORMAT_CHECKER = FormatChecker(formats=())
+FORMAT_CHECKER.checkers.update(Draft202012Validator.FORMAT_CHECKER.checkers)
+
+
+@FORMAT_CHECKER.checks("time", ValueError)
+def _is_time(value: Any) -> bool:
+    """Accepts `09:30:00Z`, `9:30` and `9:30 pm`."""
+    if not isinstance(value, str):
+        return True
+    if not (found := _TIME.fullmatch(value.strip())):
+        return False
+    hour, minute, second = (int(found[part] or 0) for part in ("hour", "minute", "second"))
+    if (hour, minute, second) != (24, 0, 0):  # the end of a day
+        time(hour, minute, 59 if second == 60 else second)  # 60 is a leap second
+    return not found["half"] or 1 <= hour <= 12
+
+
+@FORMAT_CHECKER.checks("date-time", (ValueError, OverflowError))
+def _is_date_time(value: Any) -> bool:
+    """Accepts a date whose year comes first or whose month is a word, and then perhaps a time."""
+    if not isinstance(value, str):
+        return True
+    if found := _DATE.fullmatch(value.strip()):
+        *numbers, rest = found.groups()
+        date(*map(int, filter(None, numbers)))
+        return not rest or _is_time(rest)
+    if parsed := parsedate_tz(value) or parsedate_tz(f"{value} 00:00"):
+        date(*parsed[:3])
+        return _is_time("{}:{:02}:{:02}".format(*parsed[3:6]))
+    return False
+
+
+@FORMAT_CHECKER.checks("uri", ValueError)
+def _is_uri(value: Any) -> bool:
+    """Needs a scheme. Spaces and non-ASCII text may be unescaped, as a browser shows them."""
+    if not isinstance(value, str):
+        return True
+    parts = urlsplit(value.strip())
+    has_host = bool(parts.hostname) or parts.scheme not in ("http", "https")
+    return bool(_URI.fullmatch(value.strip())) and has_host and " " not in parts.netloc
+
+
+_patterns = FormatChecker(formats=())
+_META = Draft202012Validator(Draft202012Validator.META_SCHEMA, format_checker=_patterns)
+
+
+@_patterns.checks("regex", raises=(re.error, OverflowError, RecursionError))
+def _compiles(pattern: object) -> bool:
+    return not isinstance(pattern, str) or bool(re.compile(pattern))
+
+
+@lru_cache(maxsize=4096)
+def find_schema_error(schema_json: str) -> tuple[Place, str] | None:
+    """Returns where and why a schema is invalid, or None. Cached, as versions share schemas."""
+    if len(schema_json) > limits.SCHEMA_CHARS:
+        return (), f"the schema is longer than {limits.SCHEMA_CHARS:,} characters"
+    schema = json.loads(schema_json)
+    if error := best_match(_META.iter_errors(schema)):
+        return tuple(error.absolute_path), error.message[:200]
+    parts = {id(part): part for part in subschemas(schema)}
+    targets = {}
+    for part in parts.values():
+        if "$ref" in part:
+            try:
+                targets[id(part)] = resolve_ref(schema, part["$ref"])
+            except (Unresolvable, ValueError, TypeError):
+                targets[id(part)] = None
+            if id(targets[id(part)]) not in parts:
+                return (), f"$ref {part['$ref']!r:.80} is not in this schema, and none is fetched"
+    # A schema may refer to itself for a field or an item, but not for the same value.
+    same_value = {
+        key: [id(each) for each in (targets.get(key), *_combined_with(part)) if id(each) in parts]
+        for key, part in parts.items()
+    }
+    try:
+        TopologicalSorter(same_value).prepare()
+    except CycleError:
+        return (), "a $ref leads back to itself"
+    return None
+
+
+def resolve_ref(root: Any, ref: str) -> Any:
+    return Registry().resolver_with_root(DRAFT202012.create_resource(root)).lookup(ref).contents
+
+
+def subschemas(schema: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(schema, dict):
+        yield schema
+        for part in DRAFT202012.subresources_of(schema):
+            yield from subschemas(part)
+
+
+def _combined_with(schema: dict[str, Any]) -> Iterator[Any]:
+    for keyword in ("anyOf", "oneOf", "allOf"):
+        yield from schema.get(keyword, ())
+    for keyword in ("not", "if", "then", "else"):
+        yield schema.get(keyword)
+    yield from schema.get("dependentSchemas", {}).values()
+
+
+def inline_refs(schema: Schema) -> Schema:
+    """Returns the inlined copy. It may contain cycles, so never give it to a validator."""
+    root: dict[str, Any] = copy.deepcopy(dict(schema))
+
+    def fill(part: dict[str, Any]) -> dict[str, Any]:
+        others = [resolve_ref(root, part.pop("$ref"))] if "$ref" in part else []
+        for other in (*others, *part.get("allOf", ())):
+            if isinstance(other, dict):
+                part.update(fill(other) | part)
+        return part
+
+    for part in list(subschemas(root))[1:]:
+        fill(part)
+    return root
+
+
+# Keys that skillramp adds to a parameter. A model's tool definition does not carry them.
+EXTENSIONS = ("aliases", "sensitive", "err_prompt", "remember", "example")
+
+_TEXT: Schema = {"type": "string"}
+_FLAG: Schema = {"type": "boolean"}
+_NUMBER: Schema = {"type": "number"}
+_WORDS: Schema = {"type": "array", "items": _TEXT}
+_SIMPLE: dict[str, Schema] = {
+    **dict.fromkeys(("title", "description", "pattern", "format", "err_prompt"), _TEXT),
+    **dict.fromkeys(("$ref", "$anchor", "$comment", "contentMediaType", "contentEncoding"), _TEXT),
+    **dict.fromkeys(("sensitive", "remember", "uniqueItems"), _FLAG),
+    **dict.fromkeys(("deprecated", "readOnly", "writeOnly"), _FLAG),
+    **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), _NUMBER),
+    **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems", "multipleOf"), _NUMBER),
+    **dict.fromkeys(("minProperties", "maxProperties", "minContains", "maxContains"), _NUMBER),
+    "aliases": _WORDS,
+    "dependentRequired": {"type": "object", "additionalProperties": _WORDS},
+}
+_SCHEMA = (
+    *("items", "additionalProperties", "unevaluatedItems", "unevaluatedProperties"),
+    *("propertyNames", "contains", "not", "if", "then", "else"),
+)
+_SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
+_SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+_VALUES = ("default", "example", "const")
+_VALUE_LISTS = ("enum", "examples")
+_KNOWN = dict.fromkeys(
+    ("type", "required", *_SIMPLE, *_SCHEMA, *_SCHEMA_LISTS, *_SCHEMA_MAPS, *_VALUES, *_VALUE_LISTS)
+)
+# Every contract is read as a self-contained 2020-12 schema, and these keys would change that.
+_DROPPED = ("$schema", "$id")
+_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
+
+
+def validator(schema: Schema) -> Draft202012Validator:
+    """Returns a validator that never fetches a `$ref`. It is slow to build, so keep it."""
+    return Draft202012Validator(schema, registry=Registry(), format_checker=FORMAT_CHECKER)
+
+
+def read_contract(document: Document, key: str) -> dict[str, Any]:
+    """Reads the schema under `key`, given as a JSON Schema or as a map of fields."""
+    written = document.data[key]
+    if not isinstance(written, dict):
+        message = f"{key} must be a mapping"
+        raise InvalidFile(
+            document.problem((key,), message, "write `name: {type: string}` for each")
+        )
+    if not _is_schema(written, key):
+        written = {"type": "object", "properties": written}
+        for place, line in list(document.lines.items()):
+            if place[:1] == (key,):
+                document.lines.setdefault((key, "properties", *place[1:]), line)
+    return read_schema(document, written, (key,))
+
+
+def read_schema(document: Document, written: dict[str, Any], at: Place) -> dict[str, Any]:
+    schema: dict[str, Any] = _Reader(document).schema(written, at)
+    if fault := find_schema_error(json.dumps(schema, ensure_ascii=False)):
+        place, message = fault
+        where = validation.dotted((*at, *(part for part in place if part != "properties")))
+        help = "write it as JSON Schema 2020-12 does"
+        raise InvalidFile(document.problem((*at, *place), f"{where}: {message}", help))
+    return schema
+
+
+def check_words(document: Document, words: Any, place: Place) -> None:
+    for index, word in enumerate(words if isinstance(words, list) else [words]):
+        if isinstance(word, UnquotedText) and (hint := documents.in_word(word)):
+            raise InvalidFile(document.problem((*place, index), *hint))
+
+
+def _is_schema(written: dict[str, Any], key: str) -> bool:
+    written = {spelling(name, _KNOWN): value for name, value in written.items()}
+    declared = written.get("type")
+    if key == "parameters" and isinstance(declared, str):
+        return declared.lower() == "object"
+    if key == "returns" and isinstance(about := written.get("description"), str) and " " in about:
+        return True
+    fields = written.get("properties")
+    return (
+        isinstance(declared, str | list)
+        or isinstance(written.get("required"), list)
+        or any(keyword in written for keyword in ("$ref", *_SCHEMA_LISTS))
+        or (isinstance(fields, dict) and all(isinstance(field, dict) for field in fields.values()))
+    )
+
+
+class _Reader:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+
+    def schema(self, node: Any, place: Place) -> Any:
+        if is_null(node):
+            return {}
+        if isinstance(node, str) and not isinstance(coerce(node), bool):
+            node = {"type": node}
+        if not isinstance(node, dict):
+            return coerce(node)
+        written, node = node, {}
+        for name, value in written.items():
+            meant = spelling(name, _KNOWN)
+            if meant not in _DROPPED:
+                node[name if meant in written or meant in node else meant] = value
+        schema = {name: self._keyword(name, node[name], (*place, name)) for name in node}
+        schema = {name: value for name, value in schema.items() if value is not None}
+        # These come last: what `default: 007` means depends on the type beside it.
+        shape = {name: schema[name] for name in ("type", "items", "properties") if name in schema}
+        for name in _VALUE_LISTS:
+            if name in node:
+                schema[name] = coerce(node[name], {"items": shape})
+        for name in _VALUES:
+            if name in node and not is_null(node[name]):
+                schema[name] = coerce(node[name], {**shape, "enum": schema.get("enum")})
+        if marked := _marked_required(node.get("properties")):
+            listed = schema.setdefault("required", [])
+            if isinstance(listed, list):
+                listed += [name for name in marked if name not in listed]
+        return schema
+
+    def _keyword(self, name: str, value: Any, place: Place) -> Any:
+        if name not in _KNOWN and not name.startswith("x-"):
+            problem = validation.unknown_key(self._document, place, list(_KNOWN))
+            raise InvalidFile(replace(problem, help=KEYWORD_HINTS.get(name, problem.help)))
+        if name in ("enum", "aliases"):
+            check_words(self._document, value, place)
+        if name == "type":
+            if isinstance(value, list):
+                return [self._type(item, place) for item in value]
+            return self._type(value, place)
+        if name == "required":
+            if isinstance(value, list):
+                check_words(self._document, value, place)
+                return coerce(value, _WORDS)
+            if not isinstance(coerce(value, _FLAG), bool | None):
+                message = f"required must be true or false, not {value!r:.60}"
+                help = "on an object, it may also be a list of its fields"
+                raise InvalidFile(self._document.problem(place, message, help))
+            return None
+        if name in _SCHEMA:
+            return self.schema(value, place)
+        if name in _SCHEMA_LISTS and isinstance(value, list):
+            return [self.schema(item, (*place, i)) for i, item in enumerate(value)]
+        if name in _SCHEMA_MAPS and isinstance(value, dict):
+            return {field: self._field(item, (*place, field)) for field, item in value.items()}
+        coerced = coerce(value, _SIMPLE.get(name))
+        if name in EXTENSIONS and coerced is not None:
+            self._check_extension(name, coerced, place)
+        if name == "format" and isinstance(coerced, str):
+            return FORMATS.get(coerced.upper(), coerced)
+        return coerced
+
+    def _type(self, written: Any, place: Place) -> str:
+        word = str(written).strip().lower()
+        if (word := TYPES.get(word, word)) in _TYPES:
+            return word
+        if word in TYPE_HINTS:
+            help = f"write `{TYPE_HINTS[word]}`"
+        elif meant := nearest(word, _TYPES):
+            help = f"did you mean {meant!r}?"
+        else:
+            help = f"use one of {', '.join(_TYPES)}; for several, give a list"
+        where = validation.dotted(tuple(part for part in place[:-1] if part != "properties"))
+        message = f"{where} has an unknown type, {written!r:.60}"
+        raise InvalidFile(self._document.problem(place, message, help))
+
+    def _field(self, node: Any, place: Place) -> Any:
+        schema = self.schema(node, place)
+        return {} if schema is True else {"not": {}} if schema is False else schema
+
+    def _check_extension(self, name: str, value: Any, place: Place) -> None:
+        if error := best_match(validator(_SIMPLE.get(name, {})).iter_errors(value)):
+            message = f"{name}: {error.message[:200]}"
+            help = "aliases is a list, err_prompt is text, and the others are true or false"
+            raise InvalidFile(self._document.problem(place, message, help))
+
+
+def _marked_required(fields: Any) -> list[str]:
+    """Returns the fields that have `required: true`, which JSON Schema lists on the object."""
+    if not isinstance(fields, dict):
+        return []
+    return [
+        name
+        for name, field in fields.items()
+        if isinstance(field, dict)
+        and any(
+            spelling(keyword, _KNOWN) == "required" and coerce(value, _FLAG) is True
+            for keyword, value in field.items()
+        )
+    ]

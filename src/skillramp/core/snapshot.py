@@ -1,0 +1,150 @@
+"""The published state, with enough history to work out any live session's versions."""
+
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self
+
+from skillramp.core import limits
+from skillramp.core.result_paths import Shadow
+from skillramp.core.skill.manifest import Listing, Status, Tier, frozen
+
+# A session's `seen_at` is written at most this often. Expiry allows for the delay.
+TOUCH_S = 300
+
+Role = Literal["anonymous", "reader", "agent", "auditor", "operator"]
+
+
+def is_offered(tier: str, status: str = "active") -> bool:
+    """Returns whether agents may be given a skill. An L1 or disabled skill is only listed.
+
+    A release has no status of its own, so only its tier is passed.
+    """
+    return tier != "L1" and status != "disabled"
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str = ""
+    role: Role = "anonymous"
+    teams: tuple[str, ...] = ()
+    gives_evidence: bool = True  # False: its reports count as usage, and in no rollout
+
+    @property
+    def reads_all(self) -> bool:
+        """Whether it sees every skill and the audit log. Payloads are not for auditors."""
+        return self.role in ("operator", "auditor")
+
+
+class StoredSession(NamedTuple):
+    """The revision that a session keeps until it expires."""
+
+    revision: int
+    seen_at: float
+    created_at: float
+    offer: Any
+
+    def is_live(self, now: float, known: Container[int]) -> bool:
+        idle = now - self.seen_at > limits.SESSION_IDLE_S + TOUCH_S
+        return not idle and now - self.created_at < limits.SESSION_LIFE_S and self.revision in known
+
+    def is_fresh(self, now: float, known: Container[int]) -> bool:
+        """Returns whether the pin can be used without a write to the database."""
+        return now - self.seen_at <= TOUCH_S and self.is_live(now, known)
+
+
+@dataclass(frozen=True)
+class Period:
+    """What a skill offered new sessions, from revision number `since` until the next phase."""
+
+    since: int
+    stable: str | None
+    canary: str | None = None
+    percent: float = 0
+    always_canary: tuple[str, ...] = ()
+    rollout: int | None = None
+
+
+@dataclass(frozen=True)
+class PublishedRelease:
+    """A release that some session may be given."""
+
+    listing: Listing
+    digest: str
+
+
+@dataclass(frozen=True)
+class SkillState:
+    # These come from the branch's tip, and hold for every version at once.
+    name: str
+    tip: str
+    tier: Tier
+    owner: str | None
+    teams: tuple[str, ...]
+    status: Status
+    replaced_by: str | None
+
+    pin: str | None
+    phases: tuple[Period, ...]  # oldest first; never empty
+    withdrawn: Mapping[str, int]  # by version: the revision at which sessions had to leave it
+    offers: Mapping[str, PublishedRelease]  # by version; the tip is always among them
+    shadow: Shadow | None = None  # a client of the first release ignores it, and runs stable alone
+
+    @property
+    def now(self) -> Period:
+        return self.phases[-1]
+
+    @property
+    def active_version(self) -> str | None:
+        """The version that a new session outside the canary gets."""
+        return (self.pin or self.now.stable) if is_offered(self.tier, self.status) else None
+
+    def listing(self, version: str | None = None) -> Listing:
+        listing = self.offers[version or self.active_version or self.tip].listing
+        return replace(listing, name=self.name, status=self.status, replaced_by=self.replaced_by)
+
+    def to_json(self) -> dict[str, Any]:
+        offers = {
+            version: {"listing": vars(offer.listing), "digest": offer.digest}
+            for version, offer in self.offers.items()
+        }
+        phases, shadow = [vars(phase) for phase in self.phases], self.shadow and vars(self.shadow)
+        return vars(self) | {"phases": phases, "offers": offers, "shadow": shadow}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        phases = tuple(Period(**_known_fields(Period, phase)) for phase in data["phases"])
+        offers = {
+            version: PublishedRelease(
+                Listing(**_known_fields(Listing, offer["listing"])), offer["digest"]
+            )
+            for version, offer in data["offers"].items()
+        }
+        shadow = data.get("shadow") and Shadow(**_known_fields(Shadow, data["shadow"]))
+        parts = {"phases": phases, "offers": offers, "shadow": shadow}
+        return cls(**_known_fields(cls, {**data, **parts}))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Everything that one caller may be offered."""
+
+    revision: str
+    revisions: Mapping[str, int]  # each revision that a live session may hold, and its number
+    skills: Mapping[str, SkillState]  # by `names.key`
+    caller: Caller = field(default_factory=Caller)
+    capture: Literal["metadata", "payloads"] = "metadata"
+
+    def to_json(self) -> dict[str, Any]:
+        skills = {name: skill.to_json() for name, skill in self.skills.items()}
+        return vars(self) | {"skills": skills, "caller": vars(self.caller)}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        skills = {name: SkillState.from_json(skill) for name, skill in data["skills"].items()}
+        caller = Caller(**_known_fields(Caller, data["caller"]))
+        return cls(**_known_fields(cls, {**data, "skills": skills, "caller": caller}))
+
+
+def _known_fields(kind: Any, data: Mapping[str, Any]) -> dict[str, Any]:
+    """Drops the fields that a newer catalog sends and this client does not know."""
+    return frozen({name: data[name] for name in data.keys() & kind.__dataclass_fields__})

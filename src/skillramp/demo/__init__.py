@@ -1,1 +1,0 @@
-"""`skillramp demo`: shows review, rollback and promotion in a temporary marketplace."""

@@ -1,1 +1,0 @@
-"""A client's sessions, offered to MCP hosts. Only this folder needs the `mcp` extra."""

@@ -1,1 +1,0 @@
-"""The package format: manifests, contracts, results and archives."""

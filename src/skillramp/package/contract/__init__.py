@@ -1,1 +1,0 @@
-"""A skill's contract: the schemas of its parameters and its result."""

@@ -1,1 +1,0 @@
-"""Runs recorded requests and calls again on a working tree, and reports what differs."""

@@ -1,0 +1,1 @@
+"""Reads Git repositories, and knows what GitHub and GitLab differ in."""

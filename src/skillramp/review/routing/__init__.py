@@ -1,0 +1,1 @@
+"""Checks how a change affects which skill each request reaches."""

@@ -1,1 +1,0 @@
-"""The statistics that judge a canary. Nothing here reads a database or a clock."""

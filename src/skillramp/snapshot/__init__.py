@@ -1,1 +1,0 @@
-"""The published state: who sees what, and which version a session gets."""

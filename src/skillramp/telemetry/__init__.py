@@ -1,1 +1,0 @@
-"""What agents report: events, their ingestion, records, daily totals and insight."""

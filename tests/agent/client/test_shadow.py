@@ -1,0 +1,127 @@
+"""Shadow runs on the host, against the real catalog."""
+
+import json
+import threading
+
+import pytest
+
+from skillramp.agent.client import shadow
+from skillramp.agent.client.shadow import FieldNames, differences
+from skillramp.core import limits
+from skillramp.core.result_paths import write_path
+from skillramp.core.skill.result import Result
+
+CODE = "import os, time\ndef run(p):\n    return {'total': p.get('n'), %s}"
+
+
+@pytest.fixture
+def shadowed(hub):
+    def begin(old, new, ignore=(), new_keys=None, **keys):
+        hub.catalog.market.write("rollout/query_order.yaml", {"shadow": {"ignore": list(ignore)}})
+        keys |= {"read_only": True}
+        hub.release(code=CODE % old, **keys)
+        hub.release("1.1.0", code=CODE % new, **keys | (new_keys or {}))
+        return hub.client()
+
+    return begin
+
+
+def compare(hub, client, sessions=4):
+    results = [client.session(f"s{n}").call("query_order", {"n": n}) for n in range(sessions)]
+    assert {each.version for each in results} == {"1.0.0"}
+    for each in results:
+        (each.data or {}).clear()  # It is the caller's, and must not affect the comparison.
+    client._core.shadows._queue.drain(60)
+    assert client.flush()
+    return hub.catalog.status()["shadow"]
+
+
+def test_only_a_real_difference_is_reported_and_never_a_value(hub, shadowed):
+    both = (
+        "'id': os.urandom(8).hex(), 'by': {f'user{p[\"n\"]}': %d}, 'at': %d, 'items': [{'x': %d}]"
+    )
+    client = shadowed(both % (1, 1, 1), both % (2, 2, 2) + ", 'added': 1", ignore=["at"])
+    sent, report = [], client._core.source.report
+    client._core.source.report = lambda event: sent.append(event) or report(event)
+    found = compare(hub, client)
+    assert (found["differing"], found["paths"]) == (4, ["by.*", "items[].x"])
+    assert "user" not in json.dumps(sent, default=lambda write: write())
+    assert hub.events("type", "version") == [("call", "1.0.0")] * 4
+
+
+def test_the_new_version_gets_what_the_caller_gave_and_applies_its_own_defaults(hub, shadowed):
+    def contract(default):
+        return {"parameters": {"n": {}, "unit": {"default": default}}}
+
+    client = shadowed(*["'unit': p['unit']"] * 2, new_keys=contract("lb"), **contract("kg"))
+    assert compare(hub, client)["paths"] == ["unit"]
+
+
+def test_a_failing_shadow_uses_none_of_the_callers_rate_limit_or_breaker(hub, shadowed):
+    client = shadowed("", "'x': 1 / 0", rate_limit={"max_calls": 20, "window_sec": 3600})
+    assert compare(hub, client, 8)["failed"] == 8
+    assert {client.session("a").call("query_order").status for _ in range(12)} == {"success"}
+    assert "rolled back: it alone failed in 8 of 8 shadow sessions" in hub.catalog.tick()[0]
+
+
+def test_calls_that_wait_are_not_repeated_once_the_shadow_is_stopped(hub, shadowed):
+    client, release = shadowed("", "'x': 1"), threading.Event()
+    shadows = client._core.shadows
+    shadows._queue.offer(release.wait, 0)
+    assert client.session("a").call("query_order").status == "success"
+    assert len(shadows._queue._jobs) == 2
+    hub.catalog.steer("pause")
+    client.refresh()
+    release.set()
+    assert client.flush()
+    assert shadows._runtime.pool._idle == []
+
+
+def test_a_shadow_does_not_run_a_step_that_writes(hub):
+    market = hub.catalog.market
+    market.skill("charge", code="def run(p): return {}")
+    market.write("rollout/query_order.yaml", {"shadow": {}})
+    steps = [{"id": "a", "skill": "charge"}]
+    for version in ("1.0.0", "1.1.0"):
+        hub.release(version, code=None, type="workflow", steps=steps, read_only=True)
+    client = hub.client()
+    assert hub.catalog.status()["state"] == "shadowing"
+    assert compare(hub, client)["sessions"] == 0
+    assert client._core.shadows._runtime.pool._idle == []
+
+
+def test_the_queue_drops_what_does_not_fit_and_never_blocks(monkeypatch):
+    monkeypatch.setattr(limits, "SHADOW_QUEUE_CALLS", 3)
+    jobs, release, done = shadow.BoundedQueue(), threading.Event(), []
+    jobs.offer(release.wait, 0)
+    for number, size in enumerate((limits.SHADOW_QUEUE_BYTES + 1, 1, 1, 1)):
+        jobs.offer(lambda number=number: done.append(number), size)
+    release.set()
+    jobs.drain(30)
+    assert done == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "paths"),
+    [
+        ({"a": 1}, {"a": 1.0, "b": 2}, []),
+        ({"a": 1, "b": None}, {"a": True}, ["a", "b"]),
+        ({"a": [{"b": 1}, {"b": 2}]}, {"a": [{"b": 1, "c": 0}, {"b": 3}]}, ["a[].b"]),
+        ([[1], [2]], [[1], [2, 3]], ["[][]"]),
+        ("yes", {"answer": "yes"}, ["(result)"]),
+    ],
+)
+def test_differences(old, new, paths):
+    found = differences(Result("success", old), Result("success", new))
+    assert sorted(map(write_path, found)) == paths
+
+
+def test_a_key_is_named_only_if_it_is_declared_or_recurs_like_a_field():
+    names = FieldNames()
+    names.declare({"items": {"properties": {"rare": {}}}})
+    for n in range(8):
+        names.observe({"total": 1, "ann@example.com": 1, "bob" if n < 3 else f"x{n}": 1}, f"s{n}")
+    for _ in range(20):
+        names.observe({"total": 1, "ann@example.com": 1, "one_session": 1}, "s0")
+    keys = ("total", "rare", "ann@example.com", "bob", "one_session")
+    assert [names.write([(key,)])[0] for key in keys] == ["total", "rare", "*", "*", "*"]

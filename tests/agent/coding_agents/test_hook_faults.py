@@ -1,0 +1,118 @@
+"""A hook never harms the agent."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+from werkzeug import Request, Response
+
+from skillramp.agent.coding_agents.hook import deadline, run
+from skillramp.core import limits
+from tests.support.server import free_port
+
+
+def calls(catalog):
+    return sum(row["calls"] for row in catalog.get("/api/v1/report", "operator").json["rows"])
+
+
+def hook_process(engineer, event, session, *python_options, **fields):
+    env = {name: value for name, value in (os.environ | engineer.env).items() if value}
+    given = {"hook_event_name": event, "session_id": session, "cwd": str(engineer.root)} | fields
+    (stdin := engineer.home / f"{event}-{session}.json").write_text(json.dumps(given))
+    command = [sys.executable, *python_options, "-m", "skillramp", "hook", "claude"]
+    with stdin.open() as opened:
+        pipe = subprocess.PIPE
+        return subprocess.Popen(command, env=env, stdin=opened, stdout=pipe, stderr=pipe, text=True)
+
+
+@pytest.mark.parametrize("fault", ["down", "busy", "proxy", "old", "silent"])
+def test_the_folder_stays_and_events_wait(catalog, engineer, canary, listen, fault, monkeypatch):
+    released, asked = threading.Event(), []
+
+    @Request.application
+    def broken(request):
+        asked.append(request.path)
+        if fault == "silent":
+            released.wait(30)
+        if fault == "proxy":
+            return Response("<html>Please sign in</html>")
+        return Response('{"error": "no"}', 404 if fault == "old" else 503)
+
+    engineer.start(session := canary("canary"))
+    engineer.use(session)
+    url = f"http://127.0.0.1:{free_port()}" if fault == "down" else listen(broken)
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "TimeBudget", lambda: deadline.TimeBudget(0.3))
+        assert "skills stay as they are" in engineer.start("offline", SKILLRAMP_URL=url)
+        engineer.prompt("offline", SKILLRAMP_URL=url)
+        engineer.end("offline", SKILLRAMP_URL=url)
+    released.set()
+    assert (engineer.version(), calls(catalog)) == ("1.1.0", 0)
+    assert fault != "silent" or asked == ["/api/v1/check-in"]
+    engineer.start("online")
+    assert calls(catalog) == catalog.status("write-notes")["arms"]["canary"]["sessions"] == 1
+
+
+def test_a_download_that_failed_is_tried_again_at_the_next_prompt(
+    catalog, engineer, canary, listen
+):
+    failures = [Response(status=503)]
+
+    @Request.application
+    def flaky(request):
+        return failures.pop() if failures and request.path.endswith("/archive") else catalog.app
+
+    engineer.env["SKILLRAMP_URL"] = listen(flaky)
+    engineer.start(session := canary("canary"))
+    assert engineer.version() == "1.0.0"
+    engineer.prompt(session)
+    assert engineer.version() == "1.1.0"
+
+
+def test_input_of_any_shape_is_ignored_or_understood(catalog, engineer, monkeypatch):
+    engineer.connect("write-notes")
+    monkeypatch.setattr(limits, "HOOK_INPUT_BYTES", 300_000)
+    huge = json.dumps({"hook_event_name": "Stop", "session_id": "a", "text": "x" * 400_000})
+    for stdin in ("", "null", "[1]", b"\xff\x00", "[" * 100_000, '{"session_id": 1}', huge):
+        assert engineer.cli("hook", "claude", stdin=stdin).output == ""
+    assert engineer.cli("hook", "other", stdin="{}").stdout == ""
+    for engineer.agent in ("claude", "codex"):
+        for odd in (None, 7, ["a"], {"skill": "../\0", "command": []}, "\0"):
+            names = ("tool_input", "prompt", "command_name", "transcript_path", "source", "cwd")
+            for event in ("PostToolUse", "UserPromptExpansion", "Stop", "NewEvent"):
+                assert engineer.hook(event, tool_name="Skill", **dict.fromkeys(names, odd)) == {}
+    assert calls(catalog) == 0
+
+
+def test_damaged_state_or_an_unusable_cache_does_no_harm(engineer, canary):
+    for file in engineer.cache.glob("hooks/*/state.json"):
+        file.write_text('{"format": 1, "sess')
+    engineer.start(canary("canary"))
+    assert engineer.version() == "1.1.0"
+    assert "the hook failed" in engineer.start(SKILLRAMP_CACHE=str(engineer.root / ".gitignore"))
+
+
+def test_hooks_that_start_at_once_agree_on_one_version(catalog, engineer, canary):
+    sessions = [canary("canary"), canary("canary")]
+    for process in [hook_process(engineer, "SessionStart", each) for each in sessions]:
+        assert "reloadSkills" in process.communicate(timeout=60)[0]
+    use = {"tool_name": "Skill", "tool_input": {"skill": "write-notes"}}
+    uses = [hook_process(engineer, "PostToolUse", s, tool_use_id=s, **use) for s in sessions * 2]
+    assert [process.communicate(timeout=60) for process in uses] == [("", "")] * 4
+    for session in sessions:
+        engineer.prompt(session)
+        engineer.end(session)
+    assert [each.name for each in engineer.folder().parent.iterdir()] == ["write-notes"]
+    assert (engineer.version(), calls(catalog)) == ("1.1.0", 2)
+
+
+def test_a_prompt_loads_no_large_library(engineer):
+    engineer.connect("write-notes")
+    engineer.start()
+    _, log = hook_process(engineer, "UserPromptSubmit", "s1", "-X", "importtime").communicate()
+    loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "skillramp.agent.coding_agents.hook.probe" in loaded
+    assert loaded.isdisjoint({"click", "httpx", "yaml", "dataclasses", "logging", "ssl"})

@@ -1,0 +1,73 @@
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from skillramp import Client
+from skillramp.agent.credentials import find_credentials, login_file
+from skillramp.core import distribution
+from tests.support.engineer import write_instructions
+
+
+@pytest.fixture
+def logged_in(catalog, engineer, monkeypatch):
+    write_instructions(catalog.market, "team-only", tier="L2")
+    catalog.publish()
+    url, token = engineer.env.pop("SKILLRAMP_URL"), engineer.env.pop("SKILLRAMP_TOKEN")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(engineer.home / ".config"))
+    assert token not in engineer.cli("login", f"{url}/", stdin=f"\ufeff{token}\r\n").output
+    return engineer
+
+
+def test_three_commands_lead_to_a_followed_skill(logged_in):
+    assert login_file().stat().st_mode & 0o777 == 0o600
+    logged_in.connect("team-only")
+    assert logged_in.start() == ""
+    assert logged_in.version("team-only") == "1.0.0"
+    with Client() as client:
+        assert client.session("a").call("team-only").status == "success"
+    logged_in.cli("logout")
+    assert "skillramp login" in logged_in.cli("install", "team-only", exit_code=2).stderr
+    assert "not logged in" in logged_in.cli("logout").stdout
+
+
+def test_the_variables_win_and_the_token_goes_to_its_own_address_only(
+    logged_in, url, token, monkeypatch
+):
+    cases = [
+        ({"URL": f"{url}/"}, (f"{url}/", token)),
+        ({"URL": f"{url}/other"}, (f"{url}/other", None)),
+        ({"TOKEN": "given"}, (url, "given")),
+    ]
+    for variables, expected in cases:
+        with monkeypatch.context() as patch:
+            for name, value in variables.items():
+                patch.setenv(f"SKILLRAMP_{name}", value)
+            assert find_credentials() == expected
+
+
+def test_a_marketplaces_own_database_wins_over_the_login(logged_in, catalog):
+    assert "operator" in logged_in.cli("token", "list", exit_code=1).stderr
+    assert "agent" in logged_in.cli("token", "list", SKILLRAMP_DB=catalog.url).stdout
+    logged_in.repository.write(".skillramp/catalog.db", b"")
+    assert json.loads(logged_in.cli("token", "list", "--json").stdout) == []
+
+
+def test_where_either_catalog_could_be_meant_a_note_says_which(logged_in, url, monkeypatch):
+    assert logged_in.cli("rollout", "status").stderr == ""
+    write_instructions(logged_in.repository)
+    assert f"note: using {url}," in logged_in.cli("rollout", "status").stderr
+    logged_in.repository.write(".skillramp/catalog.db", b"")
+    said = logged_in.cli("rollout", "status", exit_code=2).stderr
+    assert "note: using this folder's database" in said and "nothing is published yet" in said
+    monkeypatch.setattr(distribution, "installed", lambda: SimpleNamespace(name=distribution.SLIM))
+    assert "team-only 1.0.0" in logged_in.cli("install", "team-only").stdout
+
+
+def test_a_failed_login_keeps_the_last_one(logged_in, url, token):
+    assert "does not accept" in logged_in.cli("login", url, stdin="wrong", exit_code=1).stderr
+    assert "on stdin" in logged_in.cli("login", url, stdin="", exit_code=2).stderr
+    assert "http://" in logged_in.cli("login", "example", stdin=token, exit_code=2).stderr
+    assert find_credentials() == (url, token)
+    login_file().write_text("{")
+    assert "is damaged" in logged_in.cli("install", "team-only", exit_code=2).stderr

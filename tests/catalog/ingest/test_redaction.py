@@ -1,0 +1,156 @@
+"""Sensitive values stay out of the records, and one team's requests stay hidden from another."""
+
+import itertools
+
+import pytest
+import sqlalchemy as sa
+
+from skillramp import Client
+from skillramp.catalog.store.tables import events
+from skillramp.core import limits
+from tests.catalog.site.shop import read, route, text
+from tests.support.catalog import call
+
+PARAMETERS = {
+    "id": {"type": "string"},
+    "pin": {"type": "string", "sensitive": True, "aliases": ["code"]},
+    "card": {
+        "type": "object",
+        "properties": {"cvv": {"sensitive": True}, "stolen": {"sensitive": True}, "kind": {}},
+    },
+}
+ASKED = "reset my PIN 4821"
+
+
+@pytest.fixture
+def bank(catalog, market):
+    market.write("catalog/catalog.yaml", "teams: {commerce: , support: }\ncapture: payloads\n")
+    market.skill(parameters=PARAMETERS, examples=["reset my PIN"], permission="pins")
+    market.skill("open_ticket", owner="support")
+    catalog.publish()
+    return catalog
+
+
+def stored(catalog):
+    with catalog.store.read() as connection:
+        return str(connection.scalars(sa.select(events.c.payload)).all())
+
+
+def private(catalog, query="", by="operator"):
+    found = catalog.get(f"/api/v1/records?{query}", by).json["records"]
+    return [record["private"] for record in reversed(found)]
+
+
+@pytest.mark.parametrize("grants", [["pins"], []], ids=["allowed", "refused"])
+def test_a_request_that_was_sent_before_its_call_is_redacted(bank, url, token, grants):
+    with Client(url, token) as client:
+        session = client.session("a", grants=grants)
+        session.route("open a ticket")
+        session.route(ASKED)
+        client.flush()
+        session.call("query_order", {"pin": "4821"})
+        client.flush()
+        bank.clock.now += 1
+        session.route("is 4821 active now?")
+        session.route("thank you")
+    assert "4821" not in stored(bank)
+    assert [each["request"] for each in private(bank, "type=route")] == [
+        "open a ticket",
+        "reset my PIN [hidden]",
+        "is [hidden] active now?",
+        "thank you",
+    ]
+
+
+@pytest.mark.both_databases
+def test_neither_the_order_nor_the_reporter_matters(bank):
+    reports = (
+        {"params": {"pin": "4821"}},
+        {"params": {"code": 4821}},
+        {"params": {"card": {"cvv": "4821"}}},
+        {"params": {"card": '{"cvv": "4821"}'}, "code": "INVALID_INPUT"},
+        {"params": {"pin": "[hidden]"}},  # as the first release's client reports it
+        {"params": {"id": "A1"}, "code": "INVALID_INPUT"},
+        {"code": "PERMISSION_DENIED"},
+    )
+    cases = itertools.product(reports, (1, -1), (True, False))
+    for number, (report, order, together) in enumerate(cases):
+        session = f"s{number}"
+        batch = [route(session, "query_order", request=ASKED), call(session, **report)][::order]
+        for part in [batch] if together else [[event] for event in batch]:
+            assert bank.report(*part)["rejected"] == []
+        assert "4821" not in stored(bank), (report, order, together)
+
+    bank.report(route("other", "query_order", request="where is A1?"))
+    assert "where is A1?" in stored(bank)
+
+
+def test_only_the_value_goes(bank):
+    bank.report(route("a", "query_order", request=ASKED), call("a", "open_ticket", data="4821?"))
+    bank.clock.now += 1
+    params = {"id": "A2", "pin": "4821", "card": {"cvv": 937, "stolen": True, "kind": "visa"}}
+    told = {"error_message": "4821 is locked", "data": {"tried": 937}}
+    bank.report(call("a", code="BIZ_ERROR", params=params, **told))
+
+    earlier, record = private(bank)
+    assert (earlier["data"], record["request"]) == ("[hidden]?", "reset my PIN [hidden]")
+    assert record["params"] == {
+        "id": "A2",
+        "pin": "[hidden]",
+        "card": {"cvv": "[hidden]", "stolen": "[hidden]", "kind": "visa"},
+    }
+    assert record["error_message"] == "[hidden] is locked"
+    assert record["data"] == {"tried": "[hidden]"}
+
+
+@pytest.mark.parametrize(("typed", "passed"), [("48", "48"), ("AB12x", "ab12X"), ("x", "[hidden]")])
+def test_a_request_that_cannot_be_redacted_is_dropped_and_the_page_says_so(bank, typed, passed):
+    bank.report(route("a", "query_order", request=f"PIN {typed}"))
+    bank.report(call("a", params={"pin": passed}))
+    assert private(bank)[0]["omitted"] == {"request": "sensitive"}
+    assert "may hold a sensitive value" in text(read(bank, "/skills/query_order/calls", "agent"))
+
+
+@pytest.mark.both_databases
+def test_past_the_limits_text_is_dropped(bank, monkeypatch):
+    monkeypatch.setattr(limits, "RECHECKED_RECORDS", 2)
+    monkeypatch.setattr(limits, "REDACTED_VALUES", 1)
+    bank.report(route("a", request=ASKED), *(call("a", "open_ticket", data=n) for n in range(3)))
+    bank.report(call("a", params={"pin": "4821"}))
+    bank.report(call("b", params={"pin": "4821", "card": {"cvv": "937"}}, data="4821"))
+    assert "4821" not in stored(bank)
+
+
+def test_a_request_is_for_the_owner_of_the_skill_that_was_called(bank):
+    bank.report(
+        route("a", "open_ticket", "query_order", request="for commerce"),
+        call("a", params={"id": "A1"}),
+        route("b", "open_ticket", request="led to no call"),
+        route("c", "open_ticket", request="for support"),
+        call("c", "open_ticket"),
+    )
+    bank.token("support", "reader", ["support"])
+    for query in ("type=route", "type=route&skill=open_ticket"):
+        requests = [each and each["request"] for each in private(bank, query, "support")]
+        assert requests == [None, None, "for support"]
+
+
+def test_an_auditor_sees_who_called_and_no_payload(bank):
+    bank.report(route("a", "query_order", request="A1?"), call("a", params={"id": "A1"}))
+    auditor = bank.token("audit", "auditor", ["commerce"])
+    for query in ("type=call", "type=route"):
+        (record,) = private(bank, query, auditor)
+        assert (record["session"], record["request"], record["params"]) == ("a", None, None)
+
+
+def test_a_part_that_is_too_large_is_named(bank, url, token):
+    with Client(url, token) as client:
+        client.session("a", grants=["pins"]).call("query_order", {"id": "x" * 17_000})
+    bank.clock.now += 1
+    bank.report(call("b", params={"id": "A1"}, data="x" * 70_000, error_message="a " + "长" * 3000))
+
+    omitted = [each["omitted"] for each in private(bank, "skill=query_order")]
+    assert omitted == [{"params": "too_large"}, {"data": "too_large"}]
+    page = text(read(bank, "/skills/query_order/calls", "agent"))
+    assert page.count("it was too large") == 2
+    assert f"a {'长' * 1998}… All 3,002 characters" in page

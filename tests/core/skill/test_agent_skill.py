@@ -1,0 +1,121 @@
+"""Any release as an Agent Skills folder."""
+
+import json
+import shlex
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+import skills_ref
+import yaml
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+
+from skillramp.cli.main import main
+from skillramp.core.errors import InvalidFile
+from skillramp.core.skill.agent_skill import agent_skill, folder_name, moved_keys
+from skillramp.core.skill.archive import write_files
+from skillramp.core.skill.package import load_package
+from skillramp.core.skill.worktree import read_worktree
+from tests.support.project import REPOSITORY
+
+PIECES = ("---", " --- ", ": ", "#", '"', "'", "\\", "\n", "\r", "\t", "\x85", "\u2028", "\ufeff")
+TEXT = st.lists(st.sampled_from((*PIECES, "订单", "😀", "no", "{a}", "1.10")) | st.text()).map(
+    "".join
+)
+VALUES = st.recursive(TEXT | st.integers(), lambda v: st.lists(v) | st.dictionaries(TEXT, v))
+KEYS = st.sampled_from(("license", "compatibility", "allowed-tools", "metadata", "model")) | TEXT
+
+
+def properties(files, folder_format=2):
+    skill = agent_skill(load_package("skills/made", files), folder_format)
+    with tempfile.TemporaryDirectory() as parent:
+        write_files(folder := Path(parent, skill.name), skill.files)
+        assert skills_ref.validate(folder) == []
+        return skills_ref.read_properties(folder)
+
+
+def skill_md(**front):
+    return {"SKILL.md": f"---\n{yaml.safe_dump(front)}---\nDo it.\n".encode()}
+
+
+@given(TEXT, st.dictionaries(KEYS, VALUES, max_size=3))
+def test_whatever_loads_comes_out_valid_in_folder_format_1(text, foreign):
+    files = skill_md(**foreign | {"name": "made", "description": f"Use {text}."})
+    try:
+        described = load_package("skills/made", files).manifest.description
+    except InvalidFile:
+        return
+    assert properties(files, 1).description == described or len(described) > 512
+
+
+def test_folder_format_1_moves_foreign_keys_under_metadata():
+    front = {"name": "My Skill", "description": "d", "version": 1.0, "model": {"tier": "big"}}
+    found = properties(skill_md(**front, license="MIT", **{"allowed-tools": ["Read", "Bash"]}), 1)
+    assert (found.name, found.license, found.allowed_tools) == ("my-skill", "MIT", "Read Bash")
+    assert found.metadata == {"version": "1.0.0", "model": '{"tier": "big"}'}
+
+
+def front_matter(files):
+    text = agent_skill(load_package("skills/made", files)).files["SKILL.md"].decode()
+    return yaml.safe_load(text.split("---\n")[1])
+
+
+@given(st.lists(VALUES | st.booleans() | st.none(), min_size=1, max_size=3))
+def test_an_authors_value_keeps_its_place_and_type(value):
+    with suppress(InvalidFile):
+        assert front_matter(skill_md(name="made", description="d", myKey=value))["myKey"] == value
+
+
+def test_safety_keys_stay_where_agents_read_them():
+    keys = {
+        "disable-model-invocation": True,
+        "user-invocable": False,
+        "disallowed-tools": ["Bash(rm *)"],
+        "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"command": "./check.sh"}]}]},
+    }
+    files = skill_md(name="made", description="d", metadata={"internal": True}, **keys)
+    metadata = {"internal": True, "version": "0.1.0"}
+    assert front_matter(files) == {"name": "made", "description": "d", "metadata": metadata} | keys
+    lost = moved_keys(load_package("skills/made", files))
+    assert sorted(lost) == sorted([*keys, "metadata.internal"])
+
+
+def test_a_skill_that_loses_nothing_is_the_same_in_both_formats():
+    keys = {"metadata": {"by": "me"}, "allowed-tools": "Read", "license": "MIT"}
+    package = load_package("skills/made", skill_md(name="made", description="d", **keys))
+    assert agent_skill(package, 1) == agent_skill(package, 2)
+
+
+def test_a_long_description_is_cut_as_javascript_counts():
+    cut = properties(skill_md(name="made", description="😀" * 600)).description
+    assert cut == "😀" * 511 + "…"
+
+
+@pytest.mark.parametrize("name", ["查询订单", "a__b", "trailing_", "é" * 64, "x_" * 32])
+def test_an_unusual_name_gets_a_valid_folder_of_its_own(name):
+    manifest = yaml.safe_dump({"name": name, "version": "1.0.0", "description": "d"})
+    assert properties({"skill.yaml": manifest.encode()}).name == folder_name(name)
+    assert folder_name(name) != folder_name(name[:-1] + "订")
+
+
+def test_this_repositorys_skills_install_validate_and_run_as_their_skill_md_says(catalog, project):
+    for part in ("skills", "catalog"):
+        shutil.copytree(REPOSITORY / part, catalog.market.root / part, dirs_exist_ok=True)
+    catalog.publish()
+    packages = read_worktree(REPOSITORY).packages.values()
+    names = [each.manifest.name for each in packages if each.manifest.tier != "L1"]
+    operator = catalog.secrets[catalog.token("operator", "operator")]
+    assert project.install(*names, "--dir", "vendor", SKILLRAMP_TOKEN=operator).stderr == ""
+    folders = list((project.root / "vendor").iterdir())
+    assert [skills_ref.validate(folder) for folder in folders] == [[]] * len(names)
+
+    workflow = project.root / "vendor/generate-weekly-report"
+    [line] = (x for x in (workflow / "SKILL.md").read_text().splitlines() if "-C FOLDER" in x)
+    words = [str(workflow) if word == "FOLDER" else word for word in shlex.split(line)]
+    ran = CliRunner().invoke(main, words[1:])
+    assert json.loads(ran.stdout)["status"] == "success", ran.output
+    assert "differs" not in project.install("--list").stdout
