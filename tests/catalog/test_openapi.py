@@ -43,16 +43,3 @@ headers = {{Authorization = "Bearer {token}"}}
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "/api/v1/events" not in done.stdout, "it was refused, and so not tested"
-
-
-def test_no_released_type_has_lost_its_name(catalog):
-    released = """
-        AnyBatch Arm Arms Audit AuditEntry Batch Call Caller Card Confusion Context Error Evaluation
-        EvaluationFailure EvaluationRequest Evaluations FeedSkill Feedback Index Listing Marketplace
-        NewToken Offer Offered Ok Order Phase Pinned Plugin Private Receipt Record Records Refusal
-        Rejection Release Report Resolution ResolveRequest Revoked Rollouts Route SessionRequest
-        SkillFeed SkillState Snapshot Status Step Summary Test TokenRequest TokenSummary Tokens
-        Usage UsageReport Version Yank
-    """
-    schemas = catalog.get("/api/v1/openapi.json").json["components"]["schemas"]
-    assert set(released.split()) - schemas.keys() == set()

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 import yaml
-from tests.releases.test_sync import FOLDER, listed, refused
 
+from tests.catalog.sync.test_sync import FOLDER, listed, refused
 from tests.support.market import FAILS, WORKS
 
 BETTER = "def run(params):\n    return {'ok': 'better'}\n"

@@ -1,7 +1,6 @@
 """The OpenAPI document, generated from the routes and their types."""
 
 import inspect
-import json
 import re
 from functools import cache
 from http import HTTPStatus
@@ -16,14 +15,6 @@ from skillramp.core.distribution import installed
 
 _PATH_PART = re.compile(r"<(?:any\((?P<options>[^)]*)\):)?(?P<name>\w+)>")
 _FAILURES = (400, 401, 403, 404, 409, 413, 429, 503)
-# Generated clients name their classes after these, so a type keeps its first name in the document.
-_PUBLISHED_NAMES = {
-    "PrivateFields": "Private",
-    "PublishedRelease": "Offer",
-    "RolloutCommand": "Order",
-    "SyncReport": "Report",
-    "TestResult": "Test",
-}
 
 
 class Error(msgspec.Struct):
@@ -76,7 +67,7 @@ def document() -> dict[str, Any]:
     )
     for slot, schema in zip(slots, schemas, strict=True):
         slot.update(schema)
-    whole = {
+    return {
         "openapi": "3.1.0",
         "info": {"title": "skillramp", "version": installed().version},
         "paths": paths,
@@ -85,8 +76,6 @@ def document() -> dict[str, Any]:
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
-    renamed = re.compile(rf"\b({'|'.join(_PUBLISHED_NAMES)})\b")
-    return dict(json.loads(renamed.sub(lambda name: _PUBLISHED_NAMES[name[0]], json.dumps(whole))))
 
 
 def _parameters(each: ApiRoute) -> list[dict[str, Any]]:

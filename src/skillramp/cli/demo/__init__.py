@@ -6,7 +6,6 @@ import signal
 import socket
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
