@@ -9,7 +9,7 @@ from skillramp.core import limits
 from skillramp.core.formats import validation
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 LIMITS = set(filter(str.isupper, vars(limits)))
 
 
@@ -76,7 +76,7 @@ def test_every_variable_is_in_the_reference():
     )
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_leads_somewhere(page):
     inline = (child for each in tokens(page) for child in each.children or ())
     targets = (each.attrs.get("href") or each.attrs.get("src") for each in inline)
@@ -88,5 +88,5 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"\(docs/([\w-]+\.md)", text(ROOT / "README.md")))
-    assert listed == {page.name for page in ROOT.glob("docs/*.md")}
+    listed = set(re.findall(r"\((docs/[\w/-]+\.md)", text(ROOT / "README.md")))
+    assert listed == {page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")}

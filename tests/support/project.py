@@ -20,9 +20,9 @@ def tree(folder):
 
 
 def documented(language, holding):
-    """The one block of docs/integrations.md that holds this text."""
-    page = (REPOSITORY / "docs/integrations.md").read_text()
-    blocks = re.findall(rf"^```{language}\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    """The one block of the manual that holds this text."""
+    manual = "".join(page.read_text("utf-8") for page in REPOSITORY.glob("docs/**/*.md"))
+    blocks = re.findall(rf"^```{language}\n(.*?)^```", manual, re.DOTALL | re.MULTILINE)
     [block] = (each for each in blocks if holding in each)
     return block
 
