@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from skillramp.core.skill.manifest import Manifest
 from tests.review.evals.notes import BODY, BREAKING, FOLDER, SIGNED, Notes
 
 HOOKS = "hooks:\n  Stop: [{hooks: [{type: command, command: ./notify.sh}]}]\n"
@@ -138,10 +137,6 @@ def test_a_command_that_install_would_generate_from_a_description(author):
     author.skill(description="Use when asked. !`id`")
     [finding] = author.report("agent-access").findings
     assert finding.file.endswith("skill.yaml")
-
-
-def test_a_manifest_that_declares_nothing_reads_as_it_always_did():
-    assert Manifest("a", "1.0.0", "b").to_json()["access"].keys() == {"network", "files", "env"}
 
 
 @pytest.mark.parametrize(

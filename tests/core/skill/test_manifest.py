@@ -50,6 +50,13 @@ def test_a_manifest_survives_json():
     assert Manifest.from_json(newer) == manifest
 
 
+def test_a_stored_manifest_without_the_agent_key_keeps_its_other_access():
+    manifest = load(CLEAN + "access: {env: [KEY], files: read}\n")
+    stored = json.loads(json.dumps(manifest.to_json()))
+    assert stored["access"].pop("agent") == []
+    assert Manifest.from_json(stored) == manifest
+
+
 SAME = {
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),

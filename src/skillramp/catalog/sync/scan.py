@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from skillramp.catalog.store import bulk
 from skillramp.catalog.store.database import Store
-from skillramp.catalog.store.releases import Release, releases_of
+from skillramp.catalog.store.releases import Release, archive_of, releases_of
 from skillramp.catalog.store.tables import archives, skills
 from skillramp.catalog.sync.withdrawn import WithdrawnReleases
 from skillramp.core.errors import InvalidFile, Problem
@@ -181,7 +181,7 @@ class _Reader:
     def _check_release(self, skill: str, package: Package, released: dict[str, Release]) -> None:
         """Raises `InvalidFile` if a package that loads must still not be published."""
         manifest, known = package.manifest, released.get(package.manifest.version)
-        if known and known.digest != package.digest:
+        if known and not self._is_unchanged(known, package):
             message = (
                 f"{manifest.name} {manifest.version} was released from {known.commit[:12]} "
                 "with other content, and a release never changes"
@@ -199,6 +199,12 @@ class _Reader:
             raise InvalidFile(problem)
         if skill not in self._stored or not any(is_offered(r.tier) for r in released.values()):
             self._check_not_withdrawn(package)
+
+    def _is_unchanged(self, release: Release, package: Package) -> bool:
+        if release.digest == package.digest:
+            return True
+        with self._store.read() as connection:
+            return package.is_content_of(archive_of(connection, release.digest))
 
     def _check_not_withdrawn(self, package: Package) -> None:
         def is_gone(skill: str) -> bool:

@@ -20,24 +20,15 @@ def digest_of(archive: bytes) -> str:
     return "sha256:" + hashlib.sha256(archive).hexdigest()
 
 
-def pack(
-    files: Mapping[str, bytes],
-    executable: Collection[str] = (),
-    for_old_clients: Mapping[str, bytes] | None = None,
-) -> bytes:
-    """Returns an uncompressed zip, because compression would make the digest vary by machine.
-
-    A file in `for_old_clients` takes the real one's place, which moves to the entry's comment.
-    """
-    stand_ins = for_old_clients or {}
+def pack(files: Mapping[str, bytes], executable: Collection[str] = ()) -> bytes:
+    """Returns an uncompressed zip, because compression would make the digest vary by machine."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for path in sorted(files):
             entry = zipfile.ZipInfo(path)
             entry.create_system = 3  # Unix, so that the mode below is read
             entry.external_attr = (stat.S_IFREG | (0o755 if path in executable else 0o644)) << 16
-            entry.comment = files[path] if path in stand_ins else b""
-            archive.writestr(entry, stand_ins.get(path, files[path]))
+            archive.writestr(entry, files[path])
     return buffer.getvalue()
 
 
@@ -53,6 +44,8 @@ def unpack(archive: bytes, label: str) -> tuple[dict[str, bytes], frozenset[str]
             for path, mode in modes.items():
                 if stat.S_ISLNK(mode):
                     raise link_refused(f"{label}/{path}")
+            # Some stored releases hold the author's skill.yaml in its entry's comment. The entry
+            # itself is then a copy that lacks `read_only` and `access.agent`.
             files = {path: opened.getinfo(path).comment or opened.read(path) for path in modes}
     except _READ_ERRORS as error:
         raise Refused(f"the archive of {label} is damaged: {error}") from None

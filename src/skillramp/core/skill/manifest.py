@@ -117,10 +117,7 @@ class Manifest:
         return Listing(**{each.name: getattr(self, each.name) for each in fields(Listing)})
 
     def to_json(self) -> dict[str, Any]:
-        data = asdict(self)
-        if not self.access.agent:
-            del data["access"]["agent"]  # clients of the first release refuse the key
-        return data
+        return asdict(self)
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:

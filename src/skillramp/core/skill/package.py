@@ -11,7 +11,6 @@ from skillramp.core.formats.documents import Document, Place, read_yaml
 from skillramp.core.skill import archive
 from skillramp.core.skill.aliases import ENTRY_FILES, normalize_keys
 from skillramp.core.skill.cases import CASES_FILE, Case, read_cases
-from skillramp.core.skill.first_release import files_for_first_release
 from skillramp.core.skill.layout import MANIFEST_FILES, SKILL_MD, BadFiles, domain_of
 from skillramp.core.skill.manifest import Manifest, read_manifest
 from skillramp.core.skill.names import slug
@@ -45,11 +44,16 @@ class Package:
 
     @cached_property
     def archive(self) -> bytes:
-        return archive.pack(self.content, self.executable, files_for_first_release(self.content))
+        return archive.pack(self.content, self.executable)
 
     @cached_property
     def digest(self) -> str:
         return archive.digest_of(self.archive)
+
+    def is_content_of(self, stored: bytes) -> bool:
+        """Whether an archive holds exactly this release, even if it was packed in another way."""
+        files, executable = archive.unpack(stored, self.manifest.name)
+        return files == self.content and executable == self.executable & files.keys()
 
     @property
     def entry(self) -> str | None:
