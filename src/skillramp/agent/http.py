@@ -3,12 +3,15 @@
 import os
 import ssl
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
+import msgspec
 
 from skillramp.core.errors import InvalidRequest, NotFound, Refused, SkillrampError
+
+T = TypeVar("T")
 
 _AGENT_TIMEOUT = httpx.Timeout(10, connect=3)
 _ERRORS = {403: Refused, 404: NotFound, 409: Refused}
@@ -56,6 +59,32 @@ class Api:
             "verify": base.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         }
         self._pid, self._http = os.getpid(), httpx.Client(**self._settings)
+
+    def call(
+        self,
+        method: str,
+        *path: str,
+        send: msgspec.Struct | bytes | None = None,
+        expect: type[T],
+        wait_s: float | None = None,
+    ) -> T:
+        """Calls a route with the types of `core.protocol`.
+
+        `send` is the body of a POST, and otherwise the query. Bytes are a body that is encoded.
+        """
+        options: dict[str, Any] = {"timeout": wait_s} if wait_s else {}
+        try:
+            encoded = send if isinstance(send, bytes) else encode(send or {})
+        except UnicodeEncodeError as error:
+            raise InvalidRequest(f"{error.object[:100]!r} is not valid Unicode") from None
+        if method == "POST":
+            options |= {"content": encoded, "headers": {"Content-Type": "application/json"}}
+        else:
+            options["params"] = msgspec.json.decode(encoded)
+        try:
+            return msgspec.json.decode(self.request(method, *path, **options).content, type=expect)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise self.not_a_catalog() from None
 
     def get(self, *path: str, **query: Any) -> Any:
         """Returns the JSON at a path. Query parameters that are None are left out."""
@@ -109,6 +138,18 @@ class Api:
         if self._http.is_closed:
             raise Unreachable("the client is closed")
         return self._http
+
+
+def _base_value(value: object) -> object:
+    """Converts a caller's own subclass of text or of a number, which msgspec refuses."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    raise TypeError(f"JSON cannot hold {value!r:.60}")
+
+
+encode = msgspec.json.Encoder(enc_hook=_base_value).encode
 
 
 def _route(path: tuple[str, ...]) -> str:

@@ -1,26 +1,28 @@
 """Queues events for the catalog: in memory for seconds, then on disk until they are accepted."""
 
-import json
 import logging
 import os
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from operator import call
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from skillramp.agent.cache import write_atomically
-from skillramp.agent.http import Api
+from skillramp.agent.http import Api, encode
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest, Refused, SkillrampError
+from skillramp.core.protocol.events import Event, RawBatch, Receipt
 
 log = logging.getLogger("skillramp")
 
-BATCH_EVENTS = 1000
 BATCH_BYTES = 3 << 20
+
+# Completes an event just before it is written, with what has been learned since it happened.
+Finish = Callable[[], None]
 
 
 class Spool:
@@ -39,16 +41,16 @@ class Spool:
 
     def _start_empty(self) -> None:
         self._pid = os.getpid()
-        self._pending: deque[dict[str, Any]] = deque()
+        self._pending: deque[tuple[Event, Finish | None]] = deque()
         self._saving, self._sending = threading.Lock(), threading.Lock()
         self._unwritten: dict[str, bytes] = {}
 
-    def add(self, event: dict[str, Any]) -> None:
+    def add(self, event: Event, finish: Finish | None = None) -> None:
         if self._pid != os.getpid():  # The parent sends what was pending at a fork.
             self._start_empty()
-        event.setdefault("at", round(time.time(), 3))
-        self._pending.append(event)
-        if len(self._pending) >= BATCH_EVENTS or self._closed:
+        event.at = event.at or round(time.time(), 3)
+        self._pending.append((event, finish))
+        if len(self._pending) >= limits.BATCH_EVENTS or self._closed:
             self.save()
 
     def send(self) -> bool:
@@ -94,13 +96,8 @@ class Spool:
     def _batch_pending(self) -> None:
         """Events leave the queue last, since a signal handler may raise SystemExit at any line."""
         events, prefix = list(self._pending), os.urandom(12).hex()
-        for number, event in enumerate(events):
-            event.setdefault("id", f"{prefix}{number}")
-        try:
-            for number, batch in enumerate(_batches(events)):
-                self._unwritten[f"{time.time_ns():020}-{prefix}-{number:04}.json"] = batch
-        except Exception:  # Kept, they would fail again and block all later events.
-            log.exception("%d events could not be encoded, and were dropped", len(events))
+        for number, batch in enumerate(_batches(list(_encoded(events)))):
+            self._unwritten[f"{time.time_ns():020}-{prefix}-{number:04}.json"] = batch
         for _ in events:
             self._pending.popleft()
 
@@ -120,17 +117,14 @@ class Spool:
             self._skipped.add(name)
 
     def _post(self, batch: bytes) -> None:
-        headers = {"Content-Type": "application/json"}
         try:
-            answer = self._api.json("POST", "events", content=batch, headers=headers)
+            receipt = self._api.call("POST", "events", send=batch, expect=Receipt)
         except (Refused, InvalidRequest) as error:  # Sent again, it would block the rest.
             log.warning("a batch of events was dropped: %s", error)
             return
-        if "accepted" not in answer:
-            raise self._api.not_a_catalog()
-        if rejected := answer.get("rejected"):
+        if rejected := receipt.rejected:
             log.warning("the catalog rejected %d events, such as %s", len(rejected), rejected[0])
-        if fields := set(answer.get("ignored") or ()) - self._ignored_fields:
+        if fields := set(receipt.ignored) - self._ignored_fields:
             self._ignored_fields |= fields
             log.warning("the catalog ignores these fields of events: %s", ", ".join(sorted(fields)))
 
@@ -166,14 +160,24 @@ class Spool:
 
 
 def _count_events(batch: bytes) -> int:
-    return len(json.loads(batch)["events"])
+    return len(msgspec.json.decode(batch, type=RawBatch).events)
 
 
-def _batches(events: list[dict[str, Any]]) -> Iterator[bytes]:
-    """Yields request bodies within the limits. A field that is a function is called now."""
-    batch = json.dumps({"events": events}, separators=(",", ":"), default=call).encode()
-    if len(events) > 1 and (len(events) > BATCH_EVENTS or len(batch) > BATCH_BYTES):
+def _encoded(events: list[tuple[Event, Finish | None]]) -> Iterator[msgspec.Raw]:
+    for event, finish in events:
+        try:
+            if finish:
+                finish()
+            yield msgspec.Raw(encode(event))
+        except Exception:  # Kept, it would fail again and block all later events.
+            log.exception("an event could not be encoded, and was dropped")
+
+
+def _batches(events: list[msgspec.Raw]) -> Iterator[bytes]:
+    """Yields request bodies within the limits."""
+    batch = encode(RawBatch(events))
+    if len(events) > 1 and (len(events) > limits.BATCH_EVENTS or len(batch) > BATCH_BYTES):
         yield from _batches(events[: len(events) // 2])
         yield from _batches(events[len(events) // 2 :])
-    else:
+    elif events:
         yield batch

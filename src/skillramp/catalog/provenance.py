@@ -1,36 +1,13 @@
 """A release's provenance, as the API and the site show it to a caller."""
 
 from collections.abc import Mapping
-from typing import Annotated
-
-from msgspec import Meta, Struct
 
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.sync.provenance import Provenance, provenance_of
+from skillramp.core.protocol.skills import Contributor, ReleaseProvenance, UpstreamSource
 from skillramp.core.skill.upstream import read_upstream
 from skillramp.repository import forges
 from skillramp.repository.history import Identity
-
-
-class Contributor(Struct):
-    name: str
-    email: Annotated[str | None, Meta(description="Null for a visitor")]
-
-
-class UpstreamSource(Struct):
-    source: str
-    path: str | None
-    commit: str | None
-
-
-class ReleaseProvenance(Struct):
-    """What Git records about a release. Null or empty means that Git does not say."""
-
-    authors: list[Contributor]
-    merged_by: Contributor | None
-    pull_request: int | None
-    pull_request_url: str | None
-    upstream: UpstreamSource | None
 
 
 def describe(

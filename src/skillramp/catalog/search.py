@@ -26,7 +26,7 @@ class Facet:
 
 
 @dataclass(frozen=True)
-class SkillIndex:
+class FilterIndex:
     """The list's filters. They are built once for each revision and audience, not per request."""
 
     keys: Sequence[str]
@@ -34,7 +34,7 @@ class SkillIndex:
     shared: Mapping[str, Sequence[str]]  # by team: other teams' L2 skills that it may use
 
 
-def skill_index(view: View, caller: Caller) -> SkillIndex:
+def skill_index(view: View, caller: Caller) -> FilterIndex:
     return view.memo(
         caller, "facets", lambda: _build_index(view.visible(caller), view.settings.teams)
     )
@@ -82,7 +82,7 @@ def _listing(skill: SkillState) -> Listing:
     return replace(listing, status="deprecated") if skill.status == "disabled" else listing
 
 
-def _build_index(visible: Mapping[str, SkillState], teams: Iterable[str]) -> SkillIndex:
+def _build_index(visible: Mapping[str, SkillState], teams: Iterable[str]) -> FilterIndex:
     # One import can bring hundreds of experiments, which would bury what agents can use.
     states = sorted(visible.items(), key=lambda pair: not pair[1].active_version)
     listings = {name: each.offers[each.active_version or each.tip].listing for name, each in states}
@@ -99,7 +99,7 @@ def _build_index(visible: Mapping[str, SkillState], teams: Iterable[str]) -> Ski
             ((each.status, name) for name, each in states), ("active", "deprecated", "disabled")
         ),
     }
-    return SkillIndex(list(listings), facets, dict(shared))
+    return FilterIndex(list(listings), facets, dict(shared))
 
 
 def _facet(pairs: Iterable[tuple[str | None, str]], always: Sequence[str] = ()) -> Facet:

@@ -16,9 +16,11 @@ from skillramp.agent.runtime.calling_session import (
     PendingCall,
     Resolved,
 )
+from skillramp.agent.spool import Finish
 from skillramp.core.assign import Assignment, assign
 from skillramp.core.errors import InvalidFile, NotFound, SkillrampError
 from skillramp.core.formats.documents import nearest
+from skillramp.core.protocol.events import Event, FeedbackEvent, Offered, RouteEvent, new_event_id
 from skillramp.core.skill.manifest import Listing
 from skillramp.core.skill.names import for_tools, key
 from skillramp.core.skill.result import Result
@@ -74,13 +76,16 @@ class Session:
             context=context,
         )
         cards = [_card(match.listing, match.score) for match in search(exclude=exclude | broken)]
-        offered = [{"name": c.name, "version": c.version, "score": c.score} for c in cards[:50]]
-        event: dict[str, Any] = {"type": "route", "offered": offered}
-        if broken and not cards and search(exclude=exclude):
-            event["unavailable"] = True
-        if snapshot.capture == "payloads":
-            event |= events.request_fields(request, self._pin.memory)
-        self._report(event)
+        event = RouteEvent(
+            id=new_event_id(),
+            session=self.id,
+            offered=[Offered(card.name, card.version, card.score) for card in cards[:50]],
+            unavailable=bool(broken and not cards and search(exclude=exclude)),
+        )
+        payloads = snapshot.capture == "payloads"
+        self._report(
+            event, events.add_request(event, request, self._pin.memory) if payloads else None
+        )
         return cards
 
     def call(
@@ -117,8 +122,15 @@ class Session:
         if state and chosen and chosen.version:
             # After a rollback, the user still means the version that answered.
             version = self._pin.memory.answered.get(key(name), chosen.version)
-            event = {"type": "feedback", "skill": state.name, "version": version}
-            self._report({**event, "good": bool(good)})
+            self._report(
+                FeedbackEvent(
+                    id=new_event_id(),
+                    session=self.id,
+                    skill=state.name,
+                    version=version,
+                    good=bool(good),
+                )
+            )
 
     def measure(self, name: str, /, **values: float) -> None:
         """Reports your own measures of this session's use of a skill, such as `correct=False`.
@@ -126,11 +138,11 @@ class Session:
         Any process with the same token may call it, at any time after the call. Raises
         `SkillrampError` unless each value is true, false or a finite number.
         """
-        event = events.measure_event(str(name), values)
+        event = events.measure_event(self.id, str(name), values)
         if self._view()[0].revision:
             self._report(event)
         else:  # The catalog has not answered yet, so the event waits in the spool.
-            self._source.report(event | {"session": self.id})
+            self._source.report(event)
 
     def describe(self, name: str) -> dict[str, Any]:
         """Returns a skill's description and contract, or raises `SkillrampError`."""
@@ -236,13 +248,14 @@ class Session:
         if result.skill and result.version and not record.forced:
             memory.answered[key(result.skill)] = result.version
             self._core.shadows.submit(record, self._scope, self._report)
-        self._report(events.call_event(record, memory, self._source.snapshot.capture == "payloads"))
+        payloads = self._source.snapshot.capture == "payloads"
+        self._report(events.call_event(record, self.id, memory, payloads))
 
-    def _report(self, event: dict[str, Any]) -> None:
+    def _report(self, event: Event, finish: Finish | None = None) -> None:
         snapshot = self._source.snapshot
         if snapshot.caller.role == "agent":
-            event["session"], event["revision"] = self._pin.id, self._pin.revision
-            self._source.report(event)
+            event.revision = self._pin.revision
+            self._source.report(event, finish)
         elif snapshot.revision:
             self._core.warn_that_nothing_is_reported(snapshot.caller)
 

@@ -23,8 +23,10 @@ from skillramp.agent.runtime.calling_session import (
 )
 from skillramp.agent.runtime.calls import Runtime
 from skillramp.agent.runtime.sandbox.isolation import Host
+from skillramp.agent.spool import Finish
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
+from skillramp.core.protocol.events import Event, ShadowEvent, new_event_id
 from skillramp.core.result_paths import ResultPath, Shadow, outside, parse_path, write_path
 from skillramp.core.skill.names import key
 from skillramp.core.skill.result import Result, outcome
@@ -206,7 +208,7 @@ class BoundedQueue:
 
 DRAIN_S = 3
 
-Report = Callable[[dict[str, Any]], None]
+_Report = Callable[[Event, Finish], None]
 
 
 class _NoComparison(Exception):
@@ -221,7 +223,7 @@ class ShadowRunner:
         self._queue = BoundedQueue()
         self._field_names = lru_cache(64)(lambda skill, version: FieldNames())
 
-    def submit(self, record: CallRecord, scope: CallingSession, report: Report) -> None:
+    def submit(self, record: CallRecord, scope: CallingSession, report: _Report) -> None:
         """Queues a comparison, if the call's skill has a shadow. The caller waits for a copy."""
         shadow = self._shadow_of(record.result)
         if shadow and record.given is not None and self._queue.has_room():
@@ -250,7 +252,7 @@ class ShadowRunner:
             return state.shadow if snapshot.caller.role == "agent" else None
         return None
 
-    def _compare(self, shadow: Shadow, copy: bytes, scope: CallingSession, report: Report) -> None:
+    def _compare(self, shadow: Shadow, copy: bytes, scope: CallingSession, report: _Report) -> None:
         given, result, succeeded, values = pickle.loads(copy)
         stable = Result(**result)
         if self._shadow_of(stable) != shadow:  # It was stopped while this call waited.
@@ -274,16 +276,22 @@ class ShadowRunner:
                     paths = _without_noise(paths, stable, run(stable.version))
         except _NoComparison:
             return
+        event = ShadowEvent(
+            id=new_event_id(),
+            session=scope.session,
+            skill=str(stable.skill),
+            version=shadow.version,
+            failed=_failed(new),
+            stable_failed=stable_failed,
+        )
+
+        def write_paths() -> None:
+            """Runs when the event is spooled, since more names may have recurred by then."""
+            written = names.write(paths)[: limits.SHADOW_EVENT_PATHS]
+            event.paths = tuple(memory.hide(path)[: limits.SHADOW_PATH_CHARS] for path in written)
+
         if not self._queue.closed:
-            event: dict[str, Any] = {
-                "type": "shadow",
-                "skill": stable.skill,
-                "version": shadow.version,
-            }
-            event |= {"failed": _failed(new), "stable_failed": stable_failed}
-            # Written when the event is spooled, since more names may have recurred by then.
-            event["paths"] = partial(_write_paths, names, paths, memory)
-            report(event)
+            report(event, write_paths)
 
     def _run(
         self, scope: CallingSession, names: FieldNames, name: str, given: Any, version: str | None
@@ -319,8 +327,3 @@ def _without_noise(paths: set[ResultPath], first: Result, second: Result) -> set
 def _failed(result: Result) -> bool:
     is_error = outcome(result.status, result.error_code) == "error"
     return is_error or result.error_code == "UNAVAILABLE"
-
-
-def _write_paths(names: FieldNames, paths: set[ResultPath], memory: SessionMemory) -> list[str]:
-    written = names.write(paths)[: limits.SHADOW_EVENT_PATHS]
-    return [memory.hide(path)[: limits.SHADOW_PATH_CHARS] for path in written]

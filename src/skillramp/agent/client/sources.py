@@ -12,10 +12,11 @@ from typing import Any, Protocol
 from skillramp.agent import cache
 from skillramp.agent.http import Api, TimedOut, Unreachable, WrongToken
 from skillramp.agent.runtime.fork_safe_lock import Lock
-from skillramp.agent.spool import Spool
+from skillramp.agent.spool import Finish, Spool
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest, NotFound, SkillrampError
 from skillramp.core.protocol import snapshot_changes
+from skillramp.core.protocol.events import Event
 from skillramp.core.skill.archive import unpack
 from skillramp.core.skill.layout import SKILLS
 from skillramp.core.skill.names import key
@@ -54,7 +55,7 @@ class SkillSource(Protocol):
 
     def package(self, skill: SkillState, version: str, digest: str) -> Package: ...
 
-    def report(self, event: dict[str, Any]) -> None: ...
+    def report(self, event: Event, finish: Finish | None = None) -> None: ...
 
     def flush(self) -> bool:
         """Sends the waiting events. Returns False if some are left."""
@@ -208,8 +209,8 @@ class CatalogSource:
         package = load_package(f"{SKILLS}/{skill.name}", files, executable)
         return replace(package, manifest=replace(package.manifest, version=version))
 
-    def report(self, event: dict[str, Any]) -> None:
-        self._spool.add(event)
+    def report(self, event: Event, finish: Finish | None = None) -> None:
+        self._spool.add(event, finish)
 
     def flush(self) -> bool:
         return self._spool.send()
@@ -284,7 +285,7 @@ class WorkingTreeSource:
             raise SkillrampError("its files changed just now")
         return package
 
-    def report(self, event: dict[str, Any]) -> None:
+    def report(self, event: Event, finish: Finish | None = None) -> None:
         pass
 
     def flush(self) -> bool:

@@ -1,8 +1,5 @@
 """The routes that a running agent uses to get its versions and report its calls."""
 
-from typing import Annotated
-
-from msgspec import Meta, Raw, Struct
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from skillramp.catalog.api.routes import route
@@ -10,59 +7,31 @@ from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.ingest import batch, receive
 from skillramp.catalog.sessions import latest, pin_many, pinned
 from skillramp.core import limits
-from skillramp.core.assign import Arm, assign
-from skillramp.core.protocol.events import Event, SessionId
-
-
-class SessionRequest(Struct, kw_only=True):
-    session: SessionId
-    revision: Annotated[str | None, Meta(description="Pins a new session here, if known")] = None
-
-
-class ResolveRequest(SessionRequest):
-    skill: str
-
-
-class Pinned(Struct):
-    revision: str
-
-
-class SessionRevisions(Struct):
-    """The revision of each session, by its id."""
-
-    revisions: Annotated[dict[SessionId, str], Meta(max_length=limits.BATCH_SESSIONS)]
-
-
-class Resolution(Struct):
-    active_version: str | None
-    arm: Arm | None
-    revision: str
-
-
-class Batch(Struct):
-    events: Annotated[list[Event], Meta(max_length=limits.BATCH_EVENTS)]
-
-
-class AnyBatch(Struct):
-    """An item that is not an event is listed under `rejected`. Over 1,000 items get 413."""
-
-    events: list[Raw]
+from skillramp.core.assign import assign
+from skillramp.core.protocol.events import EventBatch, RawBatch, Receipt
+from skillramp.core.protocol.sessions import (
+    Resolution,
+    ResolveRequest,
+    SessionBatch,
+    SessionRequest,
+    SessionResponse,
+)
 
 
 @route("POST", "/api/v1/sessions", "readers")
-def session(context: RequestContext, body: SessionRequest) -> Pinned:
+def session(context: RequestContext, body: SessionRequest) -> SessionResponse:
     """Returns the revision that a session is pinned to. A new session is pinned now."""
     view, number = pinned(context, body.session, body.revision)
-    return Pinned(view.ids[number])
+    return SessionResponse(view.ids[number])
 
 
 @route("POST", "/api/v1/sessions/batch", "readers")
-def session_batch(context: RequestContext, body: SessionRevisions) -> SessionRevisions:
+def session_batch(context: RequestContext, body: SessionBatch) -> SessionBatch:
     """Pins sessions that began in an outage, and returns the revision that each now has.
 
     A session that the catalog already knows keeps the revision that it had.
     """
-    return SessionRevisions(pin_many(context, body.revisions))
+    return SessionBatch(pin_many(context, body.revisions))
 
 
 @route("POST", "/api/v1/resolve", "readers")
@@ -78,8 +47,8 @@ def resolve(context: RequestContext, body: ResolveRequest) -> Resolution:
     return Resolution(version, arm, view.ids[number])
 
 
-@route("POST", "/api/v1/events", "agents", body=(Batch, AnyBatch))
-def events(context: RequestContext, body: AnyBatch) -> receive.Receipt:
+@route("POST", "/api/v1/events", "agents", body=(EventBatch, RawBatch))
+def events(context: RequestContext, body: RawBatch) -> Receipt:
     """Reports calls, feedback and routing, in the order in which they happened.
 
     An event sent twice counts once. One that is not valid is rejected, and the others still count.

@@ -2,68 +2,27 @@
 
 import hashlib
 from contextlib import suppress
-from typing import Annotated
 
 import msgspec
 from flask import Response
-from msgspec import Meta, Struct
 
 from skillramp.catalog.api.routes import JSON, route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.insight import inventory
 from skillramp.catalog.sessions import pinned
 from skillramp.catalog.store.releases import visible_releases
-from skillramp.core import limits
 from skillramp.core.assign import assign
 from skillramp.core.errors import NotFound
-from skillramp.core.protocol.events import SessionId, Word
+from skillramp.core.protocol.coding_agents import (
+    CheckIn,
+    CheckInResult,
+    FolderContents,
+    Inventory,
+    InventoryQuery,
+    Recorded,
+    SkillStanding,
+)
 from skillramp.core.skill.names import key
-
-
-class CheckIn(Struct):
-    follow: Annotated[list[str], Meta(max_length=limits.FOLDER_SKILLS)]
-    session: Annotated[SessionId | None, Meta(description="Default: no canary")] = None
-    revision: str | None = None
-    held: Annotated[
-        dict[str, str],
-        Meta(max_length=limits.FOLDER_SKILLS, description="The versions on disk, by name"),
-    ] = {}
-    known: Annotated[str | None, Meta(description="The last response's `fingerprint`")] = None
-
-
-class SkillStanding(Struct):
-    """`version` and `digest` are the session's. `state` and `reason` are about the held version."""
-
-    name: str
-    version: str | None
-    digest: str | None
-    state: inventory.VersionState
-    reason: str | None
-    replaced_by: str | None
-
-
-class CheckInResult(Struct):
-    revision: str
-    may_report: bool
-    skills: dict[str, SkillStanding]
-    fingerprint: str = ""
-
-
-class FolderContents(Struct):
-    folder: Annotated[Word, Meta(description="A random id that stands for the folder")]
-    skills: Annotated[list[inventory.HeldSkill], Meta(max_length=limits.FOLDER_SKILLS)]
-
-
-class Recorded(Struct):
-    recorded: int
-
-
-class InventoryQuery(Struct):
-    skill: str = ""
-
-
-class Inventory(Struct):
-    installed: list[inventory.Installation]
 
 
 @route("POST", "/api/v1/check-in", "readers", response=CheckInResult, errors={204: None})

@@ -2,22 +2,30 @@
 
 import io
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Any
 
 from flask import Response, request, send_file
-from msgspec import Meta, Struct
 
 from skillramp.catalog.api.routes import EncodedJson, route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.controller import storage
-from skillramp.catalog.provenance import ReleaseProvenance, describe
+from skillramp.catalog.provenance import describe
 from skillramp.catalog.search import find
 from skillramp.catalog.store import releases
 from skillramp.catalog.store.releases import may_read_files, visible_releases
 from skillramp.catalog.store.view import snapshot_since
 from skillramp.core.errors import InvalidRequest, NotFound
+from skillramp.core.protocol.skills import (
+    ArchiveQuery,
+    IndexQuery,
+    ReleaseDetails,
+    ReleaseSummary,
+    SkillCard,
+    SkillIndex,
+    SkillSummary,
+    SnapshotQuery,
+)
 from skillramp.core.skill.archive import unpack
-from skillramp.core.skill.manifest import Status, Tier
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import SkillState, Snapshot, is_offered
 from skillramp.rollout.release_history import ReleaseHistory
@@ -25,65 +33,7 @@ from skillramp.rollout.release_history import ReleaseHistory
 _TIERS = ("L1", "L2", "L3")
 
 
-class IndexQuery(Struct):
-    tier: Annotated[
-        str, Meta(description="L1, L2 or L3", extra_json_schema={"pattern": "^([Ll][123])?$"})
-    ] = ""
-    q: Annotated[str, Meta(max_length=2000, description="Ranks by this request")] = ""
-    domain: str = ""
-    team: Annotated[str, Meta(description="The owner")] = ""
-    tag: str = ""
-    status: str = ""
-
-
-class SnapshotQuery(Struct):
-    since: Annotated[str, Meta(description="A revision whose snapshot the caller has")] = ""
-
-
-class ArchiveQuery(Struct):
-    experimental: Annotated[bool, Meta(description="Allows an L1 skill. Needs a token")] = False
-
-
-class Summary(Struct):
-    name: str
-    summary: str
-    keywords: tuple[str, ...]
-    tier: Tier
-    status: Status
-    active_version: str | None
-
-
-class Index(Struct):
-    revision: str
-    skills: list[Summary]
-
-
-class Version(Struct):
-    version: str
-    tier: Tier
-    digest: str
-    commit: str
-    committed_at: float
-    yanked: str | None
-    rolled_back: bool
-
-
-class Card(Summary):
-    owner: str | None
-    replaced_by: str | None
-    canary: str | None
-    percent: float
-    manifest: dict[str, Any]
-    versions: list[Version]
-
-
-class Release(Version):
-    name: str
-    manifest: dict[str, Any]
-    provenance: ReleaseProvenance
-
-
-@route("GET", "/api/v1/index", "readers", response=Index)
+@route("GET", "/api/v1/index", "readers", response=SkillIndex)
 def index(context: RequestContext, query: IndexQuery) -> Response:
     """Lists the skills that the caller may see.
 
@@ -102,7 +52,9 @@ def index(context: RequestContext, query: IndexQuery) -> Response:
         visible = view.visible(caller)
         found = find(view, caller, query.q, filters) if is_search else visible
         chosen = (visible[name] for name in found if tier in ("", visible[name].tier))
-        return EncodedJson.of(Index(view.revision, [Summary(**_summary(each)) for each in chosen]))
+        return EncodedJson.of(
+            SkillIndex(view.revision, [SkillSummary(**_summary(each)) for each in chosen])
+        )
 
     return (build() if is_search else view.memo(caller, ("index", tier), build)).response()
 
@@ -125,23 +77,23 @@ def snapshot(context: RequestContext, query: SnapshotQuery) -> Response:
 
 
 @route("GET", "/api/v1/skills/<name>", "readers")
-def card(context: RequestContext, name: str) -> Card:
+def card(context: RequestContext, name: str) -> SkillCard:
     """Returns a skill's card, at its active version, and all its versions."""
     skill = context.skill(name)
     visible, history = _releases(context, skill)
-    return Card(
+    return SkillCard(
         **_summary(skill),
         owner=skill.owner,
         replaced_by=skill.replaced_by,
         canary=skill.now.canary,
         percent=skill.now.percent,
         manifest=_manifest(context, skill, skill.active_version or skill.tip),
-        versions=[Version(**_version(each, history)) for each in visible.values()],
+        versions=[ReleaseSummary(**_version(each, history)) for each in visible.values()],
     )
 
 
 @route("GET", "/api/v1/skills/<name>/<version>", "readers")
-def release(context: RequestContext, name: str, version: str) -> Release:
+def release(context: RequestContext, name: str, version: str) -> ReleaseDetails:
     """Returns one release with its provenance, even if its skill has been deleted."""
     skill = context.skill(name, deleted=True)
     found, history = _release(context, skill, version)
@@ -149,7 +101,7 @@ def release(context: RequestContext, name: str, version: str) -> Release:
     with context.node.store.read() as connection:
         files, _ = unpack(releases.archive_of(connection, found.digest), skill.name)
     origin = describe(context, skill.name, version, files)
-    return Release(
+    return ReleaseDetails(
         **_version(found, history), name=skill.name, manifest=manifest, provenance=origin
     )
 

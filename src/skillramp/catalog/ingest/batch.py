@@ -18,13 +18,14 @@ from skillramp.core import limits
 from skillramp.core.assign import Assignment, assign, may_see
 from skillramp.core.errors import InvalidRequest
 from skillramp.core.protocol.events import (
-    Call,
+    CallEvent,
     Event,
-    Feedback,
-    Measure,
+    FeedbackEvent,
+    MeasureEvent,
     Offered,
-    Route,
-    ShadowRun,
+    Rejection,
+    RouteEvent,
+    ShadowEvent,
     check_measures,
 )
 from skillramp.core.routing.router import Router
@@ -38,12 +39,6 @@ _STRICT: msgspec.json.Decoder[Any] = msgspec.json.Decoder(
     reduce(or_, (type(k.__name__, (k,), {}, forbid_unknown_fields=True) for k in get_args(Event)))
 )
 _DECODER: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
-
-
-@dataclass(frozen=True)
-class Rejection:
-    index: int
-    reason: str
 
 
 class DecodedBatch(NamedTuple):
@@ -81,7 +76,7 @@ def _decode_one(raw: msgspec.Raw, ignored: set[str]) -> Event:
         for name in fields.keys() - {"type", *event.__struct_fields__}:
             if len(ignored) < _MOST_IGNORED:
                 ignored.add(name[:100])
-    if isinstance(event, Measure):
+    if isinstance(event, MeasureEvent):
         check_measures(event.values)
     return event
 
@@ -94,7 +89,9 @@ class Checker:
     view: View
     caller: Caller
 
-    def target(self, event: Call | Feedback | Measure | ShadowRun, pinned_revision: int) -> Target:
+    def target(
+        self, event: CallEvent | FeedbackEvent | MeasureEvent | ShadowEvent, pinned_revision: int
+    ) -> Target:
         if (state := self._skill(event.skill)) is None:
             raise InvalidRequest(f"there is no skill named {event.skill[:100]!r}")
         revision = self.view.revisions.get(event.revision or "", pinned_revision)
@@ -104,7 +101,7 @@ class Checker:
             raise InvalidRequest(f"{state.name} has no version {version[:100]!r}")
         return Target(key(state.name), version, assignment)
 
-    def known_offers(self, event: Route) -> list[Offered]:
+    def known_offers(self, event: RouteEvent) -> list[Offered]:
         known = [e for e in event.offered if self._is_released(self._skill(e.name), e.version)]
         if event.offered and not known:
             raise InvalidRequest("it offers no known release")
@@ -133,7 +130,7 @@ def mark_unavailable(view: View, caller: Caller, batch: DecodedBatch) -> None:
         skills = view.visible(_EVERYONE).values()
         return _router(tuple(skill.listing() for skill in skills if skill.active_version))
 
-    routes = (event for event in batch.events.values() if isinstance(event, Route))
+    routes = (event for event in batch.events.values() if isinstance(event, RouteEvent))
     for event in routes:
         if event.offered or event.unavailable or not event.request:
             continue

@@ -22,7 +22,7 @@ import sqlalchemy as sa
 
 from skillramp.catalog.store import bulk
 from skillramp.catalog.store.tables import totals
-from skillramp.core.protocol.events import Call, Event, Feedback, Route, time_of
+from skillramp.core.protocol.events import CallEvent, Event, FeedbackEvent, RouteEvent, time_of
 from skillramp.core.skill.result import Outcome
 
 DAY_S = 86400
@@ -39,13 +39,13 @@ class DailyTotals:
     def add(self, event: Event, skill: str, version: str, metric: str, label: str = "") -> None:
         self._counts[skill, int(time_of(event, self._now) // DAY_S), version, metric, label] += 1
 
-    def route(self, event: Route, offered_versions: Mapping[str, str]) -> None:
+    def route(self, event: RouteEvent, offered_versions: Mapping[str, str]) -> None:
         for skill, version in offered_versions.items():
             self.add(event, skill, version, "offered")
         if not offered_versions:
             self.add(event, "", "", "unavailable" if event.unavailable else "unmatched")
 
-    def call(self, event: Call, skill: str, version: str, ended: Outcome) -> None:
+    def call(self, event: CallEvent, skill: str, version: str, ended: Outcome) -> None:
         self.add(event, skill, version, "outcome", ended)
         if event.error_code and ended != "fine":
             self.add(event, skill, version, "code", event.error_code)
@@ -56,7 +56,7 @@ class DailyTotals:
         for team in self._teams:
             self.add(event, skill, version, "team", team)
 
-    def feedback(self, event: Feedback, skill: str, version: str) -> None:
+    def feedback(self, event: FeedbackEvent, skill: str, version: str) -> None:
         self.add(event, skill, version, "feedback", "good" if event.good else "bad")
 
     def save(self, connection: sa.Connection) -> None:

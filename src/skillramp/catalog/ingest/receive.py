@@ -1,7 +1,6 @@
 """Stores a batch of events in one transaction: records, daily totals and rollout evidence."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
 
@@ -14,7 +13,6 @@ from skillramp.catalog.ingest.batch import (
     Checker,
     DecodedBatch,
     MeasureNames,
-    Rejection,
     Target,
     mark_unavailable,
 )
@@ -28,13 +26,15 @@ from skillramp.core import limits
 from skillramp.core.assign import share
 from skillramp.core.errors import InvalidRequest
 from skillramp.core.protocol.events import (
-    Call,
+    CallEvent,
     Event,
-    Feedback,
-    Measure,
+    FeedbackEvent,
+    MeasureEvent,
     Offered,
-    Route,
-    ShadowRun,
+    Receipt,
+    Rejection,
+    RouteEvent,
+    ShadowEvent,
     time_of,
 )
 from skillramp.core.skill.arguments import too_deep
@@ -46,7 +46,7 @@ from skillramp.rollout.signals import Value
 
 
 def _observation_of(
-    connection: sa.Connection, event: Call | Feedback, target: Target
+    connection: sa.Connection, event: CallEvent | FeedbackEvent, target: Target
 ) -> Observation | None:
     """Returns what the event says about its session, or None if it is not evidence."""
     assigned = target.assignment
@@ -54,7 +54,7 @@ def _observation_of(
     trial = assigned.trial if assigned and assigned.version == target.version else None
     if event.forced or not (trial and trial.rollout):
         return None
-    if isinstance(event, Call):
+    if isinstance(event, CallEvent):
         reports = _of_call(connection, event, target)
     else:
         reports = {signals.ERRORS.name: False, signals.FEEDBACK.name: not event.good}
@@ -63,7 +63,7 @@ def _observation_of(
 
 
 def _observation_of_measure(
-    event: Measure, target: Target, skill: SkillState
+    event: MeasureEvent, target: Target, skill: SkillState
 ) -> Observation | None:
     assigned = target.assignment and target.assignment.version
     if skill.now.rollout is None or event.version not in (None, assigned):
@@ -72,7 +72,7 @@ def _observation_of_measure(
     return Observation(skill.now.rollout, event.session, None, reports)
 
 
-def _of_call(connection: sa.Connection, event: Call, target: Target) -> dict[str, Value]:
+def _of_call(connection: sa.Connection, event: CallEvent, target: Target) -> dict[str, Value]:
     # A release that cannot run has failed. Where a host cannot run either arm, both count alike.
     could_not_run = event.status == "failed" and event.error_code == "UNAVAILABLE"
     ended = "error" if could_not_run else outcome(event.status, event.error_code)
@@ -90,7 +90,7 @@ def _of_call(connection: sa.Connection, event: Call, target: Target) -> dict[str
     return reports
 
 
-def _failed_an_assertion(connection: sa.Connection, event: Call, target: Target) -> bool:
+def _failed_an_assertion(connection: sa.Connection, event: CallEvent, target: Target) -> bool:
     """An older client does not say. It reports a failed assertion as `needs_confirmation`."""
     if event.assertion_failed is None and event.status == "needs_confirmation":
         return bool(releases.manifest_of(connection, target.skill, target.version).assertions)
@@ -108,7 +108,7 @@ class RecordWriter:
         self._rows: list[dict[str, Any]] = []
         self._times: defaultdict[float, int] = defaultdict(int)
 
-    def route(self, event: Route, offered: list[Offered]) -> None:
+    def route(self, event: RouteEvent, offered: list[Offered]) -> None:
         first = Target(key(offered[0].name), offered[0].version, None) if offered else None
         row = self._add(event, "route", first, detail={"offered": offered})
         if event.unavailable and not offered:
@@ -117,7 +117,7 @@ class RecordWriter:
             row["payload"] = _payload(event, "request")
             self._redactor.add_route(event, row)
 
-    def call(self, event: Call, target: Target, ended: Outcome, route_id: str | None) -> None:
+    def call(self, event: CallEvent, target: Target, ended: Outcome, route_id: str | None) -> None:
         row = self._add(event, "call", target, outcome=ended, error_code=event.error_code)
         row["duration_ms"] = None if ended == "not_run" else event.duration_ms
         row["detail"] = {"status": event.status, "route": route_id}
@@ -126,11 +126,11 @@ class RecordWriter:
             schema = self._manifest(target.skill, target.version).parameters
             self._redactor.add_call(event, schema, row)
 
-    def feedback(self, event: Feedback, target: Target) -> None:
+    def feedback(self, event: FeedbackEvent, target: Target) -> None:
         detail = {"reason": event.reason} if event.reason else None
         self._add(event, "feedback", target, outcome="good" if event.good else "bad", detail=detail)
 
-    def measure(self, event: Measure, target: Target) -> None:
+    def measure(self, event: MeasureEvent, target: Target) -> None:
         self._add(event, "measure", target, detail={"values": event.values})
 
     def save(self) -> None:
@@ -154,7 +154,7 @@ class RecordWriter:
         return row
 
 
-def _payload(event: Call | Route, *names: str) -> Payload:
+def _payload(event: CallEvent | RouteEvent, *names: str) -> Payload:
     """Returns these parts of an event, less any that is too large to store."""
     parts = {name: part for name in names if (part := getattr(event, name)) is not None}
     unsent = [name for name in names if name in event.omitted]
@@ -165,14 +165,6 @@ def _payload(event: Call | Route, *names: str) -> Payload:
 def _fits(part: Any) -> bool:
     # The list accounts for the payload around the part, which is one more level of nesting.
     return not too_deep([part]) and len(msgspec.json.encode(part)) <= limits.RECORDED_PAYLOAD_BYTES
-
-
-@dataclass
-class Receipt:
-    accepted: int = 0
-    duplicates: int = 0
-    rejected: list[Rejection] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)  # fields that this server does not know
 
 
 def receive(store: Store, view: View, caller: Caller, batch: DecodedBatch) -> Receipt:
@@ -215,7 +207,7 @@ class _Ingestion:
             for event in reversed(batch.events.values())
         }
         self._pins = sessions.pin(connection, token, revisions, self._now, view.numbers)
-        receipt = Receipt(rejected=list(batch.malformed), ignored=sorted(batch.ignored))
+        receipt = Receipt(0, rejected=list(batch.malformed), ignored=sorted(batch.ignored))
         for index, event in batch.events.items():
             if event.id in seen_ids:
                 receipt.duplicates += 1
@@ -236,18 +228,18 @@ class _Ingestion:
         return receipt
 
     def _add(self, event: Event) -> None:
-        if isinstance(event, Route):
+        if isinstance(event, RouteEvent):
             self._add_route(event)
             return
         target = self._checker.target(event, self._pins[event.session].revision)
-        if isinstance(event, ShadowRun):
+        if isinstance(event, ShadowEvent):
             found = event.session, event.failed, event.stable_failed, event.paths
             self._comparisons.append(shadow.ShadowComparison(target.skill, target.version, *found))
             return
-        if isinstance(event, Measure):
+        if isinstance(event, MeasureEvent):
             self._add_measure(event, target)
             return
-        if isinstance(event, Call):
+        if isinstance(event, CallEvent):
             ended = outcome(event.status, event.error_code)
             self._totals.call(event, target.skill, target.version, ended)
             self._records.call(event, target, ended, self._take_offer(event, target.skill))
@@ -257,7 +249,7 @@ class _Ingestion:
         if observation := _observation_of(self._connection, event, target):
             self._observations.append(observation)
 
-    def _add_measure(self, event: Measure, target: Target) -> None:
+    def _add_measure(self, event: MeasureEvent, target: Target) -> None:
         self._measure_names.admit(target.skill, event.values)
         for name in event.values:
             self._totals.add(event, target.skill, target.version, "measure", name)
@@ -265,7 +257,7 @@ class _Ingestion:
         if observation := _observation_of_measure(event, target, self._view.skills[target.skill]):
             self._observations.append(observation)
 
-    def _add_route(self, event: Route) -> None:
+    def _add_route(self, event: RouteEvent) -> None:
         offered = self._checker.known_offers(event)
         versions = {key(each.name): each.version for each in offered}
         self._totals.route(event, versions)
@@ -273,7 +265,7 @@ class _Ingestion:
         first = next(iter(versions), None)
         self._set_offer(event.session, {"route": event.id, "first": first, "left": versions})
 
-    def _take_offer(self, event: Call, skill: str) -> str | None:
+    def _take_offer(self, event: CallEvent, skill: str) -> str | None:
         """Returns the id of the route that offered `skill`, if this is its first call since."""
         offer = self._pins[event.session].offer
         if not offer or skill not in offer["left"]:

@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from skillramp.catalog.store import bulk
 from skillramp.catalog.store.tables import events
 from skillramp.core import limits
-from skillramp.core.protocol.events import Call, Route
+from skillramp.core.protocol.events import CallEvent, RouteEvent
 from skillramp.core.skill.arguments import holds_secret, too_deep
 from skillramp.core.skill.sensitive_values import HIDDEN, appears_in, hide, mask, sensitive_values
 
@@ -37,16 +37,16 @@ class Redactor:
 
     def __init__(self, connection: sa.Connection, token: str) -> None:
         self._connection, self._token = connection, token
-        self._routes: list[tuple[Route, Row]] = []
+        self._routes: list[tuple[RouteEvent, Row]] = []
         self._calls: list[Row] = []
         self._values: defaultdict[str, set[str]] = defaultdict(set)  # by session
         # For each session with a value that was not reported: the requests that were sent again.
         self._resent: dict[str, Mapping[str, str]] = {}
 
-    def add_route(self, route: Route, row: Row) -> None:
+    def add_route(self, route: RouteEvent, row: Row) -> None:
         self._routes.append((route, row))
 
-    def add_call(self, call: Call, schema: Mapping[str, Any], row: Row) -> None:
+    def add_call(self, call: CallEvent, schema: Mapping[str, Any], row: Row) -> None:
         """Notes the call's sensitive values, and masks them in its parameters."""
         self._calls.append(row)
         if not holds_secret(schema):
@@ -115,7 +115,7 @@ def _with_request(payload: Payload, text: str | None) -> Payload:
     return payload | {"request": text}
 
 
-def _may_omit(call: Call, schema: Mapping[str, Any]) -> bool:
+def _may_omit(call: CallEvent, schema: Mapping[str, Any]) -> bool:
     """Whether a call that shows no sensitive value may have been about one all the same."""
     if call.params is None or call.error_code == "INVALID_INPUT" or too_deep([call.params]):
         return True

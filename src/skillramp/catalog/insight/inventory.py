@@ -1,11 +1,9 @@
 """Records which version of which skill each engineer's coding agent has."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
-from msgspec import Struct
 
 from skillramp.catalog.controller import storage
 from skillramp.catalog.insight.records import is_owner
@@ -14,43 +12,10 @@ from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.tables import installations, releases
 from skillramp.catalog.store.view import View
 from skillramp.core.assign import may_see
-from skillramp.core.protocol.events import Word
+from skillramp.core.protocol.coding_agents import HeldSkill, Installation, VersionState
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Caller, SkillState, is_offered
 from skillramp.rollout.release_history import ReleaseHistory
-
-VersionState = Literal[
-    "yanked",
-    "rolled_back",
-    "disabled",
-    "deprecated",
-    "experimental",
-    "canary",
-    "stable",
-    "outdated",
-]
-
-
-class HeldSkill(Struct):
-    name: Word
-    version: Word
-    followed: bool = False
-    edited: bool = False
-    used: bool = False  # since the folder's last report
-
-
-@dataclass(frozen=True)
-class Installation:
-    """One token's copies of one version. `used_at` is the last use of any version in them."""
-
-    skill: str
-    version: str
-    token: str
-    state: VersionState
-    seen_at: float
-    used_at: float | None
-    followed: bool
-    edited: bool
 
 
 def version_state(skill: SkillState, history: ReleaseHistory, version: str | None) -> VersionState:

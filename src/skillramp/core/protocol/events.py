@@ -1,11 +1,13 @@
 """The events that agents report. Client and server check their measures alike."""
 
 import math
+import os
 import re
+import time
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest
@@ -47,14 +49,14 @@ Word = Annotated[str, Meta(min_length=1, max_length=128, pattern=STORABLE)]
 Omitted = Annotated[tuple[str, ...], Meta(description="The fields that were too large to send")]
 
 
-class _Event(Struct, kw_only=True, tag_field="type", tag=str.lower):
+class _Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
     id: Word
     session: SessionId
     revision: str | None = None
     at: Annotated[float | None, Meta(description="When it happened, in seconds since 1970")] = None
 
 
-class Call(_Event, kw_only=True):
+class CallEvent(_Event, kw_only=True, tag="call"):
     """A call that has ended. Without `version`, the session's own is assumed."""
 
     skill: str
@@ -83,7 +85,7 @@ class Call(_Event, kw_only=True):
     ] = None
 
 
-class Feedback(_Event, kw_only=True):
+class FeedbackEvent(_Event, kw_only=True, tag="feedback"):
     """A thumbs-up or a thumbs-down."""
 
     skill: str
@@ -96,7 +98,7 @@ class Feedback(_Event, kw_only=True):
     forced: Annotated[bool, Meta(description="The caller chose the version: no evidence")] = False
 
 
-class Measure(_Event, kw_only=True):
+class MeasureEvent(_Event, kw_only=True, tag="measure"):
     """A team's own measures of a session that called the skill. It may come long after the call."""
 
     skill: str
@@ -104,7 +106,7 @@ class Measure(_Event, kw_only=True):
     values: dict[str, bool | float]
 
 
-class ShadowRun(_Event, kw_only=True, tag="shadow"):
+class ShadowEvent(_Event, kw_only=True, tag="shadow"):
     """One of stable's calls that the host repeated with `version`, and how the two compare."""
 
     skill: str
@@ -131,7 +133,7 @@ class Offered(Struct):
     score: float
 
 
-class Route(_Event, kw_only=True):
+class RouteEvent(_Event, kw_only=True, tag="route"):
     """The skills that were offered for a request, best first. None means that nothing fitted."""
 
     offered: Annotated[list[Offered], Meta(max_length=100)]
@@ -141,7 +143,34 @@ class Route(_Event, kw_only=True):
     unavailable: Annotated[bool, Meta(description="A skill fitted, but was not available")] = False
 
 
-Event = Call | Feedback | Measure | ShadowRun | Route
+Event = CallEvent | FeedbackEvent | MeasureEvent | ShadowEvent | RouteEvent
+
+
+class EventBatch(Struct):
+    events: Annotated[list[Event], Meta(max_length=limits.BATCH_EVENTS)]
+
+
+class RawBatch(Struct):
+    """An item that is not an event is listed under `rejected`. Over 1,000 items get 413."""
+
+    events: list[Raw]
+
+
+class Rejection(Struct, frozen=True):
+    index: int
+    reason: str
+
+
+class Receipt(Struct):
+    accepted: int
+    duplicates: int = 0
+    rejected: list[Rejection] = []
+    ignored: Annotated[list[str], Meta(description="Fields that this server does not know")] = []
+
+
+def new_event_id() -> str:
+    """Returns an id that begins with the time, since a database inserts ordered keys fastest."""
+    return f"{time.time_ns():x}{os.urandom(6).hex()}"
 
 
 def time_of(event: Event, now: float) -> float:

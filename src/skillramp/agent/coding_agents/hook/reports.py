@@ -2,12 +2,15 @@
 
 import time
 
+import msgspec
+
 from skillramp.agent.coding_agents.hook.catalog import Catalog
 from skillramp.agent.coding_agents.hook.scopes import Scope
 from skillramp.agent.coding_agents.hook.state import editing, state_folder
 from skillramp.agent.coding_agents.hook.usage import is_reporting_on
 from skillramp.agent.spool import Spool
 from skillramp.core import limits
+from skillramp.core.protocol.events import Event, new_event_id
 
 
 def send_reports(scope: Scope, catalog: Catalog) -> None:
@@ -18,7 +21,7 @@ def send_reports(scope: Scope, catalog: Catalog) -> None:
     spool = Spool(state_folder(scope) / "events", catalog.api)
     with editing(scope) as state:
         for event in state.events:
-            spool.add(event)
+            spool.add(msgspec.convert({"id": new_event_id()} | event, Event))
         spool.save()
         state.events, used = [], list(state.newly_used)
     skills = [
