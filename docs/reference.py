@@ -175,7 +175,7 @@ def reference():
         "`anonymous` is `none`, visitors. `/api/v1/openapi.json` has each body and answer.\n",
         table(
             ("Route", "For", ""),
-            ((f"`{r.method} {r.path}`", r.rule, first_paragraph(r.function)) for r in routes),
+            ((f"`{r.method} {r.path}`", r.audience, first_paragraph(r.function)) for r in routes),
         ),
         "## Files\n",
         *files(),

@@ -142,7 +142,7 @@ def ask(catalog, endpoint, caller, skill=PUBLIC):
 
 def test_every_route_has_the_rule_stated_here(walked):
     views = walked.app.view_functions
-    assert {name: getattr(view, "rule", None) for name, view in views.items()} == RULE_OF
+    assert {name: getattr(view, "audience", None) for name, view in views.items()} == RULE_OF
 
 
 def test_a_route_without_a_rule_answers_nobody(catalog):

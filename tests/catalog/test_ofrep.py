@@ -47,7 +47,7 @@ def evaluate(catalog, session, key="/query_order", by="agent", status=200, **con
 def test_the_provider_and_the_client_agree_on_1000_sessions(canary, flags, url):
     sessions = [f"会话-{number}" for number in range(1000)]
     details = [flags.get_string_details("query_order", "?", EvaluationContext(s)) for s in sessions]
-    # Another token, so that each side pins its sessions by itself.
+    # Another token, so that each side stores its sessions by itself.
     with Client(url, canary.secrets[canary.token("other")]) as client:
         ours = [client.session(each).active_version("query_order") for each in sessions]
     assert [each.value for each in details] == ours

@@ -78,7 +78,7 @@ def test_the_sweep_deletes_only_what_no_session_can_hold(moved_on):
     assert version_after(moved_on, 0) == "1.1.0"
 
 
-def test_many_sessions_are_pinned_at_once_and_a_known_one_keeps_its_revision(catalog):
+def test_many_sessions_are_stored_at_once_and_a_known_one_keeps_its_revision(catalog):
     revisions = []
     for version in ("1.0.0", "1.1.0"):
         catalog.market.skill(version=version)
@@ -86,14 +86,14 @@ def test_many_sessions_are_pinned_at_once_and_a_known_one_keeps_its_revision(cat
         revisions.append(catalog.resolve(version)["revision"])
     old, new = revisions
 
-    def pin(by, wanted, status=200):
+    def begin(by, wanted, status=200):
         return catalog.post("/api/v1/sessions/batch", by, status=status, revisions=wanted).json
 
     wanted = {"offline": old, "1.1.0": old, "会话": "unknown"}
-    assert pin("agent", wanted)["revisions"] == {"offline": old, "1.1.0": new, "会话": new}
+    assert begin("agent", wanted)["revisions"] == {"offline": old, "1.1.0": new, "会话": new}
     assert catalog.resolve("offline")["revision"] == old
-    assert pin(None, {"visitor": old})["revisions"] == {"visitor": old}
+    assert begin(None, {"visitor": old})["revisions"] == {"visitor": old}
     assert catalog.resolve("visitor", by=None)["revision"] == new
-    assert pin("agent", {})["revisions"] == {}
-    pin("agent", {"a\0": old}, status=400)
-    pin("agent", dict.fromkeys(map(str, range(1001)), old), status=400)
+    assert begin("agent", {})["revisions"] == {}
+    begin("agent", {"a\0": old}, status=400)
+    begin("agent", dict.fromkeys(map(str, range(1001)), old), status=400)

@@ -71,14 +71,14 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
     @app.before_request
     def check_request() -> None:
         route = app.view_functions.get(request.endpoint or "")
-        rule: access.Rule | None = getattr(route, "rule", None) if route else "everyone"
+        audience: access.Audience | None = getattr(route, "audience", None) if route else "everyone"
         if request.endpoint == "site.static":
             # An error page needs its style, also when the database is down or the limit is reached.
             return
         if trusted:
             context = access.RequestContext(node, node.watcher.current(), trusted)
         else:
-            context = access.identify(request, node, rule)
+            context = access.identify(request, node, audience)
         g.context, caller = context, context.caller
         if is_preflight():
             return
@@ -86,7 +86,7 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
             raise TooManyRequests(
                 cast(str, reason("rate_limited", limit=node.rate_limit)), retry_after=60
             )
-        access.admit(context, rule)
+        access.admit(context, audience)
         # Werkzeug silently truncates a chunked body at the limit.
         is_chunked = "HTTP_TRANSFER_ENCODING" in request.environ
         if is_chunked and len(request.get_data()) >= limits.REQUEST_BODY_BYTES:

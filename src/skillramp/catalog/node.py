@@ -39,7 +39,7 @@ class Node:
     def __post_init__(self) -> None:
         self.watcher = StateWatcher(self.store)
         self.token_use = TokenUse(self.store)
-        self.pins = GroupCommit(partial(sessions.pin_together, self.store))
+        self.new_sessions = GroupCommit(partial(sessions.open_together, self.store))
         self._pushed = threading.Event()
         self._recorded_at = 0.0
         self._discounted_at = 0.0  # so that a tick which keeps failing discounts no time twice

@@ -34,7 +34,7 @@ def share(percent: float) -> int:
 
 
 def assign(skill: SkillState, caller: Caller, session_id: str, number: int) -> Assignment | None:
-    """Returns the version for a session pinned to revision `number`, or None if not offered."""
+    """Returns the version for a session that keeps revision `number`, or None if not offered."""
     if not is_offered(skill.tier, skill.status) or not may_see(caller, skill):
         return None
     if skill.pin:

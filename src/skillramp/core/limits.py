@@ -131,9 +131,9 @@ SPOOL_BYTES = 64 << 20
 SPOOL_FILES = 10_000
 """Events that wait for the catalog | {}, or {} files | The oldest are dropped, with a warning."""
 
-PIN_WAIT_S = 2
+SESSION_WAIT_S = 2
 REFRESH_WAIT_S = 5
-"""Waiting for the catalog to pin a session, and to refresh | {} and {} | The cache is used."""
+"""Waiting for the catalog to begin a session, and to refresh | {} and {} | The cache is used."""
 
 DEFAULT_CACHE_MB = 1024
 CACHE_KEEP_S = 7 * 86400  # the longest that a session lives

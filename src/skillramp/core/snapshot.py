@@ -48,7 +48,7 @@ class StoredSession(NamedTuple):
         return not idle and now - self.created_at < limits.SESSION_LIFE_S and self.revision in known
 
     def is_fresh(self, now: float, known: Container[int]) -> bool:
-        """Returns whether the pin can be used without a write to the database."""
+        """Returns whether the session can be used without a write to the database."""
         return now - self.seen_at <= TOUCH_S and self.is_live(now, known)
 
 

@@ -63,7 +63,7 @@ def test_with_no_catalog_and_no_cache_it_waits_for_one(hub):
 
 
 def test_a_catalog_that_hangs_holds_up_only_one_new_session(hub, monkeypatch):
-    monkeypatch.setattr(limits, "PIN_WAIT_S", 0.05)
+    monkeypatch.setattr(limits, "SESSION_WAIT_S", 0.05)
     hub.release()
     client = hub.client()
     with hub.hang() as listener:

@@ -15,7 +15,7 @@ from tests.support.server import eventually
 @pytest.mark.both_databases
 def test_batches_that_share_new_sessions_are_all_accepted(catalog, market):
     def send(seed):
-        # Each batch has sessions that an earlier one pinned, and some that others are pinning.
+        # Each batch has sessions that an earlier one stored, and some that others are storing.
         numbers = random.Random(seed).sample(range(seed * 20, seed * 20 + 150), 60)
         body = {"events": [call(f"s{number * 7919 % 1000}") for number in numbers]}
         return catalog.app.test_client().post("/api/v1/events", json=body, headers=bearer).json
@@ -30,16 +30,16 @@ def test_batches_that_share_new_sessions_are_all_accepted(catalog, market):
 
 
 @pytest.mark.both_databases
-def test_a_group_pins_new_sessions_and_keeps_the_pins_of_known_ones(catalog):
-    def pin(revision, *keys):
+def test_a_group_stores_new_sessions_and_keeps_the_revisions_of_known_ones(catalog):
+    def begin(revision, *keys):
         requests = [sessions.NewSession(*key, revision, range(9)) for key in keys]
-        return [held and held.revision for held in sessions.pin_together(catalog.store, requests)]
+        return [held and held.revision for held in sessions.open_together(catalog.store, requests)]
 
-    assert pin(1, ("a", "old"), ("a", "会话")) == [1, 1]
-    assert pin(2, ("a", "会话"), ("b", "会话"), ("b", "会话"), ("a", "old")) == [1, 2, 2, 1]
+    assert begin(1, ("a", "old"), ("a", "会话")) == [1, 1]
+    assert begin(2, ("a", "会话"), ("b", "会话"), ("b", "会话"), ("a", "old")) == [1, 2, 2, 1]
     catalog.clock.now += 2 * 86400
-    assert pin(3, ("a", "old"), ("a", "new")) == [None, 3]
-    assert pin(3, ("a", "old")) == [3]
+    assert begin(3, ("a", "old"), ("a", "new")) == [None, 3]
+    assert begin(3, ("a", "old")) == [3]
 
 
 class HeldWrite:

@@ -137,5 +137,5 @@ def trusted_session(client: Client, id: str, packages: Mapping[str, Package], na
     """Returns a session for one call of `name`, with every grant and its prerequisites met."""
     session = client.session(id, grants=[p.manifest.permission or "" for p in packages.values()])
     if package := packages.get(key(name)):
-        session._pin.memory.succeeded.update(map(key, package.manifest.requires))
+        session._state.memory.succeeded.update(map(key, package.manifest.requires))
     return session

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from skillramp.agent.client.session_revisions import SessionRevisions
+from skillramp.agent.client.session_revisions import OpenSessions
 from skillramp.agent.client.shadow import ShadowRunner
 from skillramp.agent.client.skill_cache import SkillCache
 from skillramp.agent.client.sources import SkillSource, WorkingTreeSource
@@ -77,7 +77,7 @@ class ClientCore:
 
     def __init__(self, source: SkillSource, runtime: Runtime, embeddings: str | None) -> None:
         self.source, self.runtime = source, runtime
-        self.sessions, self.skills = SessionRevisions(source), SkillCache(source, embeddings)
+        self.sessions, self.skills = OpenSessions(source), SkillCache(source, embeddings)
         self.shadows = ShadowRunner(source, runtime.host)
         self._should_warn = not isinstance(source, WorkingTreeSource)
         self._executors: dict[int, ThreadPoolExecutor] = {}

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from skillramp.agent.client import events, tool_definitions
 from skillramp.agent.client.core import ClientCore
-from skillramp.agent.client.session_revisions import SessionRevision
+from skillramp.agent.client.session_revisions import SessionState
 from skillramp.agent.client.tool_definitions import Card
 from skillramp.agent.runtime.calling_session import (
     BrokenRelease,
@@ -30,19 +30,21 @@ from skillramp.core.snapshot import SkillState, Snapshot
 class Session:
     """One conversation, which keeps its versions of the skills. `Client.session` returns it."""
 
-    def __init__(self, core: ClientCore, pin: SessionRevision, grants: Collection[str]) -> None:
-        self._core, self._source, self._pin = core, core.source, pin
-        self._scope = CallingSession(self._resolve, self._report_call, pin.id, grants, pin.memory)
+    def __init__(self, core: ClientCore, state: SessionState, grants: Collection[str]) -> None:
+        self._core, self._source, self._state = core, core.source, state
+        self._scope = CallingSession(
+            self._resolve, self._report_call, state.id, grants, state.memory
+        )
 
     @property
     def id(self) -> str:
-        return self._pin.id
+        return self._state.id
 
     @property
     def revision(self) -> str:
         """The catalog's revision when the session began. It resumes one without a request."""
         self._view()
-        return self._pin.revision
+        return self._state.revision
 
     def active_version(self, name: str) -> str | None:
         """Returns the version that this session gets, or None if it may not see the skill."""
@@ -84,7 +86,7 @@ class Session:
         )
         payloads = snapshot.capture == "payloads"
         self._report(
-            event, events.add_request(event, request, self._pin.memory) if payloads else None
+            event, events.add_request(event, request, self._state.memory) if payloads else None
         )
         return cards
 
@@ -121,7 +123,7 @@ class Session:
         state, chosen = self._assign(name)
         if state and chosen and chosen.version:
             # After a rollback, the user still means the version that answered.
-            version = self._pin.memory.answered.get(key(name), chosen.version)
+            version = self._state.memory.answered.get(key(name), chosen.version)
             self._report(
                 FeedbackEvent(
                     id=new_event_id(),
@@ -152,7 +154,7 @@ class Session:
         if state := self._assign(name)[0]:
             card |= {"status": state.status, "replaced_by": state.replaced_by}
         return card | {
-            "parameters": tool_definitions.input_schema(skill, self._pin.memory.recall(skill))
+            "parameters": tool_definitions.input_schema(skill, self._state.memory.recall(skill))
         }
 
     def prompt(self, cards: Iterable[Card]) -> str:
@@ -171,7 +173,7 @@ class Session:
                 skill = self._resolve(card.name, None).skill
             except SkillrampError:
                 continue
-            schema = tool_definitions.input_schema(skill, self._pin.memory.recall(skill))
+            schema = tool_definitions.input_schema(skill, self._state.memory.recall(skill))
             definitions.append(tool_definitions.definition(card, schema, format))
         return definitions
 
@@ -193,16 +195,16 @@ class Session:
 
     def _for_model(self, result: Result) -> dict[str, Any]:
         """Returns the result as a model may see it, with sensitive values hidden."""
-        return tool_definitions.envelope(result) | {"data": self._pin.memory.hide(result.data)}
+        return tool_definitions.envelope(result) | {"data": self._state.memory.hide(result.data)}
 
     def _view(self) -> tuple[Snapshot, int]:
         self._core.background.start()
-        return self._core.sessions.view(self._pin)
+        return self._core.sessions.view(self._state)
 
     def _assign(self, name: str) -> tuple[SkillState | None, Assignment | None]:
         snapshot, number = self._view()
         state = snapshot.skills.get(key(name))
-        return state, assign(state, snapshot.caller, self._pin.id, number) if state else None
+        return state, assign(state, snapshot.caller, self._state.id, number) if state else None
 
     def _resolve(self, name: str, version: str | None) -> Resolved:
         state, chosen = self._assign(name)
@@ -223,7 +225,7 @@ class Session:
             skill = self._core.skills.skill(state, version, digest)
         except InvalidFile as error:
             raise BrokenRelease(state.name, version, error) from None
-        return Resolved(skill, digest, self._pin.id if chosen.trial else None)
+        return Resolved(skill, digest, self._state.id if chosen.trial else None)
 
     def _with_open_breaker(self) -> Iterable[str]:
         """Yields the skills that `route` leaves out.
@@ -244,7 +246,7 @@ class Session:
                     yield name
 
     def _report_call(self, record: CallRecord) -> None:
-        result, memory = record.result, self._pin.memory
+        result, memory = record.result, self._state.memory
         if result.skill and result.version and not record.forced:
             memory.answered[key(result.skill)] = result.version
             self._core.shadows.submit(record, self._scope, self._report)
@@ -254,7 +256,7 @@ class Session:
     def _report(self, event: Event, finish: Finish | None = None) -> None:
         snapshot = self._source.snapshot
         if snapshot.caller.role == "agent":
-            event.revision = self._pin.revision
+            event.revision = self._state.revision
             self._source.report(event, finish)
         elif snapshot.revision:
             self._core.warn_that_nothing_is_reported(snapshot.caller)

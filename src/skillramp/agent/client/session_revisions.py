@@ -18,7 +18,7 @@ RETRY_S = 5
 
 
 @dataclass(slots=True)
-class SessionRevision:
+class SessionState:
     id: str
     revision: str = ""
     offline: bool = False  # It began in an outage, and the catalog has not been told yet.
@@ -26,61 +26,68 @@ class SessionRevision:
     memory: SessionMemory = field(default_factory=SessionMemory)
 
 
-class SessionRevisions:
+class OpenSessions:
     def __init__(self, source: SkillSource) -> None:
         self._source = source
         self._lock = Lock()
-        self._pins: OrderedDict[str, SessionRevision] = OrderedDict()
+        self._open: OrderedDict[str, SessionState] = OrderedDict()
 
-    def open(self, session_id: str, revision: str | None) -> SessionRevision:
+    def open(self, session_id: str, revision: str | None) -> SessionState:
         with self._lock:
-            pin = self._pins[session_id] = self._pins.get(session_id) or SessionRevision(session_id)
-            self._pins.move_to_end(session_id)
-            if len(self._pins) > limits.SESSIONS_IN_MEMORY:
-                self._pins.popitem(last=False)
+            session = self._open[session_id] = self._open.get(session_id) or SessionState(
+                session_id
+            )
+            self._open.move_to_end(session_id)
+            if len(self._open) > limits.SESSIONS_IN_MEMORY:
+                self._open.popitem(last=False)
         # The catalog stores no session for a reader, so asking again would change its revision.
         kept = self._source.snapshot.caller.role in ("agent", "operator")
         if revision:
-            pin.revision = revision
-        elif time.monotonic() - pin.asked_at > (ASK_AGAIN_S if kept else limits.SESSION_IDLE_S):
-            self._ask_catalog(pin)
-        return pin
+            session.revision = revision
+        elif time.monotonic() - session.asked_at > (ASK_AGAIN_S if kept else limits.SESSION_IDLE_S):
+            self._ask_catalog(session)
+        return session
 
-    def view(self, pin: SessionRevision) -> tuple[Snapshot, int]:
+    def view(self, session: SessionState) -> tuple[Snapshot, int]:
         """Returns the latest snapshot, and the number that the session's revision has in it."""
         snapshot = self._source.snapshot
-        if pin.revision not in snapshot.revisions and snapshot.revision:
-            if not pin.revision or time.monotonic() - pin.asked_at > RETRY_S:
-                self._refresh_if_behind(pin)
-                if pin.revision not in self._source.snapshot.revisions:
-                    self._ask_catalog(pin)
+        if session.revision not in snapshot.revisions and snapshot.revision:
+            if not session.revision or time.monotonic() - session.asked_at > RETRY_S:
+                self._refresh_if_behind(session)
+                if session.revision not in self._source.snapshot.revisions:
+                    self._ask_catalog(session)
             snapshot = self._source.snapshot
         newest = snapshot.revisions.get(snapshot.revision, 0)
-        return snapshot, snapshot.revisions.get(pin.revision, newest)
+        return snapshot, snapshot.revisions.get(session.revision, newest)
 
     def announce(self) -> None:
         """Tells the catalog of the sessions that began while it was unreachable."""
         with self._lock:
-            offline = [pin for pin in self._pins.values() if pin.offline]
+            offline = [session for session in self._open.values() if session.offline]
         for start in range(0, len(offline), limits.BATCH_SESSIONS):
             some = offline[start : start + limits.BATCH_SESSIONS]
-            revisions = self._source.pin_many({pin.id: pin.revision for pin in some})
+            revisions = self._source.revisions_of(
+                {session.id: session.revision for session in some}
+            )
             if revisions is None:
                 return
-            for pin in some:
-                pin.revision, pin.offline = revisions.get(pin.id, pin.revision), False
+            for session in some:
+                session.revision, session.offline = (
+                    revisions.get(session.id, session.revision),
+                    False,
+                )
 
-    def _ask_catalog(self, pin: SessionRevision) -> None:
+    def _ask_catalog(self, session: SessionState) -> None:
         snapshot = self._source.snapshot
-        answer = self._source.pin(pin.id, pin.revision if pin.offline else None)
+        answer = self._source.revision_of(session.id, session.revision if session.offline else None)
         if answer:
-            pin.revision, pin.offline = answer, False
-            self._refresh_if_behind(pin)
-        elif pin.revision not in snapshot.revisions:
-            pin.revision, pin.offline = snapshot.revision, True
-        pin.asked_at = time.monotonic()
+            session.revision, session.offline = answer, False
+            self._refresh_if_behind(session)
+        elif session.revision not in snapshot.revisions:
+            session.revision, session.offline = snapshot.revision, True
+        session.asked_at = time.monotonic()
 
-    def _refresh_if_behind(self, pin: SessionRevision) -> None:
-        if pin.revision not in self._source.snapshot.revisions and not self._source.is_frozen:
+    def _refresh_if_behind(self, session: SessionState) -> None:
+        if session.revision not in self._source.snapshot.revisions and not self._source.is_frozen:
             with suppress(SkillrampError):
                 self._source.refresh()

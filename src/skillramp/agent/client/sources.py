@@ -44,11 +44,11 @@ class SkillSource(Protocol):
     def refresh(self) -> bool:
         """Updates the snapshot. Returns False if the source could not be reached."""
 
-    def pin(self, session_id: str, held: str | None) -> str | None:
+    def revision_of(self, session_id: str, held: str | None) -> str | None:
         """Returns the session's revision, or None in an outage. `held` was chosen offline."""
 
-    def pin_many(self, held: Mapping[str, str]) -> Mapping[str, str] | None:
-        """Does `pin` for sessions that began offline. `held` has the revision of each."""
+    def revisions_of(self, held: Mapping[str, str]) -> Mapping[str, str] | None:
+        """Does `revision_of` for sessions that began offline. `held` has the revision of each."""
 
     def digest(self, skill: SkillState, version: str) -> str:
         """Returns the digest of a release that the caller asked for by version."""
@@ -159,12 +159,12 @@ class CatalogSource:
     def why_absent(self, name: str) -> str | None:
         return self._error if self.snapshot is EMPTY_SNAPSHOT else None
 
-    def pin(self, session_id: str, held: str | None) -> str | None:
+    def revision_of(self, session_id: str, held: str | None) -> str | None:
         body = {"session": session_id} | ({"revision": held} if held else {})
-        answer = self._post_sessions("sessions", json=body, timeout=limits.PIN_WAIT_S)
+        answer = self._post_sessions("sessions", json=body, timeout=limits.SESSION_WAIT_S)
         return answer.get("revision") if answer else None
 
-    def pin_many(self, held: Mapping[str, str]) -> Mapping[str, str] | None:
+    def revisions_of(self, held: Mapping[str, str]) -> Mapping[str, str] | None:
         answer = self._post_sessions("sessions", "batch", json={"revisions": held})
         return None if answer is None else answer.get("revisions", {})
 
@@ -178,7 +178,7 @@ class CatalogSource:
             self._retry_at = time.monotonic() + BACKOFF_S
             return None
         except SkillrampError as error:
-            log.warning("a session was not pinned: %s", error)
+            log.warning("the catalog did not store a session: %s", error)
             return {}
 
     def digest(self, skill: SkillState, version: str) -> str:
@@ -268,10 +268,10 @@ class WorkingTreeSource:
         broken = self.tree.broken.items()
         return next((str(e) for folder, e in broken if key(Path(folder).name) == key(name)), None)
 
-    def pin(self, session_id: str, held: str | None) -> str:
+    def revision_of(self, session_id: str, held: str | None) -> str:
         return REVISION
 
-    def pin_many(self, held: Mapping[str, str]) -> Mapping[str, str]:
+    def revisions_of(self, held: Mapping[str, str]) -> Mapping[str, str]:
         return held
 
     def digest(self, skill: SkillState, version: str) -> str:

@@ -5,7 +5,7 @@ from werkzeug.exceptions import RequestEntityTooLarge
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.ingest import batch, receive
-from skillramp.catalog.sessions import latest, pin_many, pinned
+from skillramp.catalog.sessions import latest, revision_of, revisions_of
 from skillramp.core import limits
 from skillramp.core.assign import assign
 from skillramp.core.protocol.events import EventBatch, RawBatch, Receipt
@@ -20,18 +20,18 @@ from skillramp.core.protocol.sessions import (
 
 @route("POST", "/api/v1/sessions", "readers")
 def session(context: RequestContext, body: SessionRequest) -> SessionResponse:
-    """Returns the revision that a session is pinned to. A new session is pinned now."""
-    view, number = pinned(context, body.session, body.revision)
+    """Returns the revision that a session keeps. A new session gets the latest one."""
+    view, number = revision_of(context, body.session, body.revision)
     return SessionResponse(view.ids[number])
 
 
 @route("POST", "/api/v1/sessions/batch", "readers")
 def session_batch(context: RequestContext, body: SessionBatch) -> SessionBatch:
-    """Pins sessions that began in an outage, and returns the revision that each now has.
+    """Stores sessions that began in an outage, and returns the revision that each now has.
 
     A session that the catalog already knows keeps the revision that it had.
     """
-    return SessionBatch(pin_many(context, body.revisions))
+    return SessionBatch(revisions_of(context, body.revisions))
 
 
 @route("POST", "/api/v1/resolve", "readers")
@@ -40,8 +40,8 @@ def resolve(context: RequestContext, body: ResolveRequest) -> Resolution:
 
     `active_version` is null where the skill is L1 or disabled, or has no version left.
     """
-    context.skill(body.skill)  # a request that fails pins nothing
-    view, number = pinned(context, body.session, body.revision)
+    context.skill(body.skill)  # a request that fails stores no session
+    view, number = revision_of(context, body.session, body.revision)
     given = assign(view.find(context.caller, body.skill), context.caller, body.session, number)
     version, arm = (given.version, given.arm) if given and given.version else (None, None)
     return Resolution(version, arm, view.ids[number])

@@ -9,7 +9,7 @@ from flask import Response
 from skillramp.catalog.api.routes import JSON, route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.insight import inventory
-from skillramp.catalog.sessions import pinned
+from skillramp.catalog.sessions import revision_of
 from skillramp.catalog.store.releases import visible_releases
 from skillramp.core.assign import assign
 from skillramp.core.errors import NotFound
@@ -34,7 +34,7 @@ def check_in(context: RequestContext, body: CheckIn) -> Response:
     """
     caller, view, number = context.caller, context.view, context.view.number
     if body.session:
-        view, number = pinned(context, body.session, body.revision)
+        view, number = revision_of(context, body.session, body.revision)
     skills = {}
     for name in (*body.follow, *body.held):
         with suppress(NotFound):

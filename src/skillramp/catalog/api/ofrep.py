@@ -8,7 +8,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from skillramp.catalog.api.routes import JSON, EncodedJson, route
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.catalog.sessions import pinned
+from skillramp.catalog.sessions import revision_of
 from skillramp.catalog.store.view import View
 from skillramp.core.assign import assign
 from skillramp.core.errors import NotFound
@@ -20,7 +20,7 @@ Code = Literal["PARSE_ERROR", "TARGETING_KEY_MISSING", "INVALID_CONTEXT", "FLAG_
 
 class EvaluationContext(Struct, rename="camel"):
     targeting_key: Annotated[SessionId, Meta(description="The session's id")]
-    revision: Annotated[str | None, Meta(description="Pins a new session here, if known")] = None
+    revision: Annotated[str | None, Meta(description="For a new session to keep, if known")] = None
 
 
 class EvaluationRequest(Struct):
@@ -61,7 +61,7 @@ def evaluate_flag(context: RequestContext, key: str) -> Evaluation | Response:
     try:
         skill = context.skill(key)
         if is_offered(skill.tier, skill.status):
-            view, number = pinned(context, parsed.targeting_key, parsed.revision)
+            view, number = revision_of(context, parsed.targeting_key, parsed.revision)
             if found := _evaluate(context, view, view.find(context.caller, key), parsed, number):
                 return msgspec.structs.replace(found, key=key)
         raise NotFound(f"{skill.name} has no version on offer")
@@ -81,7 +81,7 @@ def evaluate_flags(context: RequestContext) -> Response:
     """Returns a session's version of every skill that is on offer to the caller."""
     if isinstance(parsed := _parse_context(), EvaluationFailure):
         return _error_response(parsed)
-    view, number = pinned(context, parsed.targeting_key, parsed.revision)
+    view, number = revision_of(context, parsed.targeting_key, parsed.revision)
     skills = view.visible(context.caller).values()
     flags = [flag for skill in skills if (flag := _evaluate(context, view, skill, parsed, number))]
     return EncodedJson.of(Evaluations(flags, {"revision": view.ids[number]})).response()

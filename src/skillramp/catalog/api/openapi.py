@@ -49,8 +49,11 @@ def document() -> dict[str, Any]:
         operation = {
             "operationId": each.function.__name__,
             "summary": summary,
-            "description": f"{description}\n\nOpen to: {each.rule}.".strip(),
-            "security": [{"token": []}, *([{}] if each.rule in ("everyone", "readers") else [])],
+            "description": f"{description}\n\nOpen to: {each.audience}.".strip(),
+            "security": [
+                {"token": []},
+                *([{}] if each.audience in ("everyone", "readers") else []),
+            ],
             "parameters": _parameters(each),
             "responses": {
                 str(status): {"description": HTTPStatus(status).phrase, "content": content(kind)}

@@ -24,7 +24,7 @@ JSON = "application/json"
 class ApiRoute:
     method: str
     path: str
-    rule: access.Rule
+    audience: access.Audience
     function: Callable[..., Any]
     response: Any  # the type of the 200 response's JSON, or its media type if it is not JSON
     body: Any  # the type that the document gives for the request's JSON, or a tuple of them
@@ -65,7 +65,7 @@ ROUTES: list[ApiRoute] = []
 def route(
     method: str,
     path: str,
-    rule: access.Rule,
+    audience: access.Audience,
     *,
     response: Any = None,
     body: Any = None,
@@ -77,7 +77,7 @@ def route(
     """
 
     def register(function: F) -> F:
-        ROUTES.append(ApiRoute(method, path, rule, function, response, body, errors or {}))
+        ROUTES.append(ApiRoute(method, path, audience, function, response, body, errors or {}))
         return function
 
     return register

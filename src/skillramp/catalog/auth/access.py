@@ -1,4 +1,4 @@
-"""Identifies the caller by token or cookie, and checks the route's rule. No rule admits no one."""
+"""Identifies the caller by token or cookie, and admits only the route's audience."""
 
 import hashlib
 from collections.abc import Callable
@@ -47,7 +47,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # everyone: all callers. readers: anyone signed in, and visitors unless `anonymous` is none.
 # people: those who came through the identity provider. The others admit the roles in `_ROLES`.
-Rule = Literal["everyone", "readers", "people", "agents", "auditors", "operators"]
+Audience = Literal["everyone", "readers", "people", "agents", "auditors", "operators"]
 
 _ROLES = {"agents": ("agent",), "auditors": ("auditor", "operator"), "operators": ("operator",)}
 
@@ -74,21 +74,21 @@ def current() -> RequestContext:
     return context
 
 
-def open_to(rule: Rule) -> Callable[[F], F]:
+def open_to(audience: Audience) -> Callable[[F], F]:
     def mark(route: F) -> F:
-        route.rule = rule  # type: ignore[attr-defined]
+        route.audience = audience  # type: ignore[attr-defined]
         return route
 
     return mark
 
 
-def identify(request: Request, node: Node, rule: Rule | None) -> RequestContext:
+def identify(request: Request, node: Node, audience: Audience | None) -> RequestContext:
     """Returns the context of the request's bearer token, or else of its cookie or of a visitor."""
     state = node.watcher.current()
     if header := request.environ.get("HTTP_AUTHORIZATION"):
         scheme, _, secret = header.partition(" ")
         token_hash = hashed(secret.strip()) if scheme.lower() == "bearer" else ""
-        return _with_token(node, state, token_hash, must_work=rule != "everyone")
+        return _with_token(node, state, token_hash, must_work=audience != "everyone")
     # Only the site checks for CSRF, so a cookie allows no write through the API.
     may_use_cookie = "HTTP_COOKIE" in request.environ and (
         request.method in ("GET", "HEAD") or request.blueprint == "site"
@@ -115,19 +115,21 @@ def _with_token(
     return RequestContext(node, state, Caller())
 
 
-def admit(context: RequestContext, rule: Rule | None) -> None:
-    """Raises the 401, 403 or 503 for a caller who may not use a route with this rule now."""
+def admit(context: RequestContext, audience: Audience | None) -> None:
+    """Raises the 401, 403 or 503 for a caller who may not use a route with this audience now."""
     role, settings = context.caller.role, context.view.settings
-    if rule == "everyone":
+    if audience == "everyone":
         return
-    if rule is None:
+    if audience is None:
         raise Forbidden("this route does not say who may use it")
-    if rule not in ("auditors", "operators") and context.state.catalog.commit is None:
+    if audience not in ("auditors", "operators") and context.state.catalog.commit is None:
         raise Unavailable(reason("nothing_published"))
-    if role == "anonymous" and (rule != "readers" or settings.anonymous == "none"):
+    if role == "anonymous" and (audience != "readers" or settings.anonymous == "none"):
         raise _unauthorized(reason("sign_in_needed" if settings.sign_in else "token_needed"))
-    if (rule in _ROLES and role not in _ROLES[rule]) or (rule == "people" and not context.person):
-        code = "groups_do_not_allow" if context.person else f"{rule}_only"
+    if (audience in _ROLES and role not in _ROLES[audience]) or (
+        audience == "people" and not context.person
+    ):
+        code = "groups_do_not_allow" if context.person else f"{audience}_only"
         raise Forbidden(cast(str, reason(code, role=role)))
 
 

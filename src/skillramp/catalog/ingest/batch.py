@@ -90,11 +90,11 @@ class Checker:
     caller: Caller
 
     def target(
-        self, event: CallEvent | FeedbackEvent | MeasureEvent | ShadowEvent, pinned_revision: int
+        self, event: CallEvent | FeedbackEvent | MeasureEvent | ShadowEvent, stored_revision: int
     ) -> Target:
         if (state := self._skill(event.skill)) is None:
             raise InvalidRequest(f"there is no skill named {event.skill[:100]!r}")
-        revision = self.view.revisions.get(event.revision or "", pinned_revision)
+        revision = self.view.revisions.get(event.revision or "", stored_revision)
         assignment = assign(state, self.caller, event.session, revision)
         version = event.version or (assignment and assignment.version) or ""
         if not self._is_released(state, version):

@@ -197,16 +197,16 @@ class _Ingestion:
         self._measure_names = MeasureNames(connection, now)
         self._observations: list[session_counts.Observation] = []
         self._comparisons: list[shadow.ShadowComparison] = []
-        self._pins: dict[str, StoredSession] = {}
-        self._changed_pins: set[str] = set()
+        self._sessions: dict[str, StoredSession] = {}
+        self._changed_sessions: set[str] = set()
 
     def run(self, batch: DecodedBatch, seen_ids: set[str]) -> Receipt:
         connection, view, token = self._connection, self._view, self._caller.name
-        revisions = {  # a new session is pinned to the revision of its first event
+        revisions = {  # a new session keeps the revision of its first event
             event.session: view.revisions.get(event.revision or "", view.number)
             for event in reversed(batch.events.values())
         }
-        self._pins = sessions.pin(connection, token, revisions, self._now, view.numbers)
+        self._sessions = sessions.open_locked(connection, token, revisions, self._now, view.numbers)
         receipt = Receipt(0, rejected=list(batch.malformed), ignored=sorted(batch.ignored))
         for index, event in batch.events.items():
             if event.id in seen_ids:
@@ -221,7 +221,9 @@ class _Ingestion:
                 receipt.accepted += 1
         receipt.rejected.sort(key=lambda each: each.index)
         self._records.save()
-        sessions.save(connection, token, {each: self._pins[each] for each in self._changed_pins})
+        sessions.save(
+            connection, token, {each: self._sessions[each] for each in self._changed_sessions}
+        )
         session_counts.record(connection, self._caller, self._observations, self._now)
         shadow.record(connection, self._caller, self._comparisons)
         self._totals.save(connection)
@@ -231,7 +233,7 @@ class _Ingestion:
         if isinstance(event, RouteEvent):
             self._add_route(event)
             return
-        target = self._checker.target(event, self._pins[event.session].revision)
+        target = self._checker.target(event, self._sessions[event.session].revision)
         if isinstance(event, ShadowEvent):
             found = event.session, event.failed, event.stable_failed, event.paths
             self._comparisons.append(shadow.ShadowComparison(target.skill, target.version, *found))
@@ -267,7 +269,7 @@ class _Ingestion:
 
     def _take_offer(self, event: CallEvent, skill: str) -> str | None:
         """Returns the id of the route that offered `skill`, if this is its first call since."""
-        offer = self._pins[event.session].offer
+        offer = self._sessions[event.session].offer
         if not offer or skill not in offer["left"]:
             return None
         left = dict(offer["left"])
@@ -278,5 +280,7 @@ class _Ingestion:
         return str(offer["route"])
 
     def _set_offer(self, session: str, offer: dict[str, Any]) -> None:
-        self._pins[session] = self._pins[session]._replace(offer=offer if offer["left"] else None)
-        self._changed_pins.add(session)
+        self._sessions[session] = self._sessions[session]._replace(
+            offer=offer if offer["left"] else None
+        )
+        self._changed_sessions.add(session)

@@ -63,11 +63,11 @@ def index_file(language: str) -> str:
     return "index.html" if language == "en" else f"index.{language}.html"
 
 
-def page(path: str, rule: access.Rule, method: str = "GET") -> Callable[[F], F]:
+def page(path: str, audience: access.Audience, method: str = "GET") -> Callable[[F], F]:
     """Registers a page. Its function gets a `RequestContext` and the variables in `path`."""
 
     def register(function: F) -> F:
-        @access.open_to(rule)
+        @access.open_to(audience)
         @wraps(function)
         def view(**arguments: Any) -> Any:
             if method == "POST":

@@ -20,14 +20,14 @@ _BATCH = 5000
 
 def sweep(store: Store, keep_events_s: float = limits.DEFAULT_KEEP_RECORDS_S) -> None:
     now = store.clock()
-    # A session past its seven days needs no rule: it is pinned again if it returns, or goes idle.
+    # A session past its seven days needs no rule: it starts anew if it returns, or goes idle.
     _delete(store, sessions, sessions.c.seen_at < now - limits.SESSION_IDLE_S - TOUCH_S)
     _delete(store, events, events.c.at < now - keep_events_s)
     _delete(store, installations, installations.c.seen_at < now - limits.DEFAULT_KEEP_RECORDS_S)
     ended = rollouts.c.state.in_(("promoted", "rolled_back", "superseded"))
     for table in (evidence, score_floors):
         _delete(store, table, table.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))
-    # The newest revision of a week ago stays: sessions were pinned to it until the next one came.
+    # The newest revision of a week ago stays: new sessions got it until the next one came.
     old = sa.select(sa.func.max(revisions.c.number)).where(
         revisions.c.at < now - limits.SESSION_LIFE_S
     )

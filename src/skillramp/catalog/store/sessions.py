@@ -1,4 +1,4 @@
-"""Stores the revision that each session is pinned to."""
+"""Stores the revision that each session keeps."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -16,14 +16,14 @@ Key = tuple[str, str]  # a token's name and a session's id
 class NewSession(NamedTuple):
     token: str
     session: str
-    revision: int  # the one to pin the session to, if it is new
+    revision: int  # the one that the session keeps, if it is new
     known: range  # the revisions that this node knows
 
 
-def pin_together(store: Store, requests: Sequence[NewSession]) -> Sequence[StoredSession | None]:
-    """Pins new sessions with one statement. Returns None for those that need `pin_alone`."""
+def open_together(store: Store, requests: Sequence[NewSession]) -> Sequence[StoredSession | None]:
+    """Stores new sessions with one statement. Returns None for those that need `open_alone`."""
     if len(requests) == 1:
-        return [pin_alone(store, requests[0])]
+        return [open_alone(store, requests[0])]
     now = store.clock()
     new = {
         (r.token, r.session): StoredSession(r.revision, now, now, None) for r in reversed(requests)
@@ -31,22 +31,22 @@ def pin_together(store: Store, requests: Sequence[NewSession]) -> Sequence[Store
     with store.write(one_statement=True) as connection:
         inserted = bulk.insert_missing(connection, sessions, [k + new[k] for k in sorted(new)])
         found = new if inserted == len(new) else find(connection, new)
-    pins = (found.get((each.token, each.session)) for each in requests)
+    stored = (found.get((each.token, each.session)) for each in requests)
     return [
         held if held and held.is_fresh(now, each.known) else None
-        for each, held in zip(requests, pins, strict=True)
+        for each, held in zip(requests, stored, strict=True)
     ]
 
 
-def pin_alone(store: Store, request: NewSession) -> StoredSession:
-    """Returns a session's pin, and writes only if the session is new or due to be renewed."""
+def open_alone(store: Store, request: NewSession) -> StoredSession:
+    """Returns the stored session, and writes only if the session is new or due to be renewed."""
     token, session, revision, known = request
     with store.read() as connection:
         held = find(connection, [(token, session)]).get((token, session))
     if held and held.is_fresh(store.clock(), known):
         return held
     with store.write() as connection:
-        return pin(connection, token, {session: revision}, store.clock(), known)[session]
+        return open_locked(connection, token, {session: revision}, store.clock(), known)[session]
 
 
 def find(connection: sa.Connection, keys: Iterable[Key]) -> dict[Key, StoredSession]:
@@ -54,10 +54,10 @@ def find(connection: sa.Connection, keys: Iterable[Key]) -> dict[Key, StoredSess
     return {(token, session): StoredSession(*rest) for token, session, *rest in found}
 
 
-def pin(
+def open_locked(
     connection: sa.Connection, token: str, wanted: Mapping[str, int], now: float, known: range
 ) -> dict[str, StoredSession]:
-    """Pins each new or expired session to the revision wanted for it, and locks them all."""
+    """Gives each new or expired session the revision wanted for it, and locks them all."""
     new = {revision: StoredSession(revision, now, now, None) for revision in set(wanted.values())}
     fresh = {session: new[wanted[session]] for session in sorted(wanted)}
     # One statement takes every lock, in sorted order, so that two batches cannot deadlock.
@@ -76,5 +76,5 @@ def pin(
     return found | changed
 
 
-def save(connection: sa.Connection, token: str, pins: Mapping[str, StoredSession]) -> None:
-    bulk.put(connection, sessions, [(token, session, *held) for session, held in pins.items()])
+def save(connection: sa.Connection, token: str, stored: Mapping[str, StoredSession]) -> None:
+    bulk.put(connection, sessions, [(token, session, *held) for session, held in stored.items()])

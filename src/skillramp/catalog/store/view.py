@@ -37,7 +37,7 @@ class View:
     folders: Mapping[str, str | None] = field(default_factory=dict)  # None: deleted
     changed: Mapping[str, int] = field(default_factory=dict)  # the revision of each one's last edit
     # By token and session, so that a busy session costs no query. See catalog/sessions.py.
-    recent_pins: dict[tuple[str, str], StoredSession] = field(default_factory=dict, init=False)
+    recent_sessions: dict[tuple[str, str], StoredSession] = field(default_factory=dict, init=False)
     _memos: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _building: Any = field(default_factory=threading.RLock, init=False)
 

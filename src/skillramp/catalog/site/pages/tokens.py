@@ -64,5 +64,5 @@ def _own_tokens(
 
 
 def _person(context: RequestContext) -> Person:
-    assert context.person, "the rule `people` admits nobody else"
+    assert context.person, "the audience `people` admits nobody else"
     return context.person
