@@ -1,6 +1,5 @@
 """Shadow runs on the host, against the real catalog."""
 
-import json
 import threading
 
 import pytest
@@ -41,11 +40,12 @@ def test_only_a_real_difference_is_reported_and_never_a_value(hub, shadowed):
         "'id': os.urandom(8).hex(), 'by': {f'user{p[\"n\"]}': %d}, 'at': %d, 'items': [{'x': %d}]"
     )
     client = shadowed(both % (1, 1, 1), both % (2, 2, 2) + ", 'added': 1", ignore=["at"])
-    sent, report = [], client._core.source.report
-    client._core.source.report = lambda event: sent.append(event) or report(event)
+    spool = client._core.source._spool
+    sent, post = [], spool._post
+    spool._post = lambda batch: sent.append(batch) or post(batch)
     found = compare(hub, client)
     assert (found["differing"], found["paths"]) == (4, ["by.*", "items[].x"])
-    assert "user" not in json.dumps(sent, default=lambda write: write())
+    assert b"by.*" in b"".join(sent) and b"user" not in b"".join(sent)
     assert hub.events("type", "version") == [("call", "1.0.0")] * 4
 
 
