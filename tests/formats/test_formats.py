@@ -22,7 +22,16 @@ def stored(request, market):
 
 @pytest.fixture
 def recorded(stored):
-    return json.loads((stored / "recorded.json").read_bytes())
+    return json.loads((stored / "recorded.json").read_bytes(), object_hook=in_todays_fields)
+
+
+def in_todays_fields(found):
+    """An arm once had a field for each guard's bad sessions."""
+    signals = {"refused": "refusals", "disliked": "feedback", "failed_assertions": "assertions"}
+    if "disliked" in found:
+        found["bad"] = {signal: found.pop(old) for old, signal in signals.items() if old in found}
+        found["bad"]["latency"] = found.pop("slow")
+    return found
 
 
 def within(now, then):

@@ -7,7 +7,7 @@ from skillramp.rollout import decide as decisions
 from skillramp.rollout.assessment import Counts
 from skillramp.rollout.plan import Measure, Plan, Step
 from skillramp.rollout.signals import GOOD, VERY_BAD, Cutoffs
-from skillramp.rollout.state import LIVE, Rollout
+from skillramp.rollout.state import Rollout
 from tests.support.counts import FAILED, SLOW, sessions
 
 
@@ -16,7 +16,7 @@ def decide(rollout, cells, now, **more):
     return decisions.Decision(step, str(reason))
 
 
-FIRST = Rollout("query_order", "1.3.0", "1.2.0", Plan(), "running", "", 0, 0, percent=5)
+FIRST = Rollout("query_order", "1.3.0", "1.2.0", Plan(), None, 0, 0, "canary", percent=5)
 LAST = replace(FIRST, step=2, percent=50)
 TIMED = replace(LAST, rules={"latency": Cutoffs(cuts=(10, 30))})
 HOUR = 3600
@@ -31,9 +31,9 @@ def test_a_rollback_gives_its_numbers():
     )
 
 
-@pytest.mark.parametrize("state", LIVE)
-def test_guards_run_in_every_live_state(state):
-    assert decide(replace(FIRST, state=state), sessions(5, 0, 2, FAILED), 1).step == "roll_back"
+@pytest.mark.parametrize("hold", [None, "pause", "approval", "deadline"])
+def test_guards_run_in_every_live_state(hold):
+    assert decide(replace(FIRST, hold=hold), sessions(5, 0, 2, FAILED), 1).step == "roll_back"
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_a_step_needs_its_hold_and_a_finished_canary_session_of_its_own():
 def test_silence_holds_until_the_deadline():
     assert decide(FIRST, {}, 14 * 86400 - 1) == ("hold", "no session has reported yet")
     assert decide(FIRST, {}, 14 * 86400).step == "give_up"
-    assert decide(replace(FIRST, state="paused"), {}, 99 * 86400).step == "hold"
+    assert decide(replace(FIRST, hold="pause"), {}, 99 * 86400).step == "hold"
 
 
 def test_promotion_needs_closed_windows_and_the_safety_test():
@@ -111,10 +111,7 @@ def test_too_few_canary_sessions_hold_promotion():
 def test_too_many_canary_sessions_stop_the_guards():
     counts = sessions(5, 90, 270) + sessions(5, 10, 30, FAILED)
     assert decide(FIRST, counts, 1).step == "stop_guards"
-    assert (
-        decide(replace(FIRST, state="inconclusive", guarded=False, percent=0), counts, 1).step
-        == "hold"
-    )
+    assert decide(replace(FIRST, hold="unfair_shares", percent=0), counts, 1).step == "hold"
 
 
 def test_six_thumbs_down_against_one_hold_promotion():

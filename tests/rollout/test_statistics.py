@@ -43,7 +43,7 @@ def test_safety_after_a_thousand_good_sessions(failed, expected):
 
 @pytest.mark.parametrize(("margin", "expected"), [(0.01, 996), (0.05, 201)])
 def test_sessions_needed_without_failures(margin, expected):
-    rollout = Rollout("skill", "2.0.0", "1.0.0", Plan(margin=margin), "running", "", 0, 0)
+    rollout = Rollout("skill", "2.0.0", "1.0.0", Plan(margin=margin), None, 0, 0, "canary")
     assert sessions_needed(rollout, Counts()) == expected
 
 
@@ -54,6 +54,6 @@ def test_a_billion_sessions_neither_overflow_nor_underflow():
 
 
 def test_no_number_of_sessions_promotes_a_canary_that_keeps_failing():
-    rollout = Rollout("skill", "2.0.0", "1.0.0", Plan(), "running", "", 0, 0)
+    rollout = Rollout("skill", "2.0.0", "1.0.0", Plan(), None, 0, 0, "canary")
     counts = Counts(sessions(5, 0, 1, FAILED, finished=False) + sessions(5, 40, 1, finished=False))
     assert sessions_needed(rollout, counts) is None

@@ -154,7 +154,7 @@ def test_a_slower_fix_for_a_version_that_fails_fast_is_promoted(scene):
     scene.release(fixed, parameters=parameters)
     status = scene.until_decided(traffic)
     assert status["state"] == "promoted"
-    assert status["arms"]["canary"]["slow"] > 0
+    assert status["arms"]["canary"]["bad"]["latency"] > 0
 
 
 def test_no_session_changes_version_across_a_kill(scene):

@@ -1,14 +1,24 @@
 import time
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
 import click
+from msgspec import to_builtins
 
 from skillramp.agent.http import Api
 from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import format_time, json_option, print_json, print_table, say, warn
 from skillramp.cli.rollout_simulate import simulate
 from skillramp.core.errors import Refused, SkillrampError
+from skillramp.core.protocol.rollouts import (
+    Audit,
+    AuditQuery,
+    MeasureArms,
+    RolloutCommand,
+    Rollouts,
+    Status,
+    TestResult,
+)
 from skillramp.core.reasons import evidence_text, mean_text
 
 WATCH_EVERY_S = 1
@@ -33,15 +43,16 @@ def status(root: Path, name: str | None, watch: bool, as_json: bool) -> None:
         raise click.UsageError("--watch needs a skill's name")
     api = open_catalog(root)
     if name:
-        found = api.get("rollouts", name)
+        found = api.call("GET", "rollouts", name, expect=Status)
         _show(found, as_json)
         if watch:
             raise click.exceptions.Exit(_watch(api, found, as_json))
-    elif as_json:
-        print_json(api.get("rollouts")["rollouts"])
+        return
+    under_way = api.call("GET", "rollouts", expect=Rollouts).rollouts
+    if as_json:
+        print_json(to_builtins(under_way))
     else:
-        reasons = [each["reason"] for each in api.get("rollouts")["rollouts"]]
-        say("\n".join(reasons) or "No rollout is under way.")
+        say("\n".join(each.reason for each in under_way) or "No rollout is under way.")
 
 
 @command.command()
@@ -51,11 +62,12 @@ def status(root: Path, name: str | None, watch: bool, as_json: bool) -> None:
 @click.pass_obj
 def log(root: Path, name: str | None, before: int | None, as_json: bool) -> None:
     """Show the audit log: who or what changed each thing, and why."""
-    entries = open_catalog(root).get("audit", skill=name, before=before)["entries"]
+    query = AuditQuery(name or "", before or 0)
+    entries = open_catalog(root).call("GET", "audit", send=query, expect=Audit).entries
     if as_json:
-        print_json(entries)
+        print_json(to_builtins(entries))
     else:
-        rows = ((e["id"], format_time(e["at"]), e["actor"], e["text"]) for e in reversed(entries))
+        rows = ((e.id, format_time(e.at), e.actor, e.text) for e in reversed(entries))
         print_table(("id", "time", "by", "what"), rows)
 
 
@@ -69,7 +81,7 @@ def set_(root: Path, name: str, percent: float, reason: str, as_json: bool) -> N
     """Send 0 to 99 percent of new sessions to the canary. 0 stands until a person ends it."""
     if not 0 <= percent <= 99:
         raise click.UsageError("a percent is 0 to 99; to give everyone the version, promote it")
-    _show(open_catalog(root).post("rollouts", name, "set", reason=reason, percent=percent), as_json)
+    _steer(root, name, "set", RolloutCommand(reason, percent), as_json)
 
 
 def _add_action(action: str, help: str) -> None:
@@ -79,7 +91,7 @@ def _add_action(action: str, help: str) -> None:
     @json_option
     @click.pass_obj
     def steer(root: Path, name: str, reason: str, as_json: bool) -> None:
-        _show(open_catalog(root).post("rollouts", name, action, reason=reason), as_json)
+        _steer(root, name, action, RolloutCommand(reason), as_json)
 
 
 _add_action("start", "Start a pending rollout, or try a rolled-back version again.")
@@ -90,67 +102,71 @@ _add_action("promote", "Make the canary stable now, whatever the evidence. It ne
 _add_action("rollback", "Roll back the latest version, from any state.")
 
 
-def _show(found: dict[str, Any], as_json: bool) -> None:
+def _steer(root: Path, name: str, action: str, body: RolloutCommand, as_json: bool) -> None:
+    after = open_catalog(root).call("POST", "rollouts", name, action, send=body, expect=Status)
+    _show(after, as_json)
+
+
+def _show(found: Status, as_json: bool) -> None:
     if as_json:
-        print_json(found)
+        print_json(to_builtins(found))
         return
-    say(found["reason"])
+    say(found.reason)
     _show_shadow(found)
-    if found["observed_share"] is not None:
+    if found.observed_share is not None:
         say()
-        columns = ("sessions", "failed", "refused", "failed_assertions", "slow", "disliked")
-        rows = ((arm, *(counts.get(c) for c in columns)) for arm, counts in found["arms"].items())
-        print_table(("", *(each.replace("_", " ") for each in columns)), rows)
+        arms = (("stable", found.arms.stable), ("canary", found.arms.canary))
+        rows = ((name, arm.sessions, *arm.bad.values()) for name, arm in arms)
+        print_table(("", "sessions", *found.arms.stable.bad), rows)
         _show_measures(found)
-        shares = (
-            f"{found['requested_share']:.1f}% requested, {found['observed_share']:.1f}% observed"
-        )
+        shares = f"{found.requested_share:.1f}% requested, {found.observed_share:.1f}% observed"
         say(f"\nThe canary's share over all steps: {shares}")
-        _show_evidence(found["tests"])
-    say(f"Next: {found['next']}")
-    for note in found["notes"]:
+        _show_evidence(found.tests)
+    say(f"Next: {found.next}")
+    for note in found.notes:
         say(f"Note: {note}")
 
 
-def _show_shadow(found: dict[str, Any]) -> None:
-    if (shadow := found.get("shadow")) and shadow["sessions"]:
+def _show_shadow(found: Status) -> None:
+    if (shadow := found.shadow).sessions:
         say(
-            f"\nShadow: {shadow['sessions']:,} sessions, {shadow['differing']:,} differing."
-            f" Only {found['canary']} failed in {shadow['failed']:,}, "
-            f"and only stable in {shadow['stable_failed']:,}."
+            f"\nShadow: {shadow.sessions:,} sessions, {shadow.differing:,} differing."
+            f" Only {found.canary} failed in {shadow.failed:,}, "
+            f"and only stable in {shadow.stable_failed:,}."
         )
-        if shadow["paths"]:
-            print_table(("differs at", "sessions"), shadow["sessions_by_path"].items())
+        if shadow.paths:
+            print_table(("differs at", "sessions"), shadow.sessions_by_path.items())
 
 
-def _show_measures(found: dict[str, Any]) -> None:
-    def row(name: str, stable: dict[str, Any], canary: dict[str, Any]) -> list[str]:
-        arms = [f"{mean_text(arm['mean'])} ({arm['sessions']:,})" for arm in (stable, canary)]
-        return [name, *arms, "yes" if f"measure:{name}" in found["tests"] else "no"]
+def _show_measures(found: Status) -> None:
+    def row(name: str, arms: MeasureArms) -> list[str]:
+        means = [f"{mean_text(arm.mean)} ({arm.sessions:,})" for arm in (arms.stable, arms.canary)]
+        return [name, *means, "yes" if f"measure:{name}" in found.tests else "no"]
 
-    if measures := found.get("measures"):
+    if found.measures:
         say()
-        rows = (row(name, **arms) for name, arms in measures.items())
+        rows = (row(*each) for each in found.measures.items())
         print_table(("measure", "stable's mean (sessions)", "the canary's", "decides"), rows)
 
 
-def _show_evidence(tests: dict[str, dict[str, Any]]) -> None:
-    def row(name: str, evidence: float | None, limit: float) -> tuple[str, str, str]:
+def _show_evidence(tests: dict[str, TestResult]) -> None:
+    def row(name: str, test: TestResult) -> tuple[str, str, str]:
         purpose = "promotion needs" if name.startswith("safety") else "rolls back at"
-        return name, "off" if evidence is None else evidence_text(evidence), f"{purpose} {limit}"
+        evidence = "off" if test.evidence is None else evidence_text(test.evidence)
+        return name, evidence, f"{purpose} {test.limit}"
 
     say()
-    print_table(("test", "evidence", "limit"), (row(name, **test) for name, test in tests.items()))
+    print_table(("test", "evidence", "limit"), (row(*each) for each in tests.items()))
     say()
 
 
-def _watch(api: Api, last: dict[str, Any], as_json: bool) -> int:
+def _watch(api: Api, last: Status, as_json: bool) -> int:
     """Prints changes until the rollout ends, and returns the exit code. It survives restarts."""
-    last_error = None
-    while last["state"] not in _EXIT_CODES:
+    last_error, progress = None, attrgetter("state", "percent", "step", "arms")
+    while last.state not in _EXIT_CODES:
         time.sleep(WATCH_EVERY_S)
         try:
-            found, last_error = api.get("rollouts", last["skill"]), None
+            found, last_error = api.call("GET", "rollouts", last.skill, expect=Status), None
         except Refused:
             raise
         except SkillrampError as error:
@@ -158,10 +174,10 @@ def _watch(api: Api, last: dict[str, Any], as_json: bool) -> int:
                 warn(f"waiting: {error}")
             last_error = str(error)
             continue
-        if found["canary"] != last["canary"]:
-            warn(f"{last['skill']} {last['canary']} was superseded: {found['reason']}")
+        if found.canary != last.canary:
+            warn(f"{last.skill} {last.canary} was superseded: {found.reason}")
             return 1
-        if any(found[key] != last[key] for key in ("state", "percent", "step", "arms")):
-            print_json(found) if as_json else say(found["reason"])
+        if progress(found) != progress(last):
+            print_json(to_builtins(found)) if as_json else say(found.reason)
         last = found
-    return _EXIT_CODES[last["state"]]
+    return _EXIT_CODES[last.state]

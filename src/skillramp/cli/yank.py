@@ -1,9 +1,11 @@
 from pathlib import Path
 
 import click
+from msgspec import to_builtins
 
 from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import json_option, print_json, say
+from skillramp.core.protocol.rollouts import Status, Yank
 
 
 @click.command("yank")
@@ -15,14 +17,15 @@ from skillramp.cli.output import json_option, print_json, say
 @click.pass_obj
 def command(root: Path, name: str, version: str, reason: str, undo: bool, as_json: bool) -> None:
     """Withdraw a release from all sessions. A lock file that names it can still restore it."""
-    status = open_catalog(root).post("skills", name, version, "yank", reason=reason, undo=undo)
+    api, body = open_catalog(root), Yank(reason, undo)
+    status = api.call("POST", "skills", name, version, "yank", send=body, expect=Status)
     if as_json:
-        print_json(status)
+        print_json(to_builtins(status))
         return
     done = "is yanked no more" if undo else "is yanked"
     now = (
-        f"Stable is {status['stable']}"
-        if status["stable"]
+        f"Stable is {status.stable}"
+        if status.stable
         else "No stable version is left, so agents lose this skill"
     )
-    say(f"{status['skill']} {version} {done}. {now}.")
+    say(f"{status.skill} {version} {done}. {now}.")

@@ -102,12 +102,12 @@ def _apply_new_plan(update: RolloutUpdate) -> None:
         if old.stable and (old.plan.start, plan.start) == ("manual", "auto"):
             update.start(reason("plan_starts_it"))
         return
-    if old.in_shadow:
+    if old.phase == "shadow":
         update.rollout = replace(old, plan=plan)
         if old.state == "awaiting_approval" and old.plan.shadow != plan.shadow:
             # What differed may be ignored now; the next tick judges it by the new plan.
             clock_at, why = old.clock_at + update.now - old.state_at, reason("shadow_replanned")
-            update.move("plan", "shadowing", "shadowing", why, clock_at=clock_at)
+            update.move("plan", "shadowing", why, hold=None, clock_at=clock_at)
         return
     held = old.held_by_operator or not old.guarded
     if not plan.steps:
@@ -127,9 +127,9 @@ def _apply_new_plan(update: RolloutUpdate) -> None:
     if old.state == "awaiting_approval" and _demands(old.plan) != _demands(plan):
         # What it waited with may no longer be enough; the next tick judges it by the new plan.
         clock_at = old.clock_at + update.now - old.state_at
-        update.move("plan", "running", "replanned_running", None, clock_at=clock_at, **changes)
+        update.move("plan", "replanned_running", None, hold=None, clock_at=clock_at, **changes)
     elif percent != old.percent:
-        update.move("plan", old.state, "replanned", None, **changes)
+        update.move("plan", "replanned", None, **changes)
 
 
 def _demands(plan: Plan) -> tuple[object, ...]:

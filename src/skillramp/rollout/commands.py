@@ -6,14 +6,23 @@ from dataclasses import replace
 from semver import Version
 
 from skillramp.core.errors import Refused
+from skillramp.core.protocol.rollouts import State
 from skillramp.core.reasons import Reason, reason
 from skillramp.rollout.decide import Decision
 from skillramp.rollout.release_history import RolloutUpdate
-from skillramp.rollout.state import LIVE, OPEN, Rollout, State
+from skillramp.rollout.state import Rollout
+
+_STARTED: tuple[State, ...] = (
+    "shadowing",
+    "running",
+    "paused",
+    "awaiting_approval",
+    "inconclusive",
+)
 
 
 def apply(update: RolloutUpdate, decision: Decision) -> None:
-    _require_state(update, "judge", "shadowing", *LIVE)
+    _require_state(update, "judge", *_STARTED)
     match decision.step:
         case "advance":
             update.advance(decision.reason)
@@ -22,13 +31,13 @@ def apply(update: RolloutUpdate, decision: Decision) -> None:
         case "roll_back":
             update.roll_back(decision.reason)
         case "ask":
-            update.move("ask", "awaiting_approval", "awaiting_approval", decision.reason)
+            update.move("ask", "awaiting_approval", decision.reason, hold="approval")
         case "give_up":
-            update.move("give_up", "inconclusive", "inconclusive", decision.reason)
+            update.move("give_up", "inconclusive", decision.reason, hold="deadline")
         case "stop_guards":
             # Nothing would roll the canary back now, so it gets no new session.
-            unguarded = {"guarded": False, "percent": 0, "set_by_operator": False}
-            update.move("stop_guards", "inconclusive", "inconclusive", decision.reason, **unguarded)
+            unguarded = {"hold": "unfair_shares", "percent": 0, "set_by_operator": False}
+            update.move("stop_guards", "inconclusive", decision.reason, **unguarded)
 
 
 def start(update: RolloutUpdate, why: Reason, percent: float | None = None) -> None:
@@ -52,7 +61,7 @@ def start(update: RolloutUpdate, why: Reason, percent: float | None = None) -> N
 
 def pause(update: RolloutUpdate, why: Reason) -> None:
     _require_state(update, "pause", "shadowing", "running", "awaiting_approval")
-    update.move("pause", "paused", "paused", why, **_clock(update))
+    update.move("pause", "paused", why, hold="pause", **_clock(update))
 
 
 def resume(update: RolloutUpdate, why: Reason) -> None:
@@ -60,34 +69,37 @@ def resume(update: RolloutUpdate, why: Reason) -> None:
     if not rollout.guarded:
         raise Refused(update.about("resume_unguarded", rollout.canary))
     clock = _clock(update) if rollout.state == "paused" else {"clock_at": update.now}
-    update.move("resume", "shadowing" if rollout.in_shadow else "running", "resumed", why, **clock)
+    update.move("resume", "resumed", why, hold=None, **clock)
 
 
 def approve(update: RolloutUpdate, why: Reason) -> None:
     rollout = _require_state(update, "approve", "awaiting_approval")
     update.rollout = replace(rollout, clock_at=_clock(update)["clock_at"])
-    if rollout.on_last_step and not rollout.in_shadow:
+    if rollout.on_last_step and rollout.live:
         update.promote(reason("by_approval", why=why))
     else:
         update.advance(reason("by_approval", why=why), "approve")
 
 
 def set_percent(update: RolloutUpdate, why: Reason, percent: float) -> None:
-    rollout = _require_state(update, "set the percent of", *OPEN)
-    if rollout.in_shadow and percent == 0:  # A step of 0% would expose the `always_canary` teams.
+    rollout = _require_state(update, "set the percent of", "pending", *_STARTED)
+    if rollout.phase == "shadow" and percent == 0:
+        # A step of 0% would expose the `always_canary` teams.
         if rollout.state in ("shadowing", "awaiting_approval"):
             pause(update, why)
-    elif rollout.state == "pending" or rollout.in_shadow:
+    elif not rollout.live:
         if not rollout.plan.steps:
             raise Refused(update.about("set_without_steps", rollout.canary))
-        update.start_steps(why, percent) if rollout.in_shadow else start(update, why, percent)
+        update.start_steps(why, percent) if rollout.phase == "shadow" else start(
+            update, why, percent
+        )
     elif not (rollout.set_by_operator and rollout.percent == percent):
         changes = {"percent": percent, "step_at": update.now, "set_by_operator": True}
-        update.move("set", rollout.state, "percent_set", why, **changes)
+        update.move("set", "percent_set", why, **changes)
 
 
 def promote(update: RolloutUpdate, why: Reason) -> None:
-    _require_state(update, "promote", *OPEN)
+    _require_state(update, "promote", "pending", *_STARTED)
     update.promote(why, forced=True)
 
 
@@ -107,7 +119,7 @@ def rollback(update: RolloutUpdate, why: Reason) -> None:
 def yank(update: RolloutUpdate, why: Reason, version: str) -> None:
     if version in update.history.yanked:
         return
-    update.history.yanked[version], update.history.yank_codes[version] = str(why), why
+    update.history.yanked[version] = why
     update.withdrawn.add(version)
     update.note("yank", version, update.about("yanked", version, why=why))
     if update.open and update.open.canary == version:
@@ -118,7 +130,6 @@ def yank(update: RolloutUpdate, why: Reason, version: str) -> None:
 def unyank(update: RolloutUpdate, why: Reason, version: str) -> None:
     if update.history.yanked.pop(version, None) is None:
         raise Refused(update.about("not_yanked", version))
-    update.history.yank_codes.pop(version, None)
     update.note("unyank", version, update.about("unyanked", version, why=why))
     _restart_if_stable_changed(update)
 
@@ -141,7 +152,7 @@ def _restart_if_stable_changed(update: RolloutUpdate) -> None:
     update.begin(old.canary)
     if stable and old.state in ("shadowing", "running") and not old.stopped:
         update.start(why)
-        if update.rollout and not update.rollout.in_shadow:
+        if update.rollout and update.rollout.phase != "shadow":
             update.withdrawn.remove(old.canary)
     else:
         update.wait(why)
@@ -150,8 +161,7 @@ def _restart_if_stable_changed(update: RolloutUpdate) -> None:
 def _clock(update: RolloutUpdate) -> dict[str, float]:
     """Returns the deadline's new start: time spent waiting for a person does not count."""
     assert update.rollout
-    is_going = update.rollout.state in ("shadowing", "running")
-    waited = 0 if is_going else update.now - update.rollout.state_at
+    waited = update.now - update.rollout.state_at if update.rollout.hold else 0
     return {"clock_at": update.rollout.clock_at + waited}
 
 

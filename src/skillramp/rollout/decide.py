@@ -1,9 +1,9 @@
 """The controller's judgement of a canary or a shadow. The server and the simulator both call it."""
 
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from skillramp.core.assign import share
+from skillramp.core.protocol.rollouts import ShadowCounts
 from skillramp.core.reasons import Reason, joined, reason
 from skillramp.rollout import assessment
 from skillramp.rollout.assessment import (
@@ -112,19 +112,6 @@ def _not_shown_safe(rollout: Rollout, counts: Counts, result: AnalysisResult) ->
 # Lower than a canary's limit, since both versions get the very same calls.
 HARM_LIMIT = 20
 _PATHS_IN_A_SENTENCE = 3
-
-
-@dataclass(frozen=True)
-class ShadowCounts:
-    """Each number counts sessions. A call on which both versions failed counts nowhere."""
-
-    sessions: int = 0
-    differing: int = 0
-    failed: int = 0  # the new version failed a call that stable did not
-    stable_failed: int = 0  # the other way round
-    paths: list[str] = field(default_factory=list)  # where results differed, commonest first
-    sessions_by_path: dict[str, int] = field(default_factory=dict)
-    evidence: float = 1  # that the new version fails more often than stable
 
 
 def harm_evidence(failed: int, stable_failed: int) -> float:

@@ -14,6 +14,7 @@ from skillramp.core.errors import InvalidFile, InvalidRequest, Problem
 from skillramp.core.formats import validation
 from skillramp.core.formats.documents import Document, nearest, read_yaml
 from skillramp.core.protocol.events import check_name
+from skillramp.core.protocol.rollouts import Step
 from skillramp.core.reasons import Reason, joined, reason
 from skillramp.core.skill.manifest import frozen
 from skillramp.core.skill.names import key, newest_first
@@ -21,18 +22,6 @@ from skillramp.rollout.signals import MEASURE_PREFIX
 
 PLANS = "rollout"
 DEFAULTS = "defaults"
-
-
-@dataclass(frozen=True)
-class Step:
-    percent: float
-    hold_s: float = 0
-    approve: bool = False
-
-    def describe(self) -> Reason:
-        code = "plan_step_hold" if self.hold_s else "plan_step"
-        step = reason(code, percent=self.percent, hold=self.hold_s)
-        return reason("plan_step_approval", step=step) if self.approve else step
 
 
 @dataclass(frozen=True)

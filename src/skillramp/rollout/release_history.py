@@ -15,7 +15,7 @@ from skillramp.core.skill.manifest import Status, Tier
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Period, PublishedRelease, SkillState, is_offered
 from skillramp.rollout.plan import Plan
-from skillramp.rollout.state import OPEN, Rollout, State
+from skillramp.rollout.state import OPEN, Ending, Rollout
 
 # These sentences name a percent, so a rollout that is still in its shadow has others.
 _WORDED_FOR_A_SHADOW = ("paused", "resumed", "awaiting_approval", "inconclusive")
@@ -47,9 +47,8 @@ class ReleaseHistory:
     tip: BranchTip
     plan: Plan = field(default_factory=Plan)
     stables: list[str] = field(default_factory=list)  # oldest first; yanked ones keep their place
-    yanked: dict[str, str] = field(default_factory=dict)  # with the reason
+    yanked: dict[str, Reason] = field(default_factory=dict)
     rolled_back: list[str] = field(default_factory=list)
-    yank_codes: dict[str, Reason] = field(default_factory=dict)
     read_only: list[str] = field(default_factory=list)  # the versions that may run as a shadow
 
     @property
@@ -65,9 +64,6 @@ class ReleaseHistory:
         """The plan's pin, or today's stable where the pinned version has been taken back."""
         pin = self.plan.active_version
         return self.stable if pin and not self.is_usable(pin) else pin
-
-    def why_yanked(self, version: str) -> Reason:
-        return self.yank_codes.get(version) or reason("verbatim", text=self.yanked[version])
 
     def not_read_only(self, rollout: Rollout) -> str | None:
         """Returns the version that rules out a shadow for this rollout, if there is one."""
@@ -94,7 +90,7 @@ class RolloutUpdate:
 
     @property
     def open(self) -> Rollout | None:
-        return self.rollout if self.rollout and self.rollout.state in OPEN else None
+        return self.rollout if self.rollout and self.rollout.phase in OPEN else None
 
     def note(self, action: str, version: str | None, why: Reason, *, news: bool = True) -> None:
         """Adds an entry to the audit log. The webhook announces it if it is `news`."""
@@ -105,42 +101,34 @@ class RolloutUpdate:
         """Returns a reason about a version of this skill."""
         return reason(code, name=self.name, version=version, **params)
 
-    def move(
-        self, action: str, state: State, code: str, why: Reason | None = None, **changes: Any
-    ) -> None:
-        """Changes the rollout's state and other fields, and logs the change as `code`."""
+    def move(self, action: str, code: str, why: Reason | None = None, **changes: Any) -> None:
+        """Changes the rollout's fields, and logs the change with the sentence `code`."""
         assert self.rollout
-        if state != self.rollout.state:
-            changes["state_at"] = self.now
-        if state != "superseded":
-            changes["paused"] = state == "paused"
-        moved = replace(self.rollout, state=state, **changes)
-        if moved.in_shadow and code in _WORDED_FOR_A_SHADOW:
+        moved = replace(self.rollout, **changes)
+        if moved.phase == "shadow" and code in _WORDED_FOR_A_SHADOW:
             code = f"shadow_{code}"
         said = self.about(code, moved.canary, percent=moved.percent, why=why)
-        self.rollout = replace(moved, reason=str(said), reason_code=said)
+        state_at = moved.state_at if moved.state == self.rollout.state else self.now
+        self.rollout = replace(moved, why=said, state_at=state_at)
         self.note(action, moved.canary, said)
 
     def begin(self, canary: str | None) -> None:
         """Replaces the latest rollout with a new one that is pending and has no evidence."""
         if self.rollout:
             self.replaced.append(self.rollout)
-        history = self.history
-        self.rollout = (
-            Rollout(
-                self.name, canary, history.stable, history.plan, "pending", "", self.now, self.now
+        self.rollout = None
+        if canary:
+            history, why = self.history, reason("on_branch")
+            self.rollout = Rollout(
+                self.name, canary, history.stable, history.plan, why, self.now, self.now
             )
-            if canary
-            else None
-        )
 
     def start(self, why: Reason, percent: float | None = None) -> None:
         """Starts with the plan's shadow, unless there can be none or an operator gave a percent."""
         assert self.rollout
         if self.history.plan.shadow and percent is None:
             if not (version := self.history.not_read_only(self.rollout)):
-                changes = {"in_shadow": True, "clock_at": self.now}
-                self.move("shadow", "shadowing", "shadow_started", why, **changes)
+                self.move("shadow", "shadow_started", why, phase="shadow", clock_at=self.now)
                 return
             why = joined(why, reason("shadow_impossible", version=version))
         self.start_steps(why, percent)
@@ -155,18 +143,19 @@ class RolloutUpdate:
             "step_at": self.now,
             "clock_at": self.now,
             "set_by_operator": percent is not None,
-            "in_shadow": False,
+            "phase": "canary",
+            "hold": None,
             "started_at": self.now,
         }
         percent = steps[0].percent if percent is None else percent
-        self.move("start", "running", "started", why, percent=percent, **changes)
+        self.move("start", "started", why, percent=percent, **changes)
 
     def wait(self, why: Reason) -> None:
-        self.move("wait", "pending", "pending", why)
+        self.move("wait", "pending", why)
 
     def advance(self, why: Reason, action: str = "advance") -> None:
         assert self.rollout
-        if self.rollout.in_shadow:
+        if self.rollout.phase == "shadow":
             self.start_steps(why)
             return
         step = self.rollout.step + 1
@@ -174,13 +163,12 @@ class RolloutUpdate:
         percent = max(self.rollout.percent, self.rollout.plan.steps[step].percent)
         changes = {"step": step, "percent": percent, "step_at": self.now}
         changes["set_by_operator"] = percent != self.rollout.plan.steps[step].percent
-        self.move(action, "running", "advanced", why, **changes)
+        self.move(action, "advanced", why, hold=None, **changes)
 
     def promote(self, why: Reason, *, forced: bool = False) -> None:
         assert self.rollout
         self.make_stable(self.rollout.canary)
-        promotion = "forced" if forced else "earned"
-        self.move("promote", "promoted", self._with_percent("promoted"), why, promotion=promotion)
+        self._end("promote", "promoted", why, promotion="forced" if forced else "earned")
 
     def roll_back(self, why: Reason) -> None:
         assert self.rollout
@@ -188,12 +176,12 @@ class RolloutUpdate:
         self.history.stables = [version for version in self.history.stables if version != canary]
         self.history.rolled_back = sorted({*self.history.rolled_back, canary})
         self.withdrawn.add(canary)
-        self.move("rollback", "rolled_back", self._with_percent("rolled_back"), why)
+        self._end("rollback", "rolled_back", why)
 
     def supersede(self, why: Reason) -> None:
         assert self.rollout
         self.withdrawn.add(self.rollout.canary)
-        self.move("supersede", "superseded", self._with_percent("superseded"), why)
+        self._end("supersede", "superseded", why)
 
     def make_stable(self, version: str) -> None:
         self.history.stables = [
@@ -201,9 +189,10 @@ class RolloutUpdate:
             version,
         ]
 
-    def _with_percent(self, code: str) -> str:
-        """Returns the form of the code that names the percent, if sessions get the canary now."""
-        return f"{code}_at" if self.rollout and self.rollout.live else code
+    def _end(self, action: str, ending: Ending, why: Reason, **changes: Any) -> None:
+        """The sentence names the percent, if sessions were getting the canary."""
+        code = f"{ending}_at" if self.rollout and self.rollout.live else ending
+        self.move(action, code, why, phase="ended", ending=ending, **changes)
 
 
 def publish(

@@ -1,26 +1,27 @@
-"""One attempt to make a version stable."""
+"""One attempt to make a version stable: its phase, and what holds it there."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
-from skillramp.core.reasons import Reason, reason
+from skillramp.core.protocol.rollouts import State
+from skillramp.core.reasons import Reason
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.signals import Cutoffs
 
-State = Literal[
-    "pending",
-    "shadowing",
-    "running",
-    "paused",
-    "awaiting_approval",
-    "inconclusive",
-    "promoted",
-    "rolled_back",
-    "superseded",
-]
+Phase = Literal["pending", "shadow", "canary", "ended"]
+OPEN: tuple[Phase, ...] = ("pending", "shadow", "canary")
 
-LIVE: tuple[State, ...] = ("running", "paused", "awaiting_approval", "inconclusive")
-OPEN: tuple[State, ...] = ("pending", "shadowing", *LIVE)
+# Why the controller takes no step forward. The guards go on, unless the arms' shares are unfair.
+Hold = Literal["pause", "approval", "deadline", "unfair_shares"]
+
+Ending = Literal["promoted", "rolled_back", "superseded"]
+
+_STATE_OF_HOLD: dict[Hold, State] = {
+    "pause": "paused",
+    "approval": "awaiting_approval",
+    "deadline": "inconclusive",
+    "unfair_shares": "inconclusive",
+}
 
 
 @dataclass(frozen=True)
@@ -29,35 +30,42 @@ class Rollout:
     canary: str
     stable: str | None
     plan: Plan
-    state: State
-    reason: str  # why it is in this state, as an English sentence
+    why: Reason  # the latest change
     created_at: float
-    state_at: float  # when it entered this state
+    state_at: float  # when `state` last changed
+    phase: Phase = "pending"
+    hold: Hold | None = None  # kept after the end
+    ending: Ending | None = None
     step: int = 0
     percent: float = 0  # the step's, unless an operator set another; kept after the end
     step_at: float = 0
     clock_at: float = 0  # the deadline counts from here, less any time spent waiting for a person
-    guarded: bool = True  # False once the arms are known to be unfair
     set_by_operator: bool = False  # whether `percent` is an operator's
-    paused: bool = False  # kept after the end, unlike the state
     settled_at: float = 0  # after an outage, no step ends before this time
-    rules: dict[str, Cutoffs] = field(
-        default_factory=dict
-    )  # those that its counts follow, by signal
-    in_shadow: bool = False  # from the start of its shadow until its first step
+    rules: dict[str, Cutoffs] = field(default_factory=dict)  # those that its counts follow
     started_at: float | None = None  # when its first step began
     promotion: Literal["earned", "forced"] | None = None  # kept if it is rolled back afterwards
     id: int | None = None  # given when it is first saved
-    reason_code: Reason | None = None  # None in a rollout that was stored before there were codes
 
     @property
-    def why(self) -> Reason:
-        return self.reason_code or reason("verbatim", text=self.reason)
+    def state(self) -> State:
+        """The one word that users see for the phase, the hold and the ending."""
+        if self.ending:
+            return self.ending
+        if self.phase == "pending":
+            return "pending"
+        if self.hold:
+            return _STATE_OF_HOLD[self.hold]
+        return "shadowing" if self.phase == "shadow" else "running"
 
     @property
     def live(self) -> bool:
         """Whether sessions are being given the canary."""
-        return self.state in LIVE and not self.in_shadow
+        return self.phase == "canary"
+
+    @property
+    def guarded(self) -> bool:
+        return self.hold != "unfair_shares"
 
     @property
     def stopped(self) -> bool:
@@ -67,7 +75,7 @@ class Rollout:
     @property
     def held_by_operator(self) -> bool:
         """Whether it is paused or stopped, or was so when something else took its place."""
-        return self.stopped or self.paused
+        return self.stopped or self.hold == "pause"
 
     def cuts(self, signal: str) -> tuple[float, float] | None:
         return self.rules[signal].cuts if signal in self.rules else None

@@ -60,7 +60,7 @@ def test_feedback_goes_to_the_session_that_last_used_the_skill(catalog, engineer
     reason = "<b>漏掉了</b> the breaking changes"
     assert "1.1.0" in engineer.cli("feedback", "Write_Notes", "BAD", "--reason", reason).stdout
     arms = catalog.status("write-notes")["arms"]
-    assert (arms["canary"]["disliked"], arms["stable"]["sessions"]) == (1, 0)
+    assert (arms["canary"]["bad"]["feedback"], arms["stable"]["sessions"]) == (1, 0)
     assert reason in engineer.cli("report").stdout
     for page in ("/skills/write-notes", "/skills/write-notes/calls"):
         assert reason in text(read(catalog, page, "agent"))

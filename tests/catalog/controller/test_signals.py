@@ -204,7 +204,7 @@ def test_any_order_batching_and_duplication_gives_the_same_counts(catalog, marke
         found.append([status[part] for part in ("arms", "measures", "tests")])
         catalog.request("DELETE", f"/api/v1/tokens/{token}?discard_evidence=true", "operator")
         assert catalog.status()["arms"]["stable"]["sessions"] == 0
-    assert found[0][0]["stable"]["slow"] > 0
+    assert found[0][0]["stable"]["bad"]["latency"] > 0
     for arms_, measures, tests in found[1:]:
         assert (arms_, measures) == (found[0][0], found[0][1])
         assert all(tests[name] == pytest.approx(found[0][2][name]) for name in tests)

@@ -25,7 +25,7 @@ def test_the_migrations_make_the_tables(catalog):
 
 
 def test_nodes_that_start_together_migrate_once(database):
-    code = f"from skillramp.store.database import Store; Store({database!r})"
+    code = f"from skillramp.catalog.store.database import Store; Store({database!r})"
     nodes = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(3)]
     assert [node.wait() for node in nodes] == [0, 0, 0]
 

@@ -55,7 +55,7 @@ def check_in(context: RequestContext, body: CheckIn) -> Response:
             version,
             skill.offers[version].digest if version else None,
             inventory.version_state(skill, history, held),
-            history.yanked.get(held or ""),
+            str(history.yanked[held]) if held in history.yanked else None,
             skill.replaced_by,
         )
     result.fingerprint = hashlib.sha256(msgspec.json.encode(result)).hexdigest()[:24]

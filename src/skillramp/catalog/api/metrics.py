@@ -15,7 +15,6 @@ from skillramp.catalog.store.lease import silent_for_s
 from skillramp.catalog.sync.publish import refused
 from skillramp.core.skill.names import key
 from skillramp.rollout import assessment, signals
-from skillramp.rollout.state import OPEN
 
 
 @route("GET", "/metrics", "readers", response="text/plain")
@@ -66,7 +65,6 @@ def _rollouts(context: RequestContext) -> tuple[Metric, ...]:
     state = family("state", "1 for the state of a skill's latest rollout.", "state")
     percent = family("percent", "A live canary's share of new sessions.")
     sessions = family("sessions", "Sessions that have reported.", "arm")
-    failed = family("failed_sessions", "Sessions with an error.", "arm")
     bad = family("bad_sessions", "Sessions that a guard counts as bad.", "arm", "signal")
     measured = family("measure_sessions", "Sessions that reported a measure.", "arm", "measure")
     means = family("measure_mean", "The mean of a measure over its sessions.", "arm", "measure")
@@ -77,7 +75,7 @@ def _rollouts(context: RequestContext) -> tuple[Metric, ...]:
         latest = [each for each in storage.latest_rollouts(connection) if key(each.name) in visible]
         live = {each.id: each for each in latest if each.live and each.id}
         counts = session_counts.counts(connection, live)
-        for each in (each for each in latest if each.in_shadow and each.state in OPEN):
+        for each in (each for each in latest if each.phase == "shadow"):
             figures = vars(shadow.counts(connection, each))
             for name in ("sessions", "differing", "failed", "stable_failed"):
                 label = "compared" if name == "sessions" else name
@@ -90,7 +88,6 @@ def _rollouts(context: RequestContext) -> tuple[Metric, ...]:
         found = counts[number]
         for canary, arm in ((False, "stable"), (True, "canary")):
             sessions.add_metric((*labels, arm), found.arms()[canary])
-            failed.add_metric((*labels, arm), found.arms(signals.ERRORS.name, signals.BAD)[canary])
             for signal in assessment.guard_limits(rollout):
                 bad.add_metric((*labels, arm, signal), found.arms(signal, signals.BAD)[canary])
             for name, signal in found.measures().items():
@@ -100,4 +97,4 @@ def _rollouts(context: RequestContext) -> tuple[Metric, ...]:
         result = assessment.read(rollout, found)
         for test, value in (result.guards | result.safety_by_test()).items():
             tests.add_metric((*labels, test), value)
-    return state, percent, sessions, failed, bad, measured, means, tests, shadows
+    return state, percent, sessions, bad, measured, means, tests, shadows

@@ -1,71 +1,30 @@
 """The routes that show and change rollouts, and that read and export the audit log."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 from flask import Response
-from msgspec import Meta, Struct
 
 from skillramp.catalog.api.routes import JSON, route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.controller import operations, storage
-from skillramp.catalog.controller.status import Status
 from skillramp.catalog.store import transaction
-from skillramp.core import limits
 from skillramp.core.formats.spreadsheet import to_csv
-from skillramp.core.reasons import Reason
+from skillramp.core.protocol.rollouts import (
+    Audit,
+    AuditEntry,
+    AuditQuery,
+    Promotion,
+    RolloutCommand,
+    Rollouts,
+    Share,
+    Status,
+    YankOrUndo,
+)
 from skillramp.core.skill.names import key
 
-# `extra_json_schema` only describes. `operations` checks, since the site comes there too.
-OperatorReason = Annotated[str, Meta(extra_json_schema={"maxLength": limits.OPERATOR_REASON_CHARS})]
-
-
-class RolloutCommand(Struct, forbid_unknown_fields=True):
-    reason: OperatorReason = ""
-    percent: Annotated[float | None, Meta(description="For `set`")] = None
-
-
-class Yank(Struct, forbid_unknown_fields=True):
-    reason: OperatorReason = ""
-    undo: bool = False
-
-
-_WITH_REASON = {"required": ["reason"], "properties": {"reason": {"pattern": r"\S"}}}
-_UNDO = {"required": ["undo"], "properties": {"undo": {"const": True}}}
-_WITH_PERCENT = {
-    "required": ["percent"],
-    "properties": {"percent": {"type": "number", "minimum": 0, "maximum": 99}},
-}
-Promotion = Annotated[RolloutCommand, Meta(extra_json_schema=_WITH_REASON)]
-Share = Annotated[RolloutCommand, Meta(extra_json_schema=_WITH_PERCENT)]
-YankOrUndo = Annotated[Yank, Meta(extra_json_schema={"anyOf": [_WITH_REASON, _UNDO]})]
 _SIMPLE = ", ".join(action for action in operations.ACTIONS if action not in ("promote", "set"))
-
-
-class Rollouts(Struct):
-    rollouts: list[Status]
-
-
-class AuditQuery(Struct):
-    skill: str = ""
-    before: Annotated[int, Meta(ge=0, lt=2**31, description="Only entries below this id")] = 0
-
-
-class AuditEntry(Struct):
-    id: int
-    at: float
-    actor: str
-    action: str
-    skill: str | None
-    version: str | None
-    state: str | None
-    text: str
-    reason_code: Reason | None
-
-
-class Audit(Struct):
-    entries: list[AuditEntry]
 
 
 @route("GET", "/api/v1/rollouts", "readers")

@@ -140,7 +140,7 @@ def _summary(skill: SkillState) -> dict[str, Any]:
 
 def _version(found: releases.Release, history: ReleaseHistory) -> dict[str, Any]:
     yanked, rolled_back = history.yanked.get(found.version), found.version in history.rolled_back
-    return vars(found) | {"yanked": yanked, "rolled_back": rolled_back}
+    return vars(found) | {"yanked": yanked and str(yanked), "rolled_back": rolled_back}
 
 
 def _manifest(context: RequestContext, skill: SkillState, version: str) -> dict[str, Any]:

@@ -5,11 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 from skillramp.catalog.controller import storage
-from skillramp.catalog.controller.status import Status, status
+from skillramp.catalog.controller.status import status
 from skillramp.catalog.store.transaction import Edit, editing, history
 from skillramp.catalog.store.view import StateWatcher
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest, NotFound, Refused
+from skillramp.core.protocol.rollouts import Status
 from skillramp.core.reasons import Reason, reason
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Caller

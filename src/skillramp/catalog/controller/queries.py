@@ -25,8 +25,8 @@ _ATTEMPT = (
 
 def ids(connection: sa.Connection, skills: Container[str], *, ended: bool) -> Iterator[int]:
     """Yields the ids of these skills' open or ended rollouts, newest first."""
-    state = rollouts.c.state.not_in(OPEN) if ended else rollouts.c.state.in_(OPEN)
-    query = sa.select(rollouts.c.id, rollouts.c.skill).where(state).order_by(rollouts.c.id.desc())
+    phase = rollouts.c.phase.not_in(OPEN) if ended else rollouts.c.phase.in_(OPEN)
+    query = sa.select(rollouts.c.id, rollouts.c.skill).where(phase).order_by(rollouts.c.id.desc())
     with connection.execute(query) as found:
         yield from (number for number, skill in found if skill in skills)
 

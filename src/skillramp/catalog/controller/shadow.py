@@ -15,10 +15,11 @@ from skillramp.catalog.controller.session_counts import reports_to
 from skillramp.catalog.store import bulk
 from skillramp.catalog.store.tables import rollouts, shadow_findings
 from skillramp.core import limits
+from skillramp.core.protocol.rollouts import ShadowCounts
 from skillramp.core.result_paths import outside, parse_path
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Caller
-from skillramp.rollout.decide import ShadowCounts, harm_evidence
+from skillramp.rollout.decide import harm_evidence
 from skillramp.rollout.state import OPEN, Rollout
 
 
@@ -34,8 +35,9 @@ class ShadowComparison(NamedTuple):
 
 
 def shadowing(connection: sa.Connection) -> list[Rollout]:
-    query = sa.select(rollouts.c.data).filter_by(state="shadowing").order_by(rollouts.c.id)
-    return msgspec.convert(connection.scalars(query).all(), list[Rollout])
+    query = sa.select(rollouts.c.data).filter_by(phase="shadow").order_by(rollouts.c.id)
+    found = msgspec.convert(connection.scalars(query).all(), list[Rollout])
+    return [each for each in found if not each.hold]
 
 
 def record(connection: sa.Connection, caller: Caller, seen: Sequence[ShadowComparison]) -> None:
@@ -95,6 +97,6 @@ def counts(connection: sa.Connection, rollout: Rollout) -> ShadowCounts:
 
 def discard(connection: sa.Connection, token: str) -> int:
     """Takes a token's sessions out of every open rollout's shadow, and returns how many."""
-    row, still_open = shadow_findings.c, sa.select(rollouts.c.id).where(rollouts.c.state.in_(OPEN))
+    row, still_open = shadow_findings.c, sa.select(rollouts.c.id).where(rollouts.c.phase.in_(OPEN))
     theirs = shadow_findings.delete().where(row.rollout.in_(still_open), row.token == token)
     return list(connection.scalars(theirs.returning(row.kind))).count("compared")

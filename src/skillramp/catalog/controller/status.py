@@ -2,9 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
 
 import sqlalchemy as sa
 
@@ -12,77 +10,25 @@ from skillramp.catalog.controller import queries, session_counts, shadow, storag
 from skillramp.catalog.controller.baselines import MIN_SESSIONS
 from skillramp.catalog.store import lease
 from skillramp.catalog.store.tables import catalog, releases
+from skillramp.core.protocol.rollouts import (
+    Arms,
+    ArmSessions,
+    MeasureArm,
+    MeasureArms,
+    ShadowCounts,
+    Status,
+    TestResult,
+)
 from skillramp.core.reasons import Reason, joined, reason
 from skillramp.core.result_paths import parse_path
 from skillramp.core.skill.names import key, newest_first
 from skillramp.core.snapshot import Caller
 from skillramp.rollout import assessment, signals
 from skillramp.rollout.assessment import DOUBT_LIMIT, SAFETY_LIMIT, Counts, compare
-from skillramp.rollout.decide import ShadowCounts, decide
-from skillramp.rollout.decide import decide_shadow as decide_shadow
-from skillramp.rollout.plan import Step
+from skillramp.rollout.decide import decide, decide_shadow
 from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.signals import BAD, GOOD, UNJUDGED
-from skillramp.rollout.state import Rollout, State
-
-
-@dataclass(frozen=True)
-class Arm:
-    sessions: int
-    failed: int
-    refused: int
-    slow: int
-    disliked: int
-    failed_assertions: int
-
-
-@dataclass(frozen=True)
-class Arms:
-    stable: Arm
-    canary: Arm
-
-
-@dataclass(frozen=True)
-class MeasureArm:
-    sessions: int
-    mean: float | None  # true counts as 1
-
-
-@dataclass(frozen=True)
-class MeasureArms:
-    stable: MeasureArm
-    canary: MeasureArm
-
-
-@dataclass(frozen=True)
-class TestResult:
-    evidence: float | None  # None: it is off
-    limit: float
-
-
-@dataclass(frozen=True)
-class Status:
-    skill: str
-    state: Literal["none", State]
-    stable: str | None
-    canary: str | None
-    pin: str | None
-    percent: float
-    reason: str
-    next: str
-    notes: list[str]
-    arms: Arms
-    requested_share: float | None
-    observed_share: float | None
-    sessions_needed: int | None
-    tests: dict[str, TestResult]  # the guards, `safety`, and each `measure:NAME`, `safety:NAME`
-    measures: dict[str, MeasureArms]  # those that were reported, and those that the plan names
-    shadow: ShadowCounts  # all zero unless the rollout has or had a shadow
-    steps: tuple[Step, ...]
-    step: int | None
-    reason_code: Reason  # `reason`, `next` and `notes` are the English sentences of these three
-    next_code: Reason
-    note_codes: list[Reason]
+from skillramp.rollout.state import Rollout
 
 
 def status(connection: sa.Connection, update: RolloutUpdate, caller: Caller) -> Status:
@@ -133,15 +79,11 @@ def _percent(update: RolloutUpdate) -> float:
 
 
 def _arms(counts: Counts) -> Arms:
-    shown = (
-        signals.ERRORS,
-        signals.REFUSALS,
-        signals.LATENCY,
-        signals.FEEDBACK,
-        signals.ASSERTIONS,
-    )
-    stable, canary = zip(counts.arms(), *(counts.arms(e.name, BAD) for e in shown), strict=True)
-    return Arms(Arm(*stable), Arm(*canary))
+    def arm(canary: bool) -> ArmSessions:
+        bad = {each.name: counts.arms(each.name, BAD)[canary] for each in signals.GUARDS}
+        return ArmSessions(counts.arms()[canary], bad[signals.ERRORS.name], bad)
+
+    return Arms(arm(False), arm(True))
 
 
 def _measures(rollout: Rollout, counts: Counts) -> dict[str, MeasureArms]:
@@ -248,7 +190,7 @@ def _next(
     if rollout.state == "shadowing":
         sessions = rollout.plan.shadow.sessions if rollout.plan.shadow else 0
         return reason("next_shadowing", count=sessions)
-    if rollout.in_shadow:
+    if rollout.phase == "shadow":
         code = "approve" if rollout.state == "awaiting_approval" else "resume"
         return reason(f"next_shadow_{code}", name=update.name)
     if rollout.stopped and rollout.state in ("running", "paused"):
@@ -311,7 +253,7 @@ def _notes(update: RolloutUpdate) -> Iterator[Reason]:
     if history.plan.active_version not in (None, history.pin):
         yield reason("note_pin_ignored", version=history.plan.active_version)
     if rollout and rollout.canary in history.yanked:
-        yield reason("note_yanked", version=rollout.canary, why=history.why_yanked(rollout.canary))
+        yield reason("note_yanked", version=rollout.canary, why=history.yanked[rollout.canary])
     if history.tip.wanted and not (history.pin or history.stable):
         yield reason("note_nothing_offered", name=update.name)
     if update.open and update.open.plan.shadow and (version := history.not_read_only(update.open)):

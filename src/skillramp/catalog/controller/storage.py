@@ -18,7 +18,7 @@ from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import PublishedRelease, SkillState
 from skillramp.rollout.release_history import ReleaseHistory, RolloutUpdate, publish
-from skillramp.rollout.state import LIVE, OPEN, Rollout
+from skillramp.rollout.state import OPEN, Rollout
 
 # Every batch of events reads the live rollouts, and they seldom change.
 _decode = lru_cache(1024)(msgspec.json.Decoder(Rollout).decode)
@@ -49,7 +49,7 @@ def live_rollouts(
 @cache
 def _live(some: bool, lock: bool) -> sa.Select[int, str]:
     query = sa.select(rollouts.c.id, sa.cast(rollouts.c.data, sa.Text)).order_by(rollouts.c.id)
-    query = query.where(rollouts.c.state.in_(LIVE))
+    query = query.where(rollouts.c.phase == "canary")
     if some:
         query = query.where(rollouts.c.id.in_(sa.bindparam("ids", expanding=True)))
     return query.with_for_update() if lock else query
@@ -58,7 +58,7 @@ def _live(some: bool, lock: bool) -> sa.Select[int, str]:
 def latest_rollouts(connection: sa.Connection, *, only_open: bool = False) -> list[Rollout]:
     """Returns each skill's latest rollout, newest first."""
     latest = rollouts.c.id.in_(sa.select(skills.c.rollout))
-    query = sa.select(rollouts.c.data).where(rollouts.c.state.in_(OPEN) if only_open else latest)
+    query = sa.select(rollouts.c.data).where(rollouts.c.phase.in_(OPEN) if only_open else latest)
     return [_rollout(data) for data in connection.scalars(query.order_by(rollouts.c.id.desc()))]
 
 
@@ -95,7 +95,7 @@ def save(edit: Edit, updates: Iterable[RolloutUpdate]) -> None:
 
 def save_rollouts(connection: sa.Connection, changed: Iterable[Rollout]) -> None:
     """Writes the rollouts alone. Use `save` for a change that agents or the audit log would see."""
-    rows = [{"id": e.id, "skill": key(e.name), "state": e.state, "data": e} for e in changed]
+    rows = [{"id": e.id, "skill": key(e.name), "phase": e.phase, "data": e} for e in changed]
     bulk.put(connection, rollouts, sorted(rows, key=itemgetter("id")))
 
 

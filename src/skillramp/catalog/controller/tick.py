@@ -13,8 +13,7 @@ from skillramp.catalog.store.tables import evidence, readings, score_floors
 from skillramp.catalog.store.transaction import editing
 from skillramp.rollout import assessment, commands
 from skillramp.rollout.assessment import AnalysisResult, Counts
-from skillramp.rollout.decide import decide
-from skillramp.rollout.decide import decide_shadow as decide_shadow
+from skillramp.rollout.decide import decide, decide_shadow
 from skillramp.rollout.state import Rollout
 
 # The gap between a chart's points is this share of the rollout's age, so two weeks take about 300.

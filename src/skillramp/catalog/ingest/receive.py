@@ -45,9 +45,7 @@ from skillramp.rollout import signals
 from skillramp.rollout.signals import Value
 
 
-def _observation_of(
-    connection: sa.Connection, event: CallEvent | FeedbackEvent, target: Target
-) -> Observation | None:
+def _observation_of(event: CallEvent | FeedbackEvent, target: Target) -> Observation | None:
     """Returns what the event says about its session, or None if it is not evidence."""
     assigned = target.assignment
     # The server works out the arm itself. A report about any other version does not count.
@@ -55,7 +53,7 @@ def _observation_of(
     if event.forced or not (trial and trial.rollout):
         return None
     if isinstance(event, CallEvent):
-        reports = _of_call(connection, event, target)
+        reports = _of_call(event)
     else:
         reports = {signals.ERRORS.name: False, signals.FEEDBACK.name: not event.good}
     arm = target.version == trial.canary, share(trial.percent)
@@ -72,7 +70,7 @@ def _observation_of_measure(
     return Observation(skill.now.rollout, event.session, None, reports)
 
 
-def _of_call(connection: sa.Connection, event: CallEvent, target: Target) -> dict[str, Value]:
+def _of_call(event: CallEvent) -> dict[str, Value]:
     # A release that cannot run has failed. Where a host cannot run either arm, both count alike.
     could_not_run = event.status == "failed" and event.error_code == "UNAVAILABLE"
     ended = "error" if could_not_run else outcome(event.status, event.error_code)
@@ -83,18 +81,11 @@ def _of_call(connection: sa.Connection, event: CallEvent, target: Target) -> dic
         reports[signals.REFUSALS.name] = True
     if event.duration_ms is not None and not could_not_run:
         reports[signals.LATENCY.name] = event.duration_ms
-    if event.workflow == "assertion" or _failed_an_assertion(connection, event, target):
+    if event.workflow == "assertion" or event.assertion_failed:
         reports[signals.ASSERTIONS.name] = True
     if event.observed == "use":
         reports[signals.USE_ONLY.name] = True
     return reports
-
-
-def _failed_an_assertion(connection: sa.Connection, event: CallEvent, target: Target) -> bool:
-    """An older client does not say. It reports a failed assertion as `needs_confirmation`."""
-    if event.assertion_failed is None and event.status == "needs_confirmation":
-        return bool(releases.manifest_of(connection, target.skill, target.version).assertions)
-    return bool(event.assertion_failed)
 
 
 _BLANK = dict.fromkeys(events.columns.keys())
@@ -248,7 +239,7 @@ class _Ingestion:
         else:
             self._totals.feedback(event, target.skill, target.version)
             self._records.feedback(event, target)
-        if observation := _observation_of(self._connection, event, target):
+        if observation := _observation_of(event, target):
             self._observations.append(observation)
 
     def _add_measure(self, event: MeasureEvent, target: Target) -> None:

@@ -24,7 +24,7 @@ def sweep(store: Store, keep_events_s: float = limits.DEFAULT_KEEP_RECORDS_S) ->
     _delete(store, sessions, sessions.c.seen_at < now - limits.SESSION_IDLE_S - TOUCH_S)
     _delete(store, events, events.c.at < now - keep_events_s)
     _delete(store, installations, installations.c.seen_at < now - limits.DEFAULT_KEEP_RECORDS_S)
-    ended = rollouts.c.state.in_(("promoted", "rolled_back", "superseded"))
+    ended = rollouts.c.phase == "ended"
     for table in (evidence, score_floors):
         _delete(store, table, table.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))
     # The newest revision of a week ago stays: new sessions got it until the next one came.

@@ -142,7 +142,7 @@ rollouts = Table(
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("skill", Text, nullable=False, index=True),
-    Column("state", Text, nullable=False, index=True),
+    Column("phase", Text, nullable=False, index=True),
     Column("data", _Json, nullable=False),  # a `Rollout`
 )
 

@@ -13,12 +13,13 @@ from werkzeug.exceptions import NotFound
 
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.controller import queries, session_counts, storage
-from skillramp.catalog.controller.status import Status, status
+from skillramp.catalog.controller.status import status
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
 from skillramp.catalog.site.rendering import page, render
 from skillramp.catalog.store import transaction
 from skillramp.core.errors import Refused
+from skillramp.core.protocol.rollouts import Status
 from skillramp.core.reasons import reason
 from skillramp.core.skill.names import key
 from skillramp.rollout import commands

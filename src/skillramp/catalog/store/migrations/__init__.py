@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from skillramp.core.errors import SkillrampError
 
-HEAD = "0002"
+HEAD = "0003"
 _ADVISORY_LOCK = int.from_bytes(b"skillram")
 
 
