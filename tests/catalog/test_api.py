@@ -5,7 +5,6 @@ import zipfile
 
 import pytest
 
-from skillramp.core.snapshot import Snapshot
 from tests.support.catalog import Catalog, call
 
 
@@ -48,7 +47,7 @@ def test_to_others_it_is_as_absent_as_a_skill_that_never_was(tiers, caller):
 def test_an_l1_skill_is_listed_and_never_offered(tiers):
     assert index(tiers, "agent", "?tier=l1") == {"try_idea": None}
     assert tiers.resolve("a", "try_idea")["active_version"] is None
-    assert "try_idea" not in Snapshot.from_json(tiers.get("/api/v1/snapshot", "agent").json).skills
+    assert "try_idea" not in tiers.get("/api/v1/snapshot", "agent").json["skills"]
     tiers.get("/api/v1/skills/try_idea/1.0.0/archive", "agent", status=404)
 
 

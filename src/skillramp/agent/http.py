@@ -10,9 +10,11 @@ import httpx
 import msgspec
 
 from skillramp.core.errors import InvalidRequest, NotFound, Refused, SkillrampError
+from skillramp.core.protocol.errors import Error
 
 T = TypeVar("T")
 
+_JSON = "application/json"
 _AGENT_TIMEOUT = httpx.Timeout(10, connect=3)
 _ERRORS = {403: Refused, 404: NotFound, 409: Refused}
 
@@ -68,30 +70,22 @@ class Api:
         expect: type[T],
         wait_s: float | None = None,
     ) -> T:
-        """Calls a route with the types of `core.protocol`.
+        """Calls a route with the types of `core.protocol`."""
+        return self.decode(self.request(method, *path, send=send, wait_s=wait_s), expect)
 
-        `send` is the body of a POST, and otherwise the query. Bytes are a body that is encoded.
-        """
-        options: dict[str, Any] = {"timeout": wait_s} if wait_s else {}
+    def decode(self, response: httpx.Response, expect: type[T]) -> T:
         try:
-            encoded = send if isinstance(send, bytes) else encode(send or {})
-        except UnicodeEncodeError as error:
-            raise InvalidRequest(f"{error.object[:100]!r} is not valid Unicode") from None
-        if method == "POST":
-            options |= {"content": encoded, "headers": {"Content-Type": "application/json"}}
-        else:
-            options["params"] = msgspec.json.decode(encoded)
-        try:
-            return msgspec.json.decode(self.request(method, *path, **options).content, type=expect)
+            return msgspec.json.decode(response.content, type=expect, strict=False)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            raise self.not_a_catalog() from None
+            detail = "" if response.is_success else f" (HTTP {response.status_code})"
+            raise self.not_a_catalog(detail) from None
 
     def get(self, *path: str, **query: Any) -> Any:
         """Returns the JSON at a path. Query parameters that are None are left out."""
-        return self.json("GET", *path, params={k: v for k, v in query.items() if v is not None})
+        return self.json("GET", *path, send={k: v for k, v in query.items() if v is not None})
 
     def post(self, *path: str, **body: Any) -> Any:
-        return self.json("POST", *path, json=body)
+        return self.json("POST", *path, send=body)
 
     def json(self, method: str, *path: str, **options: Any) -> dict[str, Any]:
         try:
@@ -99,10 +93,32 @@ class Api:
         except (ValueError, TypeError):
             raise self.not_a_catalog() from None
 
-    def request(self, method: str, *path: str, **options: Any) -> httpx.Response:
-        """Returns a successful or "not modified" response, and raises for any other."""
+    def request(
+        self,
+        method: str,
+        *path: str,
+        send: msgspec.Struct | bytes | None = None,
+        etag: str = "",
+        wait_s: float | None = None,
+    ) -> httpx.Response:
+        """Returns a successful or "not modified" response, and raises for any other.
+
+        `send` is the body of a POST, and otherwise the query. Bytes are JSON that is encoded.
+        """
         try:
-            response = self._connection().request(method, _route(path), **options)
+            encoded = send if isinstance(send, bytes) else encode(send or {})
+        except UnicodeEncodeError as error:
+            raise InvalidRequest(f"{error.object[:100]!r} is not valid Unicode") from None
+        headers = {"If-None-Match": etag} if etag else {}
+        try:
+            response = self._connection().request(
+                method,
+                _route(path),
+                content=encoded if method == "POST" else None,
+                params=None if method == "POST" else msgspec.json.decode(encoded),
+                headers={"Content-Type": _JSON} if method == "POST" else headers,
+                timeout=wait_s or httpx.USE_CLIENT_DEFAULT,
+            )
         except httpx.HTTPError as error:
             cause = f"the catalog did not answer ({str(error) or type(error).__name__})"
             kind = TimedOut if isinstance(error, httpx.TimeoutException) else Unreachable
@@ -110,10 +126,7 @@ class Api:
         status = response.status_code
         if response.is_success or status == 304:
             return response
-        try:
-            message = str(response.json()["error"])
-        except (ValueError, KeyError, TypeError):
-            raise self.not_a_catalog(f" (HTTP {status})") from None
+        message = self.decode(response, Error).error
         if status == 401:
             cause = f"{self.url} refused the token (401): {message}"
             raise WrongToken(f"{cause}: check SKILLRAMP_TOKEN, or run `skillramp login`")

@@ -8,15 +8,18 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import cast
 
+import msgspec
 import structlog
-from flask import Flask, Response, g, jsonify, request
+from flask import Flask, Response, g, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, TooManyRequests
 
 from skillramp.catalog import api, site
+from skillramp.catalog.api.routes import JSON
 from skillramp.catalog.auth import access
 from skillramp.catalog.node import Node
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest, NotFound, Refused, SkillrampError
+from skillramp.core.protocol.errors import Error
 from skillramp.core.reasons import Reason, reason
 from skillramp.core.snapshot import Caller
 
@@ -102,7 +105,8 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
 def _error_response(error: Exception) -> Response:
     status, message, headers = _explain(error)
     if request.path.startswith(_JSON_PATHS):
-        response = jsonify(error=str(message))
+        printable = str(message).encode(errors="backslashreplace").decode()
+        response = Response(msgspec.json.encode(Error(printable)), content_type=JSON)
     else:
         response = site.error_page(status, message)
     response.status_code = status

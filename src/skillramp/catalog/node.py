@@ -16,9 +16,10 @@ from skillramp.catalog.store.tokens import TokenUse
 from skillramp.catalog.store.view import StateWatcher
 from skillramp.catalog.store.write_queue import GroupCommit
 from skillramp.catalog.sync.branch import Branch
-from skillramp.catalog.sync.publish import SyncReport, sync
+from skillramp.catalog.sync.publish import sync
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
+from skillramp.core.protocol.admin import SyncReport
 
 SWEEP_S = 600
 RECORD_TICK_S = 2

@@ -1,7 +1,7 @@
 import json
 import os
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import click
@@ -10,7 +10,8 @@ from skillramp.agent.cache import write_atomically
 from skillramp.agent.credentials import login_file
 from skillramp.agent.http import Api, WrongToken
 from skillramp.cli.output import say, warn
-from skillramp.core.errors import NotFound, Refused
+from skillramp.core.errors import Refused
+from skillramp.core.protocol.coding_agents import CheckIn, CheckInResult
 
 
 @click.command("login")
@@ -29,9 +30,11 @@ def command(url: str) -> None:
         raise click.UsageError("give the token on stdin")
     try:
         with closing(Api(url, token)) as api:
-            _verify(api)
+            standing = api.call("POST", "check-in", send=CheckIn([]), expect=CheckInResult)
     except WrongToken:
         raise Refused("the catalog does not accept this token, so nothing was saved") from None
+    if not standing.may_report:
+        warn("warning: this token's role is not `agent`, so your use of skills is not reported.")
     write_atomically(login_file(), json.dumps({"url": api.url, "token": token}).encode())
     say(f"Logged in to {api.url}. The token is in {login_file()}.")
     address = urlsplit(api.url)
@@ -40,13 +43,3 @@ def command(url: str) -> None:
     for name in ("SKILLRAMP_URL", "SKILLRAMP_TOKEN"):
         if os.environ.get(name, "").strip():
             warn(f"warning: {name} is set, and overrides this login.")
-
-
-def _verify(api: Api) -> None:
-    with suppress(NotFound):
-        if not api.post("check-in", follow=[]).get("may_report"):
-            warn(
-                "warning: this token's role is not `agent`, so your use of skills is not reported."
-            )
-        return
-    api.get("index", tier="L1")  # a catalog from before `check-in`

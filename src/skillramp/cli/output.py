@@ -31,8 +31,14 @@ def format_time(at: float | None) -> str | None:
 
 
 def print_json(data: Any) -> None:
-    text = json.dumps(data, indent=2, ensure_ascii=False)
+    text = json.dumps(data, indent=2, ensure_ascii=False, default=_to_builtins)
     click.echo(_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+
+
+def _to_builtins(value: object) -> Any:
+    import msgspec  # Most commands that print no JSON start without it.
+
+    return msgspec.to_builtins(value)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

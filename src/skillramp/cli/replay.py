@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,11 +8,12 @@ from skillramp.agent.http import Api
 from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import json_option, print_json, say, warn
 from skillramp.core.errors import NotFound
+from skillramp.core.protocol.skills import ReleaseDetails
+from skillramp.core.protocol.usage import Record, Records, RecordsQuery, RecordType
 from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.names import key
 from skillramp.core.skill.worktree import read_worktree
 from skillramp.review.replay import (
-    Record,
     ReplayDifference,
     ReplayOutcome,
     keep_case,
@@ -72,24 +72,26 @@ def command(
 
     @cache
     def released(skill: str, version: str) -> Manifest:
-        return Manifest.from_json(api.get("skills", skill, version)["manifest"])
+        return Manifest.from_json(
+            api.call("GET", "skills", skill, version, expect=ReleaseDetails).manifest
+        )
 
     outcome = ReplayOutcome()
     replay_requests(tree.packages, requests, outcome, embeddings)
     replay_calls(root, tree.packages, _latest_records(api, "call", name, limit), released, outcome)
     if as_json:
-        print_json(vars(outcome) | {"differences": list(map(asdict, outcome.differences))})
+        print_json(vars(outcome))
     else:
         _print_outcome(outcome)
     if outcome.differences:
         raise click.exceptions.Exit(1)
 
 
-def _latest_records(api: Api, type: str, skill: str | None, limit: int) -> list[Record]:
+def _latest_records(api: Api, type: RecordType, skill: str | None, limit: int) -> list[Record]:
     found: list[Record] = []
     while (most := min(_PAGE, limit - len(found))) > 0:
-        before = found[-1]["at"] if found else None
-        page = api.get("records", type=type, skill=skill, before=before, limit=most)["records"]
+        query = RecordsQuery(skill or "", type, before=found[-1].at if found else 0, limit=most)
+        page = api.call("GET", "records", send=query, expect=Records).records
         found += page
         if len(page) < most:
             break
@@ -97,10 +99,10 @@ def _latest_records(api: Api, type: str, skill: str | None, limit: int) -> list[
 
 
 def _save_routing_case(root: Path, requests: list[Record], id: str, expect: str | None) -> None:
-    record = next((each for each in requests if each["id"] == id), None)
-    if not (record and (request := (record["private"] or {}).get("request"))):
+    record = next((each for each in requests if each.id == id), None)
+    if not (record and record.private and (request := record.private.request)):
         raise NotFound(f"none of the latest {len(requests):,} requests has the id {id!r} and text")
-    skill = None if expect == "none" else expect or record["skill"]
+    skill = None if expect == "none" else expect or record.skill
     keep_case(root, request, skill)
     say(f"Added to {ROUTING_CASES_FILE}: {show(request)} must reach {skill or 'no skill'}.")
 

@@ -3,26 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import click
+from msgspec.structs import asdict
 
 from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import format_time, json_option, print_json, print_table, say
-from skillramp.core.formats.spreadsheet import to_csv
+from skillramp.core.formats.spreadsheet import structs_to_csv, to_csv
+from skillramp.core.protocol.coding_agents import Installation, Inventory
+from skillramp.core.protocol.usage import ReportQuery, Usage, UsageReport
 
-_COLUMNS = ("skill", "version", "token", "state", "seen_at", "used_at", "followed", "edited")
 
-
-def print_installed(inventory: dict[str, Any], format: str) -> None:
-    rows = inventory["installed"]
+def print_installed(inventory: Inventory, format: str) -> None:
+    rows = inventory.installed
     if format == "json":
         print_json(inventory)
     elif format == "csv":
-        times = ({name: format_time(row[name]) for name in ("seen_at", "used_at")} for row in rows)
-        dated = [row | each for row, each in zip(rows, times, strict=True)]
-        for line in to_csv(_COLUMNS, dated).split("\r\n")[:-1]:
-            say(line)
+        dated = (
+            asdict(row) | {"seen_at": format_time(row.seen_at), "used_at": format_time(row.used_at)}
+            for row in rows
+        )
+        _print_csv(to_csv(Installation.__struct_fields__, dated))
     elif not rows:
         say("No coding agent has reported a skill that you own or hold. See `skillramp connect`.")
     else:
@@ -32,22 +33,27 @@ def print_installed(inventory: dict[str, Any], format: str) -> None:
         say("\n".join(f"- {line}" for line in _installed_advice(rows)) or "nothing")
 
 
-def _installed_row(row: dict[str, Any]) -> tuple[object, ...]:
-    kept_as = ("followed" if row["followed"] else "locked") + ", edited" * row["edited"]
-    times = format_time(row["seen_at"]), format_time(row["used_at"]) or "never"
-    return (*(row[name] for name in _COLUMNS[:4]), kept_as, *times)
+def _print_csv(text: str) -> None:
+    for line in text.split("\r\n")[:-1]:
+        say(line)
 
 
-def _installed_advice(rows: list[dict[str, Any]]) -> Iterator[str]:
+def _installed_row(row: Installation) -> tuple[object, ...]:
+    kept_as = ("followed" if row.followed else "locked") + ", edited" * row.edited
+    times = format_time(row.seen_at), format_time(row.used_at) or "never"
+    return (row.skill, row.version, row.token, row.state, kept_as, *times)
+
+
+def _installed_advice(rows: list[Installation]) -> Iterator[str]:
     withdrawn, holders = defaultdict(list), defaultdict(set)
     for row in rows:
-        holders[row["skill"]].add(row["token"])
-        if row["state"] in ("yanked", "rolled_back"):
-            state = "is yanked" if row["state"] == "yanked" else "was rolled back"
-            withdrawn[f"{row['skill']} {row['version']} {state}"].append(row["token"])
+        holders[row.skill].add(row.token)
+        if row.state in ("yanked", "rolled_back"):
+            state = "is yanked" if row.state == "yanked" else "was rolled back"
+            withdrawn[f"{row.skill} {row.version} {state}"].append(row.token)
     for problem, tokens in withdrawn.items():
         yield f"{problem}, and is still held by {', '.join(tokens)}"
-    used = {(row["skill"], row["token"]) for row in rows if row["used_at"]}
+    used = {(row.skill, row.token) for row in rows if row.used_at}
     for skill, all_tokens in holders.items():
         if idle := sorted(token for token in all_tokens if (skill, token) not in used):
             yield f"{skill} is installed and never used by {', '.join(idle)}"
@@ -64,70 +70,59 @@ _UNUSED_SHOWN = 20
 @click.pass_obj
 def command(root: Path, days: int, format: str, installed: bool, as_json: bool) -> None:
     """Show how each skill and version is used, and what needs fixing."""
+    api, format = open_catalog(root), "json" if as_json else format
     if installed:
-        print_installed(open_catalog(root).get("installations"), "json" if as_json else format)
+        print_installed(api.call("GET", "installations", expect=Inventory), format)
         return
-    report = open_catalog(root).get("report", days=days)
-    if as_json or format == "json":
+    report = api.call("GET", "report", send=ReportQuery(days), expect=UsageReport)
+    if format == "json":
         print_json(report)
     elif format == "csv":
-        from skillramp.catalog.insight.usage import usage_csv
-
-        rows = ({"not_run": None} | row for row in report["rows"])  # an older server omits it
-        for line in usage_csv(rows).split("\r\n")[:-1]:
-            say(line)
-    elif not report["rows"] and not report["unmatched"] and not report.get("unavailable"):
+        _print_csv(structs_to_csv(Usage, report.rows))
+    elif not report.rows and not report.unmatched and not report.unavailable:
         say(f"No agent has reported in {days} days. Only a token of the role `agent` reports.")
     else:
         headers = ("skill", "version", "calls", "errors", "refused", "p50 ms", "p95 ms")
-        print_table((*headers, "good", "bad", "not called", "teams"), map(_row, report["rows"]))
+        print_table((*headers, "good", "bad", "not called", "teams"), map(_row, report.rows))
         say("\nTo act on:")
         say("\n".join(f"- {line}" for line in _advice(report)) or "nothing")
-        if reasons := report.get("feedback"):
+        if reasons := report.feedback:
             say("\nThe latest feedback with a reason:")
             for each in reasons:
-                about = "{skill} {version}, from {token}".format_map(each)
-                say(f"- {about}: {'good' if each['good'] else 'bad'}, {each['reason']!r}")
+                about = f"{each.skill} {each.version}, from {each.token}"
+                say(f"- {about}: {'good' if each.good else 'bad'}, {each.reason!r}")
 
 
-def _row(row: dict[str, Any]) -> tuple[object, ...]:
-    rates = (
-        f"{row[name]:.1%}" if row["calls"] else None for name in ("error_rate", "refusal_rate")
-    )
-    return (
-        *(row[name] for name in ("skill", "version", "calls")),
-        *rates,
-        *(row[name] for name in ("p50_ms", "p95_ms", "good", "bad")),
-        f"{row['not_called']} of {row['offered']}",
-        _teams(row),
-    )
+def _row(row: Usage) -> tuple[object, ...]:
+    rates = (None if rate is None else f"{rate:.1%}" for rate in (row.error_rate, row.refusal_rate))
+    figures = row.calls, *rates, row.p50_ms, row.p95_ms, row.good, row.bad
+    return row.skill, row.version, *figures, f"{row.not_called} of {row.offered}", _teams(row)
 
 
-def _teams(row: dict[str, Any]) -> str:
-    return ", ".join(team or "(no team)" for team in row["teams"])
+def _teams(row: Usage) -> str:
+    return ", ".join(team or "(no team)" for team in row.teams)
 
 
-def _advice(report: dict[str, Any]) -> Iterator[str]:
-    for row in report["worst"]:
-        trouble = "calls: {calls}, errors: {errors}, refusals: {refusals}, thumbs-down: {bad}"
+def _advice(report: UsageReport) -> Iterator[str]:
+    for row in report.worst:
+        trouble = f"calls: {row.calls}, errors: {row.errors}, refusals: {row.refusals}"
         # A refusal may well be the right answer, so refusals alone do not make a skill faulty.
-        mostly_refusals = row["refusals"] > row["errors"] + row["bad"]
+        mostly_refusals = row.refusals > row.errors + row.bad
         verdict = "refuses many calls" if mostly_refusals else "is in trouble"
-        yield f"{row['skill']} {verdict} ({trouble.format_map(row)})"
-    # A server of the first release does not send these three.
-    for row in report.get("not_running", ()):
-        yield f"{row['skill']} was called, but {row['not_run']} of those calls did not run"
-    for name in report.get("deprecated_unused", ()):
+        yield f"{row.skill} {verdict} ({trouble}, thumbs-down: {row.bad})"
+    for row in report.not_running:
+        yield f"{row.skill} was called, but {row.not_run} of those calls did not run"
+    for name in report.deprecated_unused:
         yield f"{name} is deprecated and nobody calls it, so it can be disabled"
-    if report.get("unavailable"):
-        yield f"requests whose skill was not available to the caller: {report['unavailable']}"
-    for pair in report["confused"]:
-        yield "{ranked_first} was ranked first, but {called} was called ({times}x)".format_map(pair)
-    for row in report["deprecated_in_use"]:
-        yield f"{row['skill']} is deprecated, and is still called by {_teams(row) or 'agents'}"
-    if unused := report["unused"]:
+    if report.unavailable:
+        yield f"requests whose skill was not available to the caller: {report.unavailable}"
+    for pair in report.confused:
+        yield f"{pair.ranked_first} was ranked first, but {pair.called} was called ({pair.times}x)"
+    for row in report.deprecated_in_use:
+        yield f"{row.skill} is deprecated, and is still called by {_teams(row) or 'agents'}"
+    if unused := report.unused:
         more = f" and {len(unused) - _UNUSED_SHOWN} more" * (len(unused) > _UNUSED_SHOWN)
         yield f"nobody called {', '.join(unused[:_UNUSED_SHOWN])}{more}"
-    if report["unmatched"]:
-        examples = "".join(f"\n    {text[:100]!r}" for text in report["unmatched_requests"])
-        yield f"requests that no skill fitted: {report['unmatched']}{examples}"
+    if report.unmatched:
+        examples = "".join(f"\n    {text[:100]!r}" for text in report.unmatched_requests)
+        yield f"requests that no skill fitted: {report.unmatched}{examples}"

@@ -1,10 +1,19 @@
 from pathlib import Path
+from typing import get_args
 
 import click
 
 from skillramp.cli.connection import open_catalog
 from skillramp.cli.duration import Duration
 from skillramp.cli.output import format_time, json_option, print_json, print_table, say, warn
+from skillramp.core.protocol.admin import (
+    NewToken,
+    Revoked,
+    RevokeQuery,
+    TokenRequest,
+    TokenRole,
+    Tokens,
+)
 
 
 @click.group("token")
@@ -16,7 +25,7 @@ def command() -> None:
 @click.argument("name")
 @click.option(
     "--role",
-    type=click.Choice(["reader", "agent", "auditor", "operator"]),
+    type=click.Choice(get_args(TokenRole)),
     required=True,
     help="A reader browses, and an agent also reports calls. An operator controls rollouts. "
     "An auditor reads what an operator reads, except payloads.",
@@ -26,18 +35,22 @@ def command() -> None:
 @json_option
 @click.pass_obj
 def create(
-    root: Path, name: str, role: str, teams: tuple[str, ...], expires: float | None, as_json: bool
+    root: Path,
+    name: str,
+    role: TokenRole,
+    teams: tuple[str, ...],
+    expires: float | None,
+    as_json: bool,
 ) -> None:
     """Print a new token. It is not shown again."""
-    made = open_catalog(root).post(
-        "tokens", name=name, role=role, teams=teams, expires_in_s=expires
-    )
+    wanted = TokenRequest(name, role, list(teams), expires)
+    made = open_catalog(root).call("POST", "tokens", send=wanted, expect=NewToken)
     if as_json:
         print_json(made)
         return
-    for team in made["unknown_teams"]:
+    for team in made.unknown_teams:
         warn(f"warning: catalog/catalog.yaml has no team named {team!r}")
-    say(made["token"])
+    say(made.token)
 
 
 @command.command("list")
@@ -45,7 +58,7 @@ def create(
 @click.pass_obj
 def list_(root: Path, as_json: bool) -> None:
     """List tokens, without their secrets."""
-    tokens = open_catalog(root).get("tokens")["tokens"]
+    tokens = open_catalog(root).call("GET", "tokens", expect=Tokens).tokens
     if as_json:
         print_json(tokens)
         return
@@ -53,12 +66,12 @@ def list_(root: Path, as_json: bool) -> None:
         ("name", "role", "teams", "state", "expires", "last used"),
         (
             (
-                t["name"],
-                t["role"],
-                ", ".join(t["teams"]),
-                t["state"],
-                format_time(t["expires_at"]),
-                format_time(t.get("last_used_at")),
+                t.name,
+                t.role,
+                ", ".join(t.teams),
+                t.state,
+                format_time(t.expires_at),
+                format_time(t.last_used_at),
             )
             for t in tokens
         ),
@@ -71,8 +84,8 @@ def list_(root: Path, as_json: bool) -> None:
 @click.pass_obj
 def revoke(root: Path, name: str, discard_evidence: bool) -> None:
     """Revoke a token."""
-    done = open_catalog(root).json(
-        "DELETE", "tokens", name, params={"discard_evidence": discard_evidence}
+    done = open_catalog(root).call(
+        "DELETE", "tokens", name, send=RevokeQuery(discard_evidence), expect=Revoked
     )
-    discarded = f", and discarded {done['discarded_sessions']:,} sessions" * discard_evidence
+    discarded = f", and discarded {done.discarded_sessions:,} sessions" * discard_evidence
     say(f"Revoked {name}{discarded}.")

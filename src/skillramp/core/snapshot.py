@@ -2,11 +2,11 @@
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 from skillramp.core import limits
 from skillramp.core.result_paths import Shadow
-from skillramp.core.skill.manifest import Listing, Status, Tier, frozen
+from skillramp.core.skill.manifest import Listing, Status, Tier
 
 # A session's `seen_at` is written at most this often. Expiry allows for the delay.
 TOUCH_S = 300
@@ -87,7 +87,7 @@ class SkillState:
     phases: tuple[Period, ...]  # oldest first; never empty
     withdrawn: Mapping[str, int]  # by version: the revision at which sessions had to leave it
     offers: Mapping[str, PublishedRelease]  # by version; the tip is always among them
-    shadow: Shadow | None = None  # a client of the first release ignores it, and runs stable alone
+    shadow: Shadow | None = None
 
     @property
     def now(self) -> Period:
@@ -102,27 +102,6 @@ class SkillState:
         listing = self.offers[version or self.active_version or self.tip].listing
         return replace(listing, name=self.name, status=self.status, replaced_by=self.replaced_by)
 
-    def to_json(self) -> dict[str, Any]:
-        offers = {
-            version: {"listing": vars(offer.listing), "digest": offer.digest}
-            for version, offer in self.offers.items()
-        }
-        phases, shadow = [vars(phase) for phase in self.phases], self.shadow and vars(self.shadow)
-        return vars(self) | {"phases": phases, "offers": offers, "shadow": shadow}
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        phases = tuple(Period(**_known_fields(Period, phase)) for phase in data["phases"])
-        offers = {
-            version: PublishedRelease(
-                Listing(**_known_fields(Listing, offer["listing"])), offer["digest"]
-            )
-            for version, offer in data["offers"].items()
-        }
-        shadow = data.get("shadow") and Shadow(**_known_fields(Shadow, data["shadow"]))
-        parts = {"phases": phases, "offers": offers, "shadow": shadow}
-        return cls(**_known_fields(cls, {**data, **parts}))
-
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -133,18 +112,3 @@ class Snapshot:
     skills: Mapping[str, SkillState]  # by `names.key`
     caller: Caller = field(default_factory=Caller)
     capture: Literal["metadata", "payloads"] = "metadata"
-
-    def to_json(self) -> dict[str, Any]:
-        skills = {name: skill.to_json() for name, skill in self.skills.items()}
-        return vars(self) | {"skills": skills, "caller": vars(self.caller)}
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        skills = {name: SkillState.from_json(skill) for name, skill in data["skills"].items()}
-        caller = Caller(**_known_fields(Caller, data["caller"]))
-        return cls(**_known_fields(cls, {**data, "skills": skills, "caller": caller}))
-
-
-def _known_fields(kind: Any, data: Mapping[str, Any]) -> dict[str, Any]:
-    """Drops the fields that a newer catalog sends and this client does not know."""
-    return frozen({name: data[name] for name in data.keys() & kind.__dataclass_fields__})

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import yaml
 
@@ -14,6 +14,7 @@ from skillramp.agent.client.client import Client, trusted_session
 from skillramp.core.assign import may_see
 from skillramp.core.errors import InvalidFile, Refused
 from skillramp.core.formats.documents import read_text
+from skillramp.core.protocol.usage import PrivateFields, Record, RecordType
 from skillramp.core.routing.router import Router
 from skillramp.core.skill.arguments import holds_secret
 from skillramp.core.skill.manifest import Manifest
@@ -24,13 +25,10 @@ from skillramp.core.skill.sensitive_values import HIDDEN
 from skillramp.core.snapshot import Caller, is_offered
 from skillramp.review.routing.cases import ROUTING_CASES_FILE, read_routing_cases
 
-# One of the catalog's records, as /api/v1/records gives it.
-Record = Mapping[str, Any]
-
 
 @dataclass(frozen=True)
 class ReplayDifference:
-    type: Literal["route", "call"]
+    type: RecordType
     id: str  # The record's id.
     skill: str | None
     given: Any  # The request, or the parameters.
@@ -68,15 +66,19 @@ def replay_calls(
 
     with Client.local(root, confirm=decline) as client:
         for number, record in enumerate(records):
-            package = packages.get(key(record["skill"]))
+            name, private = record.skill or "", record.private
+            if private is None or private.params is None:
+                outcome.skipped["no parameters were recorded, or this token may not read them"] += 1
+                continue
+            package = packages.get(key(name))
             manifest = package.manifest if package else None
-            if reason := _skip_reason(record, manifest, released):
+            if reason := _skip_reason(record, private.params, manifest, released):
                 outcome.skipped[reason] += 1
                 continue
-            name, params = record["skill"], record["private"]["params"]
             session = trusted_session(client, f"replay-{number}", packages, name)
             # Naming the version bypasses the circuit breaker and fallback, so calls stay apart.
-            result = session.call(name, params, version=manifest.version if manifest else None)
+            version = manifest.version if manifest else None
+            result = session.call(name, private.params, version=version)
             if declined:
                 outcome.skipped[f"{name} calls {declined[0]}, which is not idempotent"] += 1
                 declined.clear()
@@ -84,38 +86,35 @@ def replay_calls(
                 outcome.skipped[f"{name} did not run here: {result.error_code}"] += 1
             else:
                 outcome.calls += 1
-                outcome.differences += _compare(record, result)
+                outcome.differences += _compare(record, private, result)
 
 
-def _skip_reason(record: Record, manifest: Manifest | None, released: ManifestLookup) -> str | None:
-    name, private = record["skill"], record["private"] or {}
-    if private.get("params") is None:
-        return "no parameters were recorded, or this token may not read them"
-    if record["outcome"] == "not_run" or record["error_code"] in _SESSION_ERRORS:
+def _skip_reason(
+    record: Record, params: dict[str, Any], manifest: Manifest | None, released: ManifestLookup
+) -> str | None:
+    name = record.skill or ""
+    if record.outcome == "not_run" or record.error_code in _SESSION_ERRORS:
         return "the skill did not run when it was recorded"
-    recorded = released(name, record["version"])
+    recorded = released(name, record.version or "")
     if not all(each.safe_to_repeat for each in (recorded, manifest or recorded)):
         return f"{name} is not idempotent"
     if manifest and manifest.access.files:
         return f"{name} needs its host's files"
     fields = recorded.parameters["properties"].values()
-    if any(map(holds_secret, fields)) or any(HIDDEN in text for text in texts(private["params"])):
+    if any(map(holds_secret, fields)) or any(HIDDEN in text for text in texts(params)):
         return f"{name} takes sensitive values, which are not recorded"
     return None
 
 
-def _compare(record: Record, result: Result) -> list[ReplayDifference]:
-    private = record["private"]
-    before: dict[str, Any] = {"status": record["status"], "error_code": record["error_code"]}
+def _compare(record: Record, private: PrivateFields, result: Result) -> list[ReplayDifference]:
+    before: dict[str, Any] = {"status": record.status, "error_code": record.error_code}
     after: dict[str, Any] = {"status": result.status, "error_code": result.error_code}
     # Data that was too large to record, or that held a secret, cannot be compared.
-    if private["data"] is not None and not any(HIDDEN in text for text in texts(private["data"])):
-        before["data"], after["data"] = private["data"], result.data
+    if private.data is not None and not any(HIDDEN in text for text in texts(private.data)):
+        before["data"], after["data"] = private.data, result.data
     if before == after:
         return []
-    return [
-        ReplayDifference("call", record["id"], record["skill"], private["params"], before, after)
-    ]
+    return [ReplayDifference("call", record.id, record.skill, private.params, before, after)]
 
 
 def replay_requests(
@@ -134,15 +133,14 @@ def replay_requests(
         return Router([manifest.listing for manifest in offered], embeddings=embeddings)
 
     for record in records:
-        private = record["private"] or {}
-        if not (request := private.get("request")):
+        if not ((private := record.private) and (request := private.request)):
             outcome.skipped["no request text was recorded, or this token may not read it"] += 1
             continue
         outcome.requests += 1
-        best = router(frozenset(private["teams"])).search(request, k=1)
-        before, after = record["skill"], best[0].listing.name if best else None
+        best = router(frozenset(private.teams)).search(request, k=1)
+        before, after = record.skill, best[0].listing.name if best else None
         if key(before or "") != key(after or ""):
-            found = ReplayDifference("route", record["id"], before, request, before, after)
+            found = ReplayDifference("route", record.id, before, request, before, after)
             outcome.differences.append(found)
 
 

@@ -3,13 +3,15 @@
 import random
 import shutil
 
+import msgspec
+
 from skillramp.catalog.store import expiry
 from skillramp.core import limits
 from skillramp.core.snapshot import Snapshot
 
 
 def whole(hub, team="commerce"):
-    return Snapshot.from_json(hub.catalog.get("/api/v1/snapshot", team).json)
+    return msgspec.json.decode(hub.catalog.get("/api/v1/snapshot", team).data, type=Snapshot)
 
 
 def held(client):

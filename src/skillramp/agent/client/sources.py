@@ -1,28 +1,34 @@
 """Where a client's skills come from: a catalog, which may be down, or a working tree."""
 
-import json
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
+
+import msgspec
 
 from skillramp.agent import cache
-from skillramp.agent.http import Api, TimedOut, Unreachable, WrongToken
+from skillramp.agent.http import Api, TimedOut, Unreachable, WrongToken, encode
 from skillramp.agent.runtime.fork_safe_lock import Lock
 from skillramp.agent.spool import Finish, Spool
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest, NotFound, SkillrampError
-from skillramp.core.protocol import snapshot_changes
 from skillramp.core.protocol.events import Event
-from skillramp.core.skill.archive import unpack
+from skillramp.core.protocol.sessions import SessionBatch, SessionRequest, SessionResponse
+from skillramp.core.protocol.skills import ReleaseSummary, SnapshotQuery
+from skillramp.core.protocol.snapshot_changes import SnapshotChanges
+from skillramp.core.skill.archive import digest_of, unpack
 from skillramp.core.skill.layout import SKILLS
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package, load_package
 from skillramp.core.skill.worktree import Worktree, read_worktree, walk
 from skillramp.core.snapshot import Period, PublishedRelease, SkillState, Snapshot
+
+T = TypeVar("T")
 
 EMPTY_SNAPSHOT = Snapshot("", {}, {})
 
@@ -69,7 +75,9 @@ log = logging.getLogger("skillramp")
 BACKOFF_S = 10
 # After a read has timed out, calls skip the catalog for this long, or until a refresh gets through.
 FROZEN_S = 60
-_MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
+# The cache names the schema that it was written with. Another release may have left out fields that
+# this one knows, and fetching only the changes would never bring them.
+_SCHEMA = digest_of(msgspec.json.encode(msgspec.json.schema(Snapshot)))
 
 
 class CatalogSource:
@@ -82,12 +90,13 @@ class CatalogSource:
         self._error: str | None = None
         self._retry_at = self._frozen_until = 0.0
         self._etag = ""
-        self._releases: dict[tuple[str, str], dict[str, Any]] = {}  # Cleared by each refresh.
+        self._releases: dict[tuple[str, str], ReleaseSummary] = {}  # Cleared by each refresh.
         self.snapshot = EMPTY_SNAPSHOT
-        self._document: dict[str, Any] = {}  # The snapshot as JSON, with any fields new to us.
-        with suppress(OSError, *_MALFORMED):
-            document = json.loads(cache.read_with_digest(self._file))
-            self.snapshot, self._document = Snapshot.from_json(document), document
+        self._has_every_field = False
+        with suppress(OSError, ValueError, msgspec.DecodeError):
+            cached = cache.read_with_digest(self._file)
+            self.snapshot = msgspec.json.decode(cached, type=Snapshot, strict=False)
+            self._has_every_field = _SCHEMA.encode() in cached
         try:
             self.refresh()
         except SkillrampError:
@@ -109,7 +118,7 @@ class CatalogSource:
             except WrongToken as error:
                 # A revoked token loses what it could see, here and in the cache.
                 self.snapshot, self._etag, self._error = EMPTY_SNAPSHOT, "", str(error)
-                self._document, self._frozen_until = {}, 0
+                self._frozen_until = 0
                 with suppress(OSError):
                     self._file.unlink()
                 raise
@@ -128,58 +137,55 @@ class CatalogSource:
     def _fetch(self) -> None:
         """Asks only for what has changed, and for the whole snapshot if that is not enough."""
         try:
-            if not self._update(self.snapshot.revision):
+            if not (self._has_every_field and self._update(self.snapshot.revision)):
                 self._update("")
-        except (NotFound, InvalidRequest, *_MALFORMED):
+        except (NotFound, InvalidRequest):
             raise self.api.not_a_catalog() from None
 
     def _update(self, since: str) -> bool:
-        params = {"since": since} if since else {}
-        headers = {"If-None-Match": self._etag} if since and self._etag else {}
+        etag = self._etag if since else ""
         response = self.api.request(
-            "GET", "snapshot", params=params, headers=headers, timeout=limits.REFRESH_WAIT_S
+            "GET", "snapshot", send=SnapshotQuery(since), etag=etag, wait_s=limits.REFRESH_WAIT_S
         )
         if response.status_code == 304:
             return True
-        received = response.json()
-        document = snapshot_changes.apply(self._document, received)
-        if document is None:
+        new = self.api.decode(response, SnapshotChanges).applied_to(self.snapshot)
+        if new is None:
             return False
-        if document != self._document:
-            # Only the skills that arrived are parsed. The others stay as they are.
-            parsed = Snapshot.from_json(document | {"skills": received["skills"]})
-            known = {**self.snapshot.skills, **parsed.skills}
-            self.snapshot = replace(parsed, skills={key: known[key] for key in document["skills"]})
-            self._document = document
+        if new != self.snapshot or not self._has_every_field:
+            self.snapshot = new
             with suppress(OSError):
-                cache.write_with_digest(self._file, json.dumps(document).encode())
-        self._etag = response.headers.get("ETag", "")
+                cache.write_with_digest(self._file, encode(vars(new) | {"schema": _SCHEMA}))
+        self._etag, self._has_every_field = response.headers.get("ETag", ""), True
         return True
 
     def why_absent(self, name: str) -> str | None:
         return self._error if self.snapshot is EMPTY_SNAPSHOT else None
 
     def revision_of(self, session_id: str, held: str | None) -> str | None:
-        body = {"session": session_id} | ({"revision": held} if held else {})
-        answer = self._post_sessions("sessions", json=body, timeout=limits.SESSION_WAIT_S)
-        return answer.get("revision") if answer else None
+        request = SessionRequest(session=session_id, revision=held or None)
+        ask = partial(self.api.call, "POST", "sessions", send=request, expect=SessionResponse)
+        answer = self._store_sessions(lambda: ask(wait_s=limits.SESSION_WAIT_S), refused=None)
+        return answer.revision if answer else None
 
     def revisions_of(self, held: Mapping[str, str]) -> Mapping[str, str] | None:
-        answer = self._post_sessions("sessions", "batch", json={"revisions": held})
-        return None if answer is None else answer.get("revisions", {})
+        request = SessionBatch(dict(held))
+        ask = partial(self.api.call, "POST", "sessions", "batch", send=request, expect=SessionBatch)
+        answer = self._store_sessions(ask, refused=request)
+        return answer.revisions if answer else None
 
-    def _post_sessions(self, *path: str, **options: Any) -> dict[str, Any] | None:
-        """Returns None if it is worth asking again later, and {} if the catalog refused."""
+    def _store_sessions(self, ask: Callable[[], T], refused: T | None) -> T | None:
+        """Returns None if it is worth asking again later, and `refused` if it is not."""
         if not self._seems_up():
             return None
         try:
-            return self.api.json("POST", *path, **options)
+            return ask()
         except Unreachable:
             self._retry_at = time.monotonic() + BACKOFF_S
             return None
         except SkillrampError as error:
             log.warning("the catalog did not store a session: %s", error)
-            return {}
+            return refused
 
     def digest(self, skill: SkillState, version: str) -> str:
         in_use = (skill.active_version, skill.now.canary, skill.shadow and skill.shadow.version)
@@ -188,17 +194,19 @@ class CatalogSource:
         if (release := self._releases.get((skill.name, version))) is None:
             try:
                 with self._unless_frozen():
-                    release = self.api.json("GET", "skills", skill.name, version)
+                    release = self.api.call(
+                        "GET", "skills", skill.name, version, expect=ReleaseSummary
+                    )
             except Unreachable:
                 if version in skill.offers and version not in skill.withdrawn:
                     return skill.offers[version].digest
                 raise
             self._releases[skill.name, version] = release
-        if release.get("yanked") is not None:
-            raise SkillrampError(f"{version} was yanked: {release['yanked']}")
-        if release.get("tier") == "L1" or release.get("version") != version:
+        if release.yanked is not None:
+            raise SkillrampError(f"{version} was yanked: {release.yanked}")
+        if release.tier == "L1" or release.version != version:
             raise NotFound(f"{skill.name} has no release {version} that agents may run.")
-        return str(release["digest"])
+        return release.digest
 
     def package(self, skill: SkillState, version: str, digest: str) -> Package:
         def download() -> bytes:

@@ -1,52 +1,27 @@
 """The routes for tokens, sync and the health check."""
 
 import os
-from typing import Annotated, Literal
 
 from flask import request
-from msgspec import Meta, Struct
 from werkzeug.exceptions import Forbidden
 
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.catalog.auth.tokens import TokenSummary, summaries
+from skillramp.catalog.auth.tokens import summaries
 from skillramp.catalog.controller import session_counts, shadow
 from skillramp.catalog.store import tokens
 from skillramp.catalog.store.transaction import editing
-from skillramp.catalog.sync.publish import SyncReport
 from skillramp.core.audit import LogEntry
-from skillramp.core.protocol.events import Word
+from skillramp.core.protocol.admin import (
+    NewToken,
+    Ok,
+    Revoked,
+    RevokeQuery,
+    SyncReport,
+    TokenRequest,
+    Tokens,
+)
 from skillramp.repository import forges
-
-TokenName = Annotated[str, Meta(max_length=64, pattern=r"^[^\x00-\x1f/.][^\x00-\x1f/]*$(?!\n)")]
-
-
-class Ok(Struct):
-    ok: bool = True
-
-
-class TokenRequest(Struct, forbid_unknown_fields=True):
-    name: TokenName
-    role: Literal["reader", "agent", "auditor", "operator"]
-    teams: Annotated[list[Word], Meta(max_length=100)] = []
-    expires_in_s: Annotated[float, Meta(gt=0, le=1e10)] | None = None
-
-
-class NewToken(Struct):
-    token: str
-    unknown_teams: list[str]
-
-
-class Tokens(Struct):
-    tokens: list[TokenSummary]
-
-
-class RevokeQuery(Struct):
-    discard_evidence: bool = False
-
-
-class Revoked(Struct):
-    discarded_sessions: int
 
 
 @route("GET", "/healthz", "everyone")

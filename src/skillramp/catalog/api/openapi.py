@@ -12,13 +12,10 @@ from flask import request
 from skillramp.catalog.api.routes import JSON, ROUTES, ApiRoute, route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.core.distribution import installed
+from skillramp.core.protocol.errors import Error
 
 _PATH_PART = re.compile(r"<(?:any\((?P<options>[^)]*)\):)?(?P<name>\w+)>")
 _FAILURES = (400, 401, 403, 404, 409, 413, 429, 503)
-
-
-class Error(msgspec.Struct):
-    error: str
 
 
 @route("GET", "/api/v1/openapi.json", "everyone")

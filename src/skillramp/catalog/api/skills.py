@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from flask import Response, request, send_file
+from msgspec.structs import asdict
 
 from skillramp.catalog.api.routes import EncodedJson, route
 from skillramp.catalog.auth.access import RequestContext
@@ -25,9 +26,10 @@ from skillramp.core.protocol.skills import (
     SkillSummary,
     SnapshotQuery,
 )
+from skillramp.core.protocol.snapshot_changes import SnapshotChanges
 from skillramp.core.skill.archive import unpack
 from skillramp.core.skill.names import key
-from skillramp.core.snapshot import SkillState, Snapshot, is_offered
+from skillramp.core.snapshot import SkillState, is_offered
 from skillramp.rollout.release_history import ReleaseHistory
 
 _TIERS = ("L1", "L2", "L3")
@@ -52,14 +54,12 @@ def index(context: RequestContext, query: IndexQuery) -> Response:
         visible = view.visible(caller)
         found = find(view, caller, query.q, filters) if is_search else visible
         chosen = (visible[name] for name in found if tier in ("", visible[name].tier))
-        return EncodedJson.of(
-            SkillIndex(view.revision, [SkillSummary(**_summary(each)) for each in chosen])
-        )
+        return EncodedJson.of(SkillIndex(view.revision, [_summary(each) for each in chosen]))
 
     return (build() if is_search else view.memo(caller, ("index", tier), build)).response()
 
 
-@route("GET", "/api/v1/snapshot", "readers", response=Snapshot)
+@route("GET", "/api/v1/snapshot", "readers", response=SnapshotChanges)
 def snapshot(context: RequestContext, query: SnapshotQuery) -> Response:
     """Returns what a client needs to route requests and compute any live session's versions.
 
@@ -82,13 +82,13 @@ def card(context: RequestContext, name: str) -> SkillCard:
     skill = context.skill(name)
     visible, history = _releases(context, skill)
     return SkillCard(
-        **_summary(skill),
+        **asdict(_summary(skill)),
         owner=skill.owner,
         replaced_by=skill.replaced_by,
         canary=skill.now.canary,
         percent=skill.now.percent,
         manifest=_manifest(context, skill, skill.active_version or skill.tip),
-        versions=[ReleaseSummary(**_version(each, history)) for each in visible.values()],
+        versions=[_version(each, history) for each in visible.values()],
     )
 
 
@@ -102,7 +102,7 @@ def release(context: RequestContext, name: str, version: str) -> ReleaseDetails:
         files, _ = unpack(releases.archive_of(connection, found.digest), skill.name)
     origin = describe(context, skill.name, version, files)
     return ReleaseDetails(
-        **_version(found, history), name=skill.name, manifest=manifest, provenance=origin
+        **asdict(_version(found, history)), name=skill.name, manifest=manifest, provenance=origin
     )
 
 
@@ -126,21 +126,29 @@ def archive(context: RequestContext, name: str, version: str, query: ArchiveQuer
     return response
 
 
-def _summary(skill: SkillState) -> dict[str, Any]:
+def _summary(skill: SkillState) -> SkillSummary:
     listing = skill.listing()
-    return {
-        "name": skill.name,
-        "summary": listing.description,
-        "keywords": listing.keywords,
-        "tier": skill.tier,
-        "status": skill.status,
-        "active_version": skill.active_version,
-    }
+    return SkillSummary(
+        skill.name,
+        listing.description,
+        listing.keywords,
+        skill.tier,
+        skill.status,
+        skill.active_version,
+    )
 
 
-def _version(found: releases.Release, history: ReleaseHistory) -> dict[str, Any]:
+def _version(found: releases.Release, history: ReleaseHistory) -> ReleaseSummary:
     yanked, rolled_back = history.yanked.get(found.version), found.version in history.rolled_back
-    return vars(found) | {"yanked": yanked and str(yanked), "rolled_back": rolled_back}
+    return ReleaseSummary(
+        found.version,
+        found.tier,
+        found.digest,
+        found.commit,
+        found.committed_at,
+        None if yanked is None else str(yanked),
+        rolled_back,
+    )
 
 
 def _manifest(context: RequestContext, skill: SkillState, version: str) -> dict[str, Any]:

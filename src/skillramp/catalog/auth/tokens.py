@@ -3,14 +3,13 @@
 import re
 from collections.abc import Collection
 
-from msgspec import Struct
-
 from skillramp.catalog.node import Node
 from skillramp.catalog.store import sign_ins, tokens
 from skillramp.catalog.store.people import Person
 from skillramp.catalog.store.transaction import Edit
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest, NotFound, Refused
+from skillramp.core.protocol.admin import TokenSummary
 from skillramp.core.reasons import reason
 from skillramp.core.settings import Settings
 
@@ -62,17 +61,6 @@ def update_groups(edit: Edit, person: Person) -> None:
 def _owned(edit: Edit, person: Person) -> dict[str, tokens.Token]:
     found = tokens.load(edit.connection).items()
     return {token_hash: token for token_hash, token in found if person.is_same(token.owner)}
-
-
-class TokenSummary(Struct):
-    name: str
-    role: str
-    teams: tuple[str, ...]
-    state: str
-    created_at: float
-    expires_at: float | None
-    last_used_at: float | None = None
-    owner: str | None = None
 
 
 def summaries(node: Node, owner: Person | None = None) -> list[TokenSummary]:

@@ -14,9 +14,10 @@ from skillramp.catalog.controller.baselines import rules_at_start
 from skillramp.catalog.store import bulk
 from skillramp.catalog.store.tables import releases, revisions, rollouts, skills
 from skillramp.catalog.store.transaction import Edit, next_id
+from skillramp.catalog.store.view import published_state
 from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.names import key
-from skillramp.core.snapshot import PublishedRelease, SkillState
+from skillramp.core.snapshot import PublishedRelease
 from skillramp.rollout.release_history import ReleaseHistory, RolloutUpdate, publish
 from skillramp.rollout.state import OPEN, Rollout
 
@@ -103,7 +104,7 @@ def _skill_row(
     edit: Edit, update: RolloutUpdate, row: sa.Row[Any] | None, oldest: int
 ) -> dict[str, Any]:
     skill, folder = key(update.name), update.history.tip.folder
-    before = SkillState.from_json(row.published) if row else None
+    before = published_state(row.published) if row else None
     offer_of = partial(_offer, edit.connection, skill)
     after = publish(update, before, edit.catalog.revision + 1, oldest, offer_of)
     same = row is not None and (row.folder, before) == (folder, after)

@@ -1,20 +1,21 @@
 """The usage report: every skill's figures, and the skills that need attention."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from skillramp.catalog.ingest.daily_totals import DAY_S
 from skillramp.catalog.insight import usage
-from skillramp.catalog.insight.records import FeedbackReason, latest_reasons, unmatched_requests
-from skillramp.catalog.insight.usage import Metrics, Usage
+from skillramp.catalog.insight.records import latest_reasons, unmatched_requests
+from skillramp.catalog.insight.usage import Metrics
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.releases import manifest_of
 from skillramp.catalog.store.tables import totals
 from skillramp.catalog.store.view import View
+from skillramp.core.protocol.usage import Confusion, Usage, UsageReport
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Caller, SkillState
 
@@ -25,30 +26,6 @@ TROUBLE = 0.02
 # A report reads every skill's totals. With this many skills, the site reuses one for a while.
 LARGE_CATALOG = 500
 REUSE_S = 60
-
-
-@dataclass(frozen=True)
-class Confusion:
-    ranked_first: str
-    called: str
-    times: int
-
-
-@dataclass(frozen=True)
-class UsageReport:
-    days: int
-    rows: list[Usage]
-    worst: list[Usage]  # of the versions that sessions get now
-    confused: list[Confusion]
-    unused: list[str]
-    deprecated_in_use: list[Usage]
-    unmatched: int  # requests for which nothing fitted
-    unmatched_requests: dict[str, int]  # for operators, under `capture: payloads`
-    not_running: list[Usage]  # skills of which most calls did not run
-    deprecated_unused: list[str]
-    unavailable: int  # requests whose skill had its breaker open, or was not shared with the caller
-    feedback: list[FeedbackReason]  # the latest, for the skills that the caller owns
-    at: float  # when it was counted
 
 
 def report(

@@ -2,74 +2,25 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
-from msgspec import Meta, Struct
 
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.tables import HAS_REASON, events, tokens
 from skillramp.catalog.store.view import View
-from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest
-from skillramp.core.protocol.events import STORABLE, Offered
+from skillramp.core.protocol.events import Offered
+from skillramp.core.protocol.usage import FeedbackReason, PrivateFields, Record, RecordsQuery
 from skillramp.core.reasons import reason
 from skillramp.core.skill.names import key
-from skillramp.core.skill.result import Outcome
 from skillramp.core.snapshot import Caller, SkillState
 
 _UNMATCHED_SHOWN = 20
 
 _Row = sa.Row[Any]
 _EventKey = tuple[str, str]  # the token's name and the event's id
-_Text = Annotated[str, Meta(max_length=limits.SESSION_ID_CHARS, pattern=STORABLE)]
-
-
-class RecordsQuery(Struct):
-    skill: Annotated[str, Meta(description="Default: every skill that the caller owns")] = ""
-    type: Literal["call", "route"] = "call"
-    before: Annotated[float, Meta(ge=0, le=1e12, description="The last record's `at`")] = 0
-    limit: Annotated[int, Meta(ge=1, le=500)] = 50
-    version: _Text = ""
-    outcome: Literal["", Outcome] = ""
-    error_code: _Text = ""
-    session: Annotated[_Text, Meta(description="For the skill's owner and for operators")] = ""
-
-
-@dataclass(frozen=True)
-class PrivateFields:
-    """For the skill's owner and for operators. The last five exist under `capture: payloads`.
-
-    `omitted` names each of those that was not kept, with the cause: `too_large` or `sensitive`.
-    An auditor gets only the first four.
-    """
-
-    token: str
-    teams: tuple[str, ...]
-    session: str
-    feedback_reason: str | None
-    request: str | None = None
-    params: dict[str, Any] | None = None
-    data: Any = None
-    error_message: str | None = None
-    omitted: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Record:
-    id: str
-    at: float
-    skill: str | None  # of a request: the one ranked first
-    version: str | None
-    offered: list[Offered]
-    status: str | None
-    outcome: str | None
-    error_code: str | None
-    duration_ms: float | None
-    good: bool | None  # the feedback that the session gave on this call
-    private: PrivateFields | None
 
 
 def is_owner(caller: Caller, skill: SkillState) -> bool:
@@ -200,16 +151,6 @@ def _feedback_by_call(history: Sequence[_Row]) -> dict[_EventKey, tuple[bool, st
 
 
 MOST = 50
-
-
-@dataclass(frozen=True)
-class FeedbackReason:
-    at: float
-    skill: str
-    version: str
-    token: str
-    good: bool
-    reason: str
 
 
 def latest_reasons(

@@ -1,42 +1,21 @@
 """Reads how skills and their versions were used, from the daily totals."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from itertools import accumulate
-from typing import Any
 
 import sqlalchemy as sa
 
 from skillramp.catalog.ingest.daily_totals import DAY_S, bucket_ms
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.tables import audit, totals
-from skillramp.core.formats.spreadsheet import to_csv
+from skillramp.core.protocol.usage import Usage
 from skillramp.core.skill.names import key, newest_first
 
 # For each metric, the count of each label.
 Metrics = defaultdict[str, Counter[str]]
-
-
-@dataclass(frozen=True)
-class Usage:
-    skill: str
-    version: str | None  # None: all versions together
-    calls: int  # As in a canary, a call that was rate-limited or unavailable does not count.
-    errors: int
-    refusals: int
-    error_rate: float | None
-    refusal_rate: float | None
-    p50_ms: float | None
-    p95_ms: float | None
-    good: int
-    bad: int
-    offered: int
-    not_called: int  # of those offered
-    teams: dict[str, int]  # calls that ran, by team, most first; the empty name stands for no team
-    codes: dict[str, int]  # calls by error code, most first
-    not_run: int  # the calls that `calls` leaves out
 
 
 @dataclass(frozen=True)
@@ -145,11 +124,6 @@ def _percentile(buckets: Counter[str], part: float) -> float | None:
     labels = sorted(buckets, key=int)
     below = zip(labels, accumulate(buckets[label] for label in labels), strict=True)
     return next((round(bucket_ms(b), 2) for b, n in below if n >= part * buckets.total()), None)
-
-
-def usage_csv(rows: Iterable[Mapping[str, Any]]) -> str:
-    """Returns the CSV text of `rows`, each of which is a `Usage` in its JSON form."""
-    return to_csv([each.name for each in fields(Usage)], rows)
 
 
 def call_counts(store: Store) -> list[sa.Row[str, str, str, int]]:

@@ -15,7 +15,7 @@ from skillramp.catalog.store.database import Store, Unavailable
 from skillramp.catalog.store.tables import catalog, revisions, skills
 from skillramp.core.assign import may_see
 from skillramp.core.errors import NotFound
-from skillramp.core.protocol.snapshot_changes import Partial, PartialSnapshot
+from skillramp.core.protocol.snapshot_changes import Partial, SnapshotChanges
 from skillramp.core.reasons import reason
 from skillramp.core.settings import Settings
 from skillramp.core.skill.names import key
@@ -114,7 +114,7 @@ def snapshot_since(view: View, caller: Caller, since: int | None) -> Snapshot:
     if since is None:
         return Snapshot(view.revision, view.revisions, offered, caller, view.settings.capture)
     edited = {name for name, number in view.changed.items() if number > since}
-    return PartialSnapshot(
+    return SnapshotChanges(
         view.revision,
         {revision: number for revision, number in view.revisions.items() if number > since},
         {
@@ -182,6 +182,11 @@ class StateWatcher:
             return _read(connection, old)
 
 
+def published_state(stored: object) -> SkillState:
+    """Reads `skills.published`. A manifest may have written a whole number as `5.0`."""
+    return msgspec.convert(stored, SkillState, strict=False)
+
+
 def _edits(row: sa.Row[Any]) -> tuple[str | None, int]:
     return row.revision_id, row.token_edits
 
@@ -200,7 +205,7 @@ def _read(connection: sa.Connection, old: CatalogState | None) -> CatalogState:
         row.revision,
         known,
         msgspec.convert(row.settings or {}, Settings),
-        {**base.skills, **{each.skill: SkillState.from_json(each.published) for each in found}},
+        {**base.skills, **{each.skill: published_state(each.published) for each in found}},
         {**base.folders, **{each.skill: each.folder for each in found}},
         {**base.changed, **{each.skill: each.changed for each in found}},
     )

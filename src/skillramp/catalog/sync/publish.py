@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -21,6 +21,7 @@ from skillramp.catalog.sync.scan import Scan, SkillAtTip, scan
 from skillramp.catalog.sync.withdrawn import METADATA, changed_keys, differ_only_in
 from skillramp.core.audit import LogEntry
 from skillramp.core.errors import InvalidFile, Problem
+from skillramp.core.protocol.admin import Refusal, SyncReport
 from skillramp.core.reasons import reason
 from skillramp.core.settings import SETTINGS_FILE, Settings, read_settings
 from skillramp.core.skill.layout import SKILLS
@@ -68,21 +69,6 @@ class BranchFiles:
 
     def refuse(self, path: str, message: str, help: str) -> None:
         self.refusals[path] = str(Problem(path, 1, message, help))
-
-
-@dataclass(frozen=True)
-class Refusal:
-    path: str
-    message: str
-
-
-@dataclass
-class SyncReport:
-    commit: str
-    published: list[str] = field(default_factory=list)  # name@version
-    changes: list[str] = field(default_factory=list)  # a sentence for each change to a rollout
-    guessed: list[str] = field(default_factory=list)  # skills whose tip was taken to be stable
-    refused: list[Refusal] = field(default_factory=list)  # both new and earlier refusals
 
 
 def sync(

@@ -16,6 +16,7 @@ from skillramp.agent.http import Api
 from skillramp.cli.demo.marketplace import DemoMarketplace, load_sample_skills
 from skillramp.cli.demo.scenario import LEFT_RUNNING, Agents, Scenario, create_marketplace
 from skillramp.cli.output import say
+from skillramp.core.protocol.admin import NewToken, TokenRequest
 
 
 def _show(port: int, *, stay: bool) -> None:
@@ -31,11 +32,12 @@ def _show(port: int, *, stay: bool) -> None:
         say(f"A temporary marketplace is in {marketplace.root}, and its catalog at {url}")
         operator = marketplace.skillramp("token", "create", "you", "--role", "operator")
         catalog = stack.enter_context(closing(Api(url, operator)))
-        tokens = [
-            catalog.json("POST", "tokens", json={"name": name, "role": "agent", "teams": [team]})
-            for name, team in (("helpdesk", "support"), ("back-office", "finance"))
-        ]
-        agents = Agents([stack.enter_context(Client(url, t["token"])) for t in tokens], skills)
+        wanted = (
+            TokenRequest("helpdesk", "agent", ["support"]),
+            TokenRequest("back-office", "agent", ["finance"]),
+        )
+        tokens = [catalog.call("POST", "tokens", send=each, expect=NewToken) for each in wanted]
+        agents = Agents([stack.enter_context(Client(url, t.token)) for t in tokens], skills)
         Scenario(marketplace, skills, catalog, agents, say).play()
         say(f"\nThat took {time.monotonic() - began:.0f} s, and {agents.sessions:,} sessions.")
         if stay:

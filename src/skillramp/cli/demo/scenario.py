@@ -12,6 +12,7 @@ from skillramp.agent.client.session import Session
 from skillramp.agent.http import Api
 from skillramp.cli.demo.marketplace import DemoMarketplace, SampleSkill
 from skillramp.core.errors import Refused
+from skillramp.core.protocol.admin import SyncReport
 
 _UNANSWERED = ("Book me a flight to Lisbon", "Reset my password", "今天天气怎么样")
 
@@ -177,7 +178,7 @@ class Scenario:
             raise Refused("review refused a pull request that it should have passed")
         self.marketplace.git("switch", "main")
         self.marketplace.git("merge", "--no-ff", "--no-edit", "-")
-        self.catalog.json("POST", "sync")
+        self.catalog.call("POST", "sync", expect=SyncReport)
         self.say("   Merged.")
 
     def _watch(self, skill: SampleSkill, expected: str) -> None:

@@ -18,7 +18,7 @@ class IndexQuery(Struct):
     status: str = ""
 
 
-class SnapshotQuery(Struct):
+class SnapshotQuery(Struct, omit_defaults=True):
     since: Annotated[str, Meta(description="A revision whose snapshot the caller has")] = ""
 
 

@@ -5,7 +5,6 @@ and must not name the others. The client notices a removal by the count, and fet
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 from skillramp.core.snapshot import Snapshot
 
@@ -16,19 +15,19 @@ class Partial:
     skill_count: int
 
 
-@dataclass(frozen=True, kw_only=True)
-class PartialSnapshot(Snapshot):
-    partial: Partial
+@dataclass(frozen=True)
+class SnapshotChanges(Snapshot):
+    """What has changed since a revision or, without `partial`, the whole snapshot."""
 
+    partial: Partial | None = None
 
-def apply(old: dict[str, Any], received: dict[str, Any]) -> dict[str, Any] | None:
-    """Returns the new snapshot's JSON, or None if `received` is not enough to build it."""
-    new = dict(received)
-    if (partial := new.pop("partial", None)) is None:
-        return new
-    skills = dict(sorted((old["skills"] | new["skills"]).items()))
-    if len(skills) != partial["skill_count"] or new["caller"] != old["caller"]:
-        return None
-    revisions = (old["revisions"] | new["revisions"]).items()
-    live = {revision: n for revision, n in revisions if n >= partial["oldest_revision"]}
-    return new | {"skills": skills, "revisions": live}
+    def applied_to(self, old: Snapshot) -> Snapshot | None:
+        """Returns the new snapshot, or None if these changes are not enough to build it."""
+        skills, live = self.skills, self.revisions
+        if self.partial:
+            skills = dict(sorted({**old.skills, **skills}.items()))
+            if len(skills) != self.partial.skill_count or self.caller != old.caller:
+                return None
+            known = {**old.revisions, **live}.items()
+            live = {revision: n for revision, n in known if n >= self.partial.oldest_revision}
+        return Snapshot(self.revision, live, skills, self.caller, self.capture)

@@ -9,11 +9,12 @@ from werkzeug.exceptions import BadRequest
 
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.insight import findings, records, usage
-from skillramp.catalog.insight.usage import usage_csv
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
 from skillramp.catalog.site.rendering import HEADERS, page, render
 from skillramp.catalog.store.releases import visible_releases
+from skillramp.core.formats.spreadsheet import structs_to_csv
+from skillramp.core.protocol.usage import RecordsQuery, Usage
 
 _MAX_DAYS = 3650
 _RECORDS = 25
@@ -34,7 +35,7 @@ def spreadsheet(context: RequestContext) -> Response:
     days = whole_number("days", 30, _MAX_DAYS)
     found = findings.report(context.node.store, context.view, context.caller, days)
     saved = {"Content-Disposition": "attachment; filename=usage.csv"}
-    return Response(usage_csv(map(vars, found.rows)), headers=HEADERS | saved, mimetype="text/csv")
+    return Response(structs_to_csv(Usage, found.rows), headers=HEADERS | saved, mimetype="text/csv")
 
 
 @page("/skills/<name>/calls", "readers")
@@ -52,7 +53,7 @@ def calls(context: RequestContext, name: str) -> Response:
         "before": _time("before"),
     }
     filters = {name: value for name, value in filters.items() if value}
-    query = records.RecordsQuery(skill.name, limit=_RECORDS + 1, **filters)
+    query = RecordsQuery(skill.name, limit=_RECORDS + 1, **filters)
     found = records.records(store, view, caller, query)
     return render(
         "calls.html",
