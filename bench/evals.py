@@ -10,7 +10,7 @@ each version, and refuses the change if it passes fewer.
 import random
 import sys
 
-from skillramp.review.evals.results import Score, decide
+from skillramp.review.evals.results import Score, reach_verdict
 
 FACTORS = (1, 0.75, 0.5, 0.1)
 
@@ -36,7 +36,7 @@ def simulate(chances, factor, on_base, rng):
             scores[index] = Score(runs, old.base + base, old.head + head, old.is_added)
         return scores
 
-    return decide(len(chances), run) == "worse", 2 * sum(score.runs for score in scores)
+    return reach_verdict(len(chances), run) == "worse", 2 * sum(score.runs for score in scores)
 
 
 def refused_by_one_run(evals, trials):

@@ -36,4 +36,4 @@ def test_gitlabs_pages():
 @pytest.mark.parametrize(("token", "accepted"), [("密 shh", True), ("shh", False), ("", False)])
 def test_gitlabs_push_webhook_sends_the_secret_itself(token, accepted):
     headers = {"X-Gitlab-Token": token.encode().decode("latin-1")}
-    assert forges.is_authentic("密 shh", headers.get, b"{}") is accepted
+    assert forges.is_authentic_webhook("密 shh", headers.get, b"{}") is accepted

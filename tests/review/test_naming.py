@@ -1,7 +1,7 @@
 import pytest
 
 from skillramp.review.policy import Policy
-from skillramp.review.rules.naming import lacks
+from skillramp.review.rules.naming import missing_part
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,7 @@ from skillramp.review.rules.naming import lacks
     ],
 )
 def test_an_action_and_an_object_pass(name):
-    assert lacks(name.split("_"), Policy()) is None
+    assert missing_part(name.split("_"), Policy()) is None
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_an_action_and_an_object_pass(name):
     ],
 )
 def test_a_name_without_both_fails(name):
-    assert lacks(name.split("_"), Policy())
+    assert missing_part(name.split("_"), Policy())
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_a_name_without_both_fails(name):
     [("query_order", True), ("order_pizza", True), ("order_query", False), ("file_archive", False)],
 )
 def test_verb_first(name, passes):
-    assert (lacks(name.split("_"), Policy(naming="verb_first")) is None) == passes
+    assert (missing_part(name.split("_"), Policy(naming="verb_first")) is None) == passes
 
 
 def test_the_policy_adds_verbs(author):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from skillramp.core.skill import package
+from skillramp.core.skill.changelog import changelog_entry
 from skillramp.core.skill.package import load_package
 from tests.review.honest import CODE, FOLDER, L3, ORDER_ID
 
@@ -90,7 +90,7 @@ def test_a_breaking_change_by_tier(author, old, new, version, severities):
 def entry(readme, manifest=""):
     head = "name: a\nversion: 1.2.0\ndescription: b\n"
     files = {"skill.yaml": (head + manifest).encode(), "README.md": readme.encode()}
-    return package.changelog_entry(load_package("skills/a", files))
+    return changelog_entry(load_package("skills/a", files))
 
 
 @pytest.mark.parametrize(

@@ -111,13 +111,13 @@ def at_commit(git: Repository, origin: Upstream, ref: str) -> Collection:
     tree = {f"{name}/{p.removeprefix(prefix)}": e for p, e in whole.items() if p.startswith(prefix)}
     links = {}
     for path, entry in tree.items():
-        if entry.mode == "160000":
+        if entry.link_kind == "submodule":
             links[path] = "another repository"
-        elif entry.mode == "120000":
+        elif entry.link_kind:
             links[path] = (git.document(entry) or b"")[:200].decode(errors="replace")
     by_folder: dict[PurePosixPath, dict[str, bytes]] = {}
     for path, entry in whole.items():
-        is_file = entry.mode.startswith("100") and is_licence(path.rpartition("/")[2])
+        is_file = not entry.link_kind and is_licence(path.rpartition("/")[2])
         if is_file and git.size(entry) <= limits.SKILL_FILE_BYTES:
             file = PurePosixPath(path)
             by_folder.setdefault(file.parent, {})[file.name] = git.blob(entry)
@@ -210,8 +210,7 @@ def _uncommitted(top: Path) -> list[str]:
 
 def _list_paths(git: Repository, *command: str) -> list[str]:
     # A folder from someone else could name any program as its file system monitor.
-    listing = git.run("-c", "core.fsmonitor=false", *command)
-    return [os.fsdecode(path) for path in listing.split(b"\0")[:-1]]
+    return [os.fsdecode(path) for path in git.records("-c", "core.fsmonitor=false", *command)]
 
 
 def _is_small(file: Path) -> bool:

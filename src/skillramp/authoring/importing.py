@@ -20,15 +20,9 @@ from skillramp.authoring.skill_files import (
 from skillramp.core.errors import InvalidFile, NotFound, Problem, Refused
 from skillramp.core.formats.documents import nearest
 from skillramp.core.skill import layout
+from skillramp.core.skill.changelog import changelog_entry
 from skillramp.core.skill.names import key, slug
-from skillramp.core.skill.package import (
-    UNVERSIONED,
-    Package,
-    changelog_entry,
-    find,
-    load_package,
-    missing_file,
-)
+from skillramp.core.skill.package import UNVERSIONED, Package, find, load_package, missing_file
 from skillramp.core.skill.skill_md import read_skill_md
 from skillramp.core.skill.upstream import UPSTREAM_FILE
 
@@ -61,7 +55,7 @@ def import_skills(
     names = {folder: skill_name(source, folder) for folder in source.skills if only or renames}
     new_names = {_the_one(source, names, old): new for old, new in (renames or {}).items()}
     if only:
-        folders = {*new_names, *(each for wanted in only for each in matching(names, wanted))}
+        folders = {*new_names, *(each for wanted in only for each in _matching(names, wanted))}
     else:
         folders = {*new_names, *_outermost(source)}
     # The first skill with a name wins. Hidden folders such as .claude usually hold copies.
@@ -99,7 +93,7 @@ def skill_name(source: Collection, folder: str) -> str:
         return slug(folder.rpartition("/")[2])
 
 
-def matching(names: Mapping[str, str], wanted: str) -> list[str]:
+def _matching(names: Mapping[str, str], wanted: str) -> list[str]:
     """Returns the folders whose path is `wanted`, or else whose skill or folder has that name."""
     by_name = [folder for folder, name in names.items() if key(name) == key(slug(wanted))]
     found = (
@@ -120,7 +114,7 @@ def _is_at(folder: str, path: str) -> bool:
 
 def _the_one(source: Collection, names: Mapping[str, str], wanted: str) -> str:
     exact = [folder for folder in names if _is_at(folder, wanted)]
-    first, *others = exact or matching(names, wanted)
+    first, *others = exact or _matching(names, wanted)
     if others:
         paths = ", ".join(map(relative, [first, *others]))
         raise Refused(f"several skills are called {wanted}: give one of the paths {paths}")

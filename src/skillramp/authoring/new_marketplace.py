@@ -1,4 +1,7 @@
-"""Writes the starter files that make a folder a marketplace, for `skillramp init`."""
+"""Writes the starter files that make a folder a marketplace, for `skillramp init`.
+
+The engine is the copy of skillramp that the marketplace's workflows install, at one commit.
+"""
 
 import json
 import re
@@ -22,8 +25,14 @@ from skillramp.repository.forges import GITHUB, Forge, forge_of
 from skillramp.repository.git import GitError, Repository, without_credentials
 from skillramp.review.policy import POLICY_FILE
 
+PAGES_FILE = ".github/workflows/pages.yml"
+PLAN_FILE = "rollout/defaults.yaml"
+
+_TEMPLATES = resources.files("skillramp.authoring") / "templates"
+_IGNORED = (".skillramp/", "__pycache__/")
+_EDITED_FORMATS = ("cases", "catalog", "evals", "plan", "policy", "routing_cases", "skill")
 # The address goes into a workflow, so it may hold nothing that YAML or GitHub would act on.
-_ADDRESS = re.compile(
+_ENGINE_ADDRESS = re.compile(
     r"(?P<url>(https?|ssh|git|file)://([\w.%:~+-]+@)?[\w.:-]*/[\w.%~+/-]+)(@(?P<ref>\w[\w./+-]*))?"
 )
 _SCP = re.compile(r"^([\w.-]+@[\w.-]+):/?")
@@ -39,73 +48,6 @@ class Engine:
     @property
     def requirement(self) -> str:
         return f"git+{self.url}@{self.ref}" if self.url and self.ref else ""
-
-
-def choose_engine(given: str | None, cwd: Path) -> Engine:
-    """Pins `given`, a Git URL or folder with an optional `@REF`, or else this copy's source."""
-    if given is None:
-        own = _installed()
-        if own.requirement and not own.url.startswith("file:"):
-            return own
-        example = f"git+https://HOST/YOUR-COPY/skillramp.git@{own.ref or 'COMMIT'}"
-        return Engine(warning=f"is empty, and the workflow fails until you set it to {example}")
-    engine = _parse((cwd / given).resolve().as_uri() if given and (cwd / given).is_dir() else given)
-    if engine is None:
-        raise SkillrampError(
-            f"--engine {without_credentials(given)!r} is not a Git URL, such as "
-            "https://HOST/ORG/skillramp.git, perhaps followed by @COMMIT or @TAG"
-        )
-    if _COMMIT.fullmatch(engine.ref):
-        return engine
-    if commit := _remote_commit(engine, cwd):
-        return Engine(engine.url, commit)
-    ref = engine.ref or _installed().ref or "HEAD"
-    return Engine(engine.url, ref, f"ends in @{ref}, which {engine.url} did not confirm: check it")
-
-
-def _parse(address: str) -> Engine | None:
-    found = _ADDRESS.fullmatch(_SCP.sub(r"ssh://\1/", address.strip().removeprefix("git+")))
-    if found is None:
-        return None
-    url = found["url"] if found["url"].startswith("ssh:") else without_credentials(found["url"])
-    return Engine(url, found["ref"] or "")
-
-
-def _remote_commit(engine: Engine, cwd: Path) -> str | None:
-    ref = engine.ref or "HEAD"
-    with suppress(GitError), Repository(cwd) as git:
-        # An annotated tag is listed twice, and its commit comes last.
-        words = git.run("ls-remote", "--", engine.url, ref, f"{ref}^{{}}", timeout_s=10).split()
-        commits = dict(zip(words[1::2], words[::2], strict=True))
-        for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref):
-            if name.encode() in commits:
-                return commits[name.encode()].decode()
-    return None
-
-
-def _installed() -> Engine:
-    """Returns the source that pip or uv recorded for this copy, or a local clone's `origin`."""
-    record = json.loads(distribution.installed().read_text("direct_url.json") or "{}")
-    url, commit = record.get("url", ""), record.get("vcs_info", {}).get("commit_id", "")
-    folder = Path(url2pathname(urlsplit(url).path))
-    if url.startswith("file:") and (folder / ".git").exists():
-        with Repository(folder) as git:
-            url = git.ask("remote", "get-url", "origin") or ""
-            # A commit that was never pushed is of no use to a workflow.
-            commit = commit or git.ask("merge-base", "HEAD", "@{upstream}") or git.resolve("HEAD")
-    return Engine((_parse(url) or Engine()).url, commit or "")
-
-
-PAGES_FILE = ".github/workflows/pages.yml"
-PLAN_FILE = "rollout/defaults.yaml"
-
-_TEMPLATES = resources.files("skillramp.authoring") / "templates"
-_IGNORED = (".skillramp/", "__pycache__/")
-_EDITED_FORMATS = ("cases", "catalog", "evals", "plan", "policy", "routing_cases", "skill")
-
-
-def current_forge(root: Path) -> Forge:
-    return forge_of(settings_on_disk(root).forge, lambda path: (root / path).exists())
 
 
 def create(
@@ -184,6 +126,34 @@ def update_codeowners(root: Path, forge: Forge) -> bool:
     return after != before
 
 
+def current_forge(root: Path) -> Forge:
+    return forge_of(settings_on_disk(root).forge, lambda path: (root / path).exists())
+
+
+def choose_engine(given: str | None, cwd: Path) -> Engine:
+    """Pins `given`, a Git URL or folder with an optional `@REF`, or else this copy's source."""
+    if given is None:
+        own = _installed_engine()
+        if own.requirement and not own.url.startswith("file:"):
+            return own
+        example = f"git+https://HOST/YOUR-COPY/skillramp.git@{own.ref or 'COMMIT'}"
+        return Engine(warning=f"is empty, and the workflow fails until you set it to {example}")
+    engine = _parse_engine(
+        (cwd / given).resolve().as_uri() if given and (cwd / given).is_dir() else given
+    )
+    if engine is None:
+        raise SkillrampError(
+            f"--engine {without_credentials(given)!r} is not a Git URL, such as "
+            "https://HOST/ORG/skillramp.git, perhaps followed by @COMMIT or @TAG"
+        )
+    if _COMMIT.fullmatch(engine.ref):
+        return engine
+    if commit := _remote_commit(engine, cwd):
+        return Engine(engine.url, commit)
+    ref = engine.ref or _installed_engine().ref or "HEAD"
+    return Engine(engine.url, ref, f"ends in @{ref}, which {engine.url} did not confirm: check it")
+
+
 def _fill(template: Traversable, **values: str) -> bytes:
     text = template.read_text(encoding="utf-8")
     for name, value in values.items():
@@ -213,3 +183,36 @@ def _update_gitignore(file: Path) -> bool:
         with file.open("a") as opened:
             opened.write(missing if before[-1:] in (b"", b"\n") else f"\n{missing}")
     return bool(missing)
+
+
+def _parse_engine(address: str) -> Engine | None:
+    found = _ENGINE_ADDRESS.fullmatch(_SCP.sub(r"ssh://\1/", address.strip().removeprefix("git+")))
+    if found is None:
+        return None
+    url = found["url"] if found["url"].startswith("ssh:") else without_credentials(found["url"])
+    return Engine(url, found["ref"] or "")
+
+
+def _remote_commit(engine: Engine, cwd: Path) -> str | None:
+    ref = engine.ref or "HEAD"
+    with suppress(GitError), Repository(cwd) as git:
+        # An annotated tag is listed twice, and its commit comes last.
+        words = git.run("ls-remote", "--", engine.url, ref, f"{ref}^{{}}", timeout_s=10).split()
+        commits = dict(zip(words[1::2], words[::2], strict=True))
+        for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref):
+            if name.encode() in commits:
+                return commits[name.encode()].decode()
+    return None
+
+
+def _installed_engine() -> Engine:
+    """Returns the source that pip or uv recorded for this copy, or a local clone's `origin`."""
+    record = json.loads(distribution.installed().read_text("direct_url.json") or "{}")
+    url, commit = record.get("url", ""), record.get("vcs_info", {}).get("commit_id", "")
+    folder = Path(url2pathname(urlsplit(url).path))
+    if url.startswith("file:") and (folder / ".git").exists():
+        with Repository(folder) as git:
+            url = git.ask("remote", "get-url", "origin") or ""
+            # A commit that was never pushed is of no use to a workflow.
+            commit = commit or git.ask("merge-base", "HEAD", "@{upstream}") or git.resolve("HEAD")
+    return Engine((_parse_engine(url) or Engine()).url, commit or "")

@@ -17,7 +17,7 @@ from skillramp.review.load_change import load_change
 from skillramp.review.policy import POLICY_FILE, Waiver, read_policy
 from skillramp.review.rules import run_rules
 
-GRACE = timedelta(days=90)
+_GRACE = timedelta(days=90)
 
 # Only these rules can wait. A secret, hidden text, a bad file or a missing owner must be fixed.
 _REASONS = {
@@ -50,7 +50,7 @@ def add_exceptions(root: Path, failures: Iterable[tuple[str, str]], today: date)
     before = read_policy(raw).exceptions
     known = {(waiver.rule, key(waiver.skill)) for waiver in before}
     added = [
-        Waiver(rule, skill, _REASONS[rule], today + GRACE)
+        Waiver(rule, skill, _REASONS[rule], today + _GRACE)
         for rule, skill in sorted(set(failures))
         if rule in _REASONS and (rule, key(skill)) not in known
     ]

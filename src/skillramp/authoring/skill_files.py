@@ -16,6 +16,10 @@ from skillramp.core.skill.names import key
 from skillramp.core.skill.package import find
 from skillramp.core.skill.worktree import read_worktree
 
+CHANGELOG_FILE = "CHANGELOG.md"
+
+_FIRST_VERSION_HEADING = re.compile(rb"^(#{1,6}) [^\n]*[0-9]+\.[0-9]+", re.MULTILINE)
+
 
 class NameTaken(Refused):
     """The marketplace already has a skill with this name."""
@@ -48,11 +52,6 @@ class SkillWriter:
             Path(scratch, name).rename(self._root / folder)
         self._by_name[key(name)] = folder
         self._folders.add(folder)
-
-
-CHANGELOG_FILE = "CHANGELOG.md"
-
-_FIRST_VERSION_HEADING = re.compile(rb"^(#{1,6}) [^\n]*[0-9]+\.[0-9]+", re.MULTILINE)
 
 
 def dump_keys(keys: Mapping[str, str]) -> str:

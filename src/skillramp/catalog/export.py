@@ -25,23 +25,7 @@ from skillramp.core.settings import SETTINGS_FILE
 from skillramp.core.skill.archive import write_files
 from skillramp.core.snapshot import Caller
 
-
-def pages(node: Node, base_url: str | None) -> Iterator[tuple[str, bytes]]:
-    """Yields the path and content of each file. Each page is written in every language."""
-    app, context = create_app(node), RequestContext(node, node.watcher.current(), Caller())
-    names = (skill.name for skill in context.view.visible(context.caller).values())
-    folders = {"/": ""} | {f"/skills/{name}": f"skills/{name}/" for name in names}
-    for path, folder in folders.items():
-        for language in LOCALES:
-            with app.test_request_context(quote(path), headers={"Accept-Language": language}):
-                g.context, g.exported = context, ExportedPage(folder, language, folders, base_url)
-                page = app.make_response(app.dispatch_request())
-            yield folder + index_file(language), page.get_data()
-    for asset in STATIC.iterdir():
-        yield f"static/{asset.name}", asset.read_bytes()
-
-
-MARKER = ".skillramp-export"
+_MARKER = ".skillramp-export"
 
 # Anything else in the export's folder, such as CNAME or .git, is left alone.
 _REPLACED = (
@@ -75,13 +59,13 @@ def export(source: Branch, target: Path, base_url: str | None) -> Exported:
             cause = causes[0] if causes else f"{SETTINGS_FILE} says `anonymous: none`"
             raise Refused(f"an export is public, and this catalog is not: {cause}")
         with Staging() as staging:
-            built = staging.beside(target / MARKER)
-            for path, content in pages(node, base_url):
+            built = staging.beside(target / _MARKER)
+            for path, content in _pages(node, base_url):
                 write_files(built, {path: content})
             _write_feeds(node, built, base_url)
             # Without .nojekyll, GitHub Pages drops the folders whose names start with a dot.
-            write_files(built, {MARKER: f"{report.commit}\n".encode(), ".nojekyll": b""})
-            for path in (*_REPLACED, ".nojekyll", MARKER):
+            write_files(built, {_MARKER: f"{report.commit}\n".encode(), ".nojekyll": b""})
+            for path in (*_REPLACED, ".nojekyll", _MARKER):
                 staging.replace(target / path, built / path)
         public = feeds.public(view).values()
         names = [f"{skill.name}@{skill.active_version}" for skill in public]
@@ -92,7 +76,7 @@ def _check(target: Path, base_url: str | None) -> None:
     if target.exists() and not target.is_dir():
         raise Refused(f"{target} is a file, and an export needs a folder")
     taken = [path for path in _REPLACED if (target / path).exists()]
-    if taken and not (target / MARKER).exists():
+    if taken and not (target / _MARKER).exists():
         raise Refused(f"{target / taken[0]} is not from an earlier export: choose another folder")
     if base_url is not None and not _ADDRESS.fullmatch(base_url):
         raise SkillrampError(
@@ -119,3 +103,18 @@ def _write_feeds(node: Node, built: Path, base_url: str | None) -> None:
         ),
     }
     write_files(built, {path: msgspec.json.encode(data) for path, data in indexes.items()})
+
+
+def _pages(node: Node, base_url: str | None) -> Iterator[tuple[str, bytes]]:
+    """Yields the path and content of each file. Each page is written in every language."""
+    app, context = create_app(node), RequestContext(node, node.watcher.current(), Caller())
+    names = (skill.name for skill in context.view.visible(context.caller).values())
+    folders = {"/": ""} | {f"/skills/{name}": f"skills/{name}/" for name in names}
+    for path, folder in folders.items():
+        for language in LOCALES:
+            with app.test_request_context(quote(path), headers={"Accept-Language": language}):
+                g.context, g.exported = context, ExportedPage(folder, language, folders, base_url)
+                page = app.make_response(app.dispatch_request())
+            yield folder + index_file(language), page.get_data()
+    for asset in STATIC.iterdir():
+        yield f"static/{asset.name}", asset.read_bytes()

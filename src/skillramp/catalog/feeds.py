@@ -19,7 +19,7 @@ from skillramp.core.snapshot import Caller, SkillState
 
 SKILLS_PATH = ".well-known/agent-skills"
 PLUGINS_PATH = ".claude-plugin"
-DISCOVERY_SCHEMA = "https://schemas.agentskills.io/discovery/0.2.0/schema.json"
+_DISCOVERY_SCHEMA = "https://schemas.agentskills.io/discovery/0.2.0/schema.json"
 
 
 class FeedSkill(Struct):
@@ -117,7 +117,7 @@ def entry_of(store: Store, skill: SkillState) -> FeedEntry:
 
 def skill_feed(entries: Iterable[FeedEntry]) -> SkillFeed:
     skills = [FeedSkill(e.name, "archive", e.description, e.file, e.skill_digest) for e in entries]
-    return SkillFeed(DISCOVERY_SCHEMA, skills)
+    return SkillFeed(_DISCOVERY_SCHEMA, skills)
 
 
 def marketplace(

@@ -3,26 +3,19 @@
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Protocol
 
+from skillramp.core.settings import Settings
 from skillramp.core.skill.layout import parents
 from skillramp.repository.forges import GITHUB, Forge
 
-OPERATORS = "operators"
+_OPERATORS = "operators"
 
 # The last match wins, so the generated lines come last and a marketplace's own come first.
 _MARKER = "# `skillramp init --codeowners` rewrites what follows. Put your own lines above."
 _SETTINGS_FOLDERS = ("catalog/", "review/", "rollout/")
 
 
-class Teams(Protocol):
-    """The part of `snapshot.settings.Settings` that is needed here, a layer below it."""
-
-    @property
-    def teams(self) -> Mapping[str, Mapping[str, str]]: ...
-
-
-def render(settings: Teams, owners: Mapping[str, str | None], forge: Forge = GITHUB) -> str:
+def render(settings: Settings, owners: Mapping[str, str | None], forge: Forge = GITHUB) -> str:
     """Returns the generated lines. `owners` maps each skill's folder to its team."""
 
     def handle(team: str | None) -> str | None:
@@ -31,9 +24,9 @@ def render(settings: Teams, owners: Mapping[str, str | None], forge: Forge = GIT
         return keys.get(forge.name) or keys.get(GITHUB.name)
 
     lines = [_MARKER]
-    if not handle(OPERATORS):
-        lines.append(f"# Give catalog/catalog.yaml a team `{OPERATORS}` to own the settings.")
-    settings_paths = [(path, OPERATORS) for path in (*forge.protected_paths, *_SETTINGS_FOLDERS)]
+    if not handle(_OPERATORS):
+        lines.append(f"# Give catalog/catalog.yaml a team `{_OPERATORS}` to own the settings.")
+    settings_paths = [(path, _OPERATORS) for path in (*forge.protected_paths, *_SETTINGS_FOLDERS)]
     skill_paths = [(f"{folder}/", team) for folder, team in sorted(owners.items())]
     for path, team in [*settings_paths, *skill_paths]:
         if owner := handle(team):
@@ -44,7 +37,7 @@ def render(settings: Teams, owners: Mapping[str, str | None], forge: Forge = GIT
 
 
 def is_current(
-    text: str, settings: Teams, owners: Mapping[str, str | None], forge: Forge = GITHUB
+    text: str, settings: Settings, owners: Mapping[str, str | None], forge: Forge = GITHUB
 ) -> bool:
     """Returns whether `text` is up to date. A hand-written file only needs all generated lines."""
     wanted = _rules(render(settings, owners, forge))
@@ -53,7 +46,7 @@ def is_current(
 
 
 def refresh(
-    text: str, settings: Teams, owners: Mapping[str, str | None], forge: Forge = GITHUB
+    text: str, settings: Settings, owners: Mapping[str, str | None], forge: Forge = GITHUB
 ) -> str:
     """Returns `text` with the generated lines replaced and the hand-written lines kept."""
     own = text.partition(_MARKER)[0].rstrip()

@@ -9,6 +9,11 @@ from importlib import resources
 from urllib.parse import quote, urlencode
 
 TEMPLATES = resources.files("skillramp.repository") / "templates"
+_ORIGIN = re.compile(
+    r"(?:(?P<scheme>https?|ssh|git)://)?(?:[^@/]+@)?(?P<host>[\w-][\w.-]*)(?P<port>:\d+(?=/))?"
+    r"(?(scheme)/|:/?)(?P<path>[\w.-]+(?:/[\w.-]+?)+?)(?:\.git)?/?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -73,13 +78,6 @@ def forge_of(configured: str | None, exists: Callable[[str], bool]) -> Forge:
     return next((forge for forge in FORGES.values() if exists(forge.codeowners_file)), GITHUB)
 
 
-_ORIGIN = re.compile(
-    r"(?:(?P<scheme>https?|ssh|git)://)?(?:[^@/]+@)?(?P<host>[\w-][\w.-]*)(?P<port>:\d+(?=/))?"
-    r"(?(scheme)/|:/?)(?P<path>[\w.-]+(?:/[\w.-]+?)+?)(?:\.git)?/?",
-    re.IGNORECASE,
-)
-
-
 @dataclass(frozen=True)
 class RepositoryLinks:
     url: str
@@ -142,7 +140,7 @@ def repository_links(
     return RepositoryLinks(url, branch or "HEAD", forge == "gitlab") if forge else None
 
 
-def is_authentic(secret: str, header: Callable[[str], str | None], body: bytes) -> bool:
+def is_authentic_webhook(secret: str, header: Callable[[str], str | None], body: bytes) -> bool:
     """GitHub signs the body with the secret, and GitLab sends the secret itself."""
     signature = "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
     expected = {"X-Hub-Signature-256": signature, "X-Gitlab-Token": secret}

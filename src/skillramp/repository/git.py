@@ -15,7 +15,6 @@ from skillramp.core.skill.package import Package, load_package
 
 # A Git hook sets these, and they would point every command at the hook's repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
-_NOT_FILES = {"120000": "symlink", "160000": "submodule"}
 
 
 class GitError(SkillrampError):
@@ -25,6 +24,11 @@ class GitError(SkillrampError):
 class TreeEntry(NamedTuple):
     mode: str
     id: str
+
+    @property
+    def link_kind(self) -> str | None:
+        """Is "symlink" or "submodule", or None for an ordinary file."""
+        return {"120000": "symlink", "160000": "submodule"}.get(self.mode)
 
 
 def without_credentials(text: str) -> str:
@@ -80,6 +84,10 @@ class Repository:
             raise GitError(without_credentials(f"Git failed in {self.root}: {stderr.strip()}"))
         return bytes(output)
 
+    def records(self, *args: str) -> list[bytes]:
+        """Returns the output of a command that has `-z`, split at each NUL."""
+        return self.run(*args).split(b"\0")[:-1]
+
     def ask(self, *args: str) -> str | None:
         """Returns a command's output as text, or None if the command fails."""
         try:
@@ -96,9 +104,9 @@ class Repository:
 
     def tree(self, commit: str, *paths: str) -> dict[str, TreeEntry]:
         """Returns every file at or below `paths`."""
-        listing = self.run("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *paths)
+        listing = self.records("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *paths)
         entries = {}
-        for line in listing.split(b"\0")[:-1]:
+        for line in listing:
             about, _, path = line.partition(b"\t")
             mode, _, blob = about.decode().split()
             entries[path_text(path)] = TreeEntry(mode, blob)
@@ -112,7 +120,7 @@ class Repository:
 
     def document(self, entry: TreeEntry | None) -> bytes | None:
         """Reads a settings file. An oversized one becomes zeros that the parser will refuse."""
-        if entry is None or entry.mode == "160000":
+        if entry is None or entry.link_kind == "submodule":
             return None
         return (
             self.blob(entry)
@@ -137,8 +145,8 @@ class Repository:
             if path.startswith(f"{folder}/") and not layout.is_ignored(path)
         }
         for path, entry in inside.items():
-            if entry.mode in _NOT_FILES:
-                raise layout.link_refused(f"{folder}/{path}", _NOT_FILES[entry.mode])
+            if entry.link_kind:
+                raise layout.link_refused(f"{folder}/{path}", entry.link_kind)
         layout.check_files(folder, {path: self.size(entry) for path, entry in inside.items()})
         files = {path: self.blob(entry) for path, entry in inside.items()}
         executable = frozenset(path for path, entry in inside.items() if entry.mode == "100755")

@@ -13,18 +13,19 @@ from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package
 from skillramp.repository.git import Repository, TreeEntry, path_text
 
-_LOG = (
+_FOLDERS_LOG = (
     *("-c", "log.follow=false", "log", "--first-parent", "--diff-merges=first-parent"),
     *("--reverse", "--root", "--raw", "-z", "--no-renames", "--no-abbrev", "--relative"),
     *("--ignore-submodules=none", "--no-show-signature", "--no-color", "--format=%H %ct"),
 )
 _MAX_PATHS = 200  # on one command line
-
-
-class Commit(NamedTuple):
-    id: str
-    at: int
-    changes: dict[str, TreeEntry | None]  # None: deleted
+_MAX_NAME_CHARS = 200
+_PEOPLE_LOG = (
+    *("-c", "log.follow=false", "log", "--topo-order", "--reverse", "--full-history", "--sparse"),
+    *("--root", "--name-status", "--find-renames=100%", "--relative", "-z", "--ignore-missing"),
+    *("--no-show-signature", "--no-color", "--encoding=UTF-8"),
+    "--format=commit %H %P%x00%an%x00%ae%x00%cn%x00%ce%x00%B",
+)
 
 
 class FolderChange(NamedTuple):
@@ -52,7 +53,8 @@ def changes(
     repo: Repository, head: str, since: str | None = None, paths: Sequence[str] = (layout.SKILLS,)
 ) -> Iterator[FolderChange]:
     """Yields changes, oldest first. `since` must be on the first-parent chain of `head`."""
-    commits = list(_commits(repo.run(*_LOG, f"{since}..{head}" if since else head, "--", *paths)))
+    revisions = f"{since}..{head}" if since else head
+    commits = _commits(repo.records(*_FOLDERS_LOG, revisions, "--", *paths))
     tree = Tree()
     if since and commits:
         areas = {"/".join(path.split("/")[:2]) for commit in commits for path in commit.changes}
@@ -78,23 +80,6 @@ def versions(repo: Repository, commit: str, name: str) -> dict[str, Package]:
             if key(package.manifest.name) == key(name):
                 found[package.manifest.version] = package
     return found
-
-
-def _commits(log: bytes) -> Iterator[Commit]:
-    commit = None
-    fields = iter(log.split(b"\0")[:-1])
-    for record in fields:
-        words = record.decode().split()
-        if commit and words[0].startswith(":"):
-            _, mode, _, blob, status = words
-            path = path_text(next(fields))
-            commit.changes[path] = None if status == "D" else TreeEntry(mode, blob)
-            continue
-        if commit:
-            yield commit
-        commit = Commit(words[0], int(words[1]), {})
-    if commit:
-        yield commit
 
 
 class Tree:
@@ -138,15 +123,6 @@ class Tree:
             (self._markers[folder].add if entry else self._markers[folder].discard)(name)
 
 
-_MAX_NAME = 200
-_PEOPLE_LOG = (
-    *("-c", "log.follow=false", "log", "--topo-order", "--reverse", "--full-history", "--sparse"),
-    *("--root", "--name-status", "--find-renames=100%", "--relative", "-z", "--ignore-missing"),
-    *("--no-show-signature", "--no-color", "--encoding=UTF-8"),
-    "--format=commit %H %P%x00%an%x00%ae%x00%cn%x00%ce%x00%B",
-)
-
-
 @dataclass(frozen=True)
 class Identity:
     name: str
@@ -165,7 +141,7 @@ class LoggedCommit:
 
     def trailers(self, name: str) -> list[Identity]:
         """Returns the people in lines such as `Co-authored-by: Ada <ada@example.com>`."""
-        line = rf"^{name}: *([^<>\n]{{1,{_MAX_NAME}}})<([^<>\n]{{0,{_MAX_NAME}}})>"
+        line = rf"^{name}: *([^<>\n]{{1,{_MAX_NAME_CHARS}}})<([^<>\n]{{0,{_MAX_NAME_CHARS}}})>"
         found = re.findall(line, self.message, re.IGNORECASE | re.MULTILINE)
         return [Identity(who.strip(), email) for who, email in found]
 
@@ -179,7 +155,8 @@ def read_log(repo: Repository, revisions: Sequence[str], folder: str) -> dict[st
         if text.startswith("commit "):
             _, commit, *parents = text.split()
             author, committer = (
-                Identity(next(fields)[:_MAX_NAME], next(fields)[:_MAX_NAME]) for _ in range(2)
+                Identity(next(fields)[:_MAX_NAME_CHARS], next(fields)[:_MAX_NAME_CHARS])
+                for _ in range(2)
             )
             message = next(fields).replace("\r\n", "\n")
             commits[commit] = LoggedCommit(
@@ -189,4 +166,24 @@ def read_log(repo: Repository, revisions: Sequence[str], folder: str) -> dict[st
             next(fields), next(fields)
         else:
             commits[commit].paths.append(next(fields))
+    return commits
+
+
+class _Commit(NamedTuple):
+    id: str
+    at: int
+    changes: dict[str, TreeEntry | None]  # None: deleted
+
+
+def _commits(log: list[bytes]) -> list[_Commit]:
+    commits: list[_Commit] = []
+    fields = iter(log)
+    for record in fields:
+        words = record.decode().split()
+        if words[0].startswith(":"):
+            _, mode, _, blob, status = words
+            path = path_text(next(fields))
+            commits[-1].changes[path] = None if status == "D" else TreeEntry(mode, blob)
+        else:
+            commits.append(_Commit(words[0], int(words[1]), {}))
     return commits

@@ -33,12 +33,11 @@ class GitStaging(Repository):
         self._git.update_environment(
             GIT_INDEX_FILE=str(scratch / "index"), GIT_OBJECT_DIRECTORY=str(scratch / "objects")
         )
-        listing = self.run("ls-files", "-z", "-m", "-o", "--exclude-standard", "--", *areas)
-        dirty = [os.fsdecode(path) for path in listing.split(b"\0")[:-1]]
+        listing = self.records("ls-files", "-z", "-m", "-o", "--exclude-standard", "--", *areas)
+        dirty = [os.fsdecode(path) for path in listing]
         unread = {path.rstrip("/"): entry for path in dirty if (entry := self._stand_in(path))}
-        ignored = {next(filter(layout.is_ignored, layout.parents(path)), "") for path in dirty} - {
-            ""
-        }
+        caches = (next(filter(layout.is_ignored, layout.parents(path)), "") for path in dirty)
+        ignored = set(filter(None, caches))
         if dirty:
             wanted = [area for area in areas if any(path.startswith(area) for path in dirty)]
             specs = [*wanted, *(f":(exclude,literal){path}" for path in (*unread, *ignored))]
@@ -47,7 +46,7 @@ class GitStaging(Repository):
             source = f"--pathspec-from-file={scratch / 'paths'}"
             self.run(*settings, "add", "--all", source, "--pathspec-file-nul")
         staged = {}
-        for line in self.run("ls-files", "-z", "--stage", "--", *areas).split(b"\0")[:-1]:
+        for line in self.records("ls-files", "-z", "--stage", "--", *areas):
             about, _, path = line.partition(b"\t")
             staged[path_text(path)] = TreeEntry(*about.decode().split()[:2])
         return staged | {path_text(os.fsencode(path)): entry for path, entry in unread.items()}

@@ -11,7 +11,6 @@ from pathlib import Path
 from skillramp.core.errors import InvalidFile, Problem, SkillrampError
 from skillramp.core.settings import SETTINGS_FILE, Settings, read_settings
 from skillramp.core.skill import layout
-from skillramp.core.skill.layout import MANIFEST_FILES
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package
 from skillramp.repository import history
@@ -22,37 +21,16 @@ from skillramp.review.git_staging import GitStaging
 from skillramp.review.policy import POLICY_FILE, Policy, read_policy
 from skillramp.rollout.plan import PLANS
 
-_ALIKE = 0.5  # the share that Git itself asks of a renamed file
-
-
-def renamed_from(package: Package, removed: Iterable[Package]) -> Package | None:
-    """Returns the deleted skill that shares the most lines with this one, if it is half of them."""
-    shares = [(_share(package, old), old) for old in removed]
-    share, best = max(shares, key=lambda pair: pair[0], default=(0.0, None))
-    return best if share >= _ALIKE else None
-
-
-def _share(new: Package, old: Package) -> float:
-    ours, theirs = _lines(new), _lines(old)
-    return len(ours & theirs) / max(len(ours), len(theirs), 1)
-
-
-def _lines(package: Package) -> set[bytes]:
-    """Leaves out the manifest where there are other files: unrelated manifests share many lines."""
-    own = [raw for path, raw in package.content.items() if path.lower() not in MANIFEST_FILES]
-    lines = (line.strip() for raw in own or package.content.values() for line in raw.splitlines())
-    return {line for line in lines if line not in (b"", b"---") and not line.startswith(b"name:")}
-
-
 NO_COMMITS = "no commits"
 
 _CODEOWNERS = [forge.codeowners_file for forge in FORGES.values()]
 _AREAS = (layout.SKILLS, "catalog", "review", PLANS, *_CODEOWNERS)
 _MAIN_BRANCHES = ("origin/HEAD", "main", "master", "origin/main", "origin/master", "HEAD")
 _LOOSE_FILES = re.compile(r"\.|readme|licen[cs]e|notice|copying", re.IGNORECASE)
+_RENAME_SHARE = 0.5  # the share that Git itself asks of a renamed file
 
-Tree = Mapping[str, TreeEntry]
-Loaded = dict[str, Package | InvalidFile]  # by folder
+_Files = Mapping[str, TreeEntry]
+_Loaded = dict[str, Package | InvalidFile]  # by folder
 
 
 @contextmanager
@@ -123,14 +101,14 @@ def _with_parents(paths: set[str]) -> set[str]:
     return paths | {parent for path in paths for parent in layout.parents(path)}
 
 
-def _load(repo: Repository, tree: Tree, known: Loaded) -> Loaded:
+def _load(repo: Repository, tree: _Files, known: _Loaded) -> _Loaded:
     paths = [p for p in tree if p.split("/")[0] == layout.SKILLS and not layout.is_ignored(p)]
     folders: dict[str, dict[str, TreeEntry]] = {f: {} for f in layout.skill_folders(paths)}
     strays: dict[str, TreeEntry] = {}
     for path in paths:
         folder = next((parent for parent in layout.parents(path) if parent in folders), None)
         (folders[folder] if folder else strays)[path] = tree[path]
-    loaded: Loaded = {}
+    loaded: _Loaded = {}
     for folder, files in folders.items():
         try:
             loaded[folder] = known.get(folder) or repo.package(folder, files)
@@ -139,13 +117,13 @@ def _load(repo: Repository, tree: Tree, known: Loaded) -> Loaded:
     return loaded | dict(_not_skills(strays, _with_parents(set(folders))))
 
 
-def _not_skills(strays: Tree, domains: set[str]) -> Iterator[tuple[str, InvalidFile]]:
+def _not_skills(strays: _Files, domains: set[str]) -> Iterator[tuple[str, InvalidFile]]:
     """Yields an error for each file or folder under skills/ that would never be published."""
     folders = defaultdict(list)
     for path, entry in strays.items():
         folder, _, name = path.rpartition("/")
-        if kind := {"120000": "symlink", "160000": "submodule"}.get(entry.mode):
-            yield path, layout.link_refused(path, kind)
+        if entry.link_kind:
+            yield path, layout.link_refused(path, entry.link_kind)
         elif layout.marks_a_skill(name):
             help = f"move it to {layout.SKILLS}/<name>/"
             yield path, layout.BadFiles(Problem(path, 1, "a skill needs its own folder", help))
@@ -158,7 +136,7 @@ def _not_skills(strays: Tree, domains: set[str]) -> Iterator[tuple[str, InvalidF
             yield folder, layout.BadFiles(Problem(paths[0], 1, message, help))
 
 
-def _side(repo: Repository, tree: Tree, loaded: Loaded, holders: Mapping[str, Package]) -> Side:
+def _side(repo: Repository, tree: _Files, loaded: _Loaded, holders: Mapping[str, Package]) -> Side:
     """If two folders use one skill name, the folder that has it in `holders` keeps it."""
     packages: dict[str, Package] = {}
     for folder, package in loaded.items():
@@ -184,7 +162,7 @@ def _skill(
     if before is package:
         return Skill(package, before)
     on_base = {before.manifest.version: before} if before else {}
-    old_name = None if before else renamed_from(package, removed)
+    old_name = None if before else _renamed_from(package, removed)
     return Skill(package, before, {**on_base, **releases(name)}, old_name)
 
 
@@ -201,3 +179,24 @@ def _settings(raw: bytes | None) -> Settings | None:
         return read_settings(raw)
     except InvalidFile:
         return None
+
+
+def _renamed_from(package: Package, removed: Iterable[Package]) -> Package | None:
+    """Returns the deleted skill that shares the most lines with this one, if it is half of them."""
+    shares = [(_shared_lines(package, old), old) for old in removed]
+    share, best = max(shares, key=lambda pair: pair[0], default=(0.0, None))
+    return best if share >= _RENAME_SHARE else None
+
+
+def _shared_lines(new: Package, old: Package) -> float:
+    ours, theirs = _lines(new), _lines(old)
+    return len(ours & theirs) / max(len(ours), len(theirs), 1)
+
+
+def _lines(package: Package) -> set[bytes]:
+    """Leaves out the manifest where there are other files: unrelated manifests share many lines."""
+    own = [
+        raw for path, raw in package.content.items() if path.lower() not in layout.MANIFEST_FILES
+    ]
+    lines = (line.strip() for raw in own or package.content.values() for line in raw.splitlines())
+    return {line for line in lines if line not in (b"", b"---") and not line.startswith(b"name:")}

@@ -11,6 +11,7 @@ from skillramp.core import limits
 from skillramp.review.finding import Finding, Report, Section
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#!@:]|(?<=www)\.")
+_GITLAB_SEVERITIES = {"error": "major", "warning": "minor"}
 
 
 def as_json(report: Report) -> dict[str, Any]:
@@ -31,6 +32,30 @@ def as_text(report: Report) -> str:
 def as_github(report: Report) -> str:
     """Puts errors first, since GitHub shows only ten annotations of each level for a step."""
     return "\n".join([*(_annotation(f, report.prefix) for f in report.findings), verdict(report)])
+
+
+def as_code_quality(report: Report) -> list[dict[str, Any]]:
+    """Returns a Code Quality report, which GitLab shows in a merge request."""
+    issues = []
+    seen: Counter[str] = Counter()
+    for finding in report.findings:
+        # GitLab matches issues across commits by fingerprint, and shows each fingerprint once. So
+        # it leaves out the line, which moves, and counts findings that are otherwise equal.
+        identity = repr((finding.rule, finding.file, finding.message))
+        seen[identity] += 1
+        issues.append(
+            {
+                "description": f"{finding.message} (help: {finding.help})",
+                "check_name": finding.rule,
+                "fingerprint": hashlib.sha256(f"{identity}{seen[identity]}".encode()).hexdigest(),
+                "severity": _GITLAB_SEVERITIES[finding.severity],
+                "location": {
+                    "path": report.prefix + finding.file,
+                    "lines": {"begin": finding.line},
+                },
+            }
+        )
+    return issues
 
 
 def as_markdown(report: Report) -> str:
@@ -97,35 +122,6 @@ def markdown_table(section: Section) -> Iterator[str]:
 
 
 def escape_markdown(text: str) -> str:
-    cut = (
-        text
-        if len(text) <= limits.FINDINGS_CELL_CHARS
-        else text[: limits.FINDINGS_CELL_CHARS] + "…"
-    )
-    return _MARKUP.sub(r"\\\g<0>", one_line(cut))
-
-
-_SEVERITIES = {"error": "major", "warning": "minor"}
-
-
-def as_code_quality(report: Report) -> list[dict[str, Any]]:
-    issues = []
-    seen: Counter[str] = Counter()
-    for finding in report.findings:
-        # GitLab matches issues across commits by fingerprint, and shows each fingerprint once. So
-        # it leaves out the line, which moves, and counts findings that are otherwise equal.
-        identity = repr((finding.rule, finding.file, finding.message))
-        seen[identity] += 1
-        issues.append(
-            {
-                "description": f"{finding.message} (help: {finding.help})",
-                "check_name": finding.rule,
-                "fingerprint": hashlib.sha256(f"{identity}{seen[identity]}".encode()).hexdigest(),
-                "severity": _SEVERITIES[finding.severity],
-                "location": {
-                    "path": report.prefix + finding.file,
-                    "lines": {"begin": finding.line},
-                },
-            }
-        )
-    return issues
+    if len(text) > limits.FINDINGS_CELL_CHARS:
+        text = text[: limits.FINDINGS_CELL_CHARS] + "…"
+    return _MARKUP.sub(r"\\\g<0>", one_line(text))

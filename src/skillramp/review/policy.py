@@ -11,7 +11,7 @@ from skillramp.core.formats.documents import Document, read_yaml
 from skillramp.core.skill.manifest import frozen
 
 POLICY_FILE = "review/policy.yaml"
-COVERAGE = {"L2": 80.0, "L3": 90.0}
+_DEFAULT_COVERAGE = {"L2": 80.0, "L3": 90.0}
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class EvalPolicy:
 class Policy:
     naming: Literal["action_object", "verb_first"] = "action_object"
     actions: tuple[str, ...] = ()
-    coverage: Mapping[str, float] = field(default_factory=COVERAGE.copy)
+    coverage: Mapping[str, float] = field(default_factory=_DEFAULT_COVERAGE.copy)
     exceptions: tuple[Waiver, ...] = ()
     evals: EvalPolicy = EvalPolicy()
 
@@ -51,7 +51,7 @@ def read_policy(raw: bytes | None) -> Policy:
     return Policy(
         naming=data.get("naming", Policy.naming),
         actions=tuple(word.strip().lower() for word in data.get("actions", ())),
-        coverage=COVERAGE | data.get("coverage", {}),
+        coverage=_DEFAULT_COVERAGE | data.get("coverage", {}),
         evals=EvalPolicy(**frozen(data.get("evals", {}))),
         exceptions=tuple(
             waiver

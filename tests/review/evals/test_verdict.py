@@ -5,7 +5,7 @@ import pytest
 
 from bench.evals import refused
 from skillramp.review.evals.grading import read_grade
-from skillramp.review.evals.results import Score, chance_of_drop, decide
+from skillramp.review.evals.results import Score, chance_of_drop, reach_verdict
 from skillramp.review.evals.transcript import AgentFailed
 
 
@@ -18,7 +18,7 @@ def decide_fixed(*evals):
             runs[index] = count
         return [Score(n, n * e[0], n * e[1], *e[2:]) for n, e in zip(runs, evals, strict=True)]
 
-    return decide(len(evals), run), runs
+    return reach_verdict(len(evals), run), runs
 
 
 def test_the_chance_equals_that_of_trying_every_shuffle():
@@ -42,7 +42,7 @@ def test_one_eval_that_always_fails_now_is_worse_even_if_others_got_better():
 
 def test_added_evals_cannot_hide_a_drop_in_the_bases():
     scores = [Score(3, 3, 1)] * 4 + [Score(3, 0, 3, is_added=True)] * 20
-    assert decide(len(scores), lambda *_: scores) == "worse"
+    assert reach_verdict(len(scores), lambda *_: scores) == "worse"
 
 
 def test_false_alarms_are_rare_and_a_halved_pass_rate_is_caught():

@@ -258,11 +258,9 @@ class ShadowRunner:
         if self._shadow_of(stable) != shadow:  # It was stopped while this call waited.
             return
         memory = SessionMemory(succeeded, values=values, secrets=scope.memory.secrets)
-        scope = CallingSession(
-            scope.resolve, session=scope.session, grants=scope.grants, memory=memory
-        )
+        scope = CallingSession(scope.resolve, id=scope.id, grants=scope.grants, memory=memory)
         names = self._field_names(stable.skill, shadow.version)
-        names.observe(stable.data, scope.session)
+        names.observe(stable.data, scope.id)
         run = partial(self._run, scope, names, str(stable.skill), given)
         stable_failed, paths = _failed(stable), set()
         try:
@@ -278,7 +276,7 @@ class ShadowRunner:
             return
         event = ShadowEvent(
             id=new_event_id(),
-            session=scope.session,
+            session=scope.id,
             skill=str(stable.skill),
             version=shadow.version,
             failed=_failed(new),

@@ -9,8 +9,8 @@ from skillramp.agent.runtime.fork_safe_lock import Lock
 from skillramp.core.skill.manifest import RateLimit
 from skillramp.core.skill.result import Outcome, SkillError
 
-ERRORS_TO_OPEN = 5
-OPEN_S = 30
+_ERRORS_TO_OPEN = 5
+_OPEN_S = 30
 
 
 @dataclass
@@ -21,8 +21,8 @@ class _Streak:
 
     def stops(self, session: str | None) -> bool:
         """During a canary, one session that retries a bad input must not fail others of its arm."""
-        is_general = session is None or len(self.sessions) >= ERRORS_TO_OPEN
-        return self.errors >= ERRORS_TO_OPEN and (is_general or session in self.sessions)
+        is_general = session is None or len(self.sessions) >= _ERRORS_TO_OPEN
+        return self.errors >= _ERRORS_TO_OPEN and (is_general or session in self.sessions)
 
 
 class CircuitBreaker:
@@ -56,17 +56,17 @@ class CircuitBreaker:
                     f"{name} failed {streak.errors} times in a row, so it is not being called."
                 )
                 raise SkillError(f"{message} Try again in {math.ceil(wait)} s.", "UNAVAILABLE")
-            streak.until = self._clock() + max(timeout_s, OPEN_S)
+            streak.until = self._clock() + max(timeout_s, _OPEN_S)
 
     def record(self, name: str, digest: str, session: str | None, outcome: Outcome) -> None:
         with self._lock:
             if outcome == "error":
                 streak = self._streaks.setdefault(name, {}).setdefault(digest, _Streak())
                 streak.errors += 1
-                if len(streak.sessions) < ERRORS_TO_OPEN:
+                if len(streak.sessions) < _ERRORS_TO_OPEN:
                     streak.sessions.add(session)
-                if streak.errors >= ERRORS_TO_OPEN:
-                    streak.until = self._clock() + OPEN_S
+                if streak.errors >= _ERRORS_TO_OPEN:
+                    streak.until = self._clock() + _OPEN_S
             elif outcome != "not_run" and digest in self._streaks.get(name, ()):
                 # This release has recovered, so the cause may be gone for the others too.
                 del self._streaks[name]

@@ -13,6 +13,7 @@ from skillramp.core.skill.result import Result
 from skillramp.core.skill.sensitive_values import hide
 
 _secrets_lock = Lock()
+WorkflowFault = Literal["error", "refusal", "assertion"]
 
 
 @dataclass(slots=True)
@@ -55,9 +56,6 @@ def _storage_key(skill: LoadedSkill, name: str) -> str:
     return f"{skill.key}/{name}" if name in skill.sensitive else name
 
 
-WorkflowFault = Literal["error", "refusal", "assertion"]
-
-
 class Resolved(NamedTuple):
     skill: LoadedSkill
     digest: str = ""  # identifies the release to the circuit breaker
@@ -94,7 +92,7 @@ class CallingSession:
 
     resolve: Callable[[str, str | None], Resolved]
     report: Callable[[CallRecord], None] = lambda record: None
-    session: str = ""
+    id: str = ""
     grants: Collection[str] = ()
     memory: SessionMemory = field(default_factory=SessionMemory)
     recorded: Collection[Mapping[str, Any]] = ()  # under review, a case's `replies`
@@ -104,7 +102,7 @@ class CallingSession:
 class PendingCall:
     """The state of a call in progress."""
 
-    scope: CallingSession
+    session: CallingSession
     key: str | None = None
     forced: bool = False
     callers: tuple[str, ...] = ()  # the workflows and failed skills that led here

@@ -11,7 +11,6 @@ from typing import Any
 from skillramp.agent.runtime import execute
 from skillramp.agent.runtime.call_limits import CircuitBreaker, RateLimiter
 from skillramp.agent.runtime.calling_session import BrokenRelease, CallRecord, PendingCall, Resolved
-from skillramp.agent.runtime.execute import report_steps, run_workflow
 from skillramp.agent.runtime.idempotency import IdempotencyKeys
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.agent.runtime.sandbox.isolation import Host
@@ -23,12 +22,11 @@ from skillramp.core.skill.names import key
 from skillramp.core.skill.result import CODES, Result, SkillError, failure, outcome
 from skillramp.core.skill.sensitive_values import sensitive_values
 
-Clock = Callable[[], float]
 Confirm = Callable[[str, Mapping[str, Any]], bool]
 
 CONFIRM_IS_PLAIN = "confirm must be a plain function; `acall` runs it in a thread"
-ERRORS_TO_FALL_BACK = 2
-RETRY_PAUSES_S = (0.05, 0.2)
+_ERRORS_TO_FALL_BACK = 2
+_RETRY_PAUSES_S = (0.05, 0.2)
 _FAILED_ASSERTION = ("success", "needs_confirmation")  # the status before and after the check
 _TRACEBACK = "Traceback (most recent call last)"
 # A shorter variable is a setting such as a region, and hiding it would garble ordinary results.
@@ -40,7 +38,7 @@ class Runtime:
         self,
         host: Host,
         confirm: Confirm | None = None,
-        clock: Clock = time.monotonic,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.pool = Pool(host, clock)
         self.breaker = CircuitBreaker(clock)
@@ -49,7 +47,7 @@ class Runtime:
 
     def call(self, call: PendingCall, name: str, given: Any, version: str | None = None) -> Result:
         try:
-            found = call.scope.resolve(name, version)
+            found = call.session.resolve(name, version)
         except NotFound as error:
             return failure("NOT_FOUND", str(error))
         except (SkillrampError, OSError) as error:
@@ -57,7 +55,7 @@ class Runtime:
             # A failed download is not reported: in an outage, only stable would be in the cache.
             if isinstance(error, BrokenRelease):
                 result = replace(result, skill=error.skill, version=error.version)
-                call.scope.report(CallRecord(result, {}, 0, call.forced))
+                call.session.report(CallRecord(result, {}, 0, call.forced))
             return result
         try:
             self._prepare(found.skill, call, given)
@@ -85,16 +83,16 @@ class Runtime:
 
     def _prepare(self, skill: LoadedSkill, call: PendingCall, given: Any) -> None:
         """Sets `call.params`. Raises `SkillError` if they are wrong or the call is not allowed."""
-        manifest, scope = skill.manifest, call.scope
+        manifest, memory = skill.manifest, call.session.memory
         # This comes first, so that sensitive values are hidden in the refusals below too.
         given = arguments.as_object(given)
         call.given = None if call.shared else given  # a step may also need earlier steps' files
-        call.params = skill.shape(given, scope.memory.recall(skill))
+        call.params = skill.shape(given, memory.recall(skill))
         if skill.has_secrets:
-            scope.memory.learn_secrets(sensitive_values(manifest.parameters, call.params))
+            memory.learn_secrets(sensitive_values(manifest.parameters, call.params))
         if manifest.access.env:
             values = (self.host.environ.get(name, "") for name in manifest.access.env)
-            scope.memory.learn_secrets({v for v in values if len(v) >= _SHORTEST_SECRET_VARIABLE})
+            memory.learn_secrets({v for v in values if len(v) >= _SHORTEST_SECRET_VARIABLE})
         if len(call.callers) >= limits.CALL_NESTING:
             message = (
                 f"Workflows and fallbacks may nest {limits.CALL_NESTING} deep, and {manifest.name}"
@@ -103,10 +101,10 @@ class Runtime:
         if skill.key in call.callers:
             chain = " -> ".join((*call.callers, skill.key))
             raise SkillError(f"Skills call each other without end: {chain}.", "INTERNAL_ERROR")
-        if manifest.permission and manifest.permission not in scope.grants:
+        if manifest.permission and manifest.permission not in call.session.grants:
             message = f"{manifest.name} needs the permission {manifest.permission}"
             raise SkillError(f"{message}, which this session lacks.", "PERMISSION_DENIED")
-        if todo := [name for name in manifest.requires if key(name) not in scope.memory.succeeded]:
+        if todo := [name for name in manifest.requires if key(name) not in memory.succeeded]:
             message = f"Call {' and '.join(todo)} first, and then {manifest.name}."
             raise SkillError(message, "PREREQUISITE_MISSING")
         skill.check_parameters(call.params)
@@ -132,7 +130,7 @@ class Runtime:
         if not (call.forced or call.cut_short) and (call.ran or counts_as == "error"):
             self.breaker.record(skill.key, found.digest, found.trial_session, counts_as)
             if counts_as == "error":
-                call.scope.memory.errors[skill.key, skill.manifest.version] += 1
+                call.session.memory.errors[skill.key, skill.manifest.version] += 1
         result = self._finish(skill, call, result)
         # A write that failed may still have happened, so its caller must be told.
         repeatable = counts_as == "error" and skill.manifest.safe_to_repeat
@@ -147,11 +145,11 @@ class Runtime:
         skill = found.skill
         if not skill.manifest.fallback or call.forced or call.cut_short:
             return False
-        errors = call.scope.memory.errors[skill.key, skill.manifest.version]
-        if errors < ERRORS_TO_FALL_BACK and not self._is_open(found):
+        errors = call.session.memory.errors[skill.key, skill.manifest.version]
+        if errors < _ERRORS_TO_FALL_BACK and not self._is_open(found):
             return False
         try:
-            other = call.scope.resolve(skill.manifest.fallback, None).skill
+            other = call.session.resolve(skill.manifest.fallback, None).skill
         except (SkillrampError, OSError):
             return False
         return other.key not in (skill.key, *call.callers)
@@ -185,9 +183,9 @@ class Runtime:
         if manifest.type == "instructions":
             return execute.instructions(skill, call.params)
         if manifest.type == "workflow":
-            return run_workflow(skill, call, self.call)
+            return execute.run_workflow(skill, call, self.call)
         result = execute.in_worker(self.pool, skill, call)
-        for pause in RETRY_PAUSES_S if manifest.safe_to_repeat else ():
+        for pause in _RETRY_PAUSES_S if manifest.safe_to_repeat else ():
             # Only a dependency may do better a moment later, and all attempts share the timeout.
             if result.error_code != "DEPENDENCY_ERROR" or call.seconds > manifest.timeout_s / 2:
                 break
@@ -196,7 +194,7 @@ class Runtime:
         return result
 
     def _finish(self, skill: LoadedSkill, call: PendingCall, result: Result) -> Result:
-        manifest, memory = skill.manifest, call.scope.memory
+        manifest, memory = skill.manifest, call.session.memory
         code, message = result.error_code, result.error_message
         if message is not None:
             if _TRACEBACK in message:
@@ -214,9 +212,9 @@ class Runtime:
             result.status, result.data, code, message, manifest.version, manifest.name, result.files
         )
         if call.steps:
-            report_steps(call, result)
+            execute.report_steps(call, result)
         given = call.given if call.ran else None
-        call.scope.report(
+        call.session.report(
             CallRecord(
                 result, call.params, call.seconds, call.forced, call.assertion_failed, None, given
             )

@@ -49,9 +49,9 @@ def in_worker(pool: Pool, skill: LoadedSkill, call: PendingCall) -> Result:
     except TimeoutError:
         call.seconds += timeout_s
         call.cut_short = call.budget_s < manifest.timeout_s
-        return timed_out(skill)
+        return _timed_out(skill)
     except SkillError as error:
-        return failure(error.code, error.message + unknown_outcome(skill) * call.ran)
+        return failure(error.code, error.message + _unknown_outcome(skill) * call.ran)
     finally:
         printed, worker.printed = worker.printed, bytearray()
         pool.give_back(skill.package, worker, discard=discard)
@@ -61,26 +61,73 @@ def in_worker(pool: Pool, skill: LoadedSkill, call: PendingCall) -> Result:
             log_output(logging.ERROR, skill, call, "crashed", str(reply["trace"]))
 
 
-def timed_out(skill: LoadedSkill) -> Result:
+def run_workflow(
+    skill: LoadedSkill, call: PendingCall, call_step: Callable[[PendingCall, str, Any], Result]
+) -> Result:
+    manifest = skill.manifest
+    done: dict[str, Any] = {}
+    values = templates.workspace(call.params, steps=done)
+    shared = {} if call.shared is None else call.shared
+    session = replace(call.session, report=call.steps.append)
+    for step in manifest.steps:
+        _check_references(step.get("params"), values)
+        left_s = min(manifest.timeout_s, call.budget_s) - call.seconds
+        key = call.key and f"{call.key}/{skill.key}/{step['id']}"
+        inner = PendingCall(session, key, call.forced, (*call.callers, skill.key), shared, left_s)
+        if left_s > 0:
+            result = call_step(inner, step["skill"], templates.fill(step.get("params", {}), values))
+        call.seconds += inner.seconds
+        call.ran |= inner.ran
+        if left_s <= 0 or inner.cut_short:
+            call.cut_short = call.budget_s < manifest.timeout_s
+            return _timed_out(skill)
+        if result.status != "success":
+            return _failure_of_step(step, result, done)
+        done[step["id"]] = result.data
+    _check_references(manifest.output, values)
+    data = result.data if manifest.output is None else templates.fill(manifest.output, values)
+    return _with_files(Result("success", data), shared)
+
+
+def report_steps(call: PendingCall, result: Result) -> None:
+    """Reports the steps that ran, each with the fault of the workflow, if it had one.
+
+    A step can succeed and still break its workflow, by renaming a field or using up the time. Every
+    step is blamed, whichever version it has, so only a version that causes faults stands out.
+    """
+    fault: WorkflowFault | None = "assertion" if call.assertion_failed else None
+    if (ended := outcome(result.status, result.error_code)) == "refusal":
+        fault = "refusal"
+    elif ended == "error" or result.error_code == "UNAVAILABLE":
+        fault = "error"
+    for record in call.steps:
+        call.session.report(record._replace(workflow=fault or record.workflow))
+
+
+def log_output(level: int, skill: LoadedSkill, call: PendingCall, what: str, text: str) -> None:
+    shown = call.session.memory.hide(text)[: limits.PRINTED_BYTES].rstrip()
+    log.log(level, "%s %s %s:\n%s", skill.manifest.name, skill.manifest.version, what, shown)
+
+
+def _timed_out(skill: LoadedSkill) -> Result:
     manifest = skill.manifest
     message = f"{manifest.name} timed out after {manifest.timeout_s * 1000:.0f} ms and was stopped."
-    advice = unknown_outcome(skill) or " Try a smaller request, or try again later."
+    advice = _unknown_outcome(skill) or " Try a smaller request, or try again later."
     return failure("TIMEOUT", message + advice)
 
 
-def unknown_outcome(skill: LoadedSkill) -> str:
+def _unknown_outcome(skill: LoadedSkill) -> str:
     if skill.manifest.safe_to_repeat:
         return ""
     return " The outcome is unknown: check whether it took effect before you call it again."
 
 
 def _request(call: PendingCall) -> dict[str, Any]:
-    request: dict[str, Any] = {"params": call.params, "key": call.key}
-    request["session"] = call.scope.session
+    request: dict[str, Any] = {"params": call.params, "key": call.key, "session": call.session.id}
     if call.shared is not None:
         request["files"] = {n: base64.b64encode(raw).decode() for n, raw in call.shared.items()}
-    if call.scope.recorded:
-        request["recorded"] = call.scope.recorded
+    if call.session.recorded:
+        request["recorded"] = call.session.recorded
     return request
 
 
@@ -90,7 +137,7 @@ def _read_reply(reply: dict[str, Any], skill: LoadedSkill, call: PendingCall) ->
         if "error" in reply:
             code, message = map(str, reply["error"])
             if skill.manifest.type == "service" and code == "DEPENDENCY_ERROR":
-                message += unknown_outcome(skill)
+                message += _unknown_outcome(skill)
             return failure(code, message)
         data = reply["data"]
         files = {
@@ -107,62 +154,14 @@ def _read_reply(reply: dict[str, Any], skill: LoadedSkill, call: PendingCall) ->
     if call.shared is not None:
         call.shared.clear()
         call.shared.update(files)
-    return with_files(envelope(data, skill.manifest.returns), files)
+    return _with_files(envelope(data, skill.manifest.returns), files)
 
 
-def with_files(result: Result, files: dict[str, bytes]) -> Result:
+def _with_files(result: Result, files: dict[str, bytes]) -> Result:
     """Attaches those of the files that the result's data names."""
     if not files:
         return result
     return replace(result, files={n: files[n] for n in texts(result.data) if n in files})
-
-
-def log_output(level: int, skill: LoadedSkill, call: PendingCall, what: str, text: str) -> None:
-    shown = call.scope.memory.hide(text)[: limits.PRINTED_BYTES].rstrip()
-    log.log(level, "%s %s %s:\n%s", skill.manifest.name, skill.manifest.version, what, shown)
-
-
-def run_workflow(
-    skill: LoadedSkill, call: PendingCall, call_step: Callable[[PendingCall, str, Any], Result]
-) -> Result:
-    manifest = skill.manifest
-    done: dict[str, Any] = {}
-    values = templates.workspace(call.params, steps=done)
-    shared = {} if call.shared is None else call.shared
-    scope = replace(call.scope, report=call.steps.append)
-    for step in manifest.steps:
-        _check_references(step.get("params"), values)
-        left_s = min(manifest.timeout_s, call.budget_s) - call.seconds
-        key = call.key and f"{call.key}/{skill.key}/{step['id']}"
-        inner = PendingCall(scope, key, call.forced, (*call.callers, skill.key), shared, left_s)
-        if left_s > 0:
-            result = call_step(inner, step["skill"], templates.fill(step.get("params", {}), values))
-        call.seconds += inner.seconds
-        call.ran |= inner.ran
-        if left_s <= 0 or inner.cut_short:
-            call.cut_short = call.budget_s < manifest.timeout_s
-            return timed_out(skill)
-        if result.status != "success":
-            return _failure_of_step(step, result, done)
-        done[step["id"]] = result.data
-    _check_references(manifest.output, values)
-    data = result.data if manifest.output is None else templates.fill(manifest.output, values)
-    return with_files(Result("success", data), shared)
-
-
-def report_steps(call: PendingCall, result: Result) -> None:
-    """Reports the steps that ran, each with the fault of the workflow, if it had one.
-
-    A step can succeed and still break its workflow, by renaming a field or using up the time. Every
-    step is blamed, whichever version it has, so only a version that causes faults stands out.
-    """
-    fault: WorkflowFault | None = "assertion" if call.assertion_failed else None
-    if (ended := outcome(result.status, result.error_code)) == "refusal":
-        fault = "refusal"
-    elif ended == "error" or result.error_code == "UNAVAILABLE":
-        fault = "error"
-    for record in call.steps:
-        call.scope.report(record._replace(workflow=fault or record.workflow))
 
 
 def _check_references(template: Any, values: dict[str, Any]) -> None:

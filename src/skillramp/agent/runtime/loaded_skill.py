@@ -1,8 +1,8 @@
 """A release that is ready to call, with the checks of its contract compiled once.
 
 The five commonest keywords are compiled to closures. jsonschema checks the others and explains
-each fault. This file stays because of a measurement: with jsonschema alone, a whole warm call took
-1.3 times as long for a result of one row, and 4.4 times as long for a result of 100 rows.
+each fault. With jsonschema alone, a whole warm call takes 1.3 times as long for a result of one
+row, and 4.4 times as long for a result of 100 rows.
 """
 
 from collections.abc import Callable, Mapping
@@ -18,7 +18,7 @@ from skillramp.core.skill.package import Package, missing_file
 from skillramp.core.skill.result import Result, SkillError, failure
 from skillramp.core.skill.schema import EXTENSIONS, inline_refs, validator
 
-Check = Callable[[Any], bool]
+_Check = Callable[[Any], bool]
 
 _PYTHON_TYPES = {
     "string": (str,),
@@ -30,58 +30,7 @@ _PYTHON_TYPES = {
     "null": (type(None),),
 }
 _ANNOTATIONS = {"title", "description", "default", "examples", "$schema", "$defs", *EXTENSIONS}
-
-
-def compile_check(schema: Any, validator: Any) -> Check:
-    """Returns a check of decoded JSON. `validator` has the whole schema, which a `$ref` needs."""
-    if not isinstance(schema, Mapping):
-        return lambda value: bool(schema)
-    rest = {keyword: rule for keyword, rule in schema.items() if keyword not in _ANNOTATIONS}
-    checks: list[Check] = []
-    if rest.pop("type", None):
-        checks.append(_of_type(types_of(schema)))
-    if names := set(rest.pop("required", ())):
-        checks.append(lambda value: type(value) is not dict or names <= value.keys())
-    if "enum" in rest and all(isinstance(option, str) for option in rest["enum"]):
-        words = set(rest.pop("enum"))
-        checks.append(lambda value: type(value) is str and value in words)
-    if "items" in rest and "prefixItems" not in rest:
-        item = compile_check(rest.pop("items"), validator)
-        checks.append(lambda value: type(value) is not list or all(map(item, value)))
-    if fields := rest.pop("properties", None):
-        checks.append(_of_fields({name: compile_check(fields[name], validator) for name in fields}))
-        if "additionalProperties" in rest:
-            rest["properties"] = dict.fromkeys(fields, True)
-    if rest:
-        checks.append(validator.evolve(schema=rest).is_valid)
-
-    def check(value: Any) -> bool:
-        for each in checks:  # noqa: SIM110 - a generator would double the time
-            if not each(value):
-                return False
-        return True
-
-    return checks[0] if len(checks) == 1 else check
-
-
-def _of_type(types: list[str]) -> Check:
-    kinds = {kind for name in types for kind in _PYTHON_TYPES[name]}
-    whole = "integer" in types
-    return lambda value: type(value) in kinds or (whole and type(value) is float and value % 1 == 0)
-
-
-def _of_fields(fields: dict[str, Check]) -> Check:
-    def check(value: Any) -> bool:
-        if type(value) is dict:
-            for name, fits in fields.items():
-                if name in value and not fits(value[name]):
-                    return False
-        return True
-
-    return check
-
-
-_FILE = {
+_FILE_PARAMETER = {
     "type": "string",
     "description": "Leave this out to get the instructions. Then name one of their files to read.",
 }
@@ -104,7 +53,7 @@ class LoadedSkill:
         described = {package.find("SKILL.md"), package.find(*MANIFEST_FILES)}
         self.other_files = sorted(package.content.keys() - described)
         if manifest.type == "instructions":
-            self.parameters = {**self.parameters, "properties": {**fields, "file": _FILE}}
+            self.parameters = {**self.parameters, "properties": {**fields, "file": _FILE_PARAMETER}}
         self._shape = inline_refs(self.parameters)
         for name, field in self._shape["properties"].items():
             if (spelled := for_tools(name, "parameter")) != name:
@@ -156,3 +105,52 @@ def _is_valid(check: Any, value: Any) -> bool:
         return value is not ABSENT and bool(check.is_valid(value))
     except OverflowError:
         return False
+
+
+def compile_check(schema: Any, validator: Any) -> _Check:
+    """Returns a check of decoded JSON. `validator` has the whole schema, which a `$ref` needs."""
+    if not isinstance(schema, Mapping):
+        return lambda value: bool(schema)
+    rest = {keyword: rule for keyword, rule in schema.items() if keyword not in _ANNOTATIONS}
+    checks: list[_Check] = []
+    if rest.pop("type", None):
+        checks.append(_of_type(types_of(schema)))
+    if names := set(rest.pop("required", ())):
+        checks.append(lambda value: type(value) is not dict or names <= value.keys())
+    if "enum" in rest and all(isinstance(option, str) for option in rest["enum"]):
+        words = set(rest.pop("enum"))
+        checks.append(lambda value: type(value) is str and value in words)
+    if "items" in rest and "prefixItems" not in rest:
+        item = compile_check(rest.pop("items"), validator)
+        checks.append(lambda value: type(value) is not list or all(map(item, value)))
+    if fields := rest.pop("properties", None):
+        checks.append(_of_fields({name: compile_check(fields[name], validator) for name in fields}))
+        if "additionalProperties" in rest:
+            rest["properties"] = dict.fromkeys(fields, True)
+    if rest:
+        checks.append(validator.evolve(schema=rest).is_valid)
+
+    def check(value: Any) -> bool:
+        for each in checks:  # noqa: SIM110 - a generator would double the time
+            if not each(value):
+                return False
+        return True
+
+    return checks[0] if len(checks) == 1 else check
+
+
+def _of_type(types: list[str]) -> _Check:
+    kinds = {kind for name in types for kind in _PYTHON_TYPES[name]}
+    whole = "integer" in types
+    return lambda value: type(value) in kinds or (whole and type(value) is float and value % 1 == 0)
+
+
+def _of_fields(fields: dict[str, _Check]) -> _Check:
+    def check(value: Any) -> bool:
+        if type(value) is dict:
+            for name, fits in fields.items():
+                if name in value and not fits(value[name]):
+                    return False
+        return True
+
+    return check

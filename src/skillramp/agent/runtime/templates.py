@@ -6,10 +6,12 @@ value is never searched for further references.
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-REFERENCE = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
+from skillramp.core.skill.result import texts
+
+_REFERENCE = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
 ABSENT: Any = object()
 
 
@@ -24,12 +26,8 @@ def lookup(value: Any, path: str) -> Any:
     return value
 
 
-def references(template: Any) -> Iterator[str]:
-    if isinstance(template, str):
-        yield from REFERENCE.findall(template)
-    elif isinstance(template, Mapping | list):
-        for item in template.values() if isinstance(template, Mapping) else template:
-            yield from references(item)
+def references(template: Any) -> list[str]:
+    return [path for text in texts(template) for path in _REFERENCE.findall(text)]
 
 
 def workspace(params: Mapping[str, Any], **more: Any) -> dict[str, Any]:
@@ -51,13 +49,13 @@ def fill(template: Any, values: Mapping[str, Any]) -> Any:
         return [item for each in template if (item := fill(each, values)) is not ABSENT]
     if not isinstance(template, str):
         return template
-    if alone := REFERENCE.fullmatch(template):
+    if alone := _REFERENCE.fullmatch(template):
         return value_of(values, alone[1])
     return substitute(template, lambda path: as_text(value_of(values, path)))
 
 
 def substitute(template: str, text_for: Callable[[str], str]) -> str:
-    return REFERENCE.sub(lambda found: text_for(found[1]), template)
+    return _REFERENCE.sub(lambda found: text_for(found[1]), template)
 
 
 def as_text(value: Any) -> str:

@@ -46,7 +46,7 @@ def push(context: RequestContext) -> Ok:
     secret = os.environ.get("SKILLRAMP_PUSH_SECRET")
     if not secret:
         raise Forbidden("this server takes no push webhook: SKILLRAMP_PUSH_SECRET is not set")
-    if not forges.is_authentic(secret, request.headers.get, request.get_data()):
+    if not forges.is_authentic_webhook(secret, request.headers.get, request.get_data()):
         raise Forbidden("X-Hub-Signature-256 or X-Gitlab-Token does not match the secret")
     context.node.sync_soon()
     return Ok()

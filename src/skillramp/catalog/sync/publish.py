@@ -32,10 +32,31 @@ from skillramp.rollout import branch_changes
 from skillramp.rollout.plan import DEFAULTS, PLANS, Plan, make_plan, plan_name, read_plan_keys
 from skillramp.rollout.release_history import BranchTip, ReleaseHistory, RolloutUpdate
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 
 
-class BranchFiles:
+def sync(
+    store: Store, source: Branch, actor: str = "sync", leader: str | None = None
+) -> SyncReport:
+    try:
+        while (report := _try_sync(store, source, actor, leader)) is None:
+            pass
+    except GitError as error:
+        _record_error(store, str(error))
+        raise
+    _record_error(store, None)
+    report.refused = refused(store)
+    return report
+
+
+def refused(store: Store) -> list[Refusal]:
+    with store.read() as connection:
+        return [Refusal(*row) for row in connection.execute(sa.select(refusals).order_by("path"))]
+
+
+class _BranchFiles:
+    """The settings and plans at the branch's head, and why any of them is refused."""
+
     def __init__(self, repo: Repository, head: str, since: str | None) -> None:
         self._repo = repo
         self._tree = repo.tree(head, PLANS, SETTINGS_FILE)
@@ -48,7 +69,7 @@ class BranchFiles:
             if name := plan_name(path):
                 self.plans.setdefault(name, []).append(path)
 
-    def read(self, path: str, reader: Callable[[bytes], T]) -> T | None:
+    def read(self, path: str, reader: Callable[[bytes], _T]) -> _T | None:
         self.refusals[path] = None
         try:
             return reader(self._repo.document(self._tree.get(path)) or b"")
@@ -71,25 +92,6 @@ class BranchFiles:
         self.refusals[path] = str(Problem(path, 1, message, help))
 
 
-def sync(
-    store: Store, source: Branch, actor: str = "sync", leader: str | None = None
-) -> SyncReport:
-    try:
-        while (report := _try_sync(store, source, actor, leader)) is None:
-            pass
-    except GitError as error:
-        _record_error(store, str(error))
-        raise
-    _record_error(store, None)
-    report.refused = refused(store)
-    return report
-
-
-def refused(store: Store) -> list[Refusal]:
-    with store.read() as connection:
-        return [Refusal(*row) for row in connection.execute(sa.select(refusals).order_by("path"))]
-
-
 def _try_sync(store: Store, source: Branch, actor: str, leader: str | None) -> SyncReport | None:
     """Syncs once. Returns None if another sync committed first."""
     # Before the branch is read, so that a slow node never replaces a commit with an older one.
@@ -102,7 +104,7 @@ def _try_sync(store: Store, source: Branch, actor: str, leader: str | None) -> S
         since = last if last and history.continues(repo, last, head) else None
         again = [each.path for each in refused(store) if each.path.startswith(f"{SKILLS}/")]
         found = scan(store, repo, head, since, again)
-        files = BranchFiles(repo, head, since)
+        files = _BranchFiles(repo, head, since)
         facts = dict(zip(("origin", "branch"), source.origin(repo), strict=True))
         at = {"commit": head, "committed_at": history.committed_at(repo, head)}
         rewritten = (
@@ -121,7 +123,7 @@ def _try_sync(store: Store, source: Branch, actor: str, leader: str | None) -> S
         return report
 
 
-def _publish(edit: Edit, found: Scan, files: BranchFiles, report: SyncReport) -> SyncReport:
+def _publish(edit: Edit, found: Scan, files: _BranchFiles, report: SyncReport) -> SyncReport:
     connection = edit.connection
     bulk.insert(connection, releases, list(found.releases.values()))
     bulk.put(connection, notes, [{"skill": s, "bytes": tip.notes} for s, tip in found.tips.items()])
@@ -166,7 +168,7 @@ def _publish(edit: Edit, found: Scan, files: BranchFiles, report: SyncReport) ->
     return report
 
 
-def _shared_files(edit: Edit, files: BranchFiles) -> tuple[Settings, dict[str, Any], bool]:
+def _shared_files(edit: Edit, files: _BranchFiles) -> tuple[Settings, dict[str, Any], bool]:
     """Returns the settings, the default plan, and whether every plan must be read again."""
     stored = edit.catalog.settings and msgspec.convert(edit.catalog.settings, Settings)
     # Settings that never loaded may have been meant to keep visitors out.
@@ -184,7 +186,7 @@ def _shared_files(edit: Edit, files: BranchFiles) -> tuple[Settings, dict[str, A
 
 
 def _plan(
-    edit: Edit, files: BranchFiles, skill: str, settings: Settings, defaults: dict[str, Any]
+    edit: Edit, files: _BranchFiles, skill: str, settings: Settings, defaults: dict[str, Any]
 ) -> Plan | None:
     if skill == DEFAULTS or skill not in files.plans:
         return make_plan(defaults)

@@ -24,7 +24,7 @@ from skillramp.rollout.release_history import ReleaseHistory
 # These keys say who owns a skill and who sees it. They cannot change what a call does.
 METADATA = ("tier", "owner", "teams", "tags", "author")
 # These keys say how a skill is presented and found. A rename often changes some of them too.
-PRESENTATION = (
+_PRESENTATION = (
     *("title", "description", "not_for", "keywords", "examples", "counter_examples"),
     *("priority", "status", "replaced_by", "sample_call"),
 )
@@ -83,7 +83,7 @@ class WithdrawnReleases:
         if name in self._histories and self._histories[name].stable:
             return None
         for release in self._withdrawn:
-            keys = (*METADATA, *(PRESENTATION if is_gone(release.skill) else ("title",)))
+            keys = (*METADATA, *(_PRESENTATION if is_gone(release.skill) else ("title",)))
             if release.skill != name and self._matches(package, release, keys):
                 return release
         return None

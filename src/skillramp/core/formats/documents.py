@@ -14,18 +14,26 @@ import yaml
 from skillramp.core import limits
 from skillramp.core.errors import InvalidFile, Problem
 
-_BOTH_FORMATS = {
+Place = tuple[str | int, ...]
+
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_HARMLESS_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map", "int", "float")}
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{}\n]|[^][{}\s,:]+')
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+# Common typing slips, each as a pattern and its fix.
+_COMMON_SLIPS = {
     r"```": "remove the Markdown fence",
     r"<{7} |={7}|>{7} ": "finish the merge: this line marks a conflict",
 }
-_YAML = _BOTH_FORMATS | {
+_YAML_SLIPS = _COMMON_SLIPS | {
     r" *\t": "this line is indented with a tab: use spaces",
     r"[ \w-]+：": "this key ends in a full-width colon: type `:` and a space",
     r"[ \w-]+:[\xa0\u3000]": "the space after this colon is not an ordinary one: type it again",
     r".*: +\[[^]'\"]*\w\[\]": "put quotes around an entry that holds `[]`",
     r"[ \w-]+: +@": "put quotes around a value that starts with `@`",
 }
-_JSON = _BOTH_FORMATS | {
+_JSON_SLIPS = _COMMON_SLIPS | {
     r"\Z": "the file is empty or cut short",
     r"//|/\*|#": "JSON has no comments: remove this one",
     r"[]}]|,\s*[]}]": "remove the comma after the last entry, or add what is missing",
@@ -35,56 +43,6 @@ _JSON = _BOTH_FORMATS | {
 }
 _NUMBER_SIGN = re.compile(r" #[A-Z]*[0-9]")
 _WORD_BREAKS = re.compile(r"[，、；]|\A[“‘].*[”’]\Z")
-
-
-def in_yaml(lines: Sequence[str], stops: Iterable[int]) -> tuple[int, str] | None:
-    """Returns the line and a fix for a known mistake on or just before the parser's stop."""
-    for index in (stop - back for stop in stops for back in (0, 1)):
-        for pattern, help in _YAML.items():
-            if 0 <= index < len(lines) and re.match(pattern, lines[index]):
-                return index + 1, help
-    return None
-
-
-def in_json(rest: str) -> str:
-    """Returns a fix, chosen by the text at which the JSON parser stopped."""
-    found = (help for pattern, help in _JSON.items() if re.match(pattern, rest))
-    return next(found, "put a comma between entries, and close every bracket and quote")
-
-
-def in_unquoted(event: Any, lines: Sequence[str]) -> tuple[str, str] | None:
-    """Returns a message and a fix if valid YAML is unlikely to be what its author meant."""
-    start, end = event.start_mark, event.end_mark
-    if " " not in event.value or end.line >= len(lines):
-        return None
-    if _NUMBER_SIGN.match(lines[end.line], end.column):
-        return f"YAML ends this text at the `#`, after {event.value[-30:]!r}", "put it in quotes"
-    below = (line.lstrip() for line in lines[start.line + 1 : end.line + 1])
-    has_list_entries = any(line.startswith("- ") for line in below)
-    if has_list_entries and lines[start.line][: start.column].strip() == "-":
-        return f"{event.value!r:.60} is read as one entry", "indent every `-` of a list alike"
-    return None
-
-
-def in_word(word: str) -> tuple[str, str] | None:
-    """Returns a message and a fix if an unquoted word has full-width commas or curly quotes."""
-    if not _WORD_BREAKS.search(word):
-        return None
-    message = f"{word!r:.60} is read as it stands: YAML knows no full-width comma or curly quote"
-    return message, 'separate entries with `,`, and quote with `"`'
-
-
-def nearest(word: str, known: Iterable[str]) -> str | None:
-    """Returns the known word that someone who typed `word` probably meant."""
-    return next(iter(difflib.get_close_matches(word[:100].lower(), list(known), n=1)), None)
-
-
-Place = tuple[str | int, ...]
-
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_HARMLESS_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map", "int", "float")}
-_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{}\n]|[^][{}\s,:]+')
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class UnquotedText(str):
@@ -128,7 +86,7 @@ def read_yaml(raw: bytes, file: str) -> Document:
         mark = error.problem_mark or error.context_mark
         message = " ".join(filter(None, ["broken YAML:", error.problem, error.context]))
         stops = [each.line for each in (error.context_mark, mark) if each]
-        line, help = in_yaml(lines, stops) or (
+        line, help = _yaml_hint(lines, stops) or (
             min(mark.line + 1, len(lines)) if mark else 1,
             "indent with spaces, close every bracket and quote, and quote text that has `: ` in it",
         )
@@ -145,9 +103,22 @@ def read_json(raw: bytes, file: str) -> Document:
     except (ValueError, RecursionError) as error:
         cause = "nested too deeply" if isinstance(error, RecursionError) else error
         message = f"broken JSON: {getattr(cause, 'msg', cause)}"
-        help = in_json(text[getattr(error, "pos", 0) :])
+        help = _json_hint(text[getattr(error, "pos", 0) :])
         raise _invalid(file, getattr(error, "lineno", 1), message, help) from None
     return Document(file, data, _Builder(_json_events(text, file), file).document().lines)
+
+
+def word_hint(word: str) -> tuple[str, str] | None:
+    """Returns a message and a fix if an unquoted word has full-width commas or curly quotes."""
+    if not _WORD_BREAKS.search(word):
+        return None
+    message = f"{word!r:.60} is read as it stands: YAML knows no full-width comma or curly quote"
+    return message, 'separate entries with `,`, and quote with `"`'
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """Returns the known word that someone who typed `word` probably meant."""
+    return next(iter(difflib.get_close_matches(word[:100].lower(), list(known), n=1)), None)
 
 
 def _yaml_events(raw: bytes, lines: list[str], file: str) -> Iterator[yaml.Event]:
@@ -159,7 +130,7 @@ def _yaml_events(raw: bytes, lines: list[str], file: str) -> Iterator[yaml.Event
             message = "this text holds a NUL character, which no database stores"
             raise _invalid(file, _line(event), message, "remove the `\\0`")
         is_unquoted = isinstance(event, yaml.ScalarEvent) and event.implicit[0]
-        if is_unquoted and (hint := in_unquoted(event, lines)):
+        if is_unquoted and (hint := _unquoted_hint(event, lines)):
             raise _invalid(file, _line(event), *hint)
         yield event
 
@@ -303,3 +274,32 @@ def _depth(value: Any) -> int:
     if isinstance(value, dict):
         value = list(value.values())
     return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
+
+
+def _yaml_hint(lines: Sequence[str], stops: Iterable[int]) -> tuple[int, str] | None:
+    """Returns the line and a fix for a known mistake on or just before the parser's stop."""
+    for index in (stop - back for stop in stops for back in (0, 1)):
+        for pattern, help in _YAML_SLIPS.items():
+            if 0 <= index < len(lines) and re.match(pattern, lines[index]):
+                return index + 1, help
+    return None
+
+
+def _json_hint(rest: str) -> str:
+    """Returns a fix, chosen by the text at which the JSON parser stopped."""
+    found = (help for pattern, help in _JSON_SLIPS.items() if re.match(pattern, rest))
+    return next(found, "put a comma between entries, and close every bracket and quote")
+
+
+def _unquoted_hint(event: Any, lines: Sequence[str]) -> tuple[str, str] | None:
+    """Returns a message and a fix if valid YAML is unlikely to be what its author meant."""
+    start, end = event.start_mark, event.end_mark
+    if " " not in event.value or end.line >= len(lines):
+        return None
+    if _NUMBER_SIGN.match(lines[end.line], end.column):
+        return f"YAML ends this text at the `#`, after {event.value[-30:]!r}", "put it in quotes"
+    below = (line.lstrip() for line in lines[start.line + 1 : end.line + 1])
+    has_list_entries = any(line.startswith("- ") for line in below)
+    if has_list_entries and lines[start.line][: start.column].strip() == "-":
+        return f"{event.value!r:.60} is read as one entry", "indent every `-` of a list alike"
+    return None

@@ -1,22 +1,30 @@
-"""The search index. A term's weight for a skill is the mean of BM25 and TF-IDF cosine."""
+"""The search index. A term's weight for a skill is the mean of BM25 and TF-IDF cosine.
+
+Each term is a number, so that a whole catalog is counted by a few calls to NumPy.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain
+from zlib import crc32
 
 import numpy as np
+from numpy.typing import NDArray
 
-from skillramp.core.routing.text import (
-    FILLER,
-    HASH_BITS,
-    WORD,
-    Floats,
-    Ints,
-    split,
-    terms,
-    word_term,
-)
+from skillramp.core.routing.text import FILLER, is_small_number, split, stem, without_cjk
 from skillramp.core.skill.manifest import Listing
 from skillramp.core.skill.names import key
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.floating]
+
+_WORD, _PAIR, _FRAGMENT = range(3)
+# A term is this many bits of hash, with its kind in the bits above them.
+_HASH_BITS = 37
+_MASK = (1 << _HASH_BITS) - 1
+_MIX = 1_000_003
+_EDGE = 0
 
 _BY_KIND = np.array([1.0, 0.35, 0.25])  # a word, a pair, a fragment
 _K1, _B = 1.5, 0.75
@@ -41,21 +49,21 @@ class Index:
 
         # A skill's versions count as one skill, so a canary does not make its words look common.
         votes = np.array([1 / versions[key(listing.name)] for listing in listings])[columns]
-        filler = terms([[word] for word in FILLER], fragments=True)[0]
+        filler = _terms([[word] for word in FILLER], fragments=True)[0]
         spread = _spread(rows, counts, votes) + _PRIOR_SKILLS * np.isin(codes[starts], filler)
         # A last row, with no entries, stands for every term that no skill has.
         self._codes = np.append(codes[starts], np.iinfo(np.int64).max)
         self._starts, self._lengths = np.append(starts, 0), np.append(self._lengths, 0)
         self._rarity = np.log((len(versions) + _PRIOR_SKILLS + 1) / (np.append(spread, 1) + 0.5))
 
-        kinds = codes >> HASH_BITS
+        kinds = codes >> _HASH_BITS
         weights = np.zeros(len(codes), np.float32)
         for kind, share in enumerate(_BY_KIND):
             part = slice(*kinds.searchsorted([kind, kind + 1]))
             weights[part] = share * _weigh(columns[part], counts[part], self._rarity[rows[part]])
         self._columns, self._weights = columns, weights
 
-        words = slice(kinds.searchsorted(WORD + 1))
+        words = slice(kinds.searchsorted(_WORD + 1))
         self._word_cells = np.append(rows[words] * self._size + columns[words], self._codes[-1])
         self.variety = _variety(
             columns[words], mentions[words], self._rarity[rows[words]], self._size
@@ -71,7 +79,7 @@ class Index:
 
     def scores(self, words: Sequence[str]) -> Floats:
         """Returns each listing's score as a share of the possible one. About 1 is a full match."""
-        codes = np.unique(terms([words], fragments=self._fragments)[0])
+        codes = np.unique(_terms([words], fragments=self._fragments)[0])
         rows = self._rows(codes)
         dense = self._dense_row[rows]
         total = np.zeros(self._size, np.float32)
@@ -81,11 +89,11 @@ class Index:
         ends = lengths.cumsum()
         cells = (self._starts[rows] - ends + lengths).repeat(lengths) + np.arange(ends[-1])
         np.add.at(total, self._columns[cells], self._weights[cells])
-        return total / float(self._rarity[rows] @ _BY_KIND[codes >> HASH_BITS])
+        return total / float(self._rarity[rows] @ _BY_KIND[codes >> _HASH_BITS])
 
     def has(self, words: Sequence[str], columns: Ints) -> list[list[bool]]:
         """Returns a row for each of these listings, saying which of the words it contains."""
-        rows = self._rows(np.array([word_term(word) for word in words], np.int64))
+        rows = self._rows(np.array([_word_term(word) for word in words], np.int64))
         cells = rows * self._size + columns[:, None]
         found: list[list[bool]] = (
             self._word_cells[self._word_cells.searchsorted(cells)] == cells
@@ -117,7 +125,7 @@ def _count(listings: Sequence[Listing], fragments: bool) -> tuple[Ints, Ints, Fl
     lengths = np.array([max(len(text), 1) for text in texts])
     worth = emphasis * np.sqrt(lengths.mean() / lengths)
 
-    codes, numbers = terms(texts, fragments=fragments)
+    codes, numbers = _terms(texts, fragments=fragments)
     found = np.sort(codes << _TEXT_BITS | numbers)
     found = found[_run_starts(found)]
     codes, numbers = found >> _TEXT_BITS, found & (1 << _TEXT_BITS) - 1
@@ -154,3 +162,34 @@ def _weigh(columns: Ints, counts: Floats, rarity: Floats) -> Floats:
     cosine = rarity * vector / np.sqrt(np.bincount(columns, vector**2))[columns]
     weights: Floats = (bm25 + cosine * bm25.sum() / cosine.sum()) / 2
     return weights
+
+
+@lru_cache(maxsize=1 << 16)
+def _word_term(word: str) -> int:
+    """Hashes a word's stem. Small numbers share a hash, so "timer for 5" finds "timer for 10"."""
+    return crc32(b"0" if is_small_number(word) else stem(word).encode()) + 1
+
+
+def _terms(texts: Sequence[Sequence[str]], *, fragments: bool) -> tuple[Ints, Ints]:
+    """Returns every term of these split texts, and the index of the text that each is in."""
+    spelled = chain.from_iterable((*map(_word_term, text), _EDGE) for text in texts)
+    line = np.array([_EDGE, *spelled])
+    places = (line[:-1] == _EDGE).cumsum() - 1
+    is_word = line[1:] != _EDGE
+    # How a text starts and ends says much, so its edges count in pairs.
+    pairs = (line[:-1] * _MIX + line[1:]) & _MASK | _PAIR << _HASH_BITS
+    found = [(line[1:][is_word], places[is_word]), (pairs, places)]
+    if fragments:
+        found.append(_fragments(texts))
+    codes, numbers = zip(*found, strict=True)
+    return np.concatenate(codes), np.concatenate(numbers)
+
+
+def _fragments(texts: Sequence[Sequence[str]]) -> tuple[Ints, Ints]:
+    """Returns runs of three letters, which match misspellings, compounds and foreign endings."""
+    joined = "".join(f"\0 {without_cjk(text)} " for text in texts)
+    letters = np.frombuffer(joined.encode("utf-32-le"), np.uint32).astype(np.int64)
+    first, second, third = letters[:-2], letters[1:-1], letters[2:]
+    within = (first != _EDGE) & (second != _EDGE) & (third != _EDGE)
+    codes = ((first * _MIX + second) * _MIX + third) & _MASK | _FRAGMENT << _HASH_BITS
+    return codes[within], (first == _EDGE).cumsum()[within] - 1

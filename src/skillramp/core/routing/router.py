@@ -9,10 +9,8 @@ from itertools import compress, pairwise
 import numpy as np
 
 from skillramp.core import limits
-from skillramp.core.routing.index import Index, texts
+from skillramp.core.routing.index import Floats, Index, Ints, texts
 from skillramp.core.routing.text import (
-    Floats,
-    Ints,
     in_runs,
     is_cjk,
     is_content_word,
@@ -24,6 +22,18 @@ from skillramp.core.routing.text import (
 from skillramp.core.skill.manifest import Listing
 from skillramp.core.skill.names import key
 
+# In a long text, the actual request is usually at the start or at the end.
+_WORDS_AT_EACH_END = 100
+_TURNS = 3
+_SUPPORT_SHARE = 0.5
+_MAX_SKILLS_FOR_NEIGHBOURS = 500
+_PRIORITY_GAIN = 0.1
+_VARIETY_GAIN = 0.12
+_DEPRECATED_SHARE = 0.6
+# Whether to abstain is judged on this many of the best, whatever `k` is.
+_JUDGED = 5
+
+# A skill fits a request if its score passes one of these bars.
 _BAR = 0.016
 _BAR_FOR_EVERYDAY = 0.055
 # The score needed when no content word is shared, as for "who are you?".
@@ -39,65 +49,7 @@ _EVERYDAY = """
 _EVERYDAY_STEMS = frozenset(map(stem, _EVERYDAY))
 
 
-@dataclass(frozen=True)
-class Evidence:
-    words: Sequence[str]  # the words of the request
-    content: Sequence[str]  # its content words
-    shared: Sequence[str]  # the content words that the skill has too
-    wording: float
-    meaning: float | None
-
-
-def fits(listing: Listing, evidence: Evidence, skills: int) -> bool:
-    # The more text there is, in the skill and in the catalog, the more it matches by chance.
-    size = 1 + min(len(listing.examples), 10)
-    named = [word for word in evidence.shared if f" {stem(word)} " in phrase(listing.name)]
-    if not evidence.shared:
-        bar = _BAR_FOR_FILLER
-    elif word_count(named) < 1 and not _has_a_real_word(evidence, listing):
-        bar = _BAR_FOR_EVERYDAY * min(size, 4) ** 0.7
-    elif evidence.shared == evidence.content:
-        return True
-    else:
-        # The score is a share of the request, so a long request needs a lower threshold.
-        support = 1 + word_count((*evidence.shared, *named))
-        support /= (1 + word_count(evidence.content)) ** 0.25
-        bar = _BAR * size**0.75 * min(skills, 500) ** 0.17 / support
-    fit = evidence.wording / bar
-    if evidence.meaning is not None:
-        fit = fit / 3 + evidence.meaning / _BAR_FOR_MEANING
-    return fit >= 1 or _has_a_keyword(evidence.words, listing)
-
-
-def _has_a_real_word(evidence: Evidence, listing: Listing) -> bool:
-    """Returns whether more is shared than everyday words and single Chinese characters."""
-    if any(not is_cjk(word) and stem(word) not in _EVERYDAY_STEMS for word in evidence.shared):
-        return True
-    card = "\n".join(map(phrase, (listing.name, *texts(listing))))
-    return any(
-        f" {first} {second} " in card and first + second not in _EVERYDAY_STEMS
-        for first, second in pairwise(evidence.words)
-        if is_cjk(first) and (first in evidence.shared or second in evidence.shared)
-    )
-
-
-def _has_a_keyword(words: Sequence[str], listing: Listing) -> bool:
-    request = f" {' '.join(map(stem, words))} "
-    return any(phrase(keyword) in request for keyword in listing.keywords)
-
-
-# In a long text, the actual request is usually at the start or at the end.
-_WORDS_AT_EACH_END = 100
-_TURNS = 3
-_SUPPORT_SHARE = 0.5
-_MAX_SKILLS_FOR_NEIGHBOURS = 500
-_PRIORITY_GAIN = 0.1
-_VARIETY_GAIN = 0.12
-_DEPRECATED_SHARE = 0.6
-# Whether to abstain is judged on this many of the best, whatever `k` is.
-_JUDGED = 5
-
-Labels = Mapping[tuple[str, str], list[int]]
+_Labels = Mapping[tuple[str, str], list[int]]
 
 
 @dataclass(frozen=True)
@@ -190,8 +142,8 @@ class Router:
             matches.append(Match(listing, score, in_runs(shared, words)))
             if not shared or (rank < _JUDGED and not found):
                 nearness = None if meaning is None else meaning.item(column)
-                evidence = Evidence(words, content, shared, wording.item(column), nearness)
-                if column in named or fits(listing, evidence, self._skills):
+                evidence = _Evidence(words, content, shared, wording.item(column), nearness)
+                if column in named or _fits(listing, evidence, self._skills):
                     found = found or rank < _JUDGED
                 elif not shared:
                     continue
@@ -231,7 +183,7 @@ def _boosts(listings: Sequence[Listing]) -> Floats:
     return np.asarray((1 + _PRIORITY_GAIN * ranks / max(len(levels) - 1, 1)) * shares, np.float32)
 
 
-def _labels(listings: Sequence[Listing]) -> Labels:
+def _labels(listings: Sequence[Listing]) -> _Labels:
     labels = defaultdict(list)
     for column, listing in enumerate(listings):
         labels["name", key(listing.name)].append(column)
@@ -244,7 +196,7 @@ def _labels(listings: Sequence[Listing]) -> Labels:
 
 
 def _hidden(
-    labels: Labels, size: int, domain: str | None, tag: str | None, exclude: frozenset[str]
+    labels: _Labels, size: int, domain: str | None, tag: str | None, exclude: frozenset[str]
 ) -> Ints:
     shown = np.ones(size, bool)
     for kind, value in (("domain", domain), ("tag", tag)):
@@ -252,3 +204,51 @@ def _hidden(
             shown &= np.isin(np.arange(size), labels.get((kind, value.casefold()), []))
     shown[[column for name in exclude for column in labels.get(("name", key(name)), [])]] = False
     return (~shown).nonzero()[0]
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    words: Sequence[str]  # the words of the request
+    content: Sequence[str]  # its content words
+    shared: Sequence[str]  # the content words that the skill has too
+    wording: float
+    meaning: float | None
+
+
+def _fits(listing: Listing, evidence: _Evidence, skills: int) -> bool:
+    """Returns whether a skill matches well enough to offer, in a catalog of `skills` skills."""
+    # The more text there is, in the skill and in the catalog, the more it matches by chance.
+    size = 1 + min(len(listing.examples), 10)
+    named = [word for word in evidence.shared if f" {stem(word)} " in phrase(listing.name)]
+    if not evidence.shared:
+        bar = _BAR_FOR_FILLER
+    elif word_count(named) < 1 and not _has_a_real_word(evidence, listing):
+        bar = _BAR_FOR_EVERYDAY * min(size, 4) ** 0.7
+    elif evidence.shared == evidence.content:
+        return True
+    else:
+        # The score is a share of the request, so a long request needs a lower threshold.
+        support = 1 + word_count((*evidence.shared, *named))
+        support /= (1 + word_count(evidence.content)) ** 0.25
+        bar = _BAR * size**0.75 * min(skills, 500) ** 0.17 / support
+    fit = evidence.wording / bar
+    if evidence.meaning is not None:
+        fit = fit / 3 + evidence.meaning / _BAR_FOR_MEANING
+    return fit >= 1 or _has_a_keyword(evidence.words, listing)
+
+
+def _has_a_real_word(evidence: _Evidence, listing: Listing) -> bool:
+    """Returns whether more is shared than everyday words and single Chinese characters."""
+    if any(not is_cjk(word) and stem(word) not in _EVERYDAY_STEMS for word in evidence.shared):
+        return True
+    card = "\n".join(map(phrase, (listing.name, *texts(listing))))
+    return any(
+        f" {first} {second} " in card and first + second not in _EVERYDAY_STEMS
+        for first, second in pairwise(evidence.words)
+        if is_cjk(first) and (first in evidence.shared or second in evidence.shared)
+    )
+
+
+def _has_a_keyword(words: Sequence[str], listing: Listing) -> bool:
+    request = f" {' '.join(map(stem, words))} "
+    return any(phrase(keyword) in request for keyword in listing.keywords)

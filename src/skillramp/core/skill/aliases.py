@@ -14,7 +14,7 @@ KEYS = {
     "owner_department": "owner",
     "visibility": "tier",
 }
-VISIBILITIES = {"private": "L1", "team": "L2", "public": "L3"}
+_VISIBILITIES = {"private": "L1", "team": "L2", "public": "L3"}
 FORMATS = {"YYYY-MM-DD": "date"}
 TYPES = {
     "str": "string",
@@ -69,8 +69,8 @@ def normalize_keys(document: Document) -> Document:
 
 def _normalize_value(document: Document, name: str, spelled: str, value: Any) -> Any:
     if spelled == "visibility":
-        if (tier := VISIBILITIES.get(str(value).strip().lower())) is None:
-            message = f"visibility must be one of {', '.join(VISIBILITIES)}"
+        if (tier := _VISIBILITIES.get(str(value).strip().lower())) is None:
+            message = f"visibility must be one of {', '.join(_VISIBILITIES)}"
             raise InvalidFile(document.problem((name,), message, "they stand for L1, L2 and L3"))
         return tier
     if spelled == "changelog" and isinstance(value, list):

@@ -29,6 +29,7 @@ _OPAQUE = (
 )
 _INDIRECT = {"$ref", "anyOf", "oneOf"}
 _SIZES = ("Length", "Items", "Properties")
+_FILE_ACCESS = (None, "read", "write")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,37 @@ def differences(old: Manifest, new: Manifest) -> list[Difference]:
             what = f"changes from {_show(before)} to {_show(after)}"
             found.append(Difference((term,), what, _shuts_out_callers(term, old, new)))
     return sorted(found, key=lambda difference: not difference.breaking)
+
+
+def upgrade_verdict(
+    before: Package, after: Package, *, yanked: bool = False, rolled_back: bool = False
+) -> Reason:
+    """Says whether an upgrade is safe. It names keys but no values, which may be hidden skills."""
+    old, new = before.manifest, after.manifest
+    breaking = dict.fromkeys(each.place[0] for each in differences(old, new) if each.breaking)
+    access = list(_more_access(old, new))
+    executes = sorted({each.kind for each in {*agent_access(after)} - {*agent_access(before)}})
+    causes = [
+        (yanked, reason("upgrade_yanked", new=new.version)),
+        (rolled_back, reason("upgrade_rolled_back", new=new.version)),
+        (new.status == "disabled", reason("upgrade_disabled", new=new.version)),
+        (breaking, reason("upgrade_breaks", keys=", ".join(breaking), old=old.version)),
+        (access, reason("upgrade_more_access", new=new.version, kinds=", ".join(access))),
+        (executes, reason("upgrade_executes", new=new.version, kinds=", ".join(executes))),
+    ]
+    if found := [cause for applies, cause in causes if applies]:
+        return reason("upgrade_unsafe", why=joined(*found))
+    return reason("upgrade_safe", old=old.version, new=new.version)
+
+
+def _more_access(old: Manifest, new: Manifest) -> Iterator[str]:
+    was_online, is_online = (each.access.network or each.type == "service" for each in (old, new))
+    if is_online and not was_online:
+        yield "network"
+    if _FILE_ACCESS.index(new.access.files) > _FILE_ACCESS.index(old.access.files):
+        yield "files"
+    if set(new.access.env) - set(old.access.env):
+        yield "env"
 
 
 def _shuts_out_callers(term: str, old: Manifest, new: Manifest) -> bool:
@@ -236,37 +268,3 @@ def _show(value: Any) -> str:
     if is_dataclass(value) and not isinstance(value, type):
         value = {name: item for name, item in asdict(value).items() if item} or None
     return "none" if value in (None, ()) else json.dumps(value, ensure_ascii=False)[:200]
-
-
-_FILE_ACCESS = (None, "read", "write")
-
-
-def upgrade_verdict(
-    before: Package, after: Package, *, yanked: bool = False, rolled_back: bool = False
-) -> Reason:
-    """Returns the sentence. It names keys and never their values, which may be hidden skills."""
-    old, new = before.manifest, after.manifest
-    breaking = dict.fromkeys(each.place[0] for each in differences(old, new) if each.breaking)
-    access = list(_more_access(old, new))
-    executes = sorted({each.kind for each in {*agent_access(after)} - {*agent_access(before)}})
-    causes = [
-        (yanked, reason("upgrade_yanked", new=new.version)),
-        (rolled_back, reason("upgrade_rolled_back", new=new.version)),
-        (new.status == "disabled", reason("upgrade_disabled", new=new.version)),
-        (breaking, reason("upgrade_breaks", keys=", ".join(breaking), old=old.version)),
-        (access, reason("upgrade_more_access", new=new.version, kinds=", ".join(access))),
-        (executes, reason("upgrade_executes", new=new.version, kinds=", ".join(executes))),
-    ]
-    if found := [cause for applies, cause in causes if applies]:
-        return reason("upgrade_unsafe", why=joined(*found))
-    return reason("upgrade_safe", old=old.version, new=new.version)
-
-
-def _more_access(old: Manifest, new: Manifest) -> Iterator[str]:
-    was_online, is_online = (each.access.network or each.type == "service" for each in (old, new))
-    if is_online and not was_online:
-        yield "network"
-    if _FILE_ACCESS.index(new.access.files) > _FILE_ACCESS.index(old.access.files):
-        yield "files"
-    if set(new.access.env) - set(old.access.env):
-        yield "env"

@@ -11,9 +11,15 @@ from skillramp.core.formats.coerce import coerce, types_of
 from skillramp.core.formats.documents import Document
 from skillramp.core.skill.schema import check_words, read_contract, read_schema
 
+Tier = Literal["L1", "L2", "L3"]
+Type = Literal["script", "service", "prompt", "instructions", "workflow"]
+Status = Literal["active", "deprecated", "disabled"]
+
 
 @dataclass(frozen=True)
 class Listing:
+    """The part of a manifest by which a skill is listed and found."""
+
     name: str
     version: str
     description: str
@@ -25,11 +31,6 @@ class Listing:
     priority: int = 0
     status: str = "active"
     replaced_by: str | None = None
-
-
-Tier = Literal["L1", "L2", "L3"]
-Type = Literal["script", "service", "prompt", "instructions", "workflow"]
-Status = Literal["active", "deprecated", "disabled"]
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,8 @@
 """A skill's files and manifest together. Loading one never runs its code."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice, takewhile
 
 from skillramp.core.errors import InvalidFile, Problem
 from skillramp.core.formats.documents import Document, Place, read_yaml
@@ -85,28 +83,6 @@ class Package:
         return next(giving, self.sources[0]).problem(place, message, help)
 
 
-@dataclass(frozen=True)
-class _MergedManifest(Document):
-    """skill.yaml merged over SKILL.md. A problem is reported in the file that sets the key."""
-
-    sources: tuple[Document, ...] = ()
-
-    def problem(self, place: Place, message: str, help: str) -> Problem:
-        if place and place[0] not in self.sources[0].data and len(self.sources) > 1:
-            return self.sources[1].problem(place, message, help)
-        return super().problem(place, message, help)
-
-
-def find(files: Mapping[str, bytes], *names: str) -> str | None:
-    """Returns the path of the first of these files that exists, ignoring letter case."""
-    for name in names:
-        if name in files:
-            return name
-        if found := next((path for path in files if path.lower() == name.lower()), None):
-            return found
-    return None
-
-
 def load_package(
     folder: str, files: Mapping[str, bytes], executable: frozenset[str] = frozenset()
 ) -> Package:
@@ -140,6 +116,16 @@ def load_package(
     return Package(folder, files, executable, manifest, tuple(sources))
 
 
+def find(files: Mapping[str, bytes], *names: str) -> str | None:
+    """Returns the path of the first of these files that exists, ignoring letter case."""
+    for name in names:
+        if name in files:
+            return name
+        if found := next((path for path in files if path.lower() == name.lower()), None):
+            return found
+    return None
+
+
 def missing_file(package: Package) -> Problem | None:
     """Returns a problem if the file that this type of skill needs to run is missing."""
     needed = {"script": ENTRY_FILES, "prompt": (PROMPT_FILE,), "instructions": ("SKILL.md",)}
@@ -150,60 +136,21 @@ def missing_file(package: Package) -> Problem | None:
     return package.problem("type", message=message, help=f"add {names[0]}, or change `type`")
 
 
+@dataclass(frozen=True)
+class _MergedManifest(Document):
+    """skill.yaml merged over SKILL.md. A problem is reported in the file that sets the key."""
+
+    sources: tuple[Document, ...] = ()
+
+    def problem(self, place: Place, message: str, help: str) -> Problem:
+        if place and place[0] not in self.sources[0].data and len(self.sources) > 1:
+            return self.sources[1].problem(place, message, help)
+        return super().problem(place, message, help)
+
+
 def _read_skill_yaml(raw: bytes, file: str) -> Document:
     document = read_yaml(raw, file)
     if not isinstance(document.data, dict):
         help = "write `name:`, `version:` and `description:`, with a space after each colon"
         raise InvalidFile(Problem(file, 1, "the manifest is not a mapping of keys to values", help))
     return normalize_keys(document)
-
-
-_VERSION = re.compile(r"(?<![0-9.])[0-9]+\.[0-9]+(\.[0-9]+(-[A-Za-z][0-9A-Za-z.-]*)?)?")
-_HEADING = re.compile(r" {0,3}(#{1,6})|<h([1-6])")
-# A list item, table row or bold line that begins with a version or date starts an entry too.
-_ITEM = re.compile(
-    r"[\W_]*([0-9]{4}-[0-9-]{5}[\W_]*)?((version|release|版本)\W*)?v?[0-9]+\.[0-9]", re.IGNORECASE
-)
-_CODE_AND_COMMENTS = re.compile(r"^```.*?(^```|\Z)|<!--.*?(-->|\Z)", re.DOTALL | re.MULTILINE)
-_LABELS = re.compile(r"</?h[1-6]>|\b(version|release|v)(?![a-z])|版本|[年月日]", re.IGNORECASE)
-
-
-def changelog_entry(package: Package) -> str | None:
-    """Returns the entry's text: empty if its heading has no text, and None if there is none."""
-    version = package.manifest.version
-    paths = filter(None, (package.find(name) for name in ("README.md", "CHANGELOG.md")))
-    found = [
-        *(line for line in package.manifest.changelog if _mentions(line, version)),
-        *(text for path in paths for text in _sections(package.files[path], version)),
-    ]
-    if not any(map(_VERSION.search, package.manifest.changelog)):
-        found += package.manifest.changelog[-1:]
-    return next(filter(_has_words, found), "") if found else None
-
-
-def _sections(raw: bytes, version: str) -> list[str]:
-    lines = _CODE_AND_COMMENTS.sub("", raw.decode("utf-8-sig", "replace")).splitlines()
-    starts = (i for i, line in enumerate(lines) if _level(line) < 8 and _mentions(line, version))
-    return [_section(lines, start) for start in islice(starts, 20)]
-
-
-def _section(lines: list[str], start: int) -> str:
-    level = _level(lines[start])
-    body = takewhile(lambda line: _level(line) > level, lines[start + 1 :])
-    return "\n".join([lines[start], *body]).strip()
-
-
-def _level(line: str) -> int:
-    """Returns 1 to 6 for a heading, 7 for another line that starts an entry, and 8 for text."""
-    if heading := _HEADING.match(line):
-        return len(heading[1]) if heading[1] else int(heading[2])
-    return 7 if _ITEM.match(line[:100]) else 8
-
-
-def _mentions(line: str, version: str) -> bool:
-    written = {found[0].rstrip(".") for found in _VERSION.finditer(line[:200])}
-    return bool(written & {version, version.removesuffix(".0")})
-
-
-def _has_words(text: str) -> bool:
-    return any(letter.isalpha() for letter in _LABELS.sub("", _VERSION.sub("", text)))

@@ -1,20 +1,14 @@
-"""Reads a skill's `parameters` and `returns` as JSON Schema that no validator can crash on.
-
-`date-time`, `time` and `uri` accept every common spelling that has only one reading, because
-models send them and skills accept them. jsonschema checks the other formats.
-"""
+"""Reads a skill's `parameters` and `returns` as JSON Schema that no validator can crash on."""
 
 import copy
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from datetime import date, time
-from email.utils import parsedate_tz
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
-from urllib.parse import urlsplit
 
 from jsonschema import Draft202012Validator, FormatChecker
 from jsonschema.exceptions import best_match
@@ -24,134 +18,11 @@ from referencing.jsonschema import DRAFT202012
 
 from skillramp.core import limits
 from skillramp.core.errors import InvalidFile
-from skillramp.core.formats import documents, validation
+from skillramp.core.formats import validation
 from skillramp.core.formats.coerce import Schema, coerce, is_null, spelling
-from skillramp.core.formats.documents import Document, Place, UnquotedText, nearest
+from skillramp.core.formats.documents import Document, Place, UnquotedText, nearest, word_hint
 from skillramp.core.skill.aliases import FORMATS, KEYWORD_HINTS, TYPE_HINTS, TYPES
-
-_DATE = re.compile(r"(\d{4})(?:[-/.年](\d\d?)[-/.月](\d\d?)日?|(\d\d)(\d\d))[Tt ]?(.*)")
-_TIME = re.compile(
-    r"T?(?P<hour>\d\d?)(:?(?P<minute>\d\d)(:?(?P<second>\d\d)([.,]\d+)?)?)?"
-    r" ?(?P<half>[ap]\.?m\.?)? ?(Z|UTC|GMT)?([+-]([01]?\d|2[0-3])(:?[0-5]\d)?)?(\[[\w/+-]+\])?",
-    re.IGNORECASE,
-)
-_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:[^\s][^\x00-\x1f]*")
-
-FORMAT_CHECKER = FormatChecker(formats=())
-FORMAT_CHECKER.checkers.update(Draft202012Validator.FORMAT_CHECKER.checkers)
-
-
-@FORMAT_CHECKER.checks("time", ValueError)
-def _is_time(value: Any) -> bool:
-    """Accepts `09:30:00Z`, `9:30` and `9:30 pm`."""
-    if not isinstance(value, str):
-        return True
-    if not (found := _TIME.fullmatch(value.strip())):
-        return False
-    hour, minute, second = (int(found[part] or 0) for part in ("hour", "minute", "second"))
-    if (hour, minute, second) != (24, 0, 0):  # the end of a day
-        time(hour, minute, 59 if second == 60 else second)  # 60 is a leap second
-    return not found["half"] or 1 <= hour <= 12
-
-
-@FORMAT_CHECKER.checks("date-time", (ValueError, OverflowError))
-def _is_date_time(value: Any) -> bool:
-    """Accepts a date whose year comes first or whose month is a word, and then perhaps a time."""
-    if not isinstance(value, str):
-        return True
-    if found := _DATE.fullmatch(value.strip()):
-        *numbers, rest = found.groups()
-        date(*map(int, filter(None, numbers)))
-        return not rest or _is_time(rest)
-    if parsed := parsedate_tz(value) or parsedate_tz(f"{value} 00:00"):
-        date(*parsed[:3])
-        return _is_time("{}:{:02}:{:02}".format(*parsed[3:6]))
-    return False
-
-
-@FORMAT_CHECKER.checks("uri", ValueError)
-def _is_uri(value: Any) -> bool:
-    """Needs a scheme. Spaces and non-ASCII text may be unescaped, as a browser shows them."""
-    if not isinstance(value, str):
-        return True
-    parts = urlsplit(value.strip())
-    has_host = bool(parts.hostname) or parts.scheme not in ("http", "https")
-    return bool(_URI.fullmatch(value.strip())) and has_host and " " not in parts.netloc
-
-
-_patterns = FormatChecker(formats=())
-_META = Draft202012Validator(Draft202012Validator.META_SCHEMA, format_checker=_patterns)
-
-
-@_patterns.checks("regex", raises=(re.error, OverflowError, RecursionError))
-def _compiles(pattern: object) -> bool:
-    return not isinstance(pattern, str) or bool(re.compile(pattern))
-
-
-@lru_cache(maxsize=4096)
-def find_schema_error(schema_json: str) -> tuple[Place, str] | None:
-    """Returns where and why a schema is invalid, or None. Cached, as versions share schemas."""
-    if len(schema_json) > limits.SCHEMA_CHARS:
-        return (), f"the schema is longer than {limits.SCHEMA_CHARS:,} characters"
-    schema = json.loads(schema_json)
-    if error := best_match(_META.iter_errors(schema)):
-        return tuple(error.absolute_path), error.message[:200]
-    parts = {id(part): part for part in subschemas(schema)}
-    targets = {}
-    for part in parts.values():
-        if "$ref" in part:
-            try:
-                targets[id(part)] = resolve_ref(schema, part["$ref"])
-            except (Unresolvable, ValueError, TypeError):
-                targets[id(part)] = None
-            if id(targets[id(part)]) not in parts:
-                return (), f"$ref {part['$ref']!r:.80} is not in this schema, and none is fetched"
-    # A schema may refer to itself for a field or an item, but not for the same value.
-    same_value = {
-        key: [id(each) for each in (targets.get(key), *_combined_with(part)) if id(each) in parts]
-        for key, part in parts.items()
-    }
-    try:
-        TopologicalSorter(same_value).prepare()
-    except CycleError:
-        return (), "a $ref leads back to itself"
-    return None
-
-
-def resolve_ref(root: Any, ref: str) -> Any:
-    return Registry().resolver_with_root(DRAFT202012.create_resource(root)).lookup(ref).contents
-
-
-def subschemas(schema: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(schema, dict):
-        yield schema
-        for part in DRAFT202012.subresources_of(schema):
-            yield from subschemas(part)
-
-
-def _combined_with(schema: dict[str, Any]) -> Iterator[Any]:
-    for keyword in ("anyOf", "oneOf", "allOf"):
-        yield from schema.get(keyword, ())
-    for keyword in ("not", "if", "then", "else"):
-        yield schema.get(keyword)
-    yield from schema.get("dependentSchemas", {}).values()
-
-
-def inline_refs(schema: Schema) -> Schema:
-    """Returns the inlined copy. It may contain cycles, so never give it to a validator."""
-    root: dict[str, Any] = copy.deepcopy(dict(schema))
-
-    def fill(part: dict[str, Any]) -> dict[str, Any]:
-        others = [resolve_ref(root, part.pop("$ref"))] if "$ref" in part else []
-        for other in (*others, *part.get("allOf", ())):
-            if isinstance(other, dict):
-                part.update(fill(other) | part)
-        return part
-
-    for part in list(subschemas(root))[1:]:
-        fill(part)
-    return root
-
+from skillramp.core.skill.string_formats import FORMAT_CHECKER
 
 # Keys that skillramp adds to a parameter. A model's tool definition does not carry them.
 EXTENSIONS = ("aliases", "sensitive", "err_prompt", "remember", "example")
@@ -186,10 +57,8 @@ _KNOWN = dict.fromkeys(
 _DROPPED = ("$schema", "$id")
 _TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 
-
-def validator(schema: Schema) -> Draft202012Validator:
-    """Returns a validator that never fetches a `$ref`. It is slow to build, so keep it."""
-    return Draft202012Validator(schema, registry=Registry(), format_checker=FORMAT_CHECKER)
+_PATTERNS = FormatChecker(formats=())
+_META = Draft202012Validator(Draft202012Validator.META_SCHEMA, format_checker=_PATTERNS)
 
 
 def read_contract(document: Document, key: str) -> dict[str, Any]:
@@ -210,7 +79,7 @@ def read_contract(document: Document, key: str) -> dict[str, Any]:
 
 def read_schema(document: Document, written: dict[str, Any], at: Place) -> dict[str, Any]:
     schema: dict[str, Any] = _Reader(document).schema(written, at)
-    if fault := find_schema_error(json.dumps(schema, ensure_ascii=False)):
+    if fault := _find_error(json.dumps(schema, ensure_ascii=False)):
         place, message = fault
         where = validation.dotted((*at, *(part for part in place if part != "properties")))
         help = "write it as JSON Schema 2020-12 does"
@@ -220,8 +89,43 @@ def read_schema(document: Document, written: dict[str, Any], at: Place) -> dict[
 
 def check_words(document: Document, words: Any, place: Place) -> None:
     for index, word in enumerate(words if isinstance(words, list) else [words]):
-        if isinstance(word, UnquotedText) and (hint := documents.in_word(word)):
+        if isinstance(word, UnquotedText) and (hint := word_hint(word)):
             raise InvalidFile(document.problem((*place, index), *hint))
+
+
+def validator(schema: Schema) -> Draft202012Validator:
+    """Returns a validator that never fetches a `$ref`. It is slow to build, so keep it."""
+    return Draft202012Validator(schema, registry=Registry(), format_checker=FORMAT_CHECKER)
+
+
+def resolve_ref(root: Any, ref: str) -> Any:
+    return Registry().resolver_with_root(DRAFT202012.create_resource(root)).lookup(ref).contents
+
+
+def same_value_schemas(schema: Schema, root: Schema) -> Iterator[Any]:
+    """Yields the other schemas that apply to the value that `schema` describes."""
+    if "$ref" in schema:
+        yield resolve_ref(root, schema["$ref"])
+    for keyword in ("anyOf", "oneOf", "allOf"):
+        yield from schema.get(keyword, ())
+    yield from (schema[keyword] for keyword in ("not", "if", "then", "else") if keyword in schema)
+    yield from schema.get("dependentSchemas", {}).values()
+
+
+def inline_refs(schema: Schema) -> Schema:
+    """Returns a copy with each `$ref` filled in. It may have cycles, so never validate with it."""
+    root: dict[str, Any] = copy.deepcopy(dict(schema))
+
+    def fill(part: dict[str, Any]) -> dict[str, Any]:
+        others = [resolve_ref(root, part.pop("$ref"))] if "$ref" in part else []
+        for other in (*others, *part.get("allOf", ())):
+            if isinstance(other, dict):
+                part.update(fill(other) | part)
+        return part
+
+    for part in list(_subschemas(root))[1:]:
+        fill(part)
+    return root
 
 
 def _is_schema(written: dict[str, Any], key: str) -> bool:
@@ -342,3 +246,41 @@ def _marked_required(fields: Any) -> list[str]:
             for keyword, value in field.items()
         )
     ]
+
+
+@_PATTERNS.checks("regex", raises=(re.error, OverflowError, RecursionError))
+def _compiles(pattern: object) -> bool:
+    return not isinstance(pattern, str) or bool(re.compile(pattern))
+
+
+@lru_cache(maxsize=4096)
+def _find_error(schema_json: str) -> tuple[Place, str] | None:
+    """Returns where and why a schema is invalid, or None. Cached, as versions share schemas."""
+    if len(schema_json) > limits.SCHEMA_CHARS:
+        return (), f"the schema is longer than {limits.SCHEMA_CHARS:,} characters"
+    schema = json.loads(schema_json)
+    if error := best_match(_META.iter_errors(schema)):
+        return tuple(error.absolute_path), error.message[:200]
+    parts = {id(part): part for part in _subschemas(schema)}
+    for ref in (part["$ref"] for part in parts.values() if "$ref" in part):
+        with suppress(Unresolvable, ValueError, TypeError):
+            if id(resolve_ref(schema, ref)) in parts:
+                continue
+        return (), f"$ref {ref!r:.80} is not in this schema, and none is fetched"
+    # A schema may refer to itself for a field or an item, but not for the same value.
+    same_value = {
+        key: [id(each) for each in same_value_schemas(part, schema) if id(each) in parts]
+        for key, part in parts.items()
+    }
+    try:
+        TopologicalSorter(same_value).prepare()
+    except CycleError:
+        return (), "a $ref leads back to itself"
+    return None
+
+
+def _subschemas(schema: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(schema, dict):
+        yield schema
+        for part in DRAFT202012.subresources_of(schema):
+            yield from _subschemas(part)

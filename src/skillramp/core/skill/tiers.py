@@ -8,9 +8,10 @@ from typing import Any
 from skillramp.core.errors import InvalidFile
 from skillramp.core.formats.coerce import types_of
 from skillramp.core.skill.cases import KINDS, Case
+from skillramp.core.skill.changelog import changelog_entry
 from skillramp.core.skill.manifest import Manifest, Tier
 from skillramp.core.skill.names import key
-from skillramp.core.skill.package import Package, changelog_entry
+from skillramp.core.skill.package import Package
 from skillramp.core.skill.result import outcome
 
 _SEARCHES = {"filter", "find", "list", "search"}

@@ -19,7 +19,7 @@ _CONFLICT_MARKER = re.compile(
     rf"^(<{{7}} {LOCAL_LABEL}|>{{7}} {UPSTREAM_LABEL})\r?$".encode(), re.M
 )
 
-# skillramp 0.1 recorded the source only in this comment, on the first line of skill.yaml.
+# Some imported skills record their source only in this comment, on the first line of skill.yaml.
 _COMMENT = re.compile(rb"# Imported from (\S+) at ([0-9a-f]{40,64})\b")
 
 

@@ -18,6 +18,25 @@ class Worktree:
     broken: dict[str, InvalidFile]  # by folder
 
 
+def read_worktree(root: Path) -> Worktree:
+    """Loads every skill of a marketplace. One that fails to load does not stop the others."""
+    paths = [f"{layout.SKILLS}/{path}" for path in walk(root / layout.SKILLS)]
+    folders = layout.skill_folders(paths)
+    tree = Worktree({}, {})
+    for path in _linked_folders(root, paths, folders):
+        tree.broken[path] = layout.link_refused(path)
+    for folder in folders:
+        try:
+            package = read_package(root, folder)
+        except InvalidFile as error:
+            tree.broken[folder] = error
+            continue
+        first = tree.packages.setdefault(key(package.manifest.name), package)
+        if first is not package:
+            tree.broken[folder] = InvalidFile(name_taken(package, first.folder))
+    return tree
+
+
 def walk(folder: Path) -> Iterator[str]:
     """Yields the relative paths of a folder's files. A symlink is listed and never followed."""
     for parent, folders, names in os.walk(folder):
@@ -52,33 +71,14 @@ def read_files(
         raise layout.BadFiles(Problem(file, 1, "the file cannot be read", "allow it")) from None
 
 
-def read_worktree(root: Path) -> Worktree:
-    """Loads every skill of a marketplace. One that fails to load does not stop the others."""
-    paths = [f"{layout.SKILLS}/{path}" for path in walk(root / layout.SKILLS)]
-    folders = layout.skill_folders(paths)
-    tree = Worktree({}, {})
-    for path in linked_folders(root, paths, folders):
-        tree.broken[path] = layout.link_refused(path)
-    for folder in folders:
-        try:
-            package = read_package(root, folder)
-        except InvalidFile as error:
-            tree.broken[folder] = error
-            continue
-        first = tree.packages.setdefault(key(package.manifest.name), package)
-        if first is not package:
-            tree.broken[folder] = InvalidFile(name_taken(package, first.folder))
-    return tree
-
-
-def linked_folders(root: Path, paths: Iterable[str], skills: Iterable[str]) -> list[str]:
-    """Returns the symlinked folders outside any skill, which would otherwise go unreported."""
-    inside = set(skills)
-    outside = (path for path in paths if inside.isdisjoint(layout.parents(path)))
-    return [path for path in outside if (root / path).is_dir()]
-
-
 def name_taken(package: Package, other_folder: str) -> Problem:
     message = f"the name {package.manifest.name} already belongs to {other_folder}"
     help = "choose another: names are unique across domains, and `-` and `_` are the same"
     return package.problem("name", message=message, help=help)
+
+
+def _linked_folders(root: Path, paths: Iterable[str], skills: Iterable[str]) -> list[str]:
+    """Returns the symlinked folders outside any skill, which would otherwise go unreported."""
+    inside = set(skills)
+    outside = (path for path in paths if inside.isdisjoint(layout.parents(path)))
+    return [path for path in outside if (root / path).is_dir()]

@@ -5,7 +5,14 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from skillramp.review.evals.results import EvalReport, EvalResult, Run, SkillResult, passes
+from skillramp.review.evals.results import (
+    Comparison,
+    EvalReport,
+    EvalResult,
+    Run,
+    SkillResult,
+    passes,
+)
 from skillramp.review.finding import Section
 from skillramp.review.output import escape_markdown, markdown_table, one_line
 
@@ -59,14 +66,14 @@ def as_markdown(report: EvalReport) -> str:
 
 
 def _skill_json(skill: SkillResult) -> dict[str, Any]:
-    evals = skill.evals.evals if skill.evals else []
+    evals = skill.evals or Comparison([])
     found = {
         "name": skill.name,
         "verdict": skill.verdict,
         "reason": next((each.reason for each in skill.comparisons if each.reason), None),
-        "base": _totals([run for result in evals for run in result.base]),
-        "head": _totals([run for result in evals for run in result.head]),
-        "evals": [_eval_json(result) for result in evals],
+        "base": _totals(evals.base),
+        "head": _totals(evals.head),
+        "evals": [_eval_json(result) for result in evals.evals],
     }
     return found | (
         {"triggers": [*map(_eval_json, skill.triggers.evals)]} if skill.triggers else {}

@@ -34,60 +34,6 @@ class Score:
     is_added: bool = False
 
 
-def decide(count: int, run: Callable[[Sequence[int], int], Sequence[Score]]) -> Verdict:
-    """Returns the verdict on `count` evals.
-
-    `run(indexes, runs)` brings those evals up to that many runs, and returns every eval's score.
-    """
-    scores = run(range(count), FIRST_RUNS)
-    if _is_worse(scores, _FIRST_LEVEL):
-        return "worse"
-    dropped = {group[0].is_added for group in _groups(scores) if _drop(group) > 0}
-    unclear = [
-        index
-        for index, score in enumerate(scores)
-        if score.is_added in dropped or (score.base, score.head) == (score.runs, 0)
-    ]
-    if unclear and _is_worse(scores := run(unclear, MOST_RUNS), _LAST_LEVEL):
-        return "worse"
-    swapped = [Score(score.runs, score.head, score.base) for score in scores]
-    return "better" if chance_of_drop(swapped) <= _BETTER_LEVEL else "same"
-
-
-def chance_of_drop(scores: Sequence[Score]) -> Fraction:
-    """Returns the chance that the change would pass this few runs if the versions were equal."""
-    ways = {0: 1}  # by the number of passes that fall to the change
-    for score in scores:
-        passes, combined = score.base + score.head, defaultdict[int, int](int)
-        for head in range(max(0, passes - score.runs), min(passes, score.runs) + 1):
-            here = comb(score.runs, head) * comb(score.runs, passes - head)
-            for earlier, number in ways.items():
-                combined[earlier + head] += number * here
-        ways = combined
-    seen = sum(score.head for score in scores)
-    return Fraction(
-        sum(number for head, number in ways.items() if head <= seen), sum(ways.values())
-    )
-
-
-def _is_worse(scores: Sequence[Score], level: Fraction) -> bool:
-    # The second group has a stricter level, which keeps the false alarms of both together low.
-    levels = zip(_groups(scores), (level, level / 4), strict=False)
-    return any(chance_of_drop(group) <= own for group, own in levels) or any(
-        chance_of_drop([score]) <= _SINGLE_EVAL_LEVEL / len(scores) for score in scores
-    )
-
-
-def _groups(scores: Sequence[Score]) -> list[list[Score]]:
-    """Keeps the base's evals apart, so that a change cannot hide a drop behind evals it adds."""
-    groups = ([score for score in scores if score.is_added == added] for added in (False, True))
-    return [group for group in groups if group]
-
-
-def _drop(scores: Sequence[Score]) -> int:
-    return sum(score.base - score.head for score in scores)
-
-
 @dataclass(frozen=True)
 class Run:
     failure: str | None  # why it did not pass
@@ -159,3 +105,57 @@ class EvalReport:
 
 def passes(runs: list[Run]) -> int:
     return sum(run.failure is None for run in runs)
+
+
+def reach_verdict(count: int, run: Callable[[Sequence[int], int], Sequence[Score]]) -> Verdict:
+    """Returns the verdict on `count` evals.
+
+    `run(indexes, runs)` brings those evals up to that many runs, and returns every eval's score.
+    """
+    scores = run(range(count), FIRST_RUNS)
+    if _is_worse(scores, _FIRST_LEVEL):
+        return "worse"
+    dropped = {group[0].is_added for group in _groups(scores) if _drop(group) > 0}
+    unclear = [
+        index
+        for index, score in enumerate(scores)
+        if score.is_added in dropped or (score.base, score.head) == (score.runs, 0)
+    ]
+    if unclear and _is_worse(scores := run(unclear, MOST_RUNS), _LAST_LEVEL):
+        return "worse"
+    swapped = [Score(score.runs, score.head, score.base) for score in scores]
+    return "better" if chance_of_drop(swapped) <= _BETTER_LEVEL else "same"
+
+
+def chance_of_drop(scores: Sequence[Score]) -> Fraction:
+    """Returns the chance that the change would pass this few runs if the versions were equal."""
+    ways = {0: 1}  # by the number of passes that fall to the change
+    for score in scores:
+        passes, combined = score.base + score.head, defaultdict[int, int](int)
+        for head in range(max(0, passes - score.runs), min(passes, score.runs) + 1):
+            here = comb(score.runs, head) * comb(score.runs, passes - head)
+            for earlier, number in ways.items():
+                combined[earlier + head] += number * here
+        ways = combined
+    seen = sum(score.head for score in scores)
+    return Fraction(
+        sum(number for head, number in ways.items() if head <= seen), sum(ways.values())
+    )
+
+
+def _is_worse(scores: Sequence[Score], level: Fraction) -> bool:
+    # The second group has a stricter level, which keeps the false alarms of both together low.
+    levels = zip(_groups(scores), (level, level / 4), strict=False)
+    return any(chance_of_drop(group) <= own for group, own in levels) or any(
+        chance_of_drop([score]) <= _SINGLE_EVAL_LEVEL / len(scores) for score in scores
+    )
+
+
+def _groups(scores: Sequence[Score]) -> list[list[Score]]:
+    """Keeps the base's evals apart, so that a change cannot hide a drop behind evals it adds."""
+    groups = ([score for score in scores if score.is_added == added] for added in (False, True))
+    return [group for group in groups if group]
+
+
+def _drop(scores: Sequence[Score]) -> int:
+    return sum(score.base - score.head for score in scores)

@@ -20,8 +20,8 @@ from skillramp.review.evals.results import (
     EvalResult,
     Run,
     Score,
-    decide,
     passes,
+    reach_verdict,
 )
 from skillramp.review.evals.suite import Eval
 from skillramp.review.evals.transcript import AgentFailed, Transcript
@@ -59,7 +59,7 @@ class Runner:
                 run(range(len(comparison.evals)), FIRST_RUNS)
                 comparison.verdict = "same"
             else:
-                comparison.verdict = decide(len(comparison.evals), run)
+                comparison.verdict = reach_verdict(len(comparison.evals), run)
         except AgentFailed as error:
             comparison.reason = str(error)
 

@@ -14,6 +14,7 @@ from skillramp.core.skill.manifest import Listing
 from skillramp.review.routing.regressions import RoutedSkills
 
 _SAME_SUBJECT = 0.8
+_TIMES_USUAL = 2.5
 _SENTENCE_END = re.compile(r"[.!?;]\s|[。！？；]")
 
 
@@ -22,6 +23,13 @@ class Copy:
     original: Listing
     description: bool
     examples: tuple[str, ...]  # the original's
+
+
+@dataclass(frozen=True)
+class Stuffing:
+    share: float  # of the words of the other skills' texts
+    usual: float
+    words: tuple[str, ...]  # those that claim most, first
 
 
 def neighbours(listing: Listing, catalog: RoutedSkills) -> list[Match]:
@@ -47,48 +55,6 @@ def copies(listing: Listing, catalog: RoutedSkills) -> Iterator[Copy]:
         description = _is_repeated(about, name, own if word_count(about.subject) > 2 else described)
         if description or shared or len(repeated) >= max(2, len(other.examples) / 2):
             yield Copy(other, description, repeated)
-
-
-@dataclass(frozen=True)
-class _Text:
-    line: str
-    subject: frozenset[str]
-
-    @staticmethod
-    def of(text: str) -> "_Text":
-        return _Text(phrase(text), subject(text))
-
-
-def _is_repeated(original: _Text, name: frozenset[str], card: list[_Text]) -> bool:
-    size = word_count(original.subject)
-    for text in card:
-        if original.line == text.line or (size >= 3 and original.line in text.line):
-            return True
-        shared = original.subject & text.subject
-        # Two skills may use the same sentence, each with its own name in it.
-        if (
-            size >= 2
-            and len(shared) >= _SAME_SUBJECT * len(original.subject | text.subject)
-            and name & original.subject <= shared
-        ):
-            return True
-    return False
-
-
-def _nearest(text: str, listing: Listing, catalog: RoutedSkills) -> list[Match]:
-    return catalog.router.search(
-        text[: limits.ROUTE_REQUEST_CHARS], min_score=0, exclude=[listing.name]
-    )
-
-
-_TIMES_USUAL = 2.5
-
-
-@dataclass(frozen=True)
-class Stuffing:
-    share: float  # of the words of the other skills' texts
-    usual: float
-    words: tuple[str, ...]  # those that claim most, first
 
 
 def stuffed(catalog: RoutedSkills) -> Iterator[tuple[str, Stuffing]]:
@@ -135,3 +101,35 @@ def _uses(listing: Listing) -> dict[str, float]:
         for word in words:
             uses[word] += 1 / len(words) / len(subjects)
     return uses
+
+
+@dataclass(frozen=True)
+class _Text:
+    line: str
+    subject: frozenset[str]
+
+    @staticmethod
+    def of(text: str) -> "_Text":
+        return _Text(phrase(text), subject(text))
+
+
+def _is_repeated(original: _Text, name: frozenset[str], card: list[_Text]) -> bool:
+    size = word_count(original.subject)
+    for text in card:
+        if original.line == text.line or (size >= 3 and original.line in text.line):
+            return True
+        shared = original.subject & text.subject
+        # Two skills may use the same sentence, each with its own name in it.
+        if (
+            size >= 2
+            and len(shared) >= _SAME_SUBJECT * len(original.subject | text.subject)
+            and name & original.subject <= shared
+        ):
+            return True
+    return False
+
+
+def _nearest(text: str, listing: Listing, catalog: RoutedSkills) -> list[Match]:
+    return catalog.router.search(
+        text[: limits.ROUTE_REQUEST_CHARS], min_score=0, exclude=[listing.name]
+    )

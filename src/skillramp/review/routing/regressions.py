@@ -12,7 +12,7 @@ from skillramp.core.skill.manifest import Listing
 from skillramp.core.skill.names import key
 
 # In a large catalog, a changed skill is tried against this many requests: those most like it.
-NEAREST_REQUESTS = 150
+_NEAREST_REQUESTS = 150
 _HELD_OUT_TOGETHER = 1000
 _MANY_EXAMPLES = 8
 
@@ -68,7 +68,7 @@ def moved_examples(base: RoutedSkills, head: RoutedSkills) -> Iterator[Move]:
         for example in dict.fromkeys(listing.examples)
         if name in head.listings and example in head.listings[name].examples
     ]
-    requests = at_risk(kept, base, head)
+    requests = _at_risk(kept, base, head)
     for start in range(0, len(requests), _HELD_OUT_TOGETHER):
         batch = requests[start : start + _HELD_OUT_TOGETHER]
         yield from _moves(batch, _held_out(base, batch), _held_out(head, batch), moving)
@@ -77,7 +77,7 @@ def moved_examples(base: RoutedSkills, head: RoutedSkills) -> Iterator[Move]:
 def moved_requests(
     requests: Sequence[Request], base: RoutedSkills, head: RoutedSkills
 ) -> Iterator[Move]:
-    batch = at_risk(requests, base, head)
+    batch = _at_risk(requests, base, head)
     old = (base.first(request.text) for request in batch)
     new = (head.first(request.text) for request in batch)
     return _moves(batch, old, new, changed(base, head))
@@ -128,20 +128,20 @@ def _moves(
             yield Move(request, before, after, now.words if now else ())
 
 
-def at_risk(
+def _at_risk(
     requests: Sequence[Request], base: RoutedSkills, head: RoutedSkills
 ) -> Sequence[Request]:
     moving = changed(base, head)
     if not moving:
         return []
-    if len(requests) <= NEAREST_REQUESTS * len(moving):
+    if len(requests) <= _NEAREST_REQUESTS * len(moving):
         return requests
     index = Index([Listing(str(n), "", request.text) for n, request in enumerate(requests)])
     chosen = {n for n, request in enumerate(requests) if request.skill in moving}
     for name in moving:
         card = head.listings.get(name) or base.listings[name]
         words = split(" ".join((card.name, *texts(card))))
-        chosen.update((-index.scores(words)).argsort(kind="stable")[:NEAREST_REQUESTS].tolist())
+        chosen.update((-index.scores(words)).argsort(kind="stable")[:_NEAREST_REQUESTS].tolist())
     return [requests[n] for n in sorted(chosen)]
 
 

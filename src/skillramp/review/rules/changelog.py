@@ -7,14 +7,15 @@ list. A heading with nothing under it does not. Restoring an earlier release is 
 
 from collections.abc import Iterator
 
-from skillramp.core.skill import package, tiers
+from skillramp.core.skill import tiers
+from skillramp.core.skill.changelog import changelog_entry
 from skillramp.review.change import Change
 from skillramp.review.finding import Fault
 
 
 def check(change: Change) -> Iterator[Fault]:
     for skill in (skill for skill in change.skills if not skill.restores):
-        entry = package.changelog_entry(skill.package)
+        entry = changelog_entry(skill.package)
         for item in tiers.missing(skill.package, "changelog"):
             empty = ", and its heading is empty" if entry == "" else ""
             message = f"{item.tier} needs {item.text}{empty}"

@@ -13,11 +13,12 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
+from skillramp.core.formats.documents import Place
 from skillramp.core.skill.names import key
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
-from skillramp.review.testing import expectations
 
 _INVISIBLE = re.compile(
     "[\u034f\u061c\u115f\u1160\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f"
@@ -70,9 +71,18 @@ def _check_files(skill: Skill) -> Iterator[Fault]:
 
 
 def _check_escapes(skill: Skill) -> Iterator[Fault]:
-    for place, text in expectations.texts(skill.manifest.to_json()):
+    for place, text in _texts(skill.manifest.to_json()):
         if what := _hidden(text, is_prose=True):
             yield skill.fault(*place, message=f"`{place[0]}` holds {what}", help="delete it")
+
+
+def _texts(data: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
+    """Yields every string in JSON data, with its path."""
+    if isinstance(data, str):
+        yield place, data
+    elif isinstance(data, dict | list | tuple):
+        for name, item in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from _texts(item, (*place, name))
 
 
 def _hidden(line: str, is_prose: bool) -> str | None:

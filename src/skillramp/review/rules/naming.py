@@ -25,40 +25,6 @@ from skillramp.review.policy import POLICY_FILE, Policy
 
 _FORM = re.compile(r"[a-z0-9]+([_-][a-z0-9]+)*")
 _NUMBER = re.compile(r"v?[0-9]+")
-
-
-def check(change: Change) -> Iterator[Fault]:
-    for skill in change.skills:
-        holder = change.head.packages[key(skill.name)]
-        if holder is not skill.package:
-            # Only one of the two can be published, so this is an error at every tier.
-            yield Fault(name_taken(skill.package, holder.folder), skill.name)
-        yield from _check_name(skill, change.policy)
-
-
-def _check_name(skill: Skill, policy: Policy) -> Iterator[Fault]:
-    name, folder = skill.name, skill.package.folder.rpartition("/")[2]
-    if name.replace("-", "_") != folder.replace("-", "_"):
-        message = f"the name {name} differs from its folder, {folder}"
-        yield skill.fault("name", message=message, help="rename one of them to match the other")
-    if not _FORM.fullmatch(name):
-        meant = key(slug(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
-        example = meant if _FORM.fullmatch(meant) else "query_order"
-        message = f"the name {name} is not lower-case words joined by `_` or `-`"
-        yield skill.fault("name", message=message, help=f"use a-z and 0-9, as in {example}")
-        return
-    upstream = read_upstream(skill.package.files)
-    if upstream and upstream.name == name and skill.package.find(SKILL_MD):
-        return
-    words = [word for word in key(name).split("_") if not _NUMBER.fullmatch(word)]
-    if missing := lacks(words, policy):
-        help = (
-            "say what it does and to what, as in query_order;"
-            f" if review does not know your verb, add it to `actions` in {POLICY_FILE}"
-        )
-        yield skill.fault("name", message=f"the name {name} needs {missing}", help=help)
-
-
 # Verbs that are also common nouns: `order_pizza` has its action first, and `order_query` last.
 _ALSO_NOUNS = frozenset(
     """address bill book budget code comment contact credit diagram discount document email file
@@ -85,7 +51,39 @@ _VERB_ENDING = re.compile(r".{3,}(ify|[iy]ze|[iy]se)")
 _NOT_VERBS = ("enterprise", "expertise", "franchise", "merchandise", "premise", "sunrise")
 
 
-def lacks(words: Sequence[str], policy: Policy) -> str | None:
+def check(change: Change) -> Iterator[Fault]:
+    for skill in change.skills:
+        holder = change.head.packages[key(skill.name)]
+        if holder is not skill.package:
+            # Only one of the two can be published, so this is an error at every tier.
+            yield Fault(name_taken(skill.package, holder.folder), skill.name)
+        yield from _check_name(skill, change.policy)
+
+
+def _check_name(skill: Skill, policy: Policy) -> Iterator[Fault]:
+    name, folder = skill.name, skill.package.folder.rpartition("/")[2]
+    if name.replace("-", "_") != folder.replace("-", "_"):
+        message = f"the name {name} differs from its folder, {folder}"
+        yield skill.fault("name", message=message, help="rename one of them to match the other")
+    if not _FORM.fullmatch(name):
+        meant = key(slug(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+        example = meant if _FORM.fullmatch(meant) else "query_order"
+        message = f"the name {name} is not lower-case words joined by `_` or `-`"
+        yield skill.fault("name", message=message, help=f"use a-z and 0-9, as in {example}")
+        return
+    upstream = read_upstream(skill.package.files)
+    if upstream and upstream.name == name and skill.package.find(SKILL_MD):
+        return
+    words = [word for word in key(name).split("_") if not _NUMBER.fullmatch(word)]
+    if missing := missing_part(words, policy):
+        help = (
+            "say what it does and to what, as in query_order;"
+            f" if review does not know your verb, add it to `actions` in {POLICY_FILE}"
+        )
+        yield skill.fault("name", message=f"the name {name} needs {missing}", help=help)
+
+
+def missing_part(words: Sequence[str], policy: Policy) -> str | None:
     """Returns what the name is missing, or None if it has an action and an object."""
     if len(words) < 2:
         return "an action and an object"

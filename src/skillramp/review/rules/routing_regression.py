@@ -38,7 +38,7 @@ from skillramp.review.routing.regressions import (
 _NARROW = "describe only what this skill does, and name the rest in `not_for`, which is not indexed"
 _SHOWN = 8
 
-Skills = Mapping[str, Skill]  # by `names.key`
+_Skills = Mapping[str, Skill]  # by `names.key`
 
 
 def check(change: Change) -> Iterator[Fault | Section]:
@@ -88,7 +88,7 @@ def _catalog(side: Side, personal: bool) -> RoutedSkills:
     )
 
 
-def _check_cards(cards: Skills, base: RoutedSkills, catalog: RoutedSkills) -> Iterator[Fault]:
+def _check_cards(cards: _Skills, base: RoutedSkills, catalog: RoutedSkills) -> Iterator[Fault]:
     stuffings = dict(stuffed(catalog)) if cards else {}
     for name, skill in cards.items():
         listing = catalog.listings[name]
@@ -118,7 +118,7 @@ def _check_cards(cards: Skills, base: RoutedSkills, catalog: RoutedSkills) -> It
 
 
 def _check_examples(
-    moves: Sequence[Move], skills: Skills, base: RoutedSkills, head: RoutedSkills
+    moves: Sequence[Move], skills: _Skills, base: RoutedSkills, head: RoutedSkills
 ) -> Iterator[Fault]:
     moving = changed(base, head)
     stolen = {move for move in taken_examples(moves, base, head) if move.after in moving}
@@ -148,7 +148,7 @@ def _counter_examples(change: Change, base: RoutedSkills, head: RoutedSkills) ->
 
 
 def _check_counter_examples(
-    moves: Sequence[Move], cards: Skills, moving: Collection[str], head: RoutedSkills
+    moves: Sequence[Move], cards: _Skills, moving: Collection[str], head: RoutedSkills
 ) -> Iterator[Fault]:
     broken = {move.request: move for move in moves if move.after == move.request.skill}
     for name, skill in cards.items():
@@ -167,7 +167,7 @@ def _check_counter_examples(
 
 
 def _check_cases(
-    change: Change, skills: Skills, base: RoutedSkills, head: RoutedSkills
+    change: Change, skills: _Skills, base: RoutedSkills, head: RoutedSkills
 ) -> Iterator[Fault | Section]:
     edited = ROUTING_CASES_FILE in change.paths
     cases: list[RoutingCase] = []

@@ -9,24 +9,51 @@ Low coverage is only a warning when `tests` already reports its cause: a test cr
 stopped, or a required kind of case is missing and at most three statements are uncovered for each.
 """
 
+import json
 import math
-from collections.abc import Iterator
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+import coverage
 
 from skillramp.core.skill import tiers
 from skillramp.core.skill.names import key
+from skillramp.core.skill.package import Package
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault, Section
 from skillramp.review.testing.runner import TestResults, run_tests
-from skillramp.review.testing.sandboxed_calls import FileCoverage, measure_coverage
+from skillramp.review.testing.sandboxed_calls import Arcs
 
 _TITLE, _HEADERS = "Coverage", ("Skill", "Covered", "Needed", "Missed")
 _STATEMENTS_A_CASE = 3
 _FILES_SHOWN = 5
 
 
+class _FileCoverage(NamedTuple):
+    path: str
+    total: int  # statements and branches
+    lines: list[int]  # the statements that never ran
+    branches: list[int]  # for each branch that was never taken, the line where it starts
+    unreadable: str | None = None
+
+    @property
+    def missed(self) -> int:
+        return len(self.lines) + len(self.branches)
+
+    def __str__(self) -> str:
+        partial = sorted(set(self.branches) - set(self.lines))
+        parts = [f"line{'s' * (len(self.lines) > 1)} {_ranges(self.lines)}"] * bool(self.lines)
+        parts += [f"a branch at {_ranges(partial)}"] * bool(partial)
+        return f"{self.path} {' and '.join(parts)}"
+
+
 def check(change: Change) -> Iterator[Fault | Section]:
     for skill, results in run_tests(change).items():
-        files = list(measure_coverage(skill.package, results.arcs))
+        files = list(_measure_files(skill.package, results.arcs))
         for file in files:
             if file.unreadable:
                 message = f"this file cannot be measured, since it is not Python: {file.unreadable}"
@@ -39,7 +66,7 @@ def check(change: Change) -> Iterator[Fault | Section]:
 
 
 def _check_share(
-    skill: Skill, results: TestResults, files: list[FileCoverage], change: Change
+    skill: Skill, results: TestResults, files: list[_FileCoverage], change: Change
 ) -> Iterator[Fault | Section]:
     tier = max(skill.manifest.tier, "L2")
     needed = change.policy.coverage[tier]
@@ -68,3 +95,36 @@ def _is_excused(skill: Skill, change: Change) -> bool:
     """Returns whether `tests` has an exception. If so, low coverage must remain an error."""
     exceptions = change.policy.exceptions
     return any(each.rule == "tests" and key(each.skill) == key(skill.name) for each in exceptions)
+
+
+def _measure_files(package: Package, arcs: Arcs) -> Iterator[_FileCoverage]:
+    """Yields the coverage of every released Python file, even one that nothing imports."""
+    for path, raw in package.content.items():
+        if path.lower().endswith(".py"):
+            try:
+                yield _measure_file(path, raw, arcs.get(path, ()))
+            except (coverage.CoverageException, SyntaxError, ValueError, RecursionError) as error:
+                yield _FileCoverage(path, 0, [], [], str(error).rpartition("as Python source: ")[2])
+
+
+def _measure_file(path: str, raw: bytes, arcs: Iterable[tuple[int, int]]) -> _FileCoverage:
+    with tempfile.TemporaryDirectory(prefix="skillramp-") as scratch:
+        source, report = Path(scratch).resolve() / "source.py", Path(scratch, "report.json")
+        source.write_bytes(raw)
+        tool = coverage.Coverage(data_file=None, branch=True, config_file=False)
+        tool.clear_exclude("exclude")
+        tool.clear_exclude("partial")
+        tool.get_data().add_arcs({str(source): set(arcs)})
+        with warnings.catch_warnings(action="ignore"):
+            tool.json_report([str(source)], outfile=str(report))
+        [found] = json.loads(report.read_bytes())["files"].values()
+    total = found["summary"]["num_statements"] + found["summary"]["num_branches"]
+    branches = [start for start, _ in found["missing_branches"]]
+    return _FileCoverage(path, total, found["missing_lines"], branches)
+
+
+def _ranges(numbers: list[int]) -> str:
+    groups = groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    runs = [[number for _, number in run] for _, run in groups]
+    shown = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:20]]
+    return ", ".join(shown) + ", …" * (len(runs) > 20)

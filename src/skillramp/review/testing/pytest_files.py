@@ -22,6 +22,9 @@ from skillramp.review.change import Skill
 from skillramp.review.finding import Fault
 
 _MAIN = "skillramp.agent.runtime.sandbox.worker_process.pytest_main"
+_TEST_FILE = re.compile(r"tests/(.+/)?(test_[^/]*|[^/]*_test)\.py")
+_CHECKS = re.compile(r"assert|raises|warns|fail|check|verify|validate|expect", re.IGNORECASE)
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class PytestEvent(NamedTuple):
@@ -36,6 +39,33 @@ class PytestRun(NamedTuple):
     events: list[PytestEvent]
     stopped: str | None  # why the host ended it; completes "the test ..."
     last_words: str  # the last line that it printed
+
+
+def pytest_files(package: Package) -> list[str]:
+    return sorted(filter(_TEST_FILE.fullmatch, package.files))
+
+
+def assertless_tests(package: Package) -> dict[tuple[str, str], int]:
+    """Returns the line of each test with no assertion, even in a helper, by file and name."""
+    functions = [
+        (path, node)
+        for path, raw in package.files.items()
+        if path.startswith("tests/") and path.endswith(".py")
+        for node in ast.walk(parse_python(raw))
+        if isinstance(node, _Function)
+    ]
+    calls = {node: _called(node) for _, node in functions}
+    checking = {node for node in calls if any(map(_is_a_check, ast.walk(node)))}
+    while more := {n for n in calls if calls[n] & {each.name for each in checking}} - checking:
+        checking |= more
+    asserting = {(path, node.name) for path, node in functions if node in checking}
+    return {
+        (path, node.name): node.lineno
+        for path, node in functions
+        if _TEST_FILE.fullmatch(path)
+        and node.name.startswith("test")
+        and (path, node.name) not in asserting
+    }
 
 
 def run_suite(
@@ -81,90 +111,6 @@ def run_suite(
         sandbox.remove()
 
 
-def _installed_in(name: str) -> Path:
-    return Path(str(distribution(name).locate_file(""))).resolve()
-
-
-def _read_until_end(events: int, output: int) -> PytestRun:
-    received = {events: bytearray(), output: bytearray()}
-    poll = select.poll()
-    for pipe in received:
-        poll.register(pipe, select.POLLIN)
-    began = progressed = time.monotonic()
-    stopped, ended = None, False
-    while not (stopped or ended):
-        chunks = {pipe: os.read(pipe, 1 << 16) for pipe, _ in poll.poll(250)}
-        for pipe, chunk in chunks.items():
-            received[pipe] += chunk
-        now = time.monotonic()
-        progressed = now if events in chunks else progressed
-        ended = chunks == {output: b""}
-        if max(map(len, received.values())) > limits.TEST_OUTPUT_BYTES:
-            stopped = f"floods its output, with over {limits.TEST_OUTPUT_BYTES >> 20} MiB"
-        elif now - progressed > limits.TEST_S:
-            stopped = f"hangs: it was stopped after {limits.TEST_S} s"
-        elif now - began > limits.TEST_SUITE_S:
-            stopped = f"was stopped, since the tests together took over {limits.TEST_SUITE_S} s"
-    last = received[output][-2000:].decode(errors="replace").strip().rpartition("\n")[2]
-    return PytestRun(list(_parse_events(received[events])), stopped, last[:300])
-
-
-def _parse_events(raw: bytearray) -> Iterator[PytestEvent]:
-    for line in raw.splitlines():
-        with suppress(ValueError, RecursionError):
-            match json.loads(line):
-                case [str(kind), str(test), str(file), int(number), str(why)]:
-                    yield PytestEvent(kind, test, file, number, why)
-
-
-_TEST_FILE = re.compile(r"tests/(.+/)?(test_[^/]*|[^/]*_test)\.py")
-_CHECKS = re.compile(r"assert|raises|warns|fail|check|verify|validate|expect", re.IGNORECASE)
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
-
-
-def pytest_files(package: Package) -> list[str]:
-    return sorted(filter(_TEST_FILE.fullmatch, package.files))
-
-
-def assertless_tests(package: Package) -> dict[tuple[str, str], int]:
-    """Returns the line of each test with no assertion, even in a helper, by file and name."""
-    functions = [
-        (path, node)
-        for path, raw in package.files.items()
-        if path.startswith("tests/") and path.endswith(".py")
-        for node in ast.walk(parse_python(raw))
-        if isinstance(node, _Function)
-    ]
-    calls = {node: _called(node) for _, node in functions}
-    checking = {node for node in calls if any(map(_is_a_check, ast.walk(node)))}
-    while more := {n for n in calls if calls[n] & {each.name for each in checking}} - checking:
-        checking |= more
-    asserting = {(path, node.name) for path, node in functions if node in checking}
-    return {
-        (path, node.name): node.lineno
-        for path, node in functions
-        if _TEST_FILE.fullmatch(path)
-        and node.name.startswith("test")
-        and (path, node.name) not in asserting
-    }
-
-
-def _called(function: ast.AST) -> set[str]:
-    return {_name(node) for node in ast.walk(function) if isinstance(node, ast.Call)}
-
-
-def _name(call: ast.Call) -> str:
-    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
-
-
-def _is_a_check(node: ast.AST) -> bool:
-    if isinstance(node, ast.Assert):
-        return not (isinstance(node.test, ast.Constant) and node.test.value)
-    if isinstance(node, ast.Call):
-        return bool(_CHECKS.match(_name(node)))
-    return isinstance(node, ast.Raise)
-
-
 def is_complete(suite: PytestRun) -> bool:
     """Returns whether pytest ran to its end, which is when it saves its coverage data."""
     return not suite.stopped and any(event.kind == "ended" for event in suite.events)
@@ -203,3 +149,55 @@ def faults(skill: Skill, suite: PytestRun, idle: dict[tuple[str, str], int]) -> 
         yield fault(never[0], "did not finish, since the run exits early or leaves it out", help)
     elif not of("failed") and (end := of("ended")[-1]).why not in ("OK", "NO_TESTS_COLLECTED"):
         yield fault(PytestEvent(""), f"ends in {end.why}{said}", "run pytest in the skill's folder")
+
+
+def _installed_in(name: str) -> Path:
+    return Path(str(distribution(name).locate_file(""))).resolve()
+
+
+def _read_until_end(events: int, output: int) -> PytestRun:
+    received = {events: bytearray(), output: bytearray()}
+    poll = select.poll()
+    for pipe in received:
+        poll.register(pipe, select.POLLIN)
+    began = progressed = time.monotonic()
+    stopped, ended = None, False
+    while not (stopped or ended):
+        chunks = {pipe: os.read(pipe, 1 << 16) for pipe, _ in poll.poll(250)}
+        for pipe, chunk in chunks.items():
+            received[pipe] += chunk
+        now = time.monotonic()
+        progressed = now if events in chunks else progressed
+        ended = chunks == {output: b""}
+        if max(map(len, received.values())) > limits.TEST_OUTPUT_BYTES:
+            stopped = f"floods its output, with over {limits.TEST_OUTPUT_BYTES >> 20} MiB"
+        elif now - progressed > limits.TEST_S:
+            stopped = f"hangs: it was stopped after {limits.TEST_S} s"
+        elif now - began > limits.TEST_SUITE_S:
+            stopped = f"was stopped, since the tests together took over {limits.TEST_SUITE_S} s"
+    last = received[output][-2000:].decode(errors="replace").strip().rpartition("\n")[2]
+    return PytestRun(list(_parse_events(received[events])), stopped, last[:300])
+
+
+def _parse_events(raw: bytearray) -> Iterator[PytestEvent]:
+    for line in raw.splitlines():
+        with suppress(ValueError, RecursionError):
+            match json.loads(line):
+                case [str(kind), str(test), str(file), int(number), str(why)]:
+                    yield PytestEvent(kind, test, file, number, why)
+
+
+def _called(function: ast.AST) -> set[str]:
+    return {_name(node) for node in ast.walk(function) if isinstance(node, ast.Call)}
+
+
+def _name(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+
+
+def _is_a_check(node: ast.AST) -> bool:
+    if isinstance(node, ast.Assert):
+        return not (isinstance(node.test, ast.Constant) and node.test.value)
+    if isinstance(node, ast.Call):
+        return bool(_CHECKS.match(_name(node)))
+    return isinstance(node, ast.Raise)

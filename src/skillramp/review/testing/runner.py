@@ -25,51 +25,6 @@ from skillramp.review.testing.sandboxed_calls import Arcs, CallOutcome, Sandboxe
 
 MAX_OPTIONS = 10
 _ONE_OF_EACH_TYPE = ("text", 7, ["text"], {"key": "text"})
-
-
-class GeneratedCall(NamedTuple):
-    parameter: str
-    what: str  # completes "the skill crashes when ..."
-    params: Mapping[str, Any]
-    help: str
-    is_warning: bool = False
-
-
-def generate_calls(schema: Schema, good: Mapping[str, Any]) -> Iterator[GeneratedCall]:
-    """Yields calls to try. The runtime checks the schema first, so a crash shows a gap in it."""
-    for name, parameter in schema["properties"].items():
-        spellings = (name, *parameter.get("aliases", ()))
-        rest = {each: value for each, value in good.items() if each not in spellings}
-        if rest != good:
-            help = "mark it `required: true`, give it a `default`, or handle its absence"
-            yield GeneratedCall(name, f"{name} is missing", rest, help)
-        for value in _mistyped(parameter):
-            help = "give it a `type`, or raise SkillError for what the code cannot use"
-            yield GeneratedCall(name, f"{name} is {show(value)}", rest | {name: value}, help)
-        for value in _edges(parameter):
-            help = "narrow its schema, or raise SkillError for what the code cannot use"
-            yield GeneratedCall(name, f"{name} is {show(value)}", rest | {name: value}, help, True)
-
-
-def _mistyped(field: Schema) -> tuple[Any, ...]:
-    """Returns a value of each type, unless the schema sets a type that the runtime enforces."""
-    typed = field.keys() & {"type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"}
-    return () if typed else _ONE_OF_EACH_TYPE
-
-
-def _edges(field: Schema) -> Iterator[Any]:
-    """Yields boundary values: the enum's options, the range's ends, zero, -1, or an empty one."""
-    if "enum" in field:
-        yield from field["enum"][:MAX_OPTIONS]
-    elif field.get("type") in ("integer", "number"):
-        yield from (field[end] for end in ("minimum", "maximum") if end in field)
-        yield from (each for each in (0, -1) if each != field.get("minimum"))
-    elif field.get("type") == "string":
-        yield ""
-    elif field.get("type") == "array":
-        yield []
-
-
 _FRAME = re.compile(r'File ".*?/skill/([^"]+)", line ([0-9]+)')
 
 
@@ -218,7 +173,7 @@ class _SkillTester:
         deadline = time.monotonic() + limits.GENERATED_CALLS_S
         blamed = set()
         for call in islice(
-            generate_calls(manifest.parameters, good.params), limits.GENERATED_CALLS
+            _generate_calls(manifest.parameters, good.params), limits.GENERATED_CALLS
         ):
             if call.parameter in blamed or time.monotonic() > deadline:
                 continue
@@ -259,3 +214,46 @@ def _crash(outcome: CallOutcome) -> str:
         return ""
     place = "".join(f" at {file}:{line}" for file, line in _FRAME.findall(outcome.traceback)[-1:])
     return f"; {outcome.traceback.splitlines()[-1]:.200}{place}"
+
+
+class _GeneratedCall(NamedTuple):
+    parameter: str
+    what: str  # completes "the skill crashes when ..."
+    params: Mapping[str, Any]
+    help: str
+    is_warning: bool = False
+
+
+def _generate_calls(schema: Schema, good: Mapping[str, Any]) -> Iterator[_GeneratedCall]:
+    """Yields calls to try. The runtime checks the schema first, so a crash shows a gap in it."""
+    for name, parameter in schema["properties"].items():
+        spellings = (name, *parameter.get("aliases", ()))
+        rest = {each: value for each, value in good.items() if each not in spellings}
+        if rest != good:
+            help = "mark it `required: true`, give it a `default`, or handle its absence"
+            yield _GeneratedCall(name, f"{name} is missing", rest, help)
+        for value in _mistyped(parameter):
+            help = "give it a `type`, or raise SkillError for what the code cannot use"
+            yield _GeneratedCall(name, f"{name} is {show(value)}", rest | {name: value}, help)
+        for value in _edges(parameter):
+            help = "narrow its schema, or raise SkillError for what the code cannot use"
+            yield _GeneratedCall(name, f"{name} is {show(value)}", rest | {name: value}, help, True)
+
+
+def _mistyped(field: Schema) -> tuple[Any, ...]:
+    """Returns a value of each type, unless the schema sets a type that the runtime enforces."""
+    typed = field.keys() & {"type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"}
+    return () if typed else _ONE_OF_EACH_TYPE
+
+
+def _edges(field: Schema) -> Iterator[Any]:
+    """Yields boundary values: the enum's options, the range's ends, zero, -1, or an empty one."""
+    if "enum" in field:
+        yield from field["enum"][:MAX_OPTIONS]
+    elif field.get("type") in ("integer", "number"):
+        yield from (field[end] for end in ("minimum", "maximum") if end in field)
+        yield from (each for each in (0, -1) if each != field.get("minimum"))
+    elif field.get("type") == "string":
+        yield ""
+    elif field.get("type") == "array":
+        yield []

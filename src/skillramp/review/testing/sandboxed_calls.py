@@ -1,15 +1,12 @@
-"""Calls a skill for review, with no network and no real variables, and measures its coverage."""
+"""Calls a skill for review, with no network and no real variables, and records what ran."""
 
-import json
 import logging
 import tempfile
-import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import asdict, replace
-from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -95,15 +92,15 @@ class SandboxedSkill:
 
     def _call(self, case: Case, granted: bool, prepared: bool) -> tuple[CallOutcome, float]:
         earlier = self._package.manifest.requires if prepared else ()
-        scope = CallingSession(
+        session = CallingSession(
             self._resolve,
-            session="review",
+            id="review",
             grants=self._grants if granted else (),
             memory=SessionMemory(succeeded=set(map(key, earlier))),
             recorded=[asdict(reply) for reply in case.replies],
         )
         call = PendingCall(
-            scope, forced=True, shared=case.scratch_files(self._package.files) or None
+            session, forced=True, shared=case.scratch_files(self._package.files) or None
         )
         crashes: list[str] = []
         token = _crashes.set(crashes)
@@ -158,54 +155,3 @@ def _keep_crash(record: logging.LogRecord) -> bool:
     if crashes is not None and record.levelno >= logging.ERROR:
         crashes.append(record.getMessage())
     return crashes is None
-
-
-class FileCoverage(NamedTuple):
-    path: str
-    total: int  # statements and branches
-    lines: list[int]  # the statements that never ran
-    branches: list[int]  # for each branch that was never taken, the line where it starts
-    unreadable: str | None = None
-
-    @property
-    def missed(self) -> int:
-        return len(self.lines) + len(self.branches)
-
-    def __str__(self) -> str:
-        partial = sorted(set(self.branches) - set(self.lines))
-        parts = [f"line{'s' * (len(self.lines) > 1)} {_ranges(self.lines)}"] * bool(self.lines)
-        parts += [f"a branch at {_ranges(partial)}"] * bool(partial)
-        return f"{self.path} {' and '.join(parts)}"
-
-
-def measure_coverage(package: Package, arcs: Arcs) -> Iterator[FileCoverage]:
-    """Yields the coverage of every released Python file, even one that nothing imports."""
-    for path, raw in package.content.items():
-        if path.lower().endswith(".py"):
-            try:
-                yield _measure(path, raw, arcs.get(path, ()))
-            except (coverage.CoverageException, SyntaxError, ValueError, RecursionError) as error:
-                yield FileCoverage(path, 0, [], [], str(error).rpartition("as Python source: ")[2])
-
-
-def _measure(path: str, raw: bytes, arcs: Iterable[tuple[int, int]]) -> FileCoverage:
-    with tempfile.TemporaryDirectory(prefix="skillramp-") as scratch:
-        source, report = Path(scratch).resolve() / "source.py", Path(scratch, "report.json")
-        source.write_bytes(raw)
-        tool = coverage.Coverage(data_file=None, branch=True, config_file=False)
-        tool.clear_exclude("exclude")
-        tool.clear_exclude("partial")
-        tool.get_data().add_arcs({str(source): set(arcs)})
-        with warnings.catch_warnings(action="ignore"):
-            tool.json_report([str(source)], outfile=str(report))
-        [found] = json.loads(report.read_bytes())["files"].values()
-    total = found["summary"]["num_statements"] + found["summary"]["num_branches"]
-    branches = [start for start, _ in found["missing_branches"]]
-    return FileCoverage(path, total, found["missing_lines"], branches)
-
-
-def _ranges(numbers: list[int]) -> str:
-    groups = groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
-    runs = [[number for _, number in run] for _, run in groups]
-    shown = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:20]]
-    return ", ".join(shown) + ", …" * (len(runs) > 20)

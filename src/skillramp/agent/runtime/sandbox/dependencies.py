@@ -21,41 +21,10 @@ from skillramp.core.skill.result import SkillError
 from skillramp.core.skill.worktree import walk
 from skillramp.core.user_folders import cache_root
 
-DOWNLOAD_S = 300
-
-
-def find_uv() -> str:
-    """Returns the program's path.
-
-    The slim client does not depend on uv, which is large, and which most skills never need. It uses
-    the one on the PATH, or has pip download it into the cache.
-    """
-    try:
-        from uv import find_uv_bin
-    except ImportError:
-        return shutil.which("uv") or str(_download(cache_root().resolve() / "uv"))
-    return find_uv_bin()
-
-
-def _download(program: Path) -> Path:
-    if program.exists():
-        return program
-    command = [sys.executable, "-I", "-m", "pip", "install", "--only-binary", ":all:", "uv>=0.5"]
-    with tempfile.TemporaryDirectory(dir=program.parent) as scratch:
-        try:
-            subprocess.run(
-                [*command, "--target", scratch], check=True, capture_output=True, timeout=DOWNLOAD_S
-            )
-        except subprocess.SubprocessError:
-            message = "its dependencies need uv, which pip could not download: install uv"
-            raise SkillrampError(message) from None
-        Path(scratch, "bin/uv").replace(program)
-    return program
-
-
 # The base interpreter, so that a sandbox need not see the host's virtual environment.
 PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 _CHECKSUM_FILE = ".sha256"
+_UV_DOWNLOAD_S = 300
 
 log = logging.getLogger("skillramp")
 
@@ -137,3 +106,35 @@ def _run_uv(requirements: list[str], target: Path) -> None:
         if "No solution found" in done.stderr:
             raise SkillError(f"No wheels satisfy its dependencies: {listed}.", "DEPENDENCY_ERROR")
         raise SkillrampError(f"its dependencies ({listed}) could not be downloaded")
+
+
+def find_uv() -> str:
+    """Returns the path of uv.
+
+    The slim client does not depend on uv, which is large, and which most skills never need. It uses
+    the one on the PATH, or has pip download it into the cache.
+    """
+    try:
+        from uv import find_uv_bin
+    except ImportError:
+        return shutil.which("uv") or str(_download_uv(cache_root().resolve() / "uv"))
+    return find_uv_bin()
+
+
+def _download_uv(program: Path) -> Path:
+    if program.exists():
+        return program
+    command = [sys.executable, "-I", "-m", "pip", "install", "--only-binary", ":all:", "uv>=0.5"]
+    with tempfile.TemporaryDirectory(dir=program.parent) as scratch:
+        try:
+            subprocess.run(
+                [*command, "--target", scratch],
+                check=True,
+                capture_output=True,
+                timeout=_UV_DOWNLOAD_S,
+            )
+        except subprocess.SubprocessError:
+            message = "its dependencies need uv, which pip could not download: install uv"
+            raise SkillrampError(message) from None
+        Path(scratch, "bin/uv").replace(program)
+    return program

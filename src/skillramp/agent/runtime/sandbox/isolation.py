@@ -21,44 +21,9 @@ from skillramp.core.errors import SkillrampError
 from skillramp.core.skill.archive import write_files
 from skillramp.core.skill.package import Package
 
-_PREFIX = "skillramp-"
-_MARKER = ".locked"
-
-
-class TemporaryFolder:
-    """The folder is locked while it is in use. The kernel unlocks it however its owner ends."""
-
-    def __init__(self) -> None:
-        _remove_abandoned(tempfile.gettempdir())
-        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
-        self._descriptor = os.open(self.path, os.O_RDONLY)
-        # On a file system without locks, the folder has no marker and is never taken for abandoned.
-        with suppress(OSError):
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX)
-            (self.path / _MARKER).touch()
-
-    def remove(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
-        os.close(self._descriptor)
-
-
-@cache
-def _remove_abandoned(parent: str) -> None:
-    """Removes this user's folders that no process has locked. It runs once in a process."""
-    for folder in Path(parent).glob(f"{_PREFIX}*"):
-        with suppress(OSError):
-            if folder.lstat().st_uid == os.getuid() and (folder / _MARKER).exists():
-                descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
-                try:
-                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    shutil.rmtree(folder)
-                finally:
-                    os.close(descriptor)
-
-
 log = logging.getLogger("skillramp")
 
-PROBE_S = 15
+_PROBE_S = 15
 
 # Not all of /usr or /etc: applications live in /usr/src, and their settings in /etc.
 _SYSTEM = (
@@ -75,6 +40,8 @@ _NETWORK = (
 )
 _ISOLATE = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session")
 _KERNEL = ("--proc", "/proc", "--dev", "/dev")
+_FOLDER_PREFIX = "skillramp-"
+_LOCK_MARKER = ".locked"
 
 
 @dataclass(frozen=True)
@@ -99,7 +66,7 @@ class Sandbox:
         self.libraries = install(package.manifest.dependencies)
         self._manifest, self._host = package.manifest, host
         self.folders = host.folders if package.manifest.access.files else ()
-        self._folder = TemporaryFolder()
+        self._folder = _TemporaryFolder()
         self.root = self._folder.path
         self.code, self.scratch = self.root / "skill", self.root / "scratch"
         self._host_modules = [_module_path(name) for name in ("skillramp", *modules)]
@@ -177,7 +144,7 @@ def _probe(program: str) -> str | None:
         return "bubblewrap cannot start inside the sandbox that this process is in, such as Codex's"
     command = [program, *_ISOLATE, *_binds("--ro-bind-try", _SYSTEM), *_KERNEL, PYTHON, "-Sc", ""]
     try:
-        done = subprocess.run(command, env={}, capture_output=True, text=True, timeout=PROBE_S)
+        done = subprocess.run(command, env={}, capture_output=True, text=True, timeout=_PROBE_S)
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"bubblewrap does not work here ({type(error).__name__})"
     return f"bubblewrap does not work here ({done.stderr.strip()})" if done.returncode else None
@@ -197,3 +164,34 @@ def _module_path(module: str) -> Path:
     if spec is None or spec.origin is None:
         raise SkillrampError(f"{module} is not installed")
     return Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+
+
+class _TemporaryFolder:
+    """The folder is locked while it is in use. The kernel unlocks it however its owner ends."""
+
+    def __init__(self) -> None:
+        _remove_abandoned(tempfile.gettempdir())
+        self.path = Path(tempfile.mkdtemp(prefix=_FOLDER_PREFIX)).resolve()
+        self._descriptor = os.open(self.path, os.O_RDONLY)
+        # On a file system without locks, the folder has no marker and is never taken for abandoned.
+        with suppress(OSError):
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+            (self.path / _LOCK_MARKER).touch()
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+        os.close(self._descriptor)
+
+
+@cache
+def _remove_abandoned(parent: str) -> None:
+    """Removes this user's folders that no process has locked. It runs once in a process."""
+    for folder in Path(parent).glob(f"{_FOLDER_PREFIX}*"):
+        with suppress(OSError):
+            if folder.lstat().st_uid == os.getuid() and (folder / _LOCK_MARKER).exists():
+                descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
+                try:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(folder)
+                finally:
+                    os.close(descriptor)

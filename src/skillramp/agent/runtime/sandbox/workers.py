@@ -132,84 +132,6 @@ class Worker:
         raise SkillError(f"The skill's process ended {how}.", "INTERNAL_ERROR")
 
 
-def _settings(package: Package, sandbox: Sandbox, host: Host) -> dict[str, Any]:
-    manifest = package.manifest
-    file = package.find(PROMPT_FILE) if manifest.type == "prompt" else package.entry
-    return {
-        "type": manifest.type,
-        "file": str(sandbox.code / (file or "")),
-        "service": manifest.service,
-        "env": manifest.access.env,
-        "parameters": list(manifest.parameters["properties"]),
-        "context": {"skill": manifest.name, "version": manifest.version},
-        "scratch": str(sandbox.scratch),
-        "folders": list(map(str, sandbox.folders)),
-        "cwd": str(next(iter(sandbox.folders), sandbox.scratch)),
-        "libraries": list(map(str, sandbox.libraries)),
-        "memory_mb": host.memory_mb,
-        "coverage": host.coverage and str(host.coverage / key(manifest.name)),
-    }
-
-
-def _start(sandbox: Sandbox) -> tuple["subprocess.Popen[bytes]", int | None]:
-    theirs, ours = (None, None) if sandbox.bwrap else os.pipe()
-    passed = [] if theirs is None else [theirs]
-    arguments = ["-m", "skillramp.agent.runtime.sandbox.worker_process.main", *map(str, passed)]
-    options = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | {
-        "args": sandbox.command(arguments, sandbox.code),
-        "env": sandbox.environment(),
-        "cwd": sandbox.code,
-        "pass_fds": passed,
-        "start_new_session": True,  # Ctrl-C is the host's to handle
-        "bufsize": 0,
-    }
-    started: Future[subprocess.Popen[bytes]] = Future()
-    try:
-        _starter(os.getpid()).put((options, started))
-        return started.result(), ours
-    except BaseException:
-        if ours is not None:
-            os.close(ours)
-        sandbox.remove()
-        raise
-    finally:
-        for descriptor in passed:
-            os.close(descriptor)
-
-
-@cache
-def _starter(pid: int) -> "SimpleQueue[Any]":
-    """Returns the queue of a permanent thread, as a sandbox dies with the thread starting it."""
-    jobs: SimpleQueue[Any] = SimpleQueue()
-
-    def serve() -> None:
-        for options, started in iter(jobs.get, None):
-            try:
-                with _starting:
-                    process = subprocess.Popen(**options)
-                started.set_result(process)
-            except Exception as error:
-                started.set_exception(error)
-
-    threading.Thread(target=serve, name="skillramp-starter", daemon=True).start()
-    return jobs
-
-
-def _end(
-    process: "subprocess.Popen[bytes]", stop_pipe: int | None, sandbox: Sandbox, owner: int
-) -> None:
-    if os.getpid() != owner:  # a forked copy of the host must leave the worker to its parent
-        return
-    if stop_pipe is not None:
-        with suppress(BrokenPipeError, subprocess.TimeoutExpired):
-            os.write(stop_pipe, b"!")  # closing is not enough while a forked host holds a copy
-            process.wait(5)
-        os.close(stop_pipe)
-    with process:
-        process.kill()
-    sandbox.remove()
-
-
 class Pool:
     """Follow each `take` with `give_back`. Callers that must wait are served in order."""
 
@@ -300,3 +222,81 @@ class Pool:
             self._in_use[digest] -= 1
             if worker:
                 self._idle.append((digest, worker, self._clock()))
+
+
+def _settings(package: Package, sandbox: Sandbox, host: Host) -> dict[str, Any]:
+    manifest = package.manifest
+    file = package.find(PROMPT_FILE) if manifest.type == "prompt" else package.entry
+    return {
+        "type": manifest.type,
+        "file": str(sandbox.code / (file or "")),
+        "service": manifest.service,
+        "env": manifest.access.env,
+        "parameters": list(manifest.parameters["properties"]),
+        "context": {"skill": manifest.name, "version": manifest.version},
+        "scratch": str(sandbox.scratch),
+        "folders": list(map(str, sandbox.folders)),
+        "cwd": str(next(iter(sandbox.folders), sandbox.scratch)),
+        "libraries": list(map(str, sandbox.libraries)),
+        "memory_mb": host.memory_mb,
+        "coverage": host.coverage and str(host.coverage / key(manifest.name)),
+    }
+
+
+def _start(sandbox: Sandbox) -> tuple["subprocess.Popen[bytes]", int | None]:
+    theirs, ours = (None, None) if sandbox.bwrap else os.pipe()
+    passed = [] if theirs is None else [theirs]
+    arguments = ["-m", "skillramp.agent.runtime.sandbox.worker_process.main", *map(str, passed)]
+    options = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | {
+        "args": sandbox.command(arguments, sandbox.code),
+        "env": sandbox.environment(),
+        "cwd": sandbox.code,
+        "pass_fds": passed,
+        "start_new_session": True,  # Ctrl-C is the host's to handle
+        "bufsize": 0,
+    }
+    started: Future[subprocess.Popen[bytes]] = Future()
+    try:
+        _starter(os.getpid()).put((options, started))
+        return started.result(), ours
+    except BaseException:
+        if ours is not None:
+            os.close(ours)
+        sandbox.remove()
+        raise
+    finally:
+        for descriptor in passed:
+            os.close(descriptor)
+
+
+@cache
+def _starter(pid: int) -> "SimpleQueue[Any]":
+    """Returns the queue of a permanent thread, as a sandbox dies with the thread starting it."""
+    jobs: SimpleQueue[Any] = SimpleQueue()
+
+    def serve() -> None:
+        for options, started in iter(jobs.get, None):
+            try:
+                with _starting:
+                    process = subprocess.Popen(**options)
+                started.set_result(process)
+            except Exception as error:
+                started.set_exception(error)
+
+    threading.Thread(target=serve, name="skillramp-starter", daemon=True).start()
+    return jobs
+
+
+def _end(
+    process: "subprocess.Popen[bytes]", stop_pipe: int | None, sandbox: Sandbox, owner: int
+) -> None:
+    if os.getpid() != owner:  # a forked copy of the host must leave the worker to its parent
+        return
+    if stop_pipe is not None:
+        with suppress(BrokenPipeError, subprocess.TimeoutExpired):
+            os.write(stop_pipe, b"!")  # closing is not enough while a forked host holds a copy
+            process.wait(5)
+        os.close(stop_pipe)
+    with process:
+        process.kill()
+    sandbox.remove()

@@ -19,91 +19,42 @@ from skillramp.agent.runtime.sandbox.worker_process import entry_point, process_
 from skillramp.core import limits
 from skillramp.core.skill.result import SkillError, map_text, texts
 
-
-class _Capped(io.RawIOBase):
-    left = limits.PRINTED_BYTES
-
-    def writable(self) -> bool:
-        return True
-
-    def fileno(self) -> int:
-        return 2
-
-    def write(self, data: Any) -> int:
-        if _Capped.left > 0:
-            _Capped.left -= len(data)
-            with suppress(OSError):
-                os.write(2, data[: limits.PRINTED_BYTES])
-        return len(data)
-
-
-def redirect_prints() -> None:
-    os.dup2(2, 1)
-    sys.stdout, sys.stderr = _stream(), _stream()
-
-
-def end_prints() -> None:
-    for name in ("stdout", "stderr"):
-        try:
-            getattr(sys, name).flush()
-        except Exception:  # the skill closed it, or put something else there
-            setattr(sys, name, _stream())
-    _Capped.left = limits.PRINTED_BYTES
-
-
-def _stream() -> io.TextIOWrapper:
-    # Line buffered, so that what was printed before a hang or a segfault is not lost.
-    buffered = io.BufferedWriter(_Capped())
-    stream = io.TextIOWrapper(buffered, "utf-8", "backslashreplace", line_buffering=True)
-    _kept.append(stream)
-    return stream
-
-
-# Scripts wrap `sys.stdout.buffer` anew, and the old wrapper would close it when collected.
-_kept: list[io.TextIOWrapper] = []
-
-
-def fill_scratch(scratch: Path, files: Mapping[str, str]) -> None:
-    for name, encoded in files.items():
-        (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-        (scratch / name).write_bytes(base64.b64decode(encoded))
-
-
-def collect_scratch(scratch: Path, data: Any, everything: bool) -> tuple[Any, dict[str, str]]:
-    """Returns the data, with paths into the folder made relative, and the files that it names."""
-    present = {
-        path.relative_to(scratch).as_posix(): path
-        for path in scratch.rglob("*")
-        if path.is_file() and not path.is_symlink()
-    }
-    spellings = {start + name: name for name in present for start in (f"{scratch}/", "./")}
-    data = map_text(data, lambda text: spellings.get(text, text))
-    names = present.keys() if everything else present.keys() & set(texts(data))
-    if sum(present[name].stat().st_size for name in names) > limits.RESULT_FILES_BYTES:
-        raise SkillError(
-            f"Its files are over {limits.RESULT_FILES_BYTES >> 20} MiB.", "INVALID_OUTPUT"
-        )
-    return data, {name: base64.b64encode(present[name].read_bytes()).decode() for name in names}
-
-
-def scratch_is_empty(scratch: Path) -> bool:
-    return not os.listdir(scratch)  # noqa: PTH208 - every call pays for this, and Path is slower
-
-
-def clear_scratch(scratch: Path) -> bool:
-    """Empties the folder. Returns False if something in it cannot be removed."""
-    try:
-        for path in scratch.iterdir():
-            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-    except OSError:
-        return False
-    return True
-
-
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+# Scripts wrap `sys.stdout.buffer` anew, and the old wrapper would close it when collected.
+_kept_streams: list[io.TextIOWrapper] = []
 
 
-class SkillRunner:
+def main() -> None:
+    if len(sys.argv) > 1:
+        process_limits.fork_supervisor(int(sys.argv[1]))
+    # The pipes get new descriptors, so that `print` and `input` cannot touch them.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    _redirect_prints()
+    pid = os.getpid()
+
+    def send(line: bytes) -> None:
+        if os.getpid() != pid:  # the skill forked, and its child returned here too
+            os._exit(0)
+        _end_prints()
+        replies.write(line + b"\n")
+        replies.flush()
+
+    settings = json.loads(requests.readline())
+    process_limits.limit(settings["memory_mb"])
+    send(b'{"id":0}')
+    requests.readline()
+    try:
+        runner = _SkillRunner(settings)
+    except BaseException as error:
+        send(json.dumps({"id": 1} | _failure(error)).encode())
+        return
+    send(b'{"id":1}')
+    for line in requests:
+        send(runner.handle(json.loads(line.decode())))
+
+
+class _SkillRunner:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._settings = settings
         self._scratch = Path(settings["scratch"])
@@ -137,7 +88,7 @@ class SkillRunner:
     def handle(self, request: dict[str, Any]) -> bytes:
         os.chdir(self._settings["cwd"])
         if "files" in request:
-            fill_scratch(self._scratch, request["files"])
+            _fill_scratch(self._scratch, request["files"])
         if self._review:
             self._review.before_call(request)
         context = entry_point.Context(self._context, session=request["session"], key=request["key"])
@@ -152,16 +103,16 @@ class SkillRunner:
             finally:
                 reply["seconds"] = time.perf_counter() - started
             data = _as_json(returned)
-            if not scratch_is_empty(self._scratch):
-                returned, reply["files"] = collect_scratch(
+            if not _scratch_is_empty(self._scratch):
+                returned, reply["files"] = _collect_scratch(
                     self._scratch, json.loads(data), "files" in request
                 )
                 data = _as_json(returned)
-                reply["retire"] = not clear_scratch(self._scratch)
+                reply["retire"] = not _clear_scratch(self._scratch)
         except BaseException as error:
             reply |= _failure(error)
             fatal = isinstance(error, MemoryError | SystemExit)
-            reply["retire"] = fatal or not clear_scratch(self._scratch)
+            reply["retire"] = fatal or not _clear_scratch(self._scratch)
         if process_limits.has_children():
             reply["retire"] = True
         if self._review:
@@ -205,34 +156,80 @@ def _loop() -> Any:
     return asyncio.new_event_loop()
 
 
-def main() -> None:
-    if len(sys.argv) > 1:
-        process_limits.fork_supervisor(int(sys.argv[1]))
-    # The pipes get new descriptors, so that `print` and `input` cannot touch them.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    redirect_prints()
-    pid = os.getpid()
+class _CappedOutput(io.RawIOBase):
+    left = limits.PRINTED_BYTES
 
-    def send(line: bytes) -> None:
-        if os.getpid() != pid:  # the skill forked, and its child returned here too
-            os._exit(0)
-        end_prints()
-        replies.write(line + b"\n")
-        replies.flush()
+    def writable(self) -> bool:
+        return True
 
-    settings = json.loads(requests.readline())
-    process_limits.limit(settings["memory_mb"])
-    send(b'{"id":0}')
-    requests.readline()
+    def fileno(self) -> int:
+        return 2
+
+    def write(self, data: Any) -> int:
+        if _CappedOutput.left > 0:
+            _CappedOutput.left -= len(data)
+            with suppress(OSError):
+                os.write(2, data[: limits.PRINTED_BYTES])
+        return len(data)
+
+
+def _redirect_prints() -> None:
+    os.dup2(2, 1)
+    sys.stdout, sys.stderr = _stream(), _stream()
+
+
+def _end_prints() -> None:
+    for name in ("stdout", "stderr"):
+        try:
+            getattr(sys, name).flush()
+        except Exception:  # the skill closed it, or put something else there
+            setattr(sys, name, _stream())
+    _CappedOutput.left = limits.PRINTED_BYTES
+
+
+def _stream() -> io.TextIOWrapper:
+    # Line buffered, so that what was printed before a hang or a segfault is not lost.
+    buffered = io.BufferedWriter(_CappedOutput())
+    stream = io.TextIOWrapper(buffered, "utf-8", "backslashreplace", line_buffering=True)
+    _kept_streams.append(stream)
+    return stream
+
+
+def _fill_scratch(scratch: Path, files: Mapping[str, str]) -> None:
+    for name, encoded in files.items():
+        (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+        (scratch / name).write_bytes(base64.b64decode(encoded))
+
+
+def _collect_scratch(scratch: Path, data: Any, everything: bool) -> tuple[Any, dict[str, str]]:
+    """Returns the data, with paths into the folder made relative, and the files that it names."""
+    present = {
+        path.relative_to(scratch).as_posix(): path
+        for path in scratch.rglob("*")
+        if path.is_file() and not path.is_symlink()
+    }
+    spellings = {start + name: name for name in present for start in (f"{scratch}/", "./")}
+    data = map_text(data, lambda text: spellings.get(text, text))
+    names = present.keys() if everything else present.keys() & set(texts(data))
+    if sum(present[name].stat().st_size for name in names) > limits.RESULT_FILES_BYTES:
+        raise SkillError(
+            f"Its files are over {limits.RESULT_FILES_BYTES >> 20} MiB.", "INVALID_OUTPUT"
+        )
+    return data, {name: base64.b64encode(present[name].read_bytes()).decode() for name in names}
+
+
+def _scratch_is_empty(scratch: Path) -> bool:
+    return not os.listdir(scratch)  # noqa: PTH208 - every call pays for this, and Path is slower
+
+
+def _clear_scratch(scratch: Path) -> bool:
+    """Empties the folder. Returns False if something in it cannot be removed."""
     try:
-        runner = SkillRunner(settings)
-    except BaseException as error:
-        send(json.dumps({"id": 1} | _failure(error)).encode())
-        return
-    send(b'{"id":1}')
-    for line in requests:
-        send(runner.handle(json.loads(line.decode())))
+        for path in scratch.iterdir():
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    except OSError:
+        return False
+    return True
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from skillramp.agent.runtime.sandbox.worker_process import process_limits
 from skillramp.agent.runtime.sandbox.worker_process.review_mode import ReviewMode
 
 
-class Reporter:
+class _Reporter:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._pipe = os.fdopen(settings["pipe"], "w", buffering=1)
         self._code = Path.cwd()
@@ -103,7 +103,7 @@ def main() -> None:
     process_limits.fork_supervisor(settings["stop_pipe"])
     process_limits.limit(settings["memory_mb"])
     code, scratch = Path.cwd(), Path(settings["scratch"])
-    reporter = Reporter(settings)
+    reporter = _Reporter(settings)
     # The skill's folder is read-only. Tests work in a view of it, to which they may add files.
     (scratch / "work").mkdir()
     for path in code.iterdir():

@@ -17,7 +17,7 @@ from weakref import WeakSet
 
 import coverage
 
-replies: list[Mapping[str, Any]] = []  # those of the case that is running
+_replies: list[Mapping[str, Any]] = []  # those of the case that is running
 
 _LOOPBACK = (None, "", "localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
@@ -25,9 +25,30 @@ _bound: WeakSet[socket.socket] = WeakSet()
 _resolve = socket.getaddrinfo
 
 
-def go_offline() -> None:
-    sys.addaudithook(_refuse_the_network)
-    socket.getaddrinfo = _resolve_to_fake_server
+class ReviewMode:
+    """Takes this process offline, and measures the Python files below the working directory."""
+
+    def __init__(self, data_file: str) -> None:
+        sys.addaudithook(_refuse_the_network)
+        socket.getaddrinfo = _resolve_to_fake_server
+        sys.addaudithook(_refuse_forks)
+        self.coverage = coverage.Coverage(
+            data_file, data_suffix=True, branch=True, config_file=False, source=["."]
+        )
+        self.coverage.set_option("run:relative_files", True)
+        self.coverage.set_option("run:disable_warnings", ["no-data-collected", "already-imported"])
+        self.coverage.start()
+
+    def before_call(self, request: dict[str, Any]) -> None:
+        _replies[:] = request.get("recorded", ())
+
+
+def _refuse_forks(event: str, args: tuple[Any, ...]) -> None:
+    """An audit hook that refuses a bare fork, after which both processes would run the tests."""
+    if event in ("os.fork", "os.forkpty"):
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if not caller.startswith("multiprocessing."):
+            raise RuntimeError("it forks, which review refuses; use subprocess or multiprocessing")
 
 
 def _refuse_the_network(event: str, args: tuple[Any, ...]) -> None:
@@ -44,7 +65,7 @@ def _refuse_the_network(event: str, args: tuple[Any, ...]) -> None:
 
 
 def _resolve_to_fake_server(host: Any, port: Any, *args: Any, **options: Any) -> Any:
-    if not replies:
+    if not _replies:
         return _resolve(host, port, *args, **options)
     return _resolve(*_fake_server(), socket.AF_INET, socket.SOCK_STREAM)
 
@@ -79,33 +100,8 @@ def _fake_server() -> tuple[str, int]:
 
 
 def _reply_for(address: str) -> Mapping[str, Any] | None:
-    for reply in replies:
+    for reply in _replies:
         wanted = reply["url"].removeprefix("https://").removeprefix("http://")
         if unquote_plus(wanted) in unquote_plus(address):
             return reply
     return None
-
-
-class ReviewMode:
-    """Starts measuring the coverage of the Python files below the working directory."""
-
-    def __init__(self, data_file: str) -> None:
-        go_offline()
-        sys.addaudithook(_refuse_forks)
-        self.coverage = coverage.Coverage(
-            data_file, data_suffix=True, branch=True, config_file=False, source=["."]
-        )
-        self.coverage.set_option("run:relative_files", True)
-        self.coverage.set_option("run:disable_warnings", ["no-data-collected", "already-imported"])
-        self.coverage.start()
-
-    def before_call(self, request: dict[str, Any]) -> None:
-        replies[:] = request.get("recorded", ())
-
-
-def _refuse_forks(event: str, args: tuple[Any, ...]) -> None:
-    """An audit hook that refuses a bare fork, after which both processes would run the tests."""
-    if event in ("os.fork", "os.forkpty"):
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        if not caller.startswith("multiprocessing."):
-            raise RuntimeError("it forks, which review refuses; use subprocess or multiprocessing")
