@@ -9,10 +9,8 @@ from operator import getitem
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from referencing import Registry
-from referencing.jsonschema import DRAFT202012
-
 from skillramp.core.skill.arguments import holds_secret
+from skillramp.core.skill.schema import same_value_schemas
 
 HIDDEN = "[hidden]"
 # A shorter secret is hidden only as a whole value, or it would garble ordinary words.
@@ -35,11 +33,30 @@ def mask(parameters: Mapping[str, Any], params: Any) -> Any:
     return masked
 
 
+def hide(value: Any, secrets: Collection[str]) -> Any:
+    """Returns a copy of some JSON with the secrets replaced, in plain and in quoted forms."""
+    if not secrets:
+        return value
+    forms = {
+        form
+        for secret in secrets
+        if len(secret) >= _SHORTEST_IN_TEXT
+        for form in (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1], *_in_urls(secret))
+    }
+    return _hide(value, secrets, sorted(forms, key=len, reverse=True))
+
+
+def appears_in(text: str, secrets: Collection[str]) -> bool:
+    """Also finds what `hide` leaves: a very short secret, or one in another letter case."""
+    rest = text.replace(HIDDEN, " ").casefold()
+    return any(secret.casefold() in rest for secret in secrets)
+
+
 def _sensitive_places(parameters: Mapping[str, Any], params: Any) -> Iterator[tuple[_Path, Any]]:
     def walk(schema: Any, value: Any, path: _Path, marked: bool) -> Iterator[tuple[_Path, Any]]:
         schema = schema if isinstance(schema, Mapping) else {}
         marked = marked or schema.get("sensitive") is True
-        for option in _sibling_schemas(schema, parameters):
+        for option in same_value_schemas(schema, parameters):
             yield from walk(option, value, path, False)
         if isinstance(value, dict):
             for name, item in value.items():
@@ -60,16 +77,6 @@ def _sensitive_places(parameters: Mapping[str, Any], params: Any) -> Iterator[tu
     return walk(parameters, params, (), False)
 
 
-def _sibling_schemas(schema: Mapping[str, Any], root: Mapping[str, Any]) -> Iterator[Any]:
-    """Yields the other schemas that may describe the same value."""
-    for keyword in ("anyOf", "oneOf", "allOf"):
-        yield from schema.get(keyword, ())
-    yield from (schema[keyword] for keyword in ("then", "else") if keyword in schema)
-    if "$ref" in schema:
-        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(root))
-        yield resolver.lookup(schema["$ref"]).contents
-
-
 def _field_schemas(schema: Mapping[str, Any], name: str) -> list[Any]:
     patterns = schema.get("patternProperties", {})
     found = [field for pattern, field in patterns.items() if re.search(pattern, name)]
@@ -77,25 +84,6 @@ def _field_schemas(schema: Mapping[str, Any], name: str) -> list[Any]:
         if name == declared or (isinstance(field, Mapping) and name in field.get("aliases", ())):
             found.append(field)
     return found or [schema.get("additionalProperties")]
-
-
-def hide(value: Any, secrets: Collection[str]) -> Any:
-    """Returns a copy of some JSON with the secrets replaced, in plain and in quoted forms."""
-    if not secrets:
-        return value
-    forms = {
-        form
-        for secret in secrets
-        if len(secret) >= _SHORTEST_IN_TEXT
-        for form in (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1], *_in_urls(secret))
-    }
-    return _hide(value, secrets, sorted(forms, key=len, reverse=True))
-
-
-def appears_in(text: str, secrets: Collection[str]) -> bool:
-    """Also finds what `hide` leaves: a very short secret, or one in another letter case."""
-    rest = text.replace(HIDDEN, " ").casefold()
-    return any(secret.casefold() in rest for secret in secrets)
 
 
 def _in_urls(secret: str) -> tuple[str, str]:
