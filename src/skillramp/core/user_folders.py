@@ -2,18 +2,29 @@
 
 import hashlib
 import os
+import sys
 from pathlib import Path
-
-import platformdirs
 
 
 def cache_root() -> Path:
     chosen = os.environ.get("SKILLRAMP_CACHE")
-    return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("skillramp")
+    return Path(chosen).absolute() if chosen else _user_folder("cache", "Caches")
 
 
 def config_root() -> Path:
-    return platformdirs.user_config_path("skillramp")
+    return _user_folder("config", "Application Support")
+
+
+def _user_folder(kind: str, on_macos: str) -> Path:
+    """Returns what platformdirs does. Where hooks run, it saves them the time to import that."""
+    if sys.platform == "win32":
+        import platformdirs
+
+        return Path(getattr(platformdirs, f"user_{kind}_dir")("skillramp"))
+    if (chosen := Path(os.environ.get(f"XDG_{kind.upper()}_HOME", ""))).is_absolute():
+        return chosen / "skillramp"
+    usual = f"Library/{on_macos}" if sys.platform == "darwin" else f".{kind}"
+    return Path.home() / usual / "skillramp"
 
 
 def cache_entry(kind: str, identity: str) -> Path:
