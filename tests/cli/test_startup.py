@@ -55,7 +55,7 @@ def test_the_slim_clients_commands_import_none_of_the_libraries_that_it_lacks():
     blocked = [module for module in owners if name(owners[module][0]) in lacking]
     assert {"flask", "git", "pytest", "sqlalchemy"} <= set(blocked)
     modules = [f"cli.{command}" for command in COMMANDS["Use skills"]]
-    modules += ["agent.client.client", "agent.mcp", "agent.coding_agents.hook.run"]
+    modules += ["agent.client.client", "agent.mcp", "agent.coding_agents.hook"]
     imports = "".join(f"import skillramp.{module}\n" for module in modules)
     python(f"import sys\nsys.modules.update(dict.fromkeys({blocked}))\n{imports}")
 

@@ -77,4 +77,5 @@ def test_the_lock_restores_its_bytes(stored, market):
     lock = market.write("skillramp.lock", (stored / "skillramp.lock").read_bytes())
     market.cli("install")
     assert market.cli("install", "--list").stdout.count(" installed") == 7
-    assert lock.read_bytes() == (stored / "skillramp.lock").read_bytes()
+    migrated = (stored / "skillramp.lock").read_bytes().replace(b'"format": 1', b'"format": 2')
+    assert lock.read_bytes() == migrated

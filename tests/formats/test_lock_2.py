@@ -28,17 +28,15 @@ def test_a_lock_of_format_2_restores_its_bytes(synced):
     assert synced.cli("install", "--list").stdout.count(" installed") == 2
     assert front_matter(synced)["disable-model-invocation"] is True
     assert lock.read_bytes() == (SAMPLE / "skillramp.lock").read_bytes()
-    synced.cli("install", "--remove", "deploy")
-    assert '"format": 1' in lock.read_text()
 
 
-def test_a_lock_of_format_1_restores_with_a_warning_until_it_is_updated(synced):
+def test_a_lock_of_format_1_is_migrated_once(synced):
     lock = synced.write("skillramp.lock", (SAMPLE / "format-1.lock").read_bytes())
-    [warning] = synced.cli("install").stderr.splitlines()
-    assert "deploy 1.0.0 was locked with disable-model-invocation, disallowed-tools" in warning
-    assert "disable-model-invocation" in front_matter(synced)["metadata"]
-    assert synced.cli("install", "--list").stdout.count(" installed") == 2
-    assert lock.read_bytes() == (SAMPLE / "format-1.lock").read_bytes()
-    synced.cli("install", "--update")
+    assert synced.cli("install").stderr.splitlines() == [
+        "warning: deploy 1.0.0 is now locked in folder format 2, which keeps its author's keys "
+        "in place.",
+        "warning: skillramp.lock was migrated to format 2.",
+    ]
     assert front_matter(synced)["disable-model-invocation"] is True
     assert lock.read_bytes() == (SAMPLE / "skillramp.lock").read_bytes()
+    assert synced.cli("install").stderr == ""

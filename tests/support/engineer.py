@@ -6,7 +6,7 @@ import json
 from click.testing import CliRunner
 
 from skillramp.agent.coding_agents import AGENTS
-from skillramp.agent.coding_agents.hook.run import ERROR_LOG
+from skillramp.agent.coding_agents.hook import ERROR_LOG
 from skillramp.cli.main import main
 from tests.support.market import Market
 

@@ -22,6 +22,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from skillramp.agent.client.client import Client
 from skillramp.agent.client.session import Session
 from skillramp.agent.client.tool_definitions import as_text, envelope, summary
+from skillramp.agent.coding_agents import AGENTS
 from skillramp.core.distribution import installed
 from skillramp.core.errors import NotFound, SkillrampError
 from skillramp.core.skill.arguments import explain
@@ -180,7 +181,7 @@ SESSION_META = "skillramp/session"
 SESSION_HEADER = "Skillramp-Session"
 # These hosts give their model every block of a result's `content`, images included, if it has no
 # `structuredContent`. With it, Codex drops the blocks, and Claude Code would repeat the text files.
-_READ_ATTACHMENTS = ("codex-mcp-client", "claude-code")
+_READ_ATTACHMENTS = {agent.mcp_client for agent in AGENTS.values()}
 
 Context = ServerRequestContext[Any]
 
@@ -248,12 +249,14 @@ def create_server(
 
 
 def _host_session(context: Context, lists_skills: bool) -> str | None:
-    """Returns the id that Codex or Claude Code has for the conversation, if it passed one."""
-    if thread := (context.meta or {}).get("threadId"):
-        # Codex lists tools without it, and a listed schema must be that of the version that runs.
-        return None if lists_skills else str(thread)
+    """Returns the id that a coding agent has for the conversation, if it passed one."""
+    for name in filter(None, (agent.mcp_session_key for agent in AGENTS.values())):
+        if thread := (context.meta or {}).get(name):
+            # A listing comes without it, and must have the schemas of the versions that run.
+            return None if lists_skills else str(thread)
     # Over HTTP, the variable is that of whoever started the server, and not of the caller.
-    return None if context.request else os.environ.get("CLAUDE_CODE_SESSION_ID")
+    ids = (os.environ.get(agent.mcp_session_variable) for agent in AGENTS.values())
+    return None if context.request else next(filter(None, ids), None)
 
 
 def serve_stdio(server: Server[Any]) -> None:

@@ -4,8 +4,9 @@ import click
 
 from skillramp.agent.coding_agents import AGENTS
 from skillramp.agent.coding_agents.connect import connect, disconnect
-from skillramp.agent.coding_agents.hook.scopes import Scope, user_scope
+from skillramp.agent.coding_agents.workspace import Workspace
 from skillramp.agent.credentials import find_credentials
+from skillramp.agent.folders.project import Project
 from skillramp.cli.install import print_folders, print_problems
 from skillramp.cli.output import say
 
@@ -22,15 +23,14 @@ def command(root: Path, agent: str, names: tuple[str, ...], for_user: bool, remo
     Each session of the agent then gets its own version of a followed skill, and its use counts in
     that skill's canary. What this writes in a project can be committed.
     """
-    scope = user_scope(AGENTS[agent])
-    if not for_user and root != scope.root:
-        scope = Scope(AGENTS[agent], root)
-    report = (disconnect if remove else connect)(scope, find_credentials(), names)
+    project = Project.of_user() if for_user or root == Path.home().resolve() else Project(root)
+    workspace = Workspace(AGENTS[agent], project)
+    report = (disconnect if remove else connect)(workspace, find_credentials(), names)
     print_folders(report)
-    settings = scope.show(scope.config_dir / scope.agent.settings_file)
+    settings = project.show(workspace.settings_file)
     if not remove:
-        files = f"{settings} and {scope.show(scope.follow_file)}"
-        say(f"{scope.agent.title} is connected, in {files}. {scope.agent.next_step}")
+        files = f"{settings} and {project.show(workspace.follow_file)}"
+        say(f"{workspace.agent.title} is connected, in {files}. {workspace.agent.next_step}")
     elif not names:
         say(f"{settings} has no skillramp hooks now.")
     print_problems(report)

@@ -20,9 +20,9 @@ def command(root: Path, name: str, verdict: str, reason: str | None) -> None:
     if (credentials := find_credentials()) is None:
         raise SkillrampError("there is no catalog: run `skillramp login URL`")
     with closing(Api(*credentials)) as catalog:
-        receipt = give_feedback(root, catalog, name, verdict == "good", reason)
-    about = f"thumbs-{'up' if verdict == 'good' else 'down'} for {receipt.skill} {receipt.version}"
-    if receipt.is_sent:
+        event, is_sent = give_feedback(root, catalog, name, verdict == "good", reason)
+    about = f"thumbs-{'up' if verdict == 'good' else 'down'} for {event.skill} {event.version}"
+    if is_sent:
         say(f"Sent a {about}.")
     else:
         warn(f"The catalog did not answer. Your {about} will be sent with a later session.")

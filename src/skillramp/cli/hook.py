@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from skillramp.agent.coding_agents import AGENTS
-from skillramp.agent.coding_agents.hook.run import run_hook
+from skillramp.agent.coding_agents.hook import run_hook
 
 
 @click.command("hook")

@@ -1,10 +1,11 @@
-from dataclasses import asdict
 from pathlib import Path
 
 import click
+import msgspec
 
-from skillramp.agent.folders import install, status
-from skillramp.agent.folders.project import DEFAULT_DIR, InstallReport, Project
+from skillramp.agent.folders import install
+from skillramp.agent.folders.project import DEFAULT_DIR, Project
+from skillramp.agent.folders.report import FolderReport
 from skillramp.cli.connection import open_catalog, require_catalog
 from skillramp.cli.output import json_option, print_json, print_table, say, warn
 
@@ -41,27 +42,27 @@ def command(
         raise click.UsageError(
             "--remove needs a name" if remove else f"--{'check' if check else 'list'} takes no name"
         )
-    project = Project.of_user() if for_user else Project.at(ctx.obj)
-    if names and into and project.is_personal(into):
+    project = Project.of_user() if for_user else Project(ctx.obj)
+    if names and into and install.is_personal(project, into):
         into, project = project.relative(into), Project.of_user()
         warn(f"warning: {into} is in your home folder, so this acts as --global does.")
     if not (listing or remove):
         require_catalog(ctx.obj)
     if listing:
-        report = status.listed(project)
+        report = install.listed(project)
     elif remove:
-        report = status.remove(project, names, into)
+        report = install.remove(project, names, into)
     elif check:
-        report = status.check(project, open_catalog(ctx.obj))
+        report = install.check(project, open_catalog(ctx.obj))
     else:
         report = install.install(project, open_catalog(ctx.obj), names, into, update)
     if as_json:
-        print_json(asdict(report))
+        print_json(msgspec.to_builtins(report))
     elif not report.skills:
         say("No skill is installed.")
     elif listing or check:
-        rows = (vars(row).values() for row in report.skills)
-        print_table(("Skill", "Version", "Range", "Folder", "State"), map(list, rows))
+        rows = map(msgspec.structs.astuple, report.skills)
+        print_table(("Skill", "Version", "Range", "Folder", "State"), rows)
     else:
         print_folders(report, "~/" * project.is_global)
         if not remove:
@@ -70,12 +71,12 @@ def command(
     ctx.exit(1 if report.errors else 0)
 
 
-def print_folders(report: InstallReport, prefix: str = "") -> None:
+def print_folders(report: FolderReport, prefix: str = "") -> None:
     for row in report.skills:
         say(f"{row.state:9} {row.name} {row.version} in {Path(prefix, row.folder)}")
 
 
-def print_problems(report: InstallReport) -> None:
+def print_problems(report: FolderReport) -> None:
     for warning in report.warnings:
         warn(f"warning: {warning}")
     for error in report.errors:

@@ -8,9 +8,9 @@ import click
 
 from skillramp.agent.client.client import try_skill
 from skillramp.agent.client.tool_definitions import envelope
-from skillramp.agent.folders.installed_skills import as_marketplace
 from skillramp.cli.output import json_option, print_json, warn
 from skillramp.core.skill.archive import write_files
+from skillramp.core.skill.layout import SKILLS
 
 
 class _ToStderr(logging.Handler):
@@ -40,7 +40,12 @@ def command(ctx: click.Context, name: str, params: str, as_json: bool) -> None:
     ctx.call_on_close(partial(log.removeHandler, handler))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    result = try_skill(ctx.with_resource(as_marketplace(ctx.obj)), name, params)
+    root = ctx.obj
+    if (root / "SKILL.md").is_file():
+        # An installed skill runs in a marketplace of its siblings, which a workflow may call.
+        root = Path(ctx.with_resource(tempfile.TemporaryDirectory(prefix="skillramp-")))
+        (root / SKILLS).symlink_to(ctx.obj.parent)
+    result = try_skill(root, name, params)
     shown = envelope(result) | {"version": result.version}
     if result.files:
         folder = Path(tempfile.mkdtemp(prefix=f"{result.skill}-"))

@@ -30,9 +30,7 @@ SCHEMA_CHARS = 100_000
 """`parameters`, or `returns`, as JSON | {} characters | The skill is refused."""
 
 SKILL_DESCRIPTION_CHARS = 1024
-COMPATIBILITY_CHARS = 500
-"""`description` and `compatibility` in an installed SKILL.md | {} and {} characters
-| The text is cut."""
+"""`description` in an installed SKILL.md | {} characters | The text is cut."""
 
 """The file of `new --from` | {DOCUMENT_BYTES} | It is refused."""
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from werkzeug import Request
 
-from skillramp.agent.coding_agents.codex import CODEX
+from skillramp.agent.coding_agents import AGENTS
 from tests.support.project import REPOSITORY
 
 RECORDED = Path(__file__).parent / "recorded"
@@ -105,7 +105,7 @@ def test_what_counts_as_codex_reading_a_skill():
     }
     for command, folders in cases.items():
         event = {"hook_event_name": "PostToolUse", "tool_name": "Bash"}
-        uses = CODEX.find_uses(event | {"tool_input": {"command": command}})
+        uses = AGENTS["codex"].find_uses(event | {"tool_input": {"command": command}})
         assert [use.folder for use in uses] == folders
 
 

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from skillramp.cli.main import main
 from skillramp.core.errors import InvalidFile
-from skillramp.core.skill.agent_skill import agent_skill, folder_name, moved_keys
+from skillramp.core.skill.agent_skill import agent_skill, folder_name, format_1_files
 from skillramp.core.skill.archive import write_files
 from skillramp.core.skill.package import load_package
 from skillramp.core.skill.worktree import read_worktree
@@ -31,9 +31,10 @@ KEYS = st.sampled_from(("license", "compatibility", "allowed-tools", "metadata",
 
 
 def properties(files, folder_format=2):
-    skill = agent_skill(load_package("skills/made", files), folder_format)
+    skill = agent_skill(package := load_package("skills/made", files))
+    files = format_1_files(package) if folder_format == 1 else skill.files
     with tempfile.TemporaryDirectory() as parent:
-        write_files(folder := Path(parent, skill.name), skill.files)
+        write_files(folder := Path(parent, skill.name), files)
         assert skills_ref.validate(folder) == []
         return skills_ref.read_properties(folder)
 
@@ -80,14 +81,12 @@ def test_safety_keys_stay_where_agents_read_them():
     files = skill_md(name="made", description="d", metadata={"internal": True}, **keys)
     metadata = {"internal": True, "version": "0.1.0"}
     assert front_matter(files) == {"name": "made", "description": "d", "metadata": metadata} | keys
-    lost = moved_keys(load_package("skills/made", files))
-    assert sorted(lost) == sorted([*keys, "metadata.internal"])
 
 
 def test_a_skill_that_loses_nothing_is_the_same_in_both_formats():
     keys = {"metadata": {"by": "me"}, "allowed-tools": "Read", "license": "MIT"}
     package = load_package("skills/made", skill_md(name="made", description="d", **keys))
-    assert agent_skill(package, 1) == agent_skill(package, 2)
+    assert format_1_files(package) == agent_skill(package).files
 
 
 def test_a_long_description_is_cut_as_javascript_counts():

@@ -5,8 +5,8 @@ import pytest
 
 from bench.evals import refused
 from skillramp.review.evals.grading import read_grade
+from skillramp.review.evals.process import AgentFailed
 from skillramp.review.evals.results import Score, chance_of_drop, reach_verdict
-from skillramp.review.evals.transcript import AgentFailed
 
 
 def decide_fixed(*evals):

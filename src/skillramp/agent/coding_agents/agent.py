@@ -1,34 +1,172 @@
-"""Everything that differs between coding agents."""
+"""What describes a coding agent, and the neutral terms in which it speaks to hooks and evals."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-HookInput = Mapping[str, Any]
+EventKind = Literal["start", "prompt", "use", "tool_error", "turn_end", "session_end"]
+
+_TIMEOUT_S = {"start": 20, "prompt": 20, "session_end": 3}
+_NOT_INSTALLED = (
+    "skillramp is not installed, or is too old, so the skills that it manages here are missing. "
+    "Install it, then run: skillramp login URL"
+)
 
 
 class Use(NamedTuple):
     folder: str  # the name of the skill's folder
     key: str  # the agent's id for the tool call or the turn; one key is one use
+    may_be_stale: bool = False  # the agent may have read the text before the last change
 
 
-class CodingAgent(NamedTuple):
-    name: str
+class HookEvent(NamedTuple):
+    kind: EventKind
+    name: str  # the agent's own word for it
+    session: str
+    places: tuple[str, ...]  # the folders around which to look for the project, best first
+    transcript: str
+    is_resumed: bool
+    tool_call: str  # its id
+    uses: list[Use]  # a prompt can have some too
+
+
+class Transcript(NamedTuple):
+    """What happened when an agent ran once."""
+
+    answer: str
+    actions: tuple[str, ...] | None = None  # its tool calls; None if the agent does not tell
+    loaded: tuple[str, ...] = ()  # the skills that it loaded with a tool made for that
+    tokens: int | None = None
+    cost_usd: float | None = None
+    failed: bool = False  # `answer` then says why
+
+    def used(self, folder: str) -> bool | None:
+        """Returns whether the agent loaded the skill in this folder, or None if it is unknown."""
+        if self.actions is None:
+            return None
+        signs = (f"skills/{folder}/", f"skills/{folder} ")
+        return folder in self.loaded or any(s in action for action in self.actions for s in signs)
+
+
+class CodingAgent(ABC):
+    """Everything that differs between coding agents.
+
+    The methods for settings, and for a hook's input and output, speak the format that several
+    agents share. An agent with another format overrides them.
+    """
+
+    name: str  # also that of its program
     title: str
+
     config_dir: str  # in a project, and in the user's home
     config_variable: str  # moves the one in the user's home
-    project_variable: str | None  # tells a hook the project, wherever the agent has moved since
     settings_file: str  # in `config_dir`
     skills_dir: str
-    prefers_user_skills: bool  # over a project's skill of the same name
-    hooks: Mapping[str, str | None]  # the events to register, each with its matcher
-    reload_output: Mapping[str, Any]  # makes it read the skill folders again at a session's start
-    failure_event: str | None  # fires when a tool call fails
-    stale_text_event: str | None  # a use whose text the agent may have read before a change
-    find_uses: Callable[[HookInput], Iterable[Use]]
-    count_tokens: Callable[[list[bytes], Use], int]  # from the lines of a transcript
+    prefers_user_skills = False  # over a project's skill of the same name
     next_step: str  # what the user must do after connecting
+
+    hooks: Mapping[str, EventKind]  # the events to register, by the agent's own words
+    matchers: Mapping[str, str]  # the tool to which an event is limited
+    project_variable = ""  # tells a hook the project, wherever the agent has moved since
+    reload_output: Mapping[str, Any] = {}  # makes it read the skill folders again at a start
+
+    mcp_client: str  # its name as an MCP host
+    mcp_session_key = ""  # holds its conversation's id in the `_meta` of an MCP call
+    mcp_session_variable = ""  # holds that id for an MCP server that it starts
+
+    run_variables: tuple[str, ...]  # patterns for those that it needs to reach its model
+    key_variables: str  # tells a user which of them to set
+
+    @abstractmethod
+    def find_uses(self, given: Any) -> Iterable[Use]:
+        """Returns the uses of skills that a hook's input shows."""
+
+    @abstractmethod
+    def count_tokens(self, lines: list[bytes], use: Use) -> int:
+        """Returns the tokens that a use took, from the lines of a session's transcript."""
+
+    @abstractmethod
+    def prepare_run(self, env: dict[str, str], is_judge: bool, is_confined: bool) -> list[str]:
+        """Returns the options for one run on the prompt in stdin, and completes its variables.
+
+        The run has an empty home of its own. `is_confined` says that it is in our sandbox.
+        """
+
+    @abstractmethod
+    def read_run(self, lines: list[bytes]) -> Transcript | None:
+        """Reads what such a run printed. Returns None if it has no result."""
+
+    def read_event(self, given: Any) -> HookEvent | None:
+        """Returns what a hook's input says, or None if it is nothing that skillramp acts on."""
+        name = text_at(given, "hook_event_name")
+        if name not in self.hooks:
+            return None
+        return HookEvent(
+            kind=self.hooks[name],
+            name=name,
+            session=text_at(given, "session_id"),
+            places=(os.environ.get(self.project_variable, ""), text_at(given, "cwd")),
+            transcript=text_at(given, "transcript_path"),
+            is_resumed=text_at(given, "source") in ("resume", "fork", "compact"),
+            tool_call=text_at(given, "tool_use_id"),
+            uses=list(self.find_uses(given)),
+        )
+
+    def hook_output(
+        self, event: HookEvent, for_user: str, for_model: str = "", reload: bool = False
+    ) -> dict[str, Any]:
+        """Returns the JSON that passes on these texts, and has the skill folders read again."""
+        output: dict[str, Any] = {"systemMessage": for_user} if for_user else {}
+        specific = dict(self.reload_output) if reload else {}
+        if for_model:
+            specific["additionalContext"] = for_model
+        if specific:
+            output["hookSpecificOutput"] = {"hookEventName": event.name, **specific}
+        return output
+
+    def can_hold_hooks(self, settings: Any) -> bool:
+        hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
+        return isinstance(hooks, dict) and all(
+            isinstance(hooks.get(name, []), list) for name in self.hooks
+        )
+
+    def add_hooks(self, settings: dict[str, Any]) -> None:
+        for name, kind in self.hooks.items():
+            groups = settings.setdefault("hooks", {}).setdefault(name, [])
+            if any(map(_our_handlers, groups)):
+                continue
+            # The command succeeds even without skillramp, as exit code 2 would block the agent.
+            advice = f"echo '{json.dumps({'systemMessage': _NOT_INSTALLED})}'"
+            otherwise = advice if kind == "start" else "true"
+            command = f"skillramp hook {self.name} 2>/dev/null || {otherwise}"
+            handler = {"type": "command", "command": command, "timeout": _TIMEOUT_S.get(kind, 10)}
+            matcher = {"matcher": self.matchers[name]} if name in self.matchers else {}
+            groups.append(matcher | {"hooks": [handler]})
+
+    def remove_hooks(self, settings: dict[str, Any]) -> None:
+        """Removes our handlers, and each list or mapping that held nothing else."""
+        hooks = settings.get("hooks", {})
+        for name, groups in list(hooks.items()):
+            for group in list(groups) if isinstance(groups, list) else ():
+                for handler in _our_handlers(group):
+                    group["hooks"].remove(handler)
+                    if not group["hooks"]:
+                        groups.remove(group)
+                    if not groups:
+                        del hooks[name]
+                    if not hooks:
+                        del settings["hooks"]
+
+
+def _our_handlers(group: Any) -> list[Any]:
+    handlers = found if isinstance(found := value_at(group, "hooks"), list) else []
+    return [
+        each for each in handlers if re.search(r"\bskillramp hook \w", text_at(each, "command"))
+    ]
 
 
 def text_at(data: Any, *path: str) -> str:
@@ -43,9 +181,9 @@ def value_at(data: Any, *path: str) -> Any:
     return data
 
 
-def rows_with(word: str, lines: Iterable[bytes]) -> Iterator[Any]:
-    """Parses only the transcript's lines that contain a word, since most are long."""
+def json_rows(lines: Iterable[bytes], containing: str = "") -> Iterator[Any]:
+    """Parses the lines that are JSON. Most are long, so a word picks those that matter."""
     for line in lines:
-        if word.encode() in line:
+        if containing.encode() in line:
             with suppress(ValueError, RecursionError):
                 yield json.loads(line)

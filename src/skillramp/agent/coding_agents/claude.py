@@ -1,12 +1,16 @@
 """Claude Code."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from skillramp.agent.coding_agents.agent import (
     CodingAgent,
-    HookInput,
+    EventKind,
+    HookEvent,
+    Transcript,
     Use,
-    rows_with,
+    json_rows,
     text_at,
     value_at,
 )
@@ -17,49 +21,91 @@ _TOKEN_COUNTS = (
 )
 
 
-def _find_uses(event: HookInput) -> Iterator[Use]:
-    """The model uses a skill through the `Skill` tool, and a person by typing `/name`."""
-    if event["hook_event_name"] == "UserPromptExpansion":
-        yield Use(text_at(event, "command_name"), text_at(event, "prompt_id"))
-    elif event["hook_event_name"] == "PostToolUse" and event.get("tool_name") == "Skill":
-        name = text_at(event, "tool_input", "skill").strip().removeprefix("/")
-        yield Use(name, text_at(event, "tool_use_id"))
+class ClaudeCode(CodingAgent):
+    name = "claude"
+    title = "Claude Code"
 
+    config_dir = ".claude"
+    config_variable = "CLAUDE_CONFIG_DIR"
+    settings_file = "settings.json"
+    skills_dir = ".claude/skills"
+    prefers_user_skills = True
+    next_step = "Start a new session to use it."
 
-def _count_tokens(lines: list[bytes], use: Use) -> int:
-    # A reply takes one row for each of its blocks, and every row repeats the reply's usage.
-    usage_by_reply = {
-        text_at(row, "message", "id") or index: value_at(row, "message", "usage")
-        for index, row in enumerate(rows_with("attributionSkill", lines))
-        if text_at(row, "attributionSkill") == use.folder
+    hooks: Mapping[str, EventKind] = {
+        "SessionStart": "start",
+        "UserPromptSubmit": "prompt",
+        "UserPromptExpansion": "use",
+        "PostToolUse": "use",
+        "PostToolUseFailure": "tool_error",
+        "Stop": "turn_end",
+        "SessionEnd": "session_end",
     }
-    counts = (value_at(usage, name) for usage in usage_by_reply.values() for name in _TOKEN_COUNTS)
+    matchers: Mapping[str, str] = {"PostToolUse": "Skill"}
+    project_variable = "CLAUDE_PROJECT_DIR"
+    reload_output: Mapping[str, Any] = {"reloadSkills": True}
+
+    mcp_client = "claude-code"
+    mcp_session_variable = "CLAUDE_CODE_SESSION_ID"
+
+    run_variables = ("ANTHROPIC_*", "CLAUDE_CODE_*", "DISABLE_*")
+    key_variables = "ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`"
+
+    def read_event(self, given: Any) -> HookEvent | None:
+        """A tool call that the user interrupted is announced as a failure, and is none."""
+        return None if value_at(given, "is_interrupt") else super().read_event(given)
+
+    def find_uses(self, given: Any) -> Iterator[Use]:
+        """The model uses a skill through the `Skill` tool, and a person by typing `/name`."""
+        match given:
+            case {"hook_event_name": "UserPromptExpansion"}:
+                # `claude -p /name` looks the skill up before the start's hook has finished.
+                name = text_at(given, "command_name")
+                yield Use(name, text_at(given, "prompt_id"), may_be_stale=True)
+            case {"hook_event_name": "PostToolUse", "tool_name": "Skill"}:
+                name = text_at(given, "tool_input", "skill").strip().removeprefix("/")
+                yield Use(name, text_at(given, "tool_use_id"))
+
+    def count_tokens(self, lines: list[bytes], use: Use) -> int:
+        # A reply takes one row for each of its blocks, and every row repeats the reply's usage.
+        usage_by_reply = {
+            text_at(row, "message", "id") or index: value_at(row, "message", "usage")
+            for index, row in enumerate(json_rows(lines, "attributionSkill"))
+            if text_at(row, "attributionSkill") == use.folder
+        }
+        return sum(map(_tokens, usage_by_reply.values()))
+
+    def prepare_run(self, env: dict[str, str], is_judge: bool, is_confined: bool) -> list[str]:
+        options = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]
+        if is_judge:
+            return [*options, "--tools", ""]
+        options += ["--permission-mode", "acceptEdits", "--permission-prompts", "none"]
+        if is_confined:
+            return [*options, "--allowedTools", "Skill,Bash"]
+        # Without our sandbox, it may run only the commands that its own can confine.
+        settings = {"sandbox": {"enabled": True, "allowUnsandboxedCommands": False}}
+        return [*options, "--allowedTools", "Skill", "--settings", json.dumps(settings)]
+
+    def read_run(self, lines: list[bytes]) -> Transcript | None:
+        calls = []
+        for row in json_rows(lines):
+            match row:
+                case {"type": "assistant", "message": {"content": list(blocks)}}:
+                    calls += [block for block in blocks if block.get("type") == "tool_use"]
+                case {"type": "result", "is_error": True}:
+                    why = row.get("result") or row.get("subtype", "an error")
+                    return Transcript(why, failed=True)
+                case {"type": "result", "result": str(answer), "usage": dict(usage)}:
+                    actions = tuple(
+                        f"{call['name']} {json.dumps(call['input'], ensure_ascii=False)}"
+                        for call in calls
+                    )
+                    loaded = tuple(text_at(call, "input", "skill") for call in calls)
+                    cost = row.get("total_cost_usd")
+                    return Transcript(answer, actions, loaded, _tokens(usage), cost)
+        return None
+
+
+def _tokens(usage: Any) -> int:
+    counts = (value_at(usage, name) for name in _TOKEN_COUNTS)
     return sum(count for count in counts if isinstance(count, int))
-
-
-CLAUDE = CodingAgent(
-    name="claude",
-    title="Claude Code",
-    config_dir=".claude",
-    config_variable="CLAUDE_CONFIG_DIR",
-    project_variable="CLAUDE_PROJECT_DIR",
-    settings_file="settings.json",
-    skills_dir=".claude/skills",
-    prefers_user_skills=True,
-    hooks={
-        "SessionStart": None,
-        "UserPromptSubmit": None,
-        "UserPromptExpansion": None,
-        "PostToolUse": "Skill",
-        "PostToolUseFailure": None,
-        "Stop": None,
-        "SessionEnd": None,
-    },
-    reload_output={"reloadSkills": True},
-    failure_event="PostToolUseFailure",
-    # `claude -p /name` looks the skill up before the session's start hook has finished.
-    stale_text_event="UserPromptExpansion",
-    find_uses=_find_uses,
-    count_tokens=_count_tokens,
-    next_step="Start a new session to use it.",
-)

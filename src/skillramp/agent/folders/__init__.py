@@ -1,3 +1,5 @@
-"""Skills as folders for coding agents: locked to a version, or followed through hooks."""
+"""Skills as folders for coding agents.
 
-LOCK_FILE = "skillramp.lock"
+`folder` recognises and swaps one folder. `install` decides what locked skills get, and `follow`
+what followed skills get.
+"""

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import yaml
@@ -16,14 +16,12 @@ import yaml
 from skillramp.core import limits
 from skillramp.core.formats.coerce import is_null
 from skillramp.core.formats.documents import UnquotedText
-from skillramp.core.skill.first_release import files_for_first_release
 from skillramp.core.skill.layout import MANIFEST_FILES, SKILL_MD
 from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package
 
-# Format 1 moved the author's own keys under `metadata`, where agents do not act on them.
-FOLDER_FORMATS = (1, 2)
+FOLDER_FORMAT = 2
 NEEDS_STEPS = "It calls skills that must be installed beside it:"
 
 _OPTIONAL_KEYS = ("license", "compatibility", "allowed-tools")
@@ -68,18 +66,23 @@ def folder_name(name: str) -> str:
     return f"{words}-{hashlib.sha256(plain.encode(errors='replace')).hexdigest()[:8]}"
 
 
-def agent_skill(package: Package, folder_format: int = FOLDER_FORMATS[-1]) -> AgentSkill:
+def agent_skill(package: Package) -> AgentSkill:
+    return _convert(package, _authors_keys(package))
+
+
+def format_1_files(package: Package) -> Mapping[str, bytes]:
+    """Returns the files of folder format 1, so that a stored folder is recognised as unedited."""
+    return _convert(package, _format_1_keys(package.manifest)).files
+
+
+def _convert(package: Package, others: dict[str, Any]) -> AgentSkill:
     manifest = package.manifest
     name = folder_name(manifest.name)
     unless = f" Not for: {manifest.not_for}" if manifest.not_for else ""
     description = _truncate(manifest.description + unless, limits.SKILL_DESCRIPTION_CHARS)
-    others = _format_1_keys(manifest) if folder_format == 1 else _authors_keys(package)
     front = {"name": name, "description": description} | others
     body = package.instructions or f"# {manifest.name}\n\n{manifest.description}{unless}\n"
     files = {path: raw for path, raw in package.content.items() if path.lower() != SKILL_MD}
-    if folder_format == 1:  # as a client of the first release writes it
-        files |= files_for_first_release(files)
-        manifest = replace(manifest, read_only=False)
     if manifest.type != "instructions":
         body = f"{body.rstrip()}\n\n{_how_to_run(manifest)}"
         if "type" not in package.sources[0].data and (path := package.find(*MANIFEST_FILES)):
@@ -87,14 +90,6 @@ def agent_skill(package: Package, folder_format: int = FOLDER_FORMATS[-1]) -> Ag
     files["SKILL.md"] = f"---\n{_yaml(front)}---\n\n{body}".encode()
     author = manifest.author or manifest.owner or "unknown"
     return AgentSkill(name, description, author, files, package.executable & files.keys())
-
-
-def moved_keys(package: Package) -> list[str]:
-    """Returns the author's keys that lose their effect in folder format 1."""
-    keys = _authors_keys(package)
-    switches = [name for name, value in keys["metadata"].items() if str(value).lower() == "true"]
-    moved = [name for name in keys if name.lower() not in (*_OPTIONAL_KEYS, "metadata", "version")]
-    return moved + [f"metadata.{name}" for name in switches]
 
 
 def _authors_keys(package: Package) -> dict[str, Any]:
@@ -117,7 +112,7 @@ def _format_1_keys(manifest: Manifest) -> dict[str, Any]:
     rest = dict(manifest.foreign)
     kept = {n: rest.pop(n) for n in _OPTIONAL_KEYS if n in rest}
     if "compatibility" in kept:
-        kept["compatibility"] = _truncate(kept["compatibility"], limits.COMPATIBILITY_CHARS)
+        kept["compatibility"] = _truncate(kept["compatibility"], 500)
     if tools := _parsed(kept.get("allowed-tools"), list):
         kept["allowed-tools"] = " ".join(map(str, tools))
     written = _parsed(rest.pop("metadata", None), dict) or {}

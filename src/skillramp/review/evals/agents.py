@@ -1,6 +1,5 @@
 """Chooses the agent and the judge, and starts either on one prompt."""
 
-import json
 import os
 import re
 import shlex
@@ -10,36 +9,35 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from skillramp.agent.coding_agents import AGENTS
+from skillramp.agent.coding_agents.agent import CodingAgent, Transcript
+from skillramp.agent.folders.project import DEFAULT_DIR
 from skillramp.core.errors import InvalidRequest
 from skillramp.core.skill.archive import write_files
 from skillramp.core.skill.layout import is_safe_path
 from skillramp.repository.git import Repository
 from skillramp.review.change import Change
-from skillramp.review.evals.process import CERTIFICATES, Finished, Limits, run_process, sandbox
-from skillramp.review.evals.transcript import AgentFailed, Transcript, read_claude, read_codex
+from skillramp.review.evals.process import (
+    CERTIFICATES,
+    AgentFailed,
+    Finished,
+    Limits,
+    run_process,
+    sandbox,
+)
 
 _BASICS = ("PATH", "LANG", "LC_*", "TZ", "DO_NOT_TRACK", "*_PROXY", "*_proxy", *CERTIFICATES)
-_VARIABLES = {
-    "claude": (*_BASICS, "ANTHROPIC_*", "CLAUDE_CODE_*", "DISABLE_*"),
-    "codex": (*_BASICS, "OPENAI_*", "CODEX_API_KEY"),
-}
-_SIGN_IN = {
-    "claude": "ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`",
-    "codex": "OPENAI_API_KEY",
-}
 # A command's own key has a name that only its user knows, so it loses only these.
 _NOT_FOR_COMMANDS = re.compile(
     r"^(SKILLRAMP_(?!CACHE)|GITHUB_|ACTIONS_|CI_|AWS_|SSH_)"
     r"|(^|_)(TOKEN|SECRET|PASSWORD|CREDENTIALS?)(_|$)"
 )
 _HOLDS_A_KEY = re.compile("KEY|TOKEN|SECRET|PASSWORD")
-# Without bubblewrap, Claude Code may run only the commands that its own sandbox can confine.
-_CLAUDE_SANDBOX = {"sandbox": {"enabled": True, "allowUnsandboxedCommands": False}}
 
 
 @dataclass(frozen=True)
 class Agent:
-    command: str  # `claude` or `codex` with any options of the user's, or a shell command
+    command: str  # a coding agent's name with any options of the user's, or a shell command
     repository: Path
     variables: tuple[str, ...] = ()  # more that it may see, from the policy
     is_judge: bool = False
@@ -48,24 +46,23 @@ class Agent:
         try:
             shlex.split(self.command)[0]
         except (ValueError, IndexError):
-            message = f"{self.command!r:.80} is not claude, codex or a command"
+            message = f"{self.command!r:.80} is not {', '.join(AGENTS)} or a command"
             raise InvalidRequest(message) from None
 
     @property
-    def kind(self) -> str:
-        first = shlex.split(self.command)[0]
-        return first if first in _VARIABLES else "command"
+    def _coding_agent(self) -> CodingAgent | None:
+        return AGENTS.get(shlex.split(self.command)[0])
 
     @property
     def skills_folder(self) -> str:
-        return ".claude/skills" if self.kind == "claude" else ".agents/skills"
+        return self._coding_agent.skills_dir if self._coding_agent else DEFAULT_DIR
 
     def run(self, prompt: str, folder: Path, limits: Limits) -> Transcript:
         """Runs the agent in `folder`, whose parent it may use too. Raises `AgentFailed`."""
         try:
-            if self.kind == "command":
-                return self._run_command(prompt, folder, limits)
-            return self._run_coding_agent(prompt, folder, limits)
+            if agent := self._coding_agent:
+                return self._run_coding_agent(agent, prompt, folder, limits)
+            return self._run_command(prompt, folder, limits)
         except (AgentFailed, OSError) as error:
             kind = type(error) if isinstance(error, AgentFailed) else AgentFailed
             role = "judge" if self.is_judge else "agent"
@@ -80,9 +77,9 @@ class Agent:
 
     def _environment(self) -> dict[str, str]:
         def allowed(name: str) -> bool:
-            if self.kind == "command":
-                return not _NOT_FOR_COMMANDS.search(name)
-            return any(fnmatchcase(name, pattern) for pattern in _VARIABLES[self.kind])
+            if agent := self._coding_agent:
+                return any(fnmatchcase(name, each) for each in (*_BASICS, *agent.run_variables))
+            return not _NOT_FOR_COMMANDS.search(name)
 
         env = {
             name: text
@@ -97,71 +94,39 @@ class Agent:
         env = self._environment() | {"PWD": str(folder)}
         finished = run_process(["/bin/sh", "-c", self.command], prompt, folder, env, limits)
         if finished.code:
-            raise _failure(finished)
+            raise AgentFailed(_failure(finished))
         # A command tells that it used a skill by naming one of the skill's files on stderr.
         lines = tuple(line for line in finished.stderr.splitlines() if "skills/" in line)
         return Transcript(finished.stdout, lines or None)
 
-    def _run_coding_agent(self, prompt: str, folder: Path, limits: Limits) -> Transcript:
-        if not (found := shutil.which(self.kind)):
-            raise AgentFailed(f"{self.kind} is not installed; install it, or give another --agent")
+    def _run_coding_agent(
+        self, agent: CodingAgent, prompt: str, folder: Path, limits: Limits
+    ) -> Transcript:
+        if not (found := shutil.which(agent.name)):
+            raise AgentFailed(f"{agent.name} is not installed; install it, or give another --agent")
         program, scratch = Path(found).resolve(), folder.parent
         # A home of its own keeps the user's skills, hooks and memory out of the result.
         for name in ("home", "tmp"):
             (scratch / name).mkdir()
         env = self._environment() | {"HOME": f"{scratch}/home", "TMPDIR": f"{scratch}/tmp"}
         confined = sandbox(program, scratch, self.repository, env)
-        if self.kind == "claude":
-            options, read = _claude_options(self.is_judge, bool(confined)), read_claude
-        else:
-            options, read = _codex_options(self.is_judge, bool(confined)), read_codex
-            env = _prepare_codex(env)
-        own = [word for word in shlex.split(self.command)[1:] if word != "exec"]
+        options = agent.prepare_run(env, self.is_judge, bool(confined))
+        # The user may have named the subcommand too.
+        own = [word for word in shlex.split(self.command)[1:] if word != options[0]]
         command = [*confined, str(program), *options, *own]
         finished = run_process(command, prompt, folder, env, limits)
-        try:
-            if (transcript := read(finished.stdout)) is None:
-                raise _failure(finished)
-        except AgentFailed as error:
-            if any(text and _HOLDS_A_KEY.search(name) for name, text in env.items()):
-                raise
-            help = f"evals do not use a saved login, so set {_SIGN_IN[self.kind]}"
-            raise AgentFailed(f"{error!s:.300}; {help}") from None
-        return transcript
+        transcript = agent.read_run(finished.stdout.encode().splitlines())
+        if transcript and not transcript.failed:
+            return transcript
+        why = transcript.answer if transcript else _failure(finished)
+        if not any(text and _HOLDS_A_KEY.search(name) for name, text in env.items()):
+            why = f"{why:.300}; evals do not use a saved login, so set {agent.key_variables}"
+        raise AgentFailed(why)
 
 
-def _claude_options(is_judge: bool, is_confined: bool) -> list[str]:
-    options = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]
-    if is_judge:
-        return [*options, "--tools", ""]
-    options += ["--permission-mode", "acceptEdits", "--permission-prompts", "none"]
-    if is_confined:
-        return [*options, "--allowedTools", "Skill,Bash"]
-    return [*options, "--allowedTools", "Skill", "--settings", json.dumps(_CLAUDE_SANDBOX)]
-
-
-def _codex_options(is_judge: bool, is_confined: bool) -> list[str]:
-    # Codex's own sandbox cannot start inside ours, so one of the two confines its commands.
-    mode = "read-only" if is_judge else "danger-full-access" if is_confined else "workspace-write"
-    return ["exec", "--json", "--skip-git-repo-check", "--ephemeral", "--sandbox", mode]
-
-
-def _prepare_codex(env: dict[str, str]) -> dict[str, str]:
-    """Copies the user's config.toml, which names the model, and returns Codex's variables."""
-    own = Path(env["HOME"], ".codex")
-    own.mkdir()
-    # Codex runs commands in a login shell, and the system's profile may reset PATH.
-    Path(env["HOME"], ".profile").write_text(f"export PATH={shlex.quote(env['PATH'])}\n")
-    config = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex", "config.toml")
-    if config.is_file():
-        shutil.copy(config, own)
-    # `codex exec` reads its key from CODEX_API_KEY.
-    return {"CODEX_API_KEY": env["OPENAI_API_KEY"]} | env if "OPENAI_API_KEY" in env else env
-
-
-def _failure(finished: Finished) -> AgentFailed:
+def _failure(finished: Finished) -> str:
     last_line = (finished.stderr.strip() or finished.stdout.strip()).rpartition("\n")[2]
-    return AgentFailed(f"it exited with code {finished.code}: {last_line or 'no message'}")
+    return f"it exited with code {finished.code}: {last_line or 'no message'}"
 
 
 # A word that may name a file, other than one of the skill's in the agent's own folder.

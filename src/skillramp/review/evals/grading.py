@@ -8,12 +8,14 @@ from pathlib import Path
 
 import regex
 
+from skillramp.agent.coding_agents import AGENTS
+from skillramp.agent.coding_agents.agent import Transcript
 from skillramp.core import limits
 from skillramp.core.skill.worktree import walk
-from skillramp.review.evals.process import LimitExceeded
+from skillramp.review.evals.process import AgentFailed, LimitExceeded
 from skillramp.review.evals.suite import Check, Eval
-from skillramp.review.evals.transcript import AgentFailed, Transcript
 
+_AGENTS_FOLDERS = tuple(f"{Path(agent.skills_dir).parent}/" for agent in AGENTS.values())
 _JUDGED_FILES, _JUDGED_CHARS = 10, 20_000
 _GRADE = re.compile(r"^\W*(?i:(?:verdict|grade)\W+)?(PASS\b|FAIL\b|(?i:pass|fail)(?=\W*$))(.*)")
 _JUDGE_PROMPT = """\
@@ -109,7 +111,7 @@ def _given(files: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
 
 def _written(given: Mapping[str, bytes], folder: Path) -> Iterator[tuple[str, str]]:
     for path in walk(folder):
-        text = None if path.startswith((".agents/", ".claude/")) else _read(folder, path)
+        text = None if path.startswith(_AGENTS_FOLDERS) else _read(folder, path)
         if text is not None and (path not in given or text != given[path].decode(errors="replace")):
             yield path.encode(errors="replace").decode(), _shortened(text)
 

@@ -15,7 +15,11 @@ from typing import NamedTuple
 import skillramp
 from skillramp.agent.runtime.sandbox.isolation import Host, bubblewrap
 from skillramp.core import limits
-from skillramp.review.evals.transcript import AgentFailed
+from skillramp.core.errors import SkillrampError
+
+
+class AgentFailed(SkillrampError):
+    """The agent or the judge did not do its job, which says nothing about the skill."""
 
 
 class LimitExceeded(AgentFailed):

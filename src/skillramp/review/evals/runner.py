@@ -5,15 +5,16 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from skillramp.agent.coding_agents.agent import Transcript
 from skillramp.core.skill.agent_skill import AgentSkill
 from skillramp.core.skill.archive import write_files
 from skillramp.review.evals import grading
 from skillramp.review.evals.agents import Agent
-from skillramp.review.evals.process import LimitExceeded, Limits
+from skillramp.review.evals.process import AgentFailed, LimitExceeded, Limits
 from skillramp.review.evals.results import (
     FIRST_RUNS,
     Comparison,
@@ -24,7 +25,6 @@ from skillramp.review.evals.results import (
     reach_verdict,
 )
 from skillramp.review.evals.suite import Eval
-from skillramp.review.evals.transcript import AgentFailed, Transcript
 
 _TRANSCRIPT_CHARS = 4000
 
@@ -145,8 +145,7 @@ def _fresh_folder() -> Iterator[Path]:
 
 
 def _with_costs_of(grade: Transcript, transcript: Transcript) -> Transcript:
-    return replace(
-        transcript,
+    return transcript._replace(
         tokens=(transcript.tokens or 0) + (grade.tokens or 0) or None,
         cost_usd=(transcript.cost_usd or 0) + (grade.cost_usd or 0) or None,
     )

@@ -9,7 +9,7 @@ import threading
 import pytest
 from werkzeug import Request, Response
 
-from skillramp.agent.coding_agents.hook import deadline, run
+from skillramp.agent.coding_agents import hook, probe
 from skillramp.core import limits
 from tests.support.server import free_port
 
@@ -28,7 +28,7 @@ def hook_process(engineer, event, session, *python_options, **fields):
         return subprocess.Popen(command, env=env, stdin=opened, stdout=pipe, stderr=pipe, text=True)
 
 
-@pytest.mark.parametrize("fault", ["down", "busy", "proxy", "old", "silent"])
+@pytest.mark.parametrize("fault", ["down", "busy", "proxy", "silent"])
 def test_the_folder_stays_and_events_wait(catalog, engineer, canary, listen, fault, monkeypatch):
     released, asked = threading.Event(), []
 
@@ -39,13 +39,13 @@ def test_the_folder_stays_and_events_wait(catalog, engineer, canary, listen, fau
             released.wait(30)
         if fault == "proxy":
             return Response("<html>Please sign in</html>")
-        return Response('{"error": "no"}', 404 if fault == "old" else 503)
+        return Response('{"error": "no"}', 503)
 
     engineer.start(session := canary("canary"))
     engineer.use(session)
     url = f"http://127.0.0.1:{free_port()}" if fault == "down" else listen(broken)
     with monkeypatch.context() as patch:
-        patch.setattr(run, "TimeBudget", lambda: deadline.TimeBudget(0.3))
+        patch.setattr(hook, "TimeBudget", lambda: probe.TimeBudget(0.3))
         assert "skills stay as they are" in engineer.start("offline", SKILLRAMP_URL=url)
         engineer.prompt("offline", SKILLRAMP_URL=url)
         engineer.end("offline", SKILLRAMP_URL=url)
@@ -109,10 +109,18 @@ def test_hooks_that_start_at_once_agree_on_one_version(catalog, engineer, canary
     assert (engineer.version(), calls(catalog)) == ("1.1.0", 2)
 
 
-def test_a_prompt_loads_no_large_library(engineer):
+@pytest.mark.parametrize("event", ["UserPromptSubmit", "PostToolUse", "PostToolUseFailure"])
+def test_a_prompt_and_a_tool_call_load_only_light_parts_of_the_standard_library(engineer, event):
+    def imports(log):
+        return {line.rpartition("|")[2].strip() for line in log.splitlines()}
+
+    engineer.env["SKILLRAMP_CACHE"] = engineer.env["XDG_CACHE_HOME"] = None
     engineer.connect("write-notes")
     engineer.start()
-    _, log = hook_process(engineer, "UserPromptSubmit", "s1", "-X", "importtime").communicate()
-    loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "skillramp.agent.coding_agents.hook.probe" in loaded
-    assert loaded.isdisjoint({"click", "httpx", "yaml", "dataclasses", "logging", "ssl"})
+    use = {"tool_name": "Skill", "tool_input": {"skill": "write-notes"}}
+    _, log = hook_process(engineer, event, "s1", "-X", "importtime", **use).communicate()
+    bare = subprocess.run([sys.executable, "-X", "importtime", "-c", ""], capture_output=True)
+    loaded = {name.partition(".")[0] for name in imports(log) - imports(bare.stderr.decode())}
+    assert loaded - sys.stdlib_module_names == {"skillramp"}
+    assert ("socket" in loaded) == (event == "UserPromptSubmit")
+    assert loaded.isdisjoint({"dataclasses", "email", "logging", "ssl", "tempfile"})

@@ -6,16 +6,53 @@ writes one request to a socket and reads only its status. `sync` handles everyth
 
 import json
 import os
-import socket
+import threading
+import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from skillramp.agent.credentials import Credentials
+from skillramp.core import limits
+
+T = TypeVar("T")
+
+
+class TimeBudget:
+    """A total time for several requests.
+
+    A socket's timeout is not enough: it covers neither a name lookup nor a response that trickles.
+    """
+
+    def __init__(self, seconds: float = limits.HOOK_WAIT_S) -> None:
+        self.left = seconds
+
+    def run(self, work: Callable[[], T]) -> T:
+        """Returns what `work` returns, or raises `TimeoutError` and leaves it behind."""
+        results: list[T] = []
+        errors: list[Exception] = []
+
+        def attempt() -> None:
+            try:
+                results.append(work())
+            except Exception as error:
+                errors.append(error)
+
+        if self.left > 0:
+            started, thread = time.monotonic(), threading.Thread(target=attempt, daemon=True)
+            thread.start()
+            thread.join(self.left)
+            self.left -= time.monotonic() - started
+        if results:
+            return results[0]
+        raise errors[0] if errors else TimeoutError("the catalog did not answer in time")
 
 
 def has_news(credentials: Credentials, check_in: dict[str, Any]) -> bool:
     """Returns false if nothing changed, or if the catalog is down or refuses the request."""
+    import socket
+
     url, body = urlsplit(credentials.url), json.dumps(check_in)
     lines = [
         f"POST {url.path.rstrip('/')}/api/v1/check-in HTTP/1.1",
@@ -46,7 +83,7 @@ def has_news(credentials: Credentials, check_in: dict[str, Any]) -> bool:
         connection.close()
 
 
-def _with_tls(connection: socket.socket, host: str | None) -> socket.socket:
+def _with_tls(connection: Any, host: str | None) -> Any:
     import ssl
 
     # Parsing the system's file of all authorities takes as long as starting Python. A folder of

@@ -1,4 +1,4 @@
-"""Warnings about a set of installed skills: what one needs of another, and their total size."""
+"""What a user is told about locked and followed skills: their states, and what is wrong."""
 
 import posixpath
 import re
@@ -6,18 +6,43 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec import Struct
+
 from skillramp.core import limits
 from skillramp.core.errors import InvalidFile
-from skillramp.core.skill.agent_skill import NEEDS_STEPS, folder_name
-from skillramp.core.skill.skill_md import read_skill_md
 
 # A Markdown link that climbs out of its folder, or such a path to a SKILL.md in running text.
-_PARENT_PATH = re.compile(r"(?<=\]\()\.\./[\w./-]{1,200}|(?<![\w./])\.\./[\w./-]{1,200}/SKILL\.md")
-_STEPS = re.compile(rf"^{NEEDS_STEPS} (.+)\.$", re.MULTILINE)
+_PARENT_PATH = r"(?<=\]\()\.\./[\w./-]{1,200}|(?<![\w./])\.\./[\w./-]{1,200}/SKILL\.md"
 
 
-def about_folders(folders: Sequence[Path], root: Path) -> list[str]:
-    """Returns the warnings about the skills in these folders."""
+class FolderRow(Struct):
+    name: str
+    version: str
+    range: str
+    folder: str
+    state: str
+
+
+class FolderReport(Struct):
+    """What `install` or `connect` did or found."""
+
+    skills: list[FolderRow] = []
+    warnings: list[str] = []
+    errors: list[str] = []  # these make the command exit 1
+
+
+def describe_withdrawal(name: str, version: str | None, yanked: str | None) -> str:
+    """Returns a sentence on a release that was yanked for this reason, or else rolled back."""
+    what = "was rolled back" if yanked is None else f"is yanked: {yanked.rstrip('.')}"
+    return f"{name} {version} {what}."
+
+
+def describe_status(name: str, status: str, replaced_by: str | None) -> str:
+    return f"{name} is {status}" + (f": use {replaced_by}" if replaced_by else "")
+
+
+def advice_about(folders: Sequence[Path], root: Path) -> list[str]:
+    """Returns warnings about what these skills need of each other, and about their total size."""
     found = [text for folder in folders for text in _missing_siblings(folder)]
     for directory in dict.fromkeys(path.parent for path in folders):
         sizes = list(_description_sizes(directory))
@@ -32,19 +57,25 @@ def about_folders(folders: Sequence[Path], root: Path) -> list[str]:
 
 
 def _missing_siblings(folder: Path) -> Iterator[str]:
+    # A session's start loads this module too, and has no time for the readers of skills.
+    from skillramp.core.skill.agent_skill import NEEDS_STEPS, folder_name
+
     for file in sorted(folder.rglob("*.md")):
         text = file.read_text(errors="replace") if file.is_file() else ""
-        if file == folder / "SKILL.md" and (steps := _STEPS.search(text)):
+        steps = re.search(rf"(?m)^{NEEDS_STEPS} (.+)\.$", text)
+        if steps and file == folder / "SKILL.md":
             for step in steps[1].split(", "):
                 if not (folder.parent / folder_name(step)).exists():
                     yield f"{folder.name} calls {step}, which is not installed beside it."
-        for link in _PARENT_PATH.findall(text):
+        for link in re.findall(_PARENT_PATH, text):
             target = posixpath.normpath(file.parent.relative_to(folder) / link)
             if target.startswith("../") and not (folder.parent / target[3:]).exists():
                 yield f"{folder.name} links to {target}, which is not installed beside it."
 
 
 def _description_sizes(directory: Path) -> Iterator[int]:
+    from skillramp.core.skill.skill_md import read_skill_md
+
     for file in directory.glob("*/SKILL.md"):
         with suppress(OSError, InvalidFile):
             yield len(read_skill_md(file.read_bytes(), "").manifest.data.get("description", ""))

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from skillramp.agent.coding_agents.hook import state
+from skillramp.agent.coding_agents import state
 from tests.support.engineer import write_instructions
 
 
