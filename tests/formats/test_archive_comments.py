@@ -1,6 +1,7 @@
 """Sample 2 has three archives whose skill.yaml is in a zip comment, and so has other digests."""
 
 import io
+import json
 import shutil
 import zipfile
 from contextlib import closing
@@ -100,3 +101,59 @@ def test_one_that_was_withdrawn_cannot_return_under_another_name(stored, market)
     edit_manifest(market, "old_spelling", "new_spelling", renamed)
     refused = {each.path: each.message for each in stored.publish().refused}
     assert "old_spelling 2.1.0, which was rolled back" in refused[renamed]
+
+
+def lock_of(market, *names):
+    """Writes the sample's lock with only these skills, and returns their entries."""
+    lock = json.loads((SAMPLE / "skillramp.lock").read_bytes())
+    lock["skills"] = {name: lock["skills"][name] for name in names}
+    market.write("skillramp.lock", json.dumps(lock))
+    return lock["skills"]
+
+
+def locked(market):
+    return json.loads((market.root / "skillramp.lock").read_bytes())["skills"]
+
+
+def test_a_lock_of_a_folder_made_from_the_entries_alone_is_migrated(stored, market):
+    """A client that read no comments locked this folder, whose skill.yaml lacks `read_only`."""
+    entry = lock_of(market, "old_spelling")["old_spelling"]
+    blanked = "sha256:fa41cfdb67c68d5826e7ab38553933d1c306c429b181e8d1be09ae023b447b14"
+    old = {name: entry[name] for name in ("range", "version", "digest", "dirs")}
+    lock = {"format": 1, "skills": {"old_spelling": old | {"folder_digest": blanked}}}
+    market.write("skillramp.lock", json.dumps(lock))
+    market.cli("install")
+    assert locked(market) == {"old_spelling": entry}
+    assert "read_only: true" in (market.root / ".agents/skills/old-spelling/skill.yaml").read_text()
+
+
+def test_a_lock_goes_on_with_a_catalog_that_was_rebuilt_from_git(market):
+    market.cli("sync")
+    before = lock_of(market, "guide")
+    market.cli("install", "--check")
+    assert locked(market) == before
+    assert "guide 0.1.0 with the same files" in market.cli("install").stderr
+    after = locked(market)["guide"]
+    assert after["digest"] != before["guide"]["digest"]
+    assert after == before["guide"] | {"digest": after["digest"]}
+    assert "same files" not in market.cli("install").stderr
+
+
+def test_edits_are_still_named_and_kept_with_a_rebuilt_catalog(market):
+    market.cli("sync")
+    market.cli("install", "guide")
+    lock_of(market, "guide")
+    edited = market.write(".agents/skills/guide/SKILL.md", "Mine.\n")
+    for options in (["--check"], []):
+        assert "SKILL.md is changed" in market.cli("install", *options, exit_code=1).stderr
+    assert edited.read_text() == "Mine.\n"
+
+
+def test_a_lock_refuses_a_rebuilt_catalog_that_has_other_files(market):
+    edit_manifest(market, "tools", "shell", "skills/text/guide")
+    market.commit()
+    market.cli("sync")
+    before = lock_of(market, "guide")
+    assert "has no guide 0.1.0" in market.cli("install", "--check", exit_code=1).stderr
+    assert "digest this catalog does not have" in market.cli("install", exit_code=1).stderr
+    assert locked(market) == before

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from skillramp.agent.coding_agents import state
+from skillramp.agent.folders.folder import MARKER_FILE
 from tests.support.engineer import write_instructions
 
 
@@ -168,3 +169,14 @@ def test_a_locked_skill_stays_and_its_user_is_told_once_a_session(catalog, engin
     assert trouble in engineer.start("s2")
     assert engineer.version() == "1.1.0"
     engineer.cli("install", "--check", exit_code=int(trouble != "is deprecated"))
+
+
+def test_a_folder_takes_the_digest_of_a_catalog_that_was_rebuilt(engineer):
+    engineer.connect("write-notes")
+    engineer.start("first")
+    engineer.end("first")
+    file = engineer.folder() / MARKER_FILE
+    marker = json.loads(file.read_bytes())
+    file.write_text(json.dumps(marker | {"digest": "sha256:" + "0" * 64}))
+    assert engineer.start("second") == ""
+    assert json.loads(file.read_bytes()) == marker  # or every start would fetch the release

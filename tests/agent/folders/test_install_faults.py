@@ -99,7 +99,9 @@ def test_a_disk_that_fails_after_some_folders_have_moved(behind, monkeypatch):
 
 def test_a_damaged_lock(behind):
     good = behind.lock.read_text()
-    digest = json.loads(good)["skills"]["query_order"]["digest"]
+    entry = json.loads(good)["skills"]["query_order"]
+    foreign = good.replace(entry["digest"], "sha256:" + "0" * 64)
+    foreign = foreign.replace(entry["folder_digest"], "sha256:" + "1" * 64)
     conflict = good.replace('  "skills"', '<<<<<<< HEAD\n=======\n>>>>>>> theirs\n  "skills"')
     cases = {
         conflict: "skillramp.lock:3: there is a merge conflict marker",
@@ -108,7 +110,7 @@ def test_a_damaged_lock(behind):
         good.replace('"format": 2', '"format": 3'): "upgrade skillramp",
         good.replace('"find_order"', '"../x"'): "'../x' is not a skill's name",
         good.replace('"find_order"', '"query-order"'): "is the same name as",
-        good.replace(digest, "sha256:" + "0" * 64): "digest this catalog does not have",
+        foreign: "digest this catalog does not have",
         good.replace(".agents/skills", "../elsewhere"): "outside this project",
     }
     for text, said in cases.items():

@@ -72,7 +72,7 @@ def place(project: Project, followed: Followed, messages: Messages) -> None:
         sentences.append(f"{name} {cause}.")
     elif skill:
         version = standing.version
-        if had != version or edits.missing:  # another hook may just have placed it
+        if needs_release(path, standing.digest):  # another hook may just have placed it
             _swap(path, skill, Marker(name, version, standing.digest), edits)
         if had and had != version:
             messages.for_model[path.name] = (

@@ -102,7 +102,15 @@ class _Installer:
         old = self._changes.locked.get(key(name))
         wanted = wanted or (old.range if old else releases.ANY)
         card = find_card(self._api, name)
-        release = self._choose_release(name, wanted, old, card)
+        locked = self._locked_release(old, card) if old else None
+        if old and locked and locked.digest != old.digest:
+            old = replace(old, digest=locked.digest)
+            self._report.warnings.append(
+                f"This catalog has {old.name} {old.version} with the same files as {LOCK_FILE} "
+                "had, under another digest."
+            )
+        kept = locked if old and wanted == old.range else None
+        release = self._choose_release(name, wanted, kept, card)
         stays = old and old.version == release.version
         if old and stays and self._update and releases.is_withdrawn(release):
             self._remove_withdrawn(old, release, card)
@@ -124,17 +132,23 @@ class _Installer:
             state = "linked" if is_link else self._plan_folder(folder, got, new, old)
             self._report.skills.append(_row(new, folder, state))
 
-    def _choose_release(
-        self, name: str, wanted: str, old: Locked | None, card: SkillCard | None
-    ) -> ReleaseDetails:
-        release = old and find_release(self._api, name, old.version)
-        if old and (release or card) and not (release and release.digest == old.digest):
+    def _locked_release(self, old: Locked, card: SkillCard | None) -> ReleaseDetails | None:
+        """Returns the release in the lock, or None if the catalog knows nothing of the skill."""
+        release = find_release(self._api, old.name, old.version)
+        if release and releases.is_locked_release(self._api, release, old):
+            return release
+        if release or card:
             raise Refused(
-                f"{LOCK_FILE} holds a {name} {old.version} whose digest this catalog does not "
+                f"{LOCK_FILE} holds a {old.name} {old.version} whose digest this catalog does not "
                 "have. If it is from another source, first run "
-                + self._project.install_command(f"--remove {name}")
+                + self._project.install_command(f"--remove {old.name}")
             )
-        kept = release if old and wanted == old.range else None
+        return None
+
+    def _choose_release(
+        self, name: str, wanted: str, kept: ReleaseDetails | None, card: SkillCard | None
+    ) -> ReleaseDetails:
+        """`kept` is the release in the lock, unless another range is wanted now."""
         if kept and not (self._update and card):
             return kept
         card = card or self._api.call("GET", "skills", name, expect=SkillCard)  # says why not
@@ -288,10 +302,11 @@ def check(project: Project, api: Api) -> FolderReport:
     report = FolderReport()
     for entry in read_lock(project.lock_file).skills.values():
         release = find_release(api, entry.name, entry.version)
-        if not release or release.digest != entry.digest:
+        if not (release and releases.is_locked_release(api, release, entry)):
             label = f"{entry.name} {entry.version}"
             report.errors.append(f"This catalog has no {label} with the digest in {LOCK_FILE}.")
             continue
+        entry = replace(entry, digest=release.digest)
         card = find_card(api, entry.name)
         notes = releases.warnings_about(release, card)
         if releases.is_withdrawn(release):

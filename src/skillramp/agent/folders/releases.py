@@ -13,7 +13,8 @@ import semantic_version
 from semver import Version
 
 from skillramp.agent import cache
-from skillramp.agent.folders.folder import Edits, file_hashes, find_edits
+from skillramp.agent.folders.folder import Edits, file_hashes, find_edits, folder_digest
+from skillramp.agent.folders.lock import Locked
 from skillramp.agent.folders.project import LOCK_FILE, Project
 from skillramp.agent.folders.report import describe_status, describe_withdrawal
 from skillramp.agent.http import Api, Unreachable
@@ -76,6 +77,19 @@ def download(api: Api, name: str, version: str, digest: str) -> Download:
         return bytes(archive)
 
     return Download(name, version, cache.archive(digest, fetch))
+
+
+def is_locked_release(api: Api, release: ReleaseDetails, entry: Locked) -> bool:
+    """Whether a release is the one in the lock. Where their digests differ, the files decide.
+
+    A catalog that was rebuilt from Git may have packed the same files into another archive.
+    """
+    if release.digest == entry.digest:
+        return True
+    with suppress(Refused):
+        got = download(api, release.name, release.version, release.digest)
+        return entry.folder_digest in map(folder_digest, got.formats())
+    return False
 
 
 def find_card(api: Api, name: str) -> SkillCard | None:
