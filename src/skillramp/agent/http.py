@@ -11,6 +11,7 @@ import msgspec
 
 from skillramp.core.errors import InvalidRequest, NotFound, Refused, SkillrampError
 from skillramp.core.protocol.errors import Error
+from skillramp.core.protocol.version import HEADER, PROTOCOL, why_incompatible
 
 T = TypeVar("T")
 
@@ -25,6 +26,10 @@ class Unreachable(SkillrampError):
 
 class TimedOut(Unreachable):
     """The catalog did not answer in time, so the next request would probably wait as long."""
+
+
+class Incompatible(Unreachable):
+    """The client or the server must be upgraded. Until then it is an outage, so nothing is lost."""
 
 
 class WrongToken(SkillrampError):
@@ -54,7 +59,8 @@ class Api:
         self.identity = f"{self.url}\n{token}"
         self._settings: dict[str, Any] = {
             "base_url": base,
-            "headers": {"Authorization": f"Bearer {token}"} if token else {},
+            "headers": {HEADER: str(PROTOCOL)}
+            | ({"Authorization": f"Bearer {token}"} if token else {}),
             "transport": transport,
             "timeout": timeout,
             # Loading the certificate authorities is slow, and plain HTTP needs none.
@@ -125,6 +131,7 @@ class Api:
             raise kind(f"cannot reach {self.url}: {cause}") from None
         status = response.status_code
         if response.is_success or status == 304:
+            self._check_protocol(response)
             return response
         message = self.decode(response, Error).error
         if status == 401:
@@ -132,6 +139,9 @@ class Api:
             raise WrongToken(f"{cause}: check SKILLRAMP_TOKEN, or run `skillramp login`")
         if status >= 500 or status in (408, 429):
             raise Unreachable(message)
+        if status == httpx.codes.UPGRADE_REQUIRED:
+            raise Incompatible(f"{self.url}: {message}")
+        self._check_protocol(response)
         raise _ERRORS.get(status, InvalidRequest)(message)
 
     def stream(self, *path: str, **query: str) -> AbstractContextManager[httpx.Response]:
@@ -144,6 +154,13 @@ class Api:
 
     def close(self) -> None:
         self._http.close()
+
+    def _check_protocol(self, response: httpx.Response) -> None:
+        """Checks only JSON. An archive has its digest, and a page is from some other program."""
+        is_json = response.headers.get("Content-Type", "").startswith(_JSON)
+        server = response.headers.get(HEADER)
+        if is_json and (why := why_incompatible(client=str(PROTOCOL), server=server)):
+            raise Incompatible(f"{self.url}: {why}")
 
     def _connection(self) -> httpx.Client:
         if self._pid != os.getpid():  # A forked process must not use its parent's sockets.

@@ -19,6 +19,7 @@ from skillramp.catalog.auth import access
 from skillramp.catalog.node import Node
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest, NotFound, Refused, SkillrampError
+from skillramp.core.protocol import version
 from skillramp.core.protocol.errors import Error
 from skillramp.core.reasons import Reason, reason
 from skillramp.core.snapshot import Caller
@@ -59,8 +60,14 @@ class RequestLimiter:
 
 
 _JSON_PATHS = ("/api/", "/ofrep/", "/.well-known/", "/.claude-plugin/", "/healthz", "/metrics")
+_PROTOCOL = str(version.PROTOCOL)
+_PROTOCOL_KEY = f"HTTP_{version.HEADER.upper().replace('-', '_')}"
 
 log = structlog.get_logger()
+
+
+class _UpgradeRequired(HTTPException):
+    code = 426
 
 
 def create_app(node: Node, trusted: Caller | None = None) -> Flask:
@@ -85,6 +92,9 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
         g.context, caller = context, context.caller
         if is_preflight():
             return
+        client = request.environ.get(_PROTOCOL_KEY)
+        if client and (why := version.why_incompatible(client=client, server=_PROTOCOL)):
+            raise _UpgradeRequired(why)
         if not limiter.allows((caller.role, caller.name or request.remote_addr)):
             raise TooManyRequests(
                 cast(str, reason("rate_limited", limit=node.rate_limit)), retry_after=60
@@ -95,7 +105,11 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
         if is_chunked and len(request.get_data()) >= limits.REQUEST_BODY_BYTES:
             raise RequestEntityTooLarge
 
-    app.after_request(add_cors_headers)
+    @app.after_request
+    def add_headers(response: Response) -> Response:
+        response.headers.add(version.HEADER, _PROTOCOL)
+        return add_cors_headers(response)
+
     app.register_error_handler(Exception, _error_response)
     app.register_blueprint(api.blueprint())
     site.install(app)

@@ -36,8 +36,12 @@ def chosen_server(root: Path) -> Credentials | None:
     return login
 
 
-def open_catalog(root: Path) -> Api:
-    """Returns a connection that is closed when the command ends."""
+def open_catalog(root: Path, *, to_change: bool = False) -> Api:
+    """Returns a connection that is closed when the command ends.
+
+    With `to_change`, a request that changes nothing goes first. A server that does not check the
+    protocol would otherwise carry out a command that is then reported as having failed.
+    """
     if credentials := chosen_server(root):
         api = Api(*credentials, timeout=limits.COMMAND_WAIT_S)
     else:
@@ -45,6 +49,8 @@ def open_catalog(root: Path) -> Api:
 
         api = Api("http://local", None, transport(root))
     click.get_current_context().call_on_close(api.close)
+    if credentials and to_change:
+        api.request("GET", "openapi.json")
     return api
 
 

@@ -103,7 +103,9 @@ _add_action("rollback", "Roll back the latest version, from any state.")
 
 
 def _steer(root: Path, name: str, action: str, body: RolloutCommand, as_json: bool) -> None:
-    after = open_catalog(root).call("POST", "rollouts", name, action, send=body, expect=Status)
+    after = open_catalog(root, to_change=True).call(
+        "POST", "rollouts", name, action, send=body, expect=Status
+    )
     _show(after, as_json)
 
 

@@ -17,7 +17,7 @@ def command(root: Path, as_json: bool) -> None:
 
     It exits 1 if anything on the branch is refused, and still publishes the rest.
     """
-    report = open_catalog(root).call("POST", "sync", expect=SyncReport)
+    report = open_catalog(root, to_change=True).call("POST", "sync", expect=SyncReport)
     if as_json:
         print_json(report)
     else:

@@ -44,7 +44,7 @@ def create(
 ) -> None:
     """Print a new token. It is not shown again."""
     wanted = TokenRequest(name, role, list(teams), expires)
-    made = open_catalog(root).call("POST", "tokens", send=wanted, expect=NewToken)
+    made = open_catalog(root, to_change=True).call("POST", "tokens", send=wanted, expect=NewToken)
     if as_json:
         print_json(made)
         return
@@ -84,7 +84,7 @@ def list_(root: Path, as_json: bool) -> None:
 @click.pass_obj
 def revoke(root: Path, name: str, discard_evidence: bool) -> None:
     """Revoke a token."""
-    done = open_catalog(root).call(
+    done = open_catalog(root, to_change=True).call(
         "DELETE", "tokens", name, send=RevokeQuery(discard_evidence), expect=Revoked
     )
     discarded = f", and discarded {done.discarded_sessions:,} sessions" * discard_evidence

@@ -17,7 +17,7 @@ from skillramp.core.protocol.rollouts import Status, Yank
 @click.pass_obj
 def command(root: Path, name: str, version: str, reason: str, undo: bool, as_json: bool) -> None:
     """Withdraw a release from all sessions. A lock file that names it can still restore it."""
-    api, body = open_catalog(root), Yank(reason, undo)
+    api, body = open_catalog(root, to_change=True), Yank(reason, undo)
     status = api.call("POST", "skills", name, version, "yank", send=body, expect=Status)
     if as_json:
         print_json(to_builtins(status))

@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 
 from skillramp.agent import cache
-from skillramp.agent.http import Api, TimedOut, Unreachable, WrongToken, encode
+from skillramp.agent.http import Api, Incompatible, TimedOut, Unreachable, WrongToken, encode
 from skillramp.agent.runtime.fork_safe_lock import Lock
 from skillramp.agent.spool import Finish, Spool
 from skillramp.core import limits
@@ -123,7 +123,9 @@ class CatalogSource:
                     self._file.unlink()
                 raise
             except Unreachable as error:
-                if self._error is None:
+                if self._error is None or (
+                    isinstance(error, Incompatible) and str(error) != self._error
+                ):
                     cached = self.snapshot is not EMPTY_SNAPSHOT
                     log.warning("%s; %s", error, "using the cache" if cached else "no skills yet")
                 self._error, self._retry_at = str(error), time.monotonic() + BACKOFF_S

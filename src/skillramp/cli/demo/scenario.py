@@ -5,7 +5,6 @@ import textwrap
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from skillramp.agent.client.client import Client
 from skillramp.agent.client.session import Session
@@ -13,6 +12,7 @@ from skillramp.agent.http import Api
 from skillramp.cli.demo.marketplace import DemoMarketplace, SampleSkill
 from skillramp.core.errors import Refused
 from skillramp.core.protocol.admin import SyncReport
+from skillramp.core.protocol.rollouts import Status
 
 _UNANSWERED = ("Book me a flight to Lisbon", "Reset my password", "今天天气怎么样")
 
@@ -159,7 +159,7 @@ class Scenario:
         self._release(replace(old, code=code, changes=changes))
         for _ in range(6):
             self.agents.run_sessions(20, LEFT_RUNNING)
-        self.say(f"   {self._status(old)['reason']}")
+        self.say(f"   {self._status(old).reason}")
 
     def _release(self, skill: SampleSkill) -> None:
         self.marketplace.git("switch", "--create", f"{skill.name}-{skill.version}")
@@ -186,15 +186,15 @@ class Scenario:
         deadline, shown = time.monotonic() + _GIVE_UP_S, None
         while True:
             status = self._status(skill)
-            if (now := (status["state"], status["percent"])) != shown:
-                self.say(f"   {status['reason']}")
+            if (now := (status.state, status.percent)) != shown:
+                self.say(f"   {status.reason}")
                 shown = now
-            if status["state"] not in ("shadowing", "running") or time.monotonic() > deadline:
+            if status.state not in ("shadowing", "running") or time.monotonic() > deadline:
                 break
             self.agents.run_sessions(15, skill.name)
             time.sleep(0.05)
-        if status["state"] != expected:
-            raise Refused(f"{skill.name} {skill.version} ended {status['state']}, not {expected}")
+        if status.state != expected:
+            raise Refused(f"{skill.name} {skill.version} ended {status.state}, not {expected}")
 
-    def _status(self, skill: SampleSkill) -> dict[str, Any]:
-        return self.catalog.json("GET", "rollouts", skill.name)
+    def _status(self, skill: SampleSkill) -> Status:
+        return self.catalog.call("GET", "rollouts", skill.name, expect=Status)
