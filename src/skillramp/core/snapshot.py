@@ -22,7 +22,8 @@ def is_offered(tier: str, status: str = "active") -> bool:
     return tier != "L1" and status != "disabled"
 
 
-@dataclass(frozen=True)
+# Without slots, the fields of a decoded dataclass are slower to read, and `assign` reads many.
+@dataclass(frozen=True, slots=True)
 class Caller:
     name: str = ""
     role: Role = "anonymous"
@@ -52,7 +53,7 @@ class StoredSession(NamedTuple):
         return now - self.seen_at <= TOUCH_S and self.is_live(now, known)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Period:
     """What a skill offered new sessions, from revision number `since` until the next phase."""
 
@@ -72,7 +73,7 @@ class PublishedRelease:
     digest: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class SkillState:
     # These come from the branch's tip, and hold for every version at once.
     name: str
