@@ -27,7 +27,7 @@ def test_help_lists_every_command_and_imports_none():
     printed = python(
         "import sys; from skillramp.cli.main import main\n"
         "main(['--help'], standalone_mode=False)\n"
-        "print(*sorted(name for name in sys.modules if name.startswith('skillramp')))"
+        "print(*sorted(name for name in sys.modules if name.startswith(('skillramp', 'msgspec'))))"
     )
     assert printed.splitlines()[-1] == "skillramp skillramp.cli skillramp.cli.main"
     for section in COMMANDS.values():

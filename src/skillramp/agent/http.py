@@ -2,7 +2,8 @@
 
 import os
 import ssl
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -86,19 +87,6 @@ class Api:
             detail = "" if response.is_success else f" (HTTP {response.status_code})"
             raise self.not_a_catalog(detail) from None
 
-    def get(self, *path: str, **query: Any) -> Any:
-        """Returns the JSON at a path. Query parameters that are None are left out."""
-        return self.json("GET", *path, send={k: v for k, v in query.items() if v is not None})
-
-    def post(self, *path: str, **body: Any) -> Any:
-        return self.json("POST", *path, send=body)
-
-    def json(self, method: str, *path: str, **options: Any) -> dict[str, Any]:
-        try:
-            return dict(self.request(method, *path, **options).json())
-        except (ValueError, TypeError):
-            raise self.not_a_catalog() from None
-
     def request(
         self,
         method: str,
@@ -139,14 +127,15 @@ class Api:
             raise WrongToken(f"{cause}: check SKILLRAMP_TOKEN, or run `skillramp login`")
         if status >= 500 or status in (408, 429):
             raise Unreachable(message)
-        if status == httpx.codes.UPGRADE_REQUIRED:
-            raise Incompatible(f"{self.url}: {message}")
         self._check_protocol(response)
         raise _ERRORS.get(status, InvalidRequest)(message)
 
-    def stream(self, *path: str, **query: str) -> AbstractContextManager[httpx.Response]:
+    @contextmanager
+    def stream(self, *path: str, **query: str) -> Iterator[httpx.Response]:
         """Starts a download. The caller checks the status, and handles httpx's errors."""
-        return self._connection().stream("GET", _route(path), params=query)
+        with self._connection().stream("GET", _route(path), params=query) as response:
+            self._check_protocol(response)
+            yield response
 
     def not_a_catalog(self, detail: str = "") -> Unreachable:
         """Returns the error for a response that a proxy or another program must have written."""
@@ -157,6 +146,9 @@ class Api:
 
     def _check_protocol(self, response: httpx.Response) -> None:
         """Checks only JSON. An archive has its digest, and a page is from some other program."""
+        if response.status_code == httpx.codes.UPGRADE_REQUIRED:
+            response.read()
+            raise Incompatible(f"{self.url}: {self.decode(response, Error).error}")
         is_json = response.headers.get("Content-Type", "").startswith(_JSON)
         server = response.headers.get(HEADER)
         if is_json and (why := why_incompatible(client=str(PROTOCOL), server=server)):

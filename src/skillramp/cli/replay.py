@@ -72,9 +72,7 @@ def command(
 
     @cache
     def released(skill: str, version: str) -> Manifest:
-        return Manifest.from_json(
-            api.call("GET", "skills", skill, version, expect=ReleaseDetails).manifest
-        )
+        return api.call("GET", "skills", skill, version, expect=ReleaseDetails).manifest
 
     outcome = ReplayOutcome()
     replay_requests(tree.packages, requests, outcome, embeddings)

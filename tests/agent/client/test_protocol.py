@@ -1,11 +1,14 @@
 """A client and a server of different releases, and what each stored or sent."""
 
 import json
+from contextlib import closing
 
 import pytest
 from werkzeug import Response
 
 from skillramp.agent import cache
+from skillramp.agent.folders.releases import download
+from skillramp.agent.http import Api, Incompatible
 from skillramp.core.protocol.version import HEADER, PROTOCOL
 
 
@@ -77,6 +80,13 @@ def test_a_command_says_it_in_one_line_and_changes_nothing(hub, mismatch, comman
     [line] = hub.catalog.market.cli(*command.split(), env=env, exit_code=2).stderr.splitlines()
     assert advice in line
     assert hub.catalog.get("/api/v1/rollouts/query_order", "you").json["state"] == "running"
+
+
+def test_a_download_says_it_too(hub, mismatch):
+    hub.release()
+    advice = mismatch()
+    with closing(Api(hub.url, hub.token())) as api, pytest.raises(Incompatible, match=advice):
+        download(api, "no_such_skill", "1.0.0", f"sha256:{'0' * 64}")
 
 
 def test_a_revoked_token_is_still_refused_as_such(hub, mismatch):

@@ -4,6 +4,7 @@ import json
 import random
 from contextlib import suppress
 
+import msgspec
 import pytest
 
 from skillramp.core.errors import InvalidFile, Refused
@@ -64,6 +65,8 @@ def loads(file, raw):
             manifest = load_package("skills/a", {file: raw}).manifest
             data = manifest.to_json()
             assert Manifest.from_json(json.loads(json.dumps(data))) == manifest
+            sent = msgspec.json.encode(manifest)
+            assert msgspec.json.decode(sent, type=Manifest, strict=False) == manifest
             for schema in (manifest.parameters, manifest.returns or {}):
                 for value in ({"a": {"a": 1}, "type": "a"}, ["a", 1.5], "a", 3):
                     list(validator(schema).iter_errors(value))

@@ -161,7 +161,7 @@ def warnings_about(release: ReleaseDetails, card: SkillCard | None) -> Iterator[
         yield describe_withdrawal(name, version, release.yanked) + now
     elif stable and Version.parse(version) > stable:
         yield f"{name} {version} is ahead of stable, which is {stable}."
-    if not (is_offered(release.tier) and is_offered(manifest["tier"])):
+    if not (is_offered(release.tier) and is_offered(manifest.tier)):
         yield f"{name} {version} is L1 (experimental): it has not passed a full review."
     if card is None:
         yield f"{name} has been deleted from the catalog."

@@ -2,7 +2,6 @@
 
 import io
 from dataclasses import replace
-from typing import Any
 
 from flask import Response, request, send_file
 from msgspec.structs import asdict
@@ -28,6 +27,7 @@ from skillramp.core.protocol.skills import (
 )
 from skillramp.core.protocol.snapshot_changes import SnapshotChanges
 from skillramp.core.skill.archive import unpack
+from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import SkillState, is_offered
 from skillramp.rollout.release_history import ReleaseHistory
@@ -151,11 +151,12 @@ def _version(found: releases.Release, history: ReleaseHistory) -> ReleaseSummary
     )
 
 
-def _manifest(context: RequestContext, skill: SkillState, version: str) -> dict[str, Any]:
+def _manifest(context: RequestContext, skill: SkillState, version: str) -> Manifest:
+    """Returns a release's manifest, with the keys that the branch's tip decides."""
     with context.node.store.read() as connection:
-        manifest = releases.manifest_of(connection, skill.name, version).to_json()
+        manifest = releases.manifest_of(connection, skill.name, version)
     from_tip = ("tier", "owner", "teams", "status", "replaced_by")
-    return manifest | {name: getattr(skill, name) for name in from_tip}
+    return replace(manifest, **{name: getattr(skill, name) for name in from_tip})
 
 
 def _releases(

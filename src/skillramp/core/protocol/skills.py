@@ -1,10 +1,10 @@
 """The index of skills, a skill's card, and its releases."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from skillramp.core.skill.manifest import Status, Tier
+from skillramp.core.skill.manifest import Manifest, Status, Tier
 
 
 class IndexQuery(Struct):
@@ -55,7 +55,7 @@ class SkillCard(SkillSummary):
     replaced_by: str | None
     canary: str | None
     percent: float
-    manifest: dict[str, Any]
+    manifest: Manifest
     versions: list[ReleaseSummary]
 
 
@@ -82,5 +82,5 @@ class ReleaseProvenance(Struct):
 
 class ReleaseDetails(ReleaseSummary):
     name: str
-    manifest: dict[str, Any]
+    manifest: Manifest
     provenance: ReleaseProvenance
