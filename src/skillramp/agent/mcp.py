@@ -183,7 +183,7 @@ SESSION_HEADER = "Skillramp-Session"
 # `structuredContent`. With it, Codex drops the blocks, and Claude Code would repeat the text files.
 _READ_ATTACHMENTS = {agent.mcp_client for agent in AGENTS.values()}
 
-Context = ServerRequestContext[Any]
+_Context = ServerRequestContext[Any]
 
 
 def check(client: Client, session_id: str | None, domains: Collection[str]) -> Iterator[str]:
@@ -211,7 +211,7 @@ def create_server(
 ) -> Server[Any]:
     own_id = f"mcp-{uuid.uuid4().hex}"
 
-    def session_of(context: Context) -> Session:
+    def session_of(context: _Context) -> Session:
         headers = context.request.headers if context.request else {}
         meta: Mapping[str, Any] = context.meta or {}
         named = meta.get(SESSION_META) or headers.get(SESSION_HEADER) or session_id
@@ -224,12 +224,12 @@ def create_server(
         except SkillrampError as error:
             raise MCPError(types.INVALID_PARAMS, str(error)) from None
 
-    async def on_list_tools(context: Context, _: object) -> types.ListToolsResult:
+    async def on_list_tools(context: _Context, _: object) -> types.ListToolsResult:
         found = await run_sync(lambda: list_tools(session_of(context), domains))
         return types.ListToolsResult(tools=found)
 
     async def call_tool(
-        context: Context, request: types.CallToolRequestParams
+        context: _Context, request: types.CallToolRequestParams
     ) -> types.CallToolResult:
         result = await run_sync(
             lambda: call(session_of(context), domains, request.name, request.arguments or {})
@@ -248,7 +248,7 @@ def create_server(
     )
 
 
-def _host_session(context: Context, lists_skills: bool) -> str | None:
+def _host_session(context: _Context, lists_skills: bool) -> str | None:
     """Returns the id that a coding agent has for the conversation, if it passed one."""
     for name in filter(None, (agent.mcp_session_key for agent in AGENTS.values())):
         if thread := (context.meta or {}).get(name):
@@ -268,7 +268,7 @@ def serve_stdio(server: Server[Any]) -> None:
 
 
 def serve_http(server: Server[Any], listening: socket.socket) -> None:
-    async def discover(context: Context, _: types.RequestParams) -> types.DiscoverResult:
+    async def discover(context: _Context, _: types.RequestParams) -> types.DiscoverResult:
         """Offers only protocol versions with sessions. From 2026-07-28 on, MCP has none."""
         return types.DiscoverResult(
             supported_versions=list(HANDSHAKE_PROTOCOL_VERSIONS),

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-Schema = dict[str, Any]
+DraftSchema = dict[str, Any]
 
-_SIMPLE: dict[str, Schema] = {
+_SIMPLE: dict[str, DraftSchema] = {
     "str": {"type": "string"},
     "path": {"type": "string"},
     "int": {"type": "integer"},
@@ -46,7 +46,7 @@ def last_name(node: ast.expr) -> str:
     return ""
 
 
-def type_of(value: Any) -> Schema:
+def type_of(value: Any) -> DraftSchema:
     if value is None:
         return {"type": "null"}
     return {"type": "array"} if isinstance(value, list) else dict(_SIMPLE[type(value).__name__])
@@ -83,7 +83,7 @@ class Annotations:
         except (ValueError, TypeError):
             raise NotJson from None
 
-    def schema(self, node: ast.expr) -> Schema:
+    def schema(self, node: ast.expr) -> DraftSchema:
         match node:
             case ast.Constant(None):
                 return type_of(None)
@@ -102,7 +102,7 @@ class Annotations:
                 return self._generic(last_name(node).lower(), [])
         raise NotJson
 
-    def _generic(self, name: str, arguments: list[ast.expr]) -> Schema:
+    def _generic(self, name: str, arguments: list[ast.expr]) -> DraftSchema:
         match name, arguments:
             case "optional", [inner]:
                 return _union([self.schema(inner), type_of(None)])
@@ -122,9 +122,9 @@ class Annotations:
             return dict(_SIMPLE[name])
         raise NotJson
 
-    def _annotated_keywords(self, notes: list[ast.expr]) -> Schema:
+    def _annotated_keywords(self, notes: list[ast.expr]) -> DraftSchema:
         """Returns the keywords that `Annotated` adds, from a string or a pydantic `Field`."""
-        schema: Schema = {}
+        schema: DraftSchema = {}
         for note in notes:
             match note:
                 case ast.Constant(str(text)):
@@ -134,7 +134,7 @@ class Annotations:
                     schema |= {_FIELD_KEYWORDS[str(k.arg)]: self.value(k.value) for k in known}
         return schema
 
-    def _named_type(self, name: str) -> Schema:
+    def _named_type(self, name: str) -> DraftSchema:
         found, others = self._names[name], self._without(name)
         if isinstance(found, ast.expr):
             return others.schema(found)
@@ -169,11 +169,11 @@ class Annotations:
         return Annotations({each: node for each, node in self._names.items() if each != name})
 
 
-def _enum(values: list[Any]) -> Schema:
+def _enum(values: list[Any]) -> DraftSchema:
     return _union([type_of(value) for value in values]) | {"enum": values}
 
 
-def _union(schemas: list[Schema]) -> Schema:
+def _union(schemas: list[DraftSchema]) -> DraftSchema:
     if {} in schemas:
         return {}
     detailed = [each for each in schemas if each.get("type") != "null"]

@@ -16,7 +16,7 @@ from typing import Any
 import docstring_parser
 import yaml
 
-from skillramp.authoring.annotations import Annotations, NotJson, Schema, last_name, type_of
+from skillramp.authoring.annotations import Annotations, DraftSchema, NotJson, last_name, type_of
 from skillramp.core import limits
 from skillramp.core.errors import InvalidFile, Problem, Refused, SkillrampError
 from skillramp.core.formats.coerce import types_of
@@ -151,8 +151,8 @@ def _is_runtime_context(argument: ast.arg) -> bool:
 
 def _parameter(
     annotations: Annotations, argument: ast.arg, default: ast.expr | None, draft: Draft
-) -> Schema:
-    schema: Schema = {}
+) -> DraftSchema:
+    schema: DraftSchema = {}
     try:
         schema = annotations.schema(argument.annotation) if argument.annotation else {}
     except NotJson:
@@ -168,7 +168,7 @@ def _parameter(
     return (schema if argument.annotation else type_of(value)) | {"default": value}
 
 
-def _not_null(schema: Schema) -> Schema:
+def _not_null(schema: DraftSchema) -> DraftSchema:
     """Removes null from the types, since `x: int | None = None` only makes x optional."""
     if not (types := [kind for kind in types_of(schema) if kind != "null"]):
         return schema
@@ -176,7 +176,7 @@ def _not_null(schema: Schema) -> Schema:
     return schema | {"type": types if types[1:] else types[0]} | options
 
 
-def _returns(annotations: Annotations, function: _Function, draft: Draft) -> dict[str, Schema]:
+def _returns(annotations: Annotations, function: _Function, draft: Draft) -> dict[str, DraftSchema]:
     try:
         schema = annotations.schema(function.returns) if function.returns else {}
     except NotJson:
@@ -220,12 +220,12 @@ def _add_code(module: _Module, function: _Function, draft: Draft) -> list[str]:
     return [f"{each}>={metadata.version(each).partition('+')[0]}" for each in sorted(packages)]
 
 
-def _sample(schema: Schema) -> Any:
+def _sample(schema: DraftSchema) -> Any:
     kind = schema.get("format") or next(iter(types_of(schema)), "string")
     return schema.get("enum", [_SAMPLES.get(kind)])[0]
 
 
-def _as_fields(parameters: Schema) -> Schema:
+def _as_fields(parameters: DraftSchema) -> DraftSchema:
     """Returns the parameters as a map of fields, unless one has its own `required` list."""
     fields = parameters["properties"]
     if any("required" in schema for schema in fields.values()):

@@ -43,7 +43,7 @@ from skillramp.repository.git import Repository
 _Files = Mapping[str, bytes]
 
 
-State = Literal[
+UpdateState = Literal[
     "current", "outdated", "updated", "conflict", "moved", "deleted", "untracked", "failed"
 ]
 
@@ -55,7 +55,7 @@ _LOCAL_KEYS = ("name", "version", "tier", "owner")
 class SkillUpdate:
     name: str
     folder: str
-    state: State
+    state: UpdateState
     message: str
     conflicts: dict[str, str] = field(default_factory=dict)  # an explanation for each file
 
@@ -234,7 +234,7 @@ def _write(
 
 
 def _outcome(
-    package: Package, state: State, message: str, conflicts: dict[str, str] | None = None
+    package: Package, state: UpdateState, message: str, conflicts: dict[str, str] | None = None
 ) -> SkillUpdate:
     return SkillUpdate(package.manifest.name, package.folder, state, message, conflicts or {})
 

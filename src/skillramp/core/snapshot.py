@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from skillramp.core import limits
 from skillramp.core.result_paths import Shadow
-from skillramp.core.skill.manifest import Listing, Status, Tier
+from skillramp.core.skill.manifest import Listing, SkillStatus, Tier
 
 # A session's `seen_at` is written at most this often. Expiry allows for the delay.
 TOUCH_S = 300
@@ -81,7 +81,7 @@ class SkillState:
     tier: Tier
     owner: str | None
     teams: tuple[str, ...]
-    status: Status
+    status: SkillStatus
     replaced_by: str | None
 
     pin: str | None

@@ -11,7 +11,7 @@ from skillramp.core.audit import LogEntry
 from skillramp.core.reasons import Reason, joined, reason
 from skillramp.core.result_paths import Shadow
 from skillramp.core.skill.layout import domain_of
-from skillramp.core.skill.manifest import Status, Tier
+from skillramp.core.skill.manifest import SkillStatus, Tier
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Period, PublishedRelease, SkillState, is_offered
 from skillramp.rollout.plan import Plan
@@ -31,7 +31,7 @@ class BranchTip:
     tier: Tier
     owner: str | None = None
     teams: tuple[str, ...] = ()
-    status: Status = "active"
+    status: SkillStatus = "active"
     replaced_by: str | None = None
 
     @property

@@ -35,7 +35,7 @@ class SimulatedRollout(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ending:
+class SimulatedEnding:
     state: str
     chance: float
     median_seconds: float | None
@@ -46,7 +46,7 @@ class Ending:
 @dataclass(frozen=True)
 class Forecast:
     runs: int
-    endings: list[Ending]
+    endings: list[SimulatedEnding]
 
 
 def forecast(
@@ -73,7 +73,7 @@ def forecast(
         ended = [run for run in played if run.ending == state]
         exposed = [run.counts.arms()[1] for run in ended]
         endings.append(
-            Ending(
+            SimulatedEnding(
                 state,
                 len(ended) / runs,
                 statistics.median(run.seconds for run in ended) if ended else None,

@@ -13,7 +13,7 @@ from skillramp.agent.client.shadow import ShadowRunner
 from skillramp.agent.client.skill_cache import SkillCache
 from skillramp.agent.client.sources import SkillSource, WorkingTreeSource
 from skillramp.agent.runtime.calls import Runtime
-from skillramp.agent.runtime.fork_safe_lock import Lock
+from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
 from skillramp.core.snapshot import Caller
@@ -30,7 +30,7 @@ class Background:
 
     def __init__(self, threads: Sequence[Jobs], on_close: Jobs) -> None:
         self._threads, self._on_close = threads, on_close
-        self._lock = Lock()
+        self._lock = ForkSafeLock()
         self._pid = 0
         self._stop = threading.Event()
         self.start()

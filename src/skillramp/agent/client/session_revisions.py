@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from skillramp.agent.client.sources import SkillSource
 from skillramp.agent.runtime.calling_session import SessionMemory
-from skillramp.agent.runtime.fork_safe_lock import Lock
+from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
 from skillramp.core.snapshot import Snapshot
@@ -29,7 +29,7 @@ class SessionState:
 class OpenSessions:
     def __init__(self, source: SkillSource) -> None:
         self._source = source
-        self._lock = Lock()
+        self._lock = ForkSafeLock()
         self._open: OrderedDict[str, SessionState] = OrderedDict()
 
     def open(self, session_id: str, revision: str | None) -> SessionState:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from skillramp.agent.client.sources import SkillSource
-from skillramp.agent.runtime.fork_safe_lock import Lock
+from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
@@ -21,7 +21,7 @@ class SkillCache:
     def __init__(self, source: SkillSource, embeddings: str | None) -> None:
         self._source, self._embeddings = source, embeddings
         self._loaded: OrderedDict[tuple[str, str, str], LoadedSkill] = OrderedDict()
-        self._building = Lock()
+        self._building = ForkSafeLock()
         self._listings: list[Listing] = []
         self._index: RoutingIndex | None = None
         self._prefetched: Snapshot | None = None

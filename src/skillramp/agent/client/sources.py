@@ -13,7 +13,7 @@ import msgspec
 
 from skillramp.agent import cache
 from skillramp.agent.http import Api, Incompatible, TimedOut, Unreachable, WrongToken, encode
-from skillramp.agent.runtime.fork_safe_lock import Lock
+from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.agent.spool import Finish, Spool
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest, NotFound, SkillrampError
@@ -86,7 +86,7 @@ class CatalogSource:
         folder = cache.folder_for(self.api)
         self._file = folder / "snapshot"
         self._spool = Spool(folder / "events", self.api)
-        self._refreshing = Lock()
+        self._refreshing = ForkSafeLock()
         self._error: str | None = None
         self._retry_at = self._frozen_until = 0.0
         self._etag = ""

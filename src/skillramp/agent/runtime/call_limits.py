@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from skillramp.agent.runtime.fork_safe_lock import Lock
+from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.core.skill.manifest import RateLimit
 from skillramp.core.skill.result import Outcome, SkillError
 
@@ -35,7 +35,7 @@ class CircuitBreaker:
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
-        self._lock = Lock()
+        self._lock = ForkSafeLock()
         self._streaks: dict[str, dict[str, _Streak]] = {}  # by skill, then by the release's digest
 
     def failing_skills(self) -> list[str]:
@@ -75,7 +75,7 @@ class CircuitBreaker:
 class RateLimiter:
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
-        self._lock = Lock()
+        self._lock = ForkSafeLock()
         self._calls: dict[str, deque[float]] = defaultdict(deque)
 
     def admit(self, name: str, limit: RateLimit) -> None:

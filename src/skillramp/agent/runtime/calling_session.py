@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from skillramp.agent.runtime.fork_safe_lock import Lock
+from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
 from skillramp.core.skill.result import Result
 from skillramp.core.skill.sensitive_values import hide
 
-_secrets_lock = Lock()
+_secrets_lock = ForkSafeLock()
 WorkflowFault = Literal["error", "refusal", "assertion"]
 
 

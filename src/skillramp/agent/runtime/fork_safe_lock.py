@@ -4,10 +4,10 @@ import os
 import threading
 from weakref import WeakSet
 
-_all: "WeakSet[Lock]" = WeakSet()
+_all: "WeakSet[ForkSafeLock]" = WeakSet()
 
 
-class Lock:
+class ForkSafeLock:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         _all.add(self)

@@ -9,14 +9,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from skillramp.agent.runtime.fork_safe_lock import Lock
+from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.core import limits
 from skillramp.core.skill.result import Result, SkillError
 
 
 @dataclass(eq=False)
 class KeyedCall:
-    lock: Lock = field(default_factory=Lock)
+    lock: ForkSafeLock = field(default_factory=ForkSafeLock)
     params_hash: bytes | None = None  # None until a call has used the key
     ended: str = ""  # its error code, or else its status
 
@@ -25,7 +25,7 @@ class IdempotencyKeys:
     """Past the limit of bytes, the oldest results are dropped, but their keys stay used."""
 
     def __init__(self) -> None:
-        self._lock = Lock()
+        self._lock = ForkSafeLock()
         self._calls: OrderedDict[bytes, KeyedCall] = OrderedDict()
         self._results: OrderedDict[KeyedCall, bytes] = OrderedDict()
         self._result_bytes = 0

@@ -62,28 +62,28 @@ class WriteQueue:
             self._writer.release()
 
 
-Request = TypeVar("Request")
-Result = TypeVar("Result")
+In = TypeVar("In")
+Out = TypeVar("Out")
 
 
 @dataclass
-class _Group(Generic[Request, Result]):
-    requests: list[Request] = field(default_factory=list)
-    results: Sequence[Result | None] = ()
+class _Group(Generic[In, Out]):
+    requests: list[In] = field(default_factory=list)
+    results: Sequence[Out | None] = ()
     ended: threading.Event = field(default_factory=threading.Event)
 
 
-class GroupCommit(Generic[Request, Result]):
+class GroupCommit(Generic[In, Out]):
     """While one group of requests is written, those that arrive form the next group."""
 
-    def __init__(self, write: Callable[[Sequence[Request]], Sequence[Result | None]]) -> None:
+    def __init__(self, write: Callable[[Sequence[In]], Sequence[Out | None]]) -> None:
         self._write = write
         self._joining = threading.Lock()
         self._writing = threading.Lock()
-        self._open: _Group[Request, Result] = _Group()
+        self._open: _Group[In, Out] = _Group()
         self._started_at = 0.0  # of the group that is being written
 
-    def submit(self, request: Request) -> Result | None:
+    def submit(self, request: In) -> Out | None:
         """Returns the request's result once it is committed.
 
         None means that the group failed or is blocked, and that the caller should try alone. The
@@ -98,7 +98,7 @@ class GroupCommit(Generic[Request, Result]):
             group.ended.wait(STALL_S)
         return group.results[position] if group.results else None
 
-    def _lead(self, group: _Group[Request, Result]) -> None:
+    def _lead(self, group: _Group[In, Out]) -> None:
         patience_s = self._started_at + STALL_S - time.monotonic()
         if has_turn := self._writing.acquire(timeout=max(0, patience_s)):
             self._started_at = time.monotonic()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from skillramp.core.skill.manifest import Manifest, Status, Tier
+from skillramp.core.skill.manifest import Manifest, SkillStatus, Tier
 
 
 class IndexQuery(Struct):
@@ -31,7 +31,7 @@ class SkillSummary(Struct):
     summary: str
     keywords: tuple[str, ...]
     tier: Tier
-    status: Status
+    status: SkillStatus
     active_version: str | None
 
 

@@ -13,7 +13,7 @@ from skillramp.core.skill.schema import check_words, read_contract, read_schema
 
 Tier = Literal["L1", "L2", "L3"]
 Type = Literal["script", "service", "prompt", "instructions", "workflow"]
-Status = Literal["active", "deprecated", "disabled"]
+SkillStatus = Literal["active", "deprecated", "disabled"]
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Manifest:
     examples: tuple[str, ...] = ()
     counter_examples: tuple[str, ...] = ()
     priority: int = 0
-    status: Status = "active"
+    status: SkillStatus = "active"
     replaced_by: str | None = None
     parameters: Mapping[str, Any] = field(default_factory=_no_parameters)
     returns: Mapping[str, Any] | None = None
