@@ -20,9 +20,9 @@ def command(root: Path, name: str, verdict: str, reason: str | None) -> None:
     if (credentials := find_credentials()) is None:
         raise SkillrampError("there is no catalog: run `skillramp login URL`")
     with closing(Api(*credentials)) as catalog:
-        event, is_sent = give_feedback(root, catalog, name, verdict == "good", reason)
+        event, error = give_feedback(root, catalog, name, verdict == "good", reason)
     about = f"thumbs-{'up' if verdict == 'good' else 'down'} for {event.skill} {event.version}"
-    if is_sent:
+    if error is None:
         say(f"Sent a {about}.")
     else:
-        warn(f"The catalog did not answer. Your {about} will be sent with a later session.")
+        warn(f"warning: {error}. Your {about} will be sent with a later session.")

@@ -11,6 +11,7 @@ from werkzeug import Request, Response
 
 from skillramp.agent.coding_agents import hook, probe
 from skillramp.core import limits
+from skillramp.core.protocol import version
 from tests.support.server import free_port
 
 
@@ -54,6 +55,39 @@ def test_the_folder_stays_and_events_wait(catalog, engineer, canary, listen, fau
     assert fault != "silent" or asked == ["/api/v1/check-in"]
     engineer.start("online")
     assert calls(catalog) == catalog.status("write-notes")["arms"]["canary"]["sessions"] == 1
+
+
+@pytest.mark.parametrize("outdated", ["skillramp here", "the server"])
+def test_a_needed_upgrade_is_one_line_and_loses_nothing(
+    catalog, engineer, canary, listen, outdated, monkeypatch
+):
+    is_upgraded = False
+
+    def server(environ, start):
+        if is_upgraded or outdated != "the server":
+            return catalog.app(environ, start)
+        response = Response.from_app(catalog.app, environ)
+        del response.headers[version.HEADER]
+        return response(environ, start)
+
+    engineer.start(session := canary("canary"))
+    with monkeypatch.context() as patch:
+        if outdated == "the server":
+            engineer.env["SKILLRAMP_URL"] = listen(server)
+        else:  # The catalog has nothing new, so only the prompt's own request can find this out.
+            patch.setattr(version, "OLDEST_CLIENT", version.PROTOCOL + 1)
+        [line] = engineer.prompt(session).splitlines()
+        assert f"upgrade {outdated}" in line
+        assert engineer.prompt(session) == ""
+        engineer.use(session)
+        engineer.end(session)
+        assert f"upgrade {outdated}" in engineer.cli("feedback", "write-notes", "bad").stderr
+        assert engineer.start("next") == line
+    assert (engineer.version(), calls(catalog)) == ("1.1.0", 0)
+    is_upgraded = True
+    assert engineer.start("upgraded") == ""
+    [row] = catalog.get("/api/v1/report", "operator").json["rows"]
+    assert (row["version"], row["calls"], row["bad"]) == ("1.1.0", 1, 1)
 
 
 def test_a_download_that_failed_is_tried_again_at_the_next_prompt(

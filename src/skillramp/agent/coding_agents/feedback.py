@@ -18,8 +18,8 @@ from skillramp.core.skill.agent_skill import folder_name
 
 def give_feedback(
     root: Path, api: Api, name: str, good: bool, reason: str | None
-) -> tuple[FeedbackEvent, bool]:
-    """Returns the feedback, and whether it was sent. If it was not, the hook sends it later."""
+) -> tuple[FeedbackEvent, Unreachable | None]:
+    """Returns the feedback, and the error if it has to wait for the hook to send it later."""
     if not is_reporting_on():
         raise Refused("SKILLRAMP_REPORTING is off, so no feedback is sent")
     reason = (reason or "").strip().encode(errors="replace").decode() or None
@@ -42,15 +42,15 @@ def give_feedback(
     )
     try:
         receipt = api.call("POST", "events", send=EventBatch([event]), expect=Receipt)
-    except Unreachable:
+    except Unreachable as error:
         if not workspace.follow_file.exists():
             raise
         with editing(workspace) as state:
             state.queue(msgspec.to_builtins(event))
-        return event, False
+        return event, error
     if receipt.rejected:
         raise Refused(f"the catalog rejected the feedback: {receipt.rejected[0].reason}")
-    return event, True
+    return event, None
 
 
 def _last_use(root: Path, name: str) -> tuple[Workspace, Subject]:

@@ -1,7 +1,7 @@
-"""Asks the catalog, before each prompt, whether anything changed since the last check-in.
+"""Asks the catalog, before each prompt and within a time limit, whether anything has changed.
 
-Importing httpx takes seven times as long as starting Python, and urllib more than twice. So this
-writes one request to a socket and reads only its status. `sync` handles everything else.
+This writes one request to a socket and reads only its status. `http.client` would make a prompt's
+hook about half as slow again, since it imports `email` and `ssl`. `check_in` does everything else.
 """
 
 import json
@@ -10,11 +10,15 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
 from skillramp.agent.credentials import Credentials
 from skillramp.core import limits
+from skillramp.core.protocol.version import HEADER, PROTOCOL
+
+if TYPE_CHECKING:
+    import ssl
 
 T = TypeVar("T")
 
@@ -50,7 +54,7 @@ class TimeBudget:
 
 
 def has_news(credentials: Credentials, check_in: dict[str, Any]) -> bool:
-    """Returns false if nothing changed, or if the catalog is down or refuses the request."""
+    """Returns whether the catalog has another answer than last time, or asks for an upgrade."""
     import socket
 
     url, body = urlsplit(credentials.url), json.dumps(check_in)
@@ -58,6 +62,7 @@ def has_news(credentials: Credentials, check_in: dict[str, Any]) -> bool:
         f"POST {url.path.rstrip('/')}/api/v1/check-in HTTP/1.1",
         f"Host: {url.netloc}",
         *([f"Authorization: Bearer {credentials.token}"] if credentials.token else []),
+        f"{HEADER}: {PROTOCOL}",
         "Content-Type: application/json",
         f"Content-Length: {len(body)}",
         "Connection: close",
@@ -73,22 +78,21 @@ def has_news(credentials: Credentials, check_in: dict[str, Any]) -> bool:
         return False
     try:
         if is_secure:
-            connection = _with_tls(connection, url.hostname)
+            connection = _tls_context().wrap_socket(connection, server_hostname=url.hostname)
         connection.sendall("\r\n".join([*lines, "", body]).encode())
         with connection.makefile("rb") as response:
-            return response.readline(100).split()[1:2] == [b"200"]
+            return response.readline(100).split()[1:2] in ([b"200"], [b"426"])
     except OSError:
         return True  # httpx has its own certificate authorities, and may get through
     finally:
         connection.close()
 
 
-def _with_tls(connection: Any, host: str | None) -> Any:
+def _tls_context() -> "ssl.SSLContext":
     import ssl
 
     # Parsing the system's file of all authorities takes as long as starting Python. A folder of
     # them, where the system has one, is read only for the one that is needed.
     folder = None if os.environ.get("SSL_CERT_FILE") else ssl.get_default_verify_paths().capath
     is_indexed = folder and any(Path(folder).glob("*.0"))
-    context = ssl.create_default_context(capath=folder if is_indexed else None)
-    return context.wrap_socket(connection, server_hostname=host)
+    return ssl.create_default_context(capath=folder if is_indexed else None)
