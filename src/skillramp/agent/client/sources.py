@@ -20,13 +20,12 @@ from skillramp.core.errors import InvalidRequest, NotFound, SkillrampError
 from skillramp.core.protocol.events import Event
 from skillramp.core.protocol.sessions import SessionBatch, SessionRequest, SessionResponse
 from skillramp.core.protocol.skills import ReleaseSummary, SnapshotQuery
-from skillramp.core.protocol.snapshot_changes import SnapshotChanges
 from skillramp.core.skill.archive import digest_of, unpack
 from skillramp.core.skill.layout import SKILLS
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package, load_package
 from skillramp.core.skill.worktree import Worktree, read_worktree, walk
-from skillramp.core.snapshot import Period, PublishedRelease, SkillState, Snapshot
+from skillramp.core.snapshot import Period, PublishedRelease, SkillState, Snapshot, SnapshotChanges
 
 T = TypeVar("T")
 

@@ -25,11 +25,10 @@ from skillramp.core.protocol.skills import (
     SkillSummary,
     SnapshotQuery,
 )
-from skillramp.core.protocol.snapshot_changes import SnapshotChanges
 from skillramp.core.skill.archive import unpack
 from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.names import key
-from skillramp.core.snapshot import SkillState, is_offered
+from skillramp.core.snapshot import SkillState, SnapshotChanges, is_offered
 from skillramp.rollout.release_history import ReleaseHistory
 
 _TIERS = ("L1", "L2", "L3")

@@ -15,11 +15,18 @@ from skillramp.catalog.store.database import Store, Unavailable
 from skillramp.catalog.store.tables import catalog, revisions, skills
 from skillramp.core.assign import may_see
 from skillramp.core.errors import NotFound
-from skillramp.core.protocol.snapshot_changes import Partial, SnapshotChanges
 from skillramp.core.reasons import reason
 from skillramp.core.settings import Settings
 from skillramp.core.skill.names import key
-from skillramp.core.snapshot import Caller, SkillState, Snapshot, StoredSession, is_offered
+from skillramp.core.snapshot import (
+    Caller,
+    Partial,
+    SkillState,
+    Snapshot,
+    SnapshotChanges,
+    StoredSession,
+    is_offered,
+)
 
 T = TypeVar("T")
 
