@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 
@@ -33,8 +34,8 @@ def free_port():
 class Server:
     """Commit to the market first, then `start()`. `stop()` and `start()` keep the port."""
 
-    def __init__(self, market, *args, env=None):
-        self.market, self.args, self.env = market, args, env or {}
+    def __init__(self, market, *args, env=None, clock=None):
+        self.market, self.args, self.env, self.clock = market, args, env or {}, clock
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = market.root.parent / f"serve-{self.port}.log"
@@ -43,9 +44,13 @@ class Server:
 
     def start(self, *, wait=True):
         command = ["-C", self.market.root, "serve", "--port", self.port, "--interval", "0.2"]
+        program = ["skillramp", *command, *self.args]
+        if self.clock:
+            program = ["tests.support.shared_clock", self.clock.file, self.market.root, self.port]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "skillramp", *map(str, (*command, *self.args))],
+                [sys.executable, "-m", *map(str, program)],
+                cwd=Path(__file__).parents[2],
                 env=os.environ | self.env,
                 stdout=log,
                 stderr=log,

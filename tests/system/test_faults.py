@@ -11,11 +11,13 @@ import sqlalchemy as sa
 
 from skillramp import Client
 from skillramp.catalog.store.database import Store
+from skillramp.catalog.store.lease import LEASE_S
 from skillramp.catalog.store.tables import audit, catalog, events
 from tests.support.catalog import QUICK_PLAN, call
 from tests.support.crashes import Crashes
 from tests.support.postgres import Postgres
 from tests.support.server import Server, eventually
+from tests.support.shared_clock import SharedClock
 
 
 def scalars(database, query):
@@ -30,9 +32,11 @@ def test_a_kill_at_any_moment_loses_nothing_and_repeats_nothing(market, database
     assert happened["events"] > 0 and happened["steps"] > 0
 
 
-def test_a_second_node_takes_over_from_a_killed_and_from_a_frozen_one(market, postgres, request):
-    database = postgres.new_database()
-    a, b = (Server(market, env={"SKILLRAMP_DB": database}) for _ in range(2))
+def test_a_second_node_takes_over_from_a_killed_and_from_a_frozen_one(
+    market, postgres, request, tmp_path
+):
+    database, clock = postgres.new_database(), SharedClock(tmp_path / "clock")
+    a, b = (Server(market, env={"SKILLRAMP_DB": database}, clock=clock) for _ in range(2))
     request.addfinalizer(a.stop)
     request.addfinalizer(b.stop)
     market.write("rollout/defaults.yaml", QUICK_PLAN | {"steps": [{"percent": 50, "hold": "1h"}]})
@@ -64,9 +68,7 @@ def test_a_second_node_takes_over_from_a_killed_and_from_a_frozen_one(market, po
         traffic(node)
     assert leads(a)
     a.stop(signal.SIGKILL)
-    with closing(Store(database)) as store, store.write() as connection:
-        # The frozen node's lease, below, is left to run out by itself.
-        connection.execute(catalog.update().values(lease_until=0))
+    clock.skip(LEASE_S)
     market.skill("draw_chart", "1.1.0")
     market.commit()
     eventually(lambda: traffic(b) and b.get("/api/v1/skills/draw_chart/1.1.0").is_success)
@@ -75,6 +77,7 @@ def test_a_second_node_takes_over_from_a_killed_and_from_a_frozen_one(market, po
     assert all(version(node, s) == v for s, v in given.items() for node in (a, b))
 
     b.signal(signal.SIGSTOP)
+    clock.skip(LEASE_S)
     eventually(lambda: traffic(a, fails="1.1.0") == "rolled_back", 60)
     b.signal(signal.SIGCONT)
     eventually(lambda: "lost the lease" in b.log.read_text())

@@ -9,6 +9,8 @@ import signal
 import socket
 import sys
 import threading
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -43,6 +45,7 @@ class Options:
     rate_limit: int
     keep_events_s: float
     behind_proxy: bool
+    clock: Callable[[], float] = time.time
 
 
 def serve(options: Options) -> None:
@@ -85,7 +88,7 @@ def _load(options: Options, node_name: str) -> Any:
     _set_up_logging()
     _wake_main_thread_every(_WAKE_S)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    store = Store.of(options.source.root)
+    store = Store.of(options.source.root, options.clock)
     node = Node(store, options.source, node_name, options.rate_limit, options.keep_events_s)
     app = create_app(node)
     node.start(options.interval_s)

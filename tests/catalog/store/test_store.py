@@ -66,6 +66,15 @@ def test_a_token_is_stored_only_as_its_hash(catalog):
     assert catalog.secrets["one"][4:] not in str(stored)
 
 
+def test_a_lease_runs_out_nine_seconds_after_it_was_renewed(catalog):
+    def holds(node, after_s):
+        catalog.clock.now += after_s
+        return lease.hold(catalog.store, node)
+
+    assert holds("a", 0) and holds("a", 3)
+    assert [holds("b", 8.5), holds("b", 0.5), holds("a", 0)] == [False, True, False]
+
+
 def test_a_node_that_has_lost_the_lease_cannot_decide_or_sync(catalog, market):
     store = catalog.store
     for version in ("1.0.0", "1.1.0"):

@@ -119,15 +119,15 @@ class Store:
                 self._file = SqliteFile(Path(str(self._engine.url.database)).resolve())
 
     @classmethod
-    def of(cls, root: Path) -> Self:
+    def of(cls, root: Path, clock: Callable[[], float] = time.time) -> Self:
         """Opens the database that SKILLRAMP_DB names, or else this marketplace's own."""
         if url := os.environ.get("SKILLRAMP_DB"):
-            return cls(url)
-        return cls.at(state_folder(root) / DATABASE_FILE)
+            return cls(url, clock)
+        return cls.at(state_folder(root) / DATABASE_FILE, clock)
 
     @classmethod
-    def at(cls, file: Path) -> Self:
-        return cls(sa.URL.create("sqlite", database=str(file)))
+    def at(cls, file: Path, clock: Callable[[], float] = time.time) -> Self:
+        return cls(sa.URL.create("sqlite", database=str(file)), clock)
 
     @property
     def takes_writes(self) -> bool:
