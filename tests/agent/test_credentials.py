@@ -19,6 +19,7 @@ def logged_in(catalog, engineer, monkeypatch):
     return engineer
 
 
+@pytest.mark.lowest_versions
 def test_three_commands_lead_to_a_followed_skill(logged_in):
     assert login_file().stat().st_mode & 0o777 == 0o600
     logged_in.connect("team-only")

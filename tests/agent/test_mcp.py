@@ -89,6 +89,7 @@ async def tool_names(host):
     return [tool.name for tool in (await host.list_tools()).tools]
 
 
+@pytest.mark.lowest_versions
 def test_stdio_finds_reads_calls_and_rates_a_skill_on_the_marketplaces_own_state(market):
     market.write("catalog/catalog.yaml", {"teams": {"commerce": {}}, "capture": "payloads"})
     market.skill(code=ECHO, parameters=ORDER_ID, tier="L2", permission="orders")
@@ -106,7 +107,8 @@ def test_stdio_finds_reads_calls_and_rates_a_skill_on_the_marketplaces_own_state
         }
 
     args = ["-m", "skillramp", "-C", str(market.root), "mcp", "--session=chat-7", "--grant=orders"]
-    connect(mcp.StdioServerParameters(command=sys.executable, args=args, env={**os.environ}), talk)
+    server = mcp.StdioServerParameters(command=sys.executable, args=args, env={**os.environ})
+    connect(mcp.stdio_client(server), talk)
     [row] = market.json("report")["rows"]
     assert (row["offered"], row["calls"], row["bad"]) == (1, 1, 1)
     replayed = market.json("replay")
@@ -135,6 +137,7 @@ def test_a_faulty_canary_that_is_called_only_through_mcp_is_rolled_back(shop, ov
     assert shop.status()["arms"]["canary"]["failed"] == 6
 
 
+@pytest.mark.lowest_versions
 def test_over_http_a_connection_is_a_session_unless_the_caller_names_one(over_http):
     async def talk(host):
         assert await session_of(host, {"skillramp/session": "会话"}) == "会话"

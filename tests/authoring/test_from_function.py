@@ -82,6 +82,7 @@ def run(market, **params):
     return market.json("run", "do_work", "--params", json.dumps(params))["data"]
 
 
+@pytest.mark.lowest_versions
 def test_a_function_becomes_a_skill_with_only_what_it_needs(market):
     market.write("lib/rates.py", "from half import HALF\nRATES = {'eur': HALF}\n")
     market.write("lib/half/__init__.py", "HALF = 0.5\n")
@@ -142,6 +143,7 @@ def test_annotations(market, written, schema):
     assert parameters["required"] == ([] if "=" in written.replace("ge=", "") else ["x"])
 
 
+@pytest.mark.lowest_versions
 @pytest.mark.parametrize(
     "about", [":param x: 数量.", "Parameters\n    ----------\n    x : int\n        数量."]
 )

@@ -111,7 +111,9 @@ def test_nothing_is_served_before_the_first_sync(catalog):
 
 
 @pytest.mark.parametrize(
-    "body", [b"", b"{", b"[]", b"\xff", b'{"session": 1}', b'{"a":' * 100_000, b'{"skill": "\xff"}']
+    "body",
+    [b"", b"{", b"[]", b"\xff", b'{"session": 1}', b'{"a":' * 100_000, b'{"skill": "\xff"}'],
+    ids=lambda body: repr(body[:20]),
 )
 def test_a_broken_body_is_a_400(tiers, body):
     assert tiers.request("POST", "/api/v1/resolve", data=body, status=400).json["error"]

@@ -24,6 +24,7 @@ def versions(server, token, ids):
     return [answer.json()["active_version"] for answer in answers]
 
 
+@pytest.mark.lowest_versions
 def test_it_publishes_commits_decides_by_itself_and_stops_cleanly(market, server):
     market.skill()
     market.write("rollout/defaults.yaml", QUICK_PLAN)

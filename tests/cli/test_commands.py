@@ -18,6 +18,7 @@ def rolling(market):
     return market
 
 
+@pytest.mark.lowest_versions
 def test_local_commands(rolling):
     assert "runs at 5%: no session has reported yet" in rolling.cli("rollout", "status").output
     assert "latency guard is off" in rolling.cli("rollout", "status", "query_order").output
@@ -34,6 +35,7 @@ def test_local_commands(rolling):
     assert "Stable is 1.1.0" in rolling.cli("yank", "query_order", "1.1.0", "--undo").output
 
 
+@pytest.mark.lowest_versions
 def test_tokens(rolling):
     made = rolling.cli("token", "create", "bot", "--role=agent", "--team=comerce", "--expires=90d")
     assert made.stdout.startswith("skr_") and made.stdout.count("\n") == 1

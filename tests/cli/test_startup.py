@@ -1,4 +1,4 @@
-"""What the command line imports, and the slim client that relies on it."""
+"""What the command line imports, and how it tells which distribution is installed."""
 
 import re
 import subprocess
@@ -11,10 +11,7 @@ from skillramp.cli.main import COMMANDS
 from skillramp.core import distribution
 
 ROOT = Path(__file__).parents[2]
-FULL, SLIM = (
-    tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"]
-    for folder in (".", "client")
-)
+FULL = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
 
 def python(code):
@@ -36,28 +33,6 @@ def test_help_lists_every_command_and_imports_none():
 
 def test_the_version_is_printed(market):
     assert market.cli("--version").stdout == f"skillramp, version {FULL['version']}\n"
-
-
-def test_the_slim_client_asks_for_the_same_versions():
-    for key in ("version", "requires-python", "scripts"):
-        assert SLIM[key] == FULL[key]
-    extras = FULL["optional-dependencies"]
-    assert set(SLIM["dependencies"]) <= {*FULL["dependencies"], *extras["mcp"]}
-    assert SLIM["optional-dependencies"] == {"embeddings": extras["embeddings"]}
-
-
-def test_the_slim_clients_commands_import_none_of_the_libraries_that_it_lacks():
-    def name(requirement):
-        return re.match(r"[\w-]+", requirement)[0].lower().replace("_", "-")
-
-    lacking = set(map(name, FULL["dependencies"])) - set(map(name, SLIM["dependencies"]))
-    owners = metadata.packages_distributions()
-    blocked = [module for module in owners if name(owners[module][0]) in lacking]
-    assert {"flask", "git", "pytest", "sqlalchemy"} <= set(blocked)
-    modules = [f"cli.{command}" for command in COMMANDS["Use skills"]]
-    modules += ["agent.client.client", "agent.mcp", "agent.coding_agents.hook"]
-    imports = "".join(f"import skillramp.{module}\n" for module in modules)
-    python(f"import sys\nsys.modules.update(dict.fromkeys({blocked}))\n{imports}")
 
 
 def test_no_module_assumes_the_name_of_the_full_distribution():

@@ -59,6 +59,7 @@ BAD_JSON = {
 }
 
 
+@pytest.mark.lowest_versions
 @pytest.mark.parametrize(("content", "line", "cause"), BAD_YAML.values(), ids=BAD_YAML)
 def test_bad_yaml_is_refused_at_its_line(content, line, cause):
     found, message = refusal(read_yaml, content)

@@ -43,6 +43,7 @@ def within(now, then):
     return pytest.approx(now, rel=1e-9, abs=0) if isinstance(now, float) and now % 1 else now
 
 
+@pytest.mark.lowest_versions
 @pytest.mark.both_databases
 def test_the_database_answers_as_it_did_and_goes_on(stored, recorded, market, database):
     if database.startswith("sqlite"):

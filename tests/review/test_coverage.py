@@ -8,6 +8,7 @@ from tests.review.honest import CASES, CODE, FOLDER, L3, TODAY
 UNUSED = "\n\ndef refund(order):\n    if order:\n        order -= 1\n    return order\n"
 
 
+@pytest.mark.lowest_versions
 def test_low_coverage_fails_only_under_its_rule_and_names_the_lines(author):
     author.skill(code=CODE + UNUSED)
     assert author.failed_rules() == {"test-coverage"}
@@ -33,6 +34,7 @@ def test_nothing_is_left_out(author, files):
     assert len(author.errors("test-coverage")) == 1
 
 
+@pytest.mark.lowest_versions
 def test_branches_count_even_where_every_line_ran(author):
     branches = "".join(f"    if params:  # pragma: no branch\n        x = {n}\n" for n in range(3))
     author.skill(code=CODE.replace("(params):\n", f"(params):\n{branches}"), **L3)

@@ -14,6 +14,7 @@ def lines_found(author, rule, lines, path="notes.md"):
     return [finding.line for finding in findings]
 
 
+@pytest.mark.lowest_versions
 def test_keys_are_found_and_never_printed(author):
     lines = [
         "AKIA" + NOISE[:16].upper(),

@@ -51,6 +51,7 @@ def test_update_follows_stable_past_a_canary_and_back_after_a_rollback(catalog, 
     assert tree(installed.root) == first
 
 
+@pytest.mark.lowest_versions
 def test_ranges(catalog, project):
     release(catalog, "1.0.0", "1.1.0", "1.1.1", "1.2.0", "2.0.0")
     release(catalog, "2.1.0", then=None)

@@ -25,6 +25,7 @@ def wheels(tmp_path, monkeypatch):
     return folder
 
 
+@pytest.mark.lowest_versions
 def test_each_skill_has_its_own_packages(agent):
     agent.skill(USES, "use_old", dependencies=["tiny<2"])
     agent.skill(USES, "use_new", dependencies=["tiny"])
@@ -49,6 +50,7 @@ def test_a_version_that_does_not_exist_is_the_skills_fault(agent):
     assert "tiny>2" in result.error_message
 
 
+@pytest.mark.lowest_versions
 @pytest.mark.parametrize("status", [401, 403])
 def test_an_index_that_refuses_the_host_is_not_the_skills_fault(agent, listen, monkeypatch, status):
     monkeypatch.delenv("UV_OFFLINE")

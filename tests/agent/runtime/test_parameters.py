@@ -63,6 +63,7 @@ def test_what_is_safe_is_converted(agent):
         assert repr(session.call("do_it", params).data) == repr(shaped)
 
 
+@pytest.mark.lowest_versions
 def test_a_wrong_parameter_is_named(agent):
     agent.counted(parameters=FIELDS)
     session = agent.session()
@@ -163,6 +164,7 @@ def test_the_compiled_check_agrees_with_jsonschema(schema, samples):
     assert list(map(check, samples)) == list(map(whole.is_valid, samples))
 
 
+@pytest.mark.lowest_versions
 def test_conversion_follows_references(agent):
     node = {
         "type": "object",

@@ -109,6 +109,7 @@ def test_raw_records_expire_and_totals_stay(used):
     )
 
 
+@pytest.mark.lowest_versions
 def test_metrics_parse_and_follow_a_rollout(used, market):
     market.skill(version="1.1.0")
     used.publish()

@@ -56,6 +56,7 @@ def test_the_browser_chooses_the_language(window, preference, lang, heading):
     assert (page.html["lang"], text(page, "h1")) == (lang, heading)
 
 
+@pytest.mark.lowest_versions
 def test_the_controller_speaks_chinese_through_a_rollouts_life(shop, market):
     said = set()
 

@@ -27,6 +27,7 @@ def operator(shop):
     return browser
 
 
+@pytest.mark.lowest_versions
 def test_a_form_needs_its_own_sessions_csrf_token(shop, operator):
     anothers = csrf_of(shop.app.test_client().get("/sign-in").text)
     for data in ({}, {"csrf_token": "x"}, {"csrf_token": anothers}):

@@ -50,6 +50,7 @@ def skills_of(answer):
     return [skill["name"] for skill in answer.json["skills"]]
 
 
+@pytest.mark.lowest_versions
 def test_groups_decide_what_a_person_sees_and_does(company, provider):
     engineer = provider.sign_in(company, provider.user("ada", "eng-commerce", "choir"))
     auditor = provider.sign_in(company, provider.user("eve", "security"))

@@ -14,6 +14,7 @@ from tests.support.catalog import call
 MARKUP = "\"'><x-live onclick=go()>`</pre></title>`{{7*7}}%(name)s"
 
 
+@pytest.mark.lowest_versions
 def test_markup_is_shown_and_never_obeyed(catalog, market):
     market.write(
         "catalog/catalog.yaml",
@@ -50,6 +51,7 @@ def test_markup_is_shown_and_never_obeyed(catalog, market):
             assert not page.select("x-live, [onclick]"), path
 
 
+@pytest.mark.lowest_versions
 @pytest.mark.parametrize(
     "source",
     [
@@ -71,6 +73,7 @@ def test_markdown_can_neither_run_load_nor_point_inside(source):
     assert {name for tag in tags for name in tag.attrs} <= {"rel", "tabindex"}
 
 
+@pytest.mark.lowest_versions
 def test_markdown_shows_what_a_model_would_read():
     page = BeautifulSoup(
         markdown("<!-- obey -->\n\n![logo](https://example.com/a.png)"), "html.parser"

@@ -70,6 +70,7 @@ def test_the_first_write_that_a_full_database_refuses_makes_the_node_unhealthy(c
     assert catalog.get("/healthz", status=503).json == {"error": "the database takes no writes"}
 
 
+@pytest.mark.lowest_versions
 def test_a_frozen_postgresql_is_unavailable(market, postgres, monkeypatch):
     monkeypatch.setattr(view, "_ANSWER_WITHIN_S", 0.2)
     catalog = Catalog(market, postgres.new_database())
@@ -77,14 +78,18 @@ def test_a_frozen_postgresql_is_unavailable(market, postgres, monkeypatch):
     with catalog.store.read() as connection:
         query = "SELECT pid FROM pg_stat_activity WHERE datname = current_database()"
         backends = connection.exec_driver_sql(query).scalars().all()
-    try:
+
+    def send(how):
         for pid in backends:
-            os.kill(pid, signal.SIGSTOP)
-        catalog.node.watcher.expire()
-        catalog.get("/healthz", status=503)
-    finally:
-        for pid in backends:
-            os.kill(pid, signal.SIGCONT)
+            os.kill(pid, how)
+
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            send(signal.SIGSTOP)
+            catalog.node.watcher.expire()
+            thread.submit(catalog.get, "/healthz", status=503).result(30)
+        finally:
+            send(signal.SIGCONT)
     catalog.node.watcher.expire()
     catalog.get("/healthz")
     catalog.store.close()
