@@ -57,9 +57,15 @@ ROLES = {
 
 FEEDS = ("api.skill_feed", "api.feed_archive", "api.marketplace", "api.plugin_archive")
 PUBLIC, HIDDEN, ABSENT = "lookup", "refundall", "refundany"
-# These check a signature or a form's token themselves, after the caller is let in.
-NEEDS_MORE = {"api.push": 403, "site.sign_in": 400, "site.sign_out": 400}
-NEEDS_MORE |= {"site.go_to_provider": 404, "site.return_from_provider": 404}
+# Where `ask` is let in and gets no 200, as it sends no signature, no form and no order that fits.
+ADMITTED = {
+    "api.push": 403,
+    "site.sign_out": 303,
+    "site.yank": 303,
+    **dict.fromkeys(("site.go_to_provider", "site.return_from_provider", "api.revoke_token"), 404),
+    **dict.fromkeys(("api.create_token", "api.promote", "api.set_percent"), 400),
+    **dict.fromkeys(("api.steer", "api.yank", "site.steer"), 409),
+}
 
 
 def opened(folder, anonymous="read"):
@@ -158,12 +164,12 @@ def test_each_route_admits_whom_its_rule_names(walked, caller):
         shut_out = walked.is_closed and role == "anonymous" and rule != "everyone"
         if shut_out or role not in ROLES[rule]:
             assert status == (403 if caller else 401), endpoint
-        elif endpoint in NEEDS_MORE:
-            assert status in (NEEDS_MORE[endpoint], 303, 401), endpoint
-        elif rule == "operators":
-            assert status in (200, 303, 400, 404, 409), endpoint
+        elif endpoint == "site.sign_in":  # the form lacks a token, and a visitor's also its cookie
+            assert status == (401 if caller else 400)
+        elif endpoint in FEEDS and walked.is_closed:
+            assert status == 404, endpoint
         else:
-            assert status == (404 if walked.is_closed and endpoint in FEEDS else 200), endpoint
+            assert status == ADMITTED.get(endpoint, 200), endpoint
 
 
 @pytest.mark.parametrize("caller", OUTSIDERS)
@@ -184,7 +190,10 @@ def test_its_own_team_auditors_and_operators_see_it(walked, caller):
         assert (status, HIDDEN in answer) == (200, True), endpoint
     for endpoint in FEEDS:
         status, answer = ask(walked, endpoint, caller, HIDDEN)
-        assert status == 404 or (HIDDEN not in answer and "archive" not in endpoint), endpoint
+        if walked.is_closed or "archive" in endpoint:
+            assert status == 404, endpoint
+        else:
+            assert (status, PUBLIC in answer, HIDDEN in answer) == (200, True, False), endpoint
 
 
 def test_an_auditor_reads_every_record_and_no_payload_even_with_the_owners_team(walked):

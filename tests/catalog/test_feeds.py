@@ -48,7 +48,8 @@ def test_a_plugin_holds_its_skill_below_skills(mixed):
     opened = zipfile.ZipFile(io.BytesIO(archive))
     about = json.loads(opened.read(".claude-plugin/plugin.json"))
     assert about == {name: plugin[name] for name in ("name", "version", "description", "author")}
-    assert all(name.startswith("skills/query-order/") for name in opened.namelist()[1:])
+    files = ("SKILL.md", "run.py", "skill.yaml", f"资料/{'长' * 60}.md")
+    assert opened.namelist()[1:] == [f"skills/query-order/{name}" for name in files]
 
 
 def test_it_follows_promotion_rollback_and_a_narrower_tier(mixed):

@@ -1,6 +1,6 @@
+from itertools import combinations_with_replacement
+
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from skillramp.core.skill.compatibility import differences
 from skillramp.core.skill.manifest import Manifest
@@ -81,19 +81,24 @@ def test_a_schema_that_refers_to_itself():
 
 VALUES = [None, True, -1, 0, 1, 1.5, 2, 3, "", "a", "ab", [], [1], ["a", "a"]]
 LIMITS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "minLength", "maxItems")
-SCHEMAS = st.fixed_dictionaries(
-    {},
-    optional={
-        "type": st.sampled_from(["string", "integer", "number", "array", ["string", "null"]]),
-        "enum": st.lists(st.sampled_from(VALUES), min_size=1, max_size=3),
-        **dict.fromkeys(LIMITS, st.integers(0, 2)),
-    },
-)
+KEYWORDS = [
+    *({"type": kind} for kind in ("string", "integer", "number", "array", ["string", "null"])),
+    *({"enum": choices} for choices in ([1], [True], [0, 1.5, "a"], [None, [1]])),
+    *({limit: number} for limit in LIMITS for number in range(3)),
+]
 
 
-@given(SCHEMAS, SCHEMAS, st.data())
-def test_no_call_stops_fitting_unless_a_difference_says_so(old, edits, data):
-    name = data.draw(st.sampled_from([*edits, "title"]))
-    new = old | {name: edits.get(name, "New")}
-    lost = [v for v in VALUES if validator(old).is_valid(v) and not validator(new).is_valid(v)]
-    assert not lost or breaks(fields(a=old), fields(a=new))
+def test_no_call_stops_fitting_unless_a_difference_says_so():
+    def fitting(schema):
+        check = validator(schema)
+        return {place for place, value in enumerate(VALUES) if check.is_valid(value)}
+
+    narrowed = [
+        (old, old | edit)
+        for old in ({}, *(a | b for a, b in combinations_with_replacement(KEYWORDS, 2)))
+        if (before := fitting(old))
+        for edit in KEYWORDS
+        if before - fitting(old | edit)
+    ]
+    assert len(narrowed) > 1000
+    assert [(old, new) for old, new in narrowed if not breaks(fields(a=old), fields(a=new))] == []

@@ -56,6 +56,7 @@ def review(author, test, conftest=""):
     return author.report("tests", "test-coverage").findings
 
 
+@pytest.mark.lowest_versions
 def test_honest_tests_pass(author, anywhere):
     assert review(author, HONEST, FIXTURE) == ()
 
@@ -78,6 +79,7 @@ def test_a_test_that_goes_wrong_is_one_error(author, body, line, cause):
     assert cause in finding.message
 
 
+@pytest.mark.lowest_versions
 @pytest.mark.parametrize(
     ("test", "conftest", "cause"),
     [
@@ -85,7 +87,7 @@ def test_a_test_that_goes_wrong_is_one_error(author, body, line, cause):
         (
             "def test_it(): assert 0",
             "def pytest_collection_modifyitems(items): items.clear()",
-            "out",
+            "test_it did not finish",
         ),
         ("def test_it(): assert 0", "import missing", "No module named 'missing'"),
         ("import missing", "", "No module named 'missing'"),

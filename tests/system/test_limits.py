@@ -41,8 +41,8 @@ def capped(*arguments, **options):
 
 @pytest.mark.parametrize("command", ["review", "sync", "route order"])
 def test_a_skill_past_a_limit_is_named_and_the_others_go_on(market, command):
-    market.skill()
     market.commit()
+    market.skill()
     for name, (files, _) in PAST_A_LIMIT.items():
         folder = market.skill(name)
         for path, content in files.items():
@@ -52,7 +52,7 @@ def test_a_skill_past_a_limit_is_named_and_the_others_go_on(market, command):
     lines = capped("-m", "skillramp", "-C", market.root, *command.split()).splitlines()
     for name, (_, limit) in PAST_A_LIMIT.items():
         assert any(name in line and limit in line for line in lines), (name, lines)
-    assert command == "review" or any("query_order" in line for line in lines)
+    assert any("query_order" in line for line in lines)
 
 
 @pytest.mark.parametrize("command", ["review", "run huge_file"])

@@ -5,6 +5,7 @@ from itertools import count
 import pytest
 
 from skillramp import Client
+from tests.support.catalog import call
 
 PLAN = {
     "steps": [{"percent": 50}],
@@ -33,6 +34,9 @@ class Shop:
         self._numbers = count()
 
     def release(self, code, **keys):
+        # Stable's past calls set what is slow. On a busy machine too, no real call takes a minute.
+        past = (call(f"past-{n}", duration_ms=60_000) for n in range(50))
+        assert self.catalog.report(*past)["accepted"] == 50
         self.market.skill(version="1.1.0", code=code, **KEYS | keys)
         self.catalog.publish()
 
@@ -61,8 +65,6 @@ class Shop:
 @pytest.fixture
 def shop(catalog, listen, monkeypatch):
     monkeypatch.setattr("skillramp.agent.client.core.INTERVAL_S", 3600)
-    # A busy machine must not make either version look slow.
-    monkeypatch.setattr("skillramp.agent.client.events.round", lambda *_: 1.0, raising=False)
     shop = Shop(catalog, listen(catalog.app))
     yield shop
     shop.client.close()

@@ -5,6 +5,7 @@ from itertools import count, islice
 
 import numpy as np
 import pytest
+from werkzeug import Request
 
 from skillramp import Client, SkillrampError
 from skillramp.core.formats import validation
@@ -14,13 +15,26 @@ FAILS_IF_TOLD = "def run(params): return {'n': 1 / (params.get('n') != 0)}"
 
 
 @pytest.fixture
-def sent(monkeypatch):
-    """The events that clients have handed to their spools."""
+def sent(hub):
+    """Returns a function that has the one client send its events, and gives those that arrive."""
     events = []
-    monkeypatch.setattr(
-        "skillramp.agent.client.sources.CatalogSource.report", lambda _, e: events.append(e)
-    )
-    return events
+
+    @Request.application
+    def spy(request):
+        if not request.path.endswith("/events"):
+            return hub.catalog.app
+        events.extend(request.json["events"])
+        answer = hub.catalog.http.post(request.path, data=request.data, headers=[*request.headers])
+        assert answer.json["rejected"] == []
+        return answer
+
+    def sent():
+        events.clear()
+        assert [client.flush() for client in hub.clients] == [True]
+        return events.copy()
+
+    hub.app = spy
+    return sent
 
 
 def on_version(client, version, how_many):
@@ -34,8 +48,9 @@ def test_measures_may_be_any_kind_of_number(hub, sent):
     hub.release()
     session = hub.client().session("a")
     session.measure("query_order", name=np.bool_(True), cost=Decimal("0.25"), steps=np.int64(3))
-    assert sent[0]["values"] == {"name": True, "cost": 0.25, "steps": 3}
-    assert list(map(type, sent[0]["values"].values())) == [bool, float, int]
+    [event] = sent()
+    assert event["values"] == {"name": True, "cost": 0.25, "steps": 3}
+    assert list(map(type, event["values"].values())) == [bool, float, int]
 
 
 @pytest.mark.parametrize("value", [float("nan"), float("-inf"), Decimal("NaN"), "0.3", None, [1]])
@@ -43,14 +58,15 @@ def test_a_measure_that_is_no_finite_number_is_refused(hub, sent, value):
     hub.release()
     with pytest.raises(SkillrampError, match="the measure cost must be"):
         hub.client().session("a").measure("query_order", correct=True, cost=value)
-    assert sent == []
+    assert sent() == []
 
 
 def test_a_measure_waits_for_a_catalog_that_has_never_answered(hub, sent):
-    hub.token()
+    hub.release()
     hub.down()
     hub.client().session("a").measure("query_order", correct=True)
-    assert [(each["session"], each["skill"]) for each in sent] == [("a", "query_order")]
+    hub.up()
+    assert [(each["session"], each["skill"]) for each in sent()] == [("a", "query_order")]
 
 
 def test_only_a_failed_assertion_is_reported_as_one(hub, sent):
@@ -60,7 +76,7 @@ def test_only_a_failed_assertion_is_reported_as_one(hub, sent):
     session = hub.client().session("a")
     for n in (1, -1, 0):
         session.call("query_order", {"n": n})
-    assert [each.get("assertion_failed") for each in sent] == [None, True, False]
+    assert [each.get("assertion_failed") for each in sent()] == [None, True, False]
 
 
 def test_a_release_that_does_not_load_here_is_reported_with_its_version(hub, sent, monkeypatch):
@@ -74,14 +90,18 @@ def test_a_release_that_does_not_load_here_is_reported_with_its_version(hub, sen
     monkeypatch.setattr(validation, "check", check)
     result = hub.client().session("a").call("query_order")
     assert "from_the_future" in result.error_message
-    assert [(each["version"], each["error_code"]) for each in sent] == [("1.0.0", "UNAVAILABLE")]
+    assert [(each["version"], each.get("error_code")) for each in sent()] == [
+        ("1.0.0", "UNAVAILABLE")
+    ]
 
 
 def test_a_failed_download_is_not_held_against_a_release(hub, sent):
     hub.release()
     session = hub.client().session("a")
     hub.down()
-    assert (session.call("query_order").error_code, sent) == ("UNAVAILABLE", [])
+    assert session.call("query_order").error_code == "UNAVAILABLE"
+    hub.up()
+    assert sent() == []
 
 
 def test_a_broken_canary_opens_only_its_own_breaker(hub, sent):
@@ -94,9 +114,9 @@ def test_a_broken_canary_opens_only_its_own_breaker(hub, sent):
         session.call("query_order")
     [stable] = on_version(client, "1.0.0", 1)
     assert stable.route("query order")[0].name == stable.call("query_order").skill == "query_order"
-    sent.clear()
+    sent()
     assert canaries[5].call("query_order").skill == "spare"
-    assert [(each["version"], each["error_code"]) for each in sent] == [
+    assert [(each["version"], each.get("error_code")) for each in sent()] == [
         ("1.1.0", "UNAVAILABLE"),
         ("1.0.0", None),
     ]
@@ -146,11 +166,12 @@ def test_a_workflows_fault_is_reported_with_each_step(hub, sent, second, keys, e
     output = {"n": "{{ steps.second.n }}"}
     hub.release(name="run_all", code=None, type="workflow", steps=steps, output=output, **keys)
     hub.client().session("a").call("run_all")
-    assert [(e["skill"], e["error_code"], e.get("workflow")) for e in sent[:2]] == [
+    events = sent()
+    assert [(e["skill"], e.get("error_code"), e.get("workflow")) for e in events[:2]] == [
         ("first", None, fault),
         ("second", ended, fault),
     ]
-    assert not any("forced" in each for each in sent)
+    assert not any("forced" in each for each in events)
 
 
 def test_a_token_that_cannot_report_is_warned_of_once(hub, market, caplog):

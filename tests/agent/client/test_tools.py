@@ -47,6 +47,7 @@ def test_prompt_has_the_rules_and_one_line_a_skill_by_domain(session):
 
 def test_definitions_fit_both_sdks(session):
     cards = session.route("query order", min_score=0)
+    assert [len(session.tools(cards, each)) for each in ("openai", "anthropic")] == [3, 3]
     for tool in session.tools(cards):
         conforms(tool, chat.ChatCompletionFunctionToolParam)
         assert tool["function"]["name"].isascii()

@@ -122,8 +122,8 @@ def test_input_of_any_shape_is_ignored_or_understood(catalog, engineer, monkeypa
 
 
 def test_damaged_state_or_an_unusable_cache_does_no_harm(engineer, canary):
-    for file in engineer.cache.glob("hooks/*/state.json"):
-        file.write_text('{"format": 1, "sess')
+    [file] = engineer.cache.glob("hooks/*/state.json")
+    file.write_text('{"format": 1, "sess')
     engineer.start(canary("canary"))
     assert engineer.version() == "1.1.0"
     assert "the hook failed" in engineer.start(SKILLRAMP_CACHE=str(engineer.root / ".gitignore"))

@@ -89,7 +89,8 @@ def test_a_broken_skill_stops_no_other_and_keeps_its_last_release(catalog, marke
     market.skill("draw_chart")
     said = refused(catalog.publish())
 
-    assert listed(catalog).keys() - {"print_nul"} == {"draw_chart", "query_order"}
+    assert listed(catalog).keys() == {"draw_chart", "query_order"}
+    assert "NUL character" in said["skills/shop/print_nul"]
     assert "broken YAML" in said[FOLDER]
     assert "too large" in said["skills/shop/send_mail"]
     assert "symlink" in said["skills/shop/read_link"]

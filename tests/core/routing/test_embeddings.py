@@ -1,4 +1,6 @@
 import json
+import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -7,21 +9,29 @@ from skillramp.core.errors import SkillrampError
 from skillramp.core.routing import encoder
 from skillramp.core.routing.router import Router
 from tests.support.listings import SHOP, listing
+from tests.support.programs import unavailable
 
 WORDS = ["[UNK]", "weather", "umbrella", "order", "refund"]
 
 
 def test_without_the_extra_the_way_out_is_named(monkeypatch):
-    monkeypatch.setattr(encoder, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
     with pytest.raises(SkillrampError, match="`embeddings` extra"):
         Router(SHOP, embeddings="any/model")
 
 
 @pytest.fixture
-def model(tmp_path, monkeypatch):
+def extra():
+    for library in ("huggingface_hub", "onnxruntime", "safetensors", "tokenizers"):
+        if not find_spec(library):
+            unavailable(f"{library}, of the `embeddings` extra, is not installed")
+
+
+@pytest.fixture
+def model(extra, tmp_path, monkeypatch):
     """A real model folder, of no layers, in which an umbrella means weather."""
-    tensors = pytest.importorskip("safetensors.numpy")
-    pytest.importorskip("tokenizers")
+    from safetensors.numpy import save_file
+
     monkeypatch.setenv("SKILLRAMP_CACHE", str(tmp_path / "cache"))
     config = {"model_type": "bert", "hidden_act": "gelu", "num_hidden_layers": 0}
     (tmp_path / "config.json").write_text(json.dumps(config | {"layer_norm_eps": 1e-12}))
@@ -43,7 +53,7 @@ def model(tmp_path, monkeypatch):
         "LayerNorm.bias": np.zeros(32, np.float32),
     }
     named = {f"embeddings.{name}": weight for name, weight in weights.items()}
-    tensors.save_file(named, tmp_path / "model.safetensors")
+    save_file(named, tmp_path / "model.safetensors")
     return str(tmp_path)
 
 
@@ -75,13 +85,22 @@ def test_a_damaged_cache_or_model_is_named(model, tmp_path):
         Router(SHOP, embeddings=str(tmp_path / "cache"))
 
 
-def test_the_numpy_network_agrees_with_onnxruntime():
-    """One small model as its makers publish it, against its export to ONNX."""
+def published(name, weights):
+    """Skips where the model cannot be downloaded. A model that then does not load is a failure."""
+    from huggingface_hub import hf_hub_download
+
     try:
-        exported = encoder.load_encoder("Xenova/all-MiniLM-L6-v2")
-        original = encoder.load_encoder("sentence-transformers/all-MiniLM-L6-v2")
-    except SkillrampError as error:
-        pytest.skip(str(error))
+        hf_hub_download(name, weights)
+    except OSError as error:
+        unavailable(f"cannot download {name}: {error}")
+    return encoder.load_encoder(name)
+
+
+@pytest.mark.lowest_versions
+def test_the_numpy_network_agrees_with_onnxruntime(extra):
+    """One small model as its makers publish it, against its export to ONNX."""
+    exported = published("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    original = published("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors")
     texts = ["Where is my order?", "Will it rain tomorrow in Paris, or stay dry?", "hi"]
     assert original.encode(texts) == pytest.approx(exported.encode(texts), abs=2e-3)
     router = Router(SHOP, embeddings="Xenova/all-MiniLM-L6-v2")

@@ -4,7 +4,6 @@ import json
 import shlex
 import shutil
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -15,7 +14,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skillramp.cli.main import main
-from skillramp.core.errors import InvalidFile
 from skillramp.core.skill.agent_skill import agent_skill, folder_name, format_1_files
 from skillramp.core.skill.archive import write_files
 from skillramp.core.skill.package import load_package
@@ -23,9 +21,9 @@ from skillramp.core.skill.worktree import read_worktree
 from tests.support.project import REPOSITORY
 
 PIECES = ("---", " --- ", ": ", "#", '"', "'", "\\", "\n", "\r", "\t", "\x85", "\u2028", "\ufeff")
-TEXT = st.lists(st.sampled_from((*PIECES, "订单", "😀", "no", "{a}", "1.10")) | st.text()).map(
-    "".join
-)
+WORDS = st.text(max_size=20).map(lambda text: text.replace("\0", ""))  # a NUL is refused
+PARTS = st.sampled_from((*PIECES, "订单", "😀", "no", "{a}", "1.10")) | WORDS
+TEXT = st.lists(PARTS, max_size=20).map("".join)  # too short to be cut
 VALUES = st.recursive(TEXT | st.integers(), lambda v: st.lists(v) | st.dictionaries(TEXT, v))
 KEYS = st.sampled_from(("license", "compatibility", "allowed-tools", "metadata", "model")) | TEXT
 
@@ -44,13 +42,10 @@ def skill_md(**front):
 
 
 @given(TEXT, st.dictionaries(KEYS, VALUES, max_size=3))
-def test_whatever_loads_comes_out_valid_in_folder_format_1(text, foreign):
+def test_any_text_comes_out_valid_in_folder_format_1(text, foreign):
     files = skill_md(**foreign | {"name": "made", "description": f"Use {text}."})
-    try:
-        described = load_package("skills/made", files).manifest.description
-    except InvalidFile:
-        return
-    assert properties(files, 1).description == described or len(described) > 512
+    described = load_package("skills/made", files).manifest.description
+    assert properties(files, 1).description == described
 
 
 def test_folder_format_1_moves_foreign_keys_under_metadata():
@@ -67,8 +62,7 @@ def front_matter(files):
 
 @given(st.lists(VALUES | st.booleans() | st.none(), min_size=1, max_size=3))
 def test_an_authors_value_keeps_its_place_and_type(value):
-    with suppress(InvalidFile):
-        assert front_matter(skill_md(name="made", description="d", myKey=value))["myKey"] == value
+    assert front_matter(skill_md(name="made", description="d", myKey=value))["myKey"] == value
 
 
 def test_safety_keys_stay_where_agents_read_them():
@@ -89,9 +83,19 @@ def test_a_skill_that_loses_nothing_is_the_same_in_both_formats():
     assert format_1_files(package) == agent_skill(package).files
 
 
-def test_a_long_description_is_cut_as_javascript_counts():
-    cut = properties(skill_md(name="made", description="😀" * 600)).description
-    assert cut == "😀" * 511 + "…"
+@pytest.mark.parametrize(
+    ("written", "installed"),
+    [
+        ("a" * 1024, "a" * 1024),
+        ("a" * 1025, "a" * 1023 + "…"),
+        ("订" * 1024, "订" * 1024),
+        ("😀" * 512, "😀" * 512),
+        ("😀" * 513, "😀" * 511 + "…"),
+    ],
+    ids=len,
+)
+def test_a_description_is_cut_past_1024_as_javascript_counts(written, installed):
+    assert properties(skill_md(name="made", description=written)).description == installed
 
 
 @pytest.mark.parametrize("name", ["查询订单", "a__b", "trailing_", "é" * 64, "x_" * 32])

@@ -3,6 +3,7 @@
 import json
 import random
 from contextlib import suppress
+from itertools import product
 
 import msgspec
 import pytest
@@ -102,12 +103,13 @@ def test_any_value_under_any_key(keys):
     assert {loads("skill.yaml", text.encode()) for text in texts} == {True, False}
 
 
-def test_a_damaged_archive_is_refused_or_unchanged():
-    rng = random.Random(0)
-    packed = archive.pack({"run.py": b"pass\n" * 9})
-    for _ in range(ROUNDS):
-        damaged = bytearray(packed)
-        damaged[rng.randrange(len(packed))] = rng.choice((0, 1, 8, 12, 14, 128, 255))
+def test_a_damaged_archive_never_gives_other_content():
+    files = {"run.py": b"pass\n" * 9}
+    packed, opened = archive.pack(files), []
+    for place, byte in product(range(len(packed)), (0, 1, 8, 12, 14, 128, 255)):
+        damaged = packed[:place] + bytes([byte]) + packed[place + 1 :]
         with suppress(Refused):
-            files, _ = archive.unpack(bytes(damaged), "a")
-            assert set(files.values()) <= {b"pass\n" * 9}
+            opened.append(archive.unpack(damaged, "a")[0])
+    assert files in opened
+    # With a zero for the size of its directory, it is a valid zip of nothing.
+    assert [each for each in opened if each != files] == [{}]
