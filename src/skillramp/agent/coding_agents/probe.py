@@ -1,7 +1,7 @@
 """Asks the catalog, before each prompt and within a time limit, whether anything has changed.
 
 This writes one request to a socket and reads only its status. `http.client` would make a prompt's
-hook about half as slow again, since it imports `email` and `ssl`. `check_in` does everything else.
+hook about 40% slower, since it imports `email` and `ssl`. `check_in` does everything else.
 """
 
 import json
