@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from skillramp.agent.folders import install
+from skillramp.agent.folders.install import Installer, is_personal
 from skillramp.agent.folders.project import DEFAULT_DIR, Project
 from skillramp.agent.folders.report import FolderReport
 from skillramp.cli.connection import open_catalog, require_catalog
@@ -43,21 +43,21 @@ def command(
             "--remove needs a name" if remove else f"--{'check' if check else 'list'} takes no name"
         )
     project = Project.of_user() if for_user else Project(ctx.obj)
-    if names and into and install.is_personal(project, into):
+    if names and into and is_personal(project, into):
         into, project = project.relative(into), Project.of_user()
         warn(f"warning: {into} is in your home folder, so this acts as --global does.")
     if not (listing or remove):
         require_catalog(ctx.obj)
-    if listing:
-        report = install.listed(project)
+    installer = Installer(project, into, update)
+    if listing or check:
+        installer.check(open_catalog(ctx.obj) if check else None)
     elif remove:
-        report = install.remove(project, names, into)
-    elif check:
-        report = install.check(project, open_catalog(ctx.obj))
+        installer.remove(names)
     else:
-        report = install.install(project, open_catalog(ctx.obj), names, into, update)
+        installer.install(open_catalog(ctx.obj), names)
+    report = installer.report
     if as_json:
-        print_json(msgspec.to_builtins(report))
+        print_json(report)
     elif not report.skills:
         say("No skill is installed.")
     elif listing or check:

@@ -1,8 +1,7 @@
 """Checks in with the catalog: fetches the session's versions, and reports what was used."""
 
 import time
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Self, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -14,6 +13,7 @@ from skillramp.agent.coding_agents.state import editing, is_reporting_on, state_
 from skillramp.agent.coding_agents.workspace import Workspace
 from skillramp.agent.credentials import Credentials
 from skillramp.agent.folders import follow
+from skillramp.agent.folders.folder import Folder
 from skillramp.agent.http import Api, Unreachable, WrongToken
 from skillramp.agent.spool import Spool
 from skillramp.core import limits
@@ -24,6 +24,7 @@ from skillramp.core.protocol.coding_agents import (
     FolderContents,
     HeldSkill,
     Recorded,
+    SkillStanding,
 )
 from skillramp.core.protocol.events import Event, new_event_id
 
@@ -56,6 +57,21 @@ class TimedCatalog:
             lambda: self.api.call("POST", "check-in", send=request, expect=CheckInResult)
         )
 
+    def download(
+        self, standing: SkillStanding, folder: Folder, budget: TimeBudget
+    ) -> "AgentSkill | None":
+        """Returns the release that a folder needs, or None if it needs none or it did not come."""
+        name, version, digest = standing.name, standing.version, standing.digest
+        if version and digest and not self.failure and follow.needs_release(folder, digest):
+            # This takes longer to import than the rest of a start with nothing new.
+            from skillramp.agent.folders.releases import download
+
+            try:
+                return budget.run(lambda: download(self.api, name, version, digest)).skill
+            except (Unreachable, TimeoutError) as error:
+                self.failure = error
+        return None
+
     def advice(self) -> list[str]:
         """Returns one line on why skills may be missing or out of date, or none."""
         log_in = f"run `skillramp login {self.api.url}`"
@@ -86,13 +102,13 @@ def refresh(
 
     What cannot be fetched stays as it is, until the next prompt.
     """
-    project, skills_dir, messages = workspace.project, workspace.skills_dir, follow.Messages()
+    project, skills_dir = workspace.project, workspace.skills_dir
     with editing(workspace) as state:
         try:
             state.survey(workspace)
         except InvalidFile as error:
             return [f"skills stay as they are until you fix {error}"]
-        messages.for_user += follow.remove_unfollowed(project, skills_dir, state.follow)
+        notices = list(follow.remove_unfollowed(project, skills_dir, state.follow))
         session = state.shared_session if state.has_live_session(time.time()) else None
         request = CheckIn(
             follow=list(state.follow.values()),
@@ -102,59 +118,45 @@ def refresh(
         )
         state.check_in, state.direct_url = msgspec.to_builtins(request), catalog.direct_url()
 
-    result, skills = catalog.check_in(request), []
+    result, budget = catalog.check_in(request), TimeBudget(download_s)
+    arrived: dict[str, AgentSkill | None] = {}  # by folder name
     if state.follow and not project.may_write(skills_dir):
         link = workspace.agent.skills_dir
-        messages.for_user.append(f"nothing is followed, because {link} leads out of this project.")
+        notices.append(f"nothing is followed, because {link} leads out of this project.")
     elif result:
-        skills = [
-            follow.Followed(name, skills_dir / folder, request.held.get(name), standing)
-            for folder, name in state.follow.items()
-            # Without a token, a skill that is not shown may only be hidden from visitors.
-            if (standing := result.skills.get(name)) or catalog.credentials.token
-        ]
-        messages.for_user += _download(skills, catalog, TimeBudget(download_s))
+        for folder, name in state.follow.items():
+            standing, place = result.skills.get(name), Folder(skills_dir / folder)
+            if standing is None and not catalog.credentials.token:
+                continue  # it may only be hidden from visitors
+            arrived[folder] = None
+            try:
+                arrived[folder] = catalog.download(standing, place, budget) if standing else None
+            except SkillrampError as error:
+                notices.append(f"{name} stays as it is, because {error}.")
 
-    with editing(workspace) as state:
-        if result and session in (None, state.shared_session):
-            for skill in skills:
-                follow.place(project, skill, messages)
-            state.changes |= {f: (time.time(), text) for f, text in messages.for_model.items()}
-            state.survey(workspace)
-            for held in state.held.values():
-                if not held["followed"] and (standing := result.skills.get(held["name"])):
-                    name, version = held["name"], held["version"]
-                    messages.for_user += follow.about_locked(project, name, version, standing)
-            state.may_report, state.has_unsent = result.may_report, True
-            state.revision = result.revision if session else state.revision
+    with editing(workspace) as latest:
+        if result and session in (None, latest.shared_session):
+            for folder, skill in arrived.items():
+                name = state.follow[folder]
+                held, standing = request.held.get(name), result.skills.get(name)
+                place = Folder(skills_dir / folder)
+                for_user, for_model = follow.place(project, place, name, held, standing, skill)
+                notices.append(for_user)
+                if for_model:
+                    latest.changes[folder] = time.time(), for_model
+            latest.survey(workspace)
+            notices += (
+                follow.about_locked(project, e["name"], e["version"], result.skills.get(e["name"]))
+                for e in latest.held.values()
+                if not e["followed"]
+            )
+            latest.may_report, latest.has_unsent = result.may_report, True
+            latest.revision = result.revision if session else latest.revision
             request.revision = result.revision
             request.known = None if catalog.failure else result.fingerprint
-            state.check_in = msgspec.to_builtins(request)
-        state.quiet_until = time.time() + limits.HOOK_QUIET_S if catalog.budget.left <= 0 else 0
-    return catalog.advice() + messages.for_user
-
-
-def _download(
-    skills: list[follow.Followed], catalog: TimedCatalog, budget: TimeBudget
-) -> Iterator[str]:
-    """Gives each skill the release that its folder needs, and yields a notice for a bad one."""
-
-    def fetch(name: str, version: str, digest: str) -> "AgentSkill":
-        # This takes longer to import than the rest of a start with nothing new.
-        from skillramp.agent.folders.releases import download
-
-        return download(catalog.api, name, version, digest).skill
-
-    for each in skills:
-        new = each.standing
-        if new and new.version and new.digest and follow.needs_release(each.path, new.digest):
-            try:
-                each.skill = budget.run(partial(fetch, new.name, new.version, new.digest))
-            except (Unreachable, TimeoutError) as error:
-                catalog.failure = error
-                return
-            except SkillrampError as error:
-                yield f"{each.name} stays as it is, because {error}."
+            latest.check_in = msgspec.to_builtins(request)
+        latest.quiet_until = time.time() + limits.HOOK_QUIET_S if catalog.budget.left <= 0 else 0
+    return catalog.advice() + list(filter(None, notices))
 
 
 def send_reports(workspace: Workspace, catalog: TimedCatalog) -> None:

@@ -13,7 +13,7 @@ from skillramp.agent.coding_agents.probe import TimeBudget
 from skillramp.agent.coding_agents.state import editing
 from skillramp.agent.coding_agents.workspace import Workspace
 from skillramp.agent.credentials import Credentials
-from skillramp.agent.folders.folder import is_followed, list_files
+from skillramp.agent.folders.folder import Folder
 from skillramp.agent.folders.follow import remove_unfollowed
 from skillramp.agent.folders.report import FolderReport, FolderRow, advice_about
 from skillramp.core.atomic_replace import Staging
@@ -38,10 +38,10 @@ def connect(
                 f"{name!r:.100} is not a skill's name. A followed skill has no version: "
                 "to choose one, use `skillramp install NAME@VERSION`"
             )
-        path = workspace.skills_dir / folder_name(name)
-        if list_files(path) and not is_followed(path):
+        folder = Folder(workspace.skills_dir / folder_name(name))
+        if folder.files() and not folder.marker:
             raise Refused(
-                f"{project.show(path)} already exists. If it is locked, run "
+                f"{project.show(folder.path)} already exists. If it is locked, run "
                 f"{project.install_command(f'--remove {name}')} first; otherwise move it away"
             )
     workspace.agent.add_hooks(settings := _read_settings(workspace))

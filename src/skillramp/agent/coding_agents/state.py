@@ -11,7 +11,7 @@ from typing import Any, NotRequired, TypedDict
 
 from skillramp.agent.coding_agents.agent import CodingAgent, Use
 from skillramp.agent.coding_agents.workspace import Workspace
-from skillramp.agent.folders.folder import find_edits, read_marker, version_on_disk
+from skillramp.agent.folders.folder import Folder
 from skillramp.core import limits
 from skillramp.core.user_folders import cache_entry
 
@@ -132,24 +132,28 @@ class HookState:
             self.settings_stamp, self.check_in = stamp, {}
         self.held = {}
         # Of a skill's locked folders, the one that this agent reads comes last and wins.
-        for name, path in sorted(self.locked, key=lambda each: Path(each[1]).parent == skills_dir):
-            if held := _on_disk(name, Path(path), followed=False):
-                self.held[Path(path).name] = held
-        for folder, name in self.follow.items():
-            if held := _on_disk(name, skills_dir / folder, followed=True):
-                self.held[folder] = held
+        locked = sorted(self.locked, key=lambda each: Path(each[1]).parent == skills_dir)
+        places = [(name, Path(path), False) for name, path in locked]
+        places += [(name, skills_dir / folder, True) for folder, name in self.follow.items()]
+        for name, path, followed in places:
+            folder = Folder(path)
+            if followed == bool(folder.marker) and (version := folder.version()):
+                edited = bool(folder.edits().changed)
+                self.held[path.name] = Held(
+                    name=name, version=version, path=str(path), followed=followed, edited=edited
+                )
 
     def subject(self, held: Held) -> Subject | None:
         """Returns what an event about a folder is about now, or None if the folder was edited."""
-        now = _on_disk(held["name"], Path(held["path"]), held["followed"], whole=True)
-        if now is None or now["edited"]:
+        folder = Folder(Path(held["path"]))
+        version, edits = folder.version(), folder.edits()
+        if not version or edits.changed or edits.missing or held["followed"] != bool(folder.marker):
             return None
-        subject = Subject(session=self.shared_session, skill=now["name"], version=now["version"])
-        if now["followed"]:
-            subject["revision"] = self.revision
-        else:  # The engineer chose this version, so its use says nothing about a canary.
-            subject["forced"] = True
-        return subject
+        subject = Subject(session=self.shared_session, skill=held["name"], version=version)
+        # The engineer chose a locked version, so its use says nothing about a canary.
+        return (
+            {**subject, "revision": self.revision} if folder.marker else {**subject, "forced": True}
+        )
 
     def record_use(self, session: AgentSession, use: Use, now: float) -> None:
         held = self.held[use.folder]
@@ -201,18 +205,6 @@ def skip_earlier_turns(session: AgentSession, transcript: str) -> None:
     """Keeps a resumed session from counting tokens that were reported before."""
     with suppress(OSError, ValueError):
         session["transcript_offset"] = Path(transcript).stat().st_size
-
-
-def _on_disk(name: str, path: Path, followed: bool, whole: bool = False) -> Held | None:
-    """Returns what a folder holds. With `whole`, a missing file counts as an edit too."""
-    version, edited = "", False
-    if not followed:
-        version = version_on_disk(path) or ""
-    elif marker := read_marker(path):
-        edits = find_edits(path, marker.hashes)
-        version, edited = marker.version, bool(edits.changed or (whole and edits.missing))
-    held = Held(name=name, version=version, path=str(path), followed=followed, edited=edited)
-    return held if version else None
 
 
 def _is_repeat(session: AgentSession, key: str) -> bool:

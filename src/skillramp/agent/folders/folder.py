@@ -51,87 +51,94 @@ class Edits(NamedTuple):
         return bool(self.changed or self.added)
 
 
-def swap(
-    staging: "Staging",
-    folder: Path,
-    skill: "AgentSkill | None",
-    marker: Marker | None = None,
-    keep: Sequence[str] = (),
-) -> None:
-    """Puts a skill in the folder's place, or nothing. Only the files in `keep` are carried over.
+class Folder:
+    """A place for one skill. It reads the marker once, so make a new one to look again."""
 
-    With a marker, the new folder is a followed one.
-    """
-    import shutil
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            data = json.loads((path / MARKER_FILE).read_bytes())
+            fields = str(data["name"]), str(data["version"]), data["digest"], {**data["hashes"]}
+            self.marker: Marker | None = Marker(*fields)
+        except (OSError, ValueError, TypeError, KeyError):
+            self.marker = None
 
-    from skillramp.core.skill.archive import write_files
+    def version(self) -> str:
+        """Returns the version that skillramp put here, or "" if it cannot tell."""
+        if self.marker:
+            return self.marker.version
+        with suppress(OSError):
+            if found := re.search(_VERSION, _with_lf(_read(self.path / "SKILL.md") or b"")):
+                return found[1].decode()
+        return ""
 
-    files = dict(skill.files if skill else {})
-    if marker:
-        files |= _GITIGNORE
-        marker = marker._replace(hashes=file_hashes(files))
-        files[MARKER_FILE] = json.dumps(marker._asdict()).encode()
-    new = staging.beside(folder) / "new"
-    write_files(new.parent, _GITIGNORE)
-    if skill or keep:
-        write_files(new, files, skill.executable if skill else ())
-    for path in keep:
-        (new / path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(folder / path, new / path, follow_symlinks=False)
-    staging.replace(folder, new)
+    def files(self) -> list[str]:
+        """Returns the relative paths in it, without caches. A linked subfolder is one path."""
+        if not self.path.is_dir():
+            return [self.path.name] if self.path.exists() else []
+        found = []
+        for parent, folders, names in os.walk(self.path, onerror=_raise):
+            folders[:] = [name for name in folders if name not in _IGNORED]
+            names += [name for name in folders if Path(parent, name).is_symlink()]
+            inside = Path(parent).relative_to(self.path)
+            found += [(inside / name).as_posix() for name in names if name not in _IGNORED]
+        return sorted(found)
 
+    def edits(self, release: Mapping[str, bytes] | None = None) -> Edits:
+        """Compares it with these files, or else its marker. A link counts as what it leads to."""
+        if release:
+            hashes: Mapping[str, str] = _hashes(release)
+        elif self.marker:
+            hashes = self.marker.hashes
+        else:
+            return Edits()
+        changed, missing = list[str](), list[str]()
+        for name, expected in hashes.items():
+            if not (self.path / name).exists():
+                (missing if self.contains(name) else changed).append(name)
+            elif (raw := _read(self.path / name)) is None or _hashes({name: raw})[name] != expected:
+                changed.append(name)
+        added = [name for name in self.files() if name not in hashes and name != MARKER_FILE]
+        return Edits(changed, added, missing)
 
-def is_followed(folder: Path) -> bool:
-    return (folder / MARKER_FILE).is_file()
+    def contains(self, name: str) -> bool:
+        """Whether a file can be written here without following a link to some other place."""
+        return (self.path / name).resolve() == self.path.parent.resolve() / self.path.name / name
 
+    def has_digest(self, digest: str) -> bool:
+        """Whether it has this digest, as it is or once Git's CRLF conversion is undone."""
+        files, size = {}, 0
+        for name in self.files():
+            raw = _read(self.path / name)
+            if raw is None or (size := size + len(raw)) > _LARGER_THAN_ANY_RELEASE:
+                return False
+            files[name] = raw
+        return digest in map(folder_digest, (files, {n: _with_lf(files[n]) for n in files}))
 
-def read_marker(folder: Path) -> Marker | None:
-    try:
-        data = json.loads((folder / MARKER_FILE).read_bytes())
-        return Marker(str(data["name"]), str(data["version"]), data["digest"], {**data["hashes"]})
-    except (OSError, ValueError, TypeError, KeyError):
-        return None
+    def swap(
+        self, staging: "Staging", skill: "AgentSkill | None", marker: Marker | None = None
+    ) -> None:
+        """Puts a skill in its place, or nothing. With a marker, the new folder is a followed one.
 
+        Files that were added to a followed folder are carried over, since a script's output must
+        not hold up a rollback.
+        """
+        import shutil
 
-def version_on_disk(folder: Path) -> str | None:
-    """Returns the version that skillramp wrote into a folder's SKILL.md."""
-    with suppress(OSError):
-        if found := re.search(_VERSION, _with_lf(_read(folder / "SKILL.md") or b"")):
-            return found[1].decode()
-    return None
+        from skillramp.core.skill.archive import write_files
 
-
-def list_files(folder: Path) -> list[str]:
-    """Returns the relative paths in a folder, without caches. A linked subfolder is one path."""
-    if not folder.is_dir():
-        return [folder.name] if folder.exists() else []
-    found = []
-    for parent, folders, names in os.walk(folder, onerror=_raise):
-        folders[:] = [name for name in folders if name not in _IGNORED]
-        names += [name for name in folders if Path(parent, name).is_symlink()]
-        inside = Path(parent).relative_to(folder)
-        found += [(inside / name).as_posix() for name in names if name not in _IGNORED]
-    return sorted(found)
-
-
-def file_hashes(files: Mapping[str, bytes]) -> dict[str, str]:
-    """Returns a hash of each file that is the same with either kind of line ending."""
-    return {path: hashlib.sha256(_with_lf(raw)).hexdigest() for path, raw in files.items()}
-
-
-def find_edits(folder: Path, hashes: Mapping[str, str]) -> Edits:
-    """Compares a folder with the `file_hashes` of a release. A link counts as what it leads to."""
-    changed, missing = list[str](), list[str]()
-    for path, expected in hashes.items():
-        file = folder / path
-        if not file.exists():
-            # Restoring the file must not write through a link to some other place.
-            inside = file.resolve() == folder.parent.resolve() / folder.name / path
-            (missing if inside else changed).append(path)
-        elif (raw := _read(file)) is None or file_hashes({path: raw})[path] != expected:
-            changed.append(path)
-    added = [path for path in list_files(folder) if path not in hashes and path != MARKER_FILE]
-    return Edits(changed, added, missing)
+        files, added = dict(skill.files if skill else {}), self.edits().added
+        if marker:
+            files |= _GITIGNORE
+            files[MARKER_FILE] = json.dumps(marker._asdict() | {"hashes": _hashes(files)}).encode()
+        new = staging.beside(self.path) / "new"
+        write_files(new.parent, _GITIGNORE)
+        if skill or added:
+            write_files(new, files, skill.executable if skill else ())
+        for name in added:
+            (new / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(self.path / name, new / name, follow_symlinks=False)
+        staging.replace(self.path, new)
 
 
 def folder_digest(files: Mapping[str, bytes]) -> str:
@@ -140,15 +147,9 @@ def folder_digest(files: Mapping[str, bytes]) -> str:
     return "sha256:" + hashlib.sha256(lines.encode(errors="surrogateescape")).hexdigest()
 
 
-def has_digest(folder: Path, digest: str) -> bool:
-    """Whether a folder has this digest, as it is or once Git's CRLF conversion is undone."""
-    files, size = {}, 0
-    for path in list_files(folder):
-        raw = _read(folder / path)
-        if raw is None or (size := size + len(raw)) > _LARGER_THAN_ANY_RELEASE:
-            return False
-        files[path] = raw
-    return digest in (folder_digest(files), folder_digest({p: _with_lf(files[p]) for p in files}))
+def _hashes(files: Mapping[str, bytes]) -> dict[str, str]:
+    """Returns a hash of each file that is the same with either kind of line ending."""
+    return {path: hashlib.sha256(_with_lf(raw)).hexdigest() for path, raw in files.items()}
 
 
 def _read(file: Path) -> bytes | None:

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -47,8 +46,8 @@ def read_lock(file: Path) -> Lock:
     return _parse(file.read_bytes()) if file.exists() else Lock({})
 
 
-def lock_bytes(entries: Iterable[Locked]) -> bytes:
-    ordered = msgspec.to_builtins(sorted(entries, key=lambda entry: key(entry.name)))
+def lock_bytes(entries: dict[str, Locked]) -> bytes:
+    ordered = msgspec.to_builtins([entries[name] for name in sorted(entries)])
     skills = {entry.pop("name"): entry for entry in ordered}
     text = json.dumps({"format": FORMAT, "skills": skills}, indent=2, ensure_ascii=False)
     raw = f"{text}\n".encode(errors="backslashreplace")

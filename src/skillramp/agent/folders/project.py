@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from skillramp.agent.folders.folder import Folder
 from skillramp.core.user_folders import config_root
 
 LOCK_FILE = "skillramp.lock"
@@ -33,9 +34,9 @@ class Project(NamedTuple):
         """Links and locks come with a clone, so they alone may not lead out of the project."""
         return self.is_global or path.resolve().is_relative_to(self.root.resolve())
 
-    def path(self, folder: str) -> Path:
-        """Returns where a skill's folder is, following every link except the folder itself."""
-        return (self.root / folder).parent.resolve() / Path(folder).name
+    def folder(self, relative: str) -> Folder:
+        """Returns a skill's folder, following every link except the folder itself."""
+        return Folder((self.root / relative).parent.resolve() / Path(relative).name)
 
     def relative(self, given: str) -> str:
         """Returns a `--dir` as the lock records it."""

@@ -5,7 +5,6 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import httpx
@@ -13,7 +12,7 @@ import semantic_version
 from semver import Version
 
 from skillramp.agent import cache
-from skillramp.agent.folders.folder import Edits, file_hashes, find_edits, folder_digest
+from skillramp.agent.folders.folder import Edits, Folder, folder_digest
 from skillramp.agent.folders.lock import Locked
 from skillramp.agent.folders.project import LOCK_FILE, Project
 from skillramp.agent.folders.report import describe_status, describe_withdrawal
@@ -49,10 +48,12 @@ class Download:
             entries = {path: opened.read(path) for path in self._package.files}
         yield format_1_files(load_package(self._package.folder, entries))
 
-    def edits_in(self, folder: Path) -> Edits:
+    def gives(self, entry: Locked) -> bool:
+        return entry.folder_digest in map(folder_digest, self.formats())
+
+    def edits_in(self, folder: Folder) -> Edits:
         """Compares a folder with this release, in whichever format it was written."""
-        compared = (find_edits(folder, file_hashes(files)) for files in self.formats())
-        return min(compared, key=lambda edits: len(edits.changed))
+        return min(map(folder.edits, self.formats()), key=lambda edits: len(edits.changed))
 
 
 def download(api: Api, name: str, version: str, digest: str) -> Download:
@@ -87,8 +88,7 @@ def is_locked_release(api: Api, release: ReleaseDetails, entry: Locked) -> bool:
     if release.digest == entry.digest:
         return True
     with suppress(Refused):
-        got = download(api, release.name, release.version, release.digest)
-        return entry.folder_digest in map(folder_digest, got.formats())
+        return download(api, release.name, release.version, release.digest).gives(entry)
     return False
 
 
