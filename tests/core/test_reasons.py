@@ -29,7 +29,7 @@ def test_each_code_has_both_languages_and_is_defined_once():
 
 
 def test_each_code_that_the_source_names_has_a_sentence():
-    source = "".join(file.read_text("utf-8") for file in FOLDER.parent.rglob("*.py"))
+    source = "".join(file.read_text("utf-8") for file in FOLDER.parents[1].rglob("*.py"))
     named = set(re.findall(r'(?:\breason|\.about)\(\s*"(\w+)"', source))
     assert len(named) > 50
     assert named - sentences().keys() == set()

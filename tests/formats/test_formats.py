@@ -26,11 +26,13 @@ def recorded(stored):
 
 
 def in_todays_fields(found):
-    """An arm once had a field for each guard's bad sessions."""
+    """Returns what was recorded as this release words it, by the changes in CHANGELOG.md."""
     signals = {"refused": "refusals", "disliked": "feedback", "failed_assertions": "assertions"}
     if "disliked" in found:
         found["bad"] = {signal: found.pop(old) for old, signal in signals.items() if old in found}
-        found["bad"]["latency"] = found.pop("slow")
+        del found["slow"]  # it was counted by cuts that no longer exist
+    if found.get("better") == "higher":  # no sample sets its tolerance, and the default was 0.2
+        found["tolerance"] = 0
     return found
 
 

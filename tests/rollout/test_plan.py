@@ -64,3 +64,44 @@ def test_a_pin_cannot_be_a_default():
 @pytest.mark.parametrize("text", ["0.5s", "45s", "1m", "1h30m", "14d", "2d3h"])
 def test_a_duration_is_shown_as_it_is_written(text):
     assert duration(seconds(text)) == text
+
+
+def measures(text):
+    plan = make_plan(read_plan_keys(f"measures:\n  {text}\n".encode(), "rollout/a.yaml"))
+    assert make_plan(plan.file_keys()) == plan
+    return [(each.better, each.tolerance, each.per_session) for each in plan.measures]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("steps: {better: lower}", ("lower", 0.2, "mean")),
+        ("steps: {better: Lower, per_session: SUM}", ("lower", 0.2, "sum")),
+        ("stars: {better: higher}", ("higher", 0, "mean")),
+        ("tokens: {tolerance: 2}", ("lower", 2, "sum")),
+        ("tokens: {per_session: mean}", ("lower", 0.2, "mean")),
+        ("tokens: Ignore", (None, 0, "sum")),
+    ],
+)
+def test_a_measures_defaults(text, expected):
+    assert measures(text) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("cost_usd: {tolerance: 25}", "25 would mean 2,500%.*write 0.25 for 25%"),
+        ("score: {tolerance: 1}", "1 would mean 100%"),
+        ("steps: {tolerance: 0.1}", "measures.steps.better is missing"),
+        ("tokens: off", "the word ignore"),
+    ],
+)
+def test_a_slip_in_a_measure_is_refused_with_its_line(text, words):
+    with pytest.raises(InvalidFile, match=f"(?s)a.yaml:2: .*{words}"):
+        measures(text)
+
+
+def test_never_switches_off_the_time_limit_and_the_watch():
+    plan = make_plan(read_plan_keys(b"promote_after: Never\nwatch: never\n", "rollout/a.yaml"))
+    assert (plan.promote_after_s, plan.watch_s) == (None, None)
+    assert make_plan(plan.file_keys()) == plan

@@ -1,5 +1,8 @@
+import pytest
+
+
 def endings(market, *options):
-    found = market.json("rollout", "simulate", "--runs", 60, *options)
+    found = market.json("rollout", "simulate", "--runs", 30, *options)
     return {each["state"]: each for each in found["endings"]}
 
 
@@ -14,12 +17,22 @@ def test_a_healthy_version_is_promoted_and_a_broken_one_harms_few(market):
     assert 2 <= broken["mean_sessions_harmed"] < 6
 
 
-def test_low_traffic_needs_its_own_plan(market):
-    quiet = ("query_order", "--sessions-per-day", 50)
-    assert endings(market, *quiet)["inconclusive"]["chance"] > 0.5
-    plan = {"steps": [{"percent": 25, "hold": "1d"}, {"percent": 50}], "margin": 0.05}
-    market.write("rollout/query-order.yaml", plan)
-    assert endings(market, *quiet)["promoted"]["chance"] > 0.85
+def test_low_traffic_needs_no_plan_of_its_own(market):
+    quiet = ("query_order", "--sessions-per-day", 20)
+    found = market.json("rollout", "simulate", "--runs", 60, *quiet)
+    assert found["endings"][0]["chance"] > 0.9
+    assert found["promoted_on_time"] > 0.9
+    market.write("rollout/query-order.yaml", {"promote_after": "never"})
+    assert endings(market, *quiet)["inconclusive"]["chance"] > 0.9
+
+
+def test_a_known_measure_needs_no_plan_and_a_plan_without_steps_harms_everyone(market):
+    assert endings(market, "--measure", "correct=10%:60%")["rolled_back"]["chance"] == 1
+    market.write("rollout/defaults.yaml", {"steps": [], "measures": {"correct": "ignore"}})
+    refused = market.cli("rollout", "simulate", "--measure=correct=0:1", exit_code=2)
+    assert "no measure named 'correct' decides" in refused.output
+    harmed = endings(market, "--canary-rate", "11%")["promoted"]["mean_sessions_harmed"]
+    assert harmed == pytest.approx(30 * 2000 * 0.1)
 
 
 def test_it_prints_a_table_and_refuses_bad_input(market):

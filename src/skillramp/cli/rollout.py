@@ -1,4 +1,5 @@
 import time
+from datetime import datetime
 from operator import attrgetter
 from pathlib import Path
 
@@ -13,16 +14,20 @@ from skillramp.core.errors import Refused, SkillrampError
 from skillramp.core.protocol.rollouts import (
     Audit,
     AuditQuery,
+    FreezeRequest,
+    FreezeResult,
     MeasureArms,
     RolloutCommand,
     Rollouts,
     Status,
     TestResult,
+    UnfreezeRequest,
 )
 from skillramp.core.reasons import evidence_text, mean_text
 
 WATCH_EVERY_S = 1
 _EXIT_CODES = {"none": 0, "promoted": 0, "rolled_back": 1, "superseded": 1, "inconclusive": 1}
+_PURPOSES = {"safety": "proves safety at", "watch": "raises an alarm at"}
 
 reason_option = click.option("--reason", default="", help="Why, for the audit log.")
 
@@ -48,11 +53,13 @@ def status(root: Path, name: str | None, watch: bool, as_json: bool) -> None:
         if watch:
             raise click.exceptions.Exit(_watch(api, found, as_json))
         return
-    under_way = api.call("GET", "rollouts", expect=Rollouts).rollouts
+    listed = api.call("GET", "rollouts", expect=Rollouts)
     if as_json:
-        print_json(to_builtins(under_way))
-    else:
-        say("\n".join(each.reason for each in under_way) or "No rollout is under way.")
+        print_json(to_builtins(listed.rollouts))
+        return
+    say("\n".join(each.reason for each in listed.rollouts) or "No rollout is under way.")
+    if listed.freeze:
+        say(f"Note: {listed.freeze.describe()}")
 
 
 @command.command()
@@ -78,7 +85,7 @@ def log(root: Path, name: str | None, before: int | None, as_json: bool) -> None
 @json_option
 @click.pass_obj
 def set_(root: Path, name: str, percent: float, reason: str, as_json: bool) -> None:
-    """Send 0 to 99 percent of new sessions to the canary. 0 stands until a person ends it."""
+    """Send 0 to 99 percent of new sessions to the canary. Only a person raises a lowered one."""
     if not 0 <= percent <= 99:
         raise click.UsageError("a percent is 0 to 99; to give everyone the version, promote it")
     _steer(root, name, "set", RolloutCommand(reason, percent), as_json)
@@ -99,7 +106,56 @@ _add_action("pause", "Stay at this percent. Automatic rollback still applies.")
 _add_action("resume", "Continue after a pause, or give an inconclusive rollout another deadline.")
 _add_action("approve", "Let a rollout pass the step at which it waits.")
 _add_action("promote", "Make the canary stable now, whatever the evidence. It needs a reason.")
-_add_action("rollback", "Roll back the latest version, from any state.")
+
+
+@command.command()
+@click.argument("name")
+@click.option("--version", help="Take back this version. It fails if no session can get it.")
+@reason_option
+@json_option
+@click.pass_obj
+def rollback(root: Path, name: str, version: str | None, reason: str, as_json: bool) -> None:
+    """Roll back the latest version, from any state."""
+    _steer(root, name, "rollback", RolloutCommand(reason, version=version), as_json)
+
+
+def _time(text: str) -> float:
+    try:
+        return datetime.fromisoformat(text.strip()).timestamp()
+    except (ValueError, OverflowError):
+        raise ValueError(f"{text!r} is not a date such as 2027-01-04 or 2027-01-04T09:00") from None
+
+
+@command.command()
+@click.option("--reason", required=True, help="Why. Everyone is shown this.")
+@click.option(
+    "--until",
+    type=_time,
+    metavar="DATE",
+    help="End at the start of this day, or at a time such as 2027-01-04T09:00, in your time zone.",
+)
+@json_option
+@click.pass_obj
+def freeze(root: Path, reason: str, until: float | None, as_json: bool) -> None:
+    """Let nothing start, advance or be promoted. Guards, rollbacks and yanks still work."""
+    body = FreezeRequest(reason, until)
+    done = open_catalog(root).call("POST", "freeze", send=body, expect=FreezeResult)
+    _show_changes(done, "This freeze was already in force.", as_json)
+
+
+@command.command()
+@reason_option
+@json_option
+@click.pass_obj
+def unfreeze(root: Path, reason: str, as_json: bool) -> None:
+    """End the freeze, and start the versions that were merged meanwhile."""
+    body = UnfreezeRequest(reason)
+    done = open_catalog(root).call("POST", "unfreeze", send=body, expect=FreezeResult)
+    _show_changes(done, "Rollouts were not frozen.", as_json)
+
+
+def _show_changes(done: FreezeResult, otherwise: str, as_json: bool) -> None:
+    print_json(to_builtins(done)) if as_json else say("\n".join(done.changes) or otherwise)
 
 
 def _steer(root: Path, name: str, action: str, body: RolloutCommand, as_json: bool) -> None:
@@ -115,14 +171,20 @@ def _show(found: Status, as_json: bool) -> None:
         return
     say(found.reason)
     _show_shadow(found)
-    if found.observed_share is not None:
+    if found.observed_share is not None or (found.watched and found.watched.sessions):
         say()
-        arms = (("stable", found.arms.stable), ("canary", found.arms.canary))
-        rows = ((name, arm.sessions, *arm.bad.values()) for name, arm in arms)
-        print_table(("", "sessions", *found.arms.stable.bad), rows)
+        arms = [("stable", found.arms.stable), ("canary", found.arms.canary)]
+        arms += [("since promotion", found.watched)] if found.watched else []
+        flags = [signal for signal in found.arms.stable.bad if ":" not in signal]
+        rows = (
+            (name, arm.sessions, *(arm.bad[each] for each in flags), mean_text(arm.call_ms))
+            for name, arm in arms
+        )
+        print_table(("", "sessions", *flags, "ms a call"), rows)
         _show_measures(found)
-        shares = f"{found.requested_share:.1f}% requested, {found.observed_share:.1f}% observed"
-        say(f"\nThe canary's share over all steps: {shares}")
+        if found.observed_share is not None:
+            shares = f"{found.requested_share:.1f}% requested, {found.observed_share:.1f}% observed"
+            say(f"\nThe canary's share over all steps: {shares}")
         _show_evidence(found.tests)
     say(f"Next: {found.next}")
     for note in found.notes:
@@ -153,7 +215,7 @@ def _show_measures(found: Status) -> None:
 
 def _show_evidence(tests: dict[str, TestResult]) -> None:
     def row(name: str, test: TestResult) -> tuple[str, str, str]:
-        purpose = "promotion needs" if name.startswith("safety") else "rolls back at"
+        purpose = _PURPOSES.get(name.partition(":")[0], "rolls back at")
         evidence = "off" if test.evidence is None else evidence_text(test.evidence)
         return name, evidence, f"{purpose} {test.limit}"
 

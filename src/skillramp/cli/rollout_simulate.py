@@ -8,6 +8,7 @@ import click
 from skillramp.cli.output import json_option, print_json, print_table, say
 from skillramp.core.durations import duration
 from skillramp.rollout.plan import plan_on_disk
+from skillramp.rollout.signals import MEASURE_PREFIX
 
 
 def _rate(text: str) -> float:
@@ -43,7 +44,7 @@ def _measure(text: str) -> tuple[str, tuple[float, float]]:
     type=_measure,
     multiple=True,
     metavar="NAME=STABLE:CANARY",
-    help="Sessions in which one of the plan's measures is bad. Without it, 10% in both arms.",
+    help="Sessions in which a measure is bad. For one that the plan names, the default is 10%:10%.",
 )
 @click.option("--runs", type=click.IntRange(1, 100_000), default=300, help="Rollouts to run.")
 @json_option
@@ -63,9 +64,11 @@ def simulate(
     from skillramp.rollout.simulate import USUAL_BAD_RATE, forecast
 
     plan = plan_on_disk(root, name, file)
-    planned = {each.name: (USUAL_BAD_RATE, USUAL_BAD_RATE) for each in plan.measures}
-    if unknown := dict(measures).keys() - planned.keys():
-        raise click.UsageError(f"the plan names no measure {min(unknown)!r}")
+    planned = {m.name: (USUAL_BAD_RATE, USUAL_BAD_RATE) for m in plan.measures if m.better}
+    deciding = plan.measures_by_signal()
+    for measure in dict(measures):
+        if not ((known := deciding.get(MEASURE_PREFIX + measure)) and known.better):
+            raise click.UsageError(f"no measure named {measure!r} decides under this plan")
     bad_rates = planned | dict(measures)
     found = forecast(plan, sessions_per_day, stable_rate, canary_rate, runs, bad_rates)
     if as_json:
@@ -91,4 +94,9 @@ def simulate(
             )
             for each in found.endings
         ),
+    )
+    say(
+        f"\nPromoted on time, without proof of safety: {found.promoted_on_time:.1%}. "
+        f"Rolled back after a promotion: {found.rolled_back_after_promotion:.1%}.\n"
+        "Times and canary sessions are up to the first promotion. Harm includes the time after it."
     )

@@ -15,6 +15,7 @@ class Assignment(NamedTuple):
     version: str | None  # None: every release was yanked or rolled back
     arm: Arm
     trial: Period | None = None  # set if the arm was chosen at random, so the session is evidence
+    watched_by: int | None = None  # the rollout that watches this stable version
 
 
 def may_see(caller: Caller, skill: SkillState | Manifest) -> bool:
@@ -53,7 +54,7 @@ def _at_revision(skill: SkillState, caller: Caller, session_id: str, number: int
         later = (each.stable for each in skill.phases if each.since > number and each.stable)
         return Assignment(next(later, None), "stable")
     if phase.canary is None:
-        return Assignment(phase.stable, "stable")
+        return Assignment(phase.stable, "stable", None, phase.rollout)
     if phase.always_canary and not set(phase.always_canary).isdisjoint(caller.teams):
         return Assignment(phase.canary, "canary")
     if bucket(skill.name, phase.canary, session_id) < share(phase.percent):

@@ -24,7 +24,7 @@ class SignInSettings:
     groups_claim: str = "groups"
     scopes: tuple[str, ...] = ()
     token_days: int = 90
-    token_evidence: bool = False
+    token_evidence: bool = True
 
 
 @dataclass(frozen=True)

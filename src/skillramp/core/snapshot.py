@@ -99,6 +99,15 @@ class SkillState:
         """The version that a new session outside the canary gets."""
         return (self.pin or self.now.stable) if is_offered(self.tier, self.status) else None
 
+    @property
+    def versions_in_use(self) -> set[str]:
+        """The versions that a new session, or one that is still running, can get."""
+        if not is_offered(self.tier, self.status):
+            return set()
+        given = {version for each in self.phases for version in (each.stable, each.canary)}
+        given = given - self.withdrawn.keys() | {self.now.stable, self.now.canary}
+        return {self.pin} if self.pin else set(filter(None, given))
+
     def listing(self, version: str | None = None) -> Listing:
         listing = self.offers[version or self.active_version or self.tip].listing
         return replace(listing, name=self.name, status=self.status, replaced_by=self.replaced_by)

@@ -1,290 +1,292 @@
-"""Computes each test's evidence from a rollout's counts, and puts it into words."""
+"""One assessment of a rollout, with a row for each signal.
 
+The controller decides from it, and the status, the page and the metrics show it.
+"""
+
+import math
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from skillramp.core.assign import BUCKETS
 from skillramp.core.reasons import Reason, joined, reason
 from skillramp.rollout import signals, statistics
-from skillramp.rollout.signals import (
-    BAD,
-    BASELINE,
-    ERRORS,
-    FINISHED,
-    GOOD,
-    LATENCY,
-    MEASURE_PREFIX,
-    VERY_BAD,
-    Signal,
-)
+from skillramp.rollout.evidence import Counts
+from skillramp.rollout.scores import Scores, flag_floor, flag_scores
+from skillramp.rollout.signals import ERRORS, FINISHED, FLAGS, LATENCY, MEASURE_PREFIX
 from skillramp.rollout.state import Rollout
-from skillramp.rollout.statistics import harm, safety
+from skillramp.rollout.statistics import Split, harm, mean_score, safety
+from skillramp.rollout.watch import WatchTest
 
-
-class Cell(NamedTuple):
-    """A group of sessions that are alike in one signal."""
-
-    signal: str
-    canary: bool
-    share: int  # the canary's share in buckets, at the time that the session was placed
-    level: int
-    failed: bool  # whether the session had an error
-
-
-@dataclass(frozen=True)
-class Counts:
-    cells: Mapping[Cell, int] = field(default_factory=dict)
-    # The sum of the sessions' values of a measure, by signal and whether the arm is the canary.
-    totals: Mapping[tuple[str, bool], float] = field(default_factory=dict)
-    # The lowest that each test's scores have been at any tick. See `statistics.recent_harm`.
-    floors: Mapping[str, list[float]] = field(default_factory=dict)
-
-    @cached_property
-    def by_signal(self) -> dict[str, list[tuple[Cell, int]]]:
-        found = defaultdict(list)
-        for cell, count in self.cells.items():
-            if count:
-                found[cell.signal].append((cell, count))
-        return dict(found)
-
-    @property
-    def sessions(self) -> int:
-        return sum(self.arms())
-
-    def of(self, signal: str, at_least: int = BASELINE) -> list[tuple[Cell, int]]:
-        return [each for each in self.by_signal.get(signal, ()) if each[0].level >= at_least]
-
-    def arms(self, signal: str = ERRORS.name, at_least: int = BASELINE) -> tuple[int, int]:
-        """Returns how many sessions on stable, and on the canary, have this level or a worse."""
-        pairs = by_share(self.of(signal, at_least)).values()
-        return sum(pair[0] for pair in pairs), sum(pair[1] for pair in pairs)
-
-    def measures(self) -> dict[str, str]:
-        """Returns the signal of each measure that was reported, by the measure's name."""
-        found = (each for each in sorted(self.by_signal) if each.startswith(MEASURE_PREFIX))
-        return {signal.removeprefix(MEASURE_PREFIX): signal for signal in found}
-
-    def mean(self, signal: str, canary: bool) -> float | None:
-        sessions = self.arms(signal)[canary]
-        # Rounding hides the last bits of the sum, which depend on the order of the reports.
-        return float(f"{self.totals.get((signal, canary), 0) / sessions:.9g}") if sessions else None
-
-
-def by_share(cells: Iterable[tuple[Cell, int]]) -> dict[int, list[int]]:
-    """Returns, for each share, how many of the sessions were on stable and on the canary."""
-    found: dict[int, list[int]] = {}
-    for cell, count in cells:
-        found.setdefault(cell.share, [0, 0])[cell.canary] += count
-    return found
-
-
-SAFETY_LIMIT = 20
+ERRORS_LIMIT = 20
+GUARD_LIMIT = 100
+RECHECK_LIMIT = 200  # for a re-check's own sessions, since a version may have several re-checks
 DOUBT_LIMIT = 3  # a guard with this much evidence holds promotion
-MEASURE_MARGIN = 0.05
+SAFETY_LIMIT = 20
 
 # The check on shares stops the guards, so it must be much harder to trip than they are.
 SHARE_LIMIT = 1000
-SHARE_MIN_SESSIONS = 50
+_SHARE_MIN_SESSIONS = 50
 _MORE = (1.25, 1.5, 2, 3)
 _FEWER = (0.8, 0.5, 0.25, 0.01)
 
+_FAILURES_ALONE_LIMIT = 20
 _FAR = 10**8
 # An arm with few sessions is taken to be much like the whole.
 _PRIOR_SESSIONS = 20
 
-_Cells = Iterable[tuple[Cell, int]]
+
+class Guard(NamedTuple):
+    """The evidence that the canary is worse in one signal."""
+
+    evidence: float
+    limit: int
+    sessions: Literal["all", "recent", "lifetime"] = "all"  # those that the evidence comes from
+
+    @property
+    def weight(self) -> tuple[bool, bool, float]:
+        """Orders guards by how much they matter."""
+        return self.evidence >= self.limit, self.evidence >= DOUBT_LIMIT, self.evidence / self.limit
 
 
-@dataclass
-class AnalysisResult:
-    guards: dict[str, float] = field(default_factory=dict)  # a guard that is off is absent
-    recent: set[str] = field(default_factory=set)  # guards whose evidence is from recent sessions
-    safety: float = 1  # of the error rate
-    measure_safety: dict[str, float] = field(default_factory=dict)
-    too_many: float = 1  # evidence that more canary sessions report than its share explains
-    too_few: float = 1
-    floors: dict[str, list[float]] = field(default_factory=dict)  # for the next tick's `Counts`
+@dataclass(frozen=True)
+class Assessment:
+    rollout: Rollout
+    counts: Counts
+    scores: Scores
 
-    def safety_by_test(self) -> dict[str, float]:
-        """Returns each safety test's evidence: `safety` for errors, `safety:NAME` for a measure."""
-        measures = self.measure_safety.items()
-        prefix = signals.MEASURE_PREFIX
-        return {"safety": self.safety} | {
-            f"safety:{n.removeprefix(prefix)}": v for n, v in measures
-        }
+    @cached_property
+    def guards(self) -> dict[str, Guard]:
+        """A row for each flag, for latency, and for each measure that is named or has come."""
+        expected = {each.signal for each in self.rollout.plan.measures}
+        expected |= {name.partition(" ")[0] for name in self.rollout.earlier_scores}
+        measures = [
+            signal
+            for signal, each in self.rollout.plan.measures_by_signal().items()
+            if each.better and signal != LATENCY and (signal in expected or self._has(signal))
+        ]
+        limits = dict.fromkeys((*FLAGS, LATENCY), GUARD_LIMIT) | {ERRORS: ERRORS_LIMIT}
+        # The measures share one chance of a false alarm, so more of them need more evidence each.
+        limits |= dict.fromkeys(measures, GUARD_LIMIT * len(measures))
+        return {signal: self._guard(signal, limit) for signal, limit in limits.items()}
+
+    @property
+    def worst(self) -> str:
+        """The signal whose guard matters most. Errors come first, as they may cause the rest."""
+        crossed = (s for s, guard in self.guards.items() if guard.evidence >= guard.limit)
+        return next(crossed, None) or max(self.guards, key=lambda s: self.guards[s].weight)
+
+    @cached_property
+    def safety(self) -> dict[str, float]:
+        """The evidence of safety in errors, and in each measure that the plan names."""
+        found = {ERRORS: safety(*self._finished(), self.rollout.plan.margin)}
+        for signal in (each.signal for each in self.rollout.plan.measures if each.better):
+            test = self.scores.values.get(signal)
+            found[signal] = mean_score(test.scores["safety"]) if test else 1
+        return found
+
+    @property
+    def watch(self) -> dict[str, WatchTest]:
+        """Each watched signal's test that is nearest to its limit."""
+        tests = self.scores.watch.tests if self.scores.watch else ()
+        used = (t for t in tests if t.signal in FLAGS or self._has(signals.WATCH_PREFIX + t.signal))
+        return {t.signal: t for t in sorted(used, key=lambda t: t.evidence / t.limit)}
+
+    @property
+    def has_too_many_canary_sessions(self) -> bool:
+        return self._share_differs(_MORE)
+
+    @property
+    def has_too_few_canary_sessions(self) -> bool:
+        return self._share_differs(_FEWER)
+
+    def tests(self) -> dict[str, tuple[float, int]]:
+        """Returns each test's evidence and limit, under the name that users see."""
+        found = {signal: guard[:2] for signal, guard in self.guards.items()}
+        for signal, evidence in self.safety.items():
+            name = "safety" if signal == ERRORS else f"safety:{signal.removeprefix(MEASURE_PREFIX)}"
+            found[name] = evidence, SAFETY_LIMIT
+        watched = sorted(self.watch.items())
+        return found | {signals.WATCH_PREFIX + s: (t.evidence, t.limit) for s, t in watched}
+
+    def bad_sessions(self, canary: bool, prefix: str = "") -> dict[str, int]:
+        """Returns one arm's sessions with each flag, and with a failure in each guarded measure."""
+        counted = (signal for signal in self.guards if signal != LATENCY)
+        return {signal: self.counts.bad(prefix + signal)[canary] for signal in counted}
+
+    def shares(self) -> tuple[float, float] | None:
+        """Returns the canary's requested and observed share of reporting sessions, in percent."""
+        if not (sessions := sum(self.counts.sessions())):
+            return None
+        requested = sum(p * sum(pair) for p, pair in self.counts.split(ERRORS).items())
+        return 100 * requested / sessions, 100 * self.counts.sessions()[1] / sessions
+
+    @cached_property
+    def lifetime_scores(self) -> dict[str, list[float]]:
+        """The scores of all the version's comparisons, for a re-check to go on with."""
+        earlier = self.rollout.earlier_scores
+        found = dict(earlier)
+        for signal in (*FLAGS, *self.rollout.plan.measures_by_signal()):
+            for name, scores in self._of_values(signal).items():
+                found[name] = statistics.added(earlier.get(name), scores)
+            if signal in FLAGS or self._failures_alone(signal) >= 1:
+                for name, scores in flag_scores(self.counts, signal).items():
+                    found[name] = statistics.added(flag_floor(earlier, name), scores)
+        return found
+
+    def sessions_needed(self) -> int | None:
+        """Returns how many more sessions prove safety, if each arm goes on failing as it has.
+
+        It returns None if no number would be enough.
+        """
+        plan = self.rollout.plan
+        p = (
+            max(self.rollout.percent, 0 if self.rollout.is_recheck else plan.steps[-1].percent)
+            / 100
+        )
+        failures, sessions = self.counts.bad(), self.counts.sessions()
+        pooled = sum(failures) / max(sum(sessions), 1)
+        rates = [
+            (bad + _PRIOR_SESSIONS * pooled) / (total + _PRIOR_SESSIONS)
+            for bad, total in zip(failures, sessions, strict=True)
+        ]
+
+        def is_enough(more: int) -> bool:
+            finished, failed = self._finished()
+            for seen, (of_stable, of_canary) in ((finished, [1.0, 1.0]), (failed, rates)):
+                to_come = [more * (1 - p) * of_stable, more * p * of_canary]
+                seen[p] = statistics.added(seen.get(p), to_come)
+            return safety(finished, failed, plan.margin) >= SAFETY_LIMIT
+
+        needed = 0 if is_enough(0) else bisect_left(range(_FAR), True, key=is_enough)
+        return needed if needed < _FAR else None
+
+    def compare(self, signal: str = ERRORS) -> Reason:
+        """Returns how the canary and stable did in one signal."""
+        counts, version, measure = (
+            self.counts,
+            self.rollout.stable,
+            signal.removeprefix(MEASURE_PREFIX),
+        )
+        if signal in FLAGS:
+            rates = _rates(counts.bad(signal), counts.sessions())
+            return reason(f"compare_{signal}", version=version, **rates)
+        sessions, bad = counts.sessions(signal), counts.bad(signal)
+        about = {"measure": measure, "version": version}
+        if any(bad) and self._failures_alone(signal) >= 1:
+            return reason("compare_measure_failures", **about, **_rates(bad, counts.sessions()))
+        means = counts.mean(signal, False), counts.mean(signal, True)
+        is_higher = self.rollout.plan.measures_by_signal()[signal].better == "higher"
+        true = (n - some if is_higher else some for n, some in zip(sessions, bad, strict=True))
+        if signal != LATENCY and all(
+            abs((mean or 0) * n - t) < 0.01
+            for mean, n, t in zip(means, sessions, true, strict=True)
+        ):
+            worse = "false" if is_higher else "true"
+            return reason("compare_measure_rate", worse=worse, **about, **_rates(bad, sessions))
+        figures = {"stable": sessions[0], "canary": sessions[1], **about}
+        code = "compare_call_time" if signal == LATENCY else "compare_measure_mean"
+        return reason(code, stable_mean=means[0], canary_mean=means[1], **figures)
+
+    def explain(self, signal: str) -> Reason:
+        """Returns both arms' figures for a guard, and its evidence against its limit."""
+        guard, measure = self.guards[signal], signal.removeprefix(MEASURE_PREFIX)
+        found = {"evidence": guard.evidence, "limit": guard.limit}
+        earlier = reason("with_earlier_sessions", why=self.rollout.rechecked_because)
+        return joined(
+            self.compare(signal) if any(self.counts.sessions()) else None,
+            {"recent": reason("recent_harm"), "lifetime": earlier}.get(guard.sessions),
+            reason(f"evidence_{signal}", **found)
+            if measure == signal
+            else reason("evidence_measure", measure=measure, **found),
+        )
+
+    def explain_alarm(self, signal: str) -> Reason:
+        test, measures = self.watch[signal], self.rollout.plan.measures_by_signal()
+        figures = _rates(
+            (test.earlier_bad, test.latest[1]), (test.earlier_sessions, test.latest[0])
+        )
+        name = signal.removeprefix(MEASURE_PREFIX)
+        if signal in FLAGS:
+            what = reason(f"were_bad_{signal}")
+        elif test.cut is None:
+            what = reason("were_failures", measure=name)
+        else:
+            code = "were_below" if measures[signal].better == "higher" else "were_above"
+            what = reason(code, measure=name, cut=measures[signal].sign * test.cut + 0.0)
+        return reason("alarm", what=what, version=self.rollout.stable, **figures)
+
+    def _guard(self, signal: str, limit: int) -> Guard:
+        """Returns the strongest of the signal's tests: of its values, and of its bad sessions."""
+        found = []
+        if self.rollout.is_recheck:
+            for names in _tests_of_a_kind(signal):
+                if scores := [self.lifetime_scores[n] for n in names if n in self.lifetime_scores]:
+                    found.append(Guard(min(map(mean_score, scores)), limit, "lifetime"))
+            limit = max(limit, RECHECK_LIMIT)
+        if tests := self._of_values(signal):
+            of_values = self.scores.values[signal]
+            if not self._stable_fails_more:  # then there is no failure that the canary mends
+                del tests[f"{signal} with_errors"]
+            floors = [of_values.floor(name.rpartition(" ")[2]) for name in tests]
+            found += _read(tests, floors, of_values.blocks, limit)
+        # Failures count as a flag does, but only if no good reports show how a judge samples.
+        gate = math.inf if signal in FLAGS else self._failures_alone(signal)
+        if gate * limit > 1 and (tests := flag_scores(self.counts, signal)):
+            floors = [flag_floor(self.scores.floors, name) for name in tests]
+            highest = math.inf if gate >= 1 else gate * limit
+            for each in _read(tests, floors, sum(self.counts.bad(signal)), limit):
+                found.append(each._replace(evidence=min(each.evidence, highest)))
+        return max(found, key=lambda each: each.weight, default=Guard(1, limit))
+
+    def _of_values(self, signal: str) -> dict[str, list[float]]:
+        test = self.scores.values.get(signal)
+        return {f"{signal} {n}": test.scores[n] for n in ("own", "with_errors")} if test else {}
+
+    def _failures_alone(self, signal: str) -> float:
+        """Returns 1 or more once it is clear that the judge reports little but failures."""
+        if not (failures := sum(self.counts.bad(signal))):
+            return 0
+        others = sum(self.counts.sessions(signal)) - failures
+        return statistics.failures_alone(failures, others) / _FAILURES_ALONE_LIMIT
+
+    @cached_property
+    def _stable_fails_more(self) -> bool:
+        failed = self.counts.split(ERRORS, bad=True)
+        return harm({1 - p: pair[::-1] for p, pair in failed.items()}) > 1
+
+    def _has(self, signal: str) -> bool:
+        return any(self.counts.sessions(signal))
+
+    def _finished(self) -> tuple[Split, Split]:
+        """Returns the sessions that have finished, and those of them that failed."""
+        return self.counts.split(FINISHED), self.counts.split(FINISHED, failed=True)
+
+    def _share_differs(self, ratios: tuple[float, ...]) -> bool:
+        is_enough = sum(self.counts.sessions()) >= _SHARE_MIN_SESSIONS
+        return is_enough and harm(self.counts.split(ERRORS), ratios) >= SHARE_LIMIT
 
 
-def guard_limits(rollout: Rollout) -> dict[str, int]:
-    """Returns the evidence at which each guard rolls back, by the name of its signal."""
-    # The measures share one chance of a false alarm, so more of them need more evidence each.
-    measures = rollout.plan.measures
-    limits = {each.name: each.limit or 0 for each in signals.GUARDS}
-    return limits | {
-        m.signal: (signals.named(m.signal).limit or 0) * len(measures) for m in measures
-    }
+def _read(
+    tests: dict[str, list[float]], floors: list[list[float]], restarts: int, limit: int
+) -> list[Guard]:
+    """Returns these tests' lowest evidence, from all sessions and from the recent ones."""
+    found = [Guard(min(map(mean_score, tests.values())), limit)]
+    pairs = zip(tests.values(), floors, strict=True)
+    recent = limit * min(statistics.recent_harm(*pair, restarts) for pair in pairs)
+    # That test starts just above zero, and only takes over once it has something to say.
+    return [*found, Guard(recent, limit, "recent")] if recent > 1 else found
 
 
-def read(rollout: Rollout, counts: Counts) -> AnalysisResult:
-    result = AnalysisResult()
-    for name, limit in guard_limits(rollout).items():
-        if name != signals.LATENCY.name or rollout.cuts(name):
-            _add_guard(result, counts, signals.named(name), limit)
-    result.safety = safety(*_finished(counts), rollout.plan.margin)
-    for measure in rollout.plan.measures:
-        judged, bad = counts.of(measure.signal, GOOD), counts.of(measure.signal, VERY_BAD)
-        # By the shares of those that report, or reports about stable alone would show safety.
-        chances = {s: min(seen, 0.99) for s, seen in _observed_shares(judged).items()}
-        found = safety(_split(judged, chances), _split(bad, chances), MEASURE_MARGIN)
-        result.measure_safety[measure.signal] = found
-    if counts.sessions >= SHARE_MIN_SESSIONS:
-        everyone = _split(counts.of(ERRORS.name))
-        result.too_many, result.too_few = harm(everyone, _MORE), harm(everyone, _FEWER)
-    return result
-
-
-def _add_guard(result: AnalysisResult, counts: Counts, signal: Signal, limit: int) -> None:
-    """Adds the lower of two tests: on the signal's bad sessions, and on those and the failed ones.
-
-    Without the second, the fix for a version that fails fast would be rolled back for being slower
-    or dearer. Without the first, every guard would take the blame for errors.
-    """
-    judged = counts.of(signal.name, GOOD)
-    if signal.is_flag and signal is not ERRORS and all(cell.level == GOOD for cell, _ in judged):
-        # With no bad session of its own, its second test is the errors guard's.
-        result.guards[signal.name] = 1
-        of_errors = result.floors[f"{ERRORS.name} own {VERY_BAD}"]
-        result.floors[f"{signal.name} with_errors {VERY_BAD}"] = of_errors
-        result.floors[f"{signal.name} own {VERY_BAD}"] = [0] * len(of_errors)
-        return
-    failed = [e for e in (counts.of(ERRORS.name) if signal.is_flag else judged) if e[0].failed]
-    chances = _chances(judged) if not signal.is_flag else {}
-    levels = (VERY_BAD,) if signal.is_flag else (BAD, VERY_BAD)
-    overall, recent = [], []
-    for test in ("own",) if signal is ERRORS else ("own", "with_errors"):
-        overall.append(0.0)
-        recent.append(0.0)
-        for level in levels:
-            bad = [each for each in judged if each[0].level >= level]
-            if test == "with_errors":
-                bad = [each for each in bad if not each[0].failed] + failed
-            name, scores = (
-                f"{signal.name} {test} {level}",
-                statistics.harm_scores(_split(bad, chances)),
-            )
-            result.floors[name] = floors = list(map(min, counts.floors.get(name, scores), scores))
-            sessions = sum(count for _, count in bad)
-            overall[-1] += statistics.mean_score(scores) / len(levels)
-            recent[-1] += limit * statistics.recent_harm(scores, floors, sessions) / len(levels)
-    # The recent test starts just above zero, and only takes over once it has something to say.
-    if min(recent) > max(min(overall), 1):
-        result.recent.add(signal.name)
-    result.guards[signal.name] = min(recent if signal.name in result.recent else overall)
-
-
-def _chances(judged: list[tuple[Cell, int]]) -> dict[int, float]:
-    """Returns the chance that a bad session is on a sound canary, where not all sessions report.
-
-    A judge may sample the canary more often, and the sessions that set the cuts are all stable's.
-    Where only bad outcomes are ever reported, their shares are the evidence and are not corrected.
-    """
-    if all(cell.level > GOOD for cell, _ in judged) and not all(c.canary for c, _ in judged):
-        return {}
-    return {share: max(share / BUCKETS, seen) for share, seen in _observed_shares(judged).items()}
-
-
-def _observed_shares(cells: _Cells) -> dict[int, float]:
-    return {share: pair[1] / sum(pair) for share, pair in by_share(cells).items()}
-
-
-def _split(cells: _Cells, chances: Mapping[int, float] | None = None) -> dict[float, list[float]]:
-    """Returns the sessions on each arm by their chance of the canary, as the tests take them."""
-    found: dict[float, list[float]] = {}
-    for cell, count in cells:
-        chance = chances[cell.share] if chances else cell.share / BUCKETS
-        found.setdefault(chance, [0, 0])[cell.canary] += count
-    return found
-
-
-def _finished(counts: Counts) -> tuple[dict[float, list[float]], dict[float, list[float]]]:
-    """Returns the sessions whose window has closed, and those of them that failed."""
-    finished = counts.of(FINISHED.name)
-    return _split(finished), _split(each for each in finished if each[0].failed)
-
-
-def shares(counts: Counts) -> tuple[float, float] | None:
-    """Returns the canary's requested and observed share of reporting sessions, in percent."""
-    if not (sessions := counts.sessions):
-        return None
-    requested = sum(p * sum(pair) for p, pair in _split(counts.of(ERRORS.name)).items())
-    return 100 * requested / sessions, 100 * counts.arms()[1] / sessions
-
-
-def sessions_needed(rollout: Rollout, counts: Counts) -> int | None:
-    """Returns how many more sessions must finish if each arm goes on failing as it has.
-
-    It returns None if no number would be enough.
-    """
-    p = max(rollout.percent, rollout.plan.steps[-1].percent) / 100
-    failures, sessions = counts.arms(ERRORS.name, BAD), counts.arms()
-    pooled = sum(failures) / max(sum(sessions), 1)
-    rates = [
-        (bad + _PRIOR_SESSIONS * pooled) / (total + _PRIOR_SESSIONS)
-        for bad, total in zip(failures, sessions, strict=True)
-    ]
-
-    def is_enough(more: int) -> bool:
-        finished, failed = _finished(counts)
-        for seen, (of_stable, of_canary) in ((finished, [1.0, 1.0]), (failed, rates)):
-            stable, canary = seen.get(p, (0, 0))
-            seen[p] = [stable + more * (1 - p) * of_stable, canary + more * p * of_canary]
-        return safety(finished, failed, rollout.plan.margin) >= SAFETY_LIMIT
-
-    needed = 0 if is_enough(0) else bisect_left(range(_FAR), True, key=is_enough)
-    return needed if needed < _FAR else None
+def _tests_of_a_kind(signal: str) -> list[list[str]]:
+    """Returns the names of a signal's tests of values, and those of its tests of bad sessions."""
+    return [[f"{kind} own", f"{kind} with_errors"] for kind in (signal, f"{signal} flag")]
 
 
 def failures_needed(percent: float) -> int:
     """Returns the fewest failed sessions that roll back a canary at this percent."""
-    limit, p = ERRORS.limit or 0, percent / 100
-    return bisect_left(range(_FAR), True, key=lambda failed: harm({p: (0, failed)}) >= limit)
-
-
-def compare(rollout: Rollout, counts: Counts, signal: str = ERRORS.name) -> Reason:
-    """Returns how the canary and stable did in one signal."""
-    bad, measure = counts.arms(signal, BAD), signal.removeprefix(MEASURE_PREFIX)
-    if measure == signal:
-        sessions = counts.arms(signal, GOOD) if signal == LATENCY.name else counts.arms()
-        return reason(f"compare_{signal}", version=rollout.stable, **_rates(bad, sessions))
-    sessions, rule = counts.arms(signal), rollout.rules.get(signal)
-    about = {"measure": measure, "version": rollout.stable}
-    if rule and not rule.cuts and counts.arms(signal, GOOD) == sessions:  # it is true or false
-        worse = "false" if rule.better == "higher" else "true"
-        return reason("compare_measure_rate", worse=worse, **about, **_rates(bad, sessions))
-    means = {"stable_mean": counts.mean(signal, False), "canary_mean": counts.mean(signal, True)}
-    return reason("compare_measure_mean", stable=sessions[0], canary=sessions[1], **about, **means)
-
-
-def guard_evidence(rollout: Rollout, counts: Counts, result: AnalysisResult, signal: str) -> Reason:
-    """Returns both arms' figures for a guard, and its evidence against its limit."""
-    measure, cuts = signal.removeprefix(MEASURE_PREFIX), rollout.cuts(signal)
-    found = {"evidence": result.guards[signal], "limit": guard_limits(rollout)[signal]}
-    return joined(
-        compare(rollout, counts, signal),
-        reason("latency_baseline", p50=cuts[0]) if cuts and signal == LATENCY.name else None,
-        reason("recent_harm") if signal in result.recent else None,
-        reason(f"evidence_{signal}", **found)
-        if measure == signal
-        else reason("evidence_measure", measure=measure, **found),
-    )
-
-
-def describe_shares(code: str, counts: Counts) -> Reason:
-    requested, observed = shares(counts) or (0, 0)
-    return reason(code, requested=requested, observed=observed)
+    p = percent / 100
+    return bisect_left(range(_FAR), True, key=lambda n: harm({p: [0, n]}) >= ERRORS_LIMIT)
 
 
 def _rates(bad: tuple[int, int], sessions: tuple[int, int]) -> dict[str, Any]:

@@ -1,130 +1,201 @@
-"""The controller's judgement of a canary or a shadow. The server and the simulator both call it."""
+"""The controller's judgement of a canary, a watch or a shadow. The server and simulator call it."""
 
 from typing import Literal, NamedTuple
 
-from skillramp.core.assign import share
-from skillramp.core.protocol.rollouts import ShadowCounts
+from skillramp.core.assign import BUCKETS, share
+from skillramp.core.protocol.rollouts import PromotionKind, ShadowCounts
 from skillramp.core.reasons import Reason, joined, reason
-from skillramp.rollout import assessment
-from skillramp.rollout.assessment import (
-    DOUBT_LIMIT,
-    SAFETY_LIMIT,
-    SHARE_LIMIT,
-    AnalysisResult,
-    Counts,
-    compare,
-    describe_shares,
-    guard_evidence,
-)
-from skillramp.rollout.signals import BAD, ERRORS, FINISHED, MEASURE_PREFIX
+from skillramp.rollout.assessment import DOUBT_LIMIT, SAFETY_LIMIT, Assessment
+from skillramp.rollout.signals import ERRORS, FINISHED, MEASURE_PREFIX
 from skillramp.rollout.state import Rollout
-from skillramp.rollout.statistics import TOLERATED_RATIO, harm
+from skillramp.rollout.statistics import TOLERATED_RATIO, harm, highest_likely_rate
 
-Action = Literal["hold", "advance", "ask", "promote", "roll_back", "give_up", "stop_guards"]
+# What a promotion after `promote_after` needs on the canary: finished sessions, and reports of each
+# measure that the plan names. The second is lower, since a judge may take a sample.
+MIN_SESSIONS = 20
+MIN_REPORTS = 10
+
+# Lower than a canary's limit for measures, since both versions get the very same calls.
+SHADOW_LIMIT = 20
+_PATHS_IN_A_SENTENCE = 3
+
+Action = Literal[
+    "hold",
+    "advance",
+    "ask",
+    "promote",
+    "roll_back",
+    "give_up",
+    "give_up_in_doubt",
+    "stop_guards",
+    "alarm",
+    "end_watch",
+]
 
 
 class Decision(NamedTuple):
     step: Action
     reason: Reason
+    basis: PromotionKind = "direct"  # of a promotion, or of the request to approve one
+    scores: dict[str, list[float]] | None = None  # of an alarm: for the re-check to go on with
 
 
-def decide(
-    rollout: Rollout, counts: Counts, now: float, result: AnalysisResult | None = None
-) -> Decision:
-    """Returns the one step that a live rollout takes now, and the reason.
-
-    A caller that already has `evidence.read` of these counts passes it as `result`.
-    """
-    if not rollout.guarded and (rollout.percent == 0 or rollout.set_by_operator):
+def decide(found: Assessment, now: float, frozen: Reason | None = None) -> Decision:
+    """Returns the one step that a live or watched rollout takes now, and the reason."""
+    rollout = found.rollout
+    if rollout.phase == "watched":
+        return _decide_watch(found, now)
+    if not rollout.guarded:
         return Decision("hold", reason("guards_stopped"))
-    result = result or assessment.read(rollout, counts)
-    if result.too_many >= SHARE_LIMIT or not rollout.guarded:
-        return Decision("stop_guards", describe_shares("shares_mismatch", counts))
-    for guard, limit in assessment.guard_limits(rollout).items():
-        if result.guards.get(guard, 0) >= limit:
-            return Decision("roll_back", guard_evidence(rollout, counts, result, guard))
-    if rollout.state != "running":
-        return Decision("hold", reason("waits_for_person"))
-    if waiting := _waiting_for(rollout, counts, result, now):
-        deadline = rollout.plan.deadline_s
-        if now - rollout.clock_at < deadline or now < rollout.settled_at:
-            return Decision("hold", waiting)
-        return Decision("give_up", reason("deadline_passed", deadline=deadline, why=waiting))
-    found = compare(rollout, counts) if rollout.percent else reason("zero_step_over")
-    if rollout.on_last_step and rollout.percent:
-        found = joined(
-            found,
-            *(compare(rollout, counts, each.signal) for each in rollout.plan.measures),
-            reason("evidence_safety", evidence=result.safety, limit=SAFETY_LIMIT),
+    if found.has_too_many_canary_sessions:
+        return Decision("stop_guards", _shares("shares_mismatch", found))
+    worst = found.guards[found.worst]
+    if worst.evidence >= worst.limit:
+        return Decision("roll_back", found.explain(found.worst))
+    deadline = rollout.plan.deadline_s
+    if rollout.hold == "deadline" and (doubt := _doubt(found)):
+        return Decision(
+            "give_up_in_doubt", reason("deadline_in_doubt", deadline=deadline, why=doubt)
         )
-    if rollout.plan.steps[rollout.step].approve:
-        return Decision("ask", found)
-    return Decision("promote" if rollout.on_last_step else "advance", found)
+    if rollout.hold:
+        return Decision("hold", reason("waits_for_person"))
+    if rollout.lowered:
+        return Decision("hold", reason("lowered_by_operator"))
+    if frozen:
+        return Decision("hold", frozen)
+    if not (waiting := _waiting_for(found, now)):
+        return _end_of_step(found)
+    if now - rollout.clock_at < deadline or now < rollout.settled_at:
+        return Decision("hold", waiting)
+    if doubt := _doubt(found):
+        return Decision(
+            "give_up_in_doubt", reason("deadline_in_doubt", deadline=deadline, why=doubt)
+        )
+    return Decision("give_up", reason("deadline_passed", deadline=deadline, why=waiting))
 
 
-def _waiting_for(
-    rollout: Rollout, counts: Counts, result: AnalysisResult, now: float
-) -> Reason | None:
+def _waiting_for(found: Assessment, now: float) -> Reason | None:
     """Returns why this step is not over, or None if it is."""
-    if rollout.stopped:
-        return reason("at_zero_percent")
+    rollout, counts = found.rollout, found.counts
     if now < rollout.settled_at:
         return reason("after_outage", left=rollout.settled_at - now)
     left = rollout.step_at + rollout.plan.steps[rollout.step].hold_s - now
     if rollout.percent == 0:  # the sessions of `always_canary` teams are no evidence
         return reason("zero_step_holds", left=left) if left > 0 else None
-    if not counts.sessions:
-        return reason("no_reports")
-    if result.too_few >= SHARE_LIMIT:
-        return describe_shares("too_few_canary_sessions", counts)
+    if problems := found.scores.host_problems:
+        return reason(f"host_{min(each.cause for each in problems.values())}")
+    if not any(counts.sessions()):
+        return reason("no_counted_reports" if counts.cells else "no_reports")
+    if found.has_too_few_canary_sessions:
+        return _shares("too_few_canary_sessions", found)
     if left > 0:
         return reason("step_holds", left=left)
-    if rollout.on_last_step and (unsafe := _not_shown_safe(rollout, counts, result)):
+    if rollout.on_last_step and (unsafe := _not_safe_enough(found, now)):
         return unsafe
-    finished = (cell.share for cell, _ in counts.of(FINISHED.name) if cell.canary)
-    if not any(rollout.on_last_step or placed == share(rollout.percent) for placed in finished):
+    if not counts.split(FINISHED).get(share(rollout.percent) / BUCKETS, (0, 0))[1]:
         return reason("none_finished")
     return None
 
 
-def _not_shown_safe(rollout: Rollout, counts: Counts, result: AnalysisResult) -> Reason | None:
-    doubted = max(result.guards, key=result.guards.__getitem__)
-    if result.guards[doubted] >= DOUBT_LIMIT:
-        why = guard_evidence(rollout, counts, result, doubted)
+def _doubt(found: Assessment) -> Reason | None:
+    has_doubt = found.guards[found.worst].evidence >= DOUBT_LIMIT
+    return found.explain(found.worst) if has_doubt else None
+
+
+def _not_safe_enough(found: Assessment, now: float) -> Reason | None:
+    """Returns why the last step can end neither on proof of safety nor on time."""
+    rollout, counts = found.rollout, found.counts
+    if why := _doubt(found):
         return reason("doubt", why=why, limit=DOUBT_LIMIT)
     # Above this rate any canary is within the tolerated ratio of a stable that fails as often.
-    if counts.arms(ERRORS.name, BAD)[1] * TOLERATED_RATIO > counts.arms()[1]:
+    if counts.bad()[1] * TOLERATED_RATIO > counts.sessions()[1]:
         return reason("both_arms_fail")
-    for signal, found in result.measure_safety.items():
-        measure = signal.removeprefix(MEASURE_PREFIX)
-        if not counts.arms(signal)[1]:
-            return reason("measure_unreported", measure=measure)
-        if found < SAFETY_LIMIT:
-            unsafe = reason(
-                "measure_not_yet_safe", measure=measure, evidence=found, limit=SAFETY_LIMIT
-            )
-            return joined(compare(rollout, counts, signal), unsafe)
-    if result.safety < SAFETY_LIMIT:
-        return reason("not_yet_safe", evidence=result.safety, limit=SAFETY_LIMIT)
+    measures = [signal for signal in found.safety if signal != ERRORS]
+    for signal in measures:
+        if not counts.sessions(signal)[1]:
+            return reason("measure_unreported", measure=signal.removeprefix(MEASURE_PREFIX))
+    wait_s = rollout.plan.promote_after_s
+    if wait_s is not None and now >= rollout.step_at + wait_s and not lacks_for_time(found):
+        return None
+    for signal in measures:
+        if (evidence := found.safety[signal]) < SAFETY_LIMIT:
+            figures = {"measure": signal.removeprefix(MEASURE_PREFIX), "evidence": evidence}
+            unsafe = reason("measure_not_yet_safe", limit=SAFETY_LIMIT, **figures)
+            return joined(found.compare(signal), unsafe)
+    if found.safety[ERRORS] < SAFETY_LIMIT:
+        return reason("not_yet_safe", evidence=found.safety[ERRORS], limit=SAFETY_LIMIT)
     return None
 
 
-# Lower than a canary's limit, since both versions get the very same calls.
-HARM_LIMIT = 20
-_PATHS_IN_A_SENTENCE = 3
+def lacks_for_time(found: Assessment) -> list[Reason]:
+    """Returns the sessions and reports that a promotion after `promote_after` still needs."""
+    lacking = []
+    if (sessions := MIN_SESSIONS - found.counts.sessions(FINISHED)[1]) > 0:
+        lacking.append(reason("needs_canary_sessions", count=sessions))
+    for signal in found.safety:
+        test = found.scores.values.get(signal)
+        if signal != ERRORS and (reports := MIN_REPORTS - (test.canary_values if test else 0)) > 0:
+            name = signal.removeprefix(MEASURE_PREFIX)
+            lacking.append(reason("needs_reports", count=reports, measure=name))
+    return lacking
+
+
+def _end_of_step(found: Assessment) -> Decision:
+    rollout = found.rollout
+    basis: PromotionKind = "direct"
+    why = found.compare() if rollout.percent else reason("zero_step_over")
+    if rollout.on_last_step and rollout.percent:
+        measures = (signal for signal in found.guards if signal.startswith(MEASURE_PREFIX))
+        why = joined(why, *map(found.compare, measures))
+        if min(found.safety.values()) >= SAFETY_LIMIT:
+            basis = "proof"
+            shown = reason("evidence_safety", evidence=found.safety[ERRORS], limit=SAFETY_LIMIT)
+        else:
+            basis, sessions = "time", found.counts.sessions()[1]
+            rate = highest_likely_rate(found.counts.bad()[1], sessions)
+            shown = reason(
+                "on_time", time=rollout.plan.promote_after_s, sessions=sessions, rate=rate
+            )
+        why = joined(why, shown)
+    # A person has already approved a version that is re-checked.
+    if rollout.plan.steps[rollout.step].approve and not rollout.is_recheck:
+        return Decision("ask", why, basis)
+    return Decision("promote" if rollout.on_last_step else "advance", why, basis)
+
+
+def _decide_watch(found: Assessment, now: float) -> Decision:
+    alarms = [found.explain_alarm(s) for s, t in found.watch.items() if t.evidence >= t.limit]
+    # Reports about the canary's sessions may come after the promotion, and are the better evidence.
+    worst = found.guards[found.worst]
+    if worst.evidence >= worst.limit and found.rollout.promotion != "forced":
+        alarms.append(found.explain(found.worst))
+    if now >= (found.rollout.watched_until or 0):
+        return Decision("end_watch", reason("watch_over"))
+    if alarms:
+        return Decision("alarm", alarms[-1], scores=found.lifetime_scores)
+    return Decision("hold", reason("no_alarm"))
+
+
+def _shares(code: str, found: Assessment) -> Reason:
+    requested, observed = found.shares() or (0, 0)
+    return reason(code, requested=requested, observed=observed)
 
 
 def harm_evidence(failed: int, stable_failed: int) -> float:
-    """If the versions are alike, either is as likely to be the one that fails."""
-    return harm({0.5: (stable_failed, failed)})
+    """If the versions are alike, either is as likely to be the one that fails in a shadow."""
+    return harm({0.5: [stable_failed, failed]})
 
 
-def decide_shadow(rollout: Rollout, counts: ShadowCounts, now: float) -> Decision:
+def decide_shadow(
+    rollout: Rollout, counts: ShadowCounts, now: float, frozen: Reason | None = None
+) -> Decision:
     """Returns the one step that a rollout in the state `shadowing` takes now, and the reason."""
-    if (plan := rollout.plan.shadow) is None:
-        return Decision("advance", reason("shadow_dropped"))
-    if counts.evidence >= HARM_LIMIT:
+    if (plan := rollout.plan.shadow) and counts.evidence >= SHADOW_LIMIT:
         return Decision("roll_back", _failures(rollout, counts))
+    if frozen:
+        return Decision("hold", frozen)
+    if plan is None:
+        return Decision("advance", reason("shadow_dropped"))
     found = _differences(rollout, counts)
     if counts.sessions < plan.sessions:
         waiting = reason("shadow_no_reports")
@@ -157,5 +228,5 @@ def _failures(rollout: Rollout, counts: ShadowCounts) -> Reason:
         stable_count=counts.stable_failed,
         stable=rollout.stable,
         evidence=counts.evidence,
-        limit=HARM_LIMIT,
+        limit=SHADOW_LIMIT,
     )

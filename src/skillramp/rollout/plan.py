@@ -1,10 +1,12 @@
 """rollout/defaults.yaml and rollout/<skill>.yaml: how a skill's new versions roll out."""
 
+import hashlib
 import json
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
@@ -18,23 +20,19 @@ from skillramp.core.protocol.rollouts import Step
 from skillramp.core.reasons import Reason, joined, reason
 from skillramp.core.skill.manifest import frozen
 from skillramp.core.skill.names import key, newest_first
-from skillramp.rollout.signals import MEASURE_PREFIX
+from skillramp.rollout.signals import (
+    COST_TOLERANCE,
+    KNOWN_MEASURES,
+    LATENCY,
+    LATENCY_MEASURE,
+    Measure,
+)
 
 PLANS = "rollout"
 DEFAULTS = "defaults"
 
-
-@dataclass(frozen=True)
-class Measure:
-    """A team's own measure that decides a rollout."""
-
-    name: str
-    better: Literal["higher", "lower"]
-    tolerance: float = 0.2
-
-    @property
-    def signal(self) -> str:
-        return MEASURE_PREFIX + self.name
+# From these on, a tolerance can only be a percent that lacks its sign.
+_TOLERANCE_LIMITS = {"lower": 5, "higher": 1}
 
 
 @dataclass(frozen=True)
@@ -56,6 +54,17 @@ class Plan:
     stable: str | None = None
     measures: tuple[Measure, ...] = ()
     shadow: ShadowPlan | None = None
+    promote_after_s: float | None = 3 * 86400  # None: only proof of safety promotes
+    watch_s: float | None = 30 * 86400
+
+    def measures_by_signal(self) -> Mapping[str, Measure]:
+        """Returns how each value is judged: latency, the known measures, and the plan's."""
+        return _by_signal(self.measures)
+
+    @property
+    def rules(self) -> str:
+        """Changes whenever the sessions so far would have been judged otherwise."""
+        return _rules(self.measures, self.window_s)
 
     def describe(self) -> Reason:
         if self.active_version:
@@ -81,13 +90,13 @@ class Plan:
             "window": _spelled(self.window_s),
             "margin": self.margin,
             "deadline": _spelled(self.deadline_s),
+            "promote_after": _spelled(self.promote_after_s),
+            "watch": _spelled(self.watch_s),
             "always_canary": list(self.always_canary),
             "reporters": None if self.reporters is None else list(self.reporters),
             "active_version": self.active_version,
             "stable": self.stable,
-            "measures": {
-                m.name: {"better": m.better, "tolerance": m.tolerance} for m in self.measures
-            },
+            "measures": {each.name: _measure_keys(each) for each in self.measures},
             "shadow": self.shadow
             and {"sessions": self.shadow.sessions, "ignore": list(self.shadow.ignore)},
         }
@@ -111,11 +120,46 @@ class Plan:
     def _describe_end(self) -> Reason:
         if not self.steps:
             return reason("plan_no_canary")
-        names = ", ".join(each.name for each in self.measures)
-        return reason("plan_end_measures", measures=names) if names else reason("plan_end")
+        names = ", ".join(each.name for each in self.measures if each.better)
+        safe = reason("plan_end_measures", measures=names) if names else reason("plan_end")
+        if self.promote_after_s is None:
+            return safe
+        return reason("plan_end_or_time", safe=safe, time=self.promote_after_s)
 
 
-def _spelled(span_s: float) -> str:
+@lru_cache(1024)
+def _by_signal(named: tuple[Measure, ...]) -> Mapping[str, Measure]:
+    measures = {each.signal: each for each in (*KNOWN_MEASURES.values(), *named)}
+    return {LATENCY: LATENCY_MEASURE} | measures
+
+
+@lru_cache(1024)
+def _rules(named: tuple[Measure, ...], window_s: float) -> str:
+    measures = _by_signal(named).items()
+    rules = sorted((s, m.better, float(m.tolerance), m.per_session) for s, m in measures)
+    return hashlib.sha256(repr((rules, float(window_s))).encode()).hexdigest()[:16]
+
+
+def _read_measure(name: str, keys: str | Mapping[str, Any]) -> Measure:
+    known = KNOWN_MEASURES.get(name) or Measure(name, None)
+    if isinstance(keys, str):  # `ignore`
+        return replace(known, better=None, tolerance=0)
+    better = keys.get("better", known.better)
+    tolerance = keys.get("tolerance", COST_TOLERANCE if better == "lower" else 0)
+    return Measure(name, better, tolerance, keys.get("per_session", known.per_session))
+
+
+def _measure_keys(measure: Measure) -> str | dict[str, Any]:
+    if not measure.better:
+        return "ignore"
+    keys = {"better": measure.better, "tolerance": measure.tolerance}
+    is_usual = measure == _read_measure(measure.name, keys)
+    return keys if is_usual else keys | {"per_session": measure.per_session}
+
+
+def _spelled(span_s: float | None) -> str:
+    if span_s is None:
+        return "never"
     short = duration(span_s)
     return short if seconds(short) == span_s else f"{span_s:.3f}".rstrip("0").rstrip(".") + "s"
 
@@ -157,12 +201,13 @@ def make_plan(*files: Mapping[str, Any]) -> Plan:
             for step in keys["steps"]
         )
     if "measures" in keys:
-        keys["measures"] = tuple(Measure(name, **each) for name, each in keys["measures"].items())
+        keys["measures"] = tuple(_read_measure(*each) for each in keys["measures"].items())
     if "shadow" in keys:
         shadow = ShadowPlan(**frozen(keys["shadow"]))
         keys["shadow"] = shadow if shadow.sessions else None
-    for name in keys.keys() & {"window", "deadline"}:
-        keys[f"{name}_s"] = seconds(keys.pop(name))
+    for name in keys.keys() & {"window", "deadline", "promote_after", "watch"}:
+        text = keys.pop(name)
+        keys[f"{name}_s"] = None if text.lower() == "never" else seconds(text)
     return Plan(**keys)
 
 
@@ -194,11 +239,8 @@ def plan_problems(
     if percents == [0] and not keys["steps"][0].get("approve"):
         message = "a step of 0% gathers no evidence, so this plan could never promote"
         yield document.problem(("steps", 0), message, "add a higher step, or `approve: true`")
-    for name in keys.get("measures", ()):
-        try:
-            check_name(name)
-        except InvalidRequest as error:
-            yield document.problem(("measures", name), str(error), "rename it, as in cost_usd")
+    for name, given in keys.get("measures", {}).items():
+        yield from _measure_problems(document, name, given)
     if seconds(keys.get("deadline", "1s")) == 0:
         yield document.problem(("deadline",), "the deadline is zero", "give a time, such as 14d")
     for name in ("always_canary", "reporters"):
@@ -216,3 +258,22 @@ def plan_problems(
             known = ", ".join(newest_first(versions)[:5])
             help = f"choose one of {known}" if known else "release it at L2 or L3 first"
             yield document.problem((name,), message, help)
+
+
+def _measure_problems(
+    document: Document, name: str, keys: str | Mapping[str, Any]
+) -> Iterator[Problem]:
+    place, measure = ("measures", name), _read_measure(name, keys)
+    try:
+        check_name(name)
+    except InvalidRequest as error:
+        yield document.problem(place, str(error), "rename it, as in cost_usd")
+    if isinstance(keys, str):
+        return
+    if not measure.better:
+        message = f"measures.{name}.better is missing"
+        yield document.problem(place, message, "add `better: higher` or `better: lower`")
+    elif (tolerance := measure.tolerance) >= _TOLERANCE_LIMITS[measure.better]:
+        message = f"the tolerance is a fraction, so {tolerance:g} would mean {tolerance * 100:,g}%"
+        help = f"write {tolerance / 100:g} for {tolerance:g}%"
+        yield document.problem((*place, "tolerance"), message, help)

@@ -3,11 +3,15 @@
 Nothing here uses a database or a clock. `branch_changes` and `commands` choose the transitions.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
+
+from semver import Version
 
 from skillramp.core.audit import LogEntry
+from skillramp.core.protocol.rollouts import PromotionKind
 from skillramp.core.reasons import Reason, joined, reason
 from skillramp.core.result_paths import Shadow
 from skillramp.core.skill.layout import domain_of
@@ -15,7 +19,7 @@ from skillramp.core.skill.manifest import SkillStatus, Tier
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Period, PublishedRelease, SkillState, is_offered
 from skillramp.rollout.plan import Plan
-from skillramp.rollout.state import OPEN, Ending, Rollout
+from skillramp.rollout.state import OPEN, RECHECK_PERCENT, Ending, Hold, Rollout
 
 # These sentences name a percent, so a rollout that is still in its shadow has others.
 _WORDED_FOR_A_SHADOW = ("paused", "resumed", "awaiting_approval", "inconclusive")
@@ -73,6 +77,26 @@ class ReleaseHistory:
         return version not in self.yanked and version not in self.rolled_back
 
 
+class Contents(Protocol):
+    """Compares what is in a skill's releases."""
+
+    def metadata_changes(self, old: str, new: str) -> Sequence[str]:
+        """Returns the keys in which two versions differ, or none unless all are metadata."""
+
+    def has_lines_added_by(self, version: str, added_by: str, history: ReleaseHistory) -> bool:
+        """Returns whether a version has every line that another one added, and stable has not."""
+
+
+class NoContents:
+    """The contents of releases that have no files, as in a simulation."""
+
+    def metadata_changes(self, old: str, new: str) -> Sequence[str]:
+        return ()
+
+    def has_lines_added_by(self, version: str, added_by: str, history: ReleaseHistory) -> bool:
+        return False
+
+
 @dataclass
 class RolloutUpdate:
     """A release history and its latest rollout, while they are being changed at the time `now`."""
@@ -80,6 +104,8 @@ class RolloutUpdate:
     history: ReleaseHistory
     rollout: Rollout | None
     now: float
+    frozen: Reason | None = None  # the freeze that is in force
+    contents: Contents = field(default_factory=NoContents)
     entries: list[LogEntry] = field(default_factory=list)
     withdrawn: set[str] = field(default_factory=set)  # running sessions must leave these versions
     replaced: list[Rollout] = field(default_factory=list)
@@ -91,6 +117,24 @@ class RolloutUpdate:
     @property
     def open(self) -> Rollout | None:
         return self.rollout if self.rollout and self.rollout.phase in OPEN else None
+
+    def trial(self) -> "RolloutUpdate":
+        """Returns a copy on which to try out a change."""
+        return RolloutUpdate(
+            deepcopy(self.history), self.rollout, self.now, self.frozen, self.contents
+        )
+
+    def yanked_lines_in(self, version: str) -> str | None:
+        """Returns a yanked version whose added lines this one would ship again."""
+        has_lines = self.contents.has_lines_added_by
+        others = (each for each in self.history.yanked if each != version)
+        return next((each for each in others if has_lines(version, each, self.history)), None)
+
+    def clock_after_hold(self) -> float:
+        """Returns the deadline's new start: time spent waiting for a person does not count."""
+        assert self.rollout
+        waited = self.now - self.rollout.state_at if self.rollout.hold else 0
+        return min(self.rollout.clock_at + waited, self.now)
 
     def note(self, action: str, version: str | None, why: Reason, *, news: bool = True) -> None:
         """Adds an entry to the audit log. The webhook announces it if it is `news`."""
@@ -107,13 +151,15 @@ class RolloutUpdate:
         moved = replace(self.rollout, **changes)
         if moved.phase == "shadow" and code in _WORDED_FOR_A_SHADOW:
             code = f"shadow_{code}"
-        said = self.about(code, moved.canary, percent=moved.percent, why=why)
+        said = self.about(code, moved.canary, percent=moved.offered_percent, why=why)
         state_at = moved.state_at if moved.state == self.rollout.state else self.now
         self.rollout = replace(moved, why=said, state_at=state_at)
         self.note(action, moved.canary, said)
 
     def begin(self, canary: str | None) -> None:
         """Replaces the latest rollout with a new one that is pending and has no evidence."""
+        if self.rollout and self.rollout.phase == "watched":
+            self.rollout = replace(self.rollout, phase="ended")
         if self.rollout:
             self.replaced.append(self.rollout)
         self.rollout = None
@@ -128,7 +174,9 @@ class RolloutUpdate:
         assert self.rollout
         if self.history.plan.shadow and percent is None:
             if not (version := self.history.not_read_only(self.rollout)):
-                self.move("shadow", "shadow_started", why, phase="shadow", clock_at=self.now)
+                self.move(
+                    "shadow", "shadow_started", why, phase="shadow", hold=None, clock_at=self.now
+                )
                 return
             why = joined(why, reason("shadow_impossible", version=version))
         self.start_steps(why, percent)
@@ -137,12 +185,13 @@ class RolloutUpdate:
         """Starts on the first step, or at an operator's percent. With no steps, it promotes."""
         steps = self.history.plan.steps
         if not steps:
-            self.promote(joined(why, reason("no_steps")))
+            self.promote(joined(why, reason("no_steps")), "direct")
             return
         changes = {
             "step_at": self.now,
             "clock_at": self.now,
             "set_by_operator": percent is not None,
+            "lowered": percent is not None and (percent == 0 or percent < steps[0].percent),
             "phase": "canary",
             "hold": None,
             "started_at": self.now,
@@ -150,8 +199,8 @@ class RolloutUpdate:
         percent = steps[0].percent if percent is None else percent
         self.move("start", "started", why, percent=percent, **changes)
 
-    def wait(self, why: Reason) -> None:
-        self.move("wait", "pending", why)
+    def wait(self, hold: Hold, why: Reason) -> None:
+        self.move("wait", "pending", why, hold=hold)
 
     def advance(self, why: Reason, action: str = "advance") -> None:
         assert self.rollout
@@ -165,18 +214,85 @@ class RolloutUpdate:
         changes["set_by_operator"] = percent != self.rollout.plan.steps[step].percent
         self.move(action, "advanced", why, hold=None, **changes)
 
-    def promote(self, why: Reason, *, forced: bool = False) -> None:
+    def promote(self, why: Reason, kind: PromotionKind) -> None:
+        """Makes the canary stable, and begins its watch. A re-check goes back to the same watch."""
+        rollout, watch_s = self.rollout, self.history.plan.watch_s
+        assert rollout
+        self.make_stable(rollout.canary)
+        if rollout.is_recheck:
+            self.move(
+                "promote", "promoted_again", why, phase="ended", ending="promoted", promotion=kind
+            )
+        else:
+            self._end("promote", "promoted", why, promotion=kind)
         assert self.rollout
-        self.make_stable(self.rollout.canary)
-        self._end("promote", "promoted", why, promotion="forced" if forced else "earned")
+        until = rollout.watched_until or self.now + (watch_s or 0)
+        if watch_s and rollout.stable and until > self.now:
+            plan = self.history.plan
+            self.rollout = replace(self.rollout, phase="watched", watched_until=until, plan=plan)
+
+    def end_watch(self, why: Reason) -> None:
+        assert self.rollout
+        self.rollout = replace(self.rollout, phase="ended")
+        said = self.about("watch_ended", self.rollout.canary, why=why)
+        self.note("end_watch", self.rollout.canary, said, news=False)
+
+    def why_no_recheck(self) -> Reason | None:
+        """Returns why the watched version's sessions may not be given the previous one, if so."""
+        rollout = self.rollout
+        assert rollout and rollout.stable
+        if self.history.usable_stables[-2:] != [rollout.stable, rollout.canary]:
+            return reason("previous_taken_back", version=rollout.stable)
+        if Version.parse(rollout.canary).major > Version.parse(rollout.stable).major:
+            return reason("is_major", version=rollout.stable)
+        if rollout.promotion == "forced":
+            return reason("was_forced")
+        if rollout.promotion == "direct" or not self.history.plan.steps:
+            return reason("had_no_canary")
+        return self.frozen
+
+    def recheck(self, why: Reason, scores: dict[str, list[float]]) -> None:
+        """Makes the watched version a canary again, on the last step. No running session moves."""
+        watched = self.rollout
+        assert watched
+        self.history.stables.remove(watched.canary)
+        self.begin(watched.canary)
+        self.move(
+            "recheck",
+            "recheck_started",
+            why,
+            phase="canary",
+            rechecked_because=why,
+            step=len(self.history.plan.steps) - 1,
+            percent=RECHECK_PERCENT,
+            basis=watched.promotion,
+            watched_until=watched.watched_until,
+            earlier_scores=scores,
+            **dict.fromkeys(("step_at", "clock_at", "started_at"), self.now),
+        )
+
+    def end_recheck(self, why: Reason) -> None:
+        """Gives a version its place back if its re-check cannot go on, unless it is held."""
+        rollout = self.open
+        if rollout and rollout.is_recheck and not (rollout.is_closed or rollout.held_by_operator):
+            self.promote(reason("recheck_cut_short", why=why), rollout.basis)
+
+    def overtake(self, why: Reason) -> None:
+        """Ends the open rollout, because something else takes its place."""
+        self.end_recheck(why)
+        if self.open:
+            self.supersede(why)
 
     def roll_back(self, why: Reason) -> None:
         assert self.rollout
-        canary = self.rollout.canary
-        self.history.stables = [version for version in self.history.stables if version != canary]
-        self.history.rolled_back = sorted({*self.history.rolled_back, canary})
-        self.withdrawn.add(canary)
+        self.withdraw(self.rollout.canary)
         self._end("rollback", "rolled_back", why)
+
+    def withdraw(self, version: str) -> None:
+        """Takes a version from every session. It does not come back by itself."""
+        self.history.stables = [each for each in self.history.stables if each != version]
+        self.history.rolled_back = sorted({*self.history.rolled_back, version})
+        self.withdrawn.add(version)
 
     def supersede(self, why: Reason) -> None:
         assert self.rollout
@@ -204,13 +320,16 @@ def publish(
 ) -> SkillState:
     """Returns the skill's state at revision `number`. No live session is before `oldest`."""
     history, tip, rollout = update.history, update.history.tip, update.rollout
-    phase = Period(number, history.stable)
+    period = Period(number, history.stable)
     if rollout and rollout.live:
-        teams = rollout.plan.always_canary
-        phase = Period(number, history.stable, rollout.canary, rollout.percent, teams, rollout.id)
+        teams = () if rollout.is_closed else rollout.plan.always_canary
+        percent = rollout.offered_percent
+        period = Period(number, history.stable, rollout.canary, percent, teams, rollout.id)
+    elif rollout and rollout.phase == "watched":
+        period = Period(number, history.stable, rollout=rollout.id)
     phases = list(before.phases) if before else []
-    if not phases or replace(phases[-1], since=number) != phase:
-        phases.append(phase)
+    if not phases or replace(phases[-1], since=number) != period:
+        phases.append(period)
         while len(phases) > 1 and phases[1].since <= oldest:
             del phases[0]
 

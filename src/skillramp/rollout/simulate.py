@@ -1,37 +1,65 @@
-"""Plays rollouts against made-up traffic, through the real `decide`."""
+"""Plays rollouts against made-up traffic. Its events go through the code that the server uses."""
 
+import heapq
+import math
 import statistics
-from collections import Counter, deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
-from skillramp.core.assign import BUCKETS, share
+from skillramp.core.assign import BUCKETS, bucket, share
+from skillramp.core.protocol.events import MeasureEvent
 from skillramp.core.reasons import reason
-from skillramp.rollout import assessment, commands
-from skillramp.rollout.assessment import Cell, Counts
+from skillramp.rollout import commands
+from skillramp.rollout.assessment import Assessment
 from skillramp.rollout.decide import decide
+from skillramp.rollout.evidence import ArmEvent, Counts, SessionEvidence
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.release_history import BranchTip, ReleaseHistory, RolloutUpdate
-from skillramp.rollout.signals import ERRORS, FINISHED, GOOD, VERY_BAD, Cutoffs
+from skillramp.rollout.scores import Blocks, Judging, Scores
+from skillramp.rollout.signals import Measure
 from skillramp.rollout.state import Rollout
+from skillramp.rollout.traffic import DAY_S, SKILL, Behaviour, Reported, Traffic
+from skillramp.rollout.watch import Watch
 
-# Given a rollout and the time: how long the next interval lasts, and the sessions that begin in it.
-Traffic = Callable[[Rollout, float], tuple[float, Mapping[Cell, int]]]
-
+STABLE, CANARY = "1.0.0", "1.1.0"
 USUAL_BAD_RATE = 0.1  # of a measure for which no rates are given
 ENDINGS = ("promoted", "rolled_back", "inconclusive")
-
-# An interval is this share of the time spent on its step, so a busy skill costs no more to play.
-_GROWTH = 0.15
+UNWATCHED_S = 30 * DAY_S  # how long harm is counted after a promotion that nothing can take back
 
 
-class SimulatedRollout(NamedTuple):
-    ending: str
-    seconds: float
-    counts: Counts
+@dataclass(frozen=True)
+class Pace:
+    """How finely a simulation runs. The real controller ticks every second."""
+
+    growth: float = 0.05  # a tick comes after this share of the time since the last change
+    most_sessions: float = math.inf  # between two ticks
+    in_full: float = math.inf  # of the sessions between two ticks. The others are plain.
+    history: int = 1000  # stable's sessions from before the rollout, for the watch
+    tick_s: float = 0  # if set, ticks and events come at whole multiples of this
+
+
+# Its work does not grow with the traffic.
+QUICK = Pace(growth=0.2, in_full=2, history=200)
+
+
+@dataclass
+class SimulatedRollout:
+    ending: str = ""
+    seconds: float = 0  # until its first promotion, or else until its end
+    promotion: str | None = None
+    rechecks: int = 0
+    canary_sessions: int = 0  # until its first promotion, or else until its end
+    sessions_since_break: int = 0  # that got the new version
+    harmed: float = 0  # sessions that went wrong, and would not have on stable
+    later_sessions: int = 0  # after its first promotion
+    later_on_stable: int = 0
+    why: str = ""
 
 
 @dataclass(frozen=True)
@@ -40,13 +68,15 @@ class SimulatedEnding:
     chance: float
     median_seconds: float | None
     median_canary_sessions: float | None
-    mean_sessions_harmed: float | None  # failed or bad on the canary, beyond stable's rate
+    mean_sessions_harmed: float | None  # failed or bad with the new version, beyond stable's rate
 
 
 @dataclass(frozen=True)
 class Forecast:
     runs: int
     endings: list[SimulatedEnding]
+    promoted_on_time: float  # the chance of a promotion after `promote_after`, without proof
+    rolled_back_after_promotion: float
 
 
 def forecast(
@@ -60,79 +90,214 @@ def forecast(
     """Returns how seeded rollouts end. Each starts at once, and is approved whenever it asks.
 
     `measures` gives, by name, how often a session is bad on stable and on the canary. Every session
-    that does not fail reports each of the plan's measures.
+    that does not fail reports each of those, and each that the plan names.
     """
-    usual = USUAL_BAD_RATE, USUAL_BAD_RATE
-    rates = {ERRORS.name: (stable_rate, canary_rate)}
-    rates |= {each.signal: (measures or {}).get(each.name, usual) for each in plan.measures}
-    traffic = _steady(sessions_a_day / 86400, rates, np.random.default_rng(0))
-    played = [play(plan, traffic) for _ in range(runs)]
-    excess = max(0, *(canary - stable for stable, canary in rates.values()))
+    rates = {each.name: (USUAL_BAD_RATE,) * 2 for each in plan.measures} | dict(measures or {})
+    judged = [m for m in plan.measures_by_signal().values() if m.better and m.name in rates]
+    stable, canary = (
+        Behaviour(errors, wrong={each: rates[each.name][arm] for each in judged})
+        for arm, errors in enumerate((stable_rate, canary_rate))
+    )
+    traffic = Traffic(sessions_a_day, stable, canary)
+    played = [Simulation(plan, traffic, seed, QUICK).play() for seed in range(runs)]
     endings = []
     for state in ENDINGS:
         ended = [run for run in played if run.ending == state]
-        exposed = [run.counts.arms()[1] for run in ended]
         endings.append(
             SimulatedEnding(
                 state,
                 len(ended) / runs,
                 statistics.median(run.seconds for run in ended) if ended else None,
-                statistics.median(exposed) if ended else None,
-                statistics.fmean(exposed) * excess if ended else None,
+                statistics.median(run.canary_sessions for run in ended) if ended else None,
+                statistics.fmean(run.harmed for run in ended) if ended else None,
             )
         )
-    return Forecast(runs, endings)
+    on_time = sum(run.promotion == "time" for run in played)
+    later = sum(bool(run.promotion) and run.ending == "rolled_back" for run in played)
+    return Forecast(runs, endings, on_time / runs, later / runs)
 
 
-def play(plan: Plan, traffic: Traffic, rules: dict[str, Cutoffs] | None = None) -> SimulatedRollout:
-    history = ReleaseHistory(BranchTip("skill", "2.0.0", "skill", "L3"), plan, ["1.0.0"])
-    update, why = RolloutUpdate(history, None, now=0), reason("on_branch")
-    update.begin("2.0.0")
-    update.start_steps(why)
-    assert update.rollout
-    update.rollout = replace(update.rollout, rules=rules or {})
-    cells: Counter[Cell] = Counter()
-    floors: dict[str, list[float]] = {}
-    unfinished: deque[tuple[float, Mapping[Cell, int]]] = deque()
-    while update.rollout.state not in ENDINGS:
-        seconds, begun = traffic(update.rollout, update.now)
-        unfinished.append((update.now + seconds / 2 + plan.window_s, begun))
-        update.now += seconds
-        cells.update(begun)
-        while unfinished and unfinished[0][0] <= update.now:
-            for cell, count in unfinished.popleft()[1].items():
-                if cell.signal == ERRORS.name:
-                    cells[Cell(FINISHED.name, cell.canary, cell.share, VERY_BAD, cell.failed)] += (
-                        count
-                    )
-        counts = Counts(cells, floors=floors)
-        result = assessment.read(update.rollout, counts)
-        floors = result.floors
-        commands.apply(update, decide(update.rollout, counts, update.now, result))
-        if update.rollout.state == "awaiting_approval":
-            commands.approve(update, why)
-    return SimulatedRollout(update.rollout.state, update.now, Counts(cells))
+@dataclass
+class _Tables:
+    """What the server's tables hold of one rollout."""
+
+    counts: Counts = field(default_factory=Counts)
+    scores: Scores = field(default_factory=Scores)
+    blocks: Blocks = field(default_factory=dict)
+    on_stable: list[SessionEvidence] = field(default_factory=list)
 
 
-def _steady(
-    a_second: float, rates: Mapping[str, tuple[float, float]], random: np.random.Generator
-) -> Traffic:
-    def traffic(rollout: Rollout, now: float) -> tuple[float, Mapping[Cell, int]]:
-        placed, plan = share(rollout.percent), rollout.plan
-        p = placed / BUCKETS
-        # Never shorter than the controller's tick, or than half the gap between canary sessions.
-        seconds = max(1, 0.5 / (a_second * (p or 1)), _GROWTH * (now - rollout.step_at))
-        for mark in (rollout.step_at + plan.steps[rollout.step].hold_s, plan.deadline_s):
-            if mark > now:
-                seconds = min(seconds, max(1, mark - now))
-        begun = {}
-        for canary, part in ((False, 1 - p), (True, p)):
-            sessions = int(random.poisson(a_second * seconds * part))
-            for signal, of_arms in rates.items():
-                bad, failed = int(random.binomial(sessions, of_arms[canary])), signal == ERRORS.name
-                begun[Cell(signal, canary, placed, VERY_BAD, failed)] = bad
-                begun[Cell(signal, canary, placed, GOOD, False)] = sessions - bad
-                sessions -= bad if failed else 0
-        return seconds, begun
+class _Session(NamedTuple):
+    evidence: SessionEvidence
+    tables: _Tables
+    canary: bool
+    share: int
+    times: int = 1
 
-    return traffic
+
+class Simulation:
+    """One rollout, from its first step to its end."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        traffic: Traffic,
+        seed: int,
+        pace: Pace,
+        on_events: Callable[[float, list[Reported]], None] | None = None,
+    ) -> None:
+        self._traffic, self._seed, self._pace, self._on_events = traffic, seed, pace, on_events
+        self._random, self._numbers = Random(seed), np.random.default_rng(seed)
+        self._measures: Mapping[str, Measure] = plan.measures_by_signal()
+        history = ReleaseHistory(BranchTip(SKILL, CANARY, SKILL, "L3"), plan, [STABLE])
+        self._update, self._tables = RolloutUpdate(history, None, now=0), _Tables()
+        self._update.begin(CANARY)
+        self._update.start_steps(reason("on_branch"))
+        # What happens next: a session's events arrive, or with none it is due to be judged.
+        self._agenda: list[tuple[float, bool, int, _Session, list[Reported]]] = []
+        self._order, self._changed_at = count(), 0.0
+        self._earlier: deque[SessionEvidence] = deque(maxlen=pace.history)
+        self.outcome = SimulatedRollout()
+
+    @property
+    def rollout(self) -> Rollout:
+        assert self._update.rollout
+        return self._update.rollout
+
+    def assessment(self) -> Assessment:
+        return Assessment(self.rollout, self._tables.counts, self._tables.scores)
+
+    def play(self, *, watched: bool = True) -> SimulatedRollout:
+        """Plays until the watch ends, or without `watched` until the first promotion."""
+        update, outcome = self._update, self.outcome
+        while self.rollout.phase != "ended" and self.rollout.state != "inconclusive":
+            if self.rollout.phase == "watched" and (not watched or update.why_no_recheck()):
+                break
+            self.tick()
+        outcome.ending, outcome.why = self.rollout.state, str(self.rollout.why)
+        outcome.promotion = outcome.promotion or self.rollout.promotion
+        if watched and outcome.ending == "promoted" and not outcome.later_sessions:
+            later = self._traffic.sessions_between(0, self.rollout.plan.watch_s or UNWATCHED_S)
+            outcome.harmed += later * self._traffic.harm(update.now)
+        return outcome
+
+    def tick(self) -> None:
+        update, outcome, before = self._update, self.outcome, self.rollout
+        start, update.now = update.now, self._next_tick()
+        self._begin_sessions(start, update.now)
+        self._judge()
+        commands.apply(update, decide(self.assessment(), update.now))
+        if self.rollout.hold == "approval":
+            commands.approve(update, reason("on_branch"))
+        if not outcome.promotion:
+            outcome.seconds, outcome.promotion = update.now, self.rollout.promotion
+        if self.rollout is not before:
+            self._changed_at = update.now
+        if before.phase == "watched" and self.rollout.live:
+            self._earlier.extendleft(self._tables.on_stable)
+            self._tables = _Tables()
+            outcome.rechecks += 1
+
+    def _next_tick(self) -> float:
+        rollout, traffic, pace, now = self.rollout, self._traffic, self._pace, self._update.now
+        if pace.tick_s:
+            return now + pace.tick_s
+        plan, step_at = rollout.plan, rollout.step_at
+        changes = (self._changed_at, traffic.breaks_at, *traffic.outage[:2])
+        marks = (
+            *changes,
+            step_at + plan.steps[rollout.step].hold_s,
+            step_at + (plan.promote_after_s or 0),
+            rollout.clock_at + plan.deadline_s if rollout.live else rollout.watched_until or 0,
+        )
+        gap_s = DAY_S / traffic.sessions_a_day
+        on_canary = rollout.percent / 100 if rollout.live and rollout.percent else 1
+        since_s = now - max(each for each in changes if each <= now)
+        seconds = max(min(pace.growth * since_s, pace.most_sessions * gap_s), gap_s / on_canary / 2)
+        return max(now + 1, min(now + seconds, *(each for each in marks if each > now), math.inf))
+
+    def _begin_sessions(self, start: float, end: float) -> None:
+        traffic, rollout = self._traffic, self.rollout
+        placed = share(rollout.percent) if rollout.live else BUCKETS
+        begun = int(self._numbers.poisson(traffic.sessions_between(start, end)))
+        plain = max(begun - int(min(self._pace.in_full, begun)), 0)
+        on_canary = int(self._numbers.binomial(plain, placed / BUCKETS)) if plain else 0
+        for canary, sessions in ((False, plain - on_canary), (True, on_canary)):
+            groups = (
+                traffic.plain_sessions(sessions, canary, start, self._numbers) if sessions else ()
+            )
+            for events, times in groups:
+                if times:
+                    session = _Session(SessionEvidence(), self._tables, canary, placed, times)
+                    self._plan((start + end) / 2, session, events)
+        for _ in range(begun - plain):
+            id, at = f"s{self._seed}-{next(self._order)}", self._random.uniform(start, end)
+            canary = bucket(SKILL, CANARY, id) < placed
+            session = _Session(SessionEvidence(), self._tables, canary, placed)
+            for offset, events in traffic.session(id, canary, at, self._random):
+                self._plan(at + offset, session, events)
+            if not canary:
+                self._tables.on_stable.append(session.evidence)
+            on_canary += canary
+        self._note_exposure(start, begun, on_canary)
+
+    def _note_exposure(self, at: float, begun: int, on_canary: int) -> None:
+        outcome = self.outcome
+        outcome.harmed += on_canary * self._traffic.harm(at)
+        outcome.sessions_since_break += on_canary * (at >= self._traffic.breaks_at)
+        if outcome.promotion:
+            outcome.later_sessions += begun
+            outcome.later_on_stable += begun - on_canary
+        else:
+            outcome.canary_sessions += on_canary
+
+    def _plan(self, at: float, session: _Session, events: list[Reported]) -> None:
+        if (tick_s := self._pace.tick_s) and events:
+            at = math.ceil(at / tick_s) * tick_s
+        heapq.heappush(self._agenda, (at, not events, next(self._order), session, events))
+
+    def _judge(self) -> None:
+        """Does what ingest and the ticks would have done since the last simulated tick."""
+        rollout, tables, now = self.rollout, self._tables, self._update.now
+        if rollout.phase == "watched" and tables.scores.watch is None:
+            tables.scores.watch = Watch.of(rollout, tables.on_stable, self._earlier_sessions())
+        judging = Judging(rollout, tables.scores, tables.counts)
+        while self._agenda and self._agenda[0][0] <= now:
+            at, _, _, session, events = heapq.heappop(self._agenda)
+            evidence, due_at = session.evidence, session.evidence.due_at
+            if events and self._on_events:
+                self._on_events(at, events)
+            if session.tables is not tables or not (events or due_at == at):
+                continue
+            if events:
+                self._receive(session, events, at)
+            else:
+                judging.take(evidence, at, session.times)
+            if evidence.due_at is not None and evidence.due_at != (due_at if events else None):
+                self._plan(evidence.due_at, session, [])
+        judging.update_values(tables.blocks)
+        if judging.has_flags:
+            judging.update_flags(tables.counts)
+
+    def _receive(self, session: _Session, events: list[Reported], at: float) -> None:
+        evidence, counts = session.evidence, session.tables.counts
+        reports = _reports(events, session.canary, session.share)
+        at_once = evidence.add("", reports, self._measures, counts, at)
+        if session.times > 1:
+            evidence.count(counts, self._measures, session.times - 1)
+        evidence.schedule(self._measures, self.rollout.plan.window_s, at, at_once=at_once)
+
+    def _earlier_sessions(self) -> Iterator[SessionEvidence]:
+        """Yields stable's sessions from before this rollout, as far as the records go back."""
+        yield from self._earlier
+        for _ in range(min(round(30 * self._traffic.sessions_a_day), self._pace.history)):
+            session, at = SessionEvidence(), self._random.uniform(-DAY_S, 0)
+            events = [
+                e for _, some in self._traffic.session("", False, at, self._random) for e in some
+            ]
+            session.add("", _reports(events, False, 0), {}, Counts(), 0)
+            yield session
+
+
+def _reports(events: list[Reported], canary: bool, placed: int) -> list[ArmEvent]:
+    return [ArmEvent(e, None if isinstance(e, MeasureEvent) else canary, placed) for e in events]

@@ -3,25 +3,32 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from skillramp.core.protocol.rollouts import State
+from skillramp.core.protocol.rollouts import PromotionKind, State
 from skillramp.core.reasons import Reason
 from skillramp.rollout.plan import Plan
-from skillramp.rollout.signals import Cutoffs
 
-Phase = Literal["pending", "shadow", "canary", "ended"]
+Phase = Literal["pending", "shadow", "canary", "watched", "ended"]
 OPEN: tuple[Phase, ...] = ("pending", "shadow", "canary")
 
-# Why the controller takes no step forward. The guards go on, unless the arms' shares are unfair.
-Hold = Literal["pause", "approval", "deadline", "unfair_shares"]
+Hold = Literal[
+    # Why a pending rollout does not start.
+    "manual_start",
+    "operator",  # a person had held this version, or must look at it again
+    "freeze",
+    "yanked_lines",
+    # Why a started one takes no step forward. Its guards go on, unless the shares are unfair.
+    "pause",
+    "approval",
+    "deadline",
+    "doubt",  # its deadline passed while a guard had doubt
+    "unfair_shares",
+]
 
 Ending = Literal["promoted", "rolled_back", "superseded"]
 
-_STATE_OF_HOLD: dict[Hold, State] = {
-    "pause": "paused",
-    "approval": "awaiting_approval",
-    "deadline": "inconclusive",
-    "unfair_shares": "inconclusive",
-}
+RECHECK_PERCENT = 50
+
+_STATE_OF_HOLD: dict[Hold, State] = {"pause": "paused", "approval": "awaiting_approval"}
 
 
 @dataclass(frozen=True)
@@ -41,10 +48,17 @@ class Rollout:
     step_at: float = 0
     clock_at: float = 0  # the deadline counts from here, less any time spent waiting for a person
     set_by_operator: bool = False  # whether `percent` is an operator's
-    settled_at: float = 0  # after an outage, no step ends before this time
-    rules: dict[str, Cutoffs] = field(default_factory=dict)  # those that its counts follow
+    lowered: bool = False  # an operator lowered it, so only a person raises it
+    settled_at: float = 0  # after an outage, nothing finishes before this time
     started_at: float | None = None  # when its first step began
-    promotion: Literal["earned", "forced"] | None = None  # kept if it is rolled back afterwards
+    basis: PromotionKind = "direct"  # what a promotion that awaits approval would rest on
+    promotion: PromotionKind | None = None  # kept if it is rolled back afterwards
+    watched_until: float | None = None
+    alarm: Reason | None = None  # the watch's latest alarm that went to a person
+    alarm_at: float = 0
+    # A re-check is a rollout of its own. It goes on with the scores of the version's earlier ones.
+    rechecked_because: Reason | None = None
+    earlier_scores: dict[str, list[float]] = field(default_factory=dict)
     id: int | None = None  # given when it is first saved
 
     @property
@@ -55,12 +69,18 @@ class Rollout:
         if self.phase == "pending":
             return "pending"
         if self.hold:
-            return _STATE_OF_HOLD[self.hold]
-        return "shadowing" if self.phase == "shadow" else "running"
+            return _STATE_OF_HOLD.get(self.hold, "inconclusive")
+        if self.phase == "shadow":
+            return "shadowing"
+        return "rechecking" if self.is_recheck else "running"
+
+    @property
+    def is_recheck(self) -> bool:
+        return self.rechecked_because is not None
 
     @property
     def live(self) -> bool:
-        """Whether sessions are being given the canary."""
+        """Whether sessions on the canary are being compared with those on stable."""
         return self.phase == "canary"
 
     @property
@@ -68,17 +88,22 @@ class Rollout:
         return self.hold != "unfair_shares"
 
     @property
-    def stopped(self) -> bool:
-        """Whether an operator has set 0%. Only a person ends that."""
-        return self.set_by_operator and self.percent == 0
+    def is_closed(self) -> bool:
+        """Whether the controller gives no new session the canary, whatever the percent."""
+        return self.hold in ("doubt", "unfair_shares")
+
+    @property
+    def offered_percent(self) -> float:
+        return 0 if self.is_closed else self.percent
+
+    @property
+    def planned_percent(self) -> float:
+        return RECHECK_PERCENT if self.is_recheck else self.plan.steps[self.step].percent
 
     @property
     def held_by_operator(self) -> bool:
-        """Whether it is paused or stopped, or was so when something else took its place."""
-        return self.stopped or self.hold == "pause"
-
-    def cuts(self, signal: str) -> tuple[float, float] | None:
-        return self.rules[signal].cuts if signal in self.rules else None
+        """Whether a person paused or lowered it, or had done so when something took its place."""
+        return self.lowered or self.hold in ("pause", "operator")
 
     @property
     def on_last_step(self) -> bool:

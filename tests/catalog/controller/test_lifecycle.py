@@ -98,7 +98,7 @@ def test_the_deadline_hands_over_to_a_person(catalog, merge):
     assert catalog.tick(13 * 86400) == []
 
 
-def test_a_set_percent_stands_until_a_higher_step_or_a_new_plan(catalog, merge):
+def test_a_set_percent_stands_until_a_higher_step_or_new_steps(catalog, merge):
     steps = [{"percent": 5}, {"percent": 25}, {"percent": 50}]
     merge("1.1.0", {"steps": steps})
     catalog.steer("set", percent=40)
@@ -106,8 +106,127 @@ def test_a_set_percent_stands_until_a_higher_step_or_a_new_plan(catalog, merge):
     traffic(catalog)
     assert "went on to 40%" in catalog.tick(1)[0]
     assert "went on to 50%" in catalog.tick(1)[0]
-    catalog.steer("set", percent=7)
-    assert merge(plan={"steps": steps, "margin": 0.02})["percent"] == 50
+    catalog.steer("set", percent=60)
+    assert merge(plan={"steps": steps[:2], "margin": 0.02})["percent"] == 25
+
+
+def test_only_a_person_raises_what_a_person_lowered(catalog, merge):
+    merge("1.0.1")
+    catalog.steer("promote")
+    plan = {"steps": [{"percent": 5}, {"percent": 50}]}
+    merge("1.1.0", plan)
+    catalog.steer("set", percent=1)
+    traffic(catalog, 900)
+    assert catalog.tick(20 * 86400) == []
+    status = merge(plan=plan | {"deadline": "9d"})
+    assert (status["state"], status["percent"]) == ("running", 1)
+    assert "until a person raises it: `skillramp rollout set query_order 5`" in status["next"]
+    catalog.steer("set", percent=5)
+    traffic(catalog, 200)
+    assert "went on to 50%" in catalog.tick(1)[0]
+    catalog.steer("set", percent=1)
+    yank(catalog, "1.0.1")
+    assert brief(yank(catalog, "1.0.1", undo=True)) == ("pending", "1.0.1", "1.1.0", 0)
+
+
+def test_approval_does_not_end_an_emergency_stop(catalog, merge):
+    merge("1.1.0", {"steps": [{"percent": 50, "approve": True}]})
+    traffic(catalog, 250)
+    assert "awaits approval" in catalog.tick(1)[0]
+    catalog.steer("set", percent=0)
+    assert "set it back to 50%" in catalog.steer("approve", status=409)["error"]
+    catalog.steer("set", percent=50)
+    assert catalog.steer("approve")["promotion"] == "proof"
+
+
+def test_a_plan_without_steps_takes_effect_when_the_pause_ends(catalog, merge):
+    merge("1.1.0")
+    catalog.steer("pause")
+    assert merge(plan={"steps": []})["state"] == "paused"
+    assert brief(catalog.steer("resume")) == ("promoted", "1.1.0", "1.1.0", 100)
+
+
+def test_a_deadline_in_doubt_gives_no_new_session_the_canary(catalog, merge):
+    merge("1.1.0", {"always_canary": ["support"]})
+    bad = [s for s, version in zip(IDS, given(catalog), strict=True) if version == "1.1.0"]
+    catalog.report(*(call(session, code="TIMEOUT") for session in bad[:3]))
+    assert (
+        "is inconclusive at 0%: its deadline of 14d has passed in doubt"
+        in catalog.tick(14 * 86400)[0]
+    )
+    tester = catalog.token("tester", teams=["support"])
+    assert set(given(catalog, "new")) == set(given(catalog, "new", tester)) == {"1.0.0"}
+    assert brief(catalog.steer("resume")) == ("running", "1.0.0", "1.1.0", 50)
+
+
+LEAKY = "def run(params):\n    print(params)\n    return {}\n"
+
+
+@pytest.mark.parametrize("is_promoted", [True, False])
+def test_a_version_that_still_has_the_yanked_lines_waits(catalog, merge, is_promoted):
+    merge("1.0.1", code="def run(params):\n    return {}\n")
+    catalog.steer("promote")
+    merge("1.1.0", code=LEAKY)
+    if is_promoted:
+        catalog.steer("promote")
+    yank(catalog, "1.1.0")
+    status = merge("1.1.1", code=f"# Another change.\n{LEAKY}")
+    assert brief(status) == ("pending", "1.0.1", "1.1.1", 0)
+    assert "it still has every line that the yanked 1.1.0 added" in status["reason"]
+    assert merge("1.1.2", code="def run(params):\n    return {'a': 1}\n")["state"] == "running"
+
+
+def test_a_yank_also_stops_the_canary_that_has_its_lines_and_an_undo_frees_it(catalog, merge):
+    merge("1.1.0", code=LEAKY)
+    merge("1.1.1", code=f"# Another change.\n{LEAKY}")
+    given(catalog)
+    assert yank(catalog, "1.1.0")["state"] == "pending"
+    assert set(given(catalog)) == {"1.0.0"}
+    assert yank(catalog, "1.1.0", undo=True)["state"] == "running"
+
+
+def test_lines_that_a_person_has_let_through_hold_no_later_version(catalog, merge):
+    merge("1.1.0", code=LEAKY)
+    yank(catalog, "1.1.0")
+    merge("1.1.1", code=f"# One.\n{LEAKY}")
+    assert catalog.steer("start")["state"] == "running"
+    catalog.steer("promote")
+    assert merge("1.1.2", code=f"# Two.\n{LEAKY}")["state"] == "running"
+
+
+def test_a_rollback_says_what_everyone_gets_and_how_to_take_that_back(catalog, merge):
+    merge("1.1.0")
+    catalog.steer("promote")
+    merge("1.2.0")
+    what_next = catalog.steer("rollback")["next"]
+    assert what_next.startswith("Everyone now gets 1.1.0.")
+    assert "`skillramp rollout rollback query_order --version 1.1.0`" in what_next
+    given(catalog)
+    assert brief(catalog.steer("rollback", version="1.1.0")) == ("rolled_back", "1.0.0", "1.1.0", 0)
+    assert set(given(catalog)) == {"1.0.0"}
+    for version in ("1.1.0", "9.0.0"):
+        assert (
+            "no session can get" in catalog.steer("rollback", version=version, status=409)["error"]
+        )
+    assert "no earlier stable" in catalog.steer("rollback", version="1.0.0", status=409)["error"]
+
+
+def test_a_rollback_under_a_pin_does_not_mark_a_version_that_nobody_gets(catalog, merge):
+    for version in ("1.1.0", "1.2.0"):
+        merge(version)
+        catalog.steer("promote")
+    merge(plan={"active_version": "1.1.0"})
+    assert "--version 1.1.0" in catalog.steer("rollback", status=409)["error"]
+    catalog.steer("rollback", version="1.2.0", status=409)
+    catalog.steer("rollback", version="1.1.0")
+    assert set(given(catalog)) == {"1.2.0"}
+
+
+def test_taking_back_stable_restarts_the_comparison(catalog, merge):
+    merge("1.1.0")
+    catalog.steer("promote")
+    merge("1.2.0")
+    assert brief(catalog.steer("rollback", version="1.1.0")) == ("running", "1.0.0", "1.2.0", 50)
 
 
 @pytest.mark.parametrize("percent", [-1, 100, None])

@@ -7,8 +7,6 @@ import pytest
 
 from skillramp.catalog.controller import tick
 from skillramp.core.assign import bucket
-from skillramp.rollout import signals
-from skillramp.rollout.signals import BAD, GOOD, VERY_BAD, Cutoffs
 from tests.support.catalog import QUICK_PLAN, call, feedback, measure
 
 MEASURES = {"correct": {"better": "higher"}, "cost": {"better": "lower"}}
@@ -71,7 +69,9 @@ def test_a_wrong_version_is_rolled_back_by_measures_that_come_days_later(catalog
         ("lower", [0], [0, 1], "rolled_back"),
         ("lower", [0], [0], "promoted"),
         ("lower", [-10], [-5], "rolled_back"),
-        ("higher", [-10], [-11], "promoted"),
+        ("higher", [-10], [-11], "rolled_back"),
+        ("higher", [0.9, 0.91], [0.75, 0.76], "rolled_back"),
+        ("lower", [100], [120], "promoted"),
         ("higher", [5, 5, 4], [5, 2, 3], "rolled_back"),
         ("higher", [0, 0, 1], [0], "rolled_back"),
         ("higher", [0, 1], [1], "promoted"),
@@ -90,24 +90,13 @@ def test_numbers_of_every_scale_are_judged(catalog, start, better, of_stable, of
     assert catalog.status()["state"] == state
 
 
-def test_the_cuts_come_from_before_the_rollout_where_they_can(catalog, start):
-    report(catalog, [measure(f"old{n}", cost=1 + n % 3) for n in range(40)])
-    stable, canary = start(40, measures={"cost": {"better": "lower"}})
-    report(catalog, [e for s in stable for e in (call(s), measure(s, cost=1))])
-    report(catalog, [e for s in canary for e in (call(s), measure(s, cost=9))])
-    (sentence,) = catalog.tick(1)
-    assert f"cost averaged 9 over {len(canary)} canary sessions, against 1 over" in sentence
-
-
 def test_a_measure_that_the_plan_names_later_judges_the_sessions_so_far(catalog, market, start):
     stable, canary = start(60)
-    report(
-        catalog, [e for s in stable + canary for e in (call(s), measure(s, correct=s in stable))]
-    )
+    report(catalog, [e for s in stable + canary for e in (call(s), measure(s, right=s in stable))])
     assert catalog.tick(1) == []
-    market.write(PLAN, QUICK_PLAN | {"measures": MEASURES})
+    market.write(PLAN, QUICK_PLAN | {"measures": {"right": {"better": "higher"}}})
     catalog.publish()
-    assert "rolled back at 50%: correct was false" in catalog.tick(1)[0]
+    assert "rolled back at 50%: right was false" in catalog.tick(1)[0]
 
 
 def test_a_measure_needs_a_call_and_may_come_from_a_judges_own_token(catalog, start):
@@ -163,19 +152,148 @@ def test_failed_assertions_and_a_release_that_cannot_run_roll_back(catalog, star
     assert words in catalog.tick(1)[0]
 
 
-def test_long_sessions_do_not_switch_the_latency_guard_off(catalog, start):
-    report(catalog, [call("busy", duration_ms=10) for _ in range(1000)])
-    stable, canary = start()
-    assert "The latency guard is off until 30 sessions" in catalog.status()["notes"][0]
-    report(catalog, [call(s, duration_ms=10 if s in stable else 1700) for s in stable + canary])
-    assert "canary sessions were slow (100.0%)" in catalog.tick(1)[0]
+def test_sound_sessions_that_call_again_after_they_were_judged_are_not_rolled_back(catalog, start):
+    both, seeded = start(600, steps=[{"percent": 50, "hold": "1d"}]), random.Random(0)
+    for _ in range(3):
+        for sessions in both:
+            report(catalog, [call(s, duration_ms=seeded.lognormvariate(5, 1)) for s in sessions])
+            assert catalog.tick(1) == []
+    assert catalog.status()["tests"]["latency"]["evidence"] < 3
+
+
+def sent(stable, canary, old, new, turns=(1, 1)):
+    """Returns each session's calls and measures. `old` and `new` give the nth session's."""
+    return [
+        event
+        for sessions, values, times in zip((stable, canary), (old, new), turns, strict=True)
+        for n, each in enumerate(sessions)
+        for event in [call(each), *(measure(each, **values(n)) for _ in range(times) if values(n))]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "turns", "words"),
+    [
+        ({"tokens": 100}, {"tokens": 300}, 1, "tokens averaged 300 over"),
+        ({"cost_usd": 0.02}, {"cost_usd": 0.02}, 3, "cost_usd averaged 0.06 over"),
+        ({"tool_errors": 0}, {"tool_errors": 4}, 1, "tool_errors averaged 4 over"),
+        ({"score": 0.9}, {"score": 0.75}, 1, "score averaged 0.75 over"),
+        ({"correct": 1}, {"correct": 0}, 1, "correct was false in"),
+        ({}, {"correct": False}, 1, "correct reported a failure in"),
+        ({}, {"tool_errors": 2}, 1, "tool_errors reported a failure in"),
+    ],
+)
+def test_a_known_measure_guards_unless_the_plan_ignores_it(
+    catalog, market, start, old, new, turns, words
+):
+    (name,) = new
+    arms_ = start(100, measures={name: "ignore"})
+    report(catalog, sent(*arms_, lambda n: old, lambda n: new, (1, turns)))
+    assert catalog.tick(1) == []
+    assert f"measure:{name}" not in catalog.status()["tests"]
+    market.write(PLAN, QUICK_PLAN)
+    catalog.publish()
+    assert f"rolled back at 50%: {words}" in catalog.tick(1)[0]
+
+
+def test_a_sessions_turns_are_summed_until_they_go_quiet_and_then_only_shown(catalog, start):
+    _, (session, *_) = start(window="10m")
+    for _ in range(3):
+        catalog.report(call(session), measure(session, tokens=10))
+        catalog.tick(599)
+    assert catalog.status()["tests"]["safety"]["evidence"] == 1
+    catalog.tick(1)
+    catalog.report(measure(session, tokens=10))
+    status = catalog.status()
+    assert status["tests"]["safety"]["evidence"] > 1
+    assert (status["measures"]["tokens"]["canary"]["mean"], status["left_out"]) == (40, {"late": 1})
 
 
 @pytest.mark.both_databases
-def test_any_order_batching_and_duplication_gives_the_same_counts(catalog, market, start):
-    earlier = [(call(f"old{n}", duration_ms=n), measure(f"old{n}", cost=n)) for n in range(40)]
-    report(catalog, [event for pair in earlier for event in pair])
-    start(measures=MEASURES)
+@pytest.mark.parametrize("judge_first", [True, False])
+@pytest.mark.parametrize("skill", ["query_order", None])
+def test_a_judges_own_token_counts_once_in_any_order(catalog, start, judge_first, skill):
+    stable, canary = start(40)
+    judges = [catalog.token(name, teams=["commerce"]) for name in ("judge", "second")]
+    batches = [([call(s) for s in stable + canary], "agent")]
+    batches += [
+        ([measure(s, skill, correct=s in stable) for s in stable + canary], j) for j in judges
+    ]
+    for events, token in reversed(batches) if judge_first else batches:
+        report(catalog, events, by=token)
+    assert f"correct was false in {len(canary)} of {len(canary)} canary" in catalog.tick(1)[0]
+    assert catalog.status()["left_out"] == {}
+
+
+def test_a_measure_without_a_skill_is_about_each_skill_that_its_own_session_used(catalog, market):
+    market.write("rollout/defaults.yaml", QUICK_PLAN)
+    names = ("query_order", "find_order", "cancel_order")
+    for version in ("1.0.0", "1.1.0"):
+        for name in names:
+            market.skill(name, version)
+        catalog.publish()
+    other = catalog.token("other", teams=["support"])
+    catalog.report(call("a", "cancel_order"), by=other)
+    catalog.report(call("a"), measure("a", None, tokens=1))
+    catalog.report(measure("a", None, tokens=2))
+    catalog.report(call("a", "find_order"), call("a"), measure("a", None, tokens=4))
+    means = [
+        [arm["mean"] for arm in each["tokens"].values() if arm["sessions"]] if each else []
+        for each in (catalog.status(name)["measures"] for name in names)
+    ]
+    assert means == [[7], [7], []]
+    for path in ("/api/v1/report", "/api/v1/records", "/insight", "/metrics"):
+        assert "@agent" not in catalog.get(path, "operator").text
+
+
+def test_the_status_says_how_many_reports_are_left_out_and_why(catalog, start):
+    catalog.resolve("early")
+    stable, _ = start(reporters=["commerce", "support"], always_canary=["support"])
+    catalog.report(*(call(f"x{n}") for n in range(40)), by=catalog.token("outsider"))
+    assert "reports have come, but none counts so far" in catalog.status()["reason"]
+    catalog.report(call("a"), by=catalog.token("tester", teams=["support"]))
+    catalog.report(
+        call("early"),
+        call(stable[0], forced=True),
+        call(stable[1], version="1.1.0"),
+        call(stable[2], code="RATE_LIMITED"),
+        measure("unknown", correct=False),
+    )
+    status = catalog.status()
+    ones = ("always_canary", "earlier_session", "chosen_version", "other_version", "not_run")
+    assert status["left_out"] == {"not_a_reporter": 40, "no_call": 1} | dict.fromkeys(ones, 1)
+    assert sum("no evidence, since" in note for note in status["notes"]) == 7
+    assert any(note.endswith("plan's `reporters`: 40.") for note in status["notes"])
+
+
+def test_a_token_that_supplied_most_bad_sessions_is_named_to_insiders(catalog, start):
+    stable, canary = start(60)
+    for name, sessions in zip("abc", (stable[:9], stable[9:], canary[9:]), strict=True):
+        catalog.report(*map(call, sessions), by=catalog.token(name))
+    catalog.report(*(call(s, code="TIMEOUT") for s in canary[:9]), by=catalog.token("laptop"))
+    assert "rolled back" in catalog.tick(1)[0]
+    assert "The token laptop supplied 9 of the canary's 9 bad" in catalog.status()["notes"][-1]
+    seen = catalog.get("/api/v1/rollouts/query_order").text
+    assert "One token supplied 9" in seen and "laptop" not in seen
+
+
+def test_a_hosts_own_problem_holds_the_rollout_until_a_session_runs_there(catalog, start):
+    stable, canary = start(400)
+    blocked = {"code": "UNAVAILABLE", "host_problem": "index_refused"}
+    host = catalog.token("host", teams=["commerce"])
+    report(catalog, [call(s, **blocked) for s in canary[1:20]], by=host)
+    report(catalog, [call(s) for s in stable + canary[20:]])
+    assert catalog.tick(1) == []
+    status = catalog.status()
+    assert "package index refused its credentials" in status["reason"]
+    assert (status["arms"]["canary"]["failed"], "tokens: host." in status["notes"][-1]) == (0, True)
+    catalog.report(call(canary[0]), by=host)
+    assert "promoted" in catalog.tick(1)[0]
+
+
+@pytest.mark.both_databases
+def test_any_order_batching_and_duplication_gives_the_same_evidence(catalog, market, start):
+    start(measures=MEASURES, window="10m", steps=[{"percent": 50, "hold": "9d"}])
     seeded = random.Random(0)
 
     def event():
@@ -188,34 +306,32 @@ def test_any_order_batching_and_duplication_gives_the_same_counts(catalog, marke
                 feedback(session, seeded.random() < 0.7),
                 measure(session, correct=seeded.random() < 0.7, cost=seeded.uniform(0, 60)),
                 measure(session, other=seeded.random()),
+                measure(session, None, tokens=seeded.randrange(900)),
             ]
         )
 
     events, found = [event() for _ in range(150)], []
-    for attempt in range(6):
+    for attempt in range(5):
         token = catalog.token(f"agent{attempt}", teams=["commerce"])
         left = events + seeded.sample(events, 30)
         seeded.shuffle(left)
         while left:
             size = seeded.choice([1, 3, 40, 200])
             catalog.report(*left[:size], by=token)
+            assert catalog.tick(seeded.uniform(0, 20)) == []
             del left[:size]
+        for _ in range(4):
+            catalog.tick(150)
         status = catalog.status()
         found.append([status[part] for part in ("arms", "measures", "tests")])
         catalog.request("DELETE", f"/api/v1/tokens/{token}?discard_evidence=true", "operator")
         assert catalog.status()["arms"]["stable"]["sessions"] == 0
-    assert found[0][0]["stable"]["bad"]["latency"] > 0
+    assert 1 not in {
+        found[0][2][n]["evidence"] for n in ("latency", "measure:tokens", "safety:cost")
+    }
     for arms_, measures, tests in found[1:]:
         assert (arms_, measures) == (found[0][0], found[0][1])
         assert all(tests[name] == pytest.approx(found[0][2][name]) for name in tests)
-
-
-def test_a_session_stops_being_slow_when_its_median_falls():
-    rule, state, levels = Cutoffs(cuts=(10, 100)), None, []
-    for duration in (500, 50, 50, 1, 1, 1):
-        state = signals.LATENCY.fold.add(state, duration)
-        levels.append(signals.LATENCY.level(signals.LATENCY.fold.value(state, rule), rule, True))
-    assert levels == [VERY_BAD, BAD, BAD, BAD, BAD, GOOD]
 
 
 def test_an_outage_is_no_hold_and_spooled_events_come_first(catalog, start):
@@ -246,9 +362,10 @@ def test_a_canary_whose_share_is_wrong_gets_no_new_session(catalog, market, star
     _, canary = start()
     report(catalog, [call(each, code="TIMEOUT") for each in canary])
     assert "is inconclusive at 0%" in catalog.tick(1)[0]
-    market.write(PLAN, QUICK_PLAN | {"steps": [{"percent": 40}]})
+    market.write(PLAN, QUICK_PLAN | {"steps": [{"percent": 40}], "always_canary": ["commerce"]})
     catalog.publish()
     assert {catalog.resolve(f"new{n}")["arm"] for n in range(20)} == {"stable"}
+    assert "cannot be compared" in catalog.steer("set", percent=50, status=409)["error"]
 
 
 @pytest.mark.parametrize(
@@ -300,4 +417,4 @@ def test_the_status_says_when_only_use_is_seen(catalog, start):
     catalog.report(call("a", observed="use"))
     assert "promoted on use alone" in catalog.status()["notes"][-1]
     catalog.report(call("b"))
-    assert "promoted on use alone" not in catalog.status()["notes"][-1]
+    assert not any("promoted on use alone" in note for note in catalog.status()["notes"])

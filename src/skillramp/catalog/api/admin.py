@@ -8,7 +8,7 @@ from werkzeug.exceptions import Forbidden
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.auth.tokens import summaries
-from skillramp.catalog.controller import session_counts, shadow
+from skillramp.catalog.controller import evidence, shadow
 from skillramp.catalog.store import tokens
 from skillramp.catalog.store.transaction import editing
 from skillramp.core.audit import LogEntry
@@ -73,8 +73,10 @@ def revoke_token(context: RequestContext, name: str, query: RevokeQuery) -> Revo
     """Revokes a token, and can remove its sessions from every live rollout's evidence."""
     with editing(context.node.store, context.caller.name) as edit:
         tokens.revoke(edit, name)
-        kinds = (session_counts, shadow) if query.discard_evidence else ()
-        discarded = sum(each.discard(edit.connection, name) for each in kinds)
+        discarded = 0
+        if query.discard_evidence:
+            discarded = evidence.discard(edit.connection, name, edit.now)
+            discarded += shadow.discard(edit.connection, name)
         if discarded:
             edit.entries.append(LogEntry("discard", f"{discarded:,} sessions of {name} discarded"))
     context.node.watcher.expire()

@@ -9,12 +9,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.catalog.controller import session_counts, shadow, storage
+from skillramp.catalog.controller import evidence, shadow, storage
 from skillramp.catalog.insight import usage
 from skillramp.catalog.store.lease import silent_for_s
 from skillramp.catalog.sync.publish import refused
 from skillramp.core.skill.names import key
-from skillramp.rollout import assessment, signals
+from skillramp.rollout.signals import LEFT_OUT_PREFIX, MEASURE_PREFIX
 
 
 @route("GET", "/metrics", "readers", response="text/plain")
@@ -68,13 +68,17 @@ def _rollouts(context: RequestContext) -> tuple[Metric, ...]:
     bad = family("bad_sessions", "Sessions that a guard counts as bad.", "arm", "signal")
     measured = family("measure_sessions", "Sessions that reported a measure.", "arm", "measure")
     means = family("measure_mean", "The mean of a measure over its sessions.", "arm", "measure")
-    tests = family("evidence", "A guard's evidence, or a safety test's.", "test")
+    tests = family("evidence", "The evidence of a guard, a safety test or a watch.", "test")
+    left_out = family("reports_left_out", "Reports that are no evidence.", "cause")
+    watched = family("watched_until", "When a promoted version's watch ends, in Unix time.")
+    alarm = family("alarm", "1 while a watched version is worse than the previous one's history.")
     shadows = family("shadow_sessions", "Sessions of a shadow, by what was found.", "found")
     visible = context.view.visible(context.caller)
     with context.node.store.read() as connection:
         latest = [each for each in storage.latest_rollouts(connection) if key(each.name) in visible]
-        live = {each.id: each for each in latest if each.live and each.id}
-        counts = session_counts.counts(connection, live)
+        judged = {e.id: e for e in latest if e.phase in ("canary", "watched") and e.id}
+        assessed = evidence.assess(connection, judged)
+        frozen = storage.freeze_in_force(connection) is not None
         for each in (each for each in latest if each.phase == "shadow"):
             figures = vars(shadow.counts(connection, each))
             for name in ("sessions", "differing", "failed", "stable_failed"):
@@ -82,19 +86,27 @@ def _rollouts(context: RequestContext) -> tuple[Metric, ...]:
                 shadows.add_metric((each.name, each.canary, label), figures[name])
     for rollout in latest:
         state.add_metric((rollout.name, rollout.canary, rollout.state), 1)
-    for number, rollout in live.items():
+    for found in assessed.values():
+        rollout, counts = found.rollout, found.counts
         labels = (rollout.name, rollout.canary)
-        percent.add_metric(labels, rollout.percent)
-        found = counts[number]
+        if rollout.phase == "watched":
+            watched.add_metric(labels, rollout.watched_until or 0)
+            alarm.add_metric(labels, any(t.evidence >= t.limit for t in found.watch.values()))
+        else:
+            percent.add_metric(labels, rollout.offered_percent)
         for canary, arm in ((False, "stable"), (True, "canary")):
-            sessions.add_metric((*labels, arm), found.arms()[canary])
-            for signal in assessment.guard_limits(rollout):
-                bad.add_metric((*labels, arm, signal), found.arms(signal, signals.BAD)[canary])
-            for name, signal in found.measures().items():
-                measured.add_metric((*labels, arm, name), found.arms(signal)[canary])
-                if (mean := found.mean(signal, canary)) is not None:
+            sessions.add_metric((*labels, arm), counts.sessions()[canary])
+            for signal, count in found.bad_sessions(canary).items():
+                bad.add_metric((*labels, arm, signal), count)
+            for name in counts.with_prefix(MEASURE_PREFIX):
+                signal = MEASURE_PREFIX + name
+                measured.add_metric((*labels, arm, name), counts.sessions(signal)[canary])
+                if (mean := counts.mean(signal, canary)) is not None:
                     means.add_metric((*labels, arm, name), mean)
-        result = assessment.read(rollout, found)
-        for test, value in (result.guards | result.safety_by_test()).items():
+        for test, (value, _) in found.tests().items():
             tests.add_metric((*labels, test), value)
-    return state, percent, sessions, bad, measured, means, tests, shadows
+        for cause, count in counts.with_prefix(LEFT_OUT_PREFIX).items():
+            left_out.add_metric((*labels, cause), count)
+    freeze = _gauge("frozen", "1 while rollouts are frozen.", frozen)
+    of_arms = sessions, bad, measured, means
+    return state, percent, *of_arms, tests, left_out, shadows, watched, alarm, freeze

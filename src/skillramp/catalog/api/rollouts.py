@@ -15,11 +15,14 @@ from skillramp.core.protocol.rollouts import (
     Audit,
     AuditEntry,
     AuditQuery,
+    FreezeRequest,
+    FreezeResult,
     Promotion,
     RolloutCommand,
     Rollouts,
     Share,
     Status,
+    UnfreezeRequest,
     YankOrUndo,
 )
 from skillramp.core.skill.names import key
@@ -32,13 +35,15 @@ def open_rollouts(context: RequestContext) -> Rollouts:
     """Lists the rollouts that have not ended, newest first."""
     with context.node.store.read() as connection:
         names = [each.name for each in storage.latest_rollouts(connection, only_open=True)]
+        in_force = storage.freeze_in_force(connection)
     visible = context.view.visible(context.caller)
     return Rollouts(
         [
             operations.rollout_status(context.node.watcher, context.caller, n)
             for n in names
             if key(n) in visible
-        ]
+        ],
+        in_force,
     )
 
 
@@ -51,7 +56,9 @@ def rollout_status(context: RequestContext, name: str) -> Status:
 @route("POST", f"/api/v1/rollouts/<name>/<any({_SIMPLE}):action>", "operators")
 def steer(context: RequestContext, name: str, action: str, body: RolloutCommand) -> Status:
     """Changes a rollout."""
-    return operations.act(context.node.watcher, context.caller, name, action, body.reason)
+    return operations.act(
+        context.node.watcher, context.caller, name, action, body.reason, version=body.version
+    )
 
 
 @route("POST", "/api/v1/rollouts/<name>/promote", "operators")
@@ -66,6 +73,18 @@ def set_percent(context: RequestContext, name: str, body: Share) -> Status:
     return operations.act(
         context.node.watcher, context.caller, name, "set", body.reason, body.percent
     )
+
+
+@route("POST", "/api/v1/freeze", "operators")
+def freeze(context: RequestContext, body: FreezeRequest) -> FreezeResult:
+    """Stops every rollout from starting, advancing or being promoted. Guards still roll back."""
+    return operations.begin_freeze(context.node.watcher, context.caller, body.reason, body.until)
+
+
+@route("POST", "/api/v1/unfreeze", "operators")
+def unfreeze(context: RequestContext, body: UnfreezeRequest) -> FreezeResult:
+    """Ends the freeze, and starts the versions that were merged meanwhile."""
+    return operations.end_freeze(context.node.watcher, context.caller, body.reason)
 
 
 @route("POST", "/api/v1/skills/<name>/<version>/yank", "operators")

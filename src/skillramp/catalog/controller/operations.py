@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from skillramp.catalog.controller import storage
+from skillramp.catalog.controller import freeze, storage
 from skillramp.catalog.controller.status import status
 from skillramp.catalog.store.transaction import Edit, editing, history
 from skillramp.catalog.store.view import StateWatcher
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest, NotFound, Refused
-from skillramp.core.protocol.rollouts import Status
+from skillramp.core.protocol.rollouts import FreezeResult, Status
 from skillramp.core.reasons import Reason, reason
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Caller
@@ -43,6 +43,7 @@ def act(
     text: str,
     percent: float | None = None,
     seen: int | None = None,
+    version: str | None = None,
 ) -> Status:
     """Runs one of `ACTIONS`. `text` is the operator's reason for it.
 
@@ -51,6 +52,12 @@ def act(
     """
     if action == "promote" and not text.strip():
         raise InvalidRequest(reason("promote_needs_reason"))
+    if version and action != "rollback":
+        raise InvalidRequest(reason("version_only_for_rollback"))
+    if version:
+        skill = watcher.current().view.find(caller, name, deleted=True)
+        taking = partial(commands.rollback_version, version=version, in_use=skill.versions_in_use)
+        return _change(watcher, caller, name, text, taking)
     if action != "set":
         return _change(
             watcher, caller, name, text, commands.PLAIN[action], _Click(action, None, seen)
@@ -74,6 +81,37 @@ def yank(
     return _change(watcher, caller, name, text, partial(command, version=version))
 
 
+def begin_freeze(
+    watcher: StateWatcher, caller: Caller, text: str, until: float | None
+) -> FreezeResult:
+    if not (text := _one_line(text)):
+        raise InvalidRequest(reason("freeze_needs_reason"))
+    with editing(watcher.store, caller.name) as edit:
+        freeze.end_if_over(edit)
+        found = freeze.begin(edit, text, until)
+    watcher.expire()
+    return FreezeResult(found, [str(each.reason) for each in edit.entries])
+
+
+def end_freeze(watcher: StateWatcher, caller: Caller, text: str) -> FreezeResult:
+    with editing(watcher.store, caller.name) as edit:
+        freeze.end(edit, _operators_reason(caller, text))
+    watcher.expire()
+    return FreezeResult(None, [str(each.reason) for each in edit.entries])
+
+
+def _one_line(text: str) -> str:
+    text = " ".join(text.replace("\0", " ").split())
+    if len(text) > limits.OPERATOR_REASON_CHARS:
+        raise InvalidRequest(reason("reason_too_long", limit=limits.OPERATOR_REASON_CHARS))
+    return text
+
+
+def _operators_reason(caller: Caller, text: str) -> Reason:
+    text = _one_line(text)
+    return reason("by_operator" if text else "asked_by_operator", text=text, actor=caller.name)
+
+
 def _change(
     watcher: StateWatcher,
     caller: Caller,
@@ -83,11 +121,9 @@ def _change(
     click: _Click | None = None,
 ) -> Status:
     skill = watcher.current().view.find(caller, name, deleted=True)
-    text = " ".join(text.replace("\0", " ").split())
-    if len(text) > limits.OPERATOR_REASON_CHARS:
-        raise InvalidRequest(reason("reason_too_long", limit=limits.OPERATOR_REASON_CHARS))
-    why = reason("by_operator" if text else "asked_by_operator", text=text, actor=caller.name)
+    why = _operators_reason(caller, text)
     with editing(watcher.store, caller.name) as edit:
+        freeze.end_if_over(edit)
         update = storage.load_one(edit.connection, skill.name, edit.now)
         if not (click and _is_repeat(edit, update, click)):
             command(update, why)

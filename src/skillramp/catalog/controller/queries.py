@@ -50,7 +50,7 @@ def evidence_over_time(
 ) -> list[tuple[float, dict[str, float]]]:
     query = sa.select(readings.c.at, readings.c.data).filter_by(rollout=rollout.id)
     found = connection.execute(query.order_by(readings.c.at))
-    return [(at, data.pop("guards") | data) for at, data in found]
+    return [(at, data) for at, data in found]
 
 
 class Errors(NamedTuple):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from skillramp.catalog.controller.session_counts import reports_to
+from skillramp.catalog.controller.evidence import add_counts, why_not_counted
 from skillramp.catalog.store import bulk
 from skillramp.catalog.store.tables import rollouts, shadow_findings
 from skillramp.core import limits
@@ -20,6 +20,7 @@ from skillramp.core.result_paths import outside, parse_path
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Caller
 from skillramp.rollout.decide import harm_evidence
+from skillramp.rollout.evidence import Counts
 from skillramp.rollout.state import OPEN, Rollout
 
 
@@ -43,7 +44,15 @@ def shadowing(connection: sa.Connection) -> list[Rollout]:
 def record(connection: sa.Connection, caller: Caller, seen: Sequence[ShadowComparison]) -> None:
     if not seen:
         return
-    ids = {(key(r.name), r.canary): r.id for r in shadowing(connection) if reports_to(caller, r)}
+    ids, left_out = {}, {}
+    for rollout in shadowing(connection):
+        which = key(rollout.name), rollout.canary
+        if cause := why_not_counted(caller, rollout):
+            left_out[rollout.id or 0] = counts = Counts()
+            counts.leave_out(cause, sum((each.skill, each.version) == which for each in seen))
+        else:
+            ids[which] = rollout.id
+    add_counts(connection, left_out)
     rows = {
         (number, caller.name, _hashed(each.session), kind, path)
         for each in seen

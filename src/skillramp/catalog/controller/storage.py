@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from itertools import count
 from operator import itemgetter
 from typing import Any
@@ -10,50 +10,91 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from skillramp.catalog.controller.baselines import rules_at_start
+from skillramp.catalog.controller.contents import StoredContents
 from skillramp.catalog.store import bulk
-from skillramp.catalog.store.tables import releases, revisions, rollouts, skills
+from skillramp.catalog.store.tables import catalog, releases, revisions, rollouts, skills
 from skillramp.catalog.store.transaction import Edit, next_id
 from skillramp.catalog.store.view import published_state
+from skillramp.core.protocol.rollouts import Freeze
+from skillramp.core.reasons import Reason
 from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import PublishedRelease
-from skillramp.rollout.release_history import ReleaseHistory, RolloutUpdate, publish
+from skillramp.rollout.release_history import BranchTip, ReleaseHistory, RolloutUpdate, publish
 from skillramp.rollout.state import OPEN, Rollout
 
 # Every batch of events reads the live rollouts, and they seldom change.
-_decode = lru_cache(1024)(msgspec.json.Decoder(Rollout).decode)
+_decode = lru_cache(4096)(msgspec.json.Decoder(Rollout).decode)
 
 
 def load(connection: sa.Connection, keys: Iterable[str], now: float) -> dict[str, RolloutUpdate]:
     joined = skills.outerjoin(rollouts, skills.c.rollout == rollouts.c.id)
     query = sa.select(skills.c.skill, skills.c.track, rollouts.c.data).select_from(joined)
+    frozen = _frozen(connection)
     return {
-        skill: RolloutUpdate(msgspec.convert(history, ReleaseHistory), data and _rollout(data), now)
+        skill: RolloutUpdate(
+            msgspec.convert(history, ReleaseHistory),
+            data and _rollout(data),
+            now,
+            frozen,
+            StoredContents(connection, skill),
+        )
         for some in bulk.chunks(keys)
         for skill, history, data in connection.execute(query.where(skills.c.skill.in_(some)))
     }
+
+
+def first_updates(
+    connection: sa.Connection, tips: Iterable[BranchTip], now: float
+) -> dict[str, RolloutUpdate]:
+    """Returns the empty histories of new skills."""
+    frozen = _frozen(connection)
+    return {key(t.name): RolloutUpdate(ReleaseHistory(t), None, now, frozen) for t in tips}
+
+
+def freeze_in_force(connection: sa.Connection) -> Freeze | None:
+    stored = connection.scalar(sa.select(catalog.c.freeze))
+    return msgspec.convert(stored, Freeze) if stored else None
+
+
+def save_freeze(connection: sa.Connection, freeze: Freeze | None) -> None:
+    connection.execute(catalog.update().values(freeze=msgspec.to_builtins(freeze)))
+
+
+def _frozen(connection: sa.Connection) -> Reason | None:
+    return freeze.describe() if (freeze := freeze_in_force(connection)) else None
 
 
 def load_one(connection: sa.Connection, name: str, now: float) -> RolloutUpdate:
     return load(connection, [key(name)], now)[key(name)]
 
 
-def live_rollouts(
-    connection: sa.Connection, ids: Collection[int] | None = None, *, lock: bool = False
+_BY_ID = sa.select(rollouts.c.id, sa.cast(rollouts.c.data, sa.Text)).order_by(rollouts.c.id)
+_JUDGED = _BY_ID.where(
+    rollouts.c.id.in_(sa.bindparam("ids", expanding=True)),
+    rollouts.c.phase.in_(("canary", "watched")),
+)
+_JUDGED_LOCKED = _JUDGED.with_for_update()
+
+
+def live_rollouts(connection: sa.Connection) -> dict[int, Rollout]:
+    return _by_id(connection.execute(_BY_ID.where(rollouts.c.phase == "canary")))
+
+
+def watches_ending(connection: sa.Connection, now: float) -> dict[int, Rollout]:
+    ending = _BY_ID.order_by(None).where(rollouts.c.watched_until <= now)
+    return _by_id(connection.execute(ending))
+
+
+def judged_rollouts(
+    connection: sa.Connection, ids: Collection[int], *, lock: bool = False
 ) -> dict[int, Rollout]:
-    """Returns live rollouts by id. Lock a rollout this way before changing its evidence."""
-    found = connection.execute(_live(ids is not None, lock), {"ids": list(ids or ())})
+    """Returns those that are live or watched. Lock a rollout before changing its evidence."""
+    return _by_id(connection.execute(_JUDGED_LOCKED if lock else _JUDGED, {"ids": list(ids)}))
+
+
+def _by_id(found: Iterable[sa.Row[int, str]]) -> dict[int, Rollout]:
     return {number: _decode(text) for number, text in found}
-
-
-@cache
-def _live(some: bool, lock: bool) -> sa.Select[int, str]:
-    query = sa.select(rollouts.c.id, sa.cast(rollouts.c.data, sa.Text)).order_by(rollouts.c.id)
-    query = query.where(rollouts.c.phase == "canary")
-    if some:
-        query = query.where(rollouts.c.id.in_(sa.bindparam("ids", expanding=True)))
-    return query.with_for_update() if lock else query
 
 
 def latest_rollouts(connection: sa.Connection, *, only_open: bool = False) -> list[Rollout]:
@@ -80,9 +121,6 @@ def save(edit: Edit, updates: Iterable[RolloutUpdate]) -> None:
         before = {row.skill: row for row in stored}
         skill_rows, changed = [], []
         for skill, update in zip(keys, some, strict=True):
-            if update.rollout and any(entry.action == "start" for entry in update.entries):
-                rules = rules_at_start(connection, update.rollout)
-                update.rollout = replace(update.rollout, rules=rules)
             for rollout in filter(None, (*update.replaced, update.rollout)):
                 numbered = replace(rollout, id=rollout.id or next(ids))
                 changed.append(numbered)
@@ -96,7 +134,17 @@ def save(edit: Edit, updates: Iterable[RolloutUpdate]) -> None:
 
 def save_rollouts(connection: sa.Connection, changed: Iterable[Rollout]) -> None:
     """Writes the rollouts alone. Use `save` for a change that agents or the audit log would see."""
-    rows = [{"id": e.id, "skill": key(e.name), "phase": e.phase, "data": e} for e in changed]
+    rows = [
+        {
+            "id": each.id,
+            "skill": key(each.name),
+            "phase": each.phase,
+            "state_at": each.state_at,
+            "watched_until": each.watched_until if each.phase == "watched" else None,
+            "data": each,
+        }
+        for each in changed
+    ]
     bulk.put(connection, rollouts, sorted(rows, key=itemgetter("id")))
 
 

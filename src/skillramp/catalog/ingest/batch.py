@@ -32,6 +32,7 @@ from skillramp.core.routing.router import Router
 from skillramp.core.skill.manifest import Listing
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Caller, SkillState
+from skillramp.rollout.signals import KNOWN_MEASURES
 
 _MOST_IGNORED = 20
 # This decoder is tried first. Only an event that it refuses is searched for unknown fields.
@@ -92,8 +93,8 @@ class Checker:
     def target(
         self, event: CallEvent | FeedbackEvent | MeasureEvent | ShadowEvent, stored_revision: int
     ) -> Target:
-        if (state := self._skill(event.skill)) is None:
-            raise InvalidRequest(f"there is no skill named {event.skill[:100]!r}")
+        if (state := self._skill(name := event.skill or "")) is None:
+            raise InvalidRequest(f"there is no skill named {name[:100]!r}")
         revision = self.view.revisions.get(event.revision or "", stored_revision)
         assignment = assign(state, self.caller, event.session, revision)
         version = event.version or (assignment and assignment.version) or ""
@@ -150,15 +151,16 @@ class MeasureNames:
         self._by_skill: dict[str, set[str]] = {}
 
     def admit(self, skill: str, names: Collection[str]) -> None:
-        """Raises `InvalidRequest` if a name is one too many. The plan's names always fit."""
+        """Raises `InvalidRequest` if a name is one too many. Known and planned ones always fit."""
         if skill not in self._by_skill:
             query = sa.select(totals.c.label).distinct().filter_by(skill=skill, metric="measure")
             recent = query.where(totals.c.day >= int(self._now // DAY_S) - KEEP_DAYS)
             self._by_skill[skill] = set(self._connection.scalars(recent))
         known = self._by_skill[skill]
         if len(known | set(names)) > limits.MEASURES_PER_SKILL and (new := set(names) - known):
-            plan = storage.load_one(self._connection, skill, self._now).history.plan
-            if refused := sorted(new - {each.name for each in plan.measures}):
+            stored = storage.load(self._connection, [skill], self._now).values()
+            planned = {each.name for update in stored for each in update.history.plan.measures}
+            if refused := sorted(new - planned - KNOWN_MEASURES.keys()):
                 raise InvalidRequest(
                     f"a skill has at most {limits.MEASURES_PER_SKILL} measures, "
                     f"and {refused[0]} is one more"

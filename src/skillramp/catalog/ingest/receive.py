@@ -7,8 +7,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from skillramp.catalog.controller import session_counts, shadow
-from skillramp.catalog.controller.session_counts import Observation
+from skillramp.catalog.controller import shadow
 from skillramp.catalog.ingest.batch import (
     Checker,
     DecodedBatch,
@@ -17,13 +16,13 @@ from skillramp.catalog.ingest.batch import (
     mark_unavailable,
 )
 from skillramp.catalog.ingest.daily_totals import DailyTotals
+from skillramp.catalog.ingest.evidence import BatchEvidence
 from skillramp.catalog.ingest.redaction import Payload, Redactor, without
 from skillramp.catalog.store import bulk, releases, sessions, tables
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.tables import events
 from skillramp.catalog.store.view import View
 from skillramp.core import limits
-from skillramp.core.assign import share
 from skillramp.core.errors import InvalidRequest
 from skillramp.core.protocol.events import (
     CallEvent,
@@ -40,54 +39,9 @@ from skillramp.core.protocol.events import (
 from skillramp.core.skill.arguments import too_deep
 from skillramp.core.skill.names import key
 from skillramp.core.skill.result import Outcome, outcome
-from skillramp.core.snapshot import Caller, SkillState, StoredSession
-from skillramp.rollout import signals
-from skillramp.rollout.signals import Value
+from skillramp.core.snapshot import Caller, StoredSession
 
-
-def _observation_of(event: CallEvent | FeedbackEvent, target: Target) -> Observation | None:
-    """Returns what the event says about its session, or None if it is not evidence."""
-    assigned = target.assignment
-    # The server works out the arm itself. A report about any other version does not count.
-    trial = assigned.trial if assigned and assigned.version == target.version else None
-    if event.forced or not (trial and trial.rollout):
-        return None
-    if isinstance(event, CallEvent):
-        reports = _of_call(event)
-    else:
-        reports = {signals.ERRORS.name: False, signals.FEEDBACK.name: not event.good}
-    arm = target.version == trial.canary, share(trial.percent)
-    return Observation(trial.rollout, event.session, arm, reports) if reports else None
-
-
-def _observation_of_measure(
-    event: MeasureEvent, target: Target, skill: SkillState
-) -> Observation | None:
-    assigned = target.assignment and target.assignment.version
-    if skill.now.rollout is None or event.version not in (None, assigned):
-        return None
-    reports = {signals.MEASURE_PREFIX + name: value for name, value in event.values.items()}
-    return Observation(skill.now.rollout, event.session, None, reports)
-
-
-def _of_call(event: CallEvent) -> dict[str, Value]:
-    # A release that cannot run has failed. Where a host cannot run either arm, both count alike.
-    could_not_run = event.status == "failed" and event.error_code == "UNAVAILABLE"
-    ended = "error" if could_not_run else outcome(event.status, event.error_code)
-    if ended == "not_run":
-        return {}
-    reports: dict[str, Value] = {signals.ERRORS.name: "error" in (ended, event.workflow)}
-    if "refusal" in (ended, event.workflow):
-        reports[signals.REFUSALS.name] = True
-    if event.duration_ms is not None and not could_not_run:
-        reports[signals.LATENCY.name] = event.duration_ms
-    if event.workflow == "assertion" or event.assertion_failed:
-        reports[signals.ASSERTIONS.name] = True
-    if event.observed == "use":
-        reports[signals.USE_ONLY.name] = True
-    return reports
-
-
+_RARE_FIELDS = ("assertion_failed", "workflow", "host_problem")
 _BLANK = dict.fromkeys(events.columns.keys())
 
 
@@ -112,6 +66,8 @@ class RecordWriter:
         row = self._add(event, "call", target, outcome=ended, error_code=event.error_code)
         row["duration_ms"] = None if ended == "not_run" else event.duration_ms
         row["detail"] = {"status": event.status, "route": route_id}
+        if event.assertion_failed or event.workflow or event.host_problem:  # for a later watch
+            row["detail"] |= {name: getattr(event, name) for name in _RARE_FIELDS}
         if self._redactor:
             row["payload"] = _payload(event, "params", "data", "error_message")
             schema = self._manifest(target.skill, target.version).parameters
@@ -123,6 +79,9 @@ class RecordWriter:
 
     def measure(self, event: MeasureEvent, target: Target) -> None:
         self._add(event, "measure", target, detail={"values": event.values})
+
+    def measure_of_session(self, event: MeasureEvent, caller: Caller) -> None:
+        self._add(event, "measure", None, detail={"values": event.values, "by": caller})
 
     def save(self) -> None:
         if self._redactor:
@@ -186,7 +145,7 @@ class _Ingestion:
         self._records = RecordWriter(connection, caller.name, now, view.settings.capture)
         self._totals = DailyTotals(now, caller.teams)
         self._measure_names = MeasureNames(connection, now)
-        self._observations: list[session_counts.Observation] = []
+        self._evidence = BatchEvidence(connection, view, caller, now)
         self._comparisons: list[shadow.ShadowComparison] = []
         self._sessions: dict[str, StoredSession] = {}
         self._changed_sessions: set[str] = set()
@@ -215,7 +174,7 @@ class _Ingestion:
         sessions.save(
             connection, token, {each: self._sessions[each] for each in self._changed_sessions}
         )
-        session_counts.record(connection, self._caller, self._observations, self._now)
+        self._evidence.save()
         shadow.record(connection, self._caller, self._comparisons)
         self._totals.save(connection)
         return receipt
@@ -223,6 +182,9 @@ class _Ingestion:
     def _add(self, event: Event) -> None:
         if isinstance(event, RouteEvent):
             self._add_route(event)
+            return
+        if isinstance(event, MeasureEvent) and event.skill is None:
+            self._add_measure_of_session(event)
             return
         target = self._checker.target(event, self._sessions[event.session].revision)
         if isinstance(event, ShadowEvent):
@@ -239,16 +201,25 @@ class _Ingestion:
         else:
             self._totals.feedback(event, target.skill, target.version)
             self._records.feedback(event, target)
-        if observation := _observation_of(event, target):
-            self._observations.append(observation)
+        self._evidence.add(event, target)
 
     def _add_measure(self, event: MeasureEvent, target: Target) -> None:
         self._measure_names.admit(target.skill, event.values)
         for name in event.values:
             self._totals.add(event, target.skill, target.version, "measure", name)
         self._records.measure(event, target)
-        if observation := _observation_of_measure(event, target, self._view.skills[target.skill]):
-            self._observations.append(observation)
+        self._evidence.add(event, target)
+
+    def _add_measure_of_session(self, event: MeasureEvent) -> None:
+        if event.version:
+            raise InvalidRequest("a measure that names a version must also name its skill")
+        # No skill's limit on names applies yet, so the token has one. No skill's key has an @.
+        owner = f"@{self._caller.name}"
+        self._measure_names.admit(owner, event.values)
+        for name in event.values:
+            self._totals.add(event, owner, "", "measure", name)
+        self._records.measure_of_session(event, self._caller)
+        self._evidence.add_for_every_skill(event)
 
     def _add_route(self, event: RouteEvent) -> None:
         offered = self._checker.known_offers(event)

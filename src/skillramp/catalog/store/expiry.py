@@ -9,7 +9,6 @@ from skillramp.catalog.store.tables import (
     installations,
     revisions,
     rollouts,
-    score_floors,
     sessions,
 )
 from skillramp.core import limits
@@ -25,8 +24,7 @@ def sweep(store: Store, keep_events_s: float = limits.DEFAULT_KEEP_RECORDS_S) ->
     _delete(store, events, events.c.at < now - keep_events_s)
     _delete(store, installations, installations.c.seen_at < now - limits.DEFAULT_KEEP_RECORDS_S)
     ended = rollouts.c.phase == "ended"
-    for table in (evidence, score_floors):
-        _delete(store, table, table.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))
+    _delete(store, evidence, evidence.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))
     # The newest revision of a week ago stays: new sessions got it until the next one came.
     old = sa.select(sa.func.max(revisions.c.number)).where(
         revisions.c.at < now - limits.SESSION_LIFE_S

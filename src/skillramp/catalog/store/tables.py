@@ -38,6 +38,7 @@ catalog = Table(
     Column("settings", _Json),  # the last good catalog.yaml
     Column("defaults", _Json),  # the keys of the last good rollout/defaults.yaml
     Column("plan_files", _Json),  # the path of each plan on the branch, by skill
+    Column("freeze", _Json),  # a `Freeze`
     Column("token_edits", Integer, nullable=False),
     Column("secret", Text, nullable=False),  # signs the site's cookies
     Column("announced", Integer, nullable=False),  # the last audit entry that the webhook was sent
@@ -143,6 +144,8 @@ rollouts = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("skill", Text, nullable=False, index=True),
     Column("phase", Text, nullable=False, index=True),
+    Column("state_at", Double, nullable=False),
+    Column("watched_until", Double, index=True),  # None unless it is watched now
     Column("data", _Json, nullable=False),  # a `Rollout`
 )
 
@@ -151,22 +154,13 @@ evidence = Table(
     metadata,
     Column("rollout", Integer, primary_key=True),
     Column("session", Text, primary_key=True),
-    Column("token", Text, primary_key=True),
-    Column("canary", Boolean),  # None until a call of the session is known
-    Column("share", Integer, nullable=False),
-    Column("open_since", Double),  # None unless its window is open
-    Column("signals", Text, nullable=False),  # see controller/session_counts.py
+    Column("due_at", Double),  # None unless the controller has yet to judge some of it
+    Column("data", Text, nullable=False),  # a `SessionEvidence`, as JSON
 )
-_open = evidence.c.open_since.is_not(None)
-Index(
-    "evidence_open",
-    evidence.c.rollout,
-    evidence.c.open_since,
-    sqlite_where=_open,
-    postgresql_where=_open,
-)
+_due = evidence.c.due_at.is_not(None)
+Index("evidence_due", evidence.c.due_at, sqlite_where=_due, postgresql_where=_due)
 
-# Counts of the rows of `evidence`. The controller reads only these.
+# The `Counts` of the rows of `evidence`.
 tallies = Table(
     "tallies",
     metadata,
@@ -174,18 +168,19 @@ tallies = Table(
     Column("signal", Text, primary_key=True),
     Column("canary", Boolean, primary_key=True),
     Column("share", Integer, primary_key=True),
-    Column("level", Integer, primary_key=True),
     Column("failed", Boolean, primary_key=True),
-    Column("count", BigInteger, nullable=False),
-    Column("total", Double, nullable=False),  # of a measure: the sum of the sessions' values
+    Column("sessions", BigInteger, nullable=False),
+    Column("bad", BigInteger, nullable=False),
+    Column("total", Double, nullable=False),
 )
 
-# The lowest that each of a live rollout's scores has been, for the tests of recent sessions.
-score_floors = Table(
-    "score_floors",
+scores = Table(
+    "scores",
     metadata,
     Column("rollout", Integer, primary_key=True, autoincrement=False),
-    Column("data", _Json, nullable=False),
+    Column("rules", Text, nullable=False),  # the plan's, by which its sessions were judged
+    Column("data", Text, nullable=False),  # its `Scores`, as JSON
+    Column("blocks", Text, nullable=False),  # its `Blocks`, as JSON
 )
 
 # What was seen in each session of a shadow. See controller/shadow.py.
@@ -205,7 +200,7 @@ readings = Table(
     metadata,
     Column("rollout", Integer, primary_key=True),
     Column("at", Double, primary_key=True),
-    Column("data", _Json, nullable=False),  # an `AnalysisResult`
+    Column("data", _Json, nullable=False),  # each test's evidence
 )
 
 sessions = Table(
@@ -240,6 +235,13 @@ events = Table(
 # Written out, because a database uses a partial index only for a condition without parameters.
 HAS_REASON = text("type = 'feedback' AND detail IS NOT NULL")
 Index("events_with_reason", events.c.at, sqlite_where=HAS_REASON, postgresql_where=HAS_REASON)
+ABOUT_EVERY_SKILL = text("type = 'measure' AND skill IS NULL")
+Index(
+    "events_about_every_skill",
+    events.c.session,
+    sqlite_where=ABOUT_EVERY_SKILL,
+    postgresql_where=ABOUT_EVERY_SKILL,
+)
 
 # Outlives `events`. ingest/daily_totals.py lists the metrics and their labels.
 totals = Table(

@@ -3,22 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
 import sqlalchemy as sa
 
-from skillramp.catalog.controller import storage
+from skillramp.catalog.controller import freeze, storage
 from skillramp.catalog.store import bulk
 from skillramp.catalog.store.database import Store
-from skillramp.catalog.store.releases import manifest_of, package_of, releases_of
+from skillramp.catalog.store.releases import releases_of
 from skillramp.catalog.store.tables import catalog, notes, refusals, releases, skills
 from skillramp.catalog.store.transaction import Edit, editing
 from skillramp.catalog.sync import provenance
 from skillramp.catalog.sync.branch import Branch
 from skillramp.catalog.sync.scan import Scan, SkillAtTip, scan
-from skillramp.catalog.sync.withdrawn import METADATA, changed_keys, differ_only_in
 from skillramp.core.audit import LogEntry
 from skillramp.core.errors import InvalidFile, Problem
 from skillramp.core.protocol.admin import Refusal, SyncReport
@@ -30,7 +28,7 @@ from skillramp.repository import history
 from skillramp.repository.git import GitError, Repository
 from skillramp.rollout import branch_changes
 from skillramp.rollout.plan import DEFAULTS, PLANS, Plan, make_plan, plan_name, read_plan_keys
-from skillramp.rollout.release_history import BranchTip, ReleaseHistory, RolloutUpdate
+from skillramp.rollout.release_history import BranchTip, RolloutUpdate
 
 _T = TypeVar("_T")
 
@@ -96,9 +94,10 @@ def _try_sync(store: Store, source: Branch, actor: str, leader: str | None) -> S
     """Syncs once. Returns None if another sync committed first."""
     # Before the branch is read, so that a slow node never replaces a commit with an older one.
     with store.read() as connection:
-        last = connection.scalar(sa.select(catalog.c.commit))
+        last, plans = connection.execute(sa.select(catalog.c.commit, catalog.c.plan_files)).one()
     with source.open() as (repo, head):
-        if head == last:
+        # A migration clears `plan_files`, so that files are read again with today's defaults.
+        if head == last and plans is not None:
             provenance.record(store, repo, head)
             return SyncReport(head)
         since = last if last and history.continues(repo, last, head) else None
@@ -125,6 +124,7 @@ def _try_sync(store: Store, source: Branch, actor: str, leader: str | None) -> S
 
 def _publish(edit: Edit, found: Scan, files: _BranchFiles, report: SyncReport) -> SyncReport:
     connection = edit.connection
+    freeze.end_if_over(edit)
     bulk.insert(connection, releases, list(found.releases.values()))
     bulk.put(connection, notes, [{"skill": s, "bytes": tip.notes} for s, tip in found.tips.items()])
     for (skill, version), row in found.releases.items():
@@ -139,9 +139,7 @@ def _publish(edit: Edit, found: Scan, files: _BranchFiles, report: SyncReport) -
     everyone = connection.scalars(sa.select(skills.c.skill)).all() if for_all else ()
     updates = storage.load(connection, {*found.tips, *found.folders, *planned, *everyone}, edit.now)
     new = {skill: _tip(tip) for skill, tip in found.tips.items() if skill not in updates}
-    updates |= {
-        skill: RolloutUpdate(ReleaseHistory(tip), None, edit.now) for skill, tip in new.items()
-    }
+    updates |= storage.first_updates(connection, new.values(), edit.now)
     for name in planned - updates.keys():
         for path in files.plans.get(name, ()):
             files.refuse(path, f"there is no skill named {name}", "name the file after its skill")
@@ -156,8 +154,8 @@ def _publish(edit: Edit, found: Scan, files: _BranchFiles, report: SyncReport) -
     for skill, update in sorted(updates.items()):
         plan = _plan(edit, files, skill, settings, defaults)
         plan = plan or (make_plan(defaults) if skill in new else update.history.plan)
-        tip, compare = _current_tip(update, found, skill), partial(_metadata_changes, edit, skill)
-        branch_changes.follow(update, tip, plan, is_new=skill in new, metadata_changes=compare)
+        tip = _current_tip(update, found, skill)
+        branch_changes.follow(update, tip, plan, is_new=skill in new)
         report.changes += [
             str(entry.reason) for entry in update.entries if entry.action != "stable"
         ]
@@ -182,7 +180,7 @@ def _shared_files(edit: Edit, files: _BranchFiles) -> tuple[Settings, dict[str, 
     plan_files = {name: paths[0] for name, paths in files.plans.items()}
     edit.updates.update(settings=settings, defaults=defaults, plan_files=plan_files)
     changed = (settings, defaults) != (stored, edit.catalog.defaults)
-    return settings, defaults, files.is_full_scan or changed
+    return settings, defaults, files.is_full_scan or changed or edit.catalog.plan_files is None
 
 
 def _plan(
@@ -202,16 +200,6 @@ def _current_tip(update: RolloutUpdate, found: Scan, skill: str) -> BranchTip:
         return _tip(found.tips[skill])
     before = update.history.tip
     return replace(before, folder=found.folders.get(skill, before.folder))
-
-
-def _metadata_changes(edit: Edit, skill: str, old: str, new: str) -> list[str]:
-    """Returns the keys in which two versions differ, or none unless all of them are metadata."""
-    keys = changed_keys(*(manifest_of(edit.connection, skill, each) for each in (old, new)))
-    if not keys or not set(keys) <= set(METADATA):
-        return []
-    released = releases_of(edit.connection, skill)
-    first, second = (package_of(edit.connection, skill, released[v].digest) for v in (old, new))
-    return keys if differ_only_in(first, second, METADATA) else []
 
 
 def _tip(present: SkillAtTip) -> BranchTip:

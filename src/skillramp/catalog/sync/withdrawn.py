@@ -1,62 +1,28 @@
-"""Compares the content of releases, to recognise what was taken back when it returns.
+"""Recognises content that was rolled back or yanked when it returns under another name.
 
 A skill's first release is stable at once, so a rename would give that content to every session.
 """
 
-from collections.abc import Callable, Collection
-from dataclasses import fields
+from collections.abc import Callable
 from functools import cache, cached_property
 from typing import NamedTuple
 
-import msgspec
 import sqlalchemy as sa
 
 from skillramp.catalog.controller import storage
+from skillramp.catalog.controller.contents import METADATA, differ_only_in
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.releases import package_of, releases_of
 from skillramp.catalog.store.tables import skills
-from skillramp.core.skill.layout import MANIFEST_FILES, SKILL_MD
-from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package
 from skillramp.rollout.release_history import ReleaseHistory
 
-# These keys say who owns a skill and who sees it. They cannot change what a call does.
-METADATA = ("tier", "owner", "teams", "tags", "author")
 # These keys say how a skill is presented and found. A rename often changes some of them too.
 _PRESENTATION = (
     *("title", "description", "not_for", "keywords", "examples", "counter_examples"),
     *("priority", "status", "replaced_by", "sample_call"),
 )
-_IDENTITY = ("name", "version", "domain", "changelog")
-_CHANGE_NOTES = ("readme.md", "changelog.md")
-
-
-def changed_keys(old: Manifest, new: Manifest) -> list[str]:
-    """Returns the manifest's keys whose values differ, other than those that identify a release."""
-    names = (each.name for each in fields(Manifest) if each.name not in _IDENTITY)
-    encode = msgspec.json.encode  # in Python, 1 equals True
-    return [name for name in names if encode(getattr(old, name)) != encode(getattr(new, name))]
-
-
-def differ_only_in(old: Package, new: Package, keys: Collection[str]) -> bool:
-    """Returns whether two packages have the same files, and the same manifest except for `keys`."""
-    return (
-        all(name in keys for name in changed_keys(old.manifest, new.manifest))
-        and old.instructions == new.instructions
-        and _other_files(old) == _other_files(new)
-    )
-
-
-def _other_files(package: Package) -> dict[str, tuple[bytes, bool]]:
-    # A README that SKILL.md tells the agent to read is part of the instructions.
-    instructions = package.instructions.lower()
-    skipped = (*MANIFEST_FILES, SKILL_MD, *(n for n in _CHANGE_NOTES if n not in instructions))
-    return {
-        path: (content, path in package.executable)
-        for path, content in package.content.items()
-        if path.lower() not in skipped
-    }
 
 
 class WithdrawnRelease(NamedTuple):

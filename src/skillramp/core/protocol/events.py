@@ -75,6 +75,10 @@ class CallEvent(_Event, kw_only=True, tag="call"):
     observed: Annotated[
         Literal["result", "use"], Meta(description="`use`: the reporter did not see the result")
     ] = "result"
+    host_problem: Annotated[
+        Literal["index_refused", "index_unreachable"] | None,
+        Meta(description="The host could not install the dependencies, through no fault of theirs"),
+    ] = None
     params: dict[str, Any] | None = None
     data: Any = None
     error_message: str | None = None
@@ -99,9 +103,11 @@ class FeedbackEvent(_Event, kw_only=True, tag="feedback"):
 
 
 class MeasureEvent(_Event, kw_only=True, tag="measure"):
-    """A team's own measures of a session that called the skill. It may come long after the call."""
+    """A team's own measures of a session. It may come long before or after the session's calls."""
 
-    skill: str
+    skill: Annotated[str | None, Meta(description="Default: each skill that the session used")] = (
+        None
+    )
     version: str | None = None
     values: dict[str, bool | float]
 

@@ -6,12 +6,14 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from skillramp.core import limits
+from skillramp.core.protocol.events import Word
 from skillramp.core.reasons import Reason, reason
 
 State = Literal[
     "pending",
     "shadowing",
     "running",
+    "rechecking",
     "paused",
     "awaiting_approval",
     "inconclusive",
@@ -19,6 +21,9 @@ State = Literal[
     "rolled_back",
     "superseded",
 ]
+
+# What a promotion rested on: proof of safety, `promote_after`, an operator, or no canary at all.
+PromotionKind = Literal["proof", "time", "forced", "direct"]
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,8 @@ class ShadowCounts:
 class ArmSessions:
     sessions: int
     failed: int
-    bad: dict[str, int]  # the sessions that each guard counts as bad, by its signal
+    bad: dict[str, int]  # by signal: the sessions with a flag, or with a measure's failure
+    call_ms: float | None  # the mean of the sessions' median calls
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,20 @@ class TestResult:
 
 
 @dataclass(frozen=True)
+class Freeze:
+    reason: str
+    by: str
+    since: float
+    until: float | None = None
+
+    def describe(self) -> Reason:
+        why = reason("by_operator", text=self.reason, actor=self.by)
+        if self.until is None:
+            return reason("frozen", why=why)
+        return reason("frozen_until", why=why, until=self.until)
+
+
+@dataclass(frozen=True)
 class Status:
     skill: str
     state: Literal["none", State]
@@ -92,11 +112,16 @@ class Status:
     requested_share: float | None
     observed_share: float | None
     sessions_needed: int | None
-    tests: dict[str, TestResult]  # the guards, `safety`, and each `measure:NAME`, `safety:NAME`
+    tests: dict[str, TestResult]  # the guards, `safety`, `safety:NAME` and `watch:SIGNAL`
     measures: dict[str, MeasureArms]  # those that were reported, and those that the plan names
     shadow: ShadowCounts  # all zero unless the rollout has or had a shadow
     steps: tuple[Step, ...]
     step: int | None
+    promotion: PromotionKind | None
+    watched_until: float | None  # in seconds since 1970, while it is watched or re-checked
+    watched: ArmSessions | None  # the sessions that began after the promotion
+    left_out: dict[str, int]  # the reports that are no evidence, by cause
+    freeze: Freeze | None
     reason_code: Reason  # `reason`, `next` and `notes` are the English sentences of these three
     next_code: Reason
     note_codes: list[Reason]
@@ -109,6 +134,7 @@ OperatorReason = Annotated[str, Meta(extra_json_schema={"maxLength": limits.OPER
 class RolloutCommand(Struct, forbid_unknown_fields=True):
     reason: OperatorReason = ""
     percent: Annotated[float | None, Meta(description="For `set`")] = None
+    version: Annotated[Word | None, Meta(description="For `rollback`")] = None
 
 
 class Yank(Struct, forbid_unknown_fields=True):
@@ -127,8 +153,25 @@ Share = Annotated[RolloutCommand, Meta(extra_json_schema=_WITH_PERCENT)]
 YankOrUndo = Annotated[Yank, Meta(extra_json_schema={"anyOf": [_WITH_REASON, _UNDO]})]
 
 
+class FreezeRequest(Struct, forbid_unknown_fields=True):
+    reason: Annotated[OperatorReason, Meta(extra_json_schema={"pattern": r"\S"})]
+    until: Annotated[
+        Annotated[float, Meta(gt=0, le=1e11)] | None, Meta(description="In seconds since 1970")
+    ] = None
+
+
+class UnfreezeRequest(Struct, forbid_unknown_fields=True):
+    reason: OperatorReason = ""
+
+
+class FreezeResult(Struct):
+    freeze: Freeze | None
+    changes: list[str]  # a sentence for each thing that happened
+
+
 class Rollouts(Struct):
     rollouts: list[Status]
+    freeze: Freeze | None
 
 
 class AuditQuery(Struct):

@@ -5,6 +5,7 @@ the audit log, so a released code keeps its parameters: a sentence that needs ot
 """
 
 import string
+import time
 from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Any
@@ -60,7 +61,7 @@ def sentences() -> dict[str, dict[str, str]]:
 
 
 class _Formatter(string.Formatter):
-    """Adds nested reasons and the formats `duration`, `evidence`, `mean` and `rate`."""
+    """Adds nested reasons and the formats `duration`, `evidence`, `mean`, `rate` and `time`."""
 
     def __init__(self, language: str) -> None:
         self.language = language
@@ -75,6 +76,8 @@ class _Formatter(string.Formatter):
                 return evidence_text(value, self.language)
             case "mean":
                 return mean_text(value)
+            case "time":
+                return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(value))
             case "rate":
                 return "" if value is None else f" ({value:.1%})"
         return format(value, format_spec)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import zip_longest
@@ -16,6 +15,7 @@ from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.controller import queries, storage
 from skillramp.catalog.site.language import gettext, locale
 from skillramp.catalog.site.rendering import page, render
+from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.releases import releases_of
 from skillramp.core import limits
 from skillramp.core.errors import InvalidFile, Problem
@@ -24,7 +24,6 @@ from skillramp.core.skill.names import key
 from skillramp.core.snapshot import is_offered
 from skillramp.rollout import branch_changes
 from skillramp.rollout.plan import PLANS, Plan, make_plan, read_plan_keys
-from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.simulate import USUAL_BAD_RATE, Forecast, forecast
 
 _TEAMS = ("always_canary", "reporters")
@@ -192,7 +191,7 @@ def plan(context: RequestContext, name: str) -> Response:
             {name: keys[name] for name in keys if name not in typed and getattr(wanted, name, True)}
         ),
         wanted=wanted,
-        effects=_effects(update, wanted),
+        effects=_effects(store, skill.name, wanted),
         live=update.rollout if update.rollout and update.rollout.live else None,
         outlook=_outlook(wanted, sessions, stable / 100, faulty / 100),
         limits={"steps": limits.EDITOR_STEPS, "days": limits.EDITOR_DAYS},
@@ -200,10 +199,11 @@ def plan(context: RequestContext, name: str) -> Response:
     )
 
 
-def _effects(update: RolloutUpdate, wanted: Plan) -> list[Reason | str]:
+def _effects(store: Store, name: str, wanted: Plan) -> list[Reason | str]:
     """Returns what sync would log if this plan were merged now."""
-    trial = deepcopy(update)
-    branch_changes.follow(trial, trial.history.tip, wanted)
+    with store.read() as connection:
+        trial = storage.load_one(connection, name, store.clock())
+        branch_changes.follow(trial, trial.history.tip, wanted)
     return [entry.reason for entry in trial.entries]
 
 

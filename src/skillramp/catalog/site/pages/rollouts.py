@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -12,7 +11,7 @@ from flask import Response
 from werkzeug.exceptions import NotFound
 
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.catalog.controller import queries, session_counts, storage
+from skillramp.catalog.controller import evidence, queries, storage
 from skillramp.catalog.controller.status import status
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
@@ -24,7 +23,6 @@ from skillramp.core.reasons import reason
 from skillramp.core.skill.names import key
 from skillramp.rollout import commands
 from skillramp.rollout.release_history import RolloutUpdate
-from skillramp.rollout.signals import BAD, ERRORS
 from skillramp.rollout.state import Rollout
 
 # Evidence multiplies, so the scale is logarithmic. A value beyond it is drawn at its edge.
@@ -65,7 +63,7 @@ def rollouts(context: RequestContext) -> Response:
     with context.node.store.read_together() as connection:
         shown = page_of(list(queries.ids(connection, visible, ended=False)))
         ended = list(islice(queries.ids(connection, visible, ended=True), _ENDED))
-        counts = session_counts.counts(connection, [*shown.rows, *ended])
+        counts = evidence.counts_of(connection, [*shown.rows, *ended])
         found = queries.with_attempts(connection, [*shown.rows, *ended])
         updates = storage.load(connection, {key(each.name) for each, _ in found}, 0)
     going: list[tuple[Any, ...]] = []
@@ -73,7 +71,7 @@ def rollouts(context: RequestContext) -> Response:
     for each, attempt in found:
         sessions = counts[each.id or 0]
         yanked = each.canary in updates[key(each.name)].history.yanked
-        row = each, attempt, sessions.arms(), sessions.arms(ERRORS.name, BAD), yanked
+        row = each, attempt, sessions.sessions(), sessions.bad(), yanked
         (ended_rows if each.id in ended else going).append(row)
     return render("rollouts.html", page=shown, going=going, ended=ended_rows)
 
@@ -92,6 +90,8 @@ def rollout(context: RequestContext, name: str) -> Response:
         readings = queries.evidence_over_time(connection, started) if started else []
         charts = _charts(readings, started, found, update.now) if started else None
         errors = queries.error_codes(connection, started, update.now) if started else None
+        may_steer = is_latest and context.caller.role == "operator"
+        actions = list(_possible(update)) if may_steer else []
         last_entry = transaction.history(connection, key(name), most=1)
     wanted = update.history.tip.wanted
     return render(
@@ -109,7 +109,7 @@ def rollout(context: RequestContext, name: str) -> Response:
         errors=errors,
         history=history[:_HISTORY],
         more=len(history) > _HISTORY,
-        actions=list(_possible(update)) if is_latest and context.caller.role == "operator" else [],
+        actions=actions,
     )
 
 
@@ -124,7 +124,7 @@ def _possible(update: RolloutUpdate) -> Iterator[str]:
     """Yields the commands that would do something now, by trying each on a copy."""
     setting = {"set": partial(commands.set_percent, percent=1)}
     for action, command in (commands.PLAIN | setting).items():
-        trial = deepcopy(update)
+        trial = update.trial()
         try:
             command(trial, reason("verbatim", text=""))
         except Refused:

@@ -1,0 +1,263 @@
+"""Stores a row of evidence for each rollout and session, with the counts and scores of those rows.
+
+Ingest changes rows and counts. The tick reads only the rows that are due, and changes the scores.
+Both lock the rollout first.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from skillramp.catalog.controller import storage
+from skillramp.catalog.store import bulk
+from skillramp.catalog.store.database import Store
+from skillramp.catalog.store.tables import ABOUT_EVERY_SKILL, events, evidence, scores, tallies
+from skillramp.core.protocol.events import CallEvent, FeedbackEvent, MeasureEvent
+from skillramp.core.skill.names import key
+from skillramp.core.snapshot import Caller
+from skillramp.rollout.assessment import Assessment
+from skillramp.rollout.evidence import ArmEvent, Counts, SessionEvidence, is_evidence
+from skillramp.rollout.scores import Blocks, Judging, Scores
+from skillramp.rollout.signals import LEFT_OUT_PREFIX, MEASURE_PREFIX, LeftOut
+from skillramp.rollout.state import Rollout
+from skillramp.rollout.watch import Watch
+
+EvidenceKey = tuple[int, str]  # a rollout's id and a session's
+
+_DUE_BATCH = 5000  # so that no writer waits long
+_HISTORY_EVENTS = 5000
+
+_decode_session = msgspec.json.Decoder(SessionEvidence).decode
+_decode_scores = msgspec.json.Decoder(Scores).decode
+_decode_blocks = msgspec.json.Decoder(Blocks).decode
+_encode = msgspec.json.Encoder().encode
+
+
+def why_not_counted(caller: Caller, rollout: Rollout) -> LeftOut | None:
+    if not caller.gives_evidence:
+        return "personal_token"
+    reporters = rollout.plan.reporters
+    return (
+        "not_a_reporter"
+        if reporters is not None and {*reporters}.isdisjoint(caller.teams)
+        else None
+    )
+
+
+class EvidenceWriter:
+    """Adds a batch of reports to live and watched rollouts. An ended one keeps its counts."""
+
+    def __init__(
+        self,
+        connection: sa.Connection,
+        ids: Collection[int],
+        keys: Collection[EvidenceKey],
+        now: float,
+    ) -> None:
+        self._connection, self._now = connection, now
+        self.rollouts = storage.judged_rollouts(connection, ids, lock=True)
+        self._measures = {n: each.plan.measures_by_signal() for n, each in self.rollouts.items()}
+        stored = bulk.find(connection, evidence, [k for k in keys if k[0] in self.rollouts])
+        self._stored = {(row[0], row[1]): _decode_session(row[3]) for row in stored}
+        self._changed: dict[EvidenceKey, SessionEvidence] = {}
+        self.counts: defaultdict[int, Counts] = defaultdict(Counts)
+
+    def has_calls(self, which: EvidenceKey) -> bool:
+        return which in self._stored and bool(self._stored[which].calls)
+
+    def add(self, which: EvidenceKey, token: str, reports: Iterable[ArmEvent]) -> None:
+        if (session := self._stored.get(which)) is None:
+            session = self._stored[which] = SessionEvidence()
+        number, now = which[0], self._now
+        measures, window_s = self._measures[number], self.rollouts[number].plan.window_s
+        at_once = session.add(token, reports, measures, self.counts[number], now)
+        session.schedule(measures, window_s, now, at_once=at_once)
+        self._changed[which] = session
+
+    def save(self) -> None:
+        _save_sessions(self._connection, self._changed)
+        add_counts(self._connection, self.counts)
+
+
+def assess(connection: sa.Connection, rollouts: Mapping[int, Rollout]) -> dict[int, Assessment]:
+    counts, found = counts_of(connection, rollouts), dict[int, Scores]()
+    for some in bulk.chunks(rollouts):
+        query = sa.select(scores.c.rollout, scores.c.data).where(scores.c.rollout.in_(some))
+        found |= {number: _decode_scores(data) for number, data in connection.execute(query)}
+    return {
+        n: Assessment(each, counts[n], found.get(n) or Scores()) for n, each in rollouts.items()
+    }
+
+
+def assess_one(connection: sa.Connection, rollout: Rollout) -> Assessment:
+    return assess(connection, {rollout.id or 0: rollout})[rollout.id or 0]
+
+
+def counts_of(connection: sa.Connection, ids: Collection[int]) -> dict[int, Counts]:
+    found = {number: Counts() for number in ids}
+    stored = bulk.find(connection, tallies, [(number,) for number in ids])
+    for number, signal, canary, share, failed, sessions, bad, total in stored:
+        if sessions:
+            found[number].add(signal, (canary, share, failed), sessions, bad, total)
+    return found
+
+
+def add_counts(connection: sa.Connection, by_rollout: Mapping[int, Counts]) -> None:
+    rows = [
+        (number, signal, *group, *cell)
+        for number, counts in by_rollout.items()
+        for signal, groups in counts.cells.items()
+        for group, cell in groups.items()
+        if any(cell)
+    ]
+    bulk.add(connection, tallies, sorted(rows))
+
+
+def judge_due(store: Store, live: Mapping[int, Rollout], now: float) -> dict[int, Rollout]:
+    """Judges the sessions that are due. Returns their rollouts, of which some may be watched."""
+    visited: dict[int, Rollout] = {}
+    due = sa.select(evidence.c.rollout).where(evidence.c.due_at <= now)
+    rules = sa.select(scores.c.rollout, scores.c.rules).where(scores.c.rollout.in_(live))
+    with store.read() as connection:
+        current = dict(connection.execute(rules).all())
+        ids = {number for number, each in live.items() if current.get(number) != each.plan.rules}
+        ids |= set(connection.scalars(due.limit(_DUE_BATCH)))
+    while ids:
+        with store.write() as connection:
+            rollouts = storage.judged_rollouts(connection, ids, lock=True)
+            if ended := ids - rollouts.keys():
+                leftover = evidence.update().where(evidence.c.due_at.is_not(None))
+                connection.execute(
+                    leftover.where(evidence.c.rollout.in_(ended)).values(due_at=None)
+                )
+            _judge(connection, rollouts, now)
+            visited |= rollouts
+            ids = set(connection.scalars(due.limit(_DUE_BATCH)))
+    return visited
+
+
+def _judge(connection: sa.Connection, rollouts: Mapping[int, Rollout], now: float) -> None:
+    stored = {row.rollout: row for row in bulk.find(connection, scores, [(n,) for n in rollouts])}
+    judging, finished = {}, defaultdict[int, Counts](Counts)
+    for number, rollout in rollouts.items():
+        if (row := stored.get(number)) and row.rules == rollout.plan.rules:
+            found = _decode_scores(row.data)
+            _start_watch(connection, rollout, found)
+            judging[number] = Judging(rollout, found, finished[number])
+        else:
+            floors = _decode_scores(row.data).floors if row else {}
+            kept = {name: each for name, each in floors.items() if MEASURE_PREFIX not in name}
+            _start_over(connection, rollout, Scores(floors=kept), now)
+    query = sa.select(evidence).where(evidence.c.due_at <= now).order_by(evidence.c.due_at)
+    changed = {}
+    for number, session_id, _, data in connection.execute(query.limit(_DUE_BATCH)).all():
+        if number in judging:
+            session = changed[number, session_id] = _decode_session(data)
+            judging[number].take(session, now)
+    _save_sessions(connection, changed)
+    add_counts(connection, finished)
+    flagged = counts_of(connection, [n for n, each in judging.items() if each.has_flags])
+    rows = []
+    for number, each in judging.items():
+        blocks = _decode_blocks(stored[number].blocks)
+        each.update_values(blocks)
+        if number in flagged:
+            each.update_flags(flagged[number])
+        rows.append(_scores_row(rollouts[number], each.scores, blocks))
+    bulk.put(connection, scores, rows)
+
+
+def _start_over(
+    connection: sa.Connection, rollout: Rollout, fresh: Scores, now: float, without: str = ""
+) -> int:
+    """Judges the sessions by new rules, or without a token's. Returns how many those were."""
+    assert rollout.id
+    counts, measures = Counts(), rollout.plan.measures_by_signal()
+    _start_watch(connection, rollout, fresh)
+    judging, blocks = Judging(rollout, fresh, counts), Blocks()
+    sessions = dict(_sessions_of(connection, rollout))
+    discarded = sum(each.discard(without) for each in sessions.values())
+    for session in sorted(sessions.values(), key=lambda s: [each.last_at for each in s.calls]):
+        session.forget_judgement()
+        session.count(counts, measures, 1)
+        judging.take(session, now)
+    judging.update_values(blocks)
+    judging.update_flags(counts)
+    # The other reports that were left out have no row to be counted from.
+    of_rows = ~tallies.c.signal.startswith(LEFT_OUT_PREFIX, autoescape=True)
+    of_rows |= tallies.c.signal == f"{LEFT_OUT_PREFIX}no_call"
+    connection.execute(tallies.delete().where(tallies.c.rollout == rollout.id, of_rows))
+    add_counts(connection, {rollout.id: counts})
+    _save_sessions(connection, sessions)
+    bulk.put(connection, scores, [_scores_row(rollout, fresh, blocks)])
+    return discarded
+
+
+def discard(connection: sa.Connection, token: str, now: float) -> int:
+    """Takes a token's sessions out of every live or watched rollout, and returns how many."""
+    # These records are kept only to become evidence when their session first uses a skill.
+    connection.execute(events.delete().where(ABOUT_EVERY_SKILL, events.c.token == token))
+    named = evidence.c.data.contains(_encode(token).decode(), autoescape=True)
+    ids = connection.scalars(sa.select(evidence.c.rollout).distinct().where(named)).all()
+    rollouts = storage.judged_rollouts(connection, ids, lock=True).values()
+    return sum(_start_over(connection, each, Scores(), now, token) for each in rollouts)
+
+
+def _start_watch(connection: sa.Connection, rollout: Rollout, found: Scores) -> None:
+    if rollout.phase == "watched" and found.watch is None:
+        own = (session for _, session in _sessions_of(connection, rollout))
+        found.watch = Watch.of(rollout, own, _earlier_sessions(connection, rollout))
+
+
+def _earlier_sessions(connection: sa.Connection, rollout: Rollout) -> Iterator[SessionEvidence]:
+    """Yields stable's sessions from before the rollout, latest first, from their records."""
+    query = sa.select(events).filter_by(skill=key(rollout.name), version=rollout.stable)
+    query = query.where(events.c.at <= (rollout.started_at or rollout.state_at) + 0.001)
+    by_session = defaultdict(list)
+    for row in connection.execute(query.order_by(events.c.at.desc()).limit(_HISTORY_EVENTS)):
+        if event := _event_of(row):
+            by_session[row.session].append(ArmEvent(event, False))
+    for reports in by_session.values():
+        session = SessionEvidence()
+        session.add("", reports, {}, Counts(), 0)
+        if session.calls:
+            yield session
+
+
+def _event_of(row: sa.Row[Any]) -> CallEvent | FeedbackEvent | MeasureEvent | None:
+    about = {"id": row.id, "session": row.session, "skill": row.skill}
+    if row.type == "measure":
+        return MeasureEvent(values=row.detail["values"], **about)
+    if row.type == "feedback":
+        return FeedbackEvent(good=row.outcome == "good", **about)
+    if row.type != "call":
+        return None
+    fields = {name: value for name, value in row.detail.items() if name != "route"}
+    call = CallEvent(error_code=row.error_code, duration_ms=row.duration_ms, **about, **fields)
+    return call if is_evidence(call) else None
+
+
+def _sessions_of(
+    connection: sa.Connection, rollout: Rollout
+) -> Iterator[tuple[EvidenceKey, SessionEvidence]]:
+    """Yields a rollout's sessions. It reads them in pages, so a caller may stop early."""
+    query = sa.select(evidence).filter_by(rollout=rollout.id).order_by(evidence.c.session)
+    rows = connection.execute(query.limit(_DUE_BATCH)).all()
+    while rows:
+        yield from (((row.rollout, row.session), _decode_session(row.data)) for row in rows)
+        later = query.where(evidence.c.session > rows[-1].session)
+        rows = connection.execute(later.limit(_DUE_BATCH)).all()
+
+
+def _save_sessions(
+    connection: sa.Connection, sessions: Mapping[EvidenceKey, SessionEvidence]
+) -> None:
+    rows = [(*which, each.due_at, _encode(each).decode()) for which, each in sessions.items()]
+    bulk.put(connection, evidence, rows)
+
+
+def _scores_row(rollout: Rollout, found: Scores, blocks: Blocks) -> tuple[Any, ...]:
+    return rollout.id, rollout.plan.rules, _encode(found).decode(), _encode(blocks).decode()

@@ -1,0 +1,149 @@
+"""What a rollout's tests remember from tick to tick, and how newly finished sessions add to it."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from skillramp.core.assign import BUCKETS
+from skillramp.rollout import signals, statistics
+from skillramp.rollout.evidence import Calls, Counts, JudgedValue, ReportedValues, SessionEvidence
+from skillramp.rollout.signals import ERRORS, FINISHED, FLAGS, HOST_PREFIX
+from skillramp.rollout.state import Rollout
+from skillramp.rollout.statistics import Split
+from skillramp.rollout.value_test import ValueTest
+from skillramp.rollout.watch import Watch
+
+MANY_TOKENS = 3
+_BLAMED = "blamed"  # among a session's judged signals, once it has counted for its token
+
+Blocks = dict[str, list[JudgedValue]]  # each signal's open block
+
+
+class HostProblem(Struct):
+    cause: str
+    canary: bool
+    at: float
+
+
+class Scores(Struct):
+    values: dict[str, ValueTest] = {}  # by signal
+    floors: dict[str, list[float]] = {}  # the lowest that each of `flag_scores` has been
+    watch: Watch | None = None
+    host_problems: dict[str, HostProblem] = {}  # by token, until a later session has run there
+    tokens: set[str] = set()  # the first few that reported
+    bad_by_token: dict[str, int] = {}  # the canary's bad sessions
+
+
+class Judging:
+    """Takes the sessions that are due at one tick into a rollout's scores."""
+
+    def __init__(self, rollout: Rollout, scores: Scores, counts: Counts) -> None:
+        """The sessions that finish are added to `counts`."""
+        self._rollout, self.scores, self._counts = rollout, scores, counts
+        self._measures, self._window_s = rollout.plan.measures_by_signal(), rollout.plan.window_s
+        self._new: defaultdict[str, list[JudgedValue]] = defaultdict(list)
+        self.has_flags = False  # whether `update_flags` has anything to do
+
+    def take(self, session: SessionEvidence, now: float, times: int = 1) -> None:
+        # After an outage, agents get time to send the rest of their sessions.
+        if now >= self._rollout.settled_at:
+            quiet_since = now - self._window_s + 1e-6
+            for signal, value in session.judge(self._measures, quiet_since, self._counts, times):
+                self._new[signal].append(value)
+        for calls, values in session.sessions():
+            self._note_host(calls)
+            self._note_bad(calls, values)
+        session.due_at = None
+        session.schedule(self._measures, self._window_s, now, at_once=False)
+        if session.due_at is not None:
+            session.due_at = max(session.due_at, self._rollout.settled_at)
+
+    def update_values(self, blocks: Blocks) -> None:
+        """Adds the values of all sessions taken so far to their tests."""
+        for signal, new in self._new.items():
+            measure = self._measures[signal]
+            if compared := [each for each in new if each.share < BUCKETS]:
+                test = self.scores.values.setdefault(signal, ValueTest())
+                test.add(measure, blocks.setdefault(signal, []), compared)
+            if self.scores.watch and (watched := [each for each in new if each.share == BUCKETS]):
+                self.scores.watch.add_values(signal, measure, watched)
+        self._new.clear()
+
+    def update_flags(self, counts: Counts) -> None:
+        """Takes in the flags. `counts` are those of the whole rollout."""
+        if self.scores.watch:
+            self.scores.watch.add_flags(counts)
+        floors = self.scores.floors
+        for signal in (*FLAGS, *self._measures):
+            for name, found in flag_scores(counts, signal).items():
+                floors[name] = list(map(min, flag_floor(floors, name), found))
+
+    def _note_host(self, calls: Calls) -> None:
+        problems = self.scores.host_problems
+        known = problems.get(calls.token)
+        if known and known.at >= calls.last_at:
+            return
+        for flag in calls.flags:
+            if flag.startswith(HOST_PREFIX) and HOST_PREFIX not in calls.judged:
+                calls.judged.add(HOST_PREFIX)
+                cause = flag.removeprefix(HOST_PREFIX)
+                problems[calls.token] = HostProblem(cause, calls.canary, calls.last_at)
+                return
+        if known and known.canary == calls.canary and FINISHED in calls.flags:
+            del problems[calls.token]
+
+    def _note_bad(self, calls: Calls, values: Mapping[str, ReportedValues]) -> None:
+        scores = self.scores
+        if len(scores.tokens) < MANY_TOKENS:
+            scores.tokens.add(calls.token)
+        by = [calls.token] if calls.flags and not calls.flags.isdisjoint(FLAGS) else []
+        by += [v.token for s, v in values.items() if v.is_failure(self._measures.get(s))]
+        self.has_flags |= bool(by) or calls.is_watched
+        if by and calls.canary and not calls.is_watched and _BLAMED not in calls.judged:
+            calls.judged.add(_BLAMED)
+            scores.bad_by_token[by[0]] = scores.bad_by_token.get(by[0], 0) + 1
+
+
+def flag_scores(counts: Counts, signal: str) -> dict[str, list[float]]:
+    """Returns the harm tests of a flag, or of a measure's failures. A signal without any has none.
+
+    One test takes the signal's bad sessions, and the other also those that had an error. The lower
+    counts: a fix may be refused where stable crashed, and no guard takes the blame for errors.
+    """
+    if not (bad := counts.split(signal, bad=True)):
+        return {}
+    tests = {f"{signal} flag own": bad}
+    if signal != ERRORS:
+        both = counts.split(ERRORS, bad=True)
+        for p, pair in counts.split(signal, bad=True, failed=False).items():
+            both[p] = statistics.added(both.get(p), pair)
+        tests[f"{signal} flag with_errors"] = both
+    if signal.startswith(signals.MEASURE_PREFIX):
+        chances = _chances_by_good_reports(counts.split(signal), bad)
+        tests = {name: _at_chances(split, chances) for name, split in tests.items()}
+    return {name: statistics.harm_scores(split) for name, split in tests.items()}
+
+
+def flag_floor(floors: Mapping[str, list[float]], name: str) -> list[float]:
+    """Until a signal's first bad session, its test with errors was the test of errors."""
+    earlier = floors.get(f"{ERRORS} flag own") if name.endswith("with_errors") else None
+    return floors.get(name) or earlier or [0.0] * len(statistics.RATIOS)
+
+
+def _chances_by_good_reports(reports: Split, bad: Split) -> dict[float, float]:
+    """Returns a higher chance of the canary where the good reports show that it is sampled more."""
+    chances = {}
+    for p, (stable, canary) in reports.items():
+        stable_bad, canary_bad = bad.get(p, (0, 0))
+        good = stable + canary - stable_bad - canary_bad
+        chances[p] = max(p, round((canary - canary_bad + p) / (good + 1), 2))
+    return chances
+
+
+def _at_chances(split: Split, chances: Mapping[float, float]) -> Split:
+    found: Split = {}
+    for p, pair in split.items():
+        chance = chances.get(p, p)
+        found[chance] = statistics.added(found.get(chance), pair)
+    return found

@@ -1,0 +1,272 @@
+"""After the promotion: the watch, its alarms and re-checks. And the freeze, which stops them."""
+
+import itertools
+
+import pytest
+import sqlalchemy as sa
+
+from tests.support.catalog import QUICK_PLAN, call, measure
+
+DAY = 86400
+PLAN = "rollout/defaults.yaml"
+
+
+def sessions(catalog, count, fails=(), **by_version):
+    """Runs new sessions, and returns each one's version. Those on a version in `fails` fail."""
+    ids = [f"w{next(catalog.session_ids)}" for _ in range(count)]
+    given = {each: catalog.resolve(each)["active_version"] for each in ids}
+    events = [call(s, code="TIMEOUT" if v in fails else None) for s, v in given.items()]
+    for name, values in by_version.items():
+        events += [measure(s, **{name: values[v]}) for s, v in given.items()]
+    catalog.report(*events)
+    return given
+
+
+def until_a_step(catalog, *args, **options):
+    """Runs sessions two at a time, and returns the controller's next sentence."""
+    for _ in range(100):
+        sessions(catalog, 2, *args, **options)
+        if said := catalog.tick(1):
+            return said[0]
+    return None
+
+
+@pytest.fixture
+def merge(catalog, market):
+    """1.0.0 is stable. Calling this merges another version, or keys of the plan."""
+
+    def merge(version=None, name="query_order", **plan):
+        if version:
+            market.skill(name, version)
+        market.write(PLAN, QUICK_PLAN | plan)
+        catalog.publish()
+        return catalog.status(name)
+
+    catalog.session_ids = itertools.count()
+    merge("1.0.0")
+    return merge
+
+
+@pytest.fixture
+def promote(catalog, merge):
+    def promote(version="1.1.0", **measures):
+        merge(version)
+        sessions(catalog, 70, **measures)
+        assert "which is no proof of safety" in catalog.tick(3 * DAY)[0]
+
+    return promote
+
+
+def test_a_promoted_version_is_watched_for_thirty_days(catalog, promote):
+    promote()
+    status = catalog.status()
+    assert (status["state"], status["promotion"]) == ("promoted", "time")
+    assert status["watched_until"] == catalog.clock.now + 30 * DAY
+    sessions(catalog, 5)
+    assert catalog.tick(30 * DAY - 1) == []
+    assert catalog.status()["watched"]["sessions"] == 5
+    assert catalog.status()["arms"] == status["arms"]
+    assert "skillramp_rollout_watched_until" in catalog.get("/metrics").text
+    assert catalog.tick(1) == ["query_order 1.1.0 is no longer watched: its time is up"]
+    assert catalog.status()["watched_until"] is None
+    assert catalog.status()["reason"] == status["reason"]
+    sessions(catalog, 20, ["1.1.0"])
+    assert catalog.tick(1) == []
+
+
+@pytest.mark.both_databases
+def test_a_late_break_is_rechecked_and_rolled_back(catalog, promote):
+    promote()
+    running = sessions(catalog, 30)
+    catalog.tick(1)
+    said = until_a_step(catalog, ["1.1.0"])
+    assert "is re-checked at 50% against the previous version" in said
+    assert "sessions failed (100.0%), against 0 of" in said
+    status = catalog.status()
+    assert (status["state"], status["stable"], status["canary"]) == ("rechecking", "1.0.0", "1.1.0")
+    assert {catalog.resolve(each)["active_version"] for each in running} == {"1.1.0"}
+    assert "1.1.0 rolled back at 50%" in until_a_step(catalog, ["1.1.0"])
+    assert {catalog.resolve(each)["active_version"] for each in running} == {"1.0.0"}
+
+
+def test_a_version_that_lives_through_an_outage_is_promoted_again(catalog, promote):
+    promote()
+    until = catalog.status()["watched_until"]
+    assert "re-checked" in until_a_step(catalog, ["1.1.0"])
+    during = sessions(catalog, 10, ["1.0.0", "1.1.0"]) | sessions(catalog, 60)
+    assert catalog.tick(1) == []
+    given = {each: catalog.resolve(each)["active_version"] for each in during}
+    assert (given, set(given.values())) == (during, {"1.0.0", "1.1.0"})
+    assert "1.1.0 is promoted again after its re-check" in catalog.tick(3 * DAY)[0]
+    status = catalog.status()
+    assert (status["state"], status["stable"], status["watched_until"]) == (
+        "promoted",
+        "1.1.0",
+        until,
+    )
+    assert "re-checked" in until_a_step(catalog, ["1.1.0"])
+
+
+@pytest.mark.parametrize(
+    ("name", "usual", "later", "words"),
+    [
+        ("tokens", 100, 300, "had tokens above 100"),
+        ("score", 0.9, 0.5, "had score below 0.9"),
+        ("correct", True, False, "had correct below 1"),
+    ],
+)
+def test_measures_are_watched_too(catalog, promote, name, usual, later, words):
+    promote(**{name: {"1.0.0": usual, "1.1.0": usual}})
+    worse = {name: {"1.0.0": usual, "1.1.0": later}}
+    assert words in until_a_step(catalog, **worse)
+    assert f"rolled back at 50%: {name}" in until_a_step(catalog, **worse)
+
+
+def test_a_new_model_that_makes_both_versions_dearer_raises_one_alarm(catalog, promote):
+    promote(tokens={"1.0.0": 100, "1.1.0": 100})
+    dearer = {"1.0.0": 300, "1.1.0": 300}
+    assert "re-checked" in until_a_step(catalog, tokens=dearer)
+    sessions(catalog, 70, tokens=dearer)
+    assert "promoted again" in catalog.tick(3 * DAY)[0]
+    sessions(catalog, 60, tokens=dearer)
+    assert catalog.tick(1) == []
+
+
+def test_a_judge_that_reports_after_the_promotion_still_counts(catalog, merge):
+    merge("1.1.0")
+    given = sessions(catalog, 70)
+    assert "promoted" in catalog.tick(3 * DAY)[0]
+    catalog.report(*(measure(s, correct=version == "1.0.0") for s, version in given.items()))
+    assert "re-checked" in catalog.tick(1)[0]
+    assert "rolled back" in catalog.tick(1)[0]
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        ("yanked", "1.0.0 was taken back"),
+        ("major", "it is a major version"),
+        ("forced", "its promotion was forced"),
+        ("no steps", "it is released without a canary"),
+        ("frozen", "rollouts are frozen"),
+    ],
+)
+def test_where_there_can_be_no_recheck_a_person_is_told_once_a_day(
+    catalog, merge, promote, case, words
+):
+    sessions(catalog, 30)
+    if case == "forced":
+        merge("1.1.0")
+        catalog.steer("promote")
+    elif case == "no steps":
+        merge("1.1.0", steps=[])
+    else:
+        promote("2.0.0" if case == "major" else "1.1.0")
+    if case == "yanked":
+        catalog.post("/api/v1/skills/query_order/1.0.0/yank", "operator", reason="old")
+    if case == "frozen":
+        catalog.post("/api/v1/freeze", "operator", reason="holiday")
+    broken = ["1.1.0", "2.0.0"]
+    said = until_a_step(catalog, broken)
+    assert "needs a person" in said and words in said
+    status = catalog.status()
+    assert (status["state"], status["percent"]) == ("promoted", 100)
+    assert any(words in note for note in status["notes"])
+    assert catalog.get("/api/v1/audit", "operator").json["entries"][0]["state"] == "promoted"
+    assert 'skillramp_rollout_alarm{skill="query_order",version="' in catalog.get("/metrics").text
+    sessions(catalog, 2, broken)
+    assert catalog.tick(DAY - 10) == []
+    sessions(catalog, 2, broken)
+    assert "needs a person" in catalog.tick(10)[0]
+
+
+@pytest.mark.parametrize("change", [{"watch": "never"}, {"active_version": "1.0.0"}])
+def test_a_plan_ends_the_watch(catalog, market, promote, change):
+    promote()
+    market.write("rollout/query_order.yaml", change)
+    catalog.publish()
+    assert catalog.status()["watched_until"] is None
+    sessions(catalog, 20, ["1.0.0", "1.1.0"])
+    assert catalog.tick(1) == []
+
+
+@pytest.mark.parametrize(("is_stopped", "stable"), [(False, "1.1.0"), (True, "1.0.0")])
+def test_a_newer_version_ends_a_recheck(catalog, merge, promote, is_stopped, stable):
+    promote()
+    assert "re-checked" in until_a_step(catalog, ["1.1.0"])
+    if is_stopped:
+        catalog.steer("set", percent=0)
+    status = merge("1.2.0")
+    assert (status["state"], status["stable"], status["canary"]) == ("running", stable, "1.2.0")
+
+
+def test_yanking_the_previous_version_ends_a_recheck(catalog, promote):
+    promote()
+    assert "re-checked" in until_a_step(catalog, ["1.1.0"])
+    catalog.post("/api/v1/skills/query_order/1.0.0/yank", "operator", reason="old")
+    assert set(sessions(catalog, 10).values()) == {"1.1.0"}
+
+
+def test_a_tick_reads_no_watched_rollout_that_has_no_new_session(catalog, promote):
+    promote()
+    sessions(catalog, 2)
+    catalog.tick(1)
+    read = []
+    with catalog.store.read() as connection:
+        sa.event.listen(connection.engine, "before_cursor_execute", lambda *a: read.append(a[2]))
+    catalog.tick(1)
+    assert not [each for each in read if "tallies" in each]
+    sessions(catalog, 1)
+    read.clear()
+    catalog.tick(1)
+    assert [each for each in read if "tallies" in each]
+
+
+def test_in_a_freeze_nothing_goes_forward_and_guards_still_work(catalog, merge, market):
+    merge("1.0.0", "find_order")
+    merge("1.1.0")
+    catalog.post("/api/v1/freeze", "operator", reason="holiday")
+    sessions(catalog, 250)
+    assert catalog.tick(20 * DAY) == []
+    assert "rollouts are frozen: holiday (by operator)" in catalog.status()["reason"]
+    assert merge("1.1.0", "find_order")["state"] == "pending"
+    assert merge("1.0.0", "cancel_order")["stable"] is None
+    for action, body in (("promote", {}), ("set", {"percent": 60})):
+        assert "unfreeze" in catalog.steer(action, status=409, **body)["error"]
+    assert "unfreeze" in catalog.steer("start", "find_order", status=409)["error"]
+    assert merge(steps=[{"percent": 80}])["percent"] == 50
+    assert "rolled back" in until_a_step(catalog, ["1.1.0"])
+
+    changes = catalog.post("/api/v1/unfreeze", "operator").json["changes"]
+    assert "find_order 1.1.0 started at 80%: the freeze has ended" in changes
+    assert catalog.status("cancel_order")["stable"] == "1.0.0"
+    assert catalog.status()["state"] == "rolled_back"
+
+
+@pytest.mark.both_databases
+def test_a_freeze_ends_on_its_date_and_uses_up_no_deadline(catalog, merge):
+    merge("1.1.0")
+    now = catalog.clock.now
+    catalog.post("/api/v1/freeze", "operator", reason="x", until=now - 1, status=400)
+    catalog.post("/api/v1/freeze", "agent", reason="x", status=403)
+    catalog.post("/api/v1/freeze", "operator", reason="holiday", until=now + 20 * DAY)
+    assert catalog.get("/api/v1/rollouts").json["freeze"]["until"] == now + 20 * DAY
+    assert catalog.tick(20 * DAY - 1) == []
+    assert catalog.tick(1) == ["The freeze has ended: its time is up"]
+    assert catalog.tick(14 * DAY - 1) == []
+    assert "inconclusive" in catalog.tick(1)[0]
+
+
+def test_the_commands_freeze_and_unfreeze(market):
+    market.skill()
+    market.commit()
+    market.cli("sync")
+    said = market.cli("rollout", "freeze", "--reason=holiday", "--until=2099-01-04T09:00Z").stdout
+    assert "frozen until 2099-01-04 09:00 UTC: holiday" in said
+    assert "holiday" in market.cli("rollout", "status").stdout
+    assert (
+        "such as 2027-01-04"
+        in market.cli("rollout", "freeze", "--reason=x", "--until=1/2/27", exit_code=2).stderr
+    )
+    assert "The freeze has ended" in market.cli("rollout", "unfreeze").stdout
+    assert market.cli("rollout", "unfreeze").stdout == "Rollouts were not frozen.\n"
