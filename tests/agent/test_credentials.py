@@ -1,11 +1,14 @@
 import json
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
 from skillramp import Client
-from skillramp.agent.credentials import find_credentials, login_file
+from skillramp.agent.credentials import credentials_for, find_credentials, login_file, saved_logins
+from skillramp.agent.http import Api, TokenRefused, Unreachable
 from skillramp.core import distribution
+from skillramp.core.protocol.coding_agents import CheckIn, CheckInResult
 from tests.support.engineer import write_instructions
 
 
@@ -72,3 +75,46 @@ def test_a_failed_login_keeps_the_last_one(logged_in, url, token):
     assert find_credentials() == (url, token)
     login_file().write_text("{")
     assert "is damaged" in logged_in.cli("install", "team-only", exit_code=2).stderr
+
+
+def test_each_catalog_keeps_its_own_login(logged_in, catalog, listen, url, token, monkeypatch):
+    login_file().write_text(json.dumps({"url": url, "token": token}))  # as 0.2.0 wrote it
+    second, other = listen(catalog.app), catalog.secrets[catalog.token("other")]
+    logged_in.cli("login", second, stdin=other)
+    assert find_credentials() == (second, other)
+    assert credentials_for(f"{url.upper()}/").token == token
+    with monkeypatch.context() as patch:
+        patch.setenv("SKILLRAMP_TOKEN", "given")
+        found = [credentials_for(each).token for each in (second, url, f"{url}/other")]
+        assert found == ["given", token, None]
+    assert f"now use {url}" in logged_in.cli("logout", f"{second}/").stdout
+    assert saved_logins() == [(url, token)]
+    assert "not logged in" in logged_in.cli("logout", second).stdout
+
+
+def test_only_the_catalogs_own_refusal_of_this_token_counts(catalog, listen, url):
+    catalog.publish()
+    brief = catalog.secrets[catalog.token("brief", life_s=60)]
+
+    def check_in(address, secret=brief):
+        with closing(Api(address, secret)) as api:
+            return api.call("POST", "check-in", send=CheckIn([]), expect=CheckInResult)
+
+    def replacing_proxy(environ, respond):
+        return catalog.app(environ | {"HTTP_AUTHORIZATION": "Bearer the-proxys"}, respond)
+
+    def refusing_proxy(environ, respond):
+        respond("401 Unauthorized", [("Content-Type", "application/json")])
+        return [b'{"error": "this token is revoked"}']
+
+    assert check_in(url).token_expires_at == catalog.clock.now + 60
+    for proxy in (replacing_proxy, refusing_proxy):
+        with pytest.raises(Unreachable):
+            check_in(listen(proxy))
+    revoked = catalog.secrets[catalog.token("revoked")]
+    catalog.request("DELETE", "/api/v1/tokens/revoked", "operator")
+    catalog.clock.now += 60
+    for why, secret in {"expired": brief, "revoked": revoked, "unknown": "wrong"}.items():
+        with pytest.raises(TokenRefused) as refused:
+            check_in(url, secret)
+        assert refused.value.why == why

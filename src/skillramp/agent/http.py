@@ -12,6 +12,7 @@ import msgspec
 
 from skillramp.core.errors import InvalidRequest, NotFound, Refused, SkillrampError
 from skillramp.core.protocol.errors import Error
+from skillramp.core.protocol.tokens import REFUSED_HEADER, why_refused
 from skillramp.core.protocol.version import HEADER, PROTOCOL, why_incompatible
 
 T = TypeVar("T")
@@ -34,7 +35,15 @@ class Incompatible(Unreachable):
 
 
 class WrongToken(SkillrampError):
-    """The token is malformed, unknown, expired or revoked."""
+    """The catalog needs a token, and got none that works. A proxy's 401 is `Unreachable`."""
+
+
+class TokenRefused(WrongToken):
+    """The catalog itself refused this very token, so what the token gave should be given up."""
+
+    def __init__(self, message: str, why: str = "unknown") -> None:
+        super().__init__(message)
+        self.why = why  # revoked, expired, unknown or suspended
 
 
 class Api:
@@ -57,6 +66,7 @@ class Api:
         if not (token.isascii() and token.isprintable()):
             raise WrongToken("the token has characters that no token has: check SKILLRAMP_TOKEN")
         self.url = str(base.copy_with(userinfo=b"")).removesuffix("/api/v1/")
+        self._token = token
         self.identity = f"{self.url}\n{token}"
         self._settings: dict[str, Any] = {
             "base_url": base,
@@ -123,8 +133,7 @@ class Api:
             return response
         message = self.decode(response, Error).error
         if status == 401:
-            cause = f"{self.url} refused the token (401): {message}"
-            raise WrongToken(f"{cause}: check SKILLRAMP_TOKEN, or run `skillramp login`")
+            raise self._unauthorized(response, message)
         if status >= 500 or status in (408, 429):
             raise Unreachable(message)
         self._check_protocol(response)
@@ -143,6 +152,17 @@ class Api:
 
     def close(self) -> None:
         self._http.close()
+
+    def _unauthorized(self, response: httpx.Response, message: str) -> SkillrampError:
+        cause = f"{self.url} refused the token (401): {message}"
+        advice = f"{cause}: check SKILLRAMP_TOKEN, or run `skillramp login {self.url}`"
+        if why := why_refused(response.headers.get(REFUSED_HEADER), self._token):
+            return TokenRefused(advice, why)
+        if HEADER not in response.headers:
+            return self.not_a_catalog(f" (HTTP 401: {message:.200})")
+        if self._token:
+            return Unreachable(f"the token did not reach {self.url}: a proxy may have replaced it")
+        return WrongToken(advice)
 
     def _check_protocol(self, response: httpx.Response) -> None:
         """Checks only JSON. An archive has its digest, and a page is from some other program."""

@@ -21,6 +21,7 @@ from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest, NotFound, Refused, SkillrampError
 from skillramp.core.protocol import version
 from skillramp.core.protocol.errors import Error
+from skillramp.core.protocol.tokens import EXPIRES_HEADER
 from skillramp.core.reasons import Reason, reason
 from skillramp.core.snapshot import Caller
 
@@ -108,6 +109,8 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
     @app.after_request
     def add_headers(response: Response) -> Response:
         response.headers.add(version.HEADER, _PROTOCOL)
+        if "context" in g and (expires_at := g.context.token_expires_at):
+            response.headers.add(EXPIRES_HEADER, str(int(expires_at)))
         return add_cors_headers(response)
 
     app.register_error_handler(Exception, _error_response)

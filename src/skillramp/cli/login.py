@@ -1,4 +1,3 @@
-import json
 import os
 import sys
 from contextlib import closing
@@ -6,11 +5,16 @@ from urllib.parse import urlsplit
 
 import click
 
-from skillramp.agent.cache import write_atomically
-from skillramp.agent.credentials import login_file
+from skillramp.agent.credentials import (
+    Credentials,
+    is_same_address,
+    login_file,
+    save_logins,
+    saved_logins,
+)
 from skillramp.agent.http import Api, WrongToken
 from skillramp.cli.output import say, warn
-from skillramp.core.errors import Refused
+from skillramp.core.errors import Refused, SkillrampError
 from skillramp.core.protocol.coding_agents import CheckIn, CheckInResult
 
 
@@ -35,7 +39,12 @@ def command(url: str) -> None:
         raise Refused("the catalog does not accept this token, so nothing was saved") from None
     if not standing.may_report:
         warn("warning: this token's role is not `agent`, so your use of skills is not reported.")
-    write_atomically(login_file(), json.dumps({"url": api.url, "token": token}).encode())
+    try:
+        others = [each for each in saved_logins() if not is_same_address(each.url, api.url)]
+    except SkillrampError:
+        others = []
+        warn(f"warning: {login_file()} was damaged, so log in to any other catalog again.")
+    save_logins([Credentials(api.url, token), *others])
     say(f"Logged in to {api.url}. The token is in {login_file()}.")
     address = urlsplit(api.url)
     if address.scheme == "http" and address.hostname not in ("localhost", "127.0.0.1", "::1"):

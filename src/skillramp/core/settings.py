@@ -1,16 +1,21 @@
-"""Reads catalog/catalog.yaml: the title, the teams, who may read, and what is recorded."""
+"""Reads catalog/catalog.yaml: the title, teams and sets, who may read, and what is recorded."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
+from skillramp.core.errors import InvalidFile
 from skillramp.core.formats import validation
-from skillramp.core.formats.documents import read_yaml
+from skillramp.core.formats.documents import Document, read_yaml
+from skillramp.core.skill.names import key
 
 SETTINGS_FILE = "catalog/catalog.yaml"
+
+_SET_NAME = re.compile(r"\w[\w-]{0,63}")
 
 
 @dataclass(frozen=True)
@@ -36,16 +41,32 @@ class Settings:
     capture: Literal["metadata", "payloads"] = "metadata"
     sign_in: SignInSettings | None = None
     allowed_origins: tuple[str, ...] = ()
+    sets: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # see core/sets.py
 
 
 def read_settings(raw: bytes | None) -> Settings:
-    data = validation.check(read_yaml(raw or b"", SETTINGS_FILE), "catalog")
+    document = read_yaml(raw or b"", SETTINGS_FILE)
+    data = validation.check(document, "catalog")
+    data["sets"] = {name: entries or () for name, entries in data.get("sets", {}).items()}
+    _check_set_names(document, data["sets"])
     teams = {name: team or {} for name, team in data.pop("teams", {}).items()}
     if "sign_in" in data:
         data["sign_in"]["issuer"] = data["sign_in"]["issuer"].rstrip("/")
     # A browser sends its origin in lower case, and with no slash at the end.
     origins = [origin.lower().rstrip("/") for origin in data.pop("allowed_origins", ())]
     return msgspec.convert(data | {"teams": teams, "allowed_origins": origins}, Settings)
+
+
+def _check_set_names(document: Document, names: Iterable[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if not _SET_NAME.fullmatch(name):
+            message = f"{name!r:.80} is not a set's name"
+            help = "use up to 64 letters and digits, with words joined by `-` or `_`, and no `@`"
+            raise InvalidFile(document.problem(("sets", name), message, help))
+        if (first := seen.setdefault(key(name), name)) != name:
+            message = f"{name} and {first} are two spellings of one set"
+            raise InvalidFile(document.problem(("sets", name), message, "keep one of them"))
 
 
 def settings_on_disk(root: Path) -> Settings:

@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -13,6 +13,7 @@ from skillramp.core.settings import SETTINGS_FILE, Settings, read_settings
 from skillramp.core.skill import layout
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package
+from skillramp.core.skill.renames import under_other_name
 from skillramp.repository import history
 from skillramp.repository.forges import FORGES
 from skillramp.repository.git import GitError, Repository, TreeEntry
@@ -27,7 +28,6 @@ _CODEOWNERS = [forge.codeowners_file for forge in FORGES.values()]
 _AREAS = (layout.SKILLS, "catalog", "review", PLANS, *_CODEOWNERS)
 _MAIN_BRANCHES = ("origin/HEAD", "main", "master", "origin/main", "origin/master", "HEAD")
 _LOOSE_FILES = re.compile(r"\.|readme|licen[cs]e|notice|copying", re.IGNORECASE)
-_RENAME_SHARE = 0.5  # the share that Git itself asks of a renamed file
 
 _Files = Mapping[str, TreeEntry]
 _Loaded = dict[str, Package | InvalidFile]  # by folder
@@ -162,7 +162,7 @@ def _skill(
     if before is package:
         return Skill(package, before)
     on_base = {before.manifest.version: before} if before else {}
-    old_name = None if before else _renamed_from(package, removed)
+    old_name = None if before else under_other_name(package, removed)
     return Skill(package, before, {**on_base, **releases(name)}, old_name)
 
 
@@ -179,24 +179,3 @@ def _settings(raw: bytes | None) -> Settings | None:
         return read_settings(raw)
     except InvalidFile:
         return None
-
-
-def _renamed_from(package: Package, removed: Iterable[Package]) -> Package | None:
-    """Returns the deleted skill that shares the most lines with this one, if it is half of them."""
-    shares = [(_shared_lines(package, old), old) for old in removed]
-    share, best = max(shares, key=lambda pair: pair[0], default=(0.0, None))
-    return best if share >= _RENAME_SHARE else None
-
-
-def _shared_lines(new: Package, old: Package) -> float:
-    ours, theirs = _lines(new), _lines(old)
-    return len(ours & theirs) / max(len(ours), len(theirs), 1)
-
-
-def _lines(package: Package) -> set[bytes]:
-    """Leaves out the manifest where there are other files: unrelated manifests share many lines."""
-    own = [
-        raw for path, raw in package.content.items() if path.lower() not in layout.MANIFEST_FILES
-    ]
-    lines = (line.strip() for raw in own or package.content.values() for line in raw.splitlines())
-    return {line for line in lines if line not in (b"", b"---") and not line.startswith(b"name:")}

@@ -2,16 +2,17 @@
 
 import hashlib
 from contextlib import suppress
+from itertools import chain
 
 import msgspec
 from flask import Response
 
 from skillramp.catalog.api.routes import JSON, route
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.following import Follower
 from skillramp.catalog.insight import inventory
 from skillramp.catalog.sessions import revision_of
 from skillramp.catalog.store.releases import visible_releases
-from skillramp.core.assign import assign
 from skillramp.core.errors import NotFound
 from skillramp.core.protocol.coding_agents import (
     CheckIn,
@@ -27,7 +28,7 @@ from skillramp.core.skill.names import key
 
 @route("POST", "/api/v1/check-in", "readers", response=CheckInResult, errors={204: None})
 def check_in(context: RequestContext, body: CheckIn) -> Response:
-    """Returns a session's version of each followed skill, and the state of each held version.
+    """Returns the skills and versions that a session should hold, and the state of those it holds.
 
     A skill that the caller may not see is left out. The status is 204 if the result would have the
     fingerprint `known`.
@@ -35,21 +36,29 @@ def check_in(context: RequestContext, body: CheckIn) -> Response:
     caller, view, number = context.caller, context.view, context.view.number
     if body.session:
         view, number = revision_of(context, body.session, body.revision)
+    session = (body.session, number) if body.session else None
+    follower = Follower(context.node.store, view, caller, session)
+    resolved = {
+        entry: [skill.name for skill in found]
+        for entry in dict.fromkeys(body.follow)
+        if (found := follower.resolve(entry)) is not None
+    }
+    followed = dict.fromkeys(chain(body.follow, *resolved.values()))
     skills = {}
-    for name in (*body.follow, *body.held):
+    for name in (*followed, *body.held):
         with suppress(NotFound):
             skills[name] = view.find(caller, name, deleted=True)
     histories = inventory.histories(context.node.store, set(map(key, skills)))
-    result = CheckInResult(view.ids[number], caller.role == "agent", {})
+    held_by_key = {key(name): version for name, version in body.held.items()}
+    result = CheckInResult(view.ids[number], caller.role == "agent", {}, resolved=resolved)
+    result.token_expires_at = context.token_expires_at
     for name, skill in skills.items():
-        version = skill.active_version if name in body.follow else None
-        if body.session and name in body.follow:
-            assigned = assign(skill, caller, body.session, number)
-            version = assigned.version if assigned else None
-        history, held = histories[key(name)], body.held.get(name)
+        version = follower.version(skill) if name in followed else None
+        history, held = histories[key(name)], body.held.get(name) or held_by_key.get(key(name))
         if held and held in history.yanked:  # the reason may be about a release that is hidden
             with context.node.store.read() as connection:
                 held = held if held in visible_releases(connection, caller, skill) else None
+        current = follower.current(view.skills[key(name)])
         result.skills[name] = SkillStanding(
             skill.name,
             version,
@@ -57,6 +66,8 @@ def check_in(context: RequestContext, body: CheckIn) -> Response:
             inventory.version_state(skill, history, held),
             str(history.yanked[held]) if held in history.yanked else None,
             skill.replaced_by,
+            current.name if current and current.name != skill.name else None,
+            [each.name for each in follower.requirements(skill)] if version else [],
         )
     result.fingerprint = hashlib.sha256(msgspec.json.encode(result)).hexdigest()[:24]
     if result.fingerprint == body.known:

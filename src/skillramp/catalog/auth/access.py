@@ -16,6 +16,7 @@ from skillramp.catalog.store.database import Unavailable
 from skillramp.catalog.store.people import Person
 from skillramp.catalog.store.tokens import hashed
 from skillramp.catalog.store.view import CatalogState, View
+from skillramp.core.protocol.tokens import REFUSED_HEADER, refusal
 from skillramp.core.reasons import Reason, reason
 from skillramp.core.snapshot import Caller, SkillState
 
@@ -60,6 +61,7 @@ class RequestContext:
     state: CatalogState
     caller: Caller
     person: Person | None = None  # set for a browser that signed in through the identity provider
+    token_expires_at: float | None = None
 
     @property
     def view(self) -> View:
@@ -87,8 +89,11 @@ def identify(request: Request, node: Node, audience: Audience | None) -> Request
     state = node.watcher.current()
     if header := request.environ.get("HTTP_AUTHORIZATION"):
         scheme, _, secret = header.partition(" ")
-        token_hash = hashed(secret.strip()) if scheme.lower() == "bearer" else ""
-        return _with_token(node, state, token_hash, must_work=audience != "everyone")
+        secret = secret.strip() if scheme.lower() == "bearer" else ""
+        context, token_state = _with_token(node, state, hashed(secret))
+        if token_state != "active" and audience != "everyone":
+            raise _TokenRefused(token_state, secret)
+        return context
     # Only the site checks for CSRF, so a cookie allows no write through the API.
     may_use_cookie = "HTTP_COOKIE" in request.environ and (
         request.method in ("GET", "HEAD") or request.blueprint == "site"
@@ -96,23 +101,21 @@ def identify(request: Request, node: Node, audience: Audience | None) -> Request
     if may_use_cookie and SIGN_IN_KEY in session:
         found = sign_ins.find(node.store, session[SIGN_IN_KEY])
         if found and found.token_hash:
-            return _with_token(node, state, found.token_hash, must_work=False)
+            return _with_token(node, state, found.token_hash)[0]
         if found and (person := found.person) and person.roles(state.view.settings):
             return RequestContext(node, state, person.caller(state.view.settings), person)
     return RequestContext(node, state, Caller())
 
 
-def _with_token(
-    node: Node, state: CatalogState, token_hash: str, *, must_work: bool
-) -> RequestContext:
+def _with_token(node: Node, state: CatalogState, token_hash: str) -> tuple[RequestContext, str]:
+    """Returns the context and the token's state. A token that is not active gives a visitor."""
     token, now, settings = state.tokens.get(token_hash), node.store.clock(), state.view.settings
     token_state = token.state(now, settings) if token else "unknown"
     if token and token_state == "active":
         node.token_use.note(token_hash, now)
-        return RequestContext(node, state, token.current_caller(settings))
-    if must_work:
-        raise _unauthorized(reason(f"token_is_{token_state}"))
-    return RequestContext(node, state, Caller())
+        caller = token.current_caller(settings)
+        return RequestContext(node, state, caller, token_expires_at=token.expires_at), token_state
+    return RequestContext(node, state, Caller()), token_state
 
 
 def admit(context: RequestContext, audience: Audience | None) -> None:
@@ -125,7 +128,7 @@ def admit(context: RequestContext, audience: Audience | None) -> None:
     if audience not in ("auditors", "operators") and context.state.catalog.commit is None:
         raise Unavailable(reason("nothing_published"))
     if role == "anonymous" and (audience != "readers" or settings.anonymous == "none"):
-        raise _unauthorized(reason("sign_in_needed" if settings.sign_in else "token_needed"))
+        raise _NotSignedIn(reason("sign_in_needed" if settings.sign_in else "token_needed"))
     if (audience in _ROLES and role not in _ROLES[audience]) or (
         audience == "people" and not context.person
     ):
@@ -133,5 +136,15 @@ def admit(context: RequestContext, audience: Audience | None) -> None:
         raise Forbidden(cast(str, reason(code, role=role)))
 
 
-def _unauthorized(message: Reason) -> Unauthorized:
-    return Unauthorized(cast(str, message), www_authenticate=WWWAuthenticate("Bearer"))
+class _NotSignedIn(Unauthorized):
+    def __init__(self, message: Reason) -> None:
+        super().__init__(cast(str, message), www_authenticate=WWWAuthenticate("Bearer"))
+
+
+class _TokenRefused(_NotSignedIn):
+    def __init__(self, token_state: str, secret: str) -> None:
+        super().__init__(reason(f"token_is_{token_state}"))
+        self._header = REFUSED_HEADER, refusal(token_state, secret)
+
+    def get_headers(self, *args: Any, **options: Any) -> list[tuple[str, str]]:
+        return [*super().get_headers(*args, **options), self._header]

@@ -102,7 +102,7 @@ def _try_sync(store: Store, source: Branch, actor: str, leader: str | None) -> S
             return SyncReport(head)
         since = last if last and history.continues(repo, last, head) else None
         again = [each.path for each in refused(store) if each.path.startswith(f"{SKILLS}/")]
-        found = scan(store, repo, head, since, again)
+        found = scan(store, repo, head, since, again, all_successors=plans is None)
         files = _BranchFiles(repo, head, since)
         facts = dict(zip(("origin", "branch"), source.origin(repo), strict=True))
         at = {"commit": head, "committed_at": history.committed_at(repo, head)}
@@ -137,8 +137,10 @@ def _publish(edit: Edit, found: Scan, files: _BranchFiles, report: SyncReport) -
     settings, defaults, for_all = _shared_files(edit, files)
     planned = {name for path in files.changed if (name := plan_name(path))} - {DEFAULTS}
     everyone = connection.scalars(sa.select(skills.c.skill)).all() if for_all else ()
-    updates = storage.load(connection, {*found.tips, *found.folders, *planned, *everyone}, edit.now)
-    new = {skill: _tip(tip) for skill, tip in found.tips.items() if skill not in updates}
+    touched = {*found.tips, *found.folders, *found.successors, *planned, *everyone}
+    updates = storage.load(connection, touched, edit.now)
+    tips = _passed(edit, found) | {skill: _tip(tip) for skill, tip in found.tips.items()}
+    new = {skill: tip for skill, tip in tips.items() if skill not in updates}
     updates |= storage.first_updates(connection, new.values(), edit.now)
     for name in planned - updates.keys():
         for path in files.plans.get(name, ()):
@@ -195,11 +197,25 @@ def _plan(
     return None if keys is None else make_plan(defaults, keys)
 
 
+def _passed(edit: Edit, found: Scan) -> dict[str, BranchTip]:
+    """Returns the skills that have gone and left a successor, of which no sync may have heard.
+
+    They are stored too, since they link a chain, and a rebuilt catalog still has their followers.
+    """
+    return {
+        skill: replace(_tip(tip), folder=None)
+        for skill, tip in found.gone.items()
+        if skill in found.successors and tip.manifest.version in releases_of(edit.connection, skill)
+    }
+
+
 def _current_tip(update: RolloutUpdate, found: Scan, skill: str) -> BranchTip:
     if skill in found.tips:
         return _tip(found.tips[skill])
     before = update.history.tip
-    return replace(before, folder=found.folders.get(skill, before.folder))
+    folder = found.folders.get(skill, before.folder)
+    successor = None if folder else found.successors.get(skill)
+    return replace(before, folder=folder, replaced_by=successor or before.replaced_by)
 
 
 def _tip(present: SkillAtTip) -> BranchTip:

@@ -16,6 +16,7 @@ from skillramp.catalog.store import bulk
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.releases import Release, archive_of, releases_of
 from skillramp.catalog.store.tables import archives, skills
+from skillramp.catalog.sync.renames import Renames
 from skillramp.catalog.sync.withdrawn import WithdrawnReleases
 from skillramp.core.errors import InvalidFile, Problem
 from skillramp.core.skill.archive import pack
@@ -46,12 +47,24 @@ class Scan:
     # The skills that were deleted (None), or that moved to a folder which is refused.
     folders: dict[str, str | None] = field(default_factory=dict)
     refusals: dict[str, str | None] = field(default_factory=dict)  # by folder; None: not refused
+    # For a skill that has gone: the name that it was renamed to, or its last `replaced_by`.
+    successors: dict[str, str] = field(default_factory=dict)
+    gone: dict[str, SkillAtTip] = field(default_factory=dict)  # as it last was, if the scan saw it
 
 
 def scan(
-    store: Store, repo: Repository, head: str, since: str | None, refused: Collection[str]
+    store: Store,
+    repo: Repository,
+    head: str,
+    since: str | None,
+    refused: Collection[str],
+    *,
+    all_successors: bool = False,
 ) -> Scan:
-    """Reads the commits after `since`, or all of them, and checks the `refused` folders again."""
+    """Reads the commits after `since`, or all of them, and checks the `refused` folders again.
+
+    `all_successors` also looks for them in the commits up to `since`.
+    """
     with store.read() as connection:
         rows = connection.execute(sa.select(skills.c.skill, skills.c.folder)).all()
     stored = {skill: folder for skill, folder in rows if folder}
@@ -63,6 +76,11 @@ def scan(
     # An empty database has nothing to keep, so there a refused skill gets its last good state.
     if rows:
         reader.keep_refused_skills()
+    # A new skill whose folder was refused may be the second half of a rename in an earlier sync.
+    repaired = (s for s, tip in reader.found.tips.items() if tip.folder in refused)
+    if since and (all_successors or any(skill not in stored for skill in repaired)):
+        whole = scan(store, repo, head, None, ())
+        reader.found.successors, reader.found.gone = whole.successors, whole.gone
     return reader.found
 
 
@@ -78,6 +96,7 @@ class _Reader:
         self._folder_of = {} if from_start else dict(stored)
         self._skill_in = {} if from_start else dict(self._stored_in)
         self._meant: dict[str, str] = {}  # by folder: the skill that it seems to hold, if refused
+        self._renames = Renames(store, repo)
         self._withdrawn = WithdrawnReleases(store)
         self._archives: dict[tuple[str, str], dict[str, Any]] = {}
         self._buffered = 0
@@ -97,6 +116,8 @@ class _Reader:
                 self.found.refusals[folder] = None
             except InvalidFile as error:
                 self.found.refusals[folder] = str(error).replace("\0", "")
+                self._renames.refused(folder)
+        self.found.successors |= self._renames.end_commit()
 
     def check_head(self, head: str, refused_before: Collection[str]) -> None:
         """Reads the refused folders again, and refuses those that have lost only their manifest."""
@@ -165,6 +186,7 @@ class _Reader:
         if package.manifest.version not in released:
             self._add_release(skill, change, package)
         self._assign(skill, change.folder)
+        self._renames.arrived(skill, change)
         extras = filter(None, (package.find("README.md"), package.find(CASES_FILE)))
         notes = pack({path: package.files[path] for path in extras})
         self.found.tips[skill] = SkillAtTip(change.folder, package.manifest, notes)
@@ -172,11 +194,17 @@ class _Reader:
     def _assign(self, skill: str, folder: str) -> None:
         self._remove(folder)
         self._folder_of[skill], self._skill_in[folder] = folder, skill
+        self.found.gone.pop(skill, None)
+        self.found.successors.pop(skill, None)
 
     def _remove(self, folder: str) -> None:
         if skill := self._skill_in.pop(folder, None):
             del self._folder_of[skill]
-            self.found.tips.pop(skill, None)
+            self._renames.left(skill)
+            if tip := self.found.tips.pop(skill, None):
+                self.found.gone[skill] = tip
+                if tip.manifest.replaced_by:
+                    self.found.successors[skill] = tip.manifest.replaced_by
 
     def _check_release(self, skill: str, package: Package, released: dict[str, Release]) -> None:
         """Raises `InvalidFile` if a package that loads must still not be published."""

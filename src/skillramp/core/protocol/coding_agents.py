@@ -20,7 +20,9 @@ VersionState = Literal[
 
 
 class CheckIn(Struct):
-    follow: Annotated[list[str], Meta(max_length=limits.FOLDER_SKILLS)]
+    follow: Annotated[
+        list[str], Meta(max_length=limits.FOLDER_SKILLS, description="Each is a name, or `@SET`")
+    ]
     session: Annotated[SessionId | None, Meta(description="Default: no canary")] = None
     revision: str | None = None
     held: Annotated[
@@ -31,7 +33,12 @@ class CheckIn(Struct):
 
 
 class SkillStanding(Struct):
-    """`version` and `digest` are the session's. `state` and `reason` are about the held version."""
+    """`version` and `digest` are the session's. `state` and `reason` are about the held version.
+
+    `replaced_by` is the next name, from the manifest or a rename. `successor` is where that chain
+    ends: the skill to hold in place of this one, which the caller can get. `requires` names the
+    skills that `version` needs directly, as far as the caller can get them.
+    """
 
     name: str
     version: str | None
@@ -39,13 +46,31 @@ class SkillStanding(Struct):
     state: VersionState
     reason: str | None
     replaced_by: str | None
+    successor: str | None = None
+    requires: list[str] = []
 
 
 class CheckInResult(Struct):
+    """A folder should hold exactly the skills that the lists in `resolved` name.
+
+    `resolved` has a list for each entry of `follow`: the skill or the set's members, with each
+    successor in place of the skill that it replaces, and then all that those require. Each has a
+    `version`. An empty list means that there is nothing to hold now. An entry is missing if the
+    catalog has no such skill or set for this caller.
+
+    `skills` has every name in those lists, and the names of `follow` and `held` as they were sent,
+    unless the caller may not see them. A skill that is only held has no `version`.
+
+    Without a `session`, the versions are the stable ones and nothing is stored. So a check-in also
+    tells `install` of a name's successor and requirements.
+    """
+
     revision: str
     may_report: bool
     skills: dict[str, SkillStanding]
     fingerprint: str = ""
+    resolved: dict[str, list[str]] = {}
+    token_expires_at: float | None = None  # for `tokens.expiry_warning`
 
 
 class HeldSkill(Struct):
