@@ -118,11 +118,9 @@ def sound(pool, runs):
         "an outage of two hours": both(outage=(7200, 14400, 0.3)),
         "20 sessions a day": both(sessions_a_day=20),
         "the judge reports hours later": both(judge_delay_s=3 * 3600),
-        "it samples a tenth": both(seldom),
         "it samples the canary ten times as often": both(seldom, canary={"sampled": 1}),
         "it samples stable ten times as often": both(canary={"sampled": 0.1}),
         "it reports failures alone": both(successes_reported=0),
-        "it reports failures and 5% of successes": both(successes_reported=0.05),
         "the canary is better in everything": both(canary=better),
     }
     header("Traffic", "Rolled back", "Promoted")
@@ -246,15 +244,12 @@ def late(pool, runs):
 
 def watch_table(pool, runs, stable, changes):
     """The default plan, from the first step to the end of the watch."""
-    rates, pace = (20, 50, 500), Pace(most_sessions=20)
+    rates, pace = (20, 50, 500), Pace(most_sessions=20, in_full=6)
     header("Sessions a day", *map(str, rates))
 
     def played(canary=None, behaviour=stable, **shape):
-        # A run at the highest rate is ten times the work.
-        counts = (runs, runs, runs // 2)
-        traffic = [both(behaviour, rate, canary, **shape) for rate in rates]
-        pairs = zip(counts, traffic, strict=True)
-        return [runs_of(pool, count, Plan(), each, pace, watched=True) for count, each in pairs]
+        traffic = (both(behaviour, rate, canary, **shape) for rate in rates)
+        return [runs_of(pool, runs, Plan(), each, pace, watched=True) for each in traffic]
 
     def share(cells, test):
         return (f"{sum(map(test, cell)) / len(cell):.1%}" for cell in cells)

@@ -40,7 +40,8 @@ class Trial:
 
     def assess(self, rollout=None):
         """Does what a tick does."""
-        self._judging.update_values(self._blocks)
+        self._judging.update_values()
+        self.scores.score_values(self.rollout.plan.measures_by_signal(), self._blocks)
         self._judging.update_flags(self.counts)
         return Assessment(rollout or self.rollout, self.counts, self.scores)
 

@@ -20,6 +20,7 @@ from skillramp.rollout.watch import WatchTest
 
 ERRORS_LIMIT = 20
 GUARD_LIMIT = 100
+_LIMITS = dict.fromkeys((*FLAGS, LATENCY), GUARD_LIMIT) | {ERRORS: ERRORS_LIMIT}
 RECHECK_LIMIT = 200  # for a re-check's own sessions, since a version may have several re-checks
 DOUBT_LIMIT = 3  # a guard with this much evidence holds promotion
 SAFETY_LIMIT = 20
@@ -43,10 +44,11 @@ class Guard(NamedTuple):
     limit: int
     sessions: Literal["all", "recent", "lifetime"] = "all"  # those that the evidence comes from
 
-    @property
-    def weight(self) -> tuple[bool, bool, float]:
-        """Orders guards by how much they matter."""
-        return self.evidence >= self.limit, self.evidence >= DOUBT_LIMIT, self.evidence / self.limit
+
+def _weight(guard: Guard) -> tuple[bool, bool, float]:
+    """Orders guards by how much they matter."""
+    evidence, limit, _ = guard
+    return evidence >= limit, evidence >= DOUBT_LIMIT, evidence / limit
 
 
 @dataclass(frozen=True)
@@ -58,23 +60,23 @@ class Assessment:
     @cached_property
     def guards(self) -> dict[str, Guard]:
         """A row for each flag, for latency, and for each measure that is named or has come."""
-        expected = {each.signal for each in self.rollout.plan.measures}
-        expected |= {name.partition(" ")[0] for name in self.rollout.earlier_scores}
-        measures = [
-            signal
-            for signal, each in self.rollout.plan.measures_by_signal().items()
-            if each.better and signal != LATENCY and (signal in expected or self._has(signal))
-        ]
-        limits = dict.fromkeys((*FLAGS, LATENCY), GUARD_LIMIT) | {ERRORS: ERRORS_LIMIT}
+        rollout, by_signal = self.rollout, self.rollout.plan.measures_by_signal()
+        present = self.counts.cells.keys() | {each.signal for each in rollout.plan.measures}
+        present |= {name.partition(" ")[0] for name in rollout.earlier_scores}
+        measures = [s for s in by_signal if s in present and s != LATENCY and by_signal[s].better]
         # The measures share one chance of a false alarm, so more of them need more evidence each.
-        limits |= dict.fromkeys(measures, GUARD_LIMIT * len(measures))
+        limits = _LIMITS | dict.fromkeys(measures, GUARD_LIMIT * len(measures))
         return {signal: self._guard(signal, limit) for signal, limit in limits.items()}
 
     @property
+    def crossed(self) -> str | None:
+        """A signal whose guard is at its limit. Errors come first: they may cause the rest."""
+        return next((s for s, guard in self.guards.items() if guard.evidence >= guard.limit), None)
+
+    @property
     def worst(self) -> str:
-        """The signal whose guard matters most. Errors come first, as they may cause the rest."""
-        crossed = (s for s, guard in self.guards.items() if guard.evidence >= guard.limit)
-        return next(crossed, None) or max(self.guards, key=lambda s: self.guards[s].weight)
+        """The signal whose guard matters most."""
+        return self.crossed or max(self.guards, key=lambda s: _weight(self.guards[s]))
 
     @cached_property
     def safety(self) -> dict[str, float]:
@@ -224,20 +226,24 @@ class Assessment:
                 if scores := [self.lifetime_scores[n] for n in names if n in self.lifetime_scores]:
                     found.append(Guard(min(map(mean_score, scores)), limit, "lifetime"))
             limit = max(limit, RECHECK_LIMIT)
+        elif signal not in self.counts.cells and signal not in self.scores.values:
+            return Guard(1, limit)
         if tests := self._of_values(signal):
-            of_values = self.scores.values[signal]
-            if not self._stable_fails_more:  # then there is no failure that the canary mends
-                del tests[f"{signal} with_errors"]
-            floors = [of_values.floor(name.rpartition(" ")[2]) for name in tests]
-            found += _read(tests, floors, of_values.blocks, limit)
+            test = self.scores.values[signal]
+            own = _read([test.scores["own"]], [test.floor("own")], test.blocks, limit)
+            # The test with errors excuses a canary only where it mends stable's failures.
+            if max(own).evidence > 1 and self._stable_fails_more:
+                floors = [test.floor("own"), test.floor("with_errors")]
+                own = _read(list(tests.values()), floors, test.blocks, limit)
+            found += own
         # Failures count as a flag does, but only if no good reports show how a judge samples.
         gate = math.inf if signal in FLAGS else self._failures_alone(signal)
         if gate * limit > 1 and (tests := flag_scores(self.counts, signal)):
             floors = [flag_floor(self.scores.floors, name) for name in tests]
             highest = math.inf if gate >= 1 else gate * limit
-            for each in _read(tests, floors, sum(self.counts.bad(signal)), limit):
+            for each in _read(list(tests.values()), floors, sum(self.counts.bad(signal)), limit):
                 found.append(each._replace(evidence=min(each.evidence, highest)))
-        return max(found, key=lambda each: each.weight, default=Guard(1, limit))
+        return max(found, key=_weight) if found else Guard(1, limit)
 
     def _of_values(self, signal: str) -> dict[str, list[float]]:
         test = self.scores.values.get(signal)
@@ -245,7 +251,7 @@ class Assessment:
 
     def _failures_alone(self, signal: str) -> float:
         """Returns 1 or more once it is clear that the judge reports little but failures."""
-        if not (failures := sum(self.counts.bad(signal))):
+        if signal == LATENCY or not (failures := sum(self.counts.bad(signal))):
             return 0
         others = sum(self.counts.sessions(signal)) - failures
         return statistics.failures_alone(failures, others) / _FAILURES_ALONE_LIMIT
@@ -256,7 +262,7 @@ class Assessment:
         return harm({1 - p: pair[::-1] for p, pair in failed.items()}) > 1
 
     def _has(self, signal: str) -> bool:
-        return any(self.counts.sessions(signal))
+        return signal in self.counts.cells and any(self.counts.sessions(signal))
 
     def _finished(self) -> tuple[Split, Split]:
         """Returns the sessions that have finished, and those of them that failed."""
@@ -268,12 +274,11 @@ class Assessment:
 
 
 def _read(
-    tests: dict[str, list[float]], floors: list[list[float]], restarts: int, limit: int
+    tests: list[list[float]], floors: list[list[float]], restarts: int, limit: int
 ) -> list[Guard]:
     """Returns these tests' lowest evidence, from all sessions and from the recent ones."""
-    found = [Guard(min(map(mean_score, tests.values())), limit)]
-    pairs = zip(tests.values(), floors, strict=True)
-    recent = limit * min(statistics.recent_harm(*pair, restarts) for pair in pairs)
+    found = [Guard(min(map(mean_score, tests)), limit)]
+    recent = limit * min(map(statistics.recent_harm, tests, floors, [restarts] * len(tests)))
     # That test starts just above zero, and only takes over once it has something to say.
     return [*found, Guard(recent, limit, "recent")] if recent > 1 else found
 

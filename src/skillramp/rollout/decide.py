@@ -49,9 +49,8 @@ def decide(found: Assessment, now: float, frozen: Reason | None = None) -> Decis
         return Decision("hold", reason("guards_stopped"))
     if found.has_too_many_canary_sessions:
         return Decision("stop_guards", _shares("shares_mismatch", found))
-    worst = found.guards[found.worst]
-    if worst.evidence >= worst.limit:
-        return Decision("roll_back", found.explain(found.worst))
+    if signal := found.crossed:
+        return Decision("roll_back", found.explain(signal))
     deadline = rollout.plan.deadline_s
     if rollout.hold == "deadline" and (doubt := _doubt(found)):
         return Decision(
@@ -166,9 +165,8 @@ def _end_of_step(found: Assessment) -> Decision:
 def _decide_watch(found: Assessment, now: float) -> Decision:
     alarms = [found.explain_alarm(s) for s, t in found.watch.items() if t.evidence >= t.limit]
     # Reports about the canary's sessions may come after the promotion, and are the better evidence.
-    worst = found.guards[found.worst]
-    if worst.evidence >= worst.limit and found.rollout.promotion != "forced":
-        alarms.append(found.explain(found.worst))
+    if (signal := found.crossed) and found.rollout.promotion != "forced":
+        alarms.append(found.explain(signal))
     if now >= (found.rollout.watched_until or 0):
         return Decision("end_watch", reason("watch_over"))
     if alarms:

@@ -89,7 +89,7 @@ class ArmEvent(NamedTuple):
     share: int = 0  # the canary's share in buckets when the session began; all of them in a watch
 
 
-class Calls(Struct, array_like=True):
+class Calls(Struct, array_like=True, gc=False):
     """What one token has reported of a session's calls and feedback."""
 
     token: str
@@ -103,6 +103,13 @@ class Calls(Struct, array_like=True):
     @property
     def is_watched(self) -> bool:
         return self.share == BUCKETS
+
+    @property
+    def host_problem(self) -> str | None:
+        for flag in self.flags:
+            if flag.startswith(signals.HOST_PREFIX):
+                return flag.removeprefix(signals.HOST_PREFIX)
+        return None
 
     @property
     def median_ms(self) -> float:
@@ -140,7 +147,7 @@ def is_evidence(event: CallEvent) -> bool:
     return event.error_code == "UNAVAILABLE" or outcome(event.status, event.error_code) != "not_run"
 
 
-class ReportedValues(Struct, array_like=True):
+class ReportedValues(Struct, array_like=True, gc=False):
     """What one token has reported of one measure in a session."""
 
     signal: str
@@ -180,7 +187,7 @@ class ReportedValues(Struct, array_like=True):
         return self.zeros < self.count and (not self.numbers or measure.name == "tool_errors")
 
 
-class JudgedValue(Struct, array_like=True, frozen=True):
+class JudgedValue(Struct, array_like=True, frozen=True, gc=False):
     """A session's value of one signal, as its test takes it."""
 
     value: float
@@ -191,7 +198,7 @@ class JudgedValue(Struct, array_like=True, frozen=True):
     sessions: int = 1  # the simulator lets one session stand for many that are alike
 
 
-class SessionEvidence(Struct, array_like=True):
+class SessionEvidence(Struct, array_like=True, gc=False):
     """All that was reported under one session id, in one rollout.
 
     Each token that made calls has a session of its own. A token that only reports measures is a
@@ -234,15 +241,16 @@ class SessionEvidence(Struct, array_like=True):
                 return calls
         return None
 
-    def sessions(self) -> Iterator[tuple[Calls, dict[str, ReportedValues]]]:
-        """Yields each session's calls, with its measures by signal."""
-        for calls in self.calls:
-            found: dict[str, ReportedValues] = {}
-            for each in self.values:
-                if each.canary in (None, calls.canary) and self._subject_of(each.token) is calls:
-                    other = found.get(each.signal)
-                    found[each.signal] = other.merged(each) if other else each
-            yield calls, found
+    def sessions(self) -> list[tuple[Calls, dict[str, ReportedValues]]]:
+        """Returns each session's calls, with its measures by signal."""
+        found: list[tuple[Calls, dict[str, ReportedValues]]] = [(c, {}) for c in self.calls]
+        for each in self.values:
+            subject = self._subject_of(each.token)
+            for calls, by_signal in found:
+                if calls is subject and each.canary in (None, calls.canary):
+                    other = by_signal.get(each.signal)
+                    by_signal[each.signal] = other.merged(each) if other else each
+        return found
 
     def count(self, counts: Counts, measures: Measures, times: int) -> int:
         """Adds the sessions to the counts, or with -1 takes them out.
@@ -277,15 +285,17 @@ class SessionEvidence(Struct, array_like=True):
         if at_once or (self.due_at is not None and self.due_at <= now):
             self.due_at = now
             return
-        waiting = [last_at for *_, last_at in self._waiting(measures)]
+        waiting = [each[3] for each in self._waiting(measures)]
         self.due_at = min(waiting) + window_s if waiting else None
 
     def judge(
-        self, measures: Measures, quiet_since: float, counts: Counts, times: int = 1
+        self, measures: Measures, window_s: float, now: float, counts: Counts, times: int = 1
     ) -> Iterator[tuple[str, JudgedValue]]:
-        """Yields the value of each signal that has had no report since then, once and for all."""
-        for calls, signal, values, last_at in list(self._waiting(measures)):
-            if last_at > quiet_since:
+        """Yields the value of each signal that has gone quiet, once and for all. Sets `due_at`."""
+        self.due_at = None
+        for calls, signal, values, last_at in self._waiting(measures):
+            if (quiet_at := last_at + window_s) > now:
+                self.due_at = min(quiet_at, self.due_at or quiet_at)
                 continue
             calls.judged.add(signal)
             group = calls.canary, calls.share, ERRORS in calls.flags
@@ -295,7 +305,7 @@ class SessionEvidence(Struct, array_like=True):
                 yield signal, JudgedValue(value, *group, is_failure, times)
             elif signal == LATENCY:
                 yield signal, JudgedValue(calls.median_ms, *group, False, times)
-            elif not any(flag.startswith(signals.HOST_PREFIX) for flag in calls.flags):
+            elif not calls.host_problem:
                 calls.flags.add(FINISHED)
                 prefix = signals.WATCH_PREFIX * calls.is_watched
                 counts.add(prefix + FINISHED, group, times, times, 0)

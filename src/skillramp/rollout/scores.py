@@ -7,17 +7,24 @@ from msgspec import Struct
 
 from skillramp.core.assign import BUCKETS
 from skillramp.rollout import signals, statistics
-from skillramp.rollout.evidence import Calls, Counts, JudgedValue, ReportedValues, SessionEvidence
+from skillramp.rollout.evidence import (
+    Calls,
+    Counts,
+    JudgedValue,
+    Measures,
+    ReportedValues,
+    SessionEvidence,
+)
 from skillramp.rollout.signals import ERRORS, FINISHED, FLAGS, HOST_PREFIX
 from skillramp.rollout.state import Rollout
 from skillramp.rollout.statistics import Split
-from skillramp.rollout.value_test import ValueTest
+from skillramp.rollout.value_test import EMPTY_BLOCK, ValueTest
 from skillramp.rollout.watch import Watch
 
 MANY_TOKENS = 3
 _BLAMED = "blamed"  # among a session's judged signals, once it has counted for its token
 
-Blocks = dict[str, list[JudgedValue]]  # each signal's open block
+Blocks = dict[str, statistics.Column]  # each signal's open block
 
 
 class HostProblem(Struct):
@@ -34,6 +41,15 @@ class Scores(Struct):
     tokens: set[str] = set()  # the first few that reported
     bad_by_token: dict[str, int] = {}  # the canary's bad sessions
 
+    @property
+    def has_unscored_values(self) -> bool:
+        return any(test.unscored for test in self.values.values())
+
+    def score_values(self, measures: Measures, blocks: Blocks) -> None:
+        for signal, test in self.values.items():
+            if test.unscored:
+                blocks[signal] = test.score(measures[signal], blocks.get(signal, EMPTY_BLOCK))
+
 
 class Judging:
     """Takes the sessions that are due at one tick into a rollout's scores."""
@@ -46,26 +62,22 @@ class Judging:
         self.has_flags = False  # whether `update_flags` has anything to do
 
     def take(self, session: SessionEvidence, now: float, times: int = 1) -> None:
-        # After an outage, agents get time to send the rest of their sessions.
-        if now >= self._rollout.settled_at:
-            quiet_since = now - self._window_s + 1e-6
-            for signal, value in session.judge(self._measures, quiet_since, self._counts, times):
+        if now < self._rollout.settled_at:  # agents get time to send what an outage kept back
+            session.due_at = self._rollout.settled_at
+        else:
+            judged = session.judge(self._measures, self._window_s, now, self._counts, times)
+            for signal, value in judged:
                 self._new[signal].append(value)
         for calls, values in session.sessions():
             self._note_host(calls)
             self._note_bad(calls, values)
-        session.due_at = None
-        session.schedule(self._measures, self._window_s, now, at_once=False)
-        if session.due_at is not None:
-            session.due_at = max(session.due_at, self._rollout.settled_at)
 
-    def update_values(self, blocks: Blocks) -> None:
-        """Adds the values of all sessions taken so far to their tests."""
+    def update_values(self) -> None:
+        """Hands the values of the sessions taken so far to their tests, for `score_values`."""
         for signal, new in self._new.items():
             measure = self._measures[signal]
             if compared := [each for each in new if each.share < BUCKETS]:
-                test = self.scores.values.setdefault(signal, ValueTest())
-                test.add(measure, blocks.setdefault(signal, []), compared)
+                self.scores.values.setdefault(signal, ValueTest()).unscored += compared
             if self.scores.watch and (watched := [each for each in new if each.share == BUCKETS]):
                 self.scores.watch.add_values(signal, measure, watched)
         self._new.clear()
@@ -84,13 +96,10 @@ class Judging:
         known = problems.get(calls.token)
         if known and known.at >= calls.last_at:
             return
-        for flag in calls.flags:
-            if flag.startswith(HOST_PREFIX) and HOST_PREFIX not in calls.judged:
-                calls.judged.add(HOST_PREFIX)
-                cause = flag.removeprefix(HOST_PREFIX)
-                problems[calls.token] = HostProblem(cause, calls.canary, calls.last_at)
-                return
-        if known and known.canary == calls.canary and FINISHED in calls.flags:
+        if (cause := calls.host_problem) and HOST_PREFIX not in calls.judged:
+            calls.judged.add(HOST_PREFIX)
+            problems[calls.token] = HostProblem(cause, calls.canary, calls.last_at)
+        elif known and not cause and known.canary == calls.canary and FINISHED in calls.flags:
             del problems[calls.token]
 
     def _note_bad(self, calls: Calls, values: Mapping[str, ReportedValues]) -> None:

@@ -275,7 +275,8 @@ class Simulation:
                 judging.take(evidence, at, session.times)
             if evidence.due_at is not None and evidence.due_at != (due_at if events else None):
                 self._plan(evidence.due_at, session, [])
-        judging.update_values(tables.blocks)
+        judging.update_values()
+        tables.scores.score_values(self._measures, tables.blocks)
         if judging.has_flags:
             judging.update_flags(tables.counts)
 

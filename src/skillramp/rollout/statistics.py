@@ -10,6 +10,7 @@ percent in its place, a step from 50% down to 5% would roll back almost every so
 """
 
 import math
+import operator
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -22,9 +23,9 @@ BETS = (0.05, 0.1, 0.2, 0.4, 0.6, 0.9)
 TOLERATED_RATIO = 1.5
 RECENT_LIMIT = 100_000
 
-# A value is extreme beyond this many times a percentile. The second pair sees extreme values that
+# A value is extreme beyond a percentile times this. The second pair sees extreme values that
 # are too common to lie beyond the first.
-_EXTREMES = ((5, 0.95), (20, 0.75))
+_EXTREMES = {0.95: 5, 0.75: 20}
 
 # For each p: how many sessions on stable, and how many on the canary.
 Split = dict[float, list[float]]
@@ -52,22 +53,26 @@ def recent_harm(scores: Sequence[float], floors: Sequence[float], restarts: floa
     measured from the lowest that it has been. Each new low restarts that test and is another chance
     of a false alarm, so its limit is high, and rises with their possible number.
     """
-    rises = [max(score - floor, 0) for score, floor in zip(scores, floors, strict=True)]
-    return mean_score(rises) / max(RECENT_LIMIT, 100 * restarts)
+    return mean_score(list(map(operator.sub, scores, floors))) / max(RECENT_LIMIT, 100 * restarts)
 
 
 def ranks(values: Column, sessions: Column) -> Column:
     """Returns each value's mid-rank, from 0 for the lowest to 1 for the highest."""
-    _, level = np.unique(values, return_inverse=True)
-    at_level = np.bincount(level, sessions)
-    found: Column = ((at_level.cumsum() - at_level / 2) / sessions.sum())[level]
+    order = values.argsort()
+    ordered, so_far = values[order], np.append(0, sessions[order].cumsum())
+    below, through = (so_far[ordered.searchsorted(ordered, side)] for side in ("left", "right"))
+    found = np.empty(len(values))
+    found[order] = (below + through) / (2 * so_far[-1])
     return found
 
 
-def percentile(values: Column, sessions: Column, fraction: float) -> float:
+def percentiles(values: Column, sessions: Column, *fractions: float) -> list[float]:
     order = values.argsort()
     so_far = sessions[order].cumsum()
-    return float(values[order[so_far.searchsorted(fraction * so_far[-1])]])
+    found: list[float] = values[
+        order[so_far.searchsorted(so_far[-1] * np.array(fractions))]
+    ].tolist()
+    return found
 
 
 def times_worse(value: float, times: float) -> float:
@@ -77,8 +82,8 @@ def times_worse(value: float, times: float) -> float:
 
 def extremes(values: Column, sessions: Column) -> list[NDArray[np.bool_]]:
     """Returns which values are far beyond the usual ones, by each of two rules."""
-    cuts = (times_worse(percentile(values, sessions, at), times) for times, at in _EXTREMES)
-    return [values > cut for cut in cuts]
+    cuts = percentiles(values, sessions, *_EXTREMES)
+    return [values > times_worse(cut, n) for cut, n in zip(cuts, _EXTREMES.values(), strict=True)]
 
 
 def value_scores(log_weights: Column, canary: Column, sessions: Column) -> Column:

@@ -5,7 +5,6 @@ forgotten, so the work does not grow with the history, and no later session can 
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct, structs
@@ -20,6 +19,7 @@ MEASURE_MARGIN = 0.05
 
 # A block is full once each arm has this many values, or at the larger total.
 _BLOCK_ARM, _BLOCK_TOTAL = 200, 2000
+EMPTY_BLOCK = np.zeros(0)  # a block has the fields of one `JudgedValue` after another
 _TILTS = np.array(TILTS, float)[:, None]
 
 
@@ -31,21 +31,31 @@ class ValueTest(Struct):
     floors: dict[str, list[float]] = {}  # the lowest that they have been at the end of a block
     blocks: int = 0
     canary_values: int = 0
+    in_open_block: int = 0
+    unscored: list[JudgedValue] = []
 
-    def add(self, measure: Measure, block: list[JudgedValue], new: Sequence[JudgedValue]) -> None:
-        """Adds values to the open block, which is emptied if that fills it."""
-        block += new
-        self.canary_values += sum(each.sessions for each in new if each.canary)
-        columns = np.array(list(map(structs.astuple, block)), float).T
+    @property
+    def is_worth_scoring(self) -> bool:
+        """Scoring reads the whole open block, so while values keep coming, a few of them wait."""
+        return len(self.unscored) * 4 > self.in_open_block
+
+    def score(self, measure: Measure, block: Column) -> Column:
+        """Adds the unscored values to the open block. Returns it, or an empty one if it is full."""
+        new = np.array(list(map(structs.astuple, self.unscored)), float)
+        self.canary_values += int(new[:, 1] @ new[:, -1])
+        self.unscored, block = [], np.append(block, new)
+        columns = np.ascontiguousarray(block.reshape(-1, new.shape[1]).T)
         for name, scores in _scores(measure, *columns).items():
             self.scores[name] = added(self.of_full_blocks.get(name), scores)
         canary, total = columns[1] @ columns[-1], columns[-1].sum()
-        if min(canary, total - canary) >= _BLOCK_ARM or total >= _BLOCK_TOTAL:
-            block.clear()
-            self.blocks += 1
-            self.of_full_blocks = dict(self.scores)
-            for name, scores in self.scores.items():
-                self.floors[name] = list(map(min, self.floor(name), scores))
+        if min(canary, total - canary) < _BLOCK_ARM and total < _BLOCK_TOTAL:
+            self.in_open_block = columns.shape[1]
+            return block
+        self.blocks, self.in_open_block = self.blocks + 1, 0
+        self.of_full_blocks = dict(self.scores)
+        for name, scores in self.scores.items():
+            self.floors[name] = list(map(min, self.floor(name), scores))
+        return EMPTY_BLOCK
 
     def floor(self, name: str) -> list[float]:
         return self.floors.get(name) or [0.0] * len(self.scores[name])
@@ -75,7 +85,9 @@ def _scores(
     """
     values = _within_tolerance(measure, measure.sign * values, canary > 0)
     rank, extremes = statistics.ranks(values, sessions), statistics.extremes(values, sessions)
-    with_errors = statistics.ranks(np.where(failed, np.inf, values), sessions)
+    with_errors = (
+        statistics.ranks(np.where(failed, np.inf, values), sessions) if failed.any() else rank
+    )
     log_weights = np.vstack(
         [
             _TILTS * rank,
@@ -89,7 +101,8 @@ def _scores(
     judged: Split = {}
     bad: Split = {}
     bad_sessions = sessions * ((rank > 0.9) | (is_failure > 0))
-    for placed in (share == each for each in set(share.tolist())):
+    shares = set(share.tolist())
+    for placed in [share == each for each in shares] if len(shares) > 1 else [slice(None)]:
         scores += statistics.value_scores(log_weights[:, placed], canary[placed], sessions[placed])
         # By the share of those that report, or reports about stable alone would show safety.
         p = min(float(canary[placed] @ sessions[placed] / sessions[placed].sum()), 0.99)

@@ -142,10 +142,9 @@ def _values(
 
 def _tests_of_values(signal: str, values: statistics.Column) -> list[WatchTest]:
     """Returns a test for the worst tenth of the history's values, and one for extreme ones."""
-    ones = np.ones(len(values))
-    usual = statistics.percentile(values, ones, 0.9)
+    usual, high = statistics.percentiles(values, np.ones(len(values)), 0.9, 0.95)
     if usual == values.max() > values.min():  # nothing lies beyond the end of a scale
         usual = float(values[values < usual].max())
-    extreme = statistics.times_worse(statistics.percentile(values, ones, 0.95), 5)
+    extreme = statistics.times_worse(high, 5)
     cuts = (usual, extreme) if extreme > max(usual, 0) else (usual,)
     return [WatchTest(signal, len(values), int((values > cut).sum()), cut) for cut in cuts]

@@ -54,9 +54,11 @@ def test_the_server_reaches_the_simulators_verdict(catalog, market, change, endi
         batch.clear()
         assert catalog.report(*sent)["accepted"] == len(sent)
         catalog.tick()
+        catalog.tick()  # a few values wait for a tick at which no more have come
         status, expected = catalog.status(SKILL), simulation.assessment().tests()
         assert status["state"] == simulation.rollout.state
-        assert {name: each["evidence"] for name, each in status["tests"].items()} == pytest.approx(
-            {name: evidence for name, (evidence, _) in expected.items()}
-        )
+        assert {
+            name: 1 if each["evidence"] is None else each["evidence"]
+            for name, each in status["tests"].items()
+        } == pytest.approx({name: evidence for name, (evidence, _) in expected.items()})
     assert (status["state"], status["reason"]) == (ending, str(simulation.rollout.why))

@@ -9,12 +9,20 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
+import numpy as np
 import sqlalchemy as sa
 
 from skillramp.catalog.controller import storage
 from skillramp.catalog.store import bulk
 from skillramp.catalog.store.database import Store
-from skillramp.catalog.store.tables import ABOUT_EVERY_SKILL, events, evidence, scores, tallies
+from skillramp.catalog.store.tables import (
+    ABOUT_EVERY_SKILL,
+    blocks,
+    events,
+    evidence,
+    scores,
+    tallies,
+)
 from skillramp.core.protocol.events import CallEvent, FeedbackEvent, MeasureEvent
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Caller
@@ -29,10 +37,15 @@ EvidenceKey = tuple[int, str]  # a rollout's id and a session's
 
 _DUE_BATCH = 5000  # so that no writer waits long
 _HISTORY_EVENTS = 5000
+_DUE = sa.select(evidence).where(evidence.c.due_at <= sa.bindparam("now"))
+_DUE = _DUE.order_by(evidence.c.due_at).limit(_DUE_BATCH)
+_DUE_ROLLOUTS = _DUE.with_only_columns(evidence.c.rollout)
+_RULES = sa.select(scores.c.rollout, scores.c.rules).where(
+    scores.c.rollout.in_(sa.bindparam("ids", expanding=True))
+)
 
 _decode_session = msgspec.json.Decoder(SessionEvidence).decode
 _decode_scores = msgspec.json.Decoder(Scores).decode
-_decode_blocks = msgspec.json.Decoder(Blocks).decode
 _encode = msgspec.json.Encoder().encode
 
 
@@ -82,14 +95,14 @@ class EvidenceWriter:
         add_counts(self._connection, self.counts)
 
 
-def assess(connection: sa.Connection, rollouts: Mapping[int, Rollout]) -> dict[int, Assessment]:
-    counts, found = counts_of(connection, rollouts), dict[int, Scores]()
-    for some in bulk.chunks(rollouts):
-        query = sa.select(scores.c.rollout, scores.c.data).where(scores.c.rollout.in_(some))
-        found |= {number: _decode_scores(data) for number, data in connection.execute(query)}
-    return {
-        n: Assessment(each, counts[n], found.get(n) or Scores()) for n, each in rollouts.items()
-    }
+def assess(
+    connection: sa.Connection, rollouts: Mapping[int, Rollout], known: Mapping[int, Scores] = {}
+) -> dict[int, Assessment]:
+    """`known` are scores that the caller has just saved, and that need not be read again."""
+    stored = bulk.find(connection, scores, [(n,) for n in rollouts if n not in known])
+    found = {row.rollout: _decode_scores(row.data) for row in stored} | dict(known)
+    counts = counts_of(connection, rollouts)
+    return {n: Assessment(r, counts[n], found.get(n) or Scores()) for n, r in rollouts.items()}
 
 
 def assess_one(connection: sa.Connection, rollout: Rollout) -> Assessment:
@@ -101,7 +114,11 @@ def counts_of(connection: sa.Connection, ids: Collection[int]) -> dict[int, Coun
     stored = bulk.find(connection, tallies, [(number,) for number in ids])
     for number, signal, canary, share, failed, sessions, bad, total in stored:
         if sessions:
-            found[number].add(signal, (canary, share, failed), sessions, bad, total)
+            found[number].cells.setdefault(signal, {})[canary, share, failed] = [
+                sessions,
+                bad,
+                total,
+            ]
     return found
 
 
@@ -116,15 +133,13 @@ def add_counts(connection: sa.Connection, by_rollout: Mapping[int, Counts]) -> N
     bulk.add(connection, tallies, sorted(rows))
 
 
-def judge_due(store: Store, live: Mapping[int, Rollout], now: float) -> dict[int, Rollout]:
-    """Judges the sessions that are due. Returns their rollouts, of which some may be watched."""
-    visited: dict[int, Rollout] = {}
-    due = sa.select(evidence.c.rollout).where(evidence.c.due_at <= now)
-    rules = sa.select(scores.c.rollout, scores.c.rules).where(scores.c.rollout.in_(live))
+def judge_due(store: Store, live: Mapping[int, Rollout], now: float) -> dict[int, Scores]:
+    """Judges the sessions that are due, and returns their live or watched rollouts' scores."""
+    judged: dict[int, Scores] = {}
     with store.read() as connection:
-        current = dict(connection.execute(rules).all())
+        current = dict(connection.execute(_RULES, {"ids": list(live)}).all())
         ids = {number for number, each in live.items() if current.get(number) != each.plan.rules}
-        ids |= set(connection.scalars(due.limit(_DUE_BATCH)))
+        ids |= set(connection.scalars(_DUE_ROLLOUTS, {"now": now}))
     while ids:
         with store.write() as connection:
             rollouts = storage.judged_rollouts(connection, ids, lock=True)
@@ -133,41 +148,70 @@ def judge_due(store: Store, live: Mapping[int, Rollout], now: float) -> dict[int
                 connection.execute(
                     leftover.where(evidence.c.rollout.in_(ended)).values(due_at=None)
                 )
-            _judge(connection, rollouts, now)
-            visited |= rollouts
-            ids = set(connection.scalars(due.limit(_DUE_BATCH)))
-    return visited
+            judged |= _judge(connection, rollouts, now)
+            ids = set(connection.scalars(_DUE_ROLLOUTS, {"now": now}))
+    return judged
 
 
-def _judge(connection: sa.Connection, rollouts: Mapping[int, Rollout], now: float) -> None:
+def _judge(
+    connection: sa.Connection, rollouts: Mapping[int, Rollout], now: float
+) -> dict[int, Scores]:
     stored = {row.rollout: row for row in bulk.find(connection, scores, [(n,) for n in rollouts])}
-    judging, finished = {}, defaultdict[int, Counts](Counts)
+    judging, judged, finished = {}, {}, defaultdict[int, Counts](Counts)
     for number, rollout in rollouts.items():
         if (row := stored.get(number)) and row.rules == rollout.plan.rules:
-            found = _decode_scores(row.data)
+            judged[number] = found = _decode_scores(row.data)
             _start_watch(connection, rollout, found)
             judging[number] = Judging(rollout, found, finished[number])
         else:
             floors = _decode_scores(row.data).floors if row else {}
             kept = {name: each for name, each in floors.items() if MEASURE_PREFIX not in name}
-            _start_over(connection, rollout, Scores(floors=kept), now)
-    query = sa.select(evidence).where(evidence.c.due_at <= now).order_by(evidence.c.due_at)
+            judged[number] = Scores(floors=kept)
+            _start_over(connection, rollout, judged[number], now)
     changed = {}
-    for number, session_id, _, data in connection.execute(query.limit(_DUE_BATCH)).all():
+    for number, session_id, _, data in connection.execute(_DUE, {"now": now}).all():
         if number in judging:
             session = changed[number, session_id] = _decode_session(data)
             judging[number].take(session, now)
     _save_sessions(connection, changed)
     add_counts(connection, finished)
     flagged = counts_of(connection, [n for n, each in judging.items() if each.has_flags])
-    rows = []
+    worth = {}
     for number, each in judging.items():
-        blocks = _decode_blocks(stored[number].blocks)
-        each.update_values(blocks)
+        each.update_values()
         if number in flagged:
             each.update_flags(flagged[number])
-        rows.append(_scores_row(rollouts[number], each.scores, blocks))
-    bulk.put(connection, scores, rows)
+        # A watched rollout may not be read again for a long time.
+        tests, is_watched = each.scores.values.values(), rollouts[number].phase == "watched"
+        if any(test.is_worth_scoring or (is_watched and test.unscored) for test in tests):
+            worth[number] = each.scores
+    _score_values(connection, rollouts, worth)
+    _save_scores(connection, rollouts, {number: judged[number] for number in judging})
+    return judged
+
+
+def catch_up(connection: sa.Connection, ids: Collection[int]) -> dict[int, Assessment]:
+    """Locks live or watched rollouts, scores the values that have waited, and assesses them."""
+    rollouts = storage.judged_rollouts(connection, ids, lock=True)
+    found = assess(connection, rollouts)
+    behind = {n: each.scores for n, each in found.items() if each.scores.has_unscored_values}
+    _score_values(connection, rollouts, behind)
+    _save_scores(connection, rollouts, behind)
+    return found
+
+
+def _score_values(
+    connection: sa.Connection, rollouts: Mapping[int, Rollout], found: Mapping[int, Scores]
+) -> None:
+    by_rollout: defaultdict[int, Blocks] = defaultdict(dict)
+    keys = [(n, s) for n, each in found.items() for s, test in each.values.items() if test.unscored]
+    for number, signal, data in bulk.find(connection, blocks, keys):
+        by_rollout[number][signal] = np.frombuffer(data, "<f8")
+    for number, each in found.items():
+        each.score_values(rollouts[number].plan.measures_by_signal(), by_rollout[number])
+    bulk.put(
+        connection, blocks, [(n, s, by_rollout[n][s].astype("<f8").tobytes()) for n, s in keys]
+    )
 
 
 def _start_over(
@@ -177,14 +221,16 @@ def _start_over(
     assert rollout.id
     counts, measures = Counts(), rollout.plan.measures_by_signal()
     _start_watch(connection, rollout, fresh)
-    judging, blocks = Judging(rollout, fresh, counts), Blocks()
+    judging = Judging(rollout, fresh, counts)
     sessions = dict(_sessions_of(connection, rollout))
     discarded = sum(each.discard(without) for each in sessions.values())
     for session in sorted(sessions.values(), key=lambda s: [each.last_at for each in s.calls]):
         session.forget_judgement()
         session.count(counts, measures, 1)
         judging.take(session, now)
-    judging.update_values(blocks)
+    judging.update_values()
+    connection.execute(blocks.delete().filter_by(rollout=rollout.id))
+    _score_values(connection, {rollout.id: rollout}, {rollout.id: fresh})
     judging.update_flags(counts)
     # The other reports that were left out have no row to be counted from.
     of_rows = ~tallies.c.signal.startswith(LEFT_OUT_PREFIX, autoescape=True)
@@ -192,7 +238,7 @@ def _start_over(
     connection.execute(tallies.delete().where(tallies.c.rollout == rollout.id, of_rows))
     add_counts(connection, {rollout.id: counts})
     _save_sessions(connection, sessions)
-    bulk.put(connection, scores, [_scores_row(rollout, fresh, blocks)])
+    _save_scores(connection, {rollout.id: rollout}, {rollout.id: fresh})
     return discarded
 
 
@@ -259,5 +305,8 @@ def _save_sessions(
     bulk.put(connection, evidence, rows)
 
 
-def _scores_row(rollout: Rollout, found: Scores, blocks: Blocks) -> tuple[Any, ...]:
-    return rollout.id, rollout.plan.rules, _encode(found).decode(), _encode(blocks).decode()
+def _save_scores(
+    connection: sa.Connection, rollouts: Mapping[int, Rollout], found: Mapping[int, Scores]
+) -> None:
+    rows = [(n, rollouts[n].plan.rules, _encode(each).decode()) for n, each in found.items()]
+    bulk.put(connection, scores, rows)

@@ -45,10 +45,15 @@ def tick(store: Store, leader: str | None = None) -> list[str]:
     with store.read() as connection:
         judged = storage.live_rollouts(connection)
         judged |= storage.watches_ending(connection, now)
-    judged |= evidence.judge_due(store, judged, now)
+    busy = evidence.judge_due(store, judged, now)
     with store.read_together() as connection:
-        found = evidence.assess(connection, judged)
+        if watched := busy.keys() - judged.keys():
+            judged |= storage.judged_rollouts(connection, watched)
+        found = evidence.assess(connection, judged, busy)
         shadows = [(each, shadow.counts(connection, each)) for each in shadow.shadowing(connection)]
+    if quiet := [n for n in found.keys() - busy.keys() if found[n].scores.has_unscored_values]:
+        with store.write() as connection:
+            found |= evidence.catch_up(connection, quiet)
     due = {number for number in found if decide(found[number], now, frozen).step != "hold"}
     names = [judged[number].name for number in sorted(due)]
     names += [
@@ -70,8 +75,8 @@ def _step(store: Store, name: str, leader: str | None, began_at: float) -> str |
         if (rollout := update.rollout) and rollout.state == "shadowing":
             counts = shadow.counts(connection, rollout)
             decision = decide_shadow(rollout, counts, began_at, update.frozen)
-        elif rollout and storage.judged_rollouts(connection, [rollout.id or 0], lock=True):
-            decision = decide(evidence.assess_one(connection, rollout), began_at, update.frozen)
+        elif rollout and rollout.id and (found := evidence.catch_up(connection, [rollout.id])):
+            decision = decide(found[rollout.id], began_at, update.frozen)
         else:
             return None
         commands.apply(update, decision)

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.tables import (
+    blocks,
     events,
     evidence,
     installations,
@@ -24,7 +25,8 @@ def sweep(store: Store, keep_events_s: float = limits.DEFAULT_KEEP_RECORDS_S) ->
     _delete(store, events, events.c.at < now - keep_events_s)
     _delete(store, installations, installations.c.seen_at < now - limits.DEFAULT_KEEP_RECORDS_S)
     ended = rollouts.c.phase == "ended"
-    _delete(store, evidence, evidence.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))
+    for table in (evidence, blocks):
+        _delete(store, table, table.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))
     # The newest revision of a week ago stays: new sessions got it until the next one came.
     old = sa.select(sa.func.max(revisions.c.number)).where(
         revisions.c.at < now - limits.SESSION_LIFE_S

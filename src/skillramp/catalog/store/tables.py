@@ -180,7 +180,15 @@ scores = Table(
     Column("rollout", Integer, primary_key=True, autoincrement=False),
     Column("rules", Text, nullable=False),  # the plan's, by which its sessions were judged
     Column("data", Text, nullable=False),  # its `Scores`, as JSON
-    Column("blocks", Text, nullable=False),  # its `Blocks`, as JSON
+)
+
+# The values that a test is still ranking against each other.
+blocks = Table(
+    "blocks",
+    metadata,
+    Column("rollout", Integer, primary_key=True),
+    Column("signal", Text, primary_key=True),
+    Column("data", LargeBinary, nullable=False),  # little-endian doubles
 )
 
 # What was seen in each session of a shadow. See controller/shadow.py.

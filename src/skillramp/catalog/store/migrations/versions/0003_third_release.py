@@ -166,7 +166,12 @@ def _convert_scores(connection: sa.Connection, readings: dict[int, dict[str, flo
         sa.Column("rollout", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("rules", sa.Text, nullable=False),
         sa.Column("data", sa.Text, nullable=False),
-        sa.Column("blocks", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "blocks",
+        sa.Column("rollout", sa.Integer, primary_key=True),
+        sa.Column("signal", sa.Text, primary_key=True),
+        sa.Column("data", sa.LargeBinary, nullable=False),
     )
     rows = []
     for number in floors.keys() | readings.keys():
@@ -177,7 +182,7 @@ def _convert_scores(connection: sa.Connection, readings: dict[int, dict[str, flo
         names = (each for each in reading if each == "latency" or each.startswith("measure:"))
         values = {name: {"scores": _scores_of(name, reading)} for name in names}
         data = json.dumps({"values": values, "floors": kept})
-        rows.append({"rollout": number, "rules": "", "data": data, "blocks": "{}"})
+        rows.append({"rollout": number, "rules": "", "data": data})
     op.bulk_insert(table, rows)
 
 
