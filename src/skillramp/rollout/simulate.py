@@ -4,7 +4,7 @@ import heapq
 import math
 import statistics
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from random import Random
@@ -22,7 +22,7 @@ from skillramp.rollout.evidence import ArmEvent, Counts, SessionEvidence
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.release_history import BranchTip, ReleaseHistory, RolloutUpdate
 from skillramp.rollout.scores import Blocks, Judging, Scores
-from skillramp.rollout.signals import Measure
+from skillramp.rollout.signals import LATENCY, Measure
 from skillramp.rollout.state import Rollout
 from skillramp.rollout.traffic import DAY_S, SKILL, Behaviour, Reported, Traffic
 from skillramp.rollout.watch import Watch
@@ -41,11 +41,12 @@ class Pace:
     most_sessions: float = math.inf  # between two ticks
     in_full: float = math.inf  # of the sessions between two ticks. The others are plain.
     history: int = 1000  # stable's sessions from before the rollout, for the watch
+    scores_at_once: bool = True  # or else latency waits, as it does on a busy server
     tick_s: float = 0  # if set, ticks and events come at whole multiples of this
 
 
 # Its work does not grow with the traffic.
-QUICK = Pace(growth=0.2, in_full=2, history=200)
+QUICK = Pace(growth=0.25, in_full=1, history=300, scores_at_once=False)
 
 
 @dataclass
@@ -99,7 +100,9 @@ def forecast(
         for arm, errors in enumerate((stable_rate, canary_rate))
     )
     traffic = Traffic(sessions_a_day, stable, canary)
-    played = [Simulation(plan, traffic, seed, QUICK).play() for seed in range(runs)]
+    random = Random(0)
+    pool = [_earlier_session(traffic, random) for _ in range(1000)]
+    played = [Simulation(plan, traffic, seed, QUICK, pool=pool).play() for seed in range(runs)]
     endings = []
     for state in ENDINGS:
         ended = [run for run in played if run.ending == state]
@@ -145,7 +148,10 @@ class Simulation:
         seed: int,
         pace: Pace,
         on_events: Callable[[float, list[Reported]], None] | None = None,
+        pool: Sequence[SessionEvidence] = (),
     ) -> None:
+        """Stable's earlier sessions are drawn from `pool`, if there is one, which is quicker."""
+        self._pool = pool
         self._traffic, self._seed, self._pace, self._on_events = traffic, seed, pace, on_events
         self._random, self._numbers = Random(seed), np.random.default_rng(seed)
         self._measures: Mapping[str, Measure] = plan.measures_by_signal()
@@ -191,7 +197,7 @@ class Simulation:
             commands.approve(update, reason("on_branch"))
         if not outcome.promotion:
             outcome.seconds, outcome.promotion = update.now, self.rollout.promotion
-        if self.rollout is not before:
+        if self.rollout is not before and self.rollout.live:
             self._changed_at = update.now
         if before.phase == "watched" and self.rollout.live:
             self._earlier.extendleft(self._tables.on_stable)
@@ -276,7 +282,9 @@ class Simulation:
             if evidence.due_at is not None and evidence.due_at != (due_at if events else None):
                 self._plan(evidence.due_at, session, [])
         judging.update_values()
-        tables.scores.score_values(self._measures, tables.blocks)
+        waiting = [(s, test) for s, test in tables.scores.values.items() if test.unscored]
+        if self._pace.scores_at_once or any(s != LATENCY or t.is_worth_scoring for s, t in waiting):
+            tables.scores.score_values(self._measures, tables.blocks)
         if judging.has_flags:
             judging.update_flags(tables.counts)
 
@@ -291,13 +299,21 @@ class Simulation:
     def _earlier_sessions(self) -> Iterator[SessionEvidence]:
         """Yields stable's sessions from before this rollout, as far as the records go back."""
         yield from self._earlier
-        for _ in range(min(round(30 * self._traffic.sessions_a_day), self._pace.history)):
-            session, at = SessionEvidence(), self._random.uniform(-DAY_S, 0)
-            events = [
-                e for _, some in self._traffic.session("", False, at, self._random) for e in some
-            ]
-            session.add("", _reports(events, False, 0), {}, Counts(), 0)
-            yield session
+        count = min(round(30 * self._traffic.sessions_a_day), self._pace.history)
+        if self._pool:
+            yield from self._random.choices(self._pool, k=count)
+        else:
+            yield from (_earlier_session(self._traffic, self._random) for _ in range(count))
+
+
+def _earlier_session(traffic: Traffic, random: Random) -> SessionEvidence:
+    session, bursts = (
+        SessionEvidence(),
+        traffic.session("", False, random.uniform(-DAY_S, 0), random),
+    )
+    events = [event for _, some in bursts for event in some]
+    session.add("", _reports(events, False, 0), {}, Counts(), 0)
+    return session
 
 
 def _reports(events: list[Reported], canary: bool, placed: int) -> list[ArmEvent]:

@@ -58,7 +58,7 @@ class WatchTest(Struct):
     @property
     def limit(self) -> int:
         """Each bad session that is to be expected is another chance of a false alarm."""
-        return max(ALARM_LIMIT, round(10 * self.rate * self.sessions))
+        return max(ALARM_LIMIT, round(3 * self.rate * self.sessions))
 
     def add(self, sessions: int, bad: int) -> None:
         self.sessions += sessions
