@@ -31,6 +31,7 @@ RULES = {
     "operators": """
         api.steer api.yank api.sync api.create_token api.revoke_token
         api.promote api.set_percent site.steer site.yank
+        api.freeze api.unfreeze site.freeze site.unfreeze
     """,
 }
 RULE_OF = {endpoint: rule for rule, endpoints in RULES.items() for endpoint in endpoints.split()}
@@ -61,7 +62,8 @@ PUBLIC, HIDDEN, ABSENT = "lookup", "refundall", "refundany"
 ADMITTED = {
     "api.push": 403,
     "site.sign_out": 303,
-    "site.yank": 303,
+    **dict.fromkeys(("site.yank", "site.unfreeze"), 303),
+    **dict.fromkeys(("api.freeze", "site.freeze"), 400),
     **dict.fromkeys(("site.go_to_provider", "site.return_from_provider", "api.revoke_token"), 404),
     **dict.fromkeys(("api.create_token", "api.promote", "api.set_percent"), 400),
     **dict.fromkeys(("api.steer", "api.yank", "site.steer"), 409),

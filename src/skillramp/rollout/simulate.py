@@ -193,7 +193,7 @@ class Simulation:
         self._begin_sessions(start, update.now)
         self._judge()
         commands.apply(update, decide(self.assessment(), update.now))
-        if self.rollout.hold == "approval":
+        if self.rollout.state == "awaiting_approval":
             commands.approve(update, reason("on_branch"))
         if not outcome.promotion:
             outcome.seconds, outcome.promotion = update.now, self.rollout.promotion

@@ -1,50 +1,20 @@
 """After the promotion: the watch, its alarms and re-checks. And the freeze, which stops them."""
 
-import itertools
+import functools
 
 import pytest
 import sqlalchemy as sa
 
-from tests.support.catalog import QUICK_PLAN, call, measure
-
-DAY = 86400
-PLAN = "rollout/defaults.yaml"
-
-
-def sessions(catalog, count, fails=(), **by_version):
-    """Runs new sessions, and returns each one's version. Those on a version in `fails` fail."""
-    ids = [f"w{next(catalog.session_ids)}" for _ in range(count)]
-    given = {each: catalog.resolve(each)["active_version"] for each in ids}
-    events = [call(s, code="TIMEOUT" if v in fails else None) for s, v in given.items()]
-    for name, values in by_version.items():
-        events += [measure(s, **{name: values[v]}) for s, v in given.items()]
-    catalog.report(*events)
-    return given
-
-
-def until_a_step(catalog, *args, **options):
-    """Runs sessions two at a time, and returns the controller's next sentence."""
-    for _ in range(100):
-        sessions(catalog, 2, *args, **options)
-        if said := catalog.tick(1):
-            return said[0]
-    return None
+from tests.support import watch
+from tests.support.catalog import measure
+from tests.support.watch import DAY, sessions, until_a_step
 
 
 @pytest.fixture
-def merge(catalog, market):
+def merge(catalog):
     """1.0.0 is stable. Calling this merges another version, or keys of the plan."""
-
-    def merge(version=None, name="query_order", **plan):
-        if version:
-            market.skill(name, version)
-        market.write(PLAN, QUICK_PLAN | plan)
-        catalog.publish()
-        return catalog.status(name)
-
-    catalog.session_ids = itertools.count()
-    merge("1.0.0")
-    return merge
+    watch.merge(catalog, "1.0.0")
+    return functools.partial(watch.merge, catalog)
 
 
 @pytest.fixture

@@ -2,10 +2,16 @@ from contextlib import closing
 
 import pytest
 
+from skillramp.catalog.site.pages import plan_editor
 from tests.catalog.site.shop import stock
 from tests.support.catalog import Catalog
 from tests.support.identity_provider import ENVIRONMENT, IdentityProvider
 from tests.support.market import Market
+
+
+@pytest.fixture(autouse=True)
+def _short_forecasts(monkeypatch):
+    monkeypatch.setattr(plan_editor, "_RUNS", 2)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.catalog.controller.test_shadow import release, run
 from tests.catalog.site.shop import CHINESE, read, text, texts, write_query_order
 from tests.support.catalog import call, measure
 
@@ -13,14 +14,12 @@ GATES = {
 }
 
 
-def form(shop, action, **fields):
+def form(shop, action, page=PAGE, by="operator", **fields):
     """Loads the page now, and returns a function that submits one of its forms later."""
-    found = read(shop, PAGE, "operator").select_one(f"#actions form[action$='/{action}']")
+    found = read(shop, page, by).select_one(f"main form[action$='/{action}']")
     data = {each["name"]: each["value"] for each in found.select("[type=hidden]")}
     data |= {"reason": "a test"} | fields
-    return lambda status=303: shop.request(
-        "POST", found["action"], "operator", status=status, data=data
-    )
+    return lambda status=303: shop.request("POST", found["action"], by, status=status, data=data)
 
 
 def replan(shop, plan, path=PLAN):
@@ -49,7 +48,7 @@ def test_a_stale_set_does_not_undo_a_stop(shop):
     form(shop, "set", percent="0")()
     stale(409)
     assert shop.status()["percent"] == 0
-    assert shop.status()["next"].startswith("It stays at 0% until an operator runs")
+    assert shop.status()["next"].startswith("It stays at 0% until a person raises it")
 
 
 def test_a_step_of_the_controller_does_not_block_a_rollback(shop):
@@ -58,6 +57,134 @@ def test_a_step_of_the_controller_does_not_block_a_rollback(shop):
     assert "went on to 60%" in shop.tick(60)[0]
     roll_back()
     assert shop.status()["state"] == "rolled_back"
+
+
+@pytest.mark.parametrize("stop", ["rollback", "set"])
+@pytest.mark.parametrize("meanwhile", ["pause", "deadline"])
+def test_a_hold_does_not_block_an_emergency_stop(shop, stop, meanwhile):
+    replan(shop, {"steps": [{"percent": 50}], "promote_after": "never"})
+    click = form(shop, stop, percent="0")
+    shop.steer("pause") if meanwhile == "pause" else shop.tick(15 * 86400)
+    assert shop.status()["state"] in ("paused", "inconclusive")
+    click()
+    assert shop.status()["percent"] == 0
+
+
+def test_roll_back_means_the_version_that_its_page_showed(shop, market):
+    first, second = form(shop, "rollback"), form(shop, "rollback")
+    shop.steer("promote")
+    write_query_order(market, "1.2.0")
+    shop.publish()
+    first()
+    second()
+    status = shop.status()
+    assert (status["stable"], status["canary"], status["state"]) == ("1.0.0", "1.2.0", "running")
+
+
+def test_under_a_pin_roll_back_takes_the_pinned_version(shop):
+    replan(shop, {"active_version": "1.1.0"})
+    assert "leaves 1.1.0 at once and gets 1.0.0" in text(read(shop, PAGE, "operator"), "#actions")
+    form(shop, "rollback")()
+    assert shop.resolve("after")["active_version"] == "1.0.0"
+
+
+def test_a_stale_page_neither_yanks_the_last_version_nor_undoes_a_newer_yank(shop):
+    skill, other = "/skills/query_order", shop.token("colleague", "operator")
+    shop.steer("promote")
+    stale = form(shop, "1.0.0/yank", skill)
+    form(shop, "1.1.0/yank", skill, other)()
+    assert "agents would lose query_order" in stale(409).text
+    assert shop.status()["stable"] == "1.0.0"
+
+    stale = form(shop, "1.1.0/unyank", skill)
+    undo = form(shop, "1.1.0/unyank", skill, other)
+    undo()
+    undo()
+    form(shop, "1.1.0/yank", skill, other, reason="it does leak")()
+    assert "it does leak" in stale(409).text
+    assert shop.status()["stable"] == "1.0.0"
+
+    warned = form(shop, "1.0.0/yank", skill)
+    warned()
+    warned()
+    assert shop.status()["stable"] is None
+
+
+def test_an_operator_freezes_and_everyone_is_told(shop):
+    colleague = shop.token("colleague", "operator")
+    assert not read(shop, "/rollouts", "agent").select("#actions form")
+    assert "such as 2027-01-04" in form(shop, "freeze", "/rollouts", until="soon")(400).text
+    assert "already passed" in form(shop, "freeze", "/rollouts", until="2020-01-01")(400).text
+    stale = form(shop, "freeze", "/rollouts", colleague)
+    click = form(shop, "freeze", "/rollouts", reason="<b>holiday", until="2027-02-01")
+    click()
+    click()
+    stale(409)
+    assert "until 2027-02-01 00:00 UTC: <b>holiday" in text(read(shop, "/"), "#freeze")
+    assert "灰度已冻结至" in text(read(shop, PAGE, headers=CHINESE), "#freeze")
+    assert texts(read(shop, PAGE, "operator"), "#actions summary") == [
+        "Pause",
+        "Set the percent",
+        "Roll back",
+    ]
+
+    stale = form(shop, "unfreeze", "/rollouts")
+    form(shop, "freeze", "/rollouts", colleague, reason="an incident")()
+    assert "an incident" in stale(409).text
+    click = form(shop, "unfreeze", "/rollouts")
+    click()
+    click()
+    assert not read(shop, "/").select("#freeze")
+
+
+def test_a_shadow_takes_a_double_stop_and_shows_its_error_codes(catalog):
+    release(catalog)
+    click = form(catalog, "set", percent="0")
+    click()
+    click()
+    catalog.steer("resume")
+    catalog.report(*(run(n, failed=True, error_code="TIMEOUT") for n in range(10)))
+    assert "rolled back" in catalog.tick()[0]
+    assert texts(read(catalog, PAGE), "#shadow td:has(code), #shadow td:has(code) + td") == [
+        "TIMEOUT",
+        "10",
+    ]
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize(("steps", "slow_s"), [([], 0), ([{"percent": 50}], 300)])
+def test_error_codes_show_without_steps_and_with_a_slow_clock(shop, steps, slow_s):
+    shop.steer("rollback")
+    write_query_order(shop.market, "1.2.0")
+    replan(shop, {"steps": steps})
+    failed = [f"n{n}" for n in range(20) if shop.resolve(f"n{n}")["active_version"] == "1.2.0"]
+    shop.report(*(call(each, code="INTERNAL_ERROR", at=shop.clock.now - slow_s) for each in failed))
+    shop.steer("rollback")
+    assert texts(read(shop, PAGE), "#errors td")[:3] == ["INTERNAL_ERROR", str(len(failed)), "0"]
+
+
+def test_at_zero_the_pages_say_who_still_gets_the_version(shop):
+    replan(shop, {"always_canary": ["support"]})
+    shop.steer("set", percent=0)
+    for path, part in (
+        (PAGE, ".share"),
+        ("/rollouts", "#going"),
+        ("/skills/query_order", ".canary"),
+    ):
+        assert "always_canary teams" in text(read(shop, path), part)
+    assert "lowered to 0%" in text(read(shop, PAGE), ".ladder [aria-current]")
+
+
+def test_lately_ended_is_in_the_order_of_the_ends(shop, market):
+    market.skill("refund_order", "1.1.0", tier="L2")
+    shop.publish()
+    for name in ("refund_order", "query_order"):
+        shop.tick(1)
+        shop.steer("rollback", name)
+    assert texts(read(shop, "/rollouts", "agent"), "#ended .name") == [
+        "query_order",
+        "refund_order",
+    ]
 
 
 def test_a_double_click_is_applied_once_and_is_no_error(shop):
@@ -145,9 +272,10 @@ def test_the_history_says_what_a_plan_changed(shop):
 
 
 def test_the_page_and_the_metrics_show_each_measure_on_both_arms(shop):
-    replan(shop, {"steps": [{"percent": 50}], "measures": {"correct": {"better": "higher"}}})
-    canary = on_canary(shop, "s", 40)
-    shop.report(*(measure(f"s{n}", correct=f"s{n}" not in canary, steps=4) for n in range(40)))
+    measures = {"correct": {"better": "higher"}, "tool_errors": "ignore"}
+    replan(shop, {"steps": [{"percent": 50}], "window": "0s", "measures": measures})
+    canary, others = on_canary(shop, "s", 40), {"steps": 4, "tokens": 9, "tool_errors": 0}
+    shop.report(*(measure(f"s{n}", correct=f"s{n}" not in canary, **others) for n in range(40)))
     metrics = shop.get("/metrics").text
     labels = 'arm="canary",measure="steps",skill="query_order",version="1.1.0"'
     assert f"skillramp_rollout_measure_mean{{{labels}}} 4.0" in metrics
@@ -155,8 +283,10 @@ def test_the_page_and_the_metrics_show_each_measure_on_both_arms(shop):
     page = read(shop, PAGE)
     arms = f"over {len(canary)} sessions", f"over {40 - len(canary)} sessions"
     assert texts(page, "[aria-label=Measures] tr")[1:] == [
-        f"correct 0 {arms[0]}1 {arms[1]} higher is better",
-        f"steps 4 {arms[0]}4 {arms[1]} no, so it decides nothing",
+        f"correct 0 {arms[0]}1 {arms[1]} mean higher is better · named in the plan",
+        f"steps 4 {arms[0]}4 {arms[1]} mean no: the plan does not name it",
+        f"tokens 9 {arms[0]}9 {arms[1]} sum lower is better · guards by default",
+        f"tool_errors 0 {arms[0]}0 {arms[1]} sum no: the plan ignores it",
     ]
     assert texts(page, "figure.reached figcaption")[0].startswith("Harm · correct")
     assert "correct 为 false" in text(read(shop, PAGE, headers=CHINESE), ".lead")

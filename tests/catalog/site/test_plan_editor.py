@@ -5,6 +5,9 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import yaml
 
+from skillramp.catalog.site.pages import plan_editor
+from skillramp.core.formats.validation import schema
+from skillramp.rollout.plan import make_plan
 from tests.catalog.site.shop import CHINESE, read, text, texts
 
 EDITOR = "/rollouts/{}/plan"
@@ -46,10 +49,59 @@ def test_the_file_that_it_gives_is_the_plan_once_committed(shop, market):
     assert "in force now" in text(after, "#outcome")
 
 
-def test_the_forecast_promotes_a_sound_version_and_stops_a_faulty_one(window):
-    chances = texts(submit(window), "#outcome td strong")
+def test_the_forecast_promotes_a_sound_version_and_stops_a_faulty_one(window, monkeypatch):
+    monkeypatch.setattr(plan_editor, "_RUNS", 5)
+    chances = texts(submit(window, deadline="13d"), "#outcome td strong")
     promoted_if_sound, rolled_back_if_faulty = (float(chances[i][:-1]) for i in (0, 4))
     assert min(promoted_if_sound, rolled_back_if_faulty) > 90
+    page = submit(window, sessions="20", faulty_rate="12")
+    sound, faulty = (texts(each, ".part-of td:first-child") for each in page.select("main table"))
+    assert (sound[0], faulty[-1]) == ("on time, without proof", "after its promotion")
+
+
+def test_with_no_steps_a_faulty_version_harms_everyone(window):
+    faulty = submit(window, percent=[""]).select("#outcome table")[1]
+    assert texts(faulty, "td")[4] == "135"  # 9% more of 50 sessions a day, for 30 days
+
+
+@pytest.mark.parametrize("reporters", [[], ["support"]])
+def test_a_plan_loses_no_key_by_being_opened_and_sent(shop, reporters):
+    keys = {
+        "start": "manual",
+        "steps": [{"percent": 0.25, "hold": "90s", "approve": True}],
+        "window": "1500ms",
+        "margin": 0.012345678,
+        "deadline": "9d",
+        "promote_after": "never",
+        "watch": "7d",
+        "always_canary": ["财务", "commerce"],
+        "reporters": reporters,
+        "active_version": "1.0.0",
+        "stable": "1.0.0",
+        "measures": {
+            "steps": {"better": "lower", "per_session": "sum", "tolerance": 0},
+            "tokens": {"per_session": "mean"},
+            "score": "ignore",
+        },
+        "shadow": {"sessions": 30, "ignore": ["a,b", '"c"', "items[].id"]},
+    }
+    assert make_plan(keys).file_keys().keys() == keys.keys() == schema("plan")["properties"].keys()
+    shop.market.write("rollout/find_order.yaml", keys)
+    shop.publish()
+    assert make_plan(yaml.safe_load(file_of(submit(shop)))) == make_plan(keys)
+
+
+def test_blank_fields_mean_what_a_file_without_them_means(window):
+    page = submit(window, ignore="at", measure=["tokens"])
+    assert yaml.safe_load(file_of(page)) == {
+        "measures": {"tokens": {"better": "lower", "tolerance": 0.2}},
+        "shadow": {"sessions": 200, "ignore": ["at"]},
+    }
+
+
+def test_update_always_asks_for_another_address(window):
+    sent = submit(window, view="a").select_one("[name=view]")["value"]
+    assert "a" != sent != submit(window, view=sent).select_one("[name=view]")["value"]
 
 
 def test_an_existing_file_is_edited_or_deleted(window):
@@ -69,6 +121,11 @@ def test_an_existing_file_is_edited_or_deleted(window):
         ({"percent": ["nan"]}, "Step 1"),
         ({"percent": ["0"]}, "could never promote"),
         ({"measure": ["two words"]}, "Measure 1"),
+        ({"measure": ["steps"]}, "say which way is better"),
+        ({"measure": ["score"], "tolerance": ["150"]}, "below 100 percent"),
+        ({"measure": ["n", "n"], "better": ["higher", "lower"]}, "n is there twice"),
+        ({"promote_after": "soon"}, "Promote after"),
+        ({"watch": "30"}, "Watch"),
         ({"hold": ["soon"]}, "hold"),
         ({"margin": "inf"}, "Margin"),
         ({"reporters": "comerce"}, "did you mean 'commerce'"),

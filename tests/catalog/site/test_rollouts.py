@@ -108,7 +108,7 @@ def test_each_state_offers_the_buttons_that_work_in_it(shop, market):
         ("promote", {"reason": " "}, 400, "needs a reason"),
         ("pause", {"reason": "x" * 501}, 400, "at most 500"),
         ("resume", {}, 409, "it is running"),
-        ("rollback", {"canary": "1.0.5"}, 409, "Another version"),
+        ("rollback", {"version": "1.0.5"}, 409, "no session can get query_order 1.0.5"),
     ],
 )
 def test_a_wrong_order_changes_nothing_and_says_why(window, action, fields, status, cause):

@@ -48,7 +48,7 @@ def test_every_form_that_posts_is_checked(window):
         for path in PAGES
         for form in BeautifulSoup(browser.get(path).text, "html.parser").select("form[method=post]")
     }
-    assert len(forms) == 9
+    assert len(forms) == 10
     for action, fields in forms.items():
         assert fields, action
         assert "came from another site" in browser.post(action).text, action

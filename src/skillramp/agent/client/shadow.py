@@ -281,6 +281,7 @@ class ShadowRunner:
             version=shadow.version,
             failed=_failed(new),
             stable_failed=stable_failed,
+            error_code=new.error_code if _failed(new) else None,
         )
 
         def write_paths() -> None:

@@ -1,18 +1,20 @@
 """What the site reads about past and present rollouts."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
 
-from skillramp.catalog.store.tables import events, readings, refusals, rollouts
+from skillramp.catalog.store.tables import events, readings, refusals, rollouts, shadow_findings
 from skillramp.core.skill.names import key
 from skillramp.rollout.plan import DEFAULTS, PLANS, plan_name
 from skillramp.rollout.state import OPEN, Rollout
 
 _LATEST_CALLS = 10_000
+_SLOWEST_CLOCK_S = 86400  # a reporter may even be in the wrong time zone
 
 # A skill's rollouts are numbered from 1, since their ids would reveal how many are hidden.
 _others = rollouts.alias()
@@ -21,21 +23,36 @@ _ATTEMPT = (
     .where(_others.c.skill == rollouts.c.skill, _others.c.id <= rollouts.c.id)
     .scalar_subquery()
 )
+_IDS = sa.select(rollouts.c.id, rollouts.c.skill)
+_LATEST_CHANGE = rollouts.c.state_at.desc(), rollouts.c.id.desc()
 
 
-def ids(connection: sa.Connection, skills: Container[str], *, ended: bool) -> Iterator[int]:
-    """Yields the ids of these skills' open or ended rollouts, newest first."""
-    phase = rollouts.c.phase.not_in(OPEN) if ended else rollouts.c.phase.in_(OPEN)
-    query = sa.select(rollouts.c.id, rollouts.c.skill).where(phase).order_by(rollouts.c.id.desc())
-    with connection.execute(query) as found:
-        yield from (number for number, skill in found if skill in skills)
+def open_ids(connection: sa.Connection, skills: Container[str]) -> list[int]:
+    """Returns the ids of these skills' open rollouts, newest first."""
+    query = _IDS.where(rollouts.c.phase.in_(OPEN)).order_by(rollouts.c.id.desc())
+    return [number for number, skill in connection.execute(query) if skill in skills]
 
 
-def with_attempts(connection: sa.Connection, ids: Sequence[int]) -> list[tuple[Rollout, int]]:
-    """Returns each rollout with its number among its skill's rollouts, newest first."""
-    query = sa.select(rollouts.c.data, _ATTEMPT).where(rollouts.c.id.in_(ids))
-    found = connection.execute(query.order_by(rollouts.c.id.desc()))
-    return [(msgspec.convert(data, Rollout), attempt) for data, attempt in found]
+def ended_ids(connection: sa.Connection, skills: Container[str], most: int) -> list[int]:
+    """Returns the ids of these skills' rollouts that ended last, and that are not watched."""
+    with connection.execute(_IDS.filter_by(phase="ended").order_by(*_LATEST_CHANGE)) as found:
+        return list(islice((number for number, skill in found if skill in skills), most))
+
+
+def watched_ids(connection: sa.Connection, skills: Container[str]) -> tuple[list[int], list[int]]:
+    """Returns the ids of these skills' watched rollouts: those with an alarm, and the others."""
+    query = _IDS.add_columns(rollouts.c.data).filter_by(phase="watched").order_by(*_LATEST_CHANGE)
+    found = connection.execute(query)
+    alarms = {number: data["alarm_at"] for number, skill, data in found if skill in skills}
+    latest_first = sorted(alarms, key=alarms.__getitem__, reverse=True)
+    return [n for n in latest_first if alarms[n]], [n for n in latest_first if not alarms[n]]
+
+
+def with_attempts(connection: sa.Connection, ids: Sequence[int]) -> dict[int, tuple[Rollout, int]]:
+    """Returns each rollout by its id, with its number among its skill's rollouts."""
+    query = sa.select(rollouts.c.id, rollouts.c.data, _ATTEMPT).where(rollouts.c.id.in_(ids))
+    found = connection.execute(query)
+    return {number: (msgspec.convert(data, Rollout), attempt) for number, data, attempt in found}
 
 
 def attempts(connection: sa.Connection, name: str) -> dict[int, Rollout]:
@@ -61,11 +78,16 @@ class Errors(NamedTuple):
 
 def error_codes(connection: sa.Connection, rollout: Rollout, now: float) -> Errors:
     """Returns the error codes among the rollout's latest calls, commonest first."""
-    end = now if rollout.live else rollout.state_at
+    end = rollout.state_at if rollout.ending in ("rolled_back", "superseded") else now
+    start = rollout.started_at or rollout.created_at
+    calls = sa.and_(events.c.skill == key(rollout.name), events.c.type == "call")
+    # A record has its reporter's time, by which the canary's first calls may precede its start.
+    first = sa.select(events.c.at).where(calls, events.c.version == rollout.canary)
+    first = first.where(events.c.at.between(start - _SLOWEST_CLOCK_S, start))
+    start = connection.scalar(first.order_by(events.c.at).limit(1)) or start
     latest = (
         sa.select(events.c.error_code, events.c.outcome, events.c.version)
-        .filter_by(skill=key(rollout.name), type="call")
-        .where(events.c.at.between(rollout.started_at, end + 0.001))  # a batch spans up to 1 ms
+        .where(calls, events.c.at.between(start, end + 0.001))  # a batch spans up to 1 ms
         .where(events.c.version.in_([rollout.canary, rollout.stable or ""]))
         .order_by(events.c.at.desc())
         .limit(_LATEST_CALLS)
@@ -82,6 +104,14 @@ def error_codes(connection: sa.Connection, rollout: Rollout, now: float) -> Erro
         {outcome for _, outcome, version, _ in grouped if version == rollout.canary},
         sum(row[-1] for row in grouped),
     )
+
+
+def shadow_error_codes(connection: sa.Connection, rollout: Rollout) -> list[tuple[str, int]]:
+    """Returns the codes with which only the new version failed, each with its sessions."""
+    code, sessions = shadow_findings.c.path, sa.func.count()
+    query = sa.select(code, sessions).filter_by(rollout=rollout.id, kind="error_code")
+    found = connection.execute(query.group_by(code).order_by(sessions.desc(), code))
+    return [(code, count) for code, count in found]
 
 
 def refused_plans(connection: sa.Connection, name: str) -> list[str]:

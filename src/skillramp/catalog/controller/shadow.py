@@ -33,6 +33,7 @@ class ShadowComparison(NamedTuple):
     failed: bool
     stable_failed: bool
     paths: Sequence[str]
+    error_code: str | None
 
 
 def shadowing(connection: sa.Connection) -> list[Rollout]:
@@ -67,6 +68,8 @@ def record(connection: sa.Connection, caller: Caller, seen: Sequence[ShadowCompa
 def _findings(seen: ShadowComparison) -> list[tuple[str, str]]:
     if seen.failed and seen.stable_failed:  # A shared outage must not pass for a comparison.
         return []
+    if seen.failed and seen.error_code:
+        return [("compared", ""), ("failed", ""), ("error_code", seen.error_code)]
     if seen.failed or seen.stable_failed:
         return [("compared", ""), ("failed" if seen.failed else "stable_failed", "")]
     return [("compared", ""), *(("differs", path) for path in seen.paths)]

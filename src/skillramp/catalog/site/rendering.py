@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
 import jinja2
+import msgspec
 from flask import Blueprint, Response, g, request, send_from_directory, session, url_for
 from flask_wtf.csrf import generate_csrf, validate_csrf
 from markupsafe import Markup
@@ -23,6 +24,7 @@ from skillramp.catalog.store.lease import silent_for_s
 from skillramp.catalog.sync.publish import refused
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
+from skillramp.core.protocol.rollouts import Freeze
 from skillramp.core.reasons import Reason, mean_text, reason
 from skillramp.repository import forges
 
@@ -109,6 +111,7 @@ def render(template: str, status: int = 200, /, **values: Any) -> Response:
     if context:
         catalog, forge = context.state.catalog, context.view.settings.forge
         values["repository"] = forges.repository_links(catalog.origin, catalog.branch, forge)
+        values["freeze"] = msgspec.convert(catalog.freeze, Freeze | None)
     html = _templates(language.locale()).get_template(template).render(values, context=context)
     return Response(html, status, HEADERS, mimetype="text/html")
 
@@ -186,6 +189,7 @@ def _templates(locale: str) -> jinja2.Environment:
         controller_stopped=reason("controller_stopped"),
         refused=lambda: [each.path for each in refused(access.current().node.store)],
     )
+    templates.tests.update(prefixed=str.startswith)
     templates.filters.update(
         ago=lambda at: language.ago(_now() - at),
         utc=lambda at: datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M:%SZ"),

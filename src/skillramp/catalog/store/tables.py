@@ -198,8 +198,10 @@ shadow_findings = Table(
     Column("rollout", Integer, primary_key=True),
     Column("token", Text, primary_key=True),
     Column("session", Text, primary_key=True),  # a hash of its id
-    Column("kind", Text, primary_key=True),  # compared, failed, stable_failed or differs
-    Column("path", Text, primary_key=True),  # where it differs
+    Column(
+        "kind", Text, primary_key=True
+    ),  # compared, failed, stable_failed, error_code or differs
+    Column("path", Text, primary_key=True),  # where it differs, or the error code
 )
 
 # Points for a rollout's chart.

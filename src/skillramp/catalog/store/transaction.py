@@ -60,11 +60,17 @@ def next_id(connection: sa.Connection, table: sa.Table) -> int:
     return (connection.scalar(sa.select(sa.func.max(table.c.id))) or 0) + 1
 
 
+def last_entry(connection: sa.Connection) -> int:
+    """Returns the id of the audit log's latest entry, or 0."""
+    return next_id(connection, audit) - 1
+
+
 def history(
     connection: sa.Connection,
     skill: str | None = None,
     *,
     before: int | None = None,
+    after: int = 0,
     most: int | None = 50,
 ) -> list[dict[str, Any]]:
     """Returns audit entries, newest first."""
@@ -73,4 +79,6 @@ def history(
         query = query.where(audit.c.skill == skill)
     if before:
         query = query.where(audit.c.id < before)
+    if after > 0:
+        query = query.where(audit.c.id > min(after, 2**31 - 1))
     return [{str(k): v for k, v in row.items()} for row in connection.execute(query).mappings()]

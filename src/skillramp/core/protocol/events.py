@@ -119,6 +119,7 @@ class ShadowEvent(_Event, kw_only=True, tag="shadow"):
     version: str
     failed: bool = False
     stable_failed: bool = False
+    error_code: Annotated[Word | None, Meta(description="With which `version` failed")] = None
     paths: Annotated[
         tuple[
             Annotated[

@@ -1,7 +1,7 @@
 """The plan editor: a form, the file that it would be, and the simulator's forecast of it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import zip_longest
@@ -27,7 +27,9 @@ from skillramp.rollout.plan import PLANS, Plan, make_plan, read_plan_keys
 from skillramp.rollout.simulate import USUAL_BAD_RATE, Forecast, forecast
 
 _TEAMS = ("always_canary", "reporters")
-_WORDS = ("start", "window", "deadline", "active_version", "stable")
+_WORDS = ("start", "window", "deadline", "promote_after", "watch", "active_version", "stable")
+_MEASURE_FIELDS = ("measure", "better", "per_session", "tolerance")
+_ITEM = re.compile(r'\s*"((?:[^"]|"")*)"\s*(?=[,，]|$)|([^,，]+)')
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+(\.\d+)?")
 
 
@@ -47,26 +49,45 @@ def typed_keys(form: MultiDict[str, str]) -> dict[str, Any]:
         for row, (percent, hold) in enumerate(steps)
         if percent.strip()
     ]
-    measures = zip_longest(*map(form.getlist, ("measure", "better", "tolerance")), fillvalue="")
-    keys["measures"] = {
-        name.strip(): {"better": better} | ({"tolerance": fraction(slack)} if slack.strip() else {})
-        for name, better, slack in measures
-        if name.strip()
-    }
+    keys["measures"] = dict(typed_measures(form))
     if margin := form.get("margin", "").strip():
         keys["margin"] = fraction(margin)
     for name in _TEAMS:
-        if (teams := _listed(form.get(name, ""))) or name == "always_canary":
+        if (
+            (teams := _listed(form.get(name, "")))
+            or name == "always_canary"
+            or f"no_{name}" in form
+        ):
             keys[name] = teams
-    if sessions := form.get("shadow", "").strip():
-        keys["shadow"] = {"sessions": number(sessions)}
-        if ignored := _listed(form.get("ignore", "")):
-            keys["shadow"]["ignore"] = ignored
+    shadow = {"sessions": number(form.get("shadow", "")), "ignore": _listed(form.get("ignore", ""))}
+    if shadow := {name: value for name, value in shadow.items() if value not in ("", [])}:
+        keys["shadow"] = shadow
     return keys
 
 
+def typed_measures(form: MultiDict[str, str]) -> list[tuple[str, Any]]:
+    """Returns the name and the keys of each row that has a name."""
+    found: list[tuple[str, Any]] = []
+    for row in zip_longest(*map(form.getlist, _MEASURE_FIELDS), fillvalue=""):
+        name, better, per_session, tolerance = map(str.strip, row)
+        keys = {"better": better, "tolerance": fraction(tolerance), "per_session": per_session}
+        given = {each: value for each, value in keys.items() if value != ""}
+        if name:
+            found.append((name, "ignore" if better == "ignore" else given))
+    return found
+
+
 def _listed(text: str) -> list[str]:
-    return [each.strip() for each in text.replace("，", ",").split(",") if each.strip()]
+    """Splits a field at its commas. An item that has one is in double quotes."""
+    items = (quoted.replace('""', '"') or plain.strip() for quoted, plain in _ITEM.findall(text))
+    return list(filter(None, items))
+
+
+def _as_field(items: Iterable[str]) -> str:
+    return ", ".join(
+        each if _listed(each) == [each] and '"' not in each else '"' + each.replace('"', '""') + '"'
+        for each in items
+    )
 
 
 def number(text: str) -> float | str:
@@ -121,8 +142,9 @@ def _rule(key: str, row: int) -> str:
             )
         case "measures":
             return gettext(
-                "Measure %(row)s: give a name such as cost_usd, and a tolerance from 0 to 10,000 "
-                "percent. A plan has at most ten measures.",
+                "Measure %(row)s: give a name such as cost_usd, and say which way is better. A "
+                "tolerance is below 100 percent, or below 500 if lower is better. A plan has at "
+                "most ten measures.",
                 row=row,
             )
         case "margin":
@@ -131,6 +153,10 @@ def _rule(key: str, row: int) -> str:
             return gettext("Window: give a time with its unit, such as 10m.")
         case "deadline":
             return gettext("Deadline: give a time above zero with its unit, such as 14d.")
+        case "promote_after":
+            return gettext("Promote after: give a time with its unit, such as 3d, or never.")
+        case "watch":
+            return gettext("Watch: give a time with its unit, such as 30d, or never.")
         case "always_canary" | "reporters":
             return gettext("Teams: name only teams that catalog.yaml lists.")
         case "shadow":
@@ -138,9 +164,9 @@ def _rule(key: str, row: int) -> str:
     return gettext("Choose one of the values that the list offers.")
 
 
-_RUNS = 100
+_RUNS = 40  # of each forecast, so that a first view takes about two seconds
 
-_TRAFFIC = {"sessions": "2000", "stable_rate": "1", "faulty_rate": "10"}
+_TRAFFIC = {"sessions": "50", "stable_rate": "1", "faulty_rate": "10"}
 _WORSE_MEASURE = USUAL_BAD_RATE, 0.4
 
 
@@ -148,7 +174,8 @@ _WORSE_MEASURE = USUAL_BAD_RATE, 0.4
 class _Outlook:
     sound: Forecast
     faulty: Forecast
-    worse_measure: Forecast | None  # of the plan's first measure
+    measure: str | None  # the plan's first that decides
+    worse_measure: Forecast | None
 
 
 @page("/rollouts/<name>/plan", "auditors")
@@ -161,13 +188,16 @@ def plan(context: RequestContext, name: str) -> Response:
     today, defaults = update.history.plan, catalog.defaults or {}
     existing = (catalog.plan_files or {}).get(key(skill.name))
     path = existing or f"{PLANS}/{skill.name}.yaml"
-    typed = typed_keys(request.args) if "percent" in request.args else today.file_keys()
+    is_sent = "percent" in request.args
+    typed = typed_keys(request.args) if is_sent else today.file_keys()
+    measures = typed_measures(request.args) if is_sent else list(typed["measures"].items())
     traffic = {field: request.args.get(field, usual) for field, usual in _TRAFFIC.items()}
     # A version that was taken back is offered only while the plan still names it.
     named = today.active_version, today.stable
     versions = [each for each in offered if update.history.is_usable(each) or each in named]
     values = {"skill": skill, "typed": typed, "traffic": traffic, "versions": versions}
-    text, faults = dump(typed), _traffic_faults(traffic)
+    values |= {"measures": measures, "as_field": _as_field}
+    text, faults = dump(typed), _repeated(measures) + _traffic_faults(traffic)
     try:
         known = {"teams": context.view.settings.teams, "versions": versions}
         wanted = make_plan(defaults, read_plan_keys(text.encode(), path, **known))
@@ -207,6 +237,15 @@ def _effects(store: Store, name: str, wanted: Plan) -> list[Reason | str]:
     return [entry.reason for entry in trial.entries]
 
 
+def _repeated(measures: list[tuple[str, Any]]) -> list[FieldFault]:
+    names = [name for name, _ in measures]
+    return [
+        FieldFault(f"measures-{row}", gettext("The measure %(name)s is there twice.", name=name))
+        for row, name in enumerate(names, 1)
+        if names.count(name) > 1
+    ]
+
+
 def _traffic_faults(given: Mapping[str, str]) -> list[FieldFault]:
     def fits(field: str) -> bool:
         value = number(given[field])
@@ -221,10 +260,12 @@ def _traffic_faults(given: Mapping[str, str]) -> list[FieldFault]:
 def _outlook(plan: Plan, sessions: float, stable: float, faulty: float) -> _Outlook | None:
     if len(plan.steps) > limits.EDITOR_STEPS or plan.deadline_s > limits.EDITOR_DAYS * 86400:
         return None
-    runs = max(_RUNS * 9 // max(len(plan.steps), 3) ** 2 // (1 + len(plan.measures)), 10)
-    worse = {each.name: _WORSE_MEASURE for each in plan.measures[:1]}
+    deciding = [each.name for each in plan.measures if each.better]
+    runs = max(_RUNS * 2 // (2 + len(deciding)), _RUNS // 4, 1)
+    worse = dict.fromkeys(deciding[:1], _WORSE_MEASURE)
     return _Outlook(
         forecast(plan, sessions, stable, stable, runs),
         forecast(plan, sessions, stable, faulty, runs),
+        next(iter(worse), None),
         forecast(plan, sessions, stable, stable, runs, worse) if worse else None,
     )

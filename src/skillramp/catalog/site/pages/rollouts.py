@@ -1,11 +1,9 @@
 """The rollouts in progress, and one rollout with a chart of its evidence."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
-from typing import Any
 
 from flask import Response
 from werkzeug.exceptions import NotFound
@@ -19,10 +17,12 @@ from skillramp.catalog.site.rendering import page, render
 from skillramp.catalog.store import transaction
 from skillramp.core.errors import Refused
 from skillramp.core.protocol.rollouts import Status
-from skillramp.core.reasons import reason
+from skillramp.core.reasons import Reason, reason
 from skillramp.core.skill.names import key
 from skillramp.rollout import commands
+from skillramp.rollout.evidence import Counts
 from skillramp.rollout.release_history import RolloutUpdate
+from skillramp.rollout.signals import WATCH_PREFIX
 from skillramp.rollout.state import Rollout
 
 # Evidence multiplies, so the scale is logarithmic. A value beyond it is drawn at its edge.
@@ -34,6 +34,7 @@ _TICKS = (0.1, 1, 10, 100, 1000)
 class Chart:
     points: list[tuple[float, float]]
     limit: float
+    seconds: float
     ticks: list[tuple[float, float]]  # a value, and its height
 
 
@@ -44,7 +45,7 @@ def chart(series: Sequence[tuple[float, float]], limit: float, start: float, end
         (round(min(max(100 * (at - start) / width, 0), 100), 2), _height(value))
         for at, value in [(start, 1), *series]
     ]
-    return Chart(points, _height(limit), [(tick, _height(tick)) for tick in _TICKS])
+    return Chart(points, _height(limit), end - start, [(tick, _height(tick)) for tick in _TICKS])
 
 
 def _height(value: float) -> float:
@@ -57,23 +58,40 @@ _HISTORY = 20
 _EARLIER = 5
 
 
+@dataclass(frozen=True)
+class Row:
+    rollout: Rollout
+    attempt: int
+    counts: Counts
+    yanked: bool
+
+
 @page("/rollouts", "readers")
 def rollouts(context: RequestContext) -> Response:
     visible = context.view.visible(context.caller)
     with context.node.store.read_together() as connection:
-        shown = page_of(list(queries.ids(connection, visible, ended=False)))
-        ended = list(islice(queries.ids(connection, visible, ended=True), _ENDED))
+        alarms, watched = queries.watched_ids(connection, visible)
+        going = queries.open_ids(connection, visible)
+        shown = page_of([*alarms, *going, *watched])
+        ended = queries.ended_ids(connection, visible, _ENDED)
         counts = evidence.counts_of(connection, [*shown.rows, *ended])
         found = queries.with_attempts(connection, [*shown.rows, *ended])
-        updates = storage.load(connection, {key(each.name) for each, _ in found}, 0)
-    going: list[tuple[Any, ...]] = []
-    ended_rows: list[tuple[Any, ...]] = []
-    for each, attempt in found:
-        sessions = counts[each.id or 0]
-        yanked = each.canary in updates[key(each.name)].history.yanked
-        row = each, attempt, sessions.sessions(), sessions.bad(), yanked
-        (ended_rows if each.id in ended else going).append(row)
-    return render("rollouts.html", page=shown, going=going, ended=ended_rows)
+        updates = storage.load(connection, {key(each.name) for each, _ in found.values()}, 0)
+        last_entry = transaction.last_entry(connection)
+    rows = {
+        number: Row(
+            each, attempt, counts[number], each.canary in updates[key(each.name)].history.yanked
+        )
+        for number, (each, attempt) in found.items()
+    }
+    groups = {"alarms": alarms, "going": going, "watched": watched, "ended": ended}
+    return render(
+        "rollouts.html",
+        page=shown,
+        totals={name: len(ids) for name, ids in groups.items()},
+        rows={name: [rows[n] for n in ids if n in rows] for name, ids in groups.items()},
+        last_entry=last_entry,
+    )
 
 
 @page("/rollouts/<name>", "readers")
@@ -86,13 +104,13 @@ def rollout(context: RequestContext, name: str) -> Response:
         is_latest = shown == update.rollout
         found = status(connection, replace(update, rollout=shown), context.caller)
         history = transaction.history(connection, key(name), before=before, most=_HISTORY + 1)
-        started = shown if shown and shown.step_at else None
-        readings = queries.evidence_over_time(connection, started) if started else []
-        charts = _charts(readings, started, found, update.now) if started else None
-        errors = queries.error_codes(connection, started, update.now) if started else None
+        readings = queries.evidence_over_time(connection, shown) if shown else []
+        was_given = shown and (shown.step_at or shown.promotion)
+        errors = queries.error_codes(connection, shown, update.now) if shown and was_given else None
+        shadow_errors = queries.shadow_error_codes(connection, shown) if shown else []
         may_steer = is_latest and context.caller.role == "operator"
-        actions = list(_possible(update)) if may_steer else []
-        last_entry = transaction.history(connection, key(name), most=1)
+        actions = dict(_possible(update, skill.versions_in_use)) if may_steer else {}
+        last_entry = transaction.last_entry(connection)
     wanted = update.history.tip.wanted
     return render(
         "rollout.html",
@@ -104,8 +122,10 @@ def rollout(context: RequestContext, name: str) -> Response:
         yanked=shown and shown.canary in update.history.yanked,
         restarts=wanted if wanted in update.history.rolled_back else None,
         next_plan=update.history.plan,
-        last_entry=last_entry[0]["id"] if last_entry else 0,
-        charts=charts,
+        last_entry=last_entry,
+        on_trial=_on_trial(update),
+        charts=_charts(readings, shown, found, update.now) if shown else {},
+        shadow_errors=shadow_errors,
         errors=errors,
         history=history[:_HISTORY],
         more=len(history) > _HISTORY,
@@ -120,28 +140,42 @@ def _chosen(attempts: Mapping[int, Rollout], latest: Rollout | None) -> tuple[in
     return number, attempts.get(number)
 
 
-def _possible(update: RolloutUpdate) -> Iterator[str]:
-    """Yields the commands that would do something now, by trying each on a copy."""
-    setting = {"set": partial(commands.set_percent, percent=1)}
-    for action, command in (commands.PLAIN | setting).items():
+def _on_trial(update: RolloutUpdate) -> str | None:
+    """Returns the version that Roll back takes back. Under a pin, nobody gets any other."""
+    return update.history.pin or (update.rollout.canary if update.rollout else None)
+
+
+def _possible(update: RolloutUpdate, in_use: Container[str]) -> Iterator[tuple[str, str | None]]:
+    """Yields each command that would do something now, and the version that it leaves stable."""
+    tried: list[tuple[str, Callable[[RolloutUpdate, Reason], None]]] = [
+        *(each for each in commands.PLAIN.items() if each[0] != "rollback"),
+        # In a freeze, or once the guards have stopped, a percent can only fall.
+        *(("set", partial(commands.set_percent, percent=percent)) for percent in (0, 1)),
+    ]
+    if version := _on_trial(update):
+        tried += [("rollback", partial(commands.rollback_version, version=version, in_use=in_use))]
+    for action, command in tried:
         trial = update.trial()
         try:
             command(trial, reason("verbatim", text=""))
         except Refused:
             continue
         if trial.entries:
-            yield action
+            yield action, trial.history.pin or trial.history.stable
 
 
 def _charts(
     readings: list[tuple[float, dict[str, float]]], rollout: Rollout, found: Status, now: float
-) -> tuple[float, float, dict[str, Chart]]:
-    """Returns when the charts begin and end, and a chart for each test that is on."""
-    start = rollout.started_at or rollout.created_at
-    end = now if rollout.live else readings[-1][0] if readings else rollout.state_at
+) -> dict[str, Chart]:
+    """Returns a chart for each test that is on. Those of the watch begin when it does."""
+    began = rollout.started_at or rollout.created_at
+    end = now if rollout.phase != "ended" else readings[-1][0] if readings else rollout.state_at
     charts = {}
     for name, test in found.tests.items():
         if test.evidence is not None:
             series = [(at, values[name]) for at, values in readings if name in values]
+            start = began
+            if name.startswith(WATCH_PREFIX):
+                start = max((at for at, values in readings if name not in values), default=began)
             charts[name] = chart([*series, (end, test.evidence)], test.limit, start, end)
-    return start, end, charts
+    return charts

@@ -11,13 +11,14 @@ from werkzeug.exceptions import NotFound
 
 from skillramp.catalog import provenance
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.catalog.controller import storage
+from skillramp.catalog.controller import operations, storage
 from skillramp.catalog.insight import inventory, usage
 from skillramp.catalog.insight.records import is_owner, latest_reasons
 from skillramp.catalog.site import snippets
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of
 from skillramp.catalog.site.rendering import page, render
+from skillramp.catalog.store import transaction
 from skillramp.catalog.store.releases import (
     Release,
     manifest_of,
@@ -53,11 +54,14 @@ class Field:
 @page("/skills/<name>", "readers")
 def skill(context: RequestContext, name: str) -> Response:
     state, store = context.skill(name), context.node.store
-    with store.read() as connection:
+    with store.read_together() as connection:
         releases = visible_releases(connection, context.caller, state)
         release = chosen_release(releases, "version", state.active_version or state.tip)
         package = package_of(connection, state.name, release.digest, with_notes=True)
         update = storage.load_one(connection, state.name, store.clock())
+        last_entry, stable = transaction.last_entry(connection), state.pin or state.now.stable
+        is_operator = context.caller.role == "operator"
+        is_last = is_operator and stable and operations.is_last_version(update, stable)
         older = dict(zip(releases, list(releases)[1:], strict=False))
         shown = page_of(list(releases), _VERSIONS_PER_PAGE)
         manifests = {
@@ -69,6 +73,8 @@ def skill(context: RequestContext, name: str) -> Response:
         "skill.html",
         skill=state,
         update=update,
+        last_entry=last_entry,
+        last_version=stable if is_last else None,
         release=release,
         provenance=provenance.describe(context, state.name, release.version, package.files),
         manifest=manifest,
