@@ -2,8 +2,9 @@
 
 python -m bench.tick
 
-Every session is reported through the events route's own code. Before each timed tick, the windows
-of 300 more sessions close: a second's worth at a million an hour.
+It also times one with 1,000 watched skills against 100, of which the same 100 have traffic.
+Every session is reported through the events route's own code. Before each timed tick, 300 more
+sessions finish: a second's worth at a million an hour.
 """
 
 import resource
@@ -36,6 +37,25 @@ def filled(folder, sessions):
     return catalog
 
 
+def watched(folder, skills):
+    market = world.marketplace(folder, skills)
+    catalog = Catalog(market, f"sqlite:///{folder}.db")
+    catalog.node.sync()
+    world.fill(catalog.node, NAMES, 20_000, seed=1000)
+    market.write("rollout/defaults.yaml", PLAN | {"steps": []})
+    for number in range(skills):
+        world.write_skill(market, number, "1.1.0")
+    catalog.publish()
+    assert catalog.status(world.name_of(skills - 1))["watched_until"]
+    timed_tick(catalog, 0)
+    return catalog
+
+
+def medians(catalogs):
+    rounds = [[timed_tick(each, seed + 1) for each in catalogs] for seed in range(TICKS)]
+    return [statistics.median(each) for each in zip(*rounds, strict=True)]
+
+
 def timed_tick(catalog, seed):
     world.fill(catalog.node, NAMES, 300, seed)
     began = time.perf_counter()
@@ -46,10 +66,11 @@ def timed_tick(catalog, seed):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         catalogs = [filled(Path(folder, str(size)), size) for size in (100_000, 1_000_000)]
-        rounds = [[timed_tick(each, seed + 1) for each in catalogs] for seed in range(TICKS)]
-        small, large = (statistics.median(each) for each in zip(*rounds, strict=True))
+        small, large = medians(catalogs)
+        few, many = medians([watched(Path(folder, f"watched{n}"), n) for n in (100, 1000)])
         live = [len(each.get("/api/v1/rollouts", "operator").json["rollouts"]) for each in catalogs]
         stored = Path(folder, "1000000.db").stat().st_size / 1e6
     print(f"100,000 sessions: {small:.1f} ms; a million: {large:.1f} ms; ratio {large / small:.2f}")
+    print(f"100 watched skills: {few:.1f} ms; 1,000: {many:.1f} ms; ratio {many / few:.2f}")
     print(f"Rollouts still live: {live}. The larger database takes {stored:,.0f} MB.")
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
