@@ -178,6 +178,9 @@ def sampling(pool, runs):
         "stable ten times as often": both(canary=worse | {"sampled": 0.1}),
         "failures, and 10% of successes": both(canary=worse, successes_reported=0.1),
         "failures, and 2% of successes": both(canary=worse, successes_reported=0.02),
+        "failures, and 5% of successes, at 20 sessions a day": both(
+            sessions_a_day=20, canary=worse, successes_reported=0.05
+        ),
         "failures alone": both(canary=worse, successes_reported=0),
         "always wrong; failures alone": both(canary={"wrong": {CORRECT: 1}}, successes_reported=0),
     }

@@ -213,7 +213,10 @@ def test_a_better_canary_is_not_blamed_when_both_arms_get_slow():
         ((0, 0), (0, 40), "roll_back", "correct reported a failure in 40 of 6,000 canary"),
         ((0, 0), (0, 8), "hold", "promotion waits while a guard's evidence is 3 or more"),
         ((0, 0), (600, 600), "promote", "against 600 of 6,000"),
-        ((3, 1), (30, 180), "roll_back", "correct evidence"),
+        ((5, 1), (30, 180), "roll_back", "correct evidence"),
+        ((1, 1), (3, 18), "hold", "promotion waits while a guard's evidence is 3 or more"),
+        # Successes are truly rare, and the canary is sampled four times as often.
+        ((3, 7), (97, 393), "promote", "correct"),
     ],
 )
 def test_a_judge_may_sample_in_any_way(right, wrong, step, words):
@@ -228,6 +231,13 @@ def test_a_judge_that_takes_one_arm_after_the_other_blames_neither():
         for stable, canary in [first] * 30 + [first[::-1]] * 30:
             trial.add(50, 9 * stable, 9 * canary, RIGHT).add(50, stable, canary, WRONG)
             assert trial.assess().guards["measure:correct"].evidence < 3
+
+
+def test_a_full_block_of_one_arm_is_kept_for_the_other():
+    trial = Trial(LAST).add(50, 0, 2500)
+    for tokens in range(100, 125):
+        trial.add(50, 100, 0, measure(tokens=tokens)).assess()
+    assert trial.add(50, 0, 20, measure(tokens=400)).decide(1)[0] == "roll_back"
 
 
 def test_a_first_step_of_zero_ends_with_its_hold_and_needs_no_sessions():

@@ -3,7 +3,6 @@
 The controller decides from it, and the status, the page and the metrics show it.
 """
 
-import math
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,16 @@ from typing import Any, Literal, NamedTuple
 from skillramp.core.reasons import Reason, joined, reason
 from skillramp.rollout import signals, statistics
 from skillramp.rollout.evidence import Counts
-from skillramp.rollout.scores import Scores, flag_floor, flag_scores
+from skillramp.rollout.scores import (
+    FEWER,
+    MORE,
+    Scores,
+    at_chances,
+    flag_floor,
+    flag_scores,
+    good_shares,
+    share_evidence,
+)
 from skillramp.rollout.signals import ERRORS, FINISHED, FLAGS, LATENCY, MEASURE_PREFIX
 from skillramp.rollout.state import Rollout
 from skillramp.rollout.statistics import Split, harm, mean_score, safety
@@ -27,11 +35,9 @@ SAFETY_LIMIT = 20
 
 # The check on shares stops the guards, so it must be much harder to trip than they are.
 SHARE_LIMIT = 1000
-_SHARE_MIN_SESSIONS = 50
-_MORE = (1.25, 1.5, 2, 3)
-_FEWER = (0.8, 0.5, 0.25, 0.01)
 
 _FAILURES_ALONE_LIMIT = 20
+_FEW_SUCCESSES = 10
 _FAR = 10**8
 # An arm with few sessions is taken to be much like the whole.
 _PRIOR_SESSIONS = 20
@@ -84,7 +90,7 @@ class Assessment:
         found = {ERRORS: safety(*self._finished(), self.rollout.plan.margin)}
         for signal in (each.signal for each in self.rollout.plan.measures if each.better):
             test = self.scores.values.get(signal)
-            found[signal] = mean_score(test.scores["safety"]) if test else 1
+            found[signal] = mean_score(test.scores["safety"]) if test and test.scores else 1
         return found
 
     @property
@@ -95,12 +101,23 @@ class Assessment:
         return {t.signal: t for t in sorted(used, key=lambda t: t.evidence / t.limit)}
 
     @property
-    def has_too_many_canary_sessions(self) -> bool:
-        return self._share_differs(_MORE)
+    def too_many_canary_sessions(self) -> float:
+        return share_evidence(self.counts, MORE)
 
     @property
-    def has_too_few_canary_sessions(self) -> bool:
-        return self._share_differs(_FEWER)
+    def too_few_canary_sessions(self) -> float:
+        return share_evidence(self.counts, FEWER)
+
+    def unjudged_measure(self) -> str | None:
+        """Returns a measure of which far more reports wait out their window than calls do."""
+        counts = self.counts
+        finished = counts.sessions(FINISHED)[1] / max(counts.sessions()[1], 1)
+        for signal in (each for each in self.guards if each.startswith(MEASURE_PREFIX)):
+            test = self.scores.values.get(signal)
+            judged = test.canary_values + sum(v.canary for v in test.unscored) if test else 0
+            if judged < 0.8 * finished * counts.sessions(signal)[1]:
+                return signal.removeprefix(MEASURE_PREFIX)
+        return None
 
     def tests(self) -> dict[str, tuple[float, int]]:
         """Returns each test's evidence and limit, under the name that users see."""
@@ -131,7 +148,7 @@ class Assessment:
         for signal in (*FLAGS, *self.rollout.plan.measures_by_signal()):
             for name, scores in self._of_values(signal).items():
                 found[name] = statistics.added(earlier.get(name), scores)
-            if signal in FLAGS or self._failures_alone(signal) >= 1:
+            if signal in FLAGS or self._reports_failures_alone(signal):
                 for name, scores in flag_scores(self.counts, signal).items():
                     found[name] = statistics.added(flag_floor(earlier, name), scores)
         return found
@@ -175,7 +192,7 @@ class Assessment:
             return reason(f"compare_{signal}", version=version, **rates)
         sessions, bad = counts.sessions(signal), counts.bad(signal)
         about = {"measure": measure, "version": version}
-        if any(bad) and self._failures_alone(signal) >= 1:
+        if any(bad) and (bad == sessions or self._reports_failures_alone(signal)):
             return reason("compare_measure_failures", **about, **_rates(bad, counts.sessions()))
         means = counts.mean(signal, False), counts.mean(signal, True)
         is_higher = self.rollout.plan.measures_by_signal()[signal].better == "higher"
@@ -194,7 +211,10 @@ class Assessment:
         """Returns both arms' figures for a guard, and its evidence against its limit."""
         guard, measure = self.guards[signal], signal.removeprefix(MEASURE_PREFIX)
         found = {"evidence": guard.evidence, "limit": guard.limit}
-        earlier = reason("with_earlier_sessions", why=self.rollout.rechecked_because)
+        because = self.rollout.rechecked_because
+        if because and guard.sessions == "lifetime" and not any(self.counts.sessions()):
+            return because
+        earlier = reason("with_earlier_sessions", why=because)
         return joined(
             self.compare(signal) if any(self.counts.sessions()) else None,
             {"recent": reason("recent_harm"), "lifetime": earlier}.get(guard.sessions),
@@ -216,45 +236,90 @@ class Assessment:
         else:
             code = "were_below" if measures[signal].better == "higher" else "were_above"
             what = reason(code, measure=name, cut=measures[signal].sign * test.cut + 0.0)
-        return reason("alarm", what=what, version=self.rollout.stable, **figures)
+        version = self.rollout.canary if test.is_against_itself else self.rollout.stable
+        return reason("alarm", what=what, version=version, **figures)
 
     def _guard(self, signal: str, limit: int) -> Guard:
-        """Returns the strongest of the signal's tests: of its values, and of its bad sessions."""
+        """Returns the strongest of the signal's tests."""
         found = []
         if self.rollout.is_recheck:
-            for names in _tests_of_a_kind(signal):
-                if scores := [self.lifetime_scores[n] for n in names if n in self.lifetime_scores]:
-                    found.append(Guard(min(map(mean_score, scores)), limit, "lifetime"))
-            limit = max(limit, RECHECK_LIMIT)
-        elif signal not in self.counts.cells and signal not in self.scores.values:
-            return Guard(1, limit)
-        if tests := self._of_values(signal):
-            test = self.scores.values[signal]
-            own = _read([test.scores["own"]], [test.floor("own")], test.blocks, limit)
-            # The test with errors excuses a canary only where it mends stable's failures.
-            if max(own).evidence > 1 and self._stable_fails_more:
-                floors = [test.floor("own"), test.floor("with_errors")]
-                own = _read(list(tests.values()), floors, test.blocks, limit)
-            found += own
-        # Failures count as a flag does, but only if no good reports show how a judge samples.
-        gate = math.inf if signal in FLAGS else self._failures_alone(signal)
-        if gate * limit > 1 and (tests := flag_scores(self.counts, signal)):
-            floors = [flag_floor(self.scores.floors, name) for name in tests]
-            highest = math.inf if gate >= 1 else gate * limit
-            for each in _read(list(tests.values()), floors, sum(self.counts.bad(signal)), limit):
-                found.append(each._replace(evidence=min(each.evidence, highest)))
+            found, limit = self._over_lifetime(signal, limit), max(limit, RECHECK_LIMIT)
+        if signal in FLAGS:
+            found += self._by_bad_sessions(signal, limit)
+        else:
+            found += self._by_values(signal, limit)
+        if signal.startswith(MEASURE_PREFIX):
+            found += self._by_failures(signal, limit) + self._by_later_turns(signal, limit)
         return max(found, key=_weight) if found else Guard(1, limit)
+
+    def _over_lifetime(self, signal: str, limit: int) -> list[Guard]:
+        found = []
+        for kind in (signal, f"{signal} flag"):
+            tests = (self.lifetime_scores.get(f"{kind} {each}") for each in ("own", "with_errors"))
+            if scores := [each for each in tests if each]:
+                found.append(Guard(min(map(mean_score, scores)), limit, "lifetime"))
+        return found
+
+    def _by_bad_sessions(self, signal: str, limit: int) -> list[Guard]:
+        if signal not in self.counts.cells or not (tests := flag_scores(self.counts, signal)):
+            return []
+        floors = [flag_floor(self.scores.floors, name) for name in tests]
+        return _read(list(tests.values()), floors, sum(self.counts.bad(signal)), limit)
+
+    def _by_values(self, signal: str, limit: int) -> list[Guard]:
+        test = self.scores.values.get(signal)
+        if not (test and test.scores):
+            return []
+        own = _read([test.scores["own"]], [test.floor("own")], test.blocks, limit)
+        # The test with errors excuses a canary only where it mends stable's failures.
+        if max(own).evidence <= 1 or not self._stable_fails_more:
+            return own
+        names = ("own", "with_errors")
+        return _read([test.scores[n] for n in names], [*map(test.floor, names)], test.blocks, limit)
+
+    def _by_failures(self, signal: str, limit: int) -> list[Guard]:
+        """Tests a judge that reports so few successes that their ranks have little to say.
+
+        More failures on the canary may then mean harm, or that it is sampled more. That is doubt,
+        until the successes tell which, or it is clear that there are next to none.
+        """
+        failures, reports = sum(self.counts.bad(signal)), sum(self.counts.sessions(signal))
+        if 2 * failures <= reports:
+            return []
+        found = []
+        if reports - failures < _FEW_SUCCESSES:
+            bad = at_chances(self.counts.split(signal, bad=True), good_shares(self.counts, signal))
+            found.append(Guard(min(harm(bad), DOUBT_LIMIT), limit))
+        if self._reports_failures_alone(signal):
+            # Each success changes the chances, and so the scores, which is no recent harm.
+            found += self._by_bad_sessions(signal, limit)[: None if failures == reports else 1]
+        return found
+
+    def _by_later_turns(self, signal: str, limit: int) -> list[Guard]:
+        """Tests a sum that is dearer through turns that came after its sessions were judged."""
+        measure = self.rollout.plan.measures_by_signal()[signal]
+        later = self.counts.split(signals.LATER_PREFIX + signal)
+        if not later or (measure.per_session, measure.better) != ("sum", "lower"):
+            return []
+        stable, canary = self.counts.mean(signal, False), self.counts.mean(signal, True)
+        if stable is None or canary is None or canary <= stable * (1 + measure.tolerance):
+            return []
+        shares = {p: round(pair[1] / sum(pair), 2) for p, pair in self.counts.split(signal).items()}
+        return [Guard(harm(at_chances(later, shares)), limit)]
 
     def _of_values(self, signal: str) -> dict[str, list[float]]:
         test = self.scores.values.get(signal)
-        return {f"{signal} {n}": test.scores[n] for n in ("own", "with_errors")} if test else {}
+        return (
+            {f"{signal} {n}": test.scores[n] for n in ("own", "with_errors")}
+            if test and test.scores
+            else {}
+        )
 
-    def _failures_alone(self, signal: str) -> float:
-        """Returns 1 or more once it is clear that the judge reports little but failures."""
-        if signal == LATENCY or not (failures := sum(self.counts.bad(signal))):
-            return 0
+    def _reports_failures_alone(self, signal: str) -> bool:
+        if not (failures := sum(self.counts.bad(signal))):
+            return False
         others = sum(self.counts.sessions(signal)) - failures
-        return statistics.failures_alone(failures, others) / _FAILURES_ALONE_LIMIT
+        return statistics.failures_alone(failures, others) >= _FAILURES_ALONE_LIMIT
 
     @cached_property
     def _stable_fails_more(self) -> bool:
@@ -268,10 +333,6 @@ class Assessment:
         """Returns the sessions that have finished, and those of them that failed."""
         return self.counts.split(FINISHED), self.counts.split(FINISHED, failed=True)
 
-    def _share_differs(self, ratios: tuple[float, ...]) -> bool:
-        is_enough = sum(self.counts.sessions()) >= _SHARE_MIN_SESSIONS
-        return is_enough and harm(self.counts.split(ERRORS), ratios) >= SHARE_LIMIT
-
 
 def _read(
     tests: list[list[float]], floors: list[list[float]], restarts: int, limit: int
@@ -281,11 +342,6 @@ def _read(
     recent = limit * min(map(statistics.recent_harm, tests, floors, [restarts] * len(tests)))
     # That test starts just above zero, and only takes over once it has something to say.
     return [*found, Guard(recent, limit, "recent")] if recent > 1 else found
-
-
-def _tests_of_a_kind(signal: str) -> list[list[str]]:
-    """Returns the names of a signal's tests of values, and those of its tests of bad sessions."""
-    return [[f"{kind} own", f"{kind} with_errors"] for kind in (signal, f"{signal} flag")]
 
 
 def failures_needed(percent: float) -> int:

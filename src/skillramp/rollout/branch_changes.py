@@ -78,11 +78,14 @@ def _end_overtaken_rollout(update: RolloutUpdate) -> None:
     if not update.open:
         return
     if pin:
-        update.overtake(reason("plan_pins", version=pin))
+        update.supersede(reason("plan_pins", version=pin))
     elif tip.wanted is None:
-        update.overtake(reason("branch_offers_none"))
+        update.supersede(reason("branch_offers_none"))
     elif tip.wanted != update.open.canary:
-        update.overtake(reason("branch_has", version=tip.wanted))
+        overtaken = update.open
+        update.supersede(reason("branch_has", version=tip.wanted))
+        if overtaken.is_recheck and tip.wanted != overtaken.stable:
+            update.withdrawn.remove(overtaken.canary)  # it was promoted, so its sessions keep it
 
 
 def _roll_out_wanted_version(update: RolloutUpdate) -> None:
@@ -93,7 +96,11 @@ def _roll_out_wanted_version(update: RolloutUpdate) -> None:
     if not history.is_usable(wanted):
         update.note("skip", wanted, update.about("taken_back", wanted), news=False)
         return
-    if history.stable is None and (pin or not (update.frozen or update.yanked_lines_in(wanted))):
+    last = update.rollout
+    was_held = (
+        last and (last.ending, last.canary) == ("superseded", wanted) and last.held_by_operator
+    )
+    if history.stable is None and not (was_held or update.frozen or update.yanked_lines_in(wanted)):
         seed = history.plan.stable
         first = seed if seed and not history.stables and history.is_usable(seed) else wanted
         update.begin(None)
@@ -102,9 +109,8 @@ def _roll_out_wanted_version(update: RolloutUpdate) -> None:
     if history.usable_stables[-2:-1] == [wanted]:
         _revert(update, wanted)
     elif wanted != history.stable and not pin:
-        last = update.rollout
         update.begin(wanted)
-        if last and last.ending == "superseded" and last.canary == wanted and last.held_by_operator:
+        if was_held:
             update.wait("operator", reason("was_held"))
         else:
             start_unless_held(update, reason("on_branch"))

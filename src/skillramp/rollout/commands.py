@@ -35,7 +35,14 @@ def apply(update: RolloutUpdate, decision: Decision) -> None:
         case "give_up_in_doubt":
             update.move("give_up", "inconclusive", why, hold="doubt")
         case "stop_guards":
-            update.move("stop_guards", "inconclusive", why, hold="unfair_shares")
+            was_paused = update.rollout and update.rollout.hold == "pause"
+            update.move(
+                "stop_guards", "inconclusive", why, hold="unfair_shares", was_paused=was_paused
+            )
+        case "restart_guards":
+            hold = "pause" if update.rollout and update.rollout.was_paused else None
+            clock_at = update.clock_after_hold()
+            update.move("resume", "guards_restarted", why, hold=hold, clock_at=clock_at)
         case "alarm":
             _raise_alarm(update, decision)
         case "end_watch":
@@ -238,7 +245,9 @@ def _restart_if_stable_changed(update: RolloutUpdate) -> None:
     old, stable = update.open, update.history.stable
     if old and old.stable != stable:
         why = reason("stable_changed" if stable else "no_stable_left", version=stable)
-        update.overtake(why)
+        update.end_recheck(why)
+        if update.open:
+            update.supersede(why)
         if old.canary != update.history.stable:
             update.begin(old.canary)
             is_free = old.hold in (None, "manual_start", "freeze", "yanked_lines")

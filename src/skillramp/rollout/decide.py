@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from skillramp.core.assign import BUCKETS, share
 from skillramp.core.protocol.rollouts import PromotionKind, ShadowCounts
 from skillramp.core.reasons import Reason, joined, reason
-from skillramp.rollout.assessment import DOUBT_LIMIT, SAFETY_LIMIT, Assessment
+from skillramp.rollout.assessment import DOUBT_LIMIT, SAFETY_LIMIT, SHARE_LIMIT, Assessment
 from skillramp.rollout.signals import ERRORS, FINISHED, MEASURE_PREFIX
 from skillramp.rollout.state import Rollout
 from skillramp.rollout.statistics import TOLERATED_RATIO, harm, highest_likely_rate
@@ -28,6 +28,7 @@ Action = Literal[
     "give_up",
     "give_up_in_doubt",
     "stop_guards",
+    "restart_guards",
     "alarm",
     "end_watch",
 ]
@@ -46,8 +47,10 @@ def decide(found: Assessment, now: float, frozen: Reason | None = None) -> Decis
     if rollout.phase == "watched":
         return _decide_watch(found, now)
     if not rollout.guarded:
+        if found.too_many_canary_sessions < 1:  # stable's reports were only late
+            return Decision("restart_guards", _shares("shares_match", found))
         return Decision("hold", reason("guards_stopped"))
-    if found.has_too_many_canary_sessions:
+    if found.too_many_canary_sessions >= SHARE_LIMIT:
         return Decision("stop_guards", _shares("shares_mismatch", found))
     if signal := found.crossed:
         return Decision("roll_back", found.explain(signal))
@@ -85,7 +88,7 @@ def _waiting_for(found: Assessment, now: float) -> Reason | None:
         return reason(f"host_{min(each.cause for each in problems.values())}")
     if not any(counts.sessions()):
         return reason("no_counted_reports" if counts.cells else "no_reports")
-    if found.has_too_few_canary_sessions:
+    if found.too_few_canary_sessions >= SHARE_LIMIT:
         return _shares("too_few_canary_sessions", found)
     if left > 0:
         return reason("step_holds", left=left)
@@ -113,6 +116,8 @@ def _not_safe_enough(found: Assessment, now: float) -> Reason | None:
     for signal in measures:
         if not counts.sessions(signal)[1]:
             return reason("measure_unreported", measure=signal.removeprefix(MEASURE_PREFIX))
+    if measure := found.unjudged_measure():
+        return reason("measure_in_window", measure=measure)
     wait_s = rollout.plan.promote_after_s
     if wait_s is not None and now >= rollout.step_at + wait_s and not lacks_for_time(found):
         return None

@@ -222,8 +222,7 @@ class SessionEvidence(Struct, array_like=True, gc=False):
         for event, canary, share in reports:
             if isinstance(event, MeasureEvent):
                 self._add_measure(token, event, canary, now)
-                if self._is_late(token, event):
-                    counts.leave_out("late")
+                self._note_if_late(token, event, counts)
                 continue
             if (calls := self.calls_of(token)) is None:
                 calls = Calls(token, bool(canary), share, now, set(), {}, set())
@@ -265,7 +264,7 @@ class SessionEvidence(Struct, array_like=True, gc=False):
             for flag in calls.flags:
                 if flag != ERRORS:
                     counts.add(prefix + flag, group, times, times, 0)
-                at_once += flag not in (FINISHED, signals.USE_ONLY)
+                at_once += flag in signals.FLAGS or flag.startswith(signals.HOST_PREFIX)
             if calls.durations:
                 counts.add(prefix + LATENCY, group, times, 0, times * calls.median_ms)
             for signal, each in values.items():
@@ -314,6 +313,7 @@ class SessionEvidence(Struct, array_like=True, gc=False):
         """Lets every value go into a new test."""
         for calls in self.calls:
             calls.judged &= {FINISHED}
+            calls.flags = {f for f in calls.flags if not f.startswith(signals.LATER_PREFIX)}
 
     def discard(self, token: str) -> bool:
         """Removes what a token reported, and returns whether there was anything."""
@@ -341,11 +341,13 @@ class SessionEvidence(Struct, array_like=True, gc=False):
             return self.calls[0]
         return self.calls_of(token) or next(iter(self.calls), None)
 
-    def _is_late(self, token: str, event: MeasureEvent) -> bool:
+    def _note_if_late(self, token: str, event: MeasureEvent, counts: Counts) -> None:
         calls = self._subject_of(token)
-        if calls is None or not calls.judged:
-            return False
-        return any(signals.MEASURE_PREFIX + name in calls.judged for name in event.values)
+        if calls and calls.judged:
+            late = calls.judged.intersection(signals.MEASURE_PREFIX + name for name in event.values)
+            calls.flags.update(signals.LATER_PREFIX + signal for signal in late)
+            if late:
+                counts.leave_out("late")
 
     def _add_measure(
         self, token: str, event: MeasureEvent, canary: bool | None, now: float

@@ -272,16 +272,10 @@ class RolloutUpdate:
         )
 
     def end_recheck(self, why: Reason) -> None:
-        """Gives a version its place back if its re-check cannot go on, unless it is held."""
+        """Gives a version its place back if the previous one is lost, unless it is held."""
         rollout = self.open
         if rollout and rollout.is_recheck and not (rollout.is_closed or rollout.held_by_operator):
             self.promote(reason("recheck_cut_short", why=why), rollout.basis)
-
-    def overtake(self, why: Reason) -> None:
-        """Ends the open rollout, because something else takes its place."""
-        self.end_recheck(why)
-        if self.open:
-            self.supersede(why)
 
     def roll_back(self, why: Reason) -> None:
         assert self.rollout

@@ -1,5 +1,6 @@
 """What a rollout's tests remember from tick to tick, and how newly finished sessions add to it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -22,6 +23,9 @@ from skillramp.rollout.value_test import EMPTY_BLOCK, ValueTest
 from skillramp.rollout.watch import Watch
 
 MANY_TOKENS = 3
+MORE, FEWER = (1.25, 1.5, 2, 3), (0.8, 0.5, 0.25, 0.01)
+_SHARE_MIN_SESSIONS = 50
+_CLEAN_SESSIONS = 20
 _BLAMED = "blamed"  # among a session's judged signals, once it has counted for its token
 
 Blocks = dict[str, statistics.Column]  # each signal's open block
@@ -31,13 +35,14 @@ class HostProblem(Struct):
     cause: str
     canary: bool
     at: float
+    to_clear: int  # the sessions that must run in a row. Healthy hosts may share the token.
 
 
 class Scores(Struct):
     values: dict[str, ValueTest] = {}  # by signal
     floors: dict[str, list[float]] = {}  # the lowest that each of `flag_scores` has been
     watch: Watch | None = None
-    host_problems: dict[str, HostProblem] = {}  # by token, until a later session has run there
+    host_problems: dict[str, HostProblem] = {}  # by token, until later sessions have run there
     tokens: set[str] = set()  # the first few that reported
     bad_by_token: dict[str, int] = {}  # the canary's bad sessions
 
@@ -78,14 +83,17 @@ class Judging:
             measure = self._measures[signal]
             if compared := [each for each in new if each.share < BUCKETS]:
                 self.scores.values.setdefault(signal, ValueTest()).unscored += compared
-            if self.scores.watch and (watched := [each for each in new if each.share == BUCKETS]):
-                self.scores.watch.add_values(signal, measure, watched)
+            if self.scores.watch:
+                self.scores.watch.add_values(signal, measure, new)
         self._new.clear()
 
     def update_flags(self, counts: Counts) -> None:
         """Takes in the flags. `counts` are those of the whole rollout."""
         if self.scores.watch:
             self.scores.watch.add_flags(counts)
+        # While the canary's reports lag behind stable's, it only seems to be doing well.
+        if share_evidence(counts, FEWER) >= 20:
+            return
         floors = self.scores.floors
         for signal in (*FLAGS, *self._measures):
             for name, found in flag_scores(counts, signal).items():
@@ -93,14 +101,24 @@ class Judging:
 
     def _note_host(self, calls: Calls) -> None:
         problems = self.scores.host_problems
-        known = problems.get(calls.token)
-        if known and known.at >= calls.last_at:
+        known, cause = problems.get(calls.token), calls.host_problem
+        if HOST_PREFIX in calls.judged:
             return
-        if (cause := calls.host_problem) and HOST_PREFIX not in calls.judged:
+        if cause:
             calls.judged.add(HOST_PREFIX)
-            problems[calls.token] = HostProblem(cause, calls.canary, calls.last_at)
-        elif known and not cause and known.canary == calls.canary and FINISHED in calls.flags:
-            del problems[calls.token]
+            at = max(calls.last_at, known.at if known else 0)
+            to_clear = min(2 + (known.to_clear if known else 0), _CLEAN_SESSIONS)
+            problems[calls.token] = HostProblem(cause, calls.canary, at, to_clear)
+        elif (
+            known
+            and known.canary == calls.canary
+            and FINISHED in calls.flags
+            and known.at < calls.last_at
+        ):
+            calls.judged.add(HOST_PREFIX)
+            known.to_clear -= 1
+            if not known.to_clear:
+                del problems[calls.token]
 
     def _note_bad(self, calls: Calls, values: Mapping[str, ReportedValues]) -> None:
         scores = self.scores
@@ -129,8 +147,8 @@ def flag_scores(counts: Counts, signal: str) -> dict[str, list[float]]:
             both[p] = statistics.added(both.get(p), pair)
         tests[f"{signal} flag with_errors"] = both
     if signal.startswith(signals.MEASURE_PREFIX):
-        chances = _chances_by_good_reports(counts.split(signal), bad)
-        tests = {name: _at_chances(split, chances) for name, split in tests.items()}
+        chances = good_shares(counts, signal, errors=2)
+        tests = {name: at_chances(split, chances) for name, split in tests.items()}
     return {name: statistics.harm_scores(split) for name, split in tests.items()}
 
 
@@ -140,17 +158,30 @@ def flag_floor(floors: Mapping[str, list[float]], name: str) -> list[float]:
     return floors.get(name) or earlier or [0.0] * len(statistics.RATIOS)
 
 
-def _chances_by_good_reports(reports: Split, bad: Split) -> dict[float, float]:
-    """Returns a higher chance of the canary where the good reports show that it is sampled more."""
-    chances = {}
-    for p, (stable, canary) in reports.items():
+def good_shares(counts: Counts, signal: str, errors: float = 0) -> dict[float, float]:
+    """Returns a higher chance of the canary where the good reports show that it is sampled more.
+
+    With `errors`, it is the highest chance that is within so many standard errors (Wilson).
+    """
+    reports, bad, chances = counts.split(signal), counts.split(signal, bad=True), {}
+    for p, (stable, canary) in reports.items() if reports != bad else ():
         stable_bad, canary_bad = bad.get(p, (0, 0))
-        good = stable + canary - stable_bad - canary_bad
-        chances[p] = max(p, round((canary - canary_bad + p) / (good + 1), 2))
+        good, on_canary = stable + canary - stable_bad - canary_bad, canary - canary_bad
+        seen = (on_canary + p) / (good + 1)
+        if errors:
+            spread = errors * math.sqrt(good * seen * (1 - seen) + errors**2 / 4)
+            seen = min((on_canary + errors**2 / 2 + spread) / (good + errors**2), 1)
+        chances[p] = max(p, round(seen, 2))
     return chances
 
 
-def _at_chances(split: Split, chances: Mapping[float, float]) -> Split:
+def share_evidence(counts: Counts, ratios: tuple[float, ...]) -> float:
+    """Returns the evidence that the canary has `MORE` or `FEWER` sessions than it was given."""
+    is_enough = sum(counts.sessions()) >= _SHARE_MIN_SESSIONS
+    return statistics.harm(counts.split(ERRORS), ratios) if is_enough else 1
+
+
+def at_chances(split: Split, chances: Mapping[float, float]) -> Split:
     found: Split = {}
     for p, pair in split.items():
         chance = chances.get(p, p)

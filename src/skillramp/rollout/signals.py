@@ -19,6 +19,7 @@ MEASURE_PREFIX = "measure:"
 FINISHED = "finished"  # the session's calls have gone quiet
 USE_ONLY = "use_only"  # its reporter saw a use, and no result
 HOST_PREFIX = "host:"  # its host could not run the version, for a cause of the host's own
+LATER_PREFIX = "later:"  # it reported the measure that follows again, after it was judged
 
 WATCH_PREFIX = "watch:"  # before any signal of a session that began after the promotion
 LEFT_OUT_PREFIX = "left_out:"  # before the cause for which reports are no evidence

@@ -49,6 +49,7 @@ class Rollout:
     clock_at: float = 0  # the deadline counts from here, less any time spent waiting for a person
     set_by_operator: bool = False  # whether `percent` is an operator's
     lowered: bool = False  # an operator lowered it, so only a person raises it
+    was_paused: bool = False  # when its guards were stopped
     settled_at: float = 0  # after an outage, nothing finishes before this time
     started_at: float | None = None  # when its first step began
     basis: PromotionKind = "direct"  # what a promotion that awaits approval would rest on
@@ -103,7 +104,8 @@ class Rollout:
     @property
     def held_by_operator(self) -> bool:
         """Whether a person paused or lowered it, or had done so when something took its place."""
-        return self.lowered or self.hold in ("pause", "operator")
+        is_paused = self.hold == "pause" or (self.was_paused and not self.guarded)
+        return self.lowered or is_paused or self.hold == "operator"
 
     @property
     def on_last_step(self) -> bool:

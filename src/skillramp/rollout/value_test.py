@@ -48,8 +48,11 @@ class ValueTest(Struct):
         for name, scores in _scores(measure, *columns).items():
             self.scores[name] = added(self.of_full_blocks.get(name), scores)
         canary, total = columns[1] @ columns[-1], columns[-1].sum()
-        if min(canary, total - canary) < _BLOCK_ARM and total < _BLOCK_TOTAL:
-            self.in_open_block = columns.shape[1]
+        fewer = min(canary, total - canary)
+        if not fewer:  # it has shown nothing, and its latest values wait for the other arm's
+            block = block[-len(columns) * _BLOCK_TOTAL // 2 :]
+        if not fewer or (fewer < _BLOCK_ARM and total < _BLOCK_TOTAL):
+            self.in_open_block = len(block) // len(columns)
             return block
         self.blocks, self.in_open_block = self.blocks + 1, 0
         self.of_full_blocks = dict(self.scores)
@@ -66,7 +69,7 @@ def improved(measure: Measure, values: Column) -> Column:
     # A plan that is stored may have a tolerance of 1 or more where a file may not.
     lower, higher = max(1 - measure.tolerance, 1e-9), 1 + measure.tolerance
     reach: Column = values / np.where(values > 0, higher, lower)
-    return reach - 1e-9 * abs(reach) - IGNORED_LATENCY_MS * (measure == LATENCY_MEASURE)
+    return reach - 1e-9 * abs(reach) - IGNORED_LATENCY_MS * (measure is LATENCY_MEASURE)
 
 
 def _scores(

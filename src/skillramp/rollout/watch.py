@@ -12,6 +12,7 @@ from itertools import islice
 import numpy as np
 from msgspec import Struct
 
+from skillramp.core.assign import BUCKETS
 from skillramp.rollout import statistics
 from skillramp.rollout.evidence import (
     Calls,
@@ -39,6 +40,7 @@ class WatchTest(Struct):
     earlier_sessions: int
     earlier_bad: int
     cut: float | None = None  # a value from this one on is bad; None for a flag or a failure
+    is_against_itself: bool = False  # its history is the promoted version's own first values
     scores: list[float] = []
     sessions: int = 0
     bad: int = 0
@@ -74,6 +76,9 @@ class WatchTest(Struct):
 
 class Watch(Struct):
     tests: list[WatchTest]
+    # For a signal that had no history: stable's values that came late, and the version's own first.
+    late_values: dict[str, list[float]] = {}
+    first_values: dict[str, list[float]] = {}
 
     @classmethod
     def of(
@@ -98,20 +103,39 @@ class Watch(Struct):
             session.count(counts, measures, 1)
         sessions = sum(counts.sessions())
         tests = [WatchTest(flag, sessions, sum(counts.bad(flag))) for flag in FLAGS]
+        too_few: dict[str, list[float]] = {}
         for signal, measure in measures.items():
             failures, found = sum(counts.bad(signal)), values[signal]
             if measure.better and _are_failures_alone(failures, sum(counts.sessions(signal))):
                 tests.append(WatchTest(signal, sessions, failures))
-            if len(found) >= _MIN_VALUES:
-                tests += _tests_of_values(signal, measure.sign * np.array(found))
-        return cls(tests)
+            tests += _learn(too_few, signal, measure, found, _MIN_VALUES)
+        return cls(tests, too_few)
 
     def add_values(self, signal: str, measure: Measure, new: Sequence[JudgedValue]) -> None:
-        values = improved(measure, measure.sign * np.array([each.value for each in new]))
-        sessions = np.array([each.sessions for each in new])
-        for test in self.tests:
-            if test.signal == signal and test.cut is not None:
-                test.add(int(sessions.sum()), int(sessions @ (values > test.cut)))
+        tests = [test for test in self.tests if test.signal == signal and test.cut is not None]
+        watched = [each for each in new if each.share == BUCKETS]
+        if not tests or tests[0].is_against_itself:
+            late = [each.value for each in new if not each.canary]
+            if found := _learn(self.late_values, signal, measure, late, _MIN_VALUES):
+                self.tests = [*(test for test in self.tests if test not in tests), *found]
+                tests = found
+        if not tests:
+            first = [each.value for each in watched]
+            for test in _learn(self.first_values, signal, measure, first, 3 * _MIN_VALUES):
+                test.is_against_itself = True
+                self.tests.append(test)
+        values = improved(measure, measure.sign * np.array([each.value for each in watched]))
+        sessions = np.array([each.sessions for each in watched])
+        for test in tests if watched else ():
+            test.add(int(sessions.sum()), int(sessions @ (values > (test.cut or 0))))
+
+    def without_history(self, counts: Counts) -> list[str]:
+        """Returns the signals whose values have come, and have nothing to be compared with yet."""
+        tested = {test.signal for test in self.tests if test.cut is not None}
+        waiting = (s for s in sorted(self.first_values) if self.first_values[s] and s not in tested)
+        return [
+            s for s in waiting if counts.bad(WATCH_PREFIX + s) != counts.sessions(WATCH_PREFIX + s)
+        ]
 
     def add_flags(self, counts: Counts) -> None:
         """Takes in the sessions and flags that have been counted since the last call."""
@@ -138,6 +162,16 @@ def _values(
     for signal, each in reported.items():
         if (measure := measures.get(signal)) and measure.better:
             yield signal, each.value(measure)
+
+
+def _learn(
+    kept: dict[str, list[float]], signal: str, measure: Measure, new: list[float], enough: int
+) -> list[WatchTest]:
+    """Keeps values until there are enough of them for a history, and then returns its tests."""
+    kept[signal] = [*kept.get(signal, ()), *new]
+    if len(kept[signal]) < enough:
+        return []
+    return _tests_of_values(signal, measure.sign * np.array(kept.pop(signal)))
 
 
 def _tests_of_values(signal: str, values: statistics.Column) -> list[WatchTest]:

@@ -129,6 +129,15 @@ def test_only_a_person_raises_what_a_person_lowered(catalog, merge):
     assert brief(yank(catalog, "1.0.1", undo=True)) == ("pending", "1.0.1", "1.1.0", 0)
 
 
+def test_a_stopped_version_does_not_become_stable_because_no_other_is_left(catalog, merge):
+    merge("1.1.0")
+    catalog.steer("set", percent=0)
+    yank(catalog, "1.0.0")
+    for plan in ({"active_version": "1.0.0"}, {}):
+        merge(plan=plan)
+        assert set(given(catalog)) == {None}
+
+
 def test_approval_does_not_end_an_emergency_stop(catalog, merge):
     merge("1.1.0", {"steps": [{"percent": 50, "approve": True}]})
     traffic(catalog, 250)

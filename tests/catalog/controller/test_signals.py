@@ -287,8 +287,55 @@ def test_a_hosts_own_problem_holds_the_rollout_until_a_session_runs_there(catalo
     status = catalog.status()
     assert "package index refused its credentials" in status["reason"]
     assert (status["arms"]["canary"]["failed"], "tokens: host." in status["notes"][-1]) == (0, True)
-    catalog.report(call(canary[0]), by=host)
+    spare = arms(catalog, 60, "later")[1]
+    catalog.report(*map(call, spare[:19]), by=host)
+    assert catalog.tick(1) == []
+    catalog.report(call(spare[19]), by=host)
     assert "promoted" in catalog.tick(1)[0]
+
+
+def test_promotion_waits_for_measures_that_are_still_in_their_window(catalog, start):
+    stable, canary = start(400, window="1m")
+    report(catalog, [call(each) for each in stable + canary])
+    catalog.tick(30)
+    report(catalog, [measure(s, tokens=1 if s in stable else 3) for s in stable + canary])
+    assert catalog.tick(30) == []
+    assert "rolled back" in catalog.tick(30)[0]
+
+
+@pytest.mark.parametrize(("each_turn", "state"), [(30, "rolled_back"), (10, "running")])
+def test_turns_after_a_long_pause_count_where_they_make_a_sum_dearer(
+    catalog, start, each_turn, state
+):
+    stable, canary = start(100)
+    report(catalog, sent(stable, canary, lambda n: {"tokens": 30}, lambda n: {"tokens": each_turn}))
+    for _ in range(2):
+        catalog.tick(900)
+        report(catalog, [measure(s, tokens=each_turn) for s in canary])
+    catalog.tick(900)
+    assert catalog.status()["state"] == state
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_one_arms_reports_may_all_come_before_the_others(catalog, start, first):
+    both, revision = start(600, window="10m"), catalog.resolve("first")["revision"]
+    for sessions in (both[first], both[1 - first]):
+        report(
+            catalog,
+            [
+                call(s, code=None if n % 10 else "TIMEOUT", revision=revision)
+                for n, s in enumerate(sessions)
+            ],
+        )
+        catalog.tick(60)
+    catalog.tick(600)
+    assert catalog.status()["state"] == "promoted"
+
+
+def test_a_measure_may_be_named_latency(catalog, start):
+    arms_ = start(60, measures={"latency": {"better": "lower"}})
+    report(catalog, sent(*arms_, lambda n: {"latency": 0.5}, lambda n: {"latency": 4}))
+    assert "rolled back" in catalog.tick(1)[0]
 
 
 @pytest.mark.both_databases

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from tests.support import watch
-from tests.support.catalog import measure
+from tests.support.catalog import call, measure
 from tests.support.watch import DAY, sessions, until_a_step
 
 
@@ -160,14 +160,39 @@ def test_a_plan_ends_the_watch(catalog, market, promote, change):
     assert catalog.tick(1) == []
 
 
-@pytest.mark.parametrize(("is_stopped", "stable"), [(False, "1.1.0"), (True, "1.0.0")])
-def test_a_newer_version_ends_a_recheck(catalog, merge, promote, is_stopped, stable):
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_a_newer_version_ends_a_recheck_without_promoting_it(catalog, merge, promote, is_frozen):
     promote()
+    running = sessions(catalog, 5)
     assert "re-checked" in until_a_step(catalog, ["1.1.0"])
-    if is_stopped:
-        catalog.steer("set", percent=0)
+    if is_frozen:
+        catalog.post("/api/v1/freeze", "operator", reason="incident")
     status = merge("1.2.0")
-    assert (status["state"], status["stable"], status["canary"]) == ("running", stable, "1.2.0")
+    assert (status["stable"], status["canary"]) == ("1.0.0", "1.2.0")
+    assert {catalog.resolve(each)["active_version"] for each in running} == {"1.1.0"}
+
+
+def test_the_history_has_measures_that_named_no_skill(catalog, merge):
+    catalog.report(*(e for n in range(40) for e in (call(f"{n}"), measure(f"{n}", None, tokens=9))))
+    merge("1.1.0", steps=[])
+    assert "had tokens above 9" in until_a_step(catalog, tokens={"1.1.0": 30})
+
+
+@pytest.mark.parametrize("late", [True, False])
+def test_a_measure_that_had_no_history_at_the_promotion_is_watched_too(catalog, merge, late):
+    merge("1.1.0")
+    given = sessions(catalog, 70)
+    catalog.tick(3 * DAY)
+    sessions(catalog, 2, score={"1.1.0": 0.9})
+    catalog.tick(1)
+    assert "too few reports of score" in catalog.status()["notes"][-1]
+    if late:
+        catalog.report(*(measure(each, score=0.9) for each in given))
+    else:
+        sessions(catalog, 30, score={"1.1.0": 0.9})
+    assert catalog.tick(1) == []
+    said = until_a_step(catalog, score={"1.1.0": 0.2})
+    assert f"earlier ones on {'1.0.0' if late else '1.1.0'}" in said
 
 
 def test_yanking_the_previous_version_ends_a_recheck(catalog, promote):

@@ -192,7 +192,10 @@ def _judge(
 
 def catch_up(connection: sa.Connection, ids: Collection[int]) -> dict[int, Assessment]:
     """Locks live or watched rollouts, scores the values that have waited, and assesses them."""
-    rollouts = storage.judged_rollouts(connection, ids, lock=True)
+    locked = storage.judged_rollouts(connection, ids, lock=True)
+    # One whose plan has just changed waits for the next tick, which judges its sessions afresh.
+    current = dict(connection.execute(_RULES, {"ids": list(locked)}).all())
+    rollouts = {n: each for n, each in locked.items() if current.get(n) == each.plan.rules}
     found = assess(connection, rollouts)
     behind = {n: each.scores for n, each in found.items() if each.scores.has_unscored_values}
     _score_values(connection, rollouts, behind)
@@ -266,6 +269,11 @@ def _earlier_sessions(connection: sa.Connection, rollout: Rollout) -> Iterator[S
     for row in connection.execute(query.order_by(events.c.at.desc()).limit(_HISTORY_EVENTS)):
         if event := _event_of(row):
             by_session[row.session].append(ArmEvent(event, False))
+    for some in bulk.chunks(by_session):
+        query = sa.select(events).where(events.c.session.in_(some), ABOUT_EVERY_SKILL)
+        for row in connection.execute(query):
+            event = MeasureEvent(id=row.id, session=row.session, values=row.detail["values"])
+            by_session[row.session].append(ArmEvent(event))
     for reports in by_session.values():
         session = SessionEvidence()
         session.add("", reports, {}, Counts(), 0)

@@ -1,6 +1,7 @@
 """A skill's rollout, explained. The command, the API and the site all show this."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -195,7 +196,8 @@ def _next(connection: sa.Connection, update: RolloutUpdate, found: Assessment | 
     if history.pin:
         return reason("next_pinned", version=history.pin)
     if rollout and rollout.phase == "watched":
-        code = "next_look" if rollout.alarm else "next_watched"
+        is_alarmed = found and rollout.alarm and decide(found, update.now).step == "alarm"
+        code = "next_look" if is_alarmed else "next_watched"
         return update.about(
             code, rollout.canary, stable=rollout.stable, until=rollout.watched_until
         )
@@ -231,7 +233,9 @@ def _next_for_a_person(update: RolloutUpdate, rollout: Rollout) -> Reason:
         code = "next_yanked_lines" if rollout.hold == "yanked_lines" else "next_operator"
     elif rollout.phase == "shadow":
         code = "next_shadow_approve" if rollout.hold == "approval" else "next_shadow_resume"
-    elif rollout.lowered and rollout.hold in ("pause", "approval"):
+    elif rollout.lowered and rollout.hold == "pause":
+        return reason("next_resume_and_set", name=update.name, percent=rollout.percent)
+    elif rollout.lowered and rollout.hold == "approval":
         return _next_when_lowered(update, rollout)
     else:
         code = _NEXT_BY_HOLD[rollout.hold]
@@ -242,7 +246,8 @@ def _next_when_lowered(update: RolloutUpdate, rollout: Rollout) -> Reason:
     planned = max(rollout.percent, rollout.planned_percent)
     if not planned:
         return reason("next_stopped", name=update.name)
-    return reason("next_lowered", name=update.name, percent=rollout.percent, planned=planned)
+    code = "next_lowered" if planned > rollout.percent else "next_confirm"
+    return reason(code, name=update.name, percent=rollout.percent, planned=planned)
 
 
 def _after_rollback(connection: sa.Connection, update: RolloutUpdate, rollout: Rollout) -> Reason:
@@ -333,8 +338,12 @@ def _report_notes(found: Assessment, names_tokens: bool) -> Iterator[Reason]:
     counts, scores = found.counts, found.scores
     for cause, count in counts.with_prefix(signals.LEFT_OUT_PREFIX).items():
         yield reason("note_left_out", count=count, why=reason(f"left_out_{cause}"))
-    for cause, count in counts.with_prefix(signals.HOST_PREFIX).items():
+    watched = Counter(counts.with_prefix(WATCH_PREFIX + signals.HOST_PREFIX))
+    for cause, count in (watched + Counter(counts.with_prefix(signals.HOST_PREFIX))).items():
         yield reason("note_host_problem", count=count, why=reason(f"host_{cause}"))
+    if scores.watch and found.rollout.phase == "watched":
+        for signal in scores.watch.without_history(counts):
+            yield reason("note_no_history", measure=signal.removeprefix(MEASURE_PREFIX))
     if scores.host_problems and names_tokens and found.rollout.live:
         yield reason("note_host_tokens", tokens=", ".join(sorted(scores.host_problems)[:5]))
     if len(scores.tokens) >= MANY_TOKENS and scores.bad_by_token:
