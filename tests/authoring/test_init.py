@@ -5,22 +5,30 @@ import pytest
 import yaml
 
 from skillramp.authoring import new_marketplace
-from skillramp.core.formats import validation
-from skillramp.core.formats.documents import read_yaml
+from skillramp.core.protocol.rollouts import Step
 from skillramp.repository.forges import GITHUB
+from skillramp.rollout.plan import Plan, plan_on_disk
 from tests.support.market import Market
 
 COMMIT = "a1" * 20
+LOW_TRAFFIC_PLAN = """\
+# How a merged version reaches everyone. rollout/<skill>.yaml overrides these keys for one skill.
+#
+# This plan is for skills with some 50 sessions a day, and decides within a week. In exchange, a rise
+# in errors from 1% to 2% usually gets through, and one from 1% to 5% sometimes does.
+# `skillramp rollout simulate` gives the chances for your traffic.
+start: auto     # auto | manual
+steps:          # `hold` is the least time on a step; `approve: true` waits for a person after it
+  - {percent: 25, hold: 1d}
+  - {percent: 50, hold: 1h}
+window: 10m     # a session's outcome is known this long after its first call
+margin: 0.05    # promotion needs an error rate below 1.5 times stable's, plus this
+deadline: 14d   # a rollout that is still undecided then waits for a person
+"""  # noqa: E501 - as 0.2.0 wrote it
 
 
 def engine_of(root):
     return yaml.safe_load((root / GITHUB.workflow_file).read_text())["env"]["ENGINE"]
-
-
-def plan_of(root):
-    return validation.check(
-        read_yaml((root / "rollout/defaults.yaml").read_bytes(), "plan"), "plan"
-    )
 
 
 @pytest.fixture
@@ -41,7 +49,6 @@ def installed_from(monkeypatch, tmp_path):
 def test_a_new_marketplace_passes_review_and_syncs(market):
     printed = market.cli("init", "a/b").stdout
     assert "branch protection" in printed
-    assert "--low-traffic" in printed
     root = market.root / "a/b"
     assert (root / ".git").is_dir()
     made = Market.__new__(Market)
@@ -61,7 +68,7 @@ def test_nothing_is_overwritten(market):
     assert (market.root / "README.md").read_text() == "Ours."
     assert (market.root / "catalog/catalog.yaml").read_bytes() == settings
     assert (market.root / ".gitignore").read_text() == "*.log\n.skillramp/\n__pycache__/\n"
-    assert market.json("init", "--low-traffic")["written"] == []
+    assert market.json("init")["written"] == []
 
 
 def test_a_file_in_a_folders_place_stops_it_before_it_writes(market):
@@ -70,13 +77,20 @@ def test_a_file_in_a_folders_place_stops_it_before_it_writes(market):
     assert not (market.root / "README.md").exists()
 
 
-def test_the_two_plans(market):
-    market.cli("init", "usual")
-    market.cli("init", "quiet", "--low-traffic")
-    usual, quiet = plan_of(market.root / "usual"), plan_of(market.root / "quiet")
-    assert ([step["percent"] for step in usual["steps"]], usual["margin"]) == ([5, 25, 50], 0.01)
-    assert quiet["steps"] == [{"percent": 25, "hold": "1d"}, {"percent": 50, "hold": "1h"}]
-    assert quiet["margin"] == 0.05
+def test_the_plan_spells_out_the_defaults_and_its_example_loads(market):
+    market.cli("init")
+    assert plan_on_disk(market.root, None) == Plan()
+    text = (market.root / "rollout/defaults.yaml").read_text()
+    market.write("rollout/defaults.yaml", text.replace("#   measures", "measures"))
+    assert [each.better for each in plan_on_disk(market.root, None).measures] == ["lower", None]
+
+
+def test_a_stored_plan_for_low_traffic_loads_and_passes_review(market):
+    market.commit()
+    market.write("rollout/defaults.yaml", LOW_TRAFFIC_PLAN)
+    steps = Step(25, 86400), Step(50, 3600)
+    assert plan_on_disk(market.root, None) == Plan(steps=steps, margin=0.05)
+    assert market.json("review")["findings"] == []
 
 
 def test_an_editor_finds_each_schema_in_the_marketplace(market):

@@ -61,3 +61,24 @@ def test_the_summary_says_what_merging_starts(released):
     assert "stable at once" in first
     assert "no agent" in experiment
     assert canary.startswith("10% for 1d")
+
+
+@pytest.mark.parametrize(
+    ("defaults", "own", "warned"),
+    [
+        ("", "margin: 0.02\ndeadline: 2d\n", (PLAN, 2, "before `promote_after`")),
+        ("", "deadline: 3d\n", (PLAN, 1, "before `promote_after`")),  # the first steps take 90m
+        ("", "deadline: 2h\npromote_after: never\n", (PLAN, 1, "before the steps' holds")),
+        ("deadline: 5d\n", "promote_after: 7d\n", (PLAN, 1, "of 5d")),
+        ("deadline: 2d\n", "margin: 0.02\n", ("rollout/defaults.yaml", 1, "of 2d")),
+        ("", "deadline: 2d\npromote_after: never\nwatch: never\n", None),
+        ("", "deadline: 2d\nsteps: []\n", None),
+    ],
+)
+def test_a_deadline_that_comes_too_soon_is_a_warning(released, defaults, own, warned):
+    released.market.write("rollout/defaults.yaml", defaults or "start: auto\n")
+    released.market.write(PLAN, own)
+    findings = released.report("rollout-plan").findings
+    places = [(each.severity, each.file, each.line) for each in findings]
+    assert places == ([("warning", *warned[:2])] if warned else [])
+    assert all(warned[2] in each.message for each in findings)

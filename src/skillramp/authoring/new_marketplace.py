@@ -50,11 +50,9 @@ class Engine:
         return f"git+{self.url}@{self.ref}" if self.url and self.ref else ""
 
 
-def create(
-    root: Path, engine: str, forge: Forge, *, low_traffic: bool = False, pages: bool = False
-) -> dict[str, bool]:
+def create(root: Path, engine: str, forge: Forge, *, pages: bool = False) -> dict[str, bool]:
     """Writes the files that `root` lacks. Returns, for each path, whether it was written."""
-    files = starter_files(engine, forge, low_traffic=low_traffic)
+    files = starter_files(engine, forge)
     if pages:
         files[PAGES_FILE] = _fill(forges.TEMPLATES / "github/pages.yml", engine=engine)
     files[forge.codeowners_file] = _codeowners(root, forge, "").encode()
@@ -67,15 +65,13 @@ def create(
     return written | {".gitignore": _update_gitignore(root / ".gitignore")}
 
 
-def starter_files(
-    engine: str, forge: Forge = GITHUB, *, low_traffic: bool = False
-) -> dict[str, bytes]:
+def starter_files(engine: str, forge: Forge = GITHUB) -> dict[str, bytes]:
     templates = {
         "README.md": _TEMPLATES / "README.md",
         SETTINGS_FILE: _TEMPLATES / "catalog.yaml",
         POLICY_FILE: _TEMPLATES / "policy.yaml",
         "review/routing_cases.yaml": _TEMPLATES / "routing_cases.yaml",
-        PLAN_FILE: _TEMPLATES / ("plan_low_traffic.yaml" if low_traffic else "plan.yaml"),
+        PLAN_FILE: _TEMPLATES / "plan.yaml",
         **{path: forges.TEMPLATES / name for path, name in forge.templates.items()},
     }
     values = {

@@ -16,10 +16,6 @@ Next, in {root}:
 
 {setup}"""
 
-_LOW_TRAFFIC = f"""
-The default plan needs about a thousand sessions to promote a version. If a skill has some 50 a day,
-see the low-traffic plan in {new_marketplace.PLAN_FILE}, which `init --low-traffic` starts with."""
-
 
 @click.command("init")
 @click.argument("folder", metavar="[DIR]", default=".", type=click.Path(path_type=Path))
@@ -35,7 +31,6 @@ see the low-traffic plan in {new_marketplace.PLAN_FILE}, which `init --low-traff
     type=click.Choice(list(FORGES), case_sensitive=False),
     help="Write CI files and CODEOWNERS for this host. The default is the one in use, or github.",
 )
-@click.option("--low-traffic", is_flag=True, help="Start with a plan for some 50 sessions a day.")
 @click.option("--pages", is_flag=True, help="Add a workflow that exports to GitHub Pages.")
 @click.option("--codeowners", is_flag=True, help="Only bring CODEOWNERS up to date.")
 @json_option
@@ -45,7 +40,6 @@ def command(
     folder: Path,
     engine: str | None,
     forge_name: str | None,
-    low_traffic: bool,
     pages: bool,
     codeowners: bool,
     as_json: bool,
@@ -59,15 +53,10 @@ def command(
         _show({forge.codeowners_file: new_marketplace.update_codeowners(root, forge)}, as_json)
         return
     chosen = choose_engine(engine, cwd)
-    files = new_marketplace.create(
-        root, chosen.requirement, forge, low_traffic=low_traffic, pages=pages
-    )
+    files = new_marketplace.create(root, chosen.requirement, forge, pages=pages)
     _show(files, as_json)
     if not as_json:
-        say(
-            _NEXT.format(root=root, setup=forge.setup)
-            + ("" if low_traffic else f"\n{_LOW_TRAFFIC}")
-        )
+        say(_NEXT.format(root=root, setup=forge.setup))
     if (settings_on_disk(root).forge or GITHUB.name) != forge.name:
         warn(f"\nwarning: set `forge: {forge.name}` in {SETTINGS_FILE}")
     for workflow in (forge.workflow_file, new_marketplace.PAGES_FILE):

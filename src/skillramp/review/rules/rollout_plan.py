@@ -1,15 +1,17 @@
 """A plan under `rollout/` loads, belongs to a skill, and can be carried out.
 
 Its steps increase and stay below 100%, its teams exist, and a pin names an L2 or L3 release of that
-skill. Every plan is checked again when `catalog/catalog.yaml` changes. The summary says which
-rollout merging will start.
+skill. Every plan is checked again when `catalog/catalog.yaml` changes. A `deadline` that passes
+before the steps' holds or `promote_after` do is a warning. The summary says which rollout merging
+will start.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
+from skillramp.core.durations import duration
 from skillramp.core.errors import InvalidFile, Problem
-from skillramp.core.formats.documents import nearest
+from skillramp.core.formats.documents import nearest, read_yaml
 from skillramp.core.settings import SETTINGS_FILE
 from skillramp.core.skill.names import key
 from skillramp.review.change import Change, Skill
@@ -31,6 +33,8 @@ def check(change: Change) -> Iterator[Fault | Section]:
         elif path in change.paths and path.lower().endswith((".yaml", ".yml", ".json")):
             help = f"a plan is {PLANS}/<skill>.yaml, with no folder for the domain"
             yield Fault(Problem(path, 1, "this file is never read", help))
+    for name in files:
+        yield from _check_deadline(change, name, files)
     released = {key(skill.name): skill for skill in change.skills if skill.is_new_release}
     rows = [
         (f"{skill.name} {skill.manifest.version}", _outcome(change, skill, files))
@@ -64,6 +68,33 @@ def _check_plan(change: Change, name: str, path: str) -> Iterator[Fault]:
             yield from (Fault(problem, *owner) for problem in error.problems)
 
 
+def _check_deadline(change: Change, name: str, files: dict[str, str]) -> Iterator[Fault]:
+    """Warns at the file that sets the times, although a change to the defaults may be the cause."""
+    if change.paths.isdisjoint({files[name], files.get(DEFAULTS)}):
+        return
+    try:
+        keys = _keys(change, name, files)
+    except InvalidFile:  # `_check_plan` reports it
+        return
+    plan = make_plan(*keys)
+    own = next((each for each in ("deadline", "promote_after", "steps") if each in keys[-1]), None)
+    if not (own and plan.steps):
+        return
+    *earlier, last = (step.hold_s for step in plan.steps)
+    holds_s, needed_s = sum(earlier) + last, sum(earlier) + max(last, plan.promote_after_s or 0)
+    help = f"give a deadline well above {duration(needed_s)}"
+    if plan.deadline_s < holds_s:
+        fault = "the steps' holds are over, so every rollout will wait for a person"
+    elif plan.deadline_s < needed_s and plan.steps[-1].percent:
+        fault = "`promote_after` does, so only proof of safety can promote a version"
+        help += ", or a shorter `promote_after`, or `promote_after: never`"
+    else:
+        return
+    message = f"the deadline of {duration(plan.deadline_s)} passes before {fault}"
+    document = read_yaml(change.head.read(files[name]) or b"", files[name])
+    yield Fault(document.problem((own,), message, help), warning=True)
+
+
 def _outcome(change: Change, skill: Skill, files: dict[str, str]) -> str:
     if skill.manifest.tier == "L1":
         return "lists it as experimental; no agent is offered it"
@@ -79,9 +110,13 @@ def _outcome(change: Change, skill: Skill, files: dict[str, str]) -> str:
 
 
 def _describe(change: Change, name: str, files: dict[str, str]) -> str:
-    paths = [files[each] for each in (DEFAULTS, name) if each in files]
     try:
-        keys: list[Any] = [read_plan_keys(change.head.read(path) or b"", path) for path in paths]
+        return str(make_plan(*_keys(change, name, files)).describe())
     except InvalidFile as error:
         return f"the last good plan, since {error.problems[0].file} does not load"
-    return str(make_plan(*keys).describe())
+
+
+def _keys(change: Change, name: str, files: dict[str, str]) -> list[dict[str, Any]]:
+    """Returns the keys of the default plan, and then those of the skill's own."""
+    paths = [files[each] for each in (DEFAULTS, name) if each in files]
+    return [read_plan_keys(change.head.read(path) or b"", path) for path in paths]
