@@ -1,9 +1,11 @@
 import itertools
+import os
 
 import pytest
 
 from tests.support.catalog import QUICK_PLAN
 from tests.support.engineer import Engineer, write_instructions
+from tests.support.package_index import PackageIndex
 
 
 @pytest.fixture
@@ -23,3 +25,16 @@ def canary(catalog, engineer):
     catalog.publish()
     ids = (f"session-{number}" for number in itertools.count())
     return lambda arm: next(i for i in ids if catalog.resolve(i, "write-notes")["arm"] == arm)
+
+
+@pytest.fixture
+def index(listen, tmp_path, monkeypatch):
+    """The only place where uv looks for packages."""
+    index = PackageIndex()
+    for name in [each for each in os.environ if each.startswith("UV_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("UV_DEFAULT_INDEX", f"{listen(index)}/simple")
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
+    monkeypatch.setenv("UV_NO_CONFIG", "1")
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    return index

@@ -1,8 +1,9 @@
 """The controller's judgement of a canary, a watch or a shadow. The server and simulator call it."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from skillramp.core.assign import BUCKETS, share
+from skillramp.core.protocol.events import HostCause
 from skillramp.core.protocol.rollouts import PromotionKind, ShadowCounts
 from skillramp.core.reasons import Reason, joined, reason
 from skillramp.rollout.assessment import DOUBT_LIMIT, SAFETY_LIMIT, SHARE_LIMIT, Assessment
@@ -17,6 +18,7 @@ MIN_REPORTS = 10
 
 # Lower than a canary's limit for measures, since both versions get the very same calls.
 SHADOW_LIMIT = 20
+_UNCONFIRMED_SHARE = 0.02  # a host that restarts may leave one behind
 _PATHS_IN_A_SENTENCE = 3
 
 Action = Literal[
@@ -200,17 +202,34 @@ def decide_shadow(
     if plan is None:
         return Decision("advance", reason("shadow_dropped"))
     found = _differences(rollout, counts)
-    if counts.sessions < plan.sessions:
-        waiting = reason("shadow_no_reports")
-        if counts.sessions:
-            waiting = joined(found, reason("shadow_needs", count=plan.sessions - counts.sessions))
+    if counts.sessions < plan.sessions or counts.host_problem:
+        waiting = _shadow_waits_for(plan.sessions - counts.sessions, counts, found)
         if now - rollout.clock_at < (deadline := rollout.plan.deadline_s):
             return Decision("hold", waiting)
         return Decision("give_up", reason("deadline_passed", deadline=deadline, why=waiting))
     if counts.evidence >= DOUBT_LIMIT:
         return Decision("ask", joined(_failures(rollout, counts), found))
+    # Only a difference needs a second run of stable, so hosts that exit early may hide each one.
+    if counts.not_compared.get("unconfirmed", 0) > _UNCONFIRMED_SHARE * counts.sessions:
+        return Decision("ask", joined(found, _not_compared(counts, "unconfirmed")))
     # Different data may be the point of the release, so a person judges it.
     return Decision("ask" if counts.differing else "advance", found)
+
+
+def _shadow_waits_for(sessions: int, counts: ShadowCounts, found: Reason) -> Reason:
+    cause = counts.host_problem or next(iter(counts.not_compared), None)
+    if not (counts.sessions or cause):
+        return reason("shadow_no_reports")
+    return joined(
+        found if counts.sessions else None,
+        _not_compared(counts, cause) if cause else None,
+        reason("shadow_needs", count=sessions) if counts.sessions and sessions > 0 else None,
+    )
+
+
+def _not_compared(counts: ShadowCounts, cause: str) -> Reason:
+    why = reason(f"host_{cause}" if cause in get_args(HostCause) else f"shadow_{cause}")
+    return reason("shadow_not_compared", count=counts.not_compared[cause], why=why)
 
 
 def _differences(rollout: Rollout, counts: ShadowCounts) -> Reason:

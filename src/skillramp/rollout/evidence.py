@@ -245,6 +245,8 @@ class SessionEvidence(Struct, array_like=True, gc=False):
         found: list[tuple[Calls, dict[str, ReportedValues]]] = [(c, {}) for c in self.calls]
         for each in self.values:
             subject = self._subject_of(each.token)
+            if subject and subject.host_problem:  # a judge would blame the version for the host
+                continue
             for calls, by_signal in found:
                 if calls is subject and each.canary in (None, calls.canary):
                     other = by_signal.get(each.signal)
@@ -262,7 +264,7 @@ class SessionEvidence(Struct, array_like=True, gc=False):
             group = calls.canary, calls.share, failed
             counts.add(prefix + ERRORS, group, times, times * failed, 0)
             for flag in calls.flags:
-                if flag != ERRORS:
+                if flag != ERRORS and not (flag == signals.FEEDBACK and calls.host_problem):
                     counts.add(prefix + flag, group, times, times, 0)
                 at_once += flag in signals.FLAGS or flag.startswith(signals.HOST_PREFIX)
             if calls.durations:

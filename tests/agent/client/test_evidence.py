@@ -53,6 +53,18 @@ def test_measures_may_be_any_kind_of_number(hub, sent):
     assert list(map(type, event["values"].values())) == [bool, float, int]
 
 
+def test_a_measure_may_name_no_skill_and_have_any_name(hub, sent, market):
+    hub.release()
+    with Client.local(market.root) as local:
+        for client in (hub.client(), local):
+            client.session("a").measure(skill=3, name=False, self=1)
+            for keyword in ("skill", "name"):
+                with pytest.raises(SkillrampError, match=r"as in measure\('query_order', "):
+                    client.session("a").measure(**{keyword: "query_order"}, correct=True)
+    [event] = sent()
+    assert (event.get("skill"), event["values"]) == (None, {"skill": 3, "name": False, "self": 1})
+
+
 @pytest.mark.parametrize("value", [float("nan"), float("-inf"), Decimal("NaN"), "0.3", None, [1]])
 def test_a_measure_that_is_no_finite_number_is_refused(hub, sent, value):
     hub.release()
@@ -102,6 +114,16 @@ def test_a_failed_download_is_not_held_against_a_release(hub, sent):
     assert session.call("query_order").error_code == "UNAVAILABLE"
     hub.up()
     assert sent() == []
+
+
+def test_a_call_that_the_clients_closing_ends_is_not_held_against_a_release(hub):
+    hub.release()
+    session = hub.client().session("a")
+    assert session.call("query_order").status == "success"
+    hub.clients[0].close()
+    assert session.call("query_order").error_code == "UNAVAILABLE"
+    assert hub.client().flush()
+    assert hub.events("outcome") == [("fine",)]
 
 
 def test_a_broken_canary_opens_only_its_own_breaker(hub, sent):

@@ -1,11 +1,16 @@
 """Shadow runs on the host, against the real catalog."""
 
+import os
+import random
+import subprocess
+import sys
 import threading
 
 import pytest
 
 from skillramp.agent.client import shadow
-from skillramp.agent.client.shadow import FieldNames, differences
+from skillramp.agent.client.result_differences import differences
+from skillramp.agent.client.shadow import FieldNames
 from skillramp.core import limits
 from skillramp.core.result_paths import write_path
 from skillramp.core.skill.result import Result
@@ -87,7 +92,49 @@ def test_a_shadow_does_not_run_a_step_that_writes(hub):
     client = hub.client()
     assert hub.catalog.status()["state"] == "shadowing"
     assert compare(hub, client)["sessions"] == 0
+    assert "4 of the sessions, since one of its steps is not" in hub.catalog.status()["reason"]
     assert client._core.shadows._runtime.pool._idle == []
+
+
+def test_a_host_that_exits_without_close_finishes_its_comparison(hub, shadowed):
+    shadowed("'x': time.sleep(0.3)", "'x': time.sleep(0.3), 'y': 1")
+    program = (
+        "import time, skillramp.agent.client.shadow as shadow; shadow.DRAIN_S = 60\n"
+        f"client = __import__('skillramp').Client({hub.url!r}, {hub.token()!r})\n"
+        "client.session('a').call('query_order')\n"
+        "while not client._core.shadows._runtime.pool._in_use: time.sleep(0.01)\n"
+        "time.sleep(0.25)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=90)
+    found = hub.catalog.status()["shadow"]
+    assert (found["sessions"], found["failed"], found["not_compared"]) == (1, 0, {})
+
+
+@pytest.mark.parametrize("new", ["time.sleep(60)", "os.kill(os.getpid(), 15)"])
+def test_a_run_that_the_hosts_end_cuts_off_is_named_and_no_failure(hub, shadowed, monkeypatch, new):
+    client = shadowed("", f"'x': {new}", timeout_ms=3000)
+    monkeypatch.setattr(shadow, "DRAIN_S", 0 if "sleep" in new else 60)
+    client.session("a").call("query_order")
+    client.close()
+    status = hub.catalog.status()
+    assert (status["shadow"]["sessions"], status["shadow"]["failed"]) == (0, 0)
+    assert status["reason"].endswith("since the host exited before the new version had answered")
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self"), reason="it needs /proc")  # noqa: PTH110
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_the_runs_start_beside_a_first_call_that_waits_but_not_one_that_computes(
+    hub, shadowed, monkeypatch, is_busy
+):
+    monkeypatch.setattr(shadow, "WAITING_S", 0.2)
+    computes = "sum(iter(lambda: time.thread_time() < 0.8, False)) * 0"
+    code = f"'x': {computes if is_busy else 'time.sleep(1)'}"
+    client = shadowed(code, f"{code}, 'added': 1")
+    shadows, early = client._core.shadows, []
+    submit = shadows.submit
+    shadows.submit = lambda *args: (early.extend(shadows._runtime.pool._in_use), submit(*args))
+    found = compare(hub, client, 1)
+    assert (len(early), found["sessions"], found["differing"]) == (0 if is_busy else 2, 1, 0)
 
 
 def test_the_queue_drops_what_does_not_fit_and_never_blocks(monkeypatch):
@@ -114,6 +161,57 @@ def test_the_queue_drops_what_does_not_fit_and_never_blocks(monkeypatch):
 def test_differences(old, new, paths):
     found = differences(Result("success", old), Result("success", new))
     assert sorted(map(write_path, found)) == paths
+
+
+def priced(times=1, seed=0, names="abcde"):
+    items = [{"name": n, "price": times * ord(n), "id": f"{seed}{n}"} for n in names]
+    return random.Random(seed).sample(items, len(items))
+
+
+def rows(at, price):
+    return [{"value": at}, {"value": price}]
+
+
+@pytest.mark.parametrize(
+    ("old", "again", "new", "paths"),
+    [
+        (priced(), priced(seed=1), priced(seed=2), []),
+        (priced(), priced(seed=1), priced(100, seed=2), ["[].price"]),
+        (priced(), priced(seed=1), priced(seed=2, names="abcd"), ["[]"]),
+        (priced(), priced(seed=1), [{"name": n} for n in "abcde"], ["[].id", "[].price"]),
+        ([[1, 2], [3, 4]], [[4, 3], [1, 2]], [[3, 4], [2, 1]], []),
+        ([1, 2, 3], [3, 1, 2], [100, 300, 200], ["[]"]),
+        ([1, 2, 3], [1, 2, 3], [3, 2, 1], ["[]"]),
+        ([1, 2, 3], [1, 5, 6], [7, 8, 9], []),
+        ([1], [1, 2], [1, 2], []),
+        ([1], [1, 2], [], ["[]"]),
+        ([1], [1, 2], [5, 6], ["[]"]),
+        (rows(1, 5), rows(2, 5), rows(3, 500), ["[].value"]),
+        ({"id": "a", "at": 1}, {"id": "b", "at": 2}, {"id": "c", "at": 2.5}, []),
+        ({"id": "a", "at": 1}, {"id": "b", "at": 2}, {}, ["at", "id"]),
+        ({"id": "a", "at": 1}, {"id": "b", "at": 2}, {"id": None, "at": "3"}, ["at", "id"]),
+        ({"n": 1, "cached": 1}, {"n": 1}, {"n": 1}, []),
+        ({"a": {"n": 1}}, {"b": {"n": 1}}, {"c": {"n": 1}}, []),
+        ({"a": {"n": 1}}, {"b": {"n": 1}}, {"c": {"n": 2}}, ["*.n"]),
+        ({"a": {"n": 1}}, {"b": {"n": 1}}, {}, ["*"]),
+    ],
+)
+def test_noise_excuses_a_value_or_an_order_and_nothing_else(old, again, new, paths):
+    found = differences(*(Result("success", each) for each in (old, new, again)))
+    assert sorted(map(write_path, found)) == paths
+
+
+def test_noise_excuses_a_files_content_and_not_its_absence():
+    old, again, new = (Result("success", files={"a": raw}) for raw in (b"1", b"2", b"3"))
+    assert differences(old, new, again) == set()
+    assert differences(old, Result("success"), again) == {("(files)",)}
+
+
+def test_a_list_whose_order_varied_once_is_known_to_have_none():
+    first, second, unordered = Result("success", [1, 2]), Result("success", [2, 1]), set()
+    assert differences(first, second, first, unordered) == {(None,)}
+    assert differences(first, second, second, unordered) == set()
+    assert differences(first, second, first, unordered) == set()
 
 
 def test_a_key_is_named_only_if_it_is_declared_or_recurs_like_a_field():

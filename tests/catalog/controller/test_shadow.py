@@ -40,7 +40,10 @@ def test_with_no_difference_the_first_step_starts(catalog):
     release(catalog)
     status = judge(catalog, *map(run, range(9)), run(9, failed=True, stable_failed=True))
     assert (status["state"], status["percent"]) == ("shadowing", 0)
-    assert "in 0 of 9 shadow sessions; it needs 1 more" in status["reason"]
+    assert status["reason"].endswith(
+        "in 0 of 9 shadow sessions; nothing was compared in 1 of the sessions, since both "
+        "versions failed; it needs 1 more"
+    )
     assert published(catalog) == ("1.1.0", "1.0.0")
     status = judge(catalog, run(9))
     assert (status["state"], status["percent"], status["shadow"]["sessions"]) == ("running", 50, 10)
@@ -112,6 +115,14 @@ def test_a_new_plan_judges_the_same_reports_again(catalog, change, state):
     catalog.market.write("rollout/query_order.yaml", PLAN | change)
     catalog.publish()
     assert judge(catalog, run(0, version="1.0.0"))["state"] == state
+
+
+def test_differences_that_no_host_lived_to_confirm_wait_for_a_person(catalog):
+    release(catalog)
+    cut_off = [run(n, not_compared="unconfirmed") for n in range(9, 12)]
+    status = judge(catalog, *cut_off, *map(run, range(10)))
+    assert status["state"] == "awaiting_approval"
+    assert "in 2 of the sessions, since the new version failed or differed" in status["reason"]
 
 
 def test_a_withheld_key_is_explained(catalog):

@@ -8,6 +8,7 @@ from typing import Any, SupportsFloat, cast
 from skillramp.agent.runtime.calling_session import CallRecord, SessionMemory
 from skillramp.agent.spool import Finish
 from skillramp.core import limits
+from skillramp.core.errors import InvalidRequest
 from skillramp.core.protocol.events import (
     CallEvent,
     MeasureEvent,
@@ -33,6 +34,7 @@ def call_event(
         forced=record.forced,
         assertion_failed=record.assertion_failed if result.status == "needs_confirmation" else None,
         workflow=record.workflow,
+        host_problem=record.host_problem,
     )
     if payloads:
         event.params, event.data = redacted(record.params, memory), redacted(result.data, memory)
@@ -58,8 +60,13 @@ def add_request(event: RouteEvent, request: str, memory: SessionMemory) -> Finis
     return finish
 
 
-def measure_event(session: str, skill: str, values: Mapping[str, Any]) -> MeasureEvent:
+def measure_event(session: str, skill: str | None, values: Mapping[str, Any]) -> MeasureEvent:
     """Raises `InvalidRequest` unless each value is true, false or a finite number."""
+    for keyword in ("skill", "name"):  # Either is a good name for a measure that is a number.
+        if isinstance(text := values.get(keyword), str):
+            raise InvalidRequest(
+                f"give the skill first and with no keyword, as in measure({text[:100]!r}, ...)"
+            )
     plain = {name: _plain_number(value) for name, value in values.items()}
     check_measures(plain)
     return MeasureEvent(id=new_event_id(), session=session, skill=skill, values=plain)

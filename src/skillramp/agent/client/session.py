@@ -9,6 +9,7 @@ from skillramp.agent.client import events, tool_definitions
 from skillramp.agent.client.core import ClientCore
 from skillramp.agent.client.session_revisions import SessionState
 from skillramp.agent.client.tool_definitions import Card
+from skillramp.agent.http import Unreachable
 from skillramp.agent.runtime.calling_session import (
     BrokenRelease,
     CallingSession,
@@ -16,6 +17,7 @@ from skillramp.agent.runtime.calling_session import (
     PendingCall,
     Resolved,
 )
+from skillramp.agent.runtime.host_problem import HostProblem
 from skillramp.agent.spool import Finish
 from skillramp.core.assign import Assignment, assign
 from skillramp.core.errors import InvalidFile, NotFound, SkillrampError
@@ -101,7 +103,11 @@ class Session:
         """Runs a skill. It never raises for anything that a skill or a model did."""
         call = PendingCall(self._scope, None if idempotency_key is None else str(idempotency_key))
         call.forced = version is not None
-        return self._core.runtime.call(call, str(name)[:200], params, version)
+        name, shadows = str(name)[:200], self._core.shadows
+        if name in shadows.called or call.forced:
+            return self._core.runtime.call(call, name, params, version)
+        with shadows.first_call(call, name):
+            return self._core.runtime.call(call, name, params)
 
     async def acall(
         self,
@@ -134,13 +140,13 @@ class Session:
                 )
             )
 
-    def measure(self, name: str, /, **values: float) -> None:
-        """Reports your own measures of this session's use of a skill, such as `correct=False`.
+    def measure(self, name: str | None = None, /, **values: float) -> None:
+        """Reports your own measures, such as `correct=False`, of one skill or of each that it used.
 
-        Any process with the same token may call it, at any time after the call. Raises
-        `SkillrampError` unless each value is true, false or a finite number.
+        Any process may call it, before or after the session's calls. Raises `SkillrampError`
+        unless each value is true, false or a finite number.
         """
-        event = events.measure_event(self.id, str(name), values)
+        event = events.measure_event(self.id, None if name is None else str(name), values)
         if self._view()[0].revision:
             self._report(event)
         else:  # The catalog has not answered yet, so the event waits in the spool.
@@ -225,6 +231,8 @@ class Session:
             skill = self._core.skills.skill(state, version, digest)
         except InvalidFile as error:
             raise BrokenRelease(state.name, version, error) from None
+        except Unreachable as error:
+            raise HostProblem("catalog_unreachable", str(error)) from None
         return Resolved(skill, digest, self._state.id if chosen.trial else None)
 
     def _with_open_breaker(self) -> Iterable[str]:
@@ -247,6 +255,8 @@ class Session:
 
     def _report_call(self, record: CallRecord) -> None:
         result, memory = record.result, self._state.memory
+        if result.error_code and self._core.runtime.pool.closed:
+            return  # The host's exit may have ended the call, which says nothing of the release.
         if result.skill and result.version and not record.forced:
             memory.answered[key(result.skill)] = result.version
             self._core.shadows.submit(record, self._scope, self._report)

@@ -1,6 +1,7 @@
 """Shadow runs: the new version repeats stable's calls in the background, to compare the results."""
 
 import logging
+import math
 import os
 import pickle
 import re
@@ -8,10 +9,22 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Generic, Literal, TypeVar
 
+from msgspec import structs
+
+from skillramp.agent.client.result_differences import (
+    FILES,
+    STATUS,
+    differences,
+    has_same_status,
+    places,
+)
 from skillramp.agent.client.sources import SkillSource
 from skillramp.agent.runtime.calling_session import (
     BrokenRelease,
@@ -23,41 +36,15 @@ from skillramp.agent.runtime.calling_session import (
 )
 from skillramp.agent.runtime.calls import Runtime
 from skillramp.agent.runtime.sandbox.isolation import Host
+from skillramp.agent.runtime.sandbox.worker_process.process_limits import cpu_seconds_of_children
+from skillramp.agent.runtime.sandbox.workers import TERMINATED
 from skillramp.agent.spool import Finish
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
-from skillramp.core.protocol.events import Event, ShadowEvent, new_event_id
+from skillramp.core.protocol.events import Event, HostCause, ShadowCause, ShadowEvent, new_event_id
 from skillramp.core.result_paths import ResultPath, Shadow, outside, parse_path, write_path
 from skillramp.core.skill.names import key
 from skillramp.core.skill.result import Result, outcome
-
-STATUS: ResultPath = ("(status)",)
-FILES: ResultPath = ("(files)",)
-
-
-def differences(old: Result, new: Result) -> set[ResultPath]:
-    """Returns where `new` differs from `old`. A field that only `new` has is no difference."""
-    if (old.status, old.error_code) != (new.status, new.error_code):
-        return {STATUS}
-    found = set(_walk(old.data, new.data, ()))
-    if any(new.files.get(name) != content for name, content in old.files.items()):
-        found.add(FILES)
-    return found
-
-
-def _walk(old: Any, new: Any, path: ResultPath) -> Iterator[ResultPath]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name, value in old.items():
-            yield from _walk(value, new[name], (*path, name)) if name in new else [(*path, name)]
-    elif isinstance(old, list) and isinstance(new, list):
-        if len(old) != len(new):  # Items would then be compared with the wrong partners.
-            yield (*path, None)
-        else:
-            for pair in zip(old, new, strict=True):
-                yield from _walk(*pair, (*path, None))
-    elif old != new or isinstance(old, bool) != isinstance(new, bool):
-        yield path
-
 
 MIN_SESSIONS = 3
 MAX_TRACKED_PATHS = 5000
@@ -92,7 +79,7 @@ class FieldNames:
             self.declare(part)
 
     def observe(self, data: Any, session: str) -> None:
-        for path in sorted(set(_paths(data, ())), key=len):
+        for path in sorted({path for path, _ in places(data)}, key=len):
             if path in self._seen or len(self._seen) < MAX_TRACKED_PATHS:
                 seen = self._seen.setdefault(path, _Sightings())
                 seen.results += 1
@@ -118,16 +105,6 @@ class FieldNames:
         return len(seen.sessions) >= MIN_SESSIONS and 2 * seen.results > parent.results
 
 
-def _paths(data: Any, path: ResultPath) -> Iterator[ResultPath]:
-    yield path
-    if isinstance(data, dict):
-        for name, value in data.items():
-            yield from _paths(value, (*path, name))
-    elif isinstance(data, list):
-        for item in data:
-            yield from _paths(item, (*path, None))
-
-
 log = logging.getLogger("skillramp")
 
 # A job competes with callers for the CPU and for Python's global lock. So after each one, the
@@ -137,7 +114,11 @@ MAX_REST_S = 1
 IDLE_S = 5
 
 
-class BoundedQueue:
+T = TypeVar("T")
+Job = TypeVar("Job", bound=Callable[[], object])
+
+
+class BoundedQueue(Generic[Job]):
     """The thread exists only while there is work, so a client that runs no shadow has none."""
 
     def __init__(self) -> None:
@@ -148,7 +129,7 @@ class BoundedQueue:
         self._pid = os.getpid()
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
-        self._jobs: deque[tuple[Callable[[], None], int]] = deque()  # The first may be running.
+        self._jobs: deque[tuple[Job, int]] = deque()  # The first may be running.
         self._bytes = self._waiters = 0
         self._has_thread = False
 
@@ -157,7 +138,7 @@ class BoundedQueue:
             self._reset()
         return len(self._jobs) < limits.SHADOW_QUEUE_CALLS and not self.closed
 
-    def offer(self, job: Callable[[], None], size: int) -> None:
+    def offer(self, job: Job, size: int) -> None:
         """Queues a job that holds `size` bytes, if it fits. Call `has_room` first."""
         with self._lock:
             if (
@@ -187,6 +168,11 @@ class BoundedQueue:
                 self._changed.wait_for(lambda: not self._jobs or self.closed, timeout_s)
                 self._waiters -= 1
 
+    def close(self) -> list[Job]:
+        """Returns the jobs that have not finished."""
+        self.closed = True
+        return [job for job, _ in self._jobs.copy()] if self._pid == os.getpid() else []
+
     def _work(self) -> None:
         while True:
             with self._changed:
@@ -207,12 +193,45 @@ class BoundedQueue:
 
 
 DRAIN_S = 3
+# A call is taken to be waiting if the host's workers use less than this share of a CPU for so long.
+WAITING_SHARE = 0.05
+WAITING_S = 0.5
 
-_Report = Callable[[Event, Finish], None]
+_Report = Callable[[Event, Finish | None], None]
+_Cause = Literal[HostCause, ShadowCause]
 
 
 class _NoComparison(Exception):
     """A run did not take place, for a reason that says nothing about the new version."""
+
+    def __init__(self, cause: _Cause) -> None:
+        self.cause = cause
+
+
+@dataclass
+class _Learned:
+    """What a host has seen of one skill's results."""
+
+    names: FieldNames = field(default_factory=FieldNames)
+    unordered: set[ResultPath] = field(default_factory=set)
+
+
+@dataclass
+class _Comparison:
+    """A job for the queue. `event` says why there is no comparison, until there is one."""
+
+    work: "Callable[[_Comparison], None]"
+    shadow: Shadow
+    copy: bytes
+    scope: CallingSession
+    report: _Report
+    event: ShadowEvent
+    started: (
+        "dict[str, Future[Result]]"  # by skill and version, the runs that began beside the call
+    )
+
+    def __call__(self) -> None:
+        self.work(self)
 
 
 class ShadowRunner:
@@ -220,19 +239,49 @@ class ShadowRunner:
         self._source = source
         # With a runtime of their own, shadow runs use none of the callers' workers or rate limits.
         self._runtime = Runtime(host)
-        self._queue = BoundedQueue()
-        self._field_names = lru_cache(64)(lambda skill, version: FieldNames())
+        self._queue = BoundedQueue[_Comparison]()
+        self._learned = lru_cache(64)(lambda skill, version: _Learned())
+        self.called: set[str] = set()  # the names that have had their `first_call`
+        self._started: dict[int, dict[str, Future[Result]]] = {}  # by the thread of a first call
+
+    @contextmanager
+    def first_call(self, call: PendingCall, name: str) -> Iterator[None]:
+        """Starts the shadow runs beside this call, if it turns out to be slow and to need no CPU.
+
+        A host that lives for one session would otherwise exit before they end.
+        """
+        ended = threading.Event()
+        started = self._started[threading.get_ident()] = {}
+        if state := self._source.snapshot.skills.get(key(name)):
+            self.called.add(name)
+            if state.shadow:
+                _in_thread(partial(self._start_while_it_waits, call, name, ended, started))
+        try:
+            yield
+        finally:
+            ended.set()
+            self._started.pop(threading.get_ident(), None)
 
     def submit(self, record: CallRecord, scope: CallingSession, report: _Report) -> None:
         """Queues a comparison, if the call's skill has a shadow. The caller waits for a copy."""
-        shadow = self._shadow_of(record.result)
+        result = record.result
+        shadow = self._shadow_of(result.skill, result.version)
         if shadow and record.given is not None and self._queue.has_room():
             # The caller may change the data, and later calls change the session's memory.
             memory = scope.memory
-            copy = pickle.dumps(
-                (record.given, vars(record.result), memory.succeeded, memory.values)
+            copy = pickle.dumps((record.given, vars(result), memory.succeeded, memory.values))
+            event = ShadowEvent(
+                id=new_event_id(),
+                session=scope.id,
+                skill=str(result.skill),
+                version=shadow.version,
+                failed=True,  # for both, so that no catalog takes it for a comparison
+                stable_failed=True,
+                not_compared="host_exited",
             )
-            self._queue.offer(partial(self._compare, shadow, copy, scope, report), len(copy))
+            started = self._started.get(threading.get_ident(), {})
+            job = _Comparison(self._compare, shadow, copy, scope, report, event, started)
+            self._queue.offer(job, len(copy))
 
     def drain(self) -> None:
         self._queue.drain(DRAIN_S)
@@ -242,55 +291,65 @@ class ShadowRunner:
 
     def close(self) -> None:
         self.drain()
-        self._queue.closed = True
+        for job in self._queue.close():
+            job.report(job.event, None)
         self._runtime.pool.close()
 
-    def _shadow_of(self, result: Result) -> Shadow | None:
+    def _shadow_of(self, name: str | None, version: str | None) -> Shadow | None:
         snapshot = self._source.snapshot
-        state = snapshot.skills.get(key(result.skill or ""))
-        if state and state.shadow and result.version == state.now.stable:
+        state = snapshot.skills.get(key(name or ""))
+        if state and state.shadow and version == state.now.stable:
             return state.shadow if snapshot.caller.role == "agent" else None
         return None
 
-    def _compare(self, shadow: Shadow, copy: bytes, scope: CallingSession, report: _Report) -> None:
-        given, result, succeeded, values = pickle.loads(copy)
+    def _start_while_it_waits(
+        self,
+        call: PendingCall,
+        name: str,
+        ended: threading.Event,
+        started: "dict[str, Future[Result]]",
+    ) -> None:
+        before = math.inf
+        while not ended.wait(WAITING_S) and (used := cpu_seconds_of_children()) is not None:
+            if call.ran and 0 <= used - before < WAITING_SHARE * WAITING_S:
+                stable = call.session.resolve(name, None).skill.manifest
+                if shadow := self._shadow_of(stable.name, stable.version):
+                    names = self._learned(stable.name, shadow.version).names
+                    for version in (shadow.version, stable.version):
+                        given, memory = deepcopy((call.given, call.session.memory))
+                        scope = replace(call.session, memory=memory)
+                        run = partial(self._run, scope, names, stable.name, given, version)
+                        started[f"{stable.name} {version}"] = _in_thread(run)
+                return
+            before = used
+
+    def _compare(self, job: _Comparison) -> None:
+        given, result, succeeded, values = pickle.loads(job.copy)
         stable = Result(**result)
-        if self._shadow_of(stable) != shadow:  # It was stopped while this call waited.
+        if self._shadow_of(stable.skill, stable.version) != job.shadow:  # It was stopped meanwhile.
             return
-        memory = SessionMemory(succeeded, values=values, secrets=scope.memory.secrets)
-        scope = CallingSession(scope.resolve, id=scope.id, grants=scope.grants, memory=memory)
-        names = self._field_names(stable.skill, shadow.version)
-        names.observe(stable.data, scope.id)
-        run = partial(self._run, scope, names, str(stable.skill), given)
-        stable_failed, paths = _failed(stable), set()
+        memory = SessionMemory(succeeded, values=values, secrets=job.scope.memory.secrets)
+        scope = replace(job.scope, memory=memory)
+        learned = self._learned(stable.skill, job.shadow.version)
+        learned.names.observe(stable.data, scope.id)
+
+        def run(version: str | None) -> Result:
+            if early := job.started.pop(f"{stable.skill} {version}", None):
+                return early.result()
+            return self._run(scope, learned.names, job.event.skill, given, version)
+
         try:
-            new = run(shadow.version)
-            if _failed(new):
-                # If stable fails now too, the cause is an outage or this host's load.
-                stable_failed = stable_failed or _failed(run(stable.version))
-            elif not stable_failed:
-                ignored = [parse_path(each) for each in shadow.ignore]
-                if paths := outside(differences(stable, new), ignored):
-                    paths = _without_noise(paths, stable, run(stable.version))
-        except _NoComparison:
-            return
-        event = ShadowEvent(
-            id=new_event_id(),
-            session=scope.id,
-            skill=str(stable.skill),
-            version=shadow.version,
-            failed=_failed(new),
-            stable_failed=stable_failed,
-            error_code=new.error_code if _failed(new) else None,
-        )
+            found, paths = _judge(job, stable, run, learned.unordered)
+        except _NoComparison as error:
+            found, paths = structs.replace(job.event, not_compared=error.cause), set()
 
         def write_paths() -> None:
             """Runs when the event is spooled, since more names may have recurred by then."""
-            written = names.write(paths)[: limits.SHADOW_EVENT_PATHS]
-            event.paths = tuple(memory.hide(path)[: limits.SHADOW_PATH_CHARS] for path in written)
+            written = learned.names.write(paths)[: limits.SHADOW_EVENT_PATHS]
+            found.paths = tuple(memory.hide(path)[: limits.SHADOW_PATH_CHARS] for path in written)
 
         if not self._queue.closed:
-            report(event, write_paths)
+            job.report(found, write_paths)
 
     def _run(
         self, scope: CallingSession, names: FieldNames, name: str, given: Any, version: str | None
@@ -298,29 +357,67 @@ class ShadowRunner:
         def resolve(wanted: str, chosen: str | None) -> Resolved:
             try:
                 found = scope.resolve(wanted, chosen)
-            except BrokenRelease:
-                raise
-            except (SkillrampError, OSError):
-                raise _NoComparison from None
+            except (SkillrampError, OSError) as error:
+                if chosen is None or isinstance(error, BrokenRelease):  # a step fails as usual
+                    raise
+                raise _NoComparison("catalog_unreachable") from None
             # Review checks this too, but a session may have another version of a workflow's step.
             if not found.skill.manifest.only_reads:
-                raise _NoComparison
+                raise _NoComparison("step_writes")
             names.declare(found.skill.manifest.returns)
             return found
 
-        call = PendingCall(replace(scope, resolve=resolve), forced=True)
+        unreported = replace(scope, resolve=resolve, report=lambda record: None)
+        call = PendingCall(unreported, forced=True)
         result = self._runtime.call(call, name, given, version)
+        if call.host_problem:
+            raise _NoComparison(call.host_problem)
+        if TERMINATED in (result.error_message or ""):
+            raise _NoComparison("host_exited")
         if result.error_code == "RATE_LIMITED":
-            raise _NoComparison
+            raise _NoComparison("rate_limited")
         return result
 
 
-def _without_noise(paths: set[ResultPath], first: Result, second: Result) -> set[ResultPath]:
-    """Leaves out what also differs between two runs of stable, such as a timestamp."""
-    noise = differences(first, second)
-    if STATUS in noise:
-        raise _NoComparison
-    return outside(paths, noise)
+def _judge(
+    job: _Comparison,
+    stable: Result,
+    run: Callable[[str | None], Result],
+    unordered: set[ResultPath],
+) -> tuple[ShadowEvent, set[ResultPath]]:
+    """Runs the new version, and stable again if that failed or differed."""
+    new, stable_failed = run(job.shadow.version), _failed(stable)
+    ignored, paths = [parse_path(each) for each in job.shadow.ignore], set[ResultPath]()
+    if not stable_failed and (_failed(new) or outside(differences(stable, new), ignored)):
+        job.event.not_compared = "unconfirmed"
+        again = run(stable.version)
+        if _failed(new):  # If stable fails now too, the cause is an outage or this host's load.
+            stable_failed = _failed(again)
+        elif has_same_status(stable, again):
+            paths = outside(differences(stable, new, again, unordered), ignored)
+        else:
+            raise _NoComparison("unsteady")
+    event = structs.replace(job.event, failed=False, stable_failed=stable_failed, not_compared=None)
+    if _failed(new):
+        event.failed, event.error_code = True, new.error_code
+    return event, paths
+
+
+def _in_thread(work: Callable[[], T]) -> "Future[T]":
+    """Unlike an executor's thread, this one does not keep the host from exiting."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    try:
+        threading.Thread(target=run, name="skillramp-shadow", daemon=True).start()
+    except RuntimeError:  # The host has no thread to spare, or is shutting down.
+        future.set_exception(_NoComparison("host_exited"))
+    return future
 
 
 def _failed(result: Result) -> bool:

@@ -9,6 +9,7 @@ from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
+from skillramp.core.protocol.events import HostCause
 from skillramp.core.skill.result import Result
 from skillramp.core.skill.sensitive_values import hide
 
@@ -80,6 +81,7 @@ class CallRecord(NamedTuple):
     assertion_failed: bool = False
     workflow: WorkflowFault | None = None  # how the workflow that it was a step of went wrong
     given: Mapping[str, Any] | None = None  # the caller's parameters, if they can repeat the run
+    host_problem: HostCause | None = None
 
 
 @dataclass(frozen=True)
@@ -115,3 +117,4 @@ class PendingCall:
     seconds: float = 0
     ran: bool = False
     cut_short: bool = False  # stopped by the workflow's timeout, and not by its own
+    host_problem: HostCause | None = None  # why this host could not run it, or one of its steps

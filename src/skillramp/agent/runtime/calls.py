@@ -11,6 +11,7 @@ from typing import Any
 from skillramp.agent.runtime import execute
 from skillramp.agent.runtime.call_limits import CircuitBreaker, RateLimiter
 from skillramp.agent.runtime.calling_session import BrokenRelease, CallRecord, PendingCall, Resolved
+from skillramp.agent.runtime.host_problem import HostProblem
 from skillramp.agent.runtime.idempotency import IdempotencyKeys
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.agent.runtime.sandbox.isolation import Host
@@ -51,7 +52,7 @@ class Runtime:
         except NotFound as error:
             return failure("NOT_FOUND", str(error))
         except (SkillrampError, OSError) as error:
-            result = failure("UNAVAILABLE", f"{name} cannot run now: {error}")
+            result = _unavailable(name, call, error)
             # A failed download is not reported: in an outage, only stable would be in the cache.
             if isinstance(error, BrokenRelease):
                 result = replace(result, skill=error.skill, version=error.version)
@@ -125,7 +126,7 @@ class Runtime:
         except SkillError as error:
             result = failure(error.code, error.message)
         except (SkillrampError, OSError) as error:
-            result = failure("UNAVAILABLE", f"{skill.manifest.name} cannot run now: {error}")
+            result = _unavailable(skill.manifest.name, call, error)
         counts_as = outcome(result.status, result.error_code)
         if not (call.forced or call.cut_short) and (call.ran or counts_as == "error"):
             self.breaker.record(skill.key, found.digest, found.trial_session, counts_as)
@@ -158,7 +159,7 @@ class Runtime:
         inner = replace(call, callers=(*call.callers, skill.key), seconds=0, steps=[])
         result = self.call(inner, str(skill.manifest.fallback), call.params)
         call.seconds += inner.seconds
-        call.ran, call.cut_short = inner.ran, inner.cut_short
+        call.ran, call.cut_short, call.host_problem = inner.ran, inner.cut_short, inner.host_problem
         return result
 
     def _admit(self, found: Resolved, call: PendingCall) -> None:
@@ -213,13 +214,25 @@ class Runtime:
         )
         if call.steps:
             execute.report_steps(call, result)
-        given = call.given if call.ran else None
         call.session.report(
             CallRecord(
-                result, call.params, call.seconds, call.forced, call.assertion_failed, None, given
+                result,
+                call.params,
+                call.seconds,
+                call.forced,
+                call.assertion_failed,
+                given=call.given if call.ran and not call.host_problem else None,
+                host_problem=call.host_problem,
             )
         )
         return result
+
+
+def _unavailable(name: str, call: PendingCall, error: Exception) -> Result:
+    """No circuit breaker counts this, so a host works again as soon as its problem is mended."""
+    if isinstance(error, HostProblem):
+        call.host_problem = error.cause
+    return failure("UNAVAILABLE", f"{name} cannot run now: {error}")
 
 
 def _storable_text(text: str, limit: int) -> str:

@@ -78,6 +78,7 @@ def run_workflow(
             result = call_step(inner, step["skill"], templates.fill(step.get("params", {}), values))
         call.seconds += inner.seconds
         call.ran |= inner.ran
+        call.host_problem = inner.host_problem
         if left_s <= 0 or inner.cut_short:
             call.cut_short = call.budget_s < manifest.timeout_s
             return _timed_out(skill)
@@ -98,7 +99,7 @@ def report_steps(call: PendingCall, result: Result) -> None:
     fault: WorkflowFault | None = "assertion" if call.assertion_failed else None
     if (ended := outcome(result.status, result.error_code)) == "refusal":
         fault = "refusal"
-    elif ended == "error" or result.error_code == "UNAVAILABLE":
+    elif ended == "error" or (result.error_code == "UNAVAILABLE" and not call.host_problem):
         fault = "error"
     for record in call.steps:
         call.session.report(record._replace(workflow=fault or record.workflow))

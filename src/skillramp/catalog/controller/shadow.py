@@ -1,12 +1,12 @@
 """Stores what hosts report from shadow runs, and counts it.
 
 A row says that something was seen in a session, so order and duplicates cannot matter. Rows are
-added only while a rollout is `shadowing`, so a tick reads about as many as the plan asks for.
+added only while a rollout is `shadowing`, so a tick reads no more than the sessions of that time.
 """
 
 import hashlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import msgspec
 import sqlalchemy as sa
@@ -15,6 +15,7 @@ from skillramp.catalog.controller.evidence import add_counts, why_not_counted
 from skillramp.catalog.store import bulk
 from skillramp.catalog.store.tables import rollouts, shadow_findings
 from skillramp.core import limits
+from skillramp.core.protocol.events import HostCause, ShadowEvent
 from skillramp.core.protocol.rollouts import ShadowCounts
 from skillramp.core.result_paths import outside, parse_path
 from skillramp.core.skill.names import key
@@ -29,11 +30,7 @@ class ShadowComparison(NamedTuple):
 
     skill: str  # a `names.key`
     version: str
-    session: str
-    failed: bool
-    stable_failed: bool
-    paths: Sequence[str]
-    error_code: str | None
+    event: ShadowEvent
 
 
 def shadowing(connection: sa.Connection) -> list[Rollout]:
@@ -55,19 +52,21 @@ def record(connection: sa.Connection, caller: Caller, seen: Sequence[ShadowCompa
             ids[which] = rollout.id
     add_counts(connection, left_out)
     rows = {
-        (number, caller.name, _hashed(each.session), kind, path)
+        (number, caller.name, _hashed(each.event.session), kind, path)
         for each in seen
         if (number := ids.get((each.skill, each.version)))
-        for kind, path in _findings(each)
+        for kind, path in _findings(each.event)
     }
     names = shadow_findings.columns.keys()
     ordered = [dict(zip(names, row, strict=True)) for row in sorted(rows)]  # against deadlocks
     bulk.insert_missing(connection, shadow_findings, ordered)
 
 
-def _findings(seen: ShadowComparison) -> list[tuple[str, str]]:
+def _findings(seen: ShadowEvent) -> list[tuple[str, str]]:
+    if seen.not_compared:
+        return [("not_compared", seen.not_compared)]
     if seen.failed and seen.stable_failed:  # A shared outage must not pass for a comparison.
-        return []
+        return [("not_compared", "both_failed")]
     if seen.failed and seen.error_code:
         return [("compared", ""), ("failed", ""), ("error_code", seen.error_code)]
     if seen.failed or seen.stable_failed:
@@ -96,15 +95,30 @@ def counts(connection: sa.Connection, rollout: Rollout) -> ShadowCounts:
     differing = connection.scalar(sa.select(sa.func.count()).select_from(sessions.subquery()))
     paths = sorted(by_path, key=lambda path: (-by_path[path], path))[: limits.SHADOW_STATUS_PATHS]
     failed, stable_failed = found.get(("failed", ""), 0), found.get(("stable_failed", ""), 0)
+    not_compared = _without_comparison(connection, rollout, "session")
+    unable = _without_comparison(connection, rollout, "token")
     return ShadowCounts(
-        sessions=found["compared", ""],
+        sessions=found.get(("compared", ""), 0),
         differing=differing or 0,
         failed=failed,
         stable_failed=stable_failed,
         paths=paths,
         sessions_by_path={path: by_path[path] for path in paths},
         evidence=harm_evidence(failed, stable_failed),
+        not_compared=not_compared,
+        host_problem=next((cause for cause in unable if cause in get_args(HostCause)), None),
     )
+
+
+def _without_comparison(connection: sa.Connection, rollout: Rollout, by: str) -> dict[str, int]:
+    """Counts, by cause, the findings of each `token` or `session` that has compared nothing."""
+    row, other = shadow_findings.c, shadow_findings.alias().c
+    compared = sa.exists().where(
+        other.kind == "compared", *(other[name] == row[name] for name in {"rollout", "token", by})
+    )
+    query = sa.select(row.path, sa.func.count()).filter_by(rollout=rollout.id, kind="not_compared")
+    query = query.where(~compared).group_by(row.path).order_by(sa.func.count().desc(), row.path)
+    return dict(connection.execute(query).all())
 
 
 def discard(connection: sa.Connection, token: str) -> int:

@@ -188,8 +188,7 @@ class _Ingestion:
             return
         target = self._checker.target(event, self._sessions[event.session].revision)
         if isinstance(event, ShadowEvent):
-            found = event.session, event.failed, event.stable_failed, event.paths, event.error_code
-            self._comparisons.append(shadow.ShadowComparison(target.skill, target.version, *found))
+            self._comparisons.append(shadow.ShadowComparison(target.skill, target.version, event))
             return
         if isinstance(event, MeasureEvent):
             self._add_measure(event, target)

@@ -200,8 +200,8 @@ shadow_findings = Table(
     Column("session", Text, primary_key=True),  # a hash of its id
     Column(
         "kind", Text, primary_key=True
-    ),  # compared, failed, stable_failed, error_code or differs
-    Column("path", Text, primary_key=True),  # where it differs, or the error code
+    ),  # compared, not_compared, failed, stable_failed, error_code or differs
+    Column("path", Text, primary_key=True),  # where it differs, the error code, or the cause
 )
 
 # Points for a rollout's chart.

@@ -48,6 +48,18 @@ SessionId = Annotated[str, Meta(min_length=1, max_length=limits.SESSION_ID_CHARS
 Word = Annotated[str, Meta(min_length=1, max_length=128, pattern=STORABLE)]
 Omitted = Annotated[tuple[str, ...], Meta(description="The fields that were too large to send")]
 
+# Why a host cannot run a release, by no fault of the release. Each has a sentence `host_CAUSE`.
+HostCause = Literal[
+    "index_refused",
+    "index_unreachable",
+    "installer_failed",
+    "catalog_unreachable",
+    "no_sandbox",
+    "no_worker",
+]
+# Why else a shadow run compared nothing. Each has a sentence `shadow_CAUSE`.
+ShadowCause = Literal["host_exited", "unconfirmed", "rate_limited", "step_writes", "unsteady"]
+
 
 class _Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
     id: Word
@@ -76,8 +88,8 @@ class CallEvent(_Event, kw_only=True, tag="call"):
         Literal["result", "use"], Meta(description="`use`: the reporter did not see the result")
     ] = "result"
     host_problem: Annotated[
-        Literal["index_refused", "index_unreachable"] | None,
-        Meta(description="The host could not install the dependencies, through no fault of theirs"),
+        HostCause | None,
+        Meta(description="Why the host could not run the release, through no fault of the release"),
     ] = None
     params: dict[str, Any] | None = None
     data: Any = None
@@ -132,6 +144,10 @@ class ShadowEvent(_Event, kw_only=True, tag="shadow"):
             description="Where the results differ, such as `items[].price`",
         ),
     ] = ()
+    not_compared: Annotated[
+        Literal[HostCause, ShadowCause] | None,
+        Meta(description="Why there is no comparison. The outcomes and paths then mean nothing"),
+    ] = None
 
 
 class Offered(Struct):

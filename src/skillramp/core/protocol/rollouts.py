@@ -40,7 +40,7 @@ class Step:
 
 @dataclass(frozen=True)
 class ShadowCounts:
-    """Each number counts sessions. A call on which both versions failed counts nowhere."""
+    """Each number counts sessions. A call on which both versions failed is no comparison."""
 
     sessions: int = 0
     differing: int = 0
@@ -49,6 +49,8 @@ class ShadowCounts:
     paths: list[str] = field(default_factory=list)  # where results differed, commonest first
     sessions_by_path: dict[str, int] = field(default_factory=dict)
     evidence: float = 1  # that the new version fails more often than stable
+    not_compared: dict[str, int] = field(default_factory=dict)  # by cause, commonest first
+    host_problem: str | None = None  # the cause, while a host has been unable to compare at all
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from skillramp.agent.cache import evict_if_due, keep_while_running
+from skillramp.agent.runtime.host_problem import HostProblem
 from skillramp.core import limits
-from skillramp.core.errors import SkillrampError
 from skillramp.core.skill.result import SkillError
 from skillramp.core.skill.worktree import walk
 from skillramp.core.user_folders import cache_root
@@ -25,6 +25,18 @@ from skillramp.core.user_folders import cache_root
 PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 _CHECKSUM_FILE = ".sha256"
 _UV_DOWNLOAD_S = 300
+
+# uv has no exit codes for these, and wraps its lines wherever it likes.
+_REFUSED = re.compile(r"(?:\(|returned a )(40[137])[ )]")
+_UNREACHABLE = re.compile(
+    r"Failed to fetch|error sending request|HTTP status|network timeout|Request failed"
+    r"|response body|not found in the cache|Network connectivity is disabled"
+)
+_BROKEN_HOST = re.compile(
+    r"No space left|quota exceeded|Read-only file system|Permission denied|Too many open files"
+    r"|Failed to initialize cache|failed to create directory|Bytecode timed out"
+    r"|environment variable|uv\.toml"
+)
 
 log = logging.getLogger("skillramp")
 
@@ -81,7 +93,7 @@ def _run_uv(requirements: list[str], target: Path) -> None:
     command = [find_uv(), "pip", "install", "--quiet", "--only-binary", ":all:"]
     # With hard links, damage to the folder would also damage uv's own cache.
     command += ["--link-mode", "copy", "--compile-bytecode", "--python", PYTHON]
-    command += ["--target", str(target), "--", *requirements]
+    command += ["--color", "never", "--target", str(target), "--", *requirements]
     listed = ", ".join(requirements)
     try:
         done = subprocess.run(
@@ -92,20 +104,36 @@ def _run_uv(requirements: list[str], target: Path) -> None:
             timeout=limits.DEPENDENCY_INSTALL_S,
         )
     except subprocess.TimeoutExpired:
-        raise SkillrampError(
-            f"installing {listed} took over {limits.DEPENDENCY_INSTALL_S} s"
-        ) from None
+        message = f"installing {listed} took over {limits.DEPENDENCY_INSTALL_S} s"
+        raise HostProblem("installer_failed", message) from None
+    except OSError as error:
+        raise HostProblem("installer_failed", f"uv does not start: {error.strerror}") from None
     if done.returncode:
         log.error("installing %s failed:\n%s", listed, done.stderr)
-        # uv also finds "no solution" if the index refuses to list a package.
-        if refused := re.search(r"\b(401 Unauthorized|403 Forbidden)\b", done.stderr):
-            raise SkillrampError(
-                f"the package index answered {refused[1]} for its dependencies ({listed}): "
-                "check this host's credentials for the index"
-            )
-        if "No solution found" in done.stderr:
-            raise SkillError(f"No wheels satisfy its dependencies: {listed}.", "DEPENDENCY_ERROR")
-        raise SkillrampError(f"its dependencies ({listed}) could not be downloaded")
+        raise _whose_fault(" ".join(done.stderr.replace("│", " ").split()), listed)
+
+
+def _whose_fault(said: str, listed: str) -> Exception:
+    """Reads uv's error. Whatever is not known to be the host's counts against the release.
+
+    The host's causes come first, since uv finds "no solution" for some of them too.
+    """
+    if refused := _REFUSED.search(said):
+        return HostProblem(
+            "index_refused",
+            f"the package index answered {refused[1]} for its dependencies ({listed}): "
+            "check this host's credentials for the index",
+        )
+    if _UNREACHABLE.search(said):
+        return HostProblem(
+            "index_unreachable",
+            f"its dependencies ({listed}) could not be downloaded from the package index",
+        )
+    if _BROKEN_HOST.search(said):
+        return HostProblem("installer_failed", f"uv cannot install {listed} on this host")
+    if "No solution found" in said:
+        return SkillError(f"No wheels satisfy its dependencies: {listed}.", "DEPENDENCY_ERROR")
+    return SkillError(f"Its dependencies cannot be installed: {listed}.", "DEPENDENCY_ERROR")
 
 
 def find_uv() -> str:
@@ -135,6 +163,6 @@ def _download_uv(program: Path) -> Path:
             )
         except subprocess.SubprocessError:
             message = "its dependencies need uv, which pip could not download: install uv"
-            raise SkillrampError(message) from None
+            raise HostProblem("installer_failed", message) from None
         Path(scratch, "bin/uv").replace(program)
     return program

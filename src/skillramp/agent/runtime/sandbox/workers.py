@@ -1,5 +1,7 @@
 """Starts worker processes, and keeps them between calls. Nothing that comes from one is trusted."""
 
+import atexit
+import errno
 import json
 import os
 import select
@@ -16,6 +18,7 @@ from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from skillramp.agent.runtime.host_problem import HostProblem
 from skillramp.agent.runtime.sandbox.isolation import Host, Sandbox, log
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
@@ -25,6 +28,15 @@ from skillramp.core.skill.result import SkillError
 
 _MAX_REPLY_BYTES = limits.CALL_DATA_BYTES + 2 * limits.RESULT_FILES_BYTES
 
+# A service manager that stops a host sends this signal to all of its processes.
+TERMINATED = "The skill's process ended by SIGTERM."
+
+# A release can cause other errors too, as with a file name that this system does not allow.
+_HOSTS_ERRORS = {
+    *(errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.EPERM),
+    *(errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN),
+}
+
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 # A host that forks while a worker starts would give its child the worker's ends of the pipes.
@@ -33,6 +45,18 @@ _starting = threading.Lock()
 os.register_at_fork(
     before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release
 )
+
+_workers: "weakref.WeakSet[Worker]" = weakref.WeakSet()
+
+
+@atexit.register
+def _end_workers() -> None:
+    """Runs after each client has closed itself, since exit handlers run latest first.
+
+    `weakref` would end the workers before that, and the shadow runs in them would seem to crash.
+    """
+    for worker in list(_workers):
+        worker.end()
 
 
 class Worker:
@@ -49,7 +73,9 @@ class Worker:
         self.loaded = False
         self._next_id = 0
         self._process, stop_pipe = _start(sandbox)
-        self.end = weakref.finalize(self, _end, self._process, stop_pipe, sandbox, os.getpid())
+        self._end = weakref.finalize(self, _end, self._process, stop_pipe, sandbox, os.getpid())
+        self._end.atexit = False
+        _workers.add(self)
         pipes = (self._process.stdin, self._process.stdout, self._process.stderr)
         self._requests, self._replies, self._prints = (pipe.fileno() for pipe in pipes if pipe)
         os.set_blocking(self._requests, False)
@@ -58,12 +84,16 @@ class Worker:
         self._poll.register(self._prints, select.POLLIN)
 
     def load(self) -> dict[str, Any]:
-        """Loads the skill. A failure before the first reply is the host's, and not the skill's."""
+        """Loads the skill. None of its own code runs before the first reply."""
         try:
             self.request(self._settings, limits.WORKER_START_S)
-        except (SkillError, TimeoutError):
+        except (SkillError, TimeoutError) as error:
             log.error("a worker did not start: %s", self.printed.decode(errors="replace"))
-            raise SkillrampError("its worker process did not start") from None
+            message = "its worker process did not start"
+            if self._settings["libraries"] and isinstance(error, SkillError):
+                # A dependency can take the place of a module that the worker itself imports.
+                raise SkillrampError(message) from None
+            raise HostProblem("no_worker", message) from None
         try:
             reply = self.request({}, limits.WORKER_START_S)
         except TimeoutError:
@@ -72,6 +102,11 @@ class Worker:
             ) from None
         self.loaded = "error" not in reply
         return reply
+
+    def end(self) -> None:
+        # Calling the finalizer would do nothing once the interpreter has begun to exit.
+        if pending := self._end.detach():
+            _end(*pending[2])
 
     def is_usable(self) -> bool:
         """Returns False if it died or replied while idle, or if its variables are out of date."""
@@ -126,6 +161,8 @@ class Worker:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
         code = self._process.returncode or 0
+        if code in (-signal.SIGTERM, 128 + signal.SIGTERM):
+            raise SkillError(TERMINATED, "INTERNAL_ERROR")
         how = f"with exit code {code}"
         if code - 128 in signal.valid_signals():
             how = f"by signal {code - 128} ({signal.strsignal(code - 128)})"
@@ -137,7 +174,7 @@ class Pool:
 
     def __init__(self, host: Host, clock: Callable[[], float] = time.monotonic) -> None:
         self._host, self._clock = host, clock
-        self._closed = False
+        self.closed = False
         self._reset()
 
     def _reset(self) -> None:
@@ -156,17 +193,19 @@ class Pool:
                 worker.end()
                 worker = None
             return worker or Worker(package, self._host)
-        except BaseException:
+        except BaseException as error:
             self._release_slot(package.digest, None)
+            if isinstance(error, OSError) and error.errno in _HOSTS_ERRORS:
+                raise HostProblem("no_worker", f"its worker did not start: {error}") from None
             raise
 
     def give_back(self, package: Package, worker: Worker, *, discard: bool) -> None:
-        if discard or self._closed:
+        if discard or self.closed:
             worker.end()
             self._release_slot(package.digest, None)
         else:
             self._release_slot(package.digest, worker)
-        if len(self._idle) > limits.IDLE_WORKERS or self._closed:
+        if len(self._idle) > limits.IDLE_WORKERS or self.closed:
             self.end_idle()
 
     def end_idle(self) -> None:
@@ -175,7 +214,7 @@ class Pool:
             self._reset()
         with self._lock:
             stale = sum(
-                self._closed or self._clock() - since >= limits.WORKER_IDLE_S
+                self.closed or self._clock() - since >= limits.WORKER_IDLE_S
                 for *_, since in self._idle
             )
             count = max(stale, len(self._idle) - limits.IDLE_WORKERS)
@@ -185,12 +224,12 @@ class Pool:
 
     def close(self) -> None:
         """Ends the idle workers now, and each busy one when its call finishes."""
-        self._closed = True
+        self.closed = True
         self.end_idle()
 
     def _acquire_slot(self, digest: str) -> Worker | None:
         with self._lock:
-            if self._closed:
+            if self.closed:
                 raise SkillrampError("the client is closed")
             if self._in_use[digest] < limits.WORKERS_PER_RELEASE:
                 self._in_use[digest] += 1

@@ -82,9 +82,22 @@ def fork_supervisor(stop_pipe: int) -> None:
 
 
 def _children() -> list[int]:
-    found = []
+    return [pid for pid, (parent, _) in _processes().items() if parent == os.getpid()]
+
+
+def cpu_seconds_of_children() -> float | None:
+    """Returns the CPU time of this process's descendants, or None on a system with no /proc."""
+    processes, ticks, generation = _processes(), 0, {os.getpid()}
+    while generation := {pid for pid, (parent, _) in processes.items() if parent in generation}:
+        ticks += sum(processes[pid][1] for pid in generation)
+    return ticks / os.sysconf("SC_CLK_TCK") if processes else None
+
+
+def _processes() -> dict[int, tuple[int, int]]:
+    """Returns each process's parent, and its CPU ticks with those of its ended children."""
+    found = {}
     for status in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError, IndexError):
-            if int(status.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(status.parent.name))
+            fields = status.read_bytes().rpartition(b")")[2].split()
+            found[int(status.parent.name)] = int(fields[1]), sum(map(int, fields[11:15]))
     return found
