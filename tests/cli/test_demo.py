@@ -35,10 +35,13 @@ def test_the_demo_plays_the_loop_stays_up_and_leaves_nothing(tmp_path):
         r"error\[tests\]",
         r"1.1.0 rolled back[^\n]*correct",
         "1.1.1 promoted",
+        "promotion on time|proved it safe",
+        r"1.1.1 is being re-checked.*raised an alarm[^\n]*correct",
+        r"1.1.1 rolled back[^\n]*correct",
         r"1.1.0 awaits approval before any user gets it[^\n]*at place",
         "1.1.0 runs",
     )
-    assert re.search(".*".join(story), told, re.DOTALL), told
+    assert re.search(".*".join(f"({each})" for each in story), told, re.DOTALL), told
     assert "1.1.1 promoted" in page.text
     assert report.json()["deprecated_in_use"] and report.json()["confused"]
     assert demo.returncode == 0

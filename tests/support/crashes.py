@@ -1,19 +1,21 @@
 """Kills a busy server at random moments, and checks what its database holds after each."""
 
-import json
 import random
 import signal
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from contextlib import closing
 
 import httpx
+import msgspec
 import sqlalchemy as sa
 
+from skillramp.catalog.controller.evidence import counts_of
 from skillramp.catalog.store import tables
 from skillramp.catalog.store.database import Store
 from skillramp.core.skill.archive import digest_of
+from skillramp.rollout.evidence import Counts, SessionEvidence
 from tests.support.catalog import call
 from tests.support.server import Server, eventually
 
@@ -91,16 +93,12 @@ class Crashes:
             assert self.acknowledged <= events, "an acknowledged event was lost"
             totals = rows(tables.totals, "metric", "count")
             assert sum(n for metric, n in totals if metric == "outcome") == len(events)
-            evidence = Counter(
-                (*arm, signal, level)
-                for *arm, signals in rows(tables.evidence, "rollout", "canary", "share", "signals")
-                for signal, (level, _, _) in json.loads(signals).items()
-            )
-            cell, tallies = ("rollout", "canary", "share", "signal", "level"), Counter()
-            for *key, count in rows(tables.tallies, *cell, "count"):
-                tallies += {tuple(key): count}
-            kept = {key[0] for key in evidence}  # that of an ended rollout is swept
-            assert evidence == {key: n for key, n in tallies.items() if key[0] in kept}
+            recounted = defaultdict(Counts)
+            for rollout, data in rows(tables.evidence, "rollout", "data"):
+                msgspec.json.decode(data, type=SessionEvidence).count(recounted[rollout], {}, 1)
+            for rollout, stored in counts_of(connection, recounted).items():
+                of_rows = {s: c for s, c in stored.cells.items() if not s.startswith("left_out:")}
+                assert recounted[rollout].cells == of_rows
 
             archives = {digest_of(raw) for (raw,) in rows(tables.archives, "bytes")}
             releases = {

@@ -1,10 +1,12 @@
 """A clock that a test moves for several processes, and a server that runs on it."""
 
+import math
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from skillramp.catalog.controller import tick
 from skillramp.catalog.server import Options, serve
 from skillramp.catalog.sync.branch import Branch
 
@@ -28,6 +30,7 @@ class SharedClock:
 
 if __name__ == "__main__":
     file, root, port = sys.argv[1:]
+    tick.MIN_OUTAGE_S = math.inf  # or the controller would take each skip for its own outage
     options = Options(
         Branch(Path(root)),
         "127.0.0.1",

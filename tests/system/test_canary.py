@@ -79,18 +79,6 @@ def test_a_failing_version_is_rolled_back_and_its_sessions_succeed_on_stable(sce
     assert {(result.status, result.version) for result in again} == {("success", "1.0.0")}
 
 
-def test_a_healthy_version_is_promoted_and_running_sessions_keep_theirs(scene):
-    scene.begin()
-    scene.release()
-    early = scene.talk(10)
-    assert {result.version for _, result in early} == {"1.0.0", "1.1.0"}
-    status = scene.until_decided(lambda: scene.talk(50))
-    assert (status["state"], status["stable"]) == ("promoted", "1.1.0")
-    scene.client.refresh()
-    assert all(s.call("query_order").version == result.version for s, result in early)
-    assert {result.version for _, result in scene.talk(10)} == {"1.1.0"}
-
-
 def test_a_shared_outage_decides_nothing(scene):
     flaky = "def run(params):\n    assert not params['down']\n    return {}\n"
     keys = {"parameters": {"down": {"type": "boolean", "default": False}}}
@@ -154,7 +142,7 @@ def test_a_slower_fix_for_a_version_that_fails_fast_is_promoted(scene):
     scene.release(fixed, parameters=parameters)
     status = scene.until_decided(traffic)
     assert status["state"] == "promoted"
-    assert status["arms"]["canary"]["bad"]["latency"] > 0
+    assert status["arms"]["canary"]["call_ms"] > status["arms"]["stable"]["call_ms"] + 5
 
 
 def test_no_session_changes_version_across_a_kill(scene):

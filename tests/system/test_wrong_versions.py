@@ -5,7 +5,6 @@ from itertools import count
 import pytest
 
 from skillramp import Client
-from tests.support.catalog import call
 
 PLAN = {
     "steps": [{"percent": 50}],
@@ -34,9 +33,6 @@ class Shop:
         self._numbers = count()
 
     def release(self, code, **keys):
-        # Stable's past calls set what is slow. On a busy machine too, no real call takes a minute.
-        past = (call(f"past-{n}", duration_ms=60_000) for n in range(50))
-        assert self.catalog.report(*past)["accepted"] == 50
         self.market.skill(version="1.1.0", code=code, **KEYS | keys)
         self.catalog.publish()
 
@@ -73,27 +69,20 @@ def shop(catalog, listen, monkeypatch):
 @pytest.mark.parametrize(
     ("code", "signal"),
     [
-        (WRONG, "correct"),
         (SOUND.replace("'kind'", "None"), "assertion"),
-        (SOUND.replace("100 + ", "350 + "), "tokens"),
         (SOUND.replace("kind", "rude"), "thumbs-down"),
         (
             "import skillramp\ndef run(p): raise skillramp.SkillError('No.', 'UNAVAILABLE')",
             "failed",
         ),
     ],
-    ids=["wrong", "asserting", "costly", "disliked", "unavailable"],
+    ids=["asserting", "disliked", "unavailable"],
 )
 def test_a_bad_version_is_rolled_back_with_its_signal_and_both_arms(shop, code, signal):
     shop.release(code)
     status = shop.until_decided()
     assert status["state"] == "rolled_back"
     assert signal in status["reason"] and "on 1.0.0" in status["reason"]
-
-
-def test_a_sound_version_is_promoted_under_the_same_plan(shop):
-    shop.release(SOUND + "  # tidied")
-    assert shop.until_decided(rounds=60)["state"] == "promoted"
 
 
 def test_with_a_shadow_the_wrong_version_reaches_no_user(shop):

@@ -5,6 +5,7 @@ import textwrap
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from skillramp.agent.client.client import Client
 from skillramp.agent.client.session import Session
@@ -23,6 +24,9 @@ class Agents:
         self._skills = {name: skill for name, skill in skills.items() if skill.asked}
         self._random = random.Random(0)
         self.sessions = 0
+
+    def also_ask(self, name: str, asked: list[list[Any]]) -> None:
+        self._skills[name] = replace(self._skills[name], asked=self._skills[name].asked + asked)
 
     def run_sessions(self, count: int, about: str) -> None:
         """Runs `count` sessions that ask about one skill. Some also ask about another."""
@@ -62,14 +66,12 @@ teams:
 capture: payloads
 """,
     "rollout/query_order.yaml": """\
-# Seconds, where the default plan takes hours.
+# Seconds, where the default plan takes hours and days.
 steps:
-  - {percent: 10, hold: 3s}
-  - {percent: 50, hold: 2s}
-window: 1s
-margin: 0.05
-measures:
-  correct: {better: higher}
+  - {percent: 25, hold: 1s}
+  - {percent: 50}
+window: 0.5s
+promote_after: 1s
 """,
     "rollout/track_parcel.yaml": "shadow: {sessions: 40}\n",
 }
@@ -81,6 +83,11 @@ _NO_PAYMENT = {
     "kind": "boundary",
     "params": {"order_id": "A1002"},
     "expect": {"data": {"total": 42.0}},
+}
+_PART_PAID = [["What is the total of order A1004?", {"order_id": "A1004"}, {"total": 60.0}]]
+_PROMOTIONS = {
+    "proof": "Its sessions proved it safe.",
+    "time": "That is a promotion on time, since proof takes about a thousand sessions.",
 }
 _GIVE_UP_S = 60
 
@@ -103,8 +110,9 @@ class Scenario:
 
     def play(self) -> None:
         self._refuse_a_pull_request()
-        self.agents.run_sessions(80, "query_order")  # a baseline for the latency guard
-        self._promote_the_fix(self._roll_back_a_faulty_version())
+        self.agents.run_sessions(80, "query_order")  # stable's history, for the watch
+        fixed = self._promote_the_fix(self._roll_back_a_faulty_version())
+        self._take_back_a_late_break(fixed)
         self._stop_a_version_in_its_shadow()
         self._leave_a_canary_running()
 
@@ -114,6 +122,8 @@ class Scenario:
         taken = {"keywords": [*sound.manifest["keywords"], "order status"]}
         hasty = replace(sound, manifest=sound.manifest | taken, cases=sound.cases[:-1])
         self.marketplace.git("switch", "--create", _NEW_SKILL)
+        self.marketplace.write(hasty.files())
+        self.marketplace.skillramp("init", "--codeowners")
         if self._review(hasty):
             raise Refused("review passed a pull request that it should have refused")
         self.say("   It is refused. Its author fixes it.")
@@ -122,6 +132,7 @@ class Scenario:
     def _roll_back_a_faulty_version(self) -> SampleSkill:
         self.say("\n2. query_order 1.1.0 never crashes, but says that some orders cost 0.")
         self.say("   No test case shows it. The agents report whether each answer was correct.")
+        self.say("   `correct` is a known measure, so it guards though no plan names it.")
         old = self.skills["query_order"]
         changes = old.changes | {"1.1.0": "Takes the total from the payment record."}
         faulty = replace(old, code=old.code.replace(_BEFORE, _FAULTY), changes=changes)
@@ -129,7 +140,7 @@ class Scenario:
         self._watch(faulty, "rolled_back")
         return faulty
 
-    def _promote_the_fix(self, faulty: SampleSkill) -> None:
+    def _promote_the_fix(self, faulty: SampleSkill) -> SampleSkill:
         self.say("\n3. query_order 1.1.1 is the fix.")
         fixed = replace(
             faulty,
@@ -138,10 +149,18 @@ class Scenario:
             changes=faulty.changes | {"1.1.1": "An order without that record has its total again."},
         )
         self._release(fixed)
-        self._watch(fixed, "promoted")
+        status = self._watch(fixed, "promoted")
+        self.say(f"   {_PROMOTIONS[str(status.promotion)]} It is now watched for 30 days.")
+        return fixed
+
+    def _take_back_a_late_break(self, promoted: SampleSkill) -> None:
+        self.say("\n4. Customers begin to pay in parts, and 1.1.1 gives the part as the total.")
+        self.say("   An alarm may mean an outage, so the previous version is tried beside it.")
+        self.agents.also_ask(promoted.name, _PART_PAID * 3)
+        self._watch(promoted, "rolled_back", since="promoted")
 
     def _stop_a_version_in_its_shadow(self) -> None:
-        self.say(f"\n4. {_NEW_SKILL} 1.1.0 no longer says that a parcel is damaged.")
+        self.say(f"\n5. {_NEW_SKILL} 1.1.0 no longer says that a parcel is damaged.")
         self.say(
             "   The skill is read-only, so it is compared with stable before any user gets it."
         )
@@ -152,7 +171,7 @@ class Scenario:
         self._watch(lossy, "awaiting_approval")
 
     def _leave_a_canary_running(self) -> None:
-        self.say(f"\n5. {LEFT_RUNNING} 1.1.0 starts on the default plan, for you to steer.")
+        self.say(f"\n6. {LEFT_RUNNING} 1.1.0 starts on the default plan, for you to steer.")
         old = self.skills[LEFT_RUNNING]
         code = old.code.replace("* rate, 2)}", '* rate, 2), "rate": round(rate, 4)}')
         changes = old.changes | {"1.1.0": "Also gives the rate, so that users can check the sum."}
@@ -167,7 +186,6 @@ class Scenario:
 
     def _review(self, skill: SampleSkill) -> bool:
         self.marketplace.write(skill.files())
-        self.marketplace.skillramp("init", "--codeowners")
         self.marketplace.commit(f"Release {skill.name} {skill.version}")
         passed, findings = self.marketplace.review()
         self.say("   $ skillramp review\n" + textwrap.indent(findings, "     "))
@@ -181,20 +199,24 @@ class Scenario:
         self.catalog.call("POST", "sync", expect=SyncReport)
         self.say("   Merged.")
 
-    def _watch(self, skill: SampleSkill, expected: str) -> None:
+    def _watch(self, skill: SampleSkill, expected: str, since: str = "") -> Status:
         """Runs sessions until the controller has decided, and prints each change of status."""
         deadline, shown = time.monotonic() + _GIVE_UP_S, None
         while True:
             status = self._status(skill)
-            if (now := (status.state, status.percent)) != shown:
+            if (now := (status.state, status.percent)) != shown and status.state != since:
                 self.say(f"   {status.reason}")
+                if status.state == "rechecking":
+                    self.say(f"   {status.notes[0]}")
                 shown = now
-            if status.state not in ("shadowing", "running") or time.monotonic() > deadline:
+            goes_on = status.state in ("shadowing", "running", "rechecking", since)
+            if not goes_on or time.monotonic() > deadline:
                 break
             self.agents.run_sessions(15, skill.name)
             time.sleep(0.05)
         if status.state != expected:
             raise Refused(f"{skill.name} {skill.version} ended {status.state}, not {expected}")
+        return status
 
     def _status(self, skill: SampleSkill) -> Status:
         return self.catalog.call("GET", "rollouts", skill.name, expect=Status)

@@ -35,6 +35,7 @@ query_order:
         "A1001": {"state": "shipped", "total": 128.5, "payment": 128.5},
         "A1002": {"state": "paid", "total": 42.0},
         "A1003": {"state": "delivered", "total": 9.9},
+        "A1004": {"state": "partly paid", "total": 60.0, "payment": 20.0},
     }
 
 
