@@ -22,7 +22,7 @@ from skillramp.core.skill.worktree import read_worktree
 
 _SESSION_ID = re.compile(f"[^\0\ud800-\udfff]{{1,{limits.SESSION_ID_CHARS}}}")
 
-Folder = str | os.PathLike[str]
+_Folder = str | os.PathLike[str]
 
 
 class Client:
@@ -38,7 +38,7 @@ class Client:
         url: str | None = None,
         token: str | None = None,
         *,
-        folders: Iterable[Folder] = (),
+        folders: Iterable[_Folder] = (),
         confirm: Confirm | None = None,
         require_sandbox: bool = False,
         memory_mb: int = limits.DEFAULT_MEMORY_MB,
@@ -55,9 +55,9 @@ class Client:
     @classmethod
     def local(
         cls,
-        path: Folder = ".",
+        path: _Folder = ".",
         *,
-        folders: Iterable[Folder] = (),
+        folders: Iterable[_Folder] = (),
         confirm: Confirm | None = None,
         require_sandbox: bool = False,
         memory_mb: int = limits.DEFAULT_MEMORY_MB,
@@ -71,7 +71,7 @@ class Client:
         return client
 
     @classmethod
-    def _in_process(cls, transport: object, url: str, folders: Iterable[Folder]) -> Self:
+    def _in_process(cls, transport: object, url: str, folders: Iterable[_Folder]) -> Self:
         """Returns a client for a catalog behind an httpx transport. `url` only names its cache."""
         from skillramp.agent.client.sources import CatalogSource
 
@@ -112,7 +112,7 @@ class Client:
 
 
 def _runtime(
-    folders: Iterable[Folder], confirm: Confirm | None, require_sandbox: bool, memory_mb: int
+    folders: Iterable[_Folder], confirm: Confirm | None, require_sandbox: bool, memory_mb: int
 ) -> Runtime:
     listed = [folders] if isinstance(folders, str | os.PathLike) else folders
     paths = tuple(Path(folder).expanduser().resolve() for folder in listed)

@@ -17,7 +17,7 @@ from skillramp.agent.runtime.calling_session import (
     PendingCall,
     Resolved,
 )
-from skillramp.agent.runtime.host_problem import HostProblem
+from skillramp.agent.runtime.host_error import HostError
 from skillramp.agent.spool import Finish
 from skillramp.core.assign import Assignment, assign
 from skillramp.core.errors import InvalidFile, NotFound, SkillrampError
@@ -232,7 +232,7 @@ class Session:
         except InvalidFile as error:
             raise BrokenRelease(state.name, version, error) from None
         except Unreachable as error:
-            raise HostProblem("catalog_unreachable", str(error)) from None
+            raise HostError("catalog_unreachable", str(error)) from None
         return Resolved(skill, digest, self._state.id if chosen.trial else None)
 
     def _with_open_breaker(self) -> Iterable[str]:

@@ -11,7 +11,7 @@ from typing import Any
 from skillramp.agent.runtime import execute
 from skillramp.agent.runtime.call_limits import CircuitBreaker, RateLimiter
 from skillramp.agent.runtime.calling_session import BrokenRelease, CallRecord, PendingCall, Resolved
-from skillramp.agent.runtime.host_problem import HostProblem
+from skillramp.agent.runtime.host_error import HostError
 from skillramp.agent.runtime.idempotency import IdempotencyKeys
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.agent.runtime.sandbox.isolation import Host
@@ -230,7 +230,7 @@ class Runtime:
 
 def _unavailable(name: str, call: PendingCall, error: Exception) -> Result:
     """No circuit breaker counts this, so a host works again as soon as its problem is mended."""
-    if isinstance(error, HostProblem):
+    if isinstance(error, HostError):
         call.host_problem = error.cause
     return failure("UNAVAILABLE", f"{name} cannot run now: {error}")
 

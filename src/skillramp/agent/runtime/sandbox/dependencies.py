@@ -15,7 +15,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from skillramp.agent.cache import evict_if_due, keep_while_running
-from skillramp.agent.runtime.host_problem import HostProblem
+from skillramp.agent.runtime.host_error import HostError
 from skillramp.core import limits
 from skillramp.core.skill.result import SkillError
 from skillramp.core.skill.worktree import walk
@@ -105,9 +105,9 @@ def _run_uv(requirements: list[str], target: Path) -> None:
         )
     except subprocess.TimeoutExpired:
         message = f"installing {listed} took over {limits.DEPENDENCY_INSTALL_S} s"
-        raise HostProblem("installer_failed", message) from None
+        raise HostError("installer_failed", message) from None
     except OSError as error:
-        raise HostProblem("installer_failed", f"uv does not start: {error.strerror}") from None
+        raise HostError("installer_failed", f"uv does not start: {error.strerror}") from None
     if done.returncode:
         log.error("installing %s failed:\n%s", listed, done.stderr)
         raise _whose_fault(" ".join(done.stderr.replace("│", " ").split()), listed)
@@ -119,18 +119,18 @@ def _whose_fault(said: str, listed: str) -> Exception:
     The host's causes come first, since uv finds "no solution" for some of them too.
     """
     if refused := _REFUSED.search(said):
-        return HostProblem(
+        return HostError(
             "index_refused",
             f"the package index answered {refused[1]} for its dependencies ({listed}): "
             "check this host's credentials for the index",
         )
     if _UNREACHABLE.search(said):
-        return HostProblem(
+        return HostError(
             "index_unreachable",
             f"its dependencies ({listed}) could not be downloaded from the package index",
         )
     if _BROKEN_HOST.search(said):
-        return HostProblem("installer_failed", f"uv cannot install {listed} on this host")
+        return HostError("installer_failed", f"uv cannot install {listed} on this host")
     if "No solution found" in said:
         return SkillError(f"No wheels satisfy its dependencies: {listed}.", "DEPENDENCY_ERROR")
     return SkillError(f"Its dependencies cannot be installed: {listed}.", "DEPENDENCY_ERROR")
@@ -163,6 +163,6 @@ def _download_uv(program: Path) -> Path:
             )
         except subprocess.SubprocessError:
             message = "its dependencies need uv, which pip could not download: install uv"
-            raise HostProblem("installer_failed", message) from None
+            raise HostError("installer_failed", message) from None
         Path(scratch, "bin/uv").replace(program)
     return program

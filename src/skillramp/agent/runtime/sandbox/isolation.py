@@ -15,7 +15,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from skillramp.agent.runtime.host_problem import HostProblem
+from skillramp.agent.runtime.host_error import HostError
 from skillramp.agent.runtime.sandbox.dependencies import PYTHON, install
 from skillramp.core import limits
 from skillramp.core.skill.archive import write_files
@@ -129,7 +129,7 @@ def bubblewrap(host: Host) -> str | None:
     if reason is None:
         return program
     if host.require_sandbox:
-        raise HostProblem("no_sandbox", f"a sandbox is required, and {reason}")
+        raise HostError("no_sandbox", f"a sandbox is required, and {reason}")
     _warn_once(reason)
     return None
 
@@ -162,7 +162,7 @@ def _binds(flag: str, paths: Iterable[str | Path]) -> list[str]:
 def _module_path(module: str) -> Path:
     spec = find_spec(module)
     if spec is None or spec.origin is None:
-        raise HostProblem("no_worker", f"{module} is not installed")
+        raise HostError("no_worker", f"{module} is not installed")
     return Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
 
 

@@ -18,7 +18,7 @@ from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from skillramp.agent.runtime.host_problem import HostProblem
+from skillramp.agent.runtime.host_error import HostError
 from skillramp.agent.runtime.sandbox.isolation import Host, Sandbox, log
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
@@ -93,7 +93,7 @@ class Worker:
             if self._settings["libraries"] and isinstance(error, SkillError):
                 # A dependency can take the place of a module that the worker itself imports.
                 raise SkillrampError(message) from None
-            raise HostProblem("no_worker", message) from None
+            raise HostError("no_worker", message) from None
         try:
             reply = self.request({}, limits.WORKER_START_S)
         except TimeoutError:
@@ -196,7 +196,7 @@ class Pool:
         except BaseException as error:
             self._release_slot(package.digest, None)
             if isinstance(error, OSError) and error.errno in _HOSTS_ERRORS:
-                raise HostProblem("no_worker", f"its worker did not start: {error}") from None
+                raise HostError("no_worker", f"its worker did not start: {error}") from None
             raise
 
     def give_back(self, package: Package, worker: Worker, *, discard: bool) -> None:

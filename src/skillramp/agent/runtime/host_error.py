@@ -4,7 +4,7 @@ from skillramp.core.errors import SkillrampError
 from skillramp.core.protocol.events import HostCause
 
 
-class HostProblem(SkillrampError):
+class HostError(SkillrampError):
     def __init__(self, cause: HostCause, message: str) -> None:
         super().__init__(message)
         self.cause = cause
