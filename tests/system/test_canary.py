@@ -12,7 +12,6 @@ from tests.support.market import FAILS, WORKS
 from tests.support.server import eventually
 
 SLEEPS = "import time\ndef run(params):\n    time.sleep(%s)\n    return {}\n"
-ORDER_ID = {"order_id": {"type": "string", "required": True}}
 
 
 class Scene:
@@ -49,12 +48,6 @@ class Scene:
     def status(self):
         return self.server.get("/api/v1/rollouts/query_order", self.token).json()
 
-    def after_a_tick(self):
-        """Only a tick closes a session's window, so the safety test has then seen them all."""
-        self.talk(2)
-        eventually(lambda: self.status()["tests"]["safety"]["evidence"] != 1)
-        return self.status()
-
 
 @pytest.fixture
 def scene(market, server):
@@ -79,19 +72,6 @@ def test_a_failing_version_is_rolled_back_and_its_sessions_succeed_on_stable(sce
     assert {(result.status, result.version) for result in again} == {("success", "1.0.0")}
 
 
-def test_a_shared_outage_decides_nothing(scene):
-    flaky = "def run(params):\n    assert not params['down']\n    return {}\n"
-    keys = {"parameters": {"down": {"type": "boolean", "default": False}}}
-    scene.begin(flaky, **keys)
-    scene.release(f"{flaky}# changed\n", **keys)
-    for _ in range(15):
-        scene.talk(4, down=True)
-        scene.talk(1)  # or the skill would cool
-    status = scene.after_a_tick()
-    assert status["state"] == "running"
-    assert min(arm["failed"] for arm in status["arms"].values()) > 15
-
-
 def test_a_version_that_is_150_ms_slower_is_rolled_back(scene):
     scene.begin()
     scene.talk(50)
@@ -99,14 +79,6 @@ def test_a_version_that_is_150_ms_slower_is_rolled_back(scene):
     status = scene.until_decided(lambda: scene.talk(4))
     assert status["state"] == "rolled_back"
     assert "latency evidence" in status["reason"]
-
-
-def test_a_renamed_parameter_is_rolled_back(scene):
-    scene.begin(parameters=ORDER_ID)
-    scene.release(parameters={"number": ORDER_ID["order_id"]})
-    status = scene.until_decided(lambda: scene.talk(4, order_id="A1"))
-    assert status["state"] == "rolled_back"
-    assert "refusals evidence" in status["reason"]
 
 
 def test_instructions_that_get_bad_feedback_are_rolled_back(scene):

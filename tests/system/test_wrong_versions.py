@@ -85,6 +85,12 @@ def test_a_bad_version_is_rolled_back_with_its_signal_and_both_arms(shop, code, 
     assert signal in status["reason"] and "on 1.0.0" in status["reason"]
 
 
+def test_a_renamed_parameter_is_rolled_back(shop):
+    shop.release(SOUND, parameters={"number": {"type": "integer", "required": True}})
+    status = shop.until_decided()
+    assert status["state"] == "rolled_back" and "refusals evidence" in status["reason"]
+
+
 def test_with_a_shadow_the_wrong_version_reaches_no_user(shop):
     shop.market.write("rollout/query_order.yaml", {"shadow": {"sessions": 60}})
     shop.release(WRONG)
