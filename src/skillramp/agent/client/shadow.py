@@ -292,7 +292,7 @@ class ShadowRunner:
     def close(self) -> None:
         self.drain()
         for job in self._queue.close():
-            job.report(job.event, None)
+            job.report(structs.replace(job.event), None)  # A running job may still change its own.
         self._runtime.pool.close()
 
     def _shadow_of(self, name: str | None, version: str | None) -> Shadow | None:
