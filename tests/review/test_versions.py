@@ -6,6 +6,7 @@ import pytest
 
 from skillramp.core.skill.changelog import changelog_entry
 from skillramp.core.skill.package import load_package
+from skillramp.core.skill.tiers import BUMP
 from tests.review.honest import CODE, FOLDER, L3, ORDER_ID
 
 RULES = ("version-bump", "breaking-change", "changelog")
@@ -39,7 +40,7 @@ def test_the_readme_of_a_skill_md_is_content(author):
     [finding] = author.report("version-bump").findings
     assert (finding.severity, finding.help) == (
         "error",
-        "set `metadata.version` to 0.1.1 or higher",
+        f"run {BUMP}, or set `metadata.version` to 0.1.1 or higher",
     )
 
 

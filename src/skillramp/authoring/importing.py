@@ -9,11 +9,11 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
+from skillramp.authoring.changelog_entries import add_changelog_entry
 from skillramp.authoring.import_source import Collection, is_licence, relative
 from skillramp.authoring.skill_files import (
     NameTaken,
     SkillWriter,
-    add_changelog_entry,
     dump_keys,
     set_keys,
 )

@@ -7,18 +7,15 @@ from pathlib import Path
 
 import yaml
 
+from skillramp.core.atomic_replace import Staging
 from skillramp.core.errors import Refused
-from skillramp.core.formats.documents import read_text
+from skillramp.core.formats.documents import read_text, top_mapping
 from skillramp.core.skill import layout
 from skillramp.core.skill.aliases import KEYS
 from skillramp.core.skill.archive import write_files
 from skillramp.core.skill.names import key
-from skillramp.core.skill.package import find
+from skillramp.core.skill.package import Package
 from skillramp.core.skill.worktree import read_worktree
-
-CHANGELOG_FILE = "CHANGELOG.md"
-
-_FIRST_VERSION_HEADING = re.compile(rb"^(#{1,6}) [^\n]*[0-9]+\.[0-9]+", re.MULTILINE)
 
 
 class NameTaken(Refused):
@@ -60,8 +57,7 @@ def dump_keys(keys: Mapping[str, str]) -> str:
 
 def set_keys(raw: bytes, keys: Mapping[str, str]) -> bytes:
     """Sets `keys` in a manifest. Block-style YAML keeps its comments and its order."""
-    documents = yaml.compose_all(raw, yaml.SafeLoader)
-    top = next((node for node in documents if isinstance(node, yaml.MappingNode)), None)
+    top = top_mapping(raw)
     is_utf16 = b"\0" in raw
     if top and (top.flow_style or top.start_mark.column or is_utf16):
         top.flow_style = False
@@ -75,18 +71,26 @@ def set_keys(raw: bytes, keys: Mapping[str, str]) -> bytes:
         text = re.sub(entry, "", text)
         place = len(text) if place is None else place
         text = text[:place] + dump_keys({name: value}) + text[place:]
-    return text.lstrip("\n").encode()
+    return encoded_like(raw, text.lstrip("\n"))
 
 
-def add_changelog_entry(files: dict[str, bytes], version: str, text: str) -> None:
-    """Adds an entry to the skill's CHANGELOG.md, above the first heading that names a version."""
-    path = find(files, CHANGELOG_FILE) or CHANGELOG_FILE
-    raw = files.get(path, b"# Changelog\n")
-    newline = b"\r\n" if b"\r\n" in raw else b"\n"
-    first = _FIRST_VERSION_HEADING.search(raw.replace(b"\xef\xbb\xbf", b"\n\n\n", 1))
-    level = first[1].decode() if first else "##"
-    entry = f"{level} {version}\n\n{text}\n".encode().replace(b"\n", newline)
-    if first:
-        files[path] = raw[: first.start()] + entry + newline + raw[first.start() :]
-    else:
-        files[path] = raw.rstrip() + newline * 2 + entry
+def encoded_like(raw: bytes, text: str) -> bytes:
+    """Encodes text with the byte order mark and the line endings that `raw` has."""
+    newline = "\r\n" if raw.count(b"\r\n") * 2 > raw.count(b"\n") else "\n"
+    mark = "\ufeff" if raw.startswith(b"\xef\xbb\xbf") else ""
+    return (mark + text.replace("\n", newline)).encode(errors="surrogateescape")
+
+
+def replace_files(
+    root: Path, package: Package, files: Mapping[str, bytes], executable: frozenset[str]
+) -> None:
+    """Replaces those of a skill's files that changed, all of them or none."""
+    folder = root / package.folder
+    with Staging() as staging:
+        built = staging.beside(folder)
+        for path in package.files.keys() - files.keys():
+            staging.replace(folder / path, built / "absent")
+        for path, raw in files.items():
+            if (raw, path in executable) != (package.files.get(path), path in package.executable):
+                write_files(built / "new", {path: raw}, executable)
+                staging.replace(folder / path, built / "new" / path)

@@ -13,6 +13,7 @@ from typing import Literal
 
 from semver import Version
 
+from skillramp.authoring.changelog_entries import CHANGELOG_FILE, add_changelog_entry
 from skillramp.authoring.import_source import (
     Collection,
     SkillFiles,
@@ -21,11 +22,9 @@ from skillramp.authoring.import_source import (
     relative,
 )
 from skillramp.authoring.importing import skill_name
-from skillramp.authoring.skill_files import CHANGELOG_FILE, add_changelog_entry, set_keys
-from skillramp.core.atomic_replace import Staging
+from skillramp.authoring.skill_files import replace_files, set_keys
 from skillramp.core.errors import InvalidFile, NotFound, SkillrampError
 from skillramp.core.skill import layout
-from skillramp.core.skill.archive import write_files
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package, find, load_package
 from skillramp.core.skill.upstream import (
@@ -159,7 +158,7 @@ def _update(
         return _outcome(package, "outdated", f"it has changed in {at}", conflicts)
     merged[UPSTREAM_FILE] = replace(record, path=path, commit=commit).encode()
     add_changelog_entry(merged, version, _changelog_text(git, record, commit, path))
-    _write(root / package.folder, package, merged, executable)
+    replace_files(root, package, merged, executable)
     message = f"{package.manifest.version} -> {version}, from {at}"
     return _outcome(package, "conflict" if conflicts else "updated", message, conflicts)
 
@@ -217,20 +216,6 @@ def _changelog_text(git: Repository, record: Upstream, commit: str, path: str) -
     subjects = "".join(f"\n{line.rstrip()}" for line in log.splitlines())
     heading = f"Merged upstream's changes from {record.commit[:12]} to {commit[:12]}."
     return f"{heading}\n{subjects}" if subjects else heading
-
-
-def _write(
-    folder: Path, package: Package, files: dict[str, bytes], executable: frozenset[str]
-) -> None:
-    """Replaces the files that changed, all of them or none."""
-    with Staging() as staging:
-        built = staging.beside(folder)
-        for path in package.files.keys() - files.keys():
-            staging.replace(folder / path, built / "absent")
-        for path, raw in files.items():
-            if (raw, path in executable) != (package.files.get(path), path in package.executable):
-                write_files(built / "new", {path: raw}, executable)
-                staging.replace(folder / path, built / "new" / path)
 
 
 def _outcome(

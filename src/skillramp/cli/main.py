@@ -14,6 +14,7 @@ COMMANDS = {
         "import": "Import other people's skills, or merge their later changes.",
         "run": "Run a skill of the working tree.",
         "route": "Show which skills a request reaches, and why.",
+        "bump": "Raise the versions of changed skills, and write their changelogs.",
         "review": "Check a change against the review rules.",
         "eval": "Test with an agent whether a change makes a skill worse.",
         "replay": "Run recorded requests and calls against the working tree.",

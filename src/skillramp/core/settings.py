@@ -46,6 +46,7 @@ class Settings:
 
 def read_settings(raw: bytes | None) -> Settings:
     document = read_yaml(raw or b"", SETTINGS_FILE)
+    _join_selectors(document.data)
     data = validation.check(document, "catalog")
     data["sets"] = {name: entries or () for name, entries in data.get("sets", {}).items()}
     _check_set_names(document, data["sets"])
@@ -55,6 +56,17 @@ def read_settings(raw: bytes | None) -> Settings:
     # A browser sends its origin in lower case, and with no slash at the end.
     origins = [origin.lower().rstrip("/") for origin in data.pop("allowed_origins", ())]
     return msgspec.convert(data | {"teams": teams, "allowed_origins": origins}, Settings)
+
+
+def _join_selectors(data: Any) -> None:
+    """Reads `- tag: review` in a set as it is meant, although YAML makes a mapping of it."""
+    keys = data.items() if isinstance(data, dict) else ()
+    for sets in (value for name, value in keys if key(name) == "sets" and isinstance(value, dict)):
+        for entries in (each for each in sets.values() if isinstance(each, list)):
+            for index, entry in enumerate(entries):
+                match list(entry.items()) if isinstance(entry, dict) else None:
+                    case [(kind, str(word))] if key(kind) in ("domain", "tag"):
+                        entries[index] = f"{kind}:{word}"
 
 
 def _check_set_names(document: Document, names: Iterable[str]) -> None:

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+from skillramp.authoring.skill_files import set_keys
 from skillramp.cli.main import main
 from skillramp.core.skill.agent_skill import agent_skill, folder_name, format_1_files
 from skillramp.core.skill.archive import write_files
@@ -122,3 +123,13 @@ def test_this_repositorys_skills_install_validate_and_run_as_their_skill_md_says
     ran = CliRunner().invoke(main, words[1:])
     assert json.loads(ran.stdout)["status"] == "success", ran.output
     assert "differs" not in project.install("--list").stdout
+
+
+@pytest.mark.parametrize(
+    "line", ["examples: [How many words is this?, b]", "title:\tTab", "tags: [&a x, &a y, *a]"]
+)
+def test_every_manifest_that_loads_can_be_written_again(line):
+    manifest = f"name: count\nversion: 1.0.0\ndescription: Counts.\n{line}\n".encode()
+    package = load_package("count", {"skill.yaml": manifest, "run.py": b""})
+    for raw in (agent_skill(package).files["skill.yaml"], set_keys(manifest, {"tier": "L1"})):
+        assert load_package("count", {"skill.yaml": raw}).manifest == package.manifest

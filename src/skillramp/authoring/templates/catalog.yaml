@@ -8,5 +8,10 @@ title: Skills
 #     your-team: {<forge>: "@your-org/your-team"}
 teams: {}
 
+# Engineers follow a set with `skillramp connect claude @backend`. For example:
+#
+#   sets:
+#     backend: [write-notes, "domain:python", "tag:review"]
+
 anonymous: read     # read: a visitor without a token sees L3, and the listing of L1 | none
 capture: metadata   # metadata | payloads: also record requests, parameters and results

@@ -93,6 +93,34 @@ def read_yaml(raw: bytes, file: str) -> Document:
         raise _invalid(file, line, message, help) from None
 
 
+def top_mapping(raw: bytes) -> yaml.MappingNode | None:
+    """Returns the nodes of a file that `read_yaml` accepts, for code that writes it out again.
+
+    PyYAML's own loaders refuse some such files, so nothing else may parse a user's YAML.
+    """
+    composer = _Composer(raw)
+    while composer.check_node():
+        if isinstance(node := composer.get_node(), yaml.MappingNode):
+            return node
+    return None
+
+
+class _Composer(yaml.composer.Composer, yaml.resolver.Resolver):
+    """Has the parser of `read_yaml`, and like it lets an anchor be defined a second time."""
+
+    def __init__(self, raw: bytes) -> None:
+        yaml.composer.Composer.__init__(self)
+        yaml.resolver.Resolver.__init__(self)
+        parser: Any = _Loader(raw)
+        self.check_event, self.peek_event = parser.check_event, parser.peek_event
+        self.get_event = parser.get_event
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if not isinstance(event := self.peek_event(), yaml.AliasEvent):
+            self.anchors.pop(event.anchor, None)
+        return super().compose_node(parent, index)
+
+
 def read_json(raw: bytes, file: str) -> Document:
     _check_size(raw, file)
     try:

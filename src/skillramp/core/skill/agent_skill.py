@@ -15,7 +15,7 @@ import yaml
 
 from skillramp.core import limits
 from skillramp.core.formats.coerce import is_null
-from skillramp.core.formats.documents import UnquotedText
+from skillramp.core.formats.documents import UnquotedText, top_mapping
 from skillramp.core.skill.layout import MANIFEST_FILES, SKILL_MD
 from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.names import key
@@ -180,8 +180,8 @@ def _how_to_run(manifest: Manifest) -> str:
 
 def _with_type(raw: bytes, kind: str) -> bytes:
     """Adds `type` to a manifest: next to a SKILL.md it would default to `instructions`."""
-    documents = yaml.compose_all(raw, yaml.SafeLoader)
-    root = next(each for each in documents if isinstance(each, yaml.MappingNode))
+    root = top_mapping(raw)
+    assert root, "a manifest that loads is a mapping"
     root.value.append(tuple(yaml.ScalarNode("tag:yaml.org,2002:str", t) for t in ("type", kind)))
     written: bytes = yaml.serialize(root, encoding="utf-8", allow_unicode=True, width=1 << 20)
     return written

@@ -1,7 +1,9 @@
 """Finds the changelog entry for a skill's version, in its README, CHANGELOG or manifest."""
 
 import re
-from itertools import islice, takewhile
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 from skillramp.core.skill.package import Package
 
@@ -25,19 +27,52 @@ def changelog_entry(package: Package) -> str | None:
     ]
     if not any(map(_VERSION.search, package.manifest.changelog)):
         found += package.manifest.changelog[-1:]
-    return next(filter(_has_words, found), "") if found else None
+    return next(filter(has_words, found), "") if found else None
+
+
+class MarkdownEntry(NamedTuple):
+    """A heading or list item that names a version, and the lines under it."""
+
+    start: int
+    end: int  # after its last line that is not blank
+    level: int  # see `_level`
+    title: str
+
+    def is_for(self, version: str) -> bool:
+        return _mentions(self.title, version)
+
+    @property
+    def version(self) -> str:
+        """The first version in the title, as it is written there."""
+        return next(_VERSION.finditer(self.title))[0]
+
+    @property
+    def order(self) -> list[int]:
+        return [int(number) for number in re.findall("[0-9]+", self.version)[:3]]
+
+
+def markdown_entries(lines: Sequence[str]) -> Iterator[MarkdownEntry]:
+    shown = _without_code(lines)
+    for start, title in enumerate(shown):
+        if (level := _level(title)) < 8 and _VERSION.search(title[:200]):
+            ends = (i for i in range(start + 1, len(lines)) if _level(shown[i]) <= level)
+            end = next(ends, len(lines))
+            while not lines[end - 1].strip():
+                end -= 1
+            yield MarkdownEntry(start, end, level, title[:200])
 
 
 def _sections(raw: bytes, version: str) -> list[str]:
-    lines = _CODE_AND_COMMENTS.sub("", raw.decode("utf-8-sig", "replace")).splitlines()
-    starts = (i for i, line in enumerate(lines) if _level(line) < 8 and _mentions(line, version))
-    return [_section(lines, start) for start in islice(starts, 20)]
+    lines = raw.decode("utf-8-sig", "replace").splitlines()
+    entries = (each for each in markdown_entries(lines) if each.is_for(version))
+    shown = _without_code(lines)
+    return ["\n".join(shown[each.start : each.end]).strip() for each in islice(entries, 20)]
 
 
-def _section(lines: list[str], start: int) -> str:
-    level = _level(lines[start])
-    body = takewhile(lambda line: _level(line) > level, lines[start + 1 :])
-    return "\n".join([lines[start], *body]).strip()
+def _without_code(lines: Sequence[str]) -> list[str]:
+    """Blanks code blocks and comments, and keeps the number of each line."""
+    text = _CODE_AND_COMMENTS.sub(lambda found: "\n" * found[0].count("\n"), "\n".join(lines))
+    return text.split("\n")
 
 
 def _level(line: str) -> int:
@@ -52,5 +87,5 @@ def _mentions(line: str, version: str) -> bool:
     return bool(written & {version, version.removesuffix(".0")})
 
 
-def _has_words(text: str) -> bool:
+def has_words(text: str) -> bool:
     return any(letter.isalpha() for letter in _LABELS.sub("", _VERSION.sub("", text)))

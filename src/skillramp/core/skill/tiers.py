@@ -14,6 +14,8 @@ from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package
 from skillramp.core.skill.result import outcome
 
+BUMP = '`skillramp bump -m "what changed, why, and for whom"`'
+
 _SEARCHES = {"filter", "find", "list", "search"}
 _RESULT_LISTS = {"hits", "matches", "records", "results", "rows"}
 _SAYS_EMPTY = re.compile(r"empty|nothing|none|zero|\bno[ _-]|空|无|没有", re.IGNORECASE)
@@ -51,7 +53,7 @@ def _manifest_items(package: Package) -> Iterator[Item]:
     yield Item("L3", "tier", "examples", "10 examples", examples >= 10, help)
     help = "set `owner` to a team in catalog/catalog.yaml"
     yield Item("L2", "ownership", "owner", "an owner", bool(manifest.owner), help)
-    help = f"under `## {manifest.version}` in README.md, say what changed, why, and for whom"
+    help = f"run {BUMP}, or say that under `## {manifest.version}` in README.md"
     text = f"a changelog entry for {manifest.version}"
     yield Item("L2", "changelog", "version", text, bool(changelog_entry(package)), help)
 

@@ -20,7 +20,7 @@ NAMES = (
     *("manifest", "package-files", "naming", "description", "keyword-overlap"),
     *("routing-regression", "tests", "test-coverage", "version-bump", "breaking-change"),
     *("changelog", "tier", "ownership", "secrets", "hidden-text", "undeclared-access"),
-    *("read-only", "agent-access", "evals", "rollout-plan"),
+    *("read-only", "agent-access", "evals", "rollout-plan", "sets"),
 )
 ERRORS_AT_L1 = ("manifest", "package-files", "secrets", "hidden-text", "version-bump")
 

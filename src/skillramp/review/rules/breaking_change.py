@@ -19,6 +19,7 @@ from semver import Version
 from skillramp.core.skill.compatibility import differences, upgrade_verdict
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package
+from skillramp.core.skill.tiers import BUMP
 from skillramp.review.change import Change, Skill, references
 from skillramp.review.finding import Fault, Section
 
@@ -80,7 +81,7 @@ def _compare(skill: Skill, before: Package) -> Iterator[Fault | Section]:
     major = Version.parse(old.version).bump_major()
     if skill.restores or (tier != "L3" and Version.parse(new.version).major >= major.major):
         return
-    otherwise = "publish a new skill" if tier == "L3" else f"release it as {major}"
+    otherwise = "publish a new skill" if tier == "L3" else f"release it as {major} with {BUMP}"
     for each in (each for each in found if each.breaking):
         renamed = each.place[0] == "parameters" and each.what == "is removed"
         fix = "list the old name in its successor's `aliases`" if renamed else "keep the contract"

@@ -25,4 +25,5 @@ def check(change: Change) -> Iterator[Fault]:
         unlisted = old and old.version != new.version and old.changelog == new.changelog
         if unlisted and entry in new.changelog and new.version not in entry:
             message = f"`changelog` has no entry for {new.version}"
-            yield skill.fault("changelog", message=message, help="add one that names the version")
+            help = f"run {tiers.BUMP}, or add one that names the version"
+            yield skill.fault("changelog", message=message, help=help)

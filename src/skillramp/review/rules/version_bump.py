@@ -3,6 +3,8 @@
 The history is the base branch's, with versions that were later reverted, deleted or moved to
 another domain. `tests/` is not content, and nor is the root `README.md` of a skill without a
 `SKILL.md`. Restoring an earlier release byte for byte, as `git revert` does, needs no new version.
+
+`skillramp bump -m TEXT` raises the version, and writes the changelog entry too.
 """
 
 from collections.abc import Iterator
@@ -10,6 +12,7 @@ from collections.abc import Iterator
 from semver import Version
 
 from skillramp.core.skill.names import newest_first
+from skillramp.core.skill.tiers import BUMP
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 
@@ -27,7 +30,7 @@ def check(change: Change) -> Iterator[Fault]:
             message = f"{version} is not above {highest}, which is already released"
         has_yaml = skill.package.find("skill.yaml", "skill.yml")
         field = "`version`" if has_yaml else "`metadata.version`"
-        help = f"set {field} to {Version.parse(highest).bump_patch()} or higher"
+        help = f"run {BUMP}, or set {field} to {Version.parse(highest).bump_patch()} or higher"
         if Version.parse(version) < Version.parse(highest):
             help += (
                 f". To fix stable while {highest} is in canary, release stable's files with the"
