@@ -1,4 +1,5 @@
 import json
+import time
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -118,3 +119,17 @@ def test_only_the_catalogs_own_refusal_of_this_token_counts(catalog, listen, url
         with pytest.raises(TokenRefused) as refused:
             check_in(url, secret)
         assert refused.value.why == why
+
+
+@pytest.mark.parametrize(("days", "warnings"), [(7.1, 0), (6.9, 1)])
+def test_commands_and_the_client_warn_in_a_tokens_last_week(
+    catalog, engineer, url, caplog, days, warnings
+):
+    life_s = time.time() + days * 86400 - catalog.clock.now
+    secret = catalog.secrets[catalog.token("brief", life_s=life_s)]
+    catalog.clock.now = time.time()
+    said = engineer.cli("install", "write-notes", SKILLRAMP_TOKEN=secret).stderr
+    assert said.count(f"your token for {url} expires in 7 days") == warnings
+    with Client(url, secret) as client:
+        client.refresh()
+    assert caplog.text.count("expires in 7 days") == warnings

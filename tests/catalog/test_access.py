@@ -11,7 +11,7 @@ from tests.support.market import Market
 RULES = {
     "everyone": """
         api.healthz api.openapi api.push site.static site.sign_in_form site.sign_in site.sign_out
-        site.go_to_provider site.return_from_provider
+        site.go_to_provider site.return_from_provider site.device api.start_login api.poll_login
     """,
     "readers": """
         api.index api.snapshot api.card api.release api.archive api.session api.resolve
@@ -19,11 +19,11 @@ RULES = {
         api.report api.list_records api.metrics api.check_in api.list_installations
         api.skill_feed api.feed_archive api.marketplace api.plugin_archive
         site.skills site.skill site.compare site.calls site.teams site.team site.contribute
-        site.files site.raw_file
+        site.files site.raw_file site.sets api.list_sets
         site.rollouts site.rollout site.report site.spreadsheet
     """,
     "agents": "api.events api.record_installations",
-    "people": "site.own_tokens site.create_own_token site.revoke_own_token",
+    "people": "site.own_tokens site.create_own_token site.revoke_own_token site.decide_login",
     "auditors": """
         api.audit api.export_audit_csv api.export_audit_json api.list_tokens
         site.overview site.all_tokens site.plan
@@ -64,6 +64,8 @@ ADMITTED = {
     "site.sign_out": 303,
     **dict.fromkeys(("site.yank", "site.unfreeze"), 303),
     **dict.fromkeys(("api.freeze", "site.freeze"), 400),
+    "site.device": 303,
+    "api.start_login": 404,
     **dict.fromkeys(("site.go_to_provider", "site.return_from_provider", "api.revoke_token"), 404),
     **dict.fromkeys(("api.create_token", "api.promote", "api.set_percent"), 400),
     **dict.fromkeys(("api.steer", "api.yank", "site.steer"), 409),
@@ -73,9 +75,8 @@ ADMITTED = {
 def opened(folder, anonymous="read"):
     market = Market(folder / "market")
     teams = {"commerce": {}, "other": {}}
-    market.write(
-        "catalog/catalog.yaml", {"teams": teams, "anonymous": anonymous, "capture": "payloads"}
-    )
+    settings = {"teams": teams, "anonymous": anonymous, "capture": "payloads"}
+    market.write("catalog/catalog.yaml", settings | {"sets": {"all": [PUBLIC, HIDDEN]}})
     market.skill(PUBLIC)
     catalog = Catalog(market, f"sqlite:///{folder}/db")
     catalog.publish()
@@ -130,6 +131,7 @@ def ask(catalog, endpoint, caller, skill=PUBLIC):
         "api.events": {"events": [call("s", skill, id="again")]},
         "api.evaluate_flag": context,
         "api.evaluate_flags": context,
+        "api.poll_login": {"device_code": "none"},
         "api.yank": {"undo": True},
         "api.check_in": {"session": "s", "follow": [skill]},
         "api.record_installations": {

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from skillramp.catalog.store.tables import catalog as catalog_table
 from skillramp.catalog.sync import scan
+from tests.catalog.site.shop import read, text
 from tests.support.catalog import Catalog
 
 TEAMS = {"commerce": {}, "support": {}}
@@ -176,3 +177,18 @@ def test_the_first_sync_after_a_migration_finds_earlier_renames(catalog, monkeyp
         connection.execute(sa.update(catalog_table).values(plan_files=None))
     catalog.node.sync()
     assert resolved(catalog, "a") == {"a": ["b"]}
+
+
+def test_the_site_lists_each_set_as_its_reader_would_get_it(catalog):
+    skill(catalog.market, "secret", tier="L2")
+    skill(catalog.market, "open", requires=["base"])
+    skill(catalog.market, "base")
+    write_sets(catalog.market, mixed=["secret", "open"], private=["secret"])
+    catalog.publish()
+    assert catalog.get("/api/v1/sets").json["sets"] == [
+        {"name": "mixed", "skills": ["open"], "required": ["base"]}
+    ]
+    page = text(read(catalog, "/sets"), "main")
+    assert "skillramp connect claude @mixed" in page
+    assert "secret" not in page and "@private" not in page
+    assert "secret" in text(read(catalog, "/sets", "agent"), "#set-private")

@@ -74,5 +74,5 @@ def test_a_huge_summary_fits_a_job_summary():
 
 def test_the_policy_schema_names_the_rules():
     entry = validation.schema("policy")["properties"]["exceptions"]["items"]
-    never = {"manifest", "version-bump", "rollout-plan"}
+    never = {"manifest", "version-bump", "rollout-plan", "sets"}
     assert set(entry["properties"]["rule"]["enum"]) == set(NAMES) - never

@@ -1,7 +1,9 @@
 """The HTTP client for a catalog's API. Both the SDK and the commands use it."""
 
 import os
+import re
 import ssl
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -12,7 +14,12 @@ import msgspec
 
 from skillramp.core.errors import InvalidRequest, NotFound, Refused, SkillrampError
 from skillramp.core.protocol.errors import Error
-from skillramp.core.protocol.tokens import REFUSED_HEADER, why_refused
+from skillramp.core.protocol.tokens import (
+    EXPIRES_HEADER,
+    REFUSED_HEADER,
+    expiry_warning,
+    why_refused,
+)
 from skillramp.core.protocol.version import HEADER, PROTOCOL, why_incompatible
 
 T = TypeVar("T")
@@ -67,6 +74,7 @@ class Api:
             raise WrongToken("the token has characters that no token has: check SKILLRAMP_TOKEN")
         self.url = str(base.copy_with(userinfo=b"")).removesuffix("/api/v1/")
         self._token = token
+        self._token_expires_at: int | None = None
         self.identity = f"{self.url}\n{token}"
         self._settings: dict[str, Any] = {
             "base_url": base,
@@ -128,6 +136,8 @@ class Api:
             kind = TimedOut if isinstance(error, httpx.TimeoutException) else Unreachable
             raise kind(f"cannot reach {self.url}: {cause}") from None
         status = response.status_code
+        if re.fullmatch("[0-9]{1,12}", expiry := response.headers.get(EXPIRES_HEADER, "")):
+            self._token_expires_at = int(expiry)
         if response.is_success or status == 304:
             self._check_protocol(response)
             return response
@@ -145,6 +155,10 @@ class Api:
         with self._connection().stream("GET", _route(path), params=query) as response:
             self._check_protocol(response)
             yield response
+
+    def expiry_warning(self) -> str | None:
+        """Returns a sentence if the catalog has said that the token expires within a week."""
+        return expiry_warning(self.url, self._token_expires_at, time.time())
 
     def not_a_catalog(self, detail: str = "") -> Unreachable:
         """Returns the error for a response that a proxy or another program must have written."""

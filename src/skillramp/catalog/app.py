@@ -1,11 +1,5 @@
-"""The Flask application: what every request passes, and how an exception becomes a response.
+"""The Flask application: what every request passes, and how an exception becomes a response."""
 
-The `limits` package starts a thread every 10 ms while it is busy, which slowed every request.
-"""
-
-import itertools
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
 from typing import cast
 
 import msgspec
@@ -17,6 +11,7 @@ from skillramp.catalog import api, site
 from skillramp.catalog.api.routes import JSON
 from skillramp.catalog.auth import access
 from skillramp.catalog.node import Node
+from skillramp.catalog.rate_limit import RequestLimiter
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest, NotFound, Refused, SkillrampError
 from skillramp.core.protocol import version
@@ -46,18 +41,6 @@ def add_cors_headers(response: Response) -> Response:
         if origin in g.context.view.settings.allowed_origins:
             response.headers.update({"Access-Control-Allow-Origin": origin, **_HEADERS})
     return response
-
-
-class RequestLimiter:
-    def __init__(self, limit: int, clock: Callable[[], float]) -> None:
-        self._limit, self._clock = limit, clock
-        self._window_end = 0.0
-        self._counts: defaultdict[Hashable, Iterator[int]] = defaultdict(itertools.count)
-
-    def allows(self, caller: Hashable) -> bool:
-        if (now := self._clock()) >= self._window_end:
-            self._window_end, self._counts = now + 60, defaultdict(itertools.count)
-        return next(self._counts[caller]) < self._limit
 
 
 _JSON_PATHS = ("/api/", "/ofrep/", "/.well-known/", "/.claude-plugin/", "/healthz", "/metrics")

@@ -7,6 +7,7 @@ from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.releases import manifest_of
 from skillramp.catalog.store.view import View
 from skillramp.core.assign import assign, may_see
+from skillramp.core.protocol.coding_agents import SkillSet
 from skillramp.core.sets import named_skill, selects
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Caller, SkillState
@@ -57,6 +58,15 @@ class Follower:
         if listed and not found and not any(may_see(self.caller, each) for each in listed):
             return None
         return [found[name] for name in sorted(found)]
+
+    def sets(self) -> list[SkillSet]:
+        """Returns the sets that the caller knows of, in order of name."""
+        found = []
+        for name in sorted(self.view.settings.sets, key=key):
+            if (members := self.members(f"@{name}")) is not None:
+                names = [skill.name for skill in self.resolve(f"@{name}") or ()]
+                found.append(SkillSet(name, names[: len(members)], names[len(members) :]))
+        return found
 
     def current(self, skill: SkillState) -> SkillState | None:
         """Returns the last of a skill and its successors of which the caller can get a version.

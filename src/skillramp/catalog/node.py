@@ -10,6 +10,8 @@ import structlog
 
 from skillramp.catalog.controller import tick
 from skillramp.catalog.controller.chat import Webhook
+from skillramp.catalog.insight import inventory
+from skillramp.catalog.rate_limit import RequestLimiter
 from skillramp.catalog.store import expiry, lease, sessions
 from skillramp.catalog.store.database import Store, Unavailable
 from skillramp.catalog.store.tokens import TokenUse
@@ -41,6 +43,7 @@ class Node:
         self.watcher = StateWatcher(self.store)
         self.token_use = TokenUse(self.store)
         self.new_sessions = GroupCommit(partial(sessions.open_together, self.store))
+        self.code_attempts = RequestLimiter(limits.LOGIN_CODES_A_MINUTE, self.store.clock)
         self._pushed = threading.Event()
         self._recorded_at = 0.0
         self._discounted_at = 0.0  # so that a tick which keeps failing discounts no time twice
@@ -80,6 +83,7 @@ class Node:
     def _expiry_job(self) -> None:
         if self.leads:
             expiry.sweep(self.store, self.keep_events_s)
+            inventory.forget_old(self.store, self.watcher.current().view)
 
     def _sync_job(self) -> None:
         pushed = self._pushed.is_set()

@@ -48,10 +48,16 @@ def open_catalog(root: Path, *, to_change: bool = False) -> Api:
         from skillramp.catalog.in_process import transport
 
         api = Api("http://local", None, transport(root))
-    click.get_current_context().call_on_close(api.close)
+    click.get_current_context().call_on_close(lambda: _close(api))
     if credentials and to_change:
         api.request("GET", "openapi.json")
     return api
+
+
+def _close(api: Api) -> None:
+    api.close()
+    if warning := api.expiry_warning():
+        warn(f"warning: {warning}")
 
 
 def require_catalog(root: Path) -> None:

@@ -47,10 +47,12 @@ def _installed_row(row: Installation) -> tuple[object, ...]:
 def _installed_advice(rows: list[Installation]) -> Iterator[str]:
     withdrawn, holders = defaultdict(list), defaultdict(set)
     for row in rows:
-        holders[row.skill].add(row.token)
+        if not row.silent:
+            holders[row.skill].add(row.token)
         if row.state in ("yanked", "rolled_back"):
             state = "is yanked" if row.state == "yanked" else "was rolled back"
-            withdrawn[f"{row.skill} {row.version} {state}"].append(row.token)
+            since = f" (silent since {format_time(row.seen_at)})" if row.silent else ""
+            withdrawn[f"{row.skill} {row.version} {state}"].append(row.token + since)
     for problem, tokens in withdrawn.items():
         yield f"{problem}, and is still held by {', '.join(tokens)}"
     used = {(row.skill, row.token) for row in rows if row.used_at}

@@ -184,6 +184,11 @@ RECHECKED_RECORDS = 200
 DEFAULT_KEEP_RECORDS_S = 30 * 86400
 """The age of a record | `--keep-records`, by default {} | It is deleted. Daily totals stay."""
 
+FOLDER_SILENT_S = 30 * 86400
+FOLDER_FORGOTTEN_S = 365 * 86400
+"""A folder of skills that does not report | {}, and {}
+| `report --installed` shows only its withdrawn versions, and then learns of no later yank."""
+
 SESSION_LIFE_S = 7 * 24 * 3600
 SESSION_IDLE_S = 24 * 3600
 """A session | {}, or {} without use | Its id begins a new session."""
@@ -205,6 +210,15 @@ WEBHOOK_RETRY_S = 24 * 3600
 
 PERSONAL_TOKENS = 20
 """Personal tokens of one person | {} | Another is refused."""
+
+LOGIN_S = 600
+"""Approving a `login` in the browser | {} | You run it again."""
+
+WAITING_LOGINS = 50
+"""Logins from one address that were started and not completed | {} | 429"""
+
+LOGIN_CODES_A_MINUTE = 20
+"""Login codes that one person tries in a minute at one node | {} | 429"""
 
 PERSON_SIGN_IN_S = 12 * 3600  # short, since only signing in tells us that a person left a group
 TOKEN_SIGN_IN_S = 7 * 86400

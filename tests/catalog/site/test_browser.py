@@ -1,12 +1,15 @@
 """The site in headless Chromium."""
 
-from contextlib import closing
+import subprocess
+import sys
+from contextlib import ExitStack, closing
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 from werkzeug import Response
 
+from skillramp.agent.credentials import find_credentials
 from skillramp.catalog.sync.branch import Branch
 from tests.catalog.site.shop import PAGES, write_first_versions, write_second_versions
 from tests.support.catalog import call
@@ -153,6 +156,37 @@ def test_a_person_signs_in_makes_a_token_and_signs_out(visit, catalog, url, prov
     fetch = "([url, request]) => fetch(url, request).then((answer) => answer.json())"
     found = page.evaluate(fetch, [f"{url}/ofrep/v1/evaluate/flags", request])
     assert [flag["key"] for flag in found["flags"]] == ["refund_order"]
+
+
+def test_a_machine_without_a_browser_logs_in_and_nothing_is_pasted(
+    visit, catalog, url, provider, tmp_path, monkeypatch
+):
+    catalog.market.write("catalog/catalog.yaml", provider.settings())
+    catalog.market.skill("refund_order", tier="L2")
+    catalog.publish()
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    for name in ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    command = [sys.executable, "-m", "skillramp", "login", url, "--browser"]
+    login = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+    with login, ExitStack() as stack:
+        stack.callback(login.kill)
+        address = next(line.strip() for line in login.stdout if "/device" in line)
+        page = visit(url, viewport={"width": 375, "height": 800})
+        # The mock provider's page links a style sheet on another host.
+        page.route(lambda other: not other.startswith("http://127.0.0.1"), lambda it: it.abort())
+        page.goto(address)
+        page.locator("input[name=sub]").first.fill(provider.user("ada", "eng-commerce"))
+        page.keyboard.press("Enter")
+        expect(page.locator(".request")).to_contain_text("ada@example.com")
+        code = page.locator(".user-code").inner_text()
+        assert Axe().run(page).violations_count == 0
+        page.get_by_role("button", name="Approve").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("Approved")
+        said = login.stdout.read()
+        assert login.wait() == 0 and code in said and "skr_" not in said
+    [card] = catalog.get("/api/v1/index", find_credentials().token).json["skills"]
+    assert card["name"] == "refund_order"
 
 
 def test_operations_updates_by_itself(visit, catalog, url):

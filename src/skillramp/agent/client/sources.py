@@ -89,6 +89,7 @@ class CatalogSource:
         self._error: str | None = None
         self._retry_at = self._frozen_until = 0.0
         self._etag = ""
+        self._expiry_warning: str | None = None
         self._releases: dict[tuple[str, str], ReleaseSummary] = {}  # Cleared by each refresh.
         self.snapshot = EMPTY_SNAPSHOT
         self._has_every_field = False
@@ -133,6 +134,10 @@ class CatalogSource:
                 return False
             self._error, self._releases = None, {}
             self._retry_at = self._frozen_until = 0
+            # Its words change once a day, so a process that runs on says it that often.
+            if (warning := self.api.expiry_warning()) and warning != self._expiry_warning:
+                self._expiry_warning = warning
+                log.warning("%s", warning)
             return True
 
     def _fetch(self) -> None:

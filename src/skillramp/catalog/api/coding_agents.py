@@ -21,6 +21,7 @@ from skillramp.core.protocol.coding_agents import (
     Inventory,
     InventoryQuery,
     Recorded,
+    SkillSets,
     SkillStanding,
 )
 from skillramp.core.skill.names import key
@@ -73,6 +74,12 @@ def check_in(context: RequestContext, body: CheckIn) -> Response:
     if result.fingerprint == body.known:
         return Response(status=204)
     return Response(msgspec.json.encode(result), content_type=JSON)
+
+
+@route("GET", "/api/v1/sets", "readers")
+def list_sets(context: RequestContext) -> SkillSets:
+    """Lists the sets, each with the skills that the caller would get by following it."""
+    return SkillSets(Follower(context.node.store, context.view, context.caller).sets())
 
 
 @route("POST", "/api/v1/installations", "agents")

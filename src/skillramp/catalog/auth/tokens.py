@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import chain, count
 
 from skillramp.catalog.node import Node
 from skillramp.catalog.store import sign_ins, tokens
@@ -35,13 +36,41 @@ def create(
     most = settings.sign_in.token_days
     if not (re.fullmatch(r"\d{1,4}", days) and 1 <= int(days) <= most):
         raise InvalidRequest(reason("token_days_invalid", most=most))
-    if (
-        sum(token.is_live(edit.now) for token in _owned(edit, person).values())
-        >= limits.PERSONAL_TOKENS
-    ):
-        raise Refused(reason("too_many_tokens", most=limits.PERSONAL_TOKENS))
+    check_room(edit, person)
     name = f"{person.name}:{label}"
     return tokens.create(edit, name, granted, sorted(set(teams)), int(days) * 86400, person)
+
+
+def check_room(edit: Edit, person: Person) -> None:
+    live = sum(token.is_live(edit.now) for token in _owned(edit, person).values())
+    if live >= limits.PERSONAL_TOKENS:
+        raise Refused(reason("too_many_tokens", most=limits.PERSONAL_TOKENS))
+
+
+def label_of(machine: str) -> str:
+    """Converts a host's name to a token's label, with room for a number after it."""
+    return re.sub(r"[^\w-]+", "-", machine.partition(".")[0])[:28].strip("-") or "machine"
+
+
+def role_for_machine(person: Person, settings: Settings) -> str:
+    """Returns the person's lowest role, so that a login never gives an operator's token."""
+    return next(iter(person.roles(settings)), "")
+
+
+def create_for_machine(
+    edit: Edit, person: Person, settings: Settings, machine: str
+) -> tuple[str, str]:
+    """Returns the name and the secret of the token for an approved login.
+
+    An earlier token with the machine's name stays, since it may be another machine's.
+    """
+    taken = {t.caller.name for t in tokens.load(edit.connection).values() if t.is_live(edit.now)}
+    labels = chain([machine], (f"{machine}-{number}" for number in count(2)))
+    label = next(each for each in labels if f"{person.name}:{each}" not in taken)
+    days = str(settings.sign_in.token_days) if settings.sign_in else ""
+    role, teams = role_for_machine(person, settings), person.teams(settings)
+    secret = create(edit, person, settings, label=label, role=role, teams=teams, days=days)
+    return f"{person.name}:{label}", secret
 
 
 def revoke(edit: Edit, person: Person, name: str) -> None:

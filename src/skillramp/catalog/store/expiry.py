@@ -7,7 +7,7 @@ from skillramp.catalog.store.tables import (
     blocks,
     events,
     evidence,
-    installations,
+    logins,
     revisions,
     rollouts,
     sessions,
@@ -21,20 +21,20 @@ _BATCH = 5000
 def sweep(store: Store, keep_events_s: float = limits.DEFAULT_KEEP_RECORDS_S) -> None:
     now = store.clock()
     # A session past its seven days needs no rule: it starts anew if it returns, or goes idle.
-    _delete(store, sessions, sessions.c.seen_at < now - limits.SESSION_IDLE_S - TOUCH_S)
-    _delete(store, events, events.c.at < now - keep_events_s)
-    _delete(store, installations, installations.c.seen_at < now - limits.DEFAULT_KEEP_RECORDS_S)
+    delete_where(store, sessions, sessions.c.seen_at < now - limits.SESSION_IDLE_S - TOUCH_S)
+    delete_where(store, events, events.c.at < now - keep_events_s)
+    delete_where(store, logins, logins.c.started_at < now - limits.LOGIN_S)
     ended = rollouts.c.phase == "ended"
     for table in (evidence, blocks):
-        _delete(store, table, table.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))
+        delete_where(store, table, table.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))
     # The newest revision of a week ago stays: new sessions got it until the next one came.
     old = sa.select(sa.func.max(revisions.c.number)).where(
         revisions.c.at < now - limits.SESSION_LIFE_S
     )
-    _delete(store, revisions, revisions.c.number < old.correlate(None).scalar_subquery())
+    delete_where(store, revisions, revisions.c.number < old.correlate(None).scalar_subquery())
 
 
-def _delete(store: Store, table: sa.Table, expired: sa.ColumnElement[bool]) -> None:
+def delete_where(store: Store, table: sa.Table, expired: sa.ColumnElement[bool]) -> None:
     some = sa.select(*table.primary_key).where(expired).limit(_BATCH).correlate(None)
     # Waiting for a row that a batch of events holds could deadlock. The next sweep will get it.
     some = some.with_for_update(skip_locked=True)

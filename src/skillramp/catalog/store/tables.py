@@ -122,7 +122,7 @@ installations = Table(
     "installations",
     metadata,
     Column("token", Text, primary_key=True),
-    Column("folder", Text, primary_key=True),  # a random id, never a path
+    Column("folder", Text, primary_key=True, index=True),  # a random id, never a path
     Column("skill", Text, primary_key=True, index=True),
     Column("version", Text, nullable=False),
     Column("followed", Boolean, nullable=False),
@@ -287,4 +287,17 @@ sign_ins = Table(
     Column("token_hash", Text),
     Column("person", _Json),
     Column("expires_at", Double, nullable=False),
+)
+
+# Each `skillramp login` that waits for a person's approval in the browser.
+logins = Table(
+    "logins",
+    metadata,
+    Column("device_hash", Text, primary_key=True),
+    Column("user_hash", Text, nullable=False, index=True),
+    Column("machine", Text, nullable=False),
+    Column("address", Text, nullable=False, index=True),
+    Column("started_at", Double, nullable=False),
+    Column("approved_by", _Json),  # a `Person`
+    Column("denied", Boolean, nullable=False),
 )

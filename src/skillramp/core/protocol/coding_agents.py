@@ -73,6 +73,16 @@ class CheckInResult(Struct):
     token_expires_at: float | None = None  # for `tokens.expiry_warning`
 
 
+class SkillSet(Struct):
+    name: str
+    skills: list[str]
+    required: list[str]  # the other skills that come with them
+
+
+class SkillSets(Struct):
+    sets: list[SkillSet]
+
+
 class HeldSkill(Struct):
     name: Word
     version: Word
@@ -92,6 +102,7 @@ class Installation(Struct):
     used_at: float | None
     followed: bool
     edited: bool
+    silent: bool = False  # not heard from for a long time, and listed only since it is withdrawn
 
 
 class FolderContents(Struct):

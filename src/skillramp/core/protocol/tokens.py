@@ -36,4 +36,4 @@ def expiry_warning(url: str, expires_at: float | None, now: float) -> str | None
         return None
     days = round((expires_at - now) / 86400)
     when = f"in {days} days" if days > 1 else "in about a day" if days == 1 else "within hours"
-    return f"your token for {url} expires {when}: run `skillramp login {url}` to replace it."
+    return f"your token for {url} expires {when}: get a new one with `skillramp login`."

@@ -22,7 +22,7 @@ NAMES = (
     *("changelog", "tier", "ownership", "secrets", "hidden-text", "undeclared-access"),
     *("read-only", "agent-access", "evals", "rollout-plan", "sets"),
 )
-ERRORS_AT_L1 = ("manifest", "package-files", "secrets", "hidden-text", "version-bump")
+ERRORS_AT_L1 = ("manifest", "package-files", "secrets", "hidden-text", "version-bump", "sets")
 
 
 @dataclass(frozen=True)

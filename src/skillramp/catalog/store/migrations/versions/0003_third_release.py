@@ -32,7 +32,10 @@ def upgrade() -> None:
     op.create_index(
         "events_about_every_skill", "events", ["session"], sqlite_where=only, postgresql_where=only
     )
-    # Some defaults have changed, so the next sync reads the settings and the plans again.
+    _create_logins()
+    op.create_index("ix_installations_folder", "installations", ["folder"])
+    # Some defaults have changed, so the next sync reads the settings and the plans again. It also
+    # looks for the renames in the branch's history.
     op.execute("UPDATE catalog SET plan_files = NULL")
 
 
@@ -204,3 +207,16 @@ def _store_each_yanks_reason_once(connection: sa.Connection) -> None:
 def _as_code(text: str, code: dict[str, Any] | None) -> dict[str, Any]:
     """The first release stored only the English sentence."""
     return code or {"code": "verbatim", "params": {"text": text}}
+
+
+def _create_logins() -> None:
+    op.create_table(
+        "logins",
+        sa.Column("device_hash", sa.Text, primary_key=True),
+        sa.Column("user_hash", sa.Text, nullable=False, index=True),
+        sa.Column("machine", sa.Text, nullable=False),
+        sa.Column("address", sa.Text, nullable=False, index=True),
+        sa.Column("started_at", sa.Double, nullable=False),
+        sa.Column("approved_by", sa.JSON(none_as_null=True)),
+        sa.Column("denied", sa.Boolean, nullable=False),
+    )
