@@ -1,4 +1,4 @@
-"""A scripted model on loopback, and the environment that points Claude Code and Codex at it."""
+"""A scripted model on loopback, and the environment that points each coding agent at it."""
 
 import itertools
 import json
@@ -39,7 +39,7 @@ class ToolCall:
 
 
 class StandInModel:
-    """A WSGI app that streams Anthropic's Messages API and OpenAI's Responses API.
+    """A WSGI app that streams Anthropic's Messages API, and OpenAI's Responses and Chat Completions.
 
     `script(body)` gets each request's JSON, and returns the reply: text or a `ToolCall`.
     """
@@ -49,12 +49,13 @@ class StandInModel:
 
     def __call__(self, environ, start_response):
         request = Request(environ)
-        stream = {"/v1/messages": _messages, "/v1/responses": _responses}.get(request.path)
+        apis = {"messages": _messages, "responses": _responses, "chat/completions": _chat}
+        stream = apis.get(request.path.removeprefix("/v1/"))
         if stream is None or request.method != "POST":
             return Response("{}", 404, mimetype="application/json")(environ, start_response)
         self.requests.append(body := json.loads(request.data))
         events = stream(self.script(body), next(self._ids))
-        text = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events)
+        text = "".join(map(_server_sent, events))
         return Response(text, mimetype="text/event-stream")(environ, start_response)
 
 
@@ -66,7 +67,16 @@ def in_turn(*replies):
 
 
 def agent_environment(home, url):
-    """Returns variables with which either agent uses only `home` and the model at `url`."""
+    """Returns variables with which each agent uses only `home` and the model at `url`."""
+    provider = {
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": f"{url}/v1", "apiKey": "made-up"},
+        "models": {"stand-in": {"cost": {"input": 3, "output": 15}}},
+    }
+    opencode = {"model": "stand-in/stand-in", "provider": {"stand-in": provider}}
+    (home / ".config/opencode").mkdir(parents=True, exist_ok=True)
+    (home / ".config/opencode/opencode.json").write_text(json.dumps(opencode))
+    switches = ("MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
     (home / ".codex").mkdir(parents=True, exist_ok=True)
     (home / ".codex/config.toml").write_text(_CODEX_CONFIG.format(url=url))
     return {
@@ -79,7 +89,32 @@ def agent_environment(home, url):
         "DISABLE_AUTOUPDATER": "1",
         "DISABLE_TELEMETRY": "1",
         "DO_NOT_TRACK": "1",
-    }
+        "npm_config_offline": "true",  # OpenCode waits for a package that plugins may import
+        "COPILOT_OFFLINE": "true",
+        "COPILOT_PROVIDER_BASE_URL": f"{url}/v1",
+        "COPILOT_PROVIDER_API_KEY": "made-up",
+        "COPILOT_MODEL": "stand-in",
+    } | {f"OPENCODE_DISABLE_{name}": "true" for name in switches}
+
+
+def _server_sent(event):
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"
+
+
+def _chat(reply, number):
+    usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
+    usage["total_tokens"] = INPUT_TOKENS + OUTPUT_TOKENS
+    delta, stop = {"content": reply}, "stop"
+    if isinstance(reply, ToolCall):
+        function = {"name": reply.name, "arguments": json.dumps(reply.input)}
+        call = {"index": 0, "id": f"call_{number}", "type": "function", "function": function}
+        delta, stop = {"tool_calls": [call]}, "tool_calls"
+    chunk = {"id": f"chat_{number}", "object": "chat.completion.chunk", "model": "stand-in"}
+    return [
+        chunk | {"choices": [{"index": 0, "delta": {"role": "assistant"} | delta}]},
+        chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": stop}], "usage": usage},
+    ]
 
 
 def _messages(reply, number):
