@@ -1,6 +1,6 @@
-"""Runs `skillramp eval` with the real Claude Code and Codex, against a scripted model on loopback.
+"""Runs `skillramp eval` with the real coding agents, against a scripted model on loopback.
 
-python -m bench.eval_agents [--record] [claude] [codex]
+python -m bench.eval_agents [--record] [AGENT...]
 
 It needs the agents on PATH, and no key or account. The model loads the skill, saves its last line
 to a file with the shell, and says whether the skill asked for a greeting. The change cuts that out,
@@ -11,13 +11,16 @@ import json
 import re
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
+from bench.real_agents import load, shell
+from skillramp.agent.coding_agents import AGENTS
 from skillramp.review.evals import agents
 from tests.review.evals.notes import Notes
 from tests.support.market import Market
-from tests.support.stand_in_model import StandInModel, ToolCall, agent_environment
+from tests.support.stand_in_model import StandInModel, agent_environment
 from tests.support.wsgi import Listener
 
 RECORDED = Path(__file__).parents[1] / "tests/review/evals/recorded"
@@ -27,22 +30,17 @@ EVALS = [
 ]
 
 
-def model(body):
+def model(agent, body):
     text = json.dumps(body)
     if "Grade the work" in text:
         return "PASS" if "Signed with Regards" in text else "FAIL: there is no greeting"
     if not body.get("tools"):
         return "Done."
-    save = "tail -n 1 {}/skills/write-notes/SKILL.md > OUT"
-    if "messages" in body:
-        steps = [("Skill", "skill", "write-notes"), ("Bash", "command", save.format(".claude"))]
-    else:
-        read = "cat .agents/skills/write-notes/SKILL.md"
-        steps = [("exec_command", "cmd", command) for command in (read, save.format(".agents"))]
-    done = len(re.findall('"type": "(tool_result|function_call_output)"', text))
+    file = Path(AGENTS[agent].skills_dir, "write-notes/SKILL.md")
+    steps = [load(agent, file), shell(agent, f"tail -n 1 {file} > OUT")]
+    done = len(re.findall('"type": "(tool_result|function_call_output)"|"role": "tool"', text))
     if done < len(steps):
-        tool, key, value = steps[done]
-        return ToolCall(tool, {key: value})
+        return steps[done]
     return "Signed with Regards." if "Sign the notes with Regards" in text else "Not signed."
 
 
@@ -51,16 +49,24 @@ def run(agent, folder, record):
     notes.write(evals=EVALS)
     notes.market.commit()
     notes.write("Do your best.\n", EVALS, version="1.1.0")
-    listener, outputs, run_process = Listener(StandInModel(model)), [], agents.run_process
+    listener, outputs, run_process = (
+        Listener(StandInModel(partial(model, agent))),
+        [],
+        agents.run_process,
+    )
 
     def keep_output(command, stdin, cwd, *rest):
         finished = run_process(command, stdin, cwd, *rest)
         lines = finished.stdout.replace(str(cwd.parent), "/run").splitlines(keepends=True)
-        # Claude Code's first event lists its features and the paths of this run.
-        outputs.append("".join(line for line in lines if '"subtype":"init"' not in line))
+        # These list the agent's features and the paths of this run, or repeat other events.
+        left_out = r'"subtype":"init"|"ephemeral":true|"type":"(user|system).message"'
+        outputs.append("".join(line for line in lines if not re.search(left_out, line)))
         return finished
 
-    env = agent_environment(folder / "home", listener.url) | {"CODEX_HOME": None}
+    env = agent_environment(folder / "home", listener.url) | {
+        "CODEX_HOME": None,
+        "XDG_CONFIG_HOME": None,
+    }
     try:
         with mock.patch.object(agents, "run_process", keep_output):
             options = ("--agent", agent, "--jobs", 1)
@@ -75,6 +81,6 @@ def run(agent, folder, record):
 
 
 if __name__ == "__main__":
-    for name in [word for word in sys.argv[1:] if word != "--record"] or ["claude", "codex"]:
+    for name in [word for word in sys.argv[1:] if word != "--record"] or AGENTS:
         with tempfile.TemporaryDirectory() as scratch:
             run(name, Path(scratch), "--record" in sys.argv)

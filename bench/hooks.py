@@ -3,11 +3,13 @@
 python -m bench.hooks
 
 The project follows 50 skills of a real `skillramp serve`. Each run of the hook is paired with a
-run of the baseline, and the ratio is that of their medians.
+run of the baseline, and a ratio is that of their medians. On a busy machine, trust that of the CPU
+time, which leaves out the wait for the catalog.
 """
 
 import json
 import os
+import resource
 import shutil
 import socket
 import statistics
@@ -38,13 +40,19 @@ def main(folder):
         server.stop()
 
 
+def cpu_seconds():
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
 def measure(project, env):
     def seconds(*command, stdin=""):
-        started = time.perf_counter()
+        """Returns the time on the clock, and on the CPU."""
+        started, cpu = time.perf_counter(), cpu_seconds()
         subprocess.run(
             command, input=stdin, text=True, cwd=project, env=env, check=True, capture_output=True
         )
-        return time.perf_counter() - started
+        return time.perf_counter() - started, cpu_seconds() - cpu
 
     def hook(event, session="a", **fields):
         given = {"hook_event_name": event, "session_id": session, "cwd": str(project)} | fields
@@ -59,23 +67,34 @@ def measure(project, env):
         hook("PostToolUse", **USE)
         return hook("Stop")
 
+    def prompt_through_proxy(_):
+        # The catalog is its own proxy, since it takes a request with a whole URL.
+        env["http_proxy"] = env["SKILLRAMP_URL"]
+        took = hook("UserPromptSubmit", prompt="Go on")
+        del env["http_proxy"]
+        return took
+
     seconds("skillramp", "connect", "claude", *NAMES)
     cases = {
         "A session's start, with nothing new": start,
         "A prompt": lambda _: hook("UserPromptSubmit", prompt="Go on"),
+        "A prompt, through a proxy": prompt_through_proxy,
         "A use of a skill": lambda _: hook("PostToolUse", **USE),
         "A failed tool call": lambda _: hook("PostToolUseFailure"),
         "The end of a turn that used no skill": lambda _: hook("Stop"),
         "The end of a turn that used a skill": end_of_turn_with_use,
     }
     for title, case in cases.items():
-        pairs = [(case(n), seconds(sys.executable, "-c", "import json")) for n in range(RUNS)]
-        took, baseline = map(statistics.median, zip(*pairs, strict=True))
-        print(f"{title}: {took * 1000:.0f} ms, {took / baseline:.1f} times the baseline")
+        runs = [(*case(n), *seconds(sys.executable, "-c", "import json")) for n in range(RUNS)]
+        took, cpu, baseline, baseline_cpu = map(statistics.median, zip(*runs, strict=True))
+        ratios = (
+            f"{took / baseline:.1f} times the baseline, and {cpu / baseline_cpu:.1f} on the CPU"
+        )
+        print(f"{title}: {took * 1000:.0f} ms, {ratios}")
     assert not list(Path(env["HOME"]).rglob("hook-error.log"))
     with socket.create_server(("127.0.0.1", 0)) as silent:
         env["SKILLRAMP_URL"] = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        print(f"A session's start, if the catalog never answers: {hook('SessionStart'):.2f} s")
+        print(f"A session's start, if the catalog never answers: {hook('SessionStart')[0]:.2f} s")
 
 
 if __name__ == "__main__":

@@ -86,8 +86,8 @@ def test_each_catalog_keeps_its_own_login(logged_in, catalog, listen, url, token
     assert credentials_for(f"{url.upper()}/").token == token
     with monkeypatch.context() as patch:
         patch.setenv("SKILLRAMP_TOKEN", "given")
-        found = [credentials_for(each).token for each in (second, url, f"{url}/other")]
-        assert found == ["given", token, None]
+        found = [credentials_for(each) for each in (second, url, f"{url}/other")]
+        assert found == [(second, "given"), (url, token), None]
     assert f"now use {url}" in logged_in.cli("logout", f"{second}/").stdout
     assert saved_logins() == [(url, token)]
     assert "not logged in" in logged_in.cli("logout", second).stdout

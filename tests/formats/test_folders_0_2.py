@@ -13,11 +13,11 @@ from pathlib import Path
 import pytest
 
 from skillramp.agent.coding_agents import AGENTS
-from skillramp.agent.coding_agents.state import editing
+from skillramp.agent.coding_agents.state import state_folder
 from skillramp.agent.coding_agents.workspace import Workspace
 from skillramp.agent.folders.project import Project
 from tests.support.catalog import Catalog
-from tests.support.engineer import Engineer
+from tests.support.engineer import Engineer, yank
 from tests.support.project import tree
 
 FORMATS = Path(__file__).parent
@@ -96,15 +96,24 @@ def test_a_session_goes_on_and_its_use_is_reported(stored, engineer, monkeypatch
     text = json.dumps(SAMPLE["hook_state"]).replace("PROJECT", str(engineer.root))
     saved, before = json.loads(text), tree(engineer.root)
     monkeypatch.setenv("SKILLRAMP_CACHE", str(engineer.cache))
-    with editing(Workspace(AGENTS["claude"], Project(engineer.root))) as state:
-        vars(state).update(saved)
+    folder = state_folder(Workspace(AGENTS["claude"], Project(engineer.root)))
+    folder.mkdir(parents=True)
+    saved["direct_url"] = engineer.env["SKILLRAMP_URL"]
+    (folder / "state.json").write_text(json.dumps(saved))
     monkeypatch.setattr(time, "time", lambda: saved["shared_since"] + 60)
     assert engineer.hook("UserPromptSubmit", "before") == {}
     engineer.use("before", "guide")
     engineer.end("before")
-    engineer.connect()
     assert tree(engineer.root) == before
+    engineer.connect()
+    changed = {path for path, content in tree(engineer.root).items() if before[path] != content}
+    assert changed == {".claude/settings.json", ".claude/skillramp.json"}
+    hooks = json.loads((engineer.root / ".claude/settings.json").read_bytes())["hooks"]
+    assert [group["matcher"] for group in hooks["PostToolUse"]] == ["Skill|skill|Read|Bash"]
     rows = stored.get("/api/v1/report", "operator").json["rows"]
     assert [row["calls"] for row in rows if row["skill"] == "guide"] == [2]
     [held] = stored.get("/api/v1/installations?skill=guide", "operator").json["installed"]
     assert (held["followed"], held["edited"]) == (True, False)
+    yank(stored, "0.1.0", "guide")
+    assert "guide 0.1.0 is yanked" in engineer.start("after")
+    assert not engineer.folder("guide").exists()

@@ -21,14 +21,36 @@ def write_instructions(market, name="write-notes", version="1.0.0", front="", bo
     return folder
 
 
+def yank(catalog, version, name="write-notes", **more):
+    catalog.post(f"/api/v1/skills/{name}/{version}/yank", "operator", reason="It leaks", **more)
+
+
+def calls(catalog):
+    """Returns the number of reported uses of each version."""
+    rows = catalog.get("/api/v1/report", "operator").json["rows"]
+    return {row["version"]: row["calls"] for row in rows if row["calls"]}
+
+
+def write_set(market, *entries):
+    """Makes these the members of the set `team`."""
+    market.write(
+        "catalog/catalog.yaml", {"teams": {"commerce": {}}, "sets": {"team": list(entries)}}
+    )
+
+
 class Engineer:
     def __init__(self, folder, env, agent="claude"):
         self.home, self.cache, self.agent = folder / "home", folder / "cache", agent
         self.repository = Market(self.home / "project")
         self.root = self.repository.root
-        unset = dict.fromkeys(("XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME"))
+        unset = {"XDG_CONFIG_HOME": None} | {
+            variable: None
+            for each in AGENTS.values()
+            for variable in (each.config_variable, each.project_variable)
+            if variable
+        }
         own = {"HOME": str(self.home), "SKILLRAMP_CACHE": str(self.cache)}
-        self.env = unset | {"CLAUDE_PROJECT_DIR": None} | own | env
+        self.env = unset | own | env
 
     def cli(self, *args, exit_code=0, stdin=None, **env):
         command = list(map(str, ["-C", self.root, *args]))
@@ -43,7 +65,10 @@ class Engineer:
     def hook(self, event, session="s1", env=None, **fields):
         """Returns the JSON that the agent gets back."""
         given = {"hook_event_name": event, "session_id": session, "cwd": str(self.root)} | fields
-        output = self.cli("hook", self.agent, stdin=json.dumps(given), **(env or {})).stdout
+        return self.pass_on(self.agent, given, **(env or {}))
+
+    def pass_on(self, agent, given, **env):
+        output = self.cli("hook", agent, stdin=json.dumps(given), **env).stdout
         assert not (self.cache / ERROR_LOG).exists(), (self.cache / ERROR_LOG).read_text()
         return json.loads(output or "{}")
 
@@ -53,6 +78,16 @@ class Engineer:
 
     def prompt(self, session="s1", **env):
         return self.hook("UserPromptSubmit", session, env, prompt="Go on").get("systemMessage", "")
+
+    def told(self, event="UserPromptSubmit", session="s1", **fields):
+        """Returns what the engineer is told, and what the model is."""
+        output = self.hook(event, session, **fields)
+        for_model = output.get("hookSpecificOutput", {}).get("additionalContext", "")
+        return output.get("systemMessage", ""), for_model
+
+    def skills(self):
+        """Returns the names of the skills that the agent would find."""
+        return sorted(each.parent.name for each in self.folder().parent.rglob("SKILL.md"))
 
     def use(self, session="s1", name="write-notes", **env):
         call = {"tool_name": "Skill", "tool_input": {"skill": name}}

@@ -39,7 +39,7 @@ class ToolCall:
 
 
 class StandInModel:
-    """A WSGI app that streams Anthropic's Messages API, and OpenAI's Responses and Chat Completions.
+    """A WSGI app that streams Anthropic's Messages, and OpenAI's Responses and Chat Completions.
 
     `script(body)` gets each request's JSON, and returns the reply: text or a `ToolCall`.
     """

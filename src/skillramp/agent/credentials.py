@@ -37,14 +37,17 @@ def find_credentials(url: str | None = None) -> Credentials | None:
     return Credentials(latest.url, token or latest.token) if latest else None
 
 
-def credentials_for(url: str) -> Credentials:
-    """Returns the token that belongs to this address, such as a project's, or None as the token.
+def credentials_for(url: str) -> Credentials | None:
+    """Returns the user's login to a project's catalog, or to their own if the project names none.
 
-    SKILLRAMP_TOKEN belongs to the catalog that `find_credentials` gives, and goes to no other.
+    The address comes with a clone, so a catalog that the user has not chosen gives None.
+    SKILLRAMP_URL stands in for one that has no saved login, as in CI.
     """
     chosen = find_credentials()
-    is_chosen = chosen and is_same_address(chosen.url, url)
-    return Credentials(url, chosen.token if chosen and is_chosen else _saved_token(url))
+    if not url or (chosen and is_same_address(chosen.url, url)):
+        return chosen
+    saved = next((each for each in saved_logins() if is_same_address(each.url, url)), None)
+    return saved or (chosen if _variable("URL") else None)
 
 
 def is_same_address(one: str, other: str) -> bool:

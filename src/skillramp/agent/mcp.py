@@ -181,7 +181,7 @@ SESSION_META = "skillramp/session"
 SESSION_HEADER = "Skillramp-Session"
 # These hosts give their model every block of a result's `content`, images included, if it has no
 # `structuredContent`. With it, Codex drops the blocks, and Claude Code would repeat the text files.
-_READ_ATTACHMENTS = {agent.mcp_client for agent in AGENTS.values()}
+_READ_ATTACHMENTS = {agent.mcp_client for agent in AGENTS.values() if agent.mcp_client}
 
 _Context = ServerRequestContext[Any]
 

@@ -12,9 +12,9 @@ from skillramp.catalog.store import releases
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.view import View
 from skillramp.core.errors import NotFound
-from skillramp.core.skill.agent_skill import AgentSkill, agent_skill, folder_name
+from skillramp.core.skill.agent_skill import AgentSkill, agent_skill
 from skillramp.core.skill.archive import digest_of, pack
-from skillramp.core.skill.names import slug
+from skillramp.core.skill.names import folder_name, slug
 from skillramp.core.snapshot import Caller, SkillState
 
 SKILLS_PATH = ".well-known/agent-skills"

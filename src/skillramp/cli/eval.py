@@ -25,7 +25,7 @@ from skillramp.review.output import one_line
 @click.option(
     "--agent",
     metavar="AGENT",
-    help="claude, codex, or a command that reads the prompt on stdin. "
+    help="claude, codex, copilot, opencode, or a command that reads the prompt on stdin. "
     "The default is in the base's policy, or else claude.",
 )
 @click.option(

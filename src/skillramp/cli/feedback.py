@@ -1,13 +1,9 @@
-from contextlib import closing
 from pathlib import Path
 
 import click
 
 from skillramp.agent.coding_agents.feedback import give_feedback
-from skillramp.agent.credentials import find_credentials
-from skillramp.agent.http import Api
 from skillramp.cli.output import say, warn
-from skillramp.core.errors import SkillrampError
 
 
 @click.command("feedback")
@@ -17,10 +13,7 @@ from skillramp.core.errors import SkillrampError
 @click.pass_obj
 def command(root: Path, name: str, verdict: str, reason: str | None) -> None:
     """Give a thumbs-up or a thumbs-down to the version of a skill that was last used here."""
-    if (credentials := find_credentials()) is None:
-        raise SkillrampError("there is no catalog: run `skillramp login URL`")
-    with closing(Api(*credentials)) as catalog:
-        event, error = give_feedback(root, catalog, name, verdict == "good", reason)
+    event, error = give_feedback(root, name, verdict == "good", reason)
     about = f"thumbs-{'up' if verdict == 'good' else 'down'} for {event.skill} {event.version}"
     if error is None:
         say(f"Sent a {about}.")

@@ -1,18 +1,30 @@
+from contextlib import closing
 from pathlib import Path
 
 import click
 import msgspec
 
+from skillramp.agent.coding_agents.connect import catalog_of
+from skillramp.agent.coding_agents.workspace import connected_in
+from skillramp.agent.credentials import credentials_for
 from skillramp.agent.folders.install import Installer, is_personal
 from skillramp.agent.folders.project import DEFAULT_DIR, Project
 from skillramp.agent.folders.report import FolderReport
+from skillramp.agent.http import Api
 from skillramp.cli.connection import open_catalog, require_catalog
 from skillramp.cli.output import json_option, print_json, print_table, say, warn
+from skillramp.core import limits
+from skillramp.core.errors import SkillrampError
 
 
 @click.command("install")
 @click.argument("names", nargs=-1, metavar="[NAME[@RANGE]]...")
-@click.option("--dir", "into", metavar="DIR", help=f"The folder. [default: {DEFAULT_DIR}]")
+@click.option(
+    "--dir",
+    "into",
+    metavar="DIR",
+    help=f"The folder. [default: each connected agent's, or {DEFAULT_DIR}]",
+)
 @click.option("--global", "for_user", is_flag=True, help="Use your home folder and your own lock.")
 @click.option("--update", is_flag=True, help="Move to stable, within each range.")
 @click.option("--list", "listing", is_flag=True, help="Show what is installed.")
@@ -46,15 +58,13 @@ def command(
     if names and into and is_personal(project, into):
         into, project = project.relative(into), Project.of_user()
         warn(f"warning: {into} is in your home folder, so this acts as --global does.")
-    if not (listing or remove):
-        require_catalog(ctx.obj)
-    installer = Installer(project, into, update)
+    installer = Installer(project, into, update, [str(w.skills_dir) for w in connected_in(project)])
     if listing or check:
-        installer.check(open_catalog(ctx.obj) if check else None)
+        installer.check(_open_catalog(ctx, project) if check else None)
     elif remove:
         installer.remove(names)
     else:
-        installer.install(open_catalog(ctx.obj), names)
+        installer.install(_open_catalog(ctx, project), names)
     report = installer.report
     if as_json:
         print_json(report)
@@ -69,6 +79,18 @@ def command(
             say("Installed folders take no part in canaries. --update follows stable.")
     print_problems(report)
     ctx.exit(1 if report.errors else 0)
+
+
+def _open_catalog(ctx: click.Context, project: Project) -> Api:
+    """Opens the catalog that the project belongs to, or else the user's."""
+    if not (address := catalog_of(project)):
+        require_catalog(ctx.obj)
+        return open_catalog(ctx.obj)
+    if (credentials := credentials_for(address)) is None:
+        raise SkillrampError(
+            f"this project's catalog is {address}: run `skillramp login {address}`"
+        )
+    return ctx.with_resource(closing(Api(*credentials, timeout=limits.COMMAND_WAIT_S)))
 
 
 def print_folders(report: FolderReport, prefix: str = "") -> None:

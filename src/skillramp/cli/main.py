@@ -22,7 +22,7 @@ COMMANDS = {
     "Use skills": {
         "login": "Save a catalog's address and your token.",
         "logout": "Forget the saved address and token.",
-        "connect": "Let Claude Code or Codex follow skills through their rollouts.",
+        "connect": "Let a coding agent follow skills through their rollouts.",
         "install": "Install skills as folders, locked to a version.",
         "feedback": "Give a skill a thumbs-up or a thumbs-down.",
         "hook": "Handle a coding agent's event. `connect` sets this up.",

@@ -9,14 +9,15 @@ import threading
 import pytest
 from werkzeug import Request, Response
 
-from skillramp.agent.coding_agents import hook, probe
+from skillramp.agent.coding_agents import connection, hook
 from skillramp.core import limits
 from skillramp.core.protocol import version
+from tests.support.engineer import calls, yank
 from tests.support.server import free_port
 
 
-def calls(catalog):
-    return sum(row["calls"] for row in catalog.get("/api/v1/report", "operator").json["rows"])
+def uses(catalog):
+    return sum(calls(catalog).values())
 
 
 def hook_process(engineer, event, session, *python_options, **fields):
@@ -46,15 +47,15 @@ def test_the_folder_stays_and_events_wait(catalog, engineer, canary, listen, fau
     engineer.use(session)
     url = f"http://127.0.0.1:{free_port()}" if fault == "down" else listen(broken)
     with monkeypatch.context() as patch:
-        patch.setattr(hook, "TimeBudget", lambda: probe.TimeBudget(0.3))
+        patch.setattr(hook, "TimeBudget", lambda: connection.TimeBudget(0.3))
         assert "skills stay as they are" in engineer.start("offline", SKILLRAMP_URL=url)
         engineer.prompt("offline", SKILLRAMP_URL=url)
         engineer.end("offline", SKILLRAMP_URL=url)
     released.set()
-    assert (engineer.version(), calls(catalog)) == ("1.1.0", 0)
+    assert (engineer.version(), uses(catalog)) == ("1.1.0", 0)
     assert fault != "silent" or asked == ["/api/v1/check-in"]
     engineer.start("online")
-    assert calls(catalog) == catalog.status("write-notes")["arms"]["canary"]["sessions"] == 1
+    assert uses(catalog) == catalog.status("write-notes")["arms"]["canary"]["sessions"] == 1
 
 
 @pytest.mark.parametrize("outdated", ["skillramp here", "the server"])
@@ -83,7 +84,7 @@ def test_a_needed_upgrade_is_one_line_and_loses_nothing(
         engineer.end(session)
         assert f"upgrade {outdated}" in engineer.cli("feedback", "write-notes", "bad").stderr
         assert engineer.start("next") == line
-    assert (engineer.version(), calls(catalog)) == ("1.1.0", 0)
+    assert (engineer.version(), uses(catalog)) == ("1.1.0", 0)
     is_upgraded = True
     assert engineer.start("upgraded") == ""
     [row] = catalog.get("/api/v1/report", "operator").json["rows"]
@@ -118,7 +119,15 @@ def test_input_of_any_shape_is_ignored_or_understood(catalog, engineer, monkeypa
             names = ("tool_input", "prompt", "command_name", "transcript_path", "source", "cwd")
             for event in ("PostToolUse", "UserPromptExpansion", "Stop", "NewEvent"):
                 assert engineer.hook(event, tool_name="Skill", **dict.fromkeys(names, odd)) == {}
-    assert calls(catalog) == 0
+    for odd in (None, 7, ["a"], {"skill": "../\0", "path": "\0SKILL.md", "command": []}, "\0"):
+        fields = dict.fromkeys(
+            ("toolArgs", "toolResult", "timestamp", "tool_input", "replies"), odd
+        )
+        for tool in ("skill", "bash", "view", "read"):
+            assert engineer.pass_on("copilot", {"sessionId": "a", "toolName": tool} | fields) == {}
+            event = {"hook_event_name": "tool.execute.after", "session_id": "a", "tool_name": tool}
+            assert engineer.pass_on("opencode", event | fields) == {}
+    assert uses(catalog) == 0
 
 
 def test_damaged_state_or_an_unusable_cache_does_no_harm(engineer, canary):
@@ -134,27 +143,49 @@ def test_hooks_that_start_at_once_agree_on_one_version(catalog, engineer, canary
     for process in [hook_process(engineer, "SessionStart", each) for each in sessions]:
         assert "reloadSkills" in process.communicate(timeout=60)[0]
     use = {"tool_name": "Skill", "tool_input": {"skill": "write-notes"}}
-    uses = [hook_process(engineer, "PostToolUse", s, tool_use_id=s, **use) for s in sessions * 2]
-    assert [process.communicate(timeout=60) for process in uses] == [("", "")] * 4
+    using = [hook_process(engineer, "PostToolUse", s, tool_use_id=s, **use) for s in sessions * 2]
+    assert [process.communicate(timeout=60) for process in using] == [("", "")] * 4
     for session in sessions:
         engineer.prompt(session)
         engineer.end(session)
     assert [each.name for each in engineer.folder().parent.iterdir()] == ["write-notes"]
-    assert (engineer.version(), calls(catalog)) == ("1.1.0", 2)
+    assert (engineer.version(), uses(catalog)) == ("1.1.0", 2)
 
 
-@pytest.mark.parametrize("event", ["UserPromptSubmit", "PostToolUse", "PostToolUseFailure"])
-def test_a_prompt_and_a_tool_call_load_only_light_parts_of_the_standard_library(engineer, event):
+def test_usual_events_load_only_light_parts_of_the_standard_library(catalog, engineer, url):
     def imports(log):
         return {line.rpartition("|")[2].strip() for line in log.splitlines()}
 
-    engineer.env["SKILLRAMP_CACHE"] = engineer.env["XDG_CACHE_HOME"] = None
+    # The catalog is its own proxy here, as it takes a request with a whole URL.
+    engineer.env |= {"SKILLRAMP_CACHE": None, "XDG_CACHE_HOME": None, "http_proxy": url}
+    engineer.env |= {"no_proxy": None, "NO_PROXY": None}
     engineer.connect("write-notes")
-    engineer.start()
     use = {"tool_name": "Skill", "tool_input": {"skill": "write-notes"}}
-    _, log = hook_process(engineer, event, "s1", "-X", "importtime", **use).communicate()
     bare = subprocess.run([sys.executable, "-X", "importtime", "-c", ""], capture_output=True)
-    loaded = {name.partition(".")[0] for name in imports(log) - imports(bare.stderr.decode())}
-    assert loaded - sys.stdlib_module_names == {"skillramp"}
-    assert ("socket" in loaded) == (event == "UserPromptSubmit")
-    assert loaded.isdisjoint({"dataclasses", "email", "logging", "ssl", "tempfile"})
+    for event in ("SessionStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure", "Stop"):
+        _, log = hook_process(engineer, event, "s1", "-X", "importtime", **use).communicate()
+        loaded = {name.partition(".")[0] for name in imports(log) - imports(bare.stderr.decode())}
+        assert loaded - sys.stdlib_module_names == {"skillramp"}, event
+        assert ("socket" in loaded) != event.startswith("PostToolUse")
+        assert loaded.isdisjoint({"dataclasses", "email", "logging", "ssl", "tempfile"}), event
+    assert uses(catalog) == 1
+
+
+def test_a_proxy_gets_its_password_and_may_answer_in_chunks(catalog, engineer, listen, url):
+    seen = []
+
+    def proxy(environ, start):
+        seen.append((environ["REQUEST_URI"], environ.get("HTTP_PROXY_AUTHORIZATION")))
+        response = Response.from_app(catalog.app, environ)
+        start(response.status, [each for each in response.headers if each[0] != "Content-Length"])
+        return [response.data[:9], response.data[9:]]
+
+    engineer.connect("write-notes")
+    address = listen(proxy).replace("//", "//me:p%40ss@")
+    engineer.env |= {"http_proxy": address, "no_proxy": None, "NO_PROXY": None}
+    yank(catalog, "1.0.0")
+    assert "1.0.0 is yanked" in engineer.prompt()
+    assert seen == [(f"{url}/api/v1/check-in", "Basic bWU6cEBzcw==")]
+    assert not any(b"p%40ss" in file.read_bytes() for file in engineer.cache.rglob("state.json"))
+    engineer.prompt(no_proxy="127.0.0.1")
+    assert len(seen) == 1

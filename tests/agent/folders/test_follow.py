@@ -8,13 +8,7 @@ import pytest
 
 from skillramp.agent.coding_agents import state
 from skillramp.agent.folders.folder import MARKER_FILE
-from tests.support.engineer import write_instructions
-
-
-def yank(catalog, version, **more):
-    catalog.post(
-        f"/api/v1/skills/write-notes/{version}/yank", "operator", reason="It leaks", **more
-    )
+from tests.support.engineer import write_instructions, yank
 
 
 def test_each_session_gets_its_assigned_version_and_git_stays_clean(engineer, canary):
@@ -46,11 +40,73 @@ def test_overlapping_sessions_share_a_version_and_count_once(catalog, engineer, 
 
 
 def test_a_session_that_never_ended_stops_holding_the_folder(engineer, canary, monkeypatch):
-    engineer.start(canary("canary"))
+    engineer.start(session := canary("canary"))
+    engineer.use(session)
     later = time.time() + state.IDLE_S + 1
     monkeypatch.setattr(time, "time", lambda: later)
     engineer.start(canary("stable"))
     assert engineer.version() == "1.0.0"
+
+
+def test_a_session_that_stays_open_does_not_swallow_the_others(catalog, engineer, canary):
+    engineer.connect("--remove")
+    engineer.connect("write-notes", "--global")
+    engineer.start(canary("stable"))
+    for number, arm in enumerate(["canary", "stable", "canary", "canary"]):
+        (engineer.home / str(number)).mkdir()
+        engineer.root = engineer.home / str(number)
+        engineer.start(session := canary(arm))
+        engineer.use(session)
+        engineer.end(session)
+    arms = catalog.status("write-notes")["arms"]
+    assert (arms["canary"]["sessions"], arms["stable"]["sessions"]) == (3, 1)
+
+
+def test_sessions_take_turns_and_each_keeps_its_version(catalog, engineer, canary, monkeypatch):
+    def turn(session):
+        assert engineer.hook("UserPromptSubmit", session) == {}
+        engineer.use(session)
+        engineer.hook("Stop", session)
+        return engineer.version()
+
+    first, second = canary("canary"), canary("stable")
+    assert turn(first) == "1.1.0"
+    later = time.time() + state.HOLD_S + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert [turn(each) for each in (second, first, second)] == ["1.0.0", "1.1.0", "1.0.0"]
+    arms = catalog.status("write-notes")["arms"]
+    assert (arms["canary"]["sessions"], arms["stable"]["sessions"]) == (1, 1)
+
+
+def test_a_skill_that_changed_at_the_prompt_comes_with_its_current_text(engineer, canary):
+    def context(session, key):
+        call = {"tool_name": "Skill", "tool_input": {"skill": "write-notes"}, "tool_use_id": key}
+        return engineer.told("PostToolUse", session, **call)[1]
+
+    engineer.start(first := canary("canary"))
+    engineer.start(second := canary("stable"))
+    assert context(second, "a") == ""
+    engineer.end(second)
+    engineer.prompt(first)
+    assert "Text of 1.1.0" in context(first, "b")
+
+
+def test_a_resumed_conversation_keeps_its_version_or_is_told(catalog, engineer, canary):
+    def resume():
+        told = engineer.told("SessionStart", first, source="resume")
+        engineer.end(first)
+        return engineer.version(), *told
+
+    engineer.start(first := canary("stable"))
+    engineer.use(first)
+    engineer.end(first)
+    engineer.start(second := canary("canary"))
+    assert resume() == ("1.0.0", "", "")
+    engineer.prompt(second)
+    engineer.use(second)
+    version, for_user, for_model = resume()
+    assert version == "1.1.0"
+    assert "changed from 1.0.0 to 1.1.0" in for_user and "changed from 1.0.0 to 1.1.0" in for_model
 
 
 def test_a_promotion_leaves_a_running_session_alone(catalog, engineer, canary):
@@ -92,9 +148,7 @@ def test_an_edited_folder_is_kept_and_is_no_evidence(catalog, engineer, canary):
     engineer.use(session)
     engineer.end(session)
     assert catalog.status("write-notes")["arms"]["canary"]["sessions"] == 0
-    yank(catalog, "1.1.0")
-    told = engineer.start("later")
-    assert "1.1.0 is yanked" in told and "local edits (SKILL.md is changed)" in told
+    assert "local edits (SKILL.md is changed)" in engineer.start(canary("stable"))
     assert "SKILL.md is changed" in engineer.connect("--remove").stderr
     assert skill.read_text() == "Mine"
 

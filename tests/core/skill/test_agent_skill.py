@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 
 from skillramp.authoring.skill_files import set_keys
 from skillramp.cli.main import main
-from skillramp.core.skill.agent_skill import agent_skill, folder_name, format_1_files
+from skillramp.core.skill.agent_skill import agent_skill, format_1_files
 from skillramp.core.skill.archive import write_files
+from skillramp.core.skill.names import folder_name
 from skillramp.core.skill.package import load_package
 from skillramp.core.skill.worktree import read_worktree
 from tests.support.project import REPOSITORY

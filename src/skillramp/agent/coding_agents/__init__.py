@@ -1,10 +1,12 @@
 """The coding agents that skillramp connects to. To add one, write its file and list it here.
 
-The hook runs on every prompt. So the agents' files, `hook`, `workspace`, `state` and `probe`
-import only the standard library, and `check_in` is loaded only when there is work for it.
+The hook runs on every prompt. So all but `connect` and `feedback` import only the standard library,
+and load anything else only to download a release, read a changed list, or explain a failure.
 """
 
 from skillramp.agent.coding_agents.claude import ClaudeCode
 from skillramp.agent.coding_agents.codex import Codex
+from skillramp.agent.coding_agents.copilot import Copilot
+from skillramp.agent.coding_agents.opencode import OpenCode
 
-AGENTS = {agent.name: agent for agent in (ClaudeCode(), Codex())}
+AGENTS = {agent.name: agent for agent in (ClaudeCode(), Codex(), Copilot(), OpenCode())}

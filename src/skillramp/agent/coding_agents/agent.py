@@ -6,12 +6,17 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
+
+from skillramp.agent.coding_agents.shell import skill_files_read
 
 EventKind = Literal["start", "prompt", "use", "tool_error", "turn_end", "session_end"]
 
+# Providers charge about a tenth for a token that they read from their cache.
+_CACHED_WEIGHT = 0.1
 _TIMEOUT_S = {"start": 20, "prompt": 20, "session_end": 3}
-_NOT_INSTALLED = (
+NOT_INSTALLED = (
     "skillramp is not installed, or is too old, so the skills that it manages here are missing. "
     "Install it, then run: skillramp login URL"
 )
@@ -20,7 +25,9 @@ _NOT_INSTALLED = (
 class Use(NamedTuple):
     folder: str  # the name of the skill's folder
     key: str  # the agent's id for the tool call or the turn; one key is one use
-    may_be_stale: bool = False  # the agent may have read the text before the last change
+    how: Literal["tool", "name", "read"] = "tool"  # by a tool for skills, by a person, or as a file
+    path: Path | None = None  # the folder, if the agent tells which of that name it read
+    text_age_s: float = 0  # the agent may have given the model a copy that is this old
 
 
 class HookEvent(NamedTuple):
@@ -32,6 +39,7 @@ class HookEvent(NamedTuple):
     is_resumed: bool
     tool_call: str  # its id
     uses: list[Use]  # a prompt can have some too
+    given: Any  # the agent's whole input
 
 
 class Transcript(NamedTuple):
@@ -62,19 +70,23 @@ class CodingAgent(ABC):
     name: str  # also that of its program
     title: str
 
-    config_dir: str  # in a project, and in the user's home
+    config_dir: str  # in a project, and unless `user_config_dir` differs, in the user's home
     config_variable: str  # moves the one in the user's home
     settings_file: str  # in `config_dir`
-    skills_dir: str
+    skills_dir: str  # where its followed skills go
+    other_skills_dirs: tuple[str, ...] = ()  # those of other agents that it reads too
+    needs_user_hooks = False  # as it skips a project's hooks when it starts in a subfolder
     prefers_user_skills = False  # over a project's skill of the same name
     next_step: str  # what the user must do after connecting
 
     hooks: Mapping[str, EventKind]  # the events to register, by the agent's own words
-    matchers: Mapping[str, str]  # the tool to which an event is limited
+    matchers: Mapping[str, str] = {}  # the tools to which an event is limited
+    counts_turns = True  # a turn is one use of a skill at most
+    stands_in_variable = ""  # is set when it runs another agent's hooks as its own
     project_variable = ""  # tells a hook the project, wherever the agent has moved since
     reload_output: Mapping[str, Any] = {}  # makes it read the skill folders again at a start
 
-    mcp_client: str  # its name as an MCP host
+    mcp_client = ""  # its name as an MCP host, if its model gets the attachments of a result
     mcp_session_key = ""  # holds its conversation's id in the `_meta` of an MCP call
     mcp_session_variable = ""  # holds that id for an MCP server that it starts
 
@@ -86,8 +98,12 @@ class CodingAgent(ABC):
         """Returns the uses of skills that a hook's input shows."""
 
     @abstractmethod
-    def count_tokens(self, lines: list[bytes], use: Use) -> int:
-        """Returns the tokens that a use took, from the lines of a session's transcript."""
+    def measure(self, event: HookEvent, lines: list[bytes], use: Use) -> dict[str, float]:
+        """Returns the `tokens` that a use took, and its `cost_usd` if the agent tells.
+
+        `event` ends the turn, and `lines` are those of the transcript that were not measured yet.
+        What the agent does not tell is left out, since it is not zero.
+        """
 
     @abstractmethod
     def prepare_run(self, env: dict[str, str], is_judge: bool, is_confined: bool) -> list[str]:
@@ -99,6 +115,9 @@ class CodingAgent(ABC):
     @abstractmethod
     def read_run(self, lines: list[bytes]) -> Transcript | None:
         """Reads what such a run printed. Returns None if it has no result."""
+
+    def user_config_dir(self) -> Path:
+        return Path(os.environ.get(self.config_variable) or Path.home() / self.config_dir)
 
     def read_event(self, given: Any) -> HookEvent | None:
         """Returns what a hook's input says, or None if it is nothing that skillramp acts on."""
@@ -114,19 +133,34 @@ class CodingAgent(ABC):
             is_resumed=text_at(given, "source") in ("resume", "fork", "compact"),
             tool_call=text_at(given, "tool_use_id"),
             uses=list(self.find_uses(given)),
+            given=given,
         )
 
     def hook_output(
         self, event: HookEvent, for_user: str, for_model: str = "", reload: bool = False
     ) -> dict[str, Any]:
         """Returns the JSON that passes on these texts, and has the skill folders read again."""
-        output: dict[str, Any] = {"systemMessage": for_user} if for_user else {}
+        output = self.notice_output(for_user) if for_user else {}
         specific = dict(self.reload_output) if reload else {}
         if for_model:
             specific["additionalContext"] = for_model
         if specific:
             output["hookSpecificOutput"] = {"hookEventName": event.name, **specific}
         return output
+
+    def own_hooks_file(self) -> str | None:
+        """Returns the text of `settings_file`, or None if that holds the user's settings too."""
+        return None
+
+    def hook_command(self, kind: EventKind) -> tuple[str, int]:
+        """Returns a shell command and its timeout in seconds."""
+        # The command succeeds even without skillramp, as exit code 2 would block the agent.
+        advice = f"echo '{json.dumps(self.notice_output(NOT_INSTALLED))}'"
+        otherwise = advice if kind == "start" else "true"
+        return f"skillramp hook {self.name} 2>/dev/null || {otherwise}", _TIMEOUT_S.get(kind, 10)
+
+    def notice_output(self, for_user: str) -> dict[str, Any]:
+        return {"systemMessage": for_user}
 
     def can_hold_hooks(self, settings: Any) -> bool:
         hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
@@ -137,15 +171,14 @@ class CodingAgent(ABC):
     def add_hooks(self, settings: dict[str, Any]) -> None:
         for name, kind in self.hooks.items():
             groups = settings.setdefault("hooks", {}).setdefault(name, [])
-            if any(map(_our_handlers, groups)):
-                continue
-            # The command succeeds even without skillramp, as exit code 2 would block the agent.
-            advice = f"echo '{json.dumps({'systemMessage': _NOT_INSTALLED})}'"
-            otherwise = advice if kind == "start" else "true"
-            command = f"skillramp hook {self.name} 2>/dev/null || {otherwise}"
-            handler = {"type": "command", "command": command, "timeout": _TIMEOUT_S.get(kind, 10)}
             matcher = {"matcher": self.matchers[name]} if name in self.matchers else {}
-            groups.append(matcher | {"hooks": [handler]})
+            for group in groups:
+                if (ours := _our_handlers(group)) and ours == group["hooks"]:
+                    group |= matcher  # an earlier release may have asked for fewer tools
+            if not any(map(_our_handlers, groups)):
+                command, timeout = self.hook_command(kind)
+                handler = {"type": "command", "command": command, "timeout": timeout}
+                groups.append(matcher | {"hooks": [handler]})
 
     def remove_hooks(self, settings: dict[str, Any]) -> None:
         """Removes our handlers, and each list or mapping that held nothing else."""
@@ -167,6 +200,23 @@ def _our_handlers(group: Any) -> list[Any]:
     return [
         each for each in handlers if re.search(r"\bskillramp hook \w", text_at(each, "command"))
     ]
+
+
+def reads(key: str, folder: str, *, command: str = "", file: str = "") -> list[Use]:
+    """Returns a use for each SKILL.md that a shell command, or a tool for files, has read."""
+    files = [Path(folder, file)] if file.endswith("SKILL.md") and "\0" not in file else []
+    found = (each for each in files or skill_files_read(command, folder) if each.name == "SKILL.md")
+    return [Use(each.parent.name, key, "read", each.parent) for each in found]
+
+
+def weigh_tokens(fresh: Iterable[Any], cached: Any) -> int:
+    """Adds up counts so that the sum follows the cost. `fresh` are all but reads of the cache."""
+    return round(sum(map(number, fresh)) + _CACHED_WEIGHT * number(cached))
+
+
+def number(value: Any) -> float:
+    """Returns a count or a price from the agent's JSON, or 0 if it is none."""
+    return value if isinstance(value, int | float) and 0 <= value < 1e12 else 0
 
 
 def text_at(data: Any, *path: str) -> str:

@@ -1,193 +1,334 @@
-"""Checks in with the catalog: fetches the session's versions, and reports what was used."""
+"""Checks in with the catalog, and brings the followed folders to what it answers."""
 
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Self, TypeVar
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, cast
 
-import msgspec
-
-from skillramp.agent.coding_agents.probe import TimeBudget
-from skillramp.agent.coding_agents.state import editing, is_reporting_on, state_folder
+from skillramp.agent.coding_agents.connection import Connection, TimeBudget
+from skillramp.agent.coding_agents.state import AgentSession, Answer, Claim, HookState, editing
 from skillramp.agent.coding_agents.workspace import Workspace
-from skillramp.agent.credentials import Credentials
 from skillramp.agent.folders import follow
 from skillramp.agent.folders.folder import Folder
-from skillramp.agent.http import Api, Unreachable, WrongToken
-from skillramp.agent.spool import Spool
+from skillramp.agent.folders.follow import Standing
 from skillramp.core import limits
-from skillramp.core.errors import InvalidFile, SkillrampError
-from skillramp.core.protocol.coding_agents import (
-    CheckIn,
-    CheckInResult,
-    FolderContents,
-    HeldSkill,
-    Recorded,
-    SkillStanding,
-)
-from skillramp.core.protocol.events import Event, new_event_id
+from skillramp.core.protocol.tokens import expiry_warning
+from skillramp.core.skill.names import folder_name
 
 if TYPE_CHECKING:
     from skillramp.core.skill.agent_skill import AgentSkill
 
-T = TypeVar("T")
+
+class News(NamedTuple):
+    for_user: list[str]
+    for_model: list[str]
 
 
-class TimedCatalog:
-    """A connection that gives up in time. After one request has failed, it makes no other."""
+class Refresh:
+    """One update of a workspace's folders, for a session or, with None, for a command.
 
-    def __init__(self, credentials: Credentials, budget: TimeBudget) -> None:
-        self.credentials, self.budget = credentials, budget
-        # The socket's timeout is a little longer, so that the budget ends a request that hangs.
-        self.api = Api(*credentials, timeout=max(limits.HOOK_WAIT_S, budget.left) + 0.1)
-        self.failure: Exception | None = None
-
-    def attempt(self, work: Callable[[], T]) -> T | None:
-        """Returns what `work` returns, or None if the catalog failed."""
-        if self.failure is None:
-            try:
-                return self.budget.run(work)
-            except (SkillrampError, TimeoutError) as error:
-                self.failure = error
-        return None
-
-    def check_in(self, request: CheckIn) -> CheckInResult | None:
-        return self.attempt(
-            lambda: self.api.call("POST", "check-in", send=request, expect=CheckInResult)
-        )
-
-    def download(
-        self, standing: SkillStanding, folder: Folder, budget: TimeBudget
-    ) -> "AgentSkill | None":
-        """Returns the release that a folder needs, or None if it needs none or it did not come."""
-        name, version, digest = standing.name, standing.version, standing.digest
-        if version and digest and not self.failure and follow.needs_release(folder, digest):
-            # This takes longer to import than the rest of a start with nothing new.
-            from skillramp.agent.folders.releases import download
-
-            try:
-                return budget.run(lambda: download(self.api, name, version, digest)).skill
-            except (Unreachable, TimeoutError) as error:
-                self.failure = error
-        return None
-
-    def advice(self) -> list[str]:
-        """Returns one line on why skills may be missing or out of date, or none."""
-        log_in = f"run `skillramp login {self.api.url}`"
-        is_refused = isinstance(self.failure, WrongToken)
-        if not self.credentials.token and (is_refused or self.failure is None):
-            return [f"you have no token, so your team's skills may be missing: {log_in}."]
-        if is_refused:
-            return [f"the catalog refused your token, so skills stay as they are: {log_in}."]
-        return [f"skills stay as they are for now: {self.failure}."] if self.failure else []
-
-    def direct_url(self) -> str:
-        """Returns the catalog's address if a plain socket reaches it as httpx would, or else ""."""
-        url = urlsplit(self.credentials.url)
-        proxied = getproxies().keys() & {url.scheme, "all"} and not proxy_bypass(url.netloc)
-        return "" if proxied or url.username else self.credentials.url
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.api.close()
-
-
-def refresh(
-    workspace: Workspace, catalog: TimedCatalog, download_s: float = limits.HOOK_DOWNLOAD_S
-) -> list[str]:
-    """Updates the followed folders, and returns the notices for the user.
-
-    What cannot be fetched stays as it is, until the next prompt.
+    What cannot be fetched stays as it is until the next prompt, unless it is withdrawn. Nothing
+    depends on an earlier update having finished. Only a thorough one looks at every file.
     """
-    project, skills_dir = workspace.project, workspace.skills_dir
-    with editing(workspace) as state:
-        try:
-            state.survey(workspace)
-        except InvalidFile as error:
-            return [f"skills stay as they are until you fix {error}"]
-        notices = list(follow.remove_unfollowed(project, skills_dir, state.follow))
-        session = state.shared_session if state.has_live_session(time.time()) else None
-        request = CheckIn(
-            follow=list(state.follow.values()),
-            session=session,
-            revision=state.revision if session else None,
-            held={each["name"]: each["version"] for each in state.held.values()},
-        )
-        state.check_in, state.direct_url = msgspec.to_builtins(request), catalog.direct_url()
 
-    result, budget = catalog.check_in(request), TimeBudget(download_s)
-    arrived: dict[str, AgentSkill | None] = {}  # by folder name
-    if state.follow and not project.may_write(skills_dir):
-        link = workspace.agent.skills_dir
-        notices.append(f"nothing is followed, because {link} leads out of this project.")
-    elif result:
-        for folder, name in state.follow.items():
-            standing, place = result.skills.get(name), Folder(skills_dir / folder)
-            if standing is None and not catalog.credentials.token:
-                continue  # it may only be hidden from visitors
-            arrived[folder] = None
-            try:
-                arrived[folder] = catalog.download(standing, place, budget) if standing else None
-            except SkillrampError as error:
-                notices.append(f"{name} stays as it is, because {error}.")
+    def __init__(
+        self, workspace: Workspace, session_id: str | None, is_thorough: bool = True
+    ) -> None:
+        self._workspace, self._session_id, self._is_thorough = workspace, session_id, is_thorough
+        self._project, self._skills_dir = workspace.project, workspace.skills_dir
+        self._wanted: dict[str, Standing] = {}  # by folder name, as are the next three
+        self._withdrawn: dict[str, str] = {}  # the versions that must go, edited or not
+        self._leaving: dict[str, str] = {}  # why, for those that are no longer followed
+        self._arrived: dict[str, AgentSkill] = {}
+        self._has_token = self._has_lost_access = False
+        self.notices: list[str] = []  # what is wrong now
+        self.new_folders: list[Path] = []
 
-    with editing(workspace) as latest:
-        if result and session in (None, latest.shared_session):
-            for folder, skill in arrived.items():
-                name = state.follow[folder]
-                held, standing = request.held.get(name), result.skills.get(name)
-                place = Folder(skills_dir / folder)
-                for_user, for_model = follow.place(project, place, name, held, standing, skill)
-                notices.append(for_user)
-                if for_model:
-                    latest.changes[folder] = time.time(), for_model
-            latest.survey(workspace)
-            notices += (
-                follow.about_locked(project, e["name"], e["version"], result.skills.get(e["name"]))
-                for e in latest.held.values()
-                if not e["followed"]
+    def run(self, catalog: Connection | None, download_s: float = limits.HOOK_DOWNLOAD_S) -> None:
+        """Without a catalog, it only removes what is no longer listed."""
+        may_write = self._project.may_write(self._skills_dir)
+        self._has_token = bool(catalog and catalog.credentials.token)
+        with editing(self._workspace) as state:
+            state.read_settings(self._workspace)
+            if may_write and self._is_thorough:
+                self.notices += follow.clear_interrupted_swaps(self._project, self._skills_dir)
+            folders = self._survey(state, may_write)
+            if catalog:
+                catalog.choose_route(state.routes)
+        held = {each["name"]: each["version"] for each in state.held.values()}
+        has_work = state.entries or held or self._is_thorough
+        answer = self._check_in(catalog, state, held) if catalog and has_work else None
+        if state.settings_problem:
+            self.notices.append(
+                f"the last good list applies until you fix {state.settings_problem}"
             )
-            latest.may_report, latest.has_unsent = result.may_report, True
-            latest.revision = result.revision if session else latest.revision
-            request.revision = result.revision
-            request.known = None if catalog.failure else result.fingerprint
-            latest.check_in = msgspec.to_builtins(request)
-        latest.quiet_until = time.time() + limits.HOOK_QUIET_S if catalog.budget.left <= 0 else 0
-    return catalog.advice() + list(filter(None, notices))
+        if not may_write and state.entries:
+            link = self._workspace.agent.skills_dir
+            self.notices.append(f"nothing is followed, because {link} leads out of this project.")
+
+        # Recalls are saved before a folder changes, so that sessions are told even after a kill.
+        with editing(self._workspace) as state:
+            if catalog:
+                self._note_answer(state, catalog, answer)
+            if may_write:
+                self._decide(state, folders, answer)
+        if catalog and answer:
+            self._download(catalog, state, folders, TimeBudget(download_s))
+        with editing(self._workspace) as state:
+            self._change_folders(state, answer)
+            state.survey(self._workspace, finds_edits=self._is_thorough)
+        self.notices += self._problems(state, held, answer)
+        advice = self._advice(catalog, answer) if catalog else []
+        self.notices = list(dict.fromkeys(filter(None, advice + self.notices)))
+
+    def _survey(self, state: HookState, may_write: bool) -> dict[str, Folder]:
+        folders = state.survey(self._workspace)
+        lost = {name: skill for name, skill in state.wanted().items() if name not in folders}
+        if not (may_write and lost):
+            return folders
+        for name, skill in lost.items():
+            Folder(self._skills_dir / name).adopt(skill)
+        return state.survey(self._workspace)
+
+    def _check_in(
+        self, catalog: Connection, state: HookState, held: dict[str, str]
+    ) -> Answer | None:
+        session = state.sessions.get(self._session_id or "")
+        request = {
+            "follow": state.entries,
+            "session": self._session_id,
+            "revision": session and session["revision"],
+            "held": held,
+            "known": state.answer and state.answer["fingerprint"],
+        }
+        got = catalog.post("check-in", request)
+        return None if got is None else cast(Answer, got) or state.answer
+
+    def _note_answer(self, state: HookState, catalog: Connection, answer: Answer | None) -> None:
+        state.quiet_since = time.time() if catalog.budget.left <= 0 else 0
+        if catalog.failure and (why := catalog.failure.refused):
+            # An unknown token that never worked here is only a typing error.
+            self._has_lost_access = why != "unknown" or state.answered_token == catalog.token_hash
+        if answer:
+            state.answered_token = catalog.token_hash
+            state.has_unsent |= self._is_thorough
+            state.answer = answer
+            state.catalog = state.catalog or shown_address(catalog.credentials.url)
+            if session := state.sessions.get(self._session_id or ""):
+                session["revision"] = answer["revision"]
+
+    def _decide(self, state: HookState, folders: dict[str, Folder], answer: Answer | None) -> None:
+        wanted, skills = state.wanted(), answer["skills"] if answer else {}
+        offered = {name: skills[skill] for name, skill in wanted.items() if skill in skills}
+        self._wanted = {name: each for name, each in offered.items() if each["version"]}
+        has_token = self._has_token and answer is not None
+        # Without a token, a skill may only be hidden. Without an answer, a set may hold anything.
+        resolved = state.answer["resolved"] if state.answer else {}
+        knows_all = has_token or all(entry in resolved for entry in state.entries)
+        may_unfollow = knows_all and not state.settings_problem
+        for name, folder in folders.items():
+            skill, version = folder.marker.name if folder.marker else "", folder.version()
+            standing = skills.get(skill)
+            if name in wanted and standing and standing["version"] == version:
+                continue
+            is_gone = standing["state"] == "disabled" if standing else has_token
+            may_be_hidden = bool(answer and state.entries and not (standing or has_token))
+            if self._has_lost_access or follow.is_withdrawn(standing):
+                self._withdrawn[name] = version
+                state.recall(name, version, follow.describe_problem(version, standing))
+            elif name not in wanted and folder.is_copy():
+                continue
+            elif is_gone:
+                self._withdrawn[name] = version
+                state.recall(name, version, self._why_it_leaves(skill, standing))
+            elif name not in wanted and may_unfollow and not may_be_hidden:
+                self._leaving[name] = self._why_it_leaves(skill, standing)
+
+    def _why_it_leaves(self, name: str, standing: Standing | None) -> str:
+        if (
+            standing
+            and standing["successor"]
+            and folder_name(standing["successor"]) in self._wanted
+        ):
+            return f"{name} is replaced by {standing['successor']}, which you now follow."
+        if standing and standing["state"] == "disabled":
+            return follow.describe_problem(None, standing)
+        return f"{name} is no longer among the skills that you follow." if self._session_id else ""
+
+    def _may_change(self, state: HookState, name: str, folder: Folder) -> bool:
+        is_free = name in self._withdrawn or not folder.version()
+        return is_free or state.may_claim(name, self._session_id, time.time())
+
+    def _download(
+        self, catalog: Connection, state: HookState, folders: dict[str, Folder], budget: TimeBudget
+    ) -> None:
+        # What replaces a withdrawn version comes first, as the time may not do for all.
+        for name in sorted(self._wanted, key=lambda each: each not in self._withdrawn):
+            standing, folder = (
+                self._wanted[name],
+                folders.get(name) or Folder(self._skills_dir / name),
+            )
+            if not folder.marker and folder.files():
+                if name not in state.held:  # A lock is the engineer's own choice.
+                    shown = self._project.show(folder.path)
+                    self.notices.append(
+                        f"{standing['name']} is not followed: {shown} already exists."
+                    )
+                del self._wanted[name]
+                continue
+            is_needed = follow.needs_release(folder, standing["digest"], self._is_thorough)
+            if is_needed and self._may_change(state, name, folder):
+                self._fetch(catalog, name, budget)
+
+    def _fetch(self, catalog: Connection, name: str, budget: TimeBudget) -> None:
+        from skillramp.agent.folders.releases import download
+        from skillramp.agent.http import Unreachable
+        from skillramp.core.errors import SkillrampError
+
+        def fetch(standing: Standing) -> None:
+            release = standing["name"], standing["version"] or "", standing["digest"] or ""
+            try:
+                skill = download(catalog.api, *release).skill
+            except Unreachable:
+                raise
+            except SkillrampError as error:
+                self.notices.append(f"{standing['name']} was not updated, because {error}.")
+            else:
+                self._arrived[name] = skill
+
+        catalog.attempt(partial(fetch, self._wanted[name]), budget)
+
+    def _change_folders(self, state: HookState, answer: Answer | None) -> None:
+        for name in dict.fromkeys([*self._withdrawn, *self._leaving, *self._wanted]):
+            folder = Folder(self._skills_dir / name)  # another hook may just have changed it
+            had = folder.marker.digest if folder.marker else ""
+            try:
+                self.notices.append(self._change(state, name, folder, answer))
+            except OSError as error:
+                shown = self._project.show(folder.path)
+                self.notices.append(f"{shown} could not be changed ({error.strerror}).")
+            has_changed = had != (folder.marker.digest if folder.marker else "")
+            state.has_unsent |= has_changed
+            if has_changed and self._session_id:
+                state.changed_at[name] = time.time()
+                self.new_folders += [] if had else [folder.path]
+
+    def _change(self, state: HookState, name: str, folder: Folder, answer: Answer | None) -> str:
+        """Returns why the folder stays as it is, if that needs telling."""
+        had, standing = folder.version(), self._wanted.get(name)
+        must_go = had == self._withdrawn.get(name)
+        if name in self._leaving:
+            why_not = follow.remove(self._project, folder, must_go=False)
+            if not why_not:
+                state.recall(name, had, self._leaving[name])
+                state.claims.pop(name, None)
+            return why_not
+        why_not = ""
+        if standing and answer and self._may_change(state, name, folder):
+            if follow.needs_release(folder, standing["digest"], self._is_thorough):
+                if name in self._arrived:
+                    why_not = follow.place(
+                        self._project, folder, standing, self._arrived[name], must_go
+                    )
+            elif folder.is_copy():
+                folder.adopt(standing["name"])
+            if folder.marker and folder.marker.digest == standing["digest"]:
+                if name in state.recalls and state.recalls[name]["version"] == standing["version"]:
+                    del state.recalls[name]  # it is back, as after a yank was undone
+                state.claims.pop(name, None)
+                if self._session_id:
+                    revision, now = answer["revision"], time.time()
+                    state.claims[name] = Claim(session=self._session_id, revision=revision, at=now)
+                return why_not
+        if must_go:
+            state.claims.pop(name, None)
+            return follow.remove(self._project, folder, must_go=True)
+        return why_not
+
+    def _problems(
+        self, state: HookState, held: dict[str, str], answer: Answer | None
+    ) -> Iterator[str]:
+        if answer is None:
+            return
+        for entry in state.entries:
+            standing = answer["skills"].get(entry)
+            if entry not in answer["resolved"]:
+                yield f"{entry} is not in the catalog for your token." if self._has_token else ""
+            elif standing and not answer["resolved"][entry]:
+                is_disabled = standing["state"] == "disabled"
+                why = follow.describe_problem(None, standing) if is_disabled else ""
+                yield why or f"{entry} has no version to use."
+        for name, each in state.held.items():
+            standing = answer["skills"].get(each["name"])
+            is_about_it = held.get(each["name"]) == each["version"]
+            if not each["followed"]:
+                problem = follow.describe_problem(
+                    each["version"], standing if is_about_it else None
+                )
+                advice = f" Run {self._project.install_command('--update')}."
+                if problem:
+                    yield problem + advice * follow.is_withdrawn(standing)
+            elif name in self._wanted:
+                if standing and standing["state"] == "deprecated":
+                    yield follow.describe_problem(None, standing)
+                if each["edited"]:
+                    folder = Folder(Path(each["path"]))
+                    yield follow.describe_edits(self._project, folder, folder.edits_since_placed())
+
+    def _advice(self, catalog: Connection, answer: Answer | None) -> list[str]:
+        """Returns one line on why skills may be missing or out of date, or none."""
+        failure, url = catalog.failure, shown_address(catalog.credentials.url)
+        log_in = f"run `skillramp login {url}`"
+        if failure and failure.refused:
+            cause = f"the catalog refused your token ({failure.refused})"
+            what = (
+                "you follow no skill here" if self._has_lost_access else "skills stay as they are"
+            )
+            return [f"{cause}, so {what} until you {log_in}."]
+        if not catalog.credentials.token and (failure.needs_token if failure else answer):
+            return [f"you have no token, so your team's skills may be missing: {log_in}."]
+        if failure:
+            # An outage that begins in the middle of a session asks nothing of its user.
+            is_told = self._is_thorough or not failure.is_outage
+            return [f"skills stay as they are for now: {failure.text}."] if is_told else []
+        warning = answer and expiry_warning(url, answer["token_expires_at"], time.time())
+        return [warning] if warning else []
 
 
-def send_reports(workspace: Workspace, catalog: TimedCatalog) -> None:
-    """Sends the waiting events, and the list of the skills that the folder holds.
+def shown_address(url: str) -> str:
+    """Returns a catalog's address without a user and password, or a last slash."""
+    scheme, _, rest = url.strip().rstrip("/").partition("://")
+    host, slash, path = rest.partition("/")
+    return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
 
-    What the catalog does not take now is sent at the end of a later turn, or the next start.
-    """
-    if not (is_reporting_on() and catalog.credentials.token):
-        return
-    # The events stay with the folder and not with the token, so a new login still sends them.
-    spool = Spool(state_folder(workspace) / "events", catalog.api)
-    with editing(workspace) as state:
-        for event in state.events:
-            spool.add(msgspec.convert({"id": new_event_id()} | event, Event))
-        spool.save()
-        state.events, used = [], list(state.newly_used)
-    skills = [
-        HeldSkill(e["name"], e["version"], e["followed"], e["edited"], used=e["name"] in used)
-        for e in state.held.values()
-    ]
 
-    def send() -> bool:
-        # The list goes first: if the catalog refuses it, the spool must not drop the events too.
-        contents = FolderContents(state.id, skills)
-        catalog.api.call("POST", "installations", send=contents, expect=Recorded)
-        return spool.send()
-
-    is_sent = catalog.attempt(send)
-    with editing(workspace) as state:
-        if is_sent:
-            state.newly_used = [name for name in state.newly_used if name not in used]
-            state.has_unsent = bool(state.events or state.newly_used)
-        elif catalog.budget.left <= 0:
-            state.quiet_until = time.time() + limits.HOOK_QUIET_S
+def news_for(session: AgentSession, state: HookState, workspace: Workspace) -> News:
+    """Returns the recalls that a session has not heard of, and the changes to what it has used."""
+    news = News([], [])
+    recalls = {name: r for name, r in state.recalls.items() if r["serial"] > session["heard"]}
+    for name in dict.fromkeys([*recalls, *session["used"]]):
+        recall, use, held = recalls.get(name), session["used"].get(name), state.held.get(name)
+        had, has = recall["version"] if recall else use and use["version"], held and held["version"]
+        path, for_user = workspace.skills_dir / name, recall["reason"] if recall else ""
+        if not recall and (had == has or (held and not held["followed"])):
+            continue
+        if has and has != had:
+            news.for_model.append(
+                f"The skill {name} changed from {had} to {has}, and any copy that you were given "
+                f"may be the old one. When you use it, follow {path / 'SKILL.md'}."
+            )
+            for_user += f" You now have {has}." if for_user else ""
+            for_user = (
+                for_user if recall else f"{name} changed from {had} to {has} in this session."
+            )
+        elif had:
+            news.for_model.append(f"The skill {name} was withdrawn. Do not use it.")
+        if recall and (kept := follow.edits_folder(workspace.project, path, had or "")).exists():
+            for_user += f" Your edits to {name} are kept in {workspace.project.show(kept)}."
+        if for_user:
+            news.for_user.append(for_user.strip())
+        if use:
+            use["version"] = has or ""
+    session["heard"] = state.serial
+    return news

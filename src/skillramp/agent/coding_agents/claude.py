@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from itertools import dropwhile
 from typing import Any
 
 from skillramp.agent.coding_agents.agent import (
@@ -11,14 +12,14 @@ from skillramp.agent.coding_agents.agent import (
     Transcript,
     Use,
     json_rows,
+    reads,
     text_at,
     value_at,
+    weigh_tokens,
 )
 
-_TOKEN_COUNTS = (
-    *("input_tokens", "output_tokens"),
-    *("cache_creation_input_tokens", "cache_read_input_tokens"),
-)
+_FRESH_TOKENS = ("input_tokens", "output_tokens", "cache_creation_input_tokens")
+_RELOADS_WITHIN_S = 10
 
 
 class ClaudeCode(CodingAgent):
@@ -30,6 +31,7 @@ class ClaudeCode(CodingAgent):
     settings_file = "settings.json"
     skills_dir = ".claude/skills"
     prefers_user_skills = True
+    needs_user_hooks = True
     next_step = "Start a new session to use it."
 
     hooks: Mapping[str, EventKind] = {
@@ -41,7 +43,9 @@ class ClaudeCode(CodingAgent):
         "Stop": "turn_end",
         "SessionEnd": "session_end",
     }
-    matchers: Mapping[str, str] = {"PostToolUse": "Skill"}
+    # Copilot runs these hooks too, and its tool is `skill`.
+    matchers: Mapping[str, str] = {"PostToolUse": "Skill|skill|Read|Bash"}
+    counts_turns = False
     project_variable = "CLAUDE_PROJECT_DIR"
     reload_output: Mapping[str, Any] = {"reloadSkills": True}
 
@@ -56,24 +60,36 @@ class ClaudeCode(CodingAgent):
         return None if value_at(given, "is_interrupt") else super().read_event(given)
 
     def find_uses(self, given: Any) -> Iterator[Use]:
-        """The model uses a skill through the `Skill` tool, and a person by typing `/name`."""
+        """The model calls the `Skill` tool or reads the SKILL.md, and a person types `/name`."""
+        call, folder = text_at(given, "tool_use_id"), text_at(given, "cwd")
         match given:
             case {"hook_event_name": "UserPromptExpansion"}:
                 # `claude -p /name` looks the skill up before the start's hook has finished.
-                name = text_at(given, "command_name")
-                yield Use(name, text_at(given, "prompt_id"), may_be_stale=True)
+                name, prompt = text_at(given, "command_name"), text_at(given, "prompt_id")
+                yield Use(name, prompt, "name", text_age_s=_RELOADS_WITHIN_S)
             case {"hook_event_name": "PostToolUse", "tool_name": "Skill"}:
                 name = text_at(given, "tool_input", "skill").strip().removeprefix("/")
-                yield Use(name, text_at(given, "tool_use_id"))
+                yield Use(name, call, text_age_s=_RELOADS_WITHIN_S)
+            case {"hook_event_name": "PostToolUse", "tool_name": "Read"}:
+                yield from reads(call, folder, file=text_at(given, "tool_input", "file_path"))
+            case {"hook_event_name": "PostToolUse", "tool_name": "Bash"}:
+                yield from reads(call, folder, command=text_at(given, "tool_input", "command"))
 
-    def count_tokens(self, lines: list[bytes], use: Use) -> int:
+    def measure(self, event: HookEvent, lines: list[bytes], use: Use) -> dict[str, float]:
+        """Claude Code gives a cost only for a whole session, which says nothing about one skill."""
+        if use.how == "read":  # It attributes no reply to a file, so all that follow count.
+            key = use.key.encode(errors="replace")
+            replies = list(json_rows(dropwhile(lambda line: key not in line, lines), '"usage"'))
+            replies = [row for row in replies if _reply_id(row) != _reply_id(replies[0])]
+        else:
+            rows = json_rows(lines, "attributionSkill")
+            replies = [row for row in rows if text_at(row, "attributionSkill") == use.folder]
         # A reply takes one row for each of its blocks, and every row repeats the reply's usage.
-        usage_by_reply = {
-            text_at(row, "message", "id") or index: value_at(row, "message", "usage")
-            for index, row in enumerate(json_rows(lines, "attributionSkill"))
-            if text_at(row, "attributionSkill") == use.folder
+        usages = {
+            _reply_id(row) or index: value_at(row, "message", "usage")
+            for index, row in enumerate(replies)
         }
-        return sum(map(_tokens, usage_by_reply.values()))
+        return {"tokens": sum(map(_tokens, usages.values()))} if lines else {}
 
     def prepare_run(self, env: dict[str, str], is_judge: bool, is_confined: bool) -> list[str]:
         options = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]
@@ -106,6 +122,10 @@ class ClaudeCode(CodingAgent):
         return None
 
 
+def _reply_id(row: Any) -> str:
+    return text_at(row, "message", "id")
+
+
 def _tokens(usage: Any) -> int:
-    counts = (value_at(usage, name) for name in _TOKEN_COUNTS)
-    return sum(count for count in counts if isinstance(count, int))
+    fresh = (value_at(usage, name) for name in _FRESH_TOKENS)
+    return weigh_tokens(fresh, value_at(usage, "cache_read_input_tokens"))

@@ -1,6 +1,5 @@
 """Codex."""
 
-import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -11,16 +10,18 @@ from typing import Any
 from skillramp.agent.coding_agents.agent import (
     CodingAgent,
     EventKind,
+    HookEvent,
     Transcript,
     Use,
     json_rows,
+    number,
+    reads,
     text_at,
     value_at,
+    weigh_tokens,
 )
 
 _MENTION = r"(?<![\w$])\$([a-z0-9-]{1,64})(?!\w)"
-_READER = r"\b(?:cat|sed|head|tail|nl|awk|less|more|bat|rg|grep)\s"
-_SKILL_FILE = r"\.\w+/skills/([a-z0-9-]{1,64})(?:/SKILL\.md|/?['\"]? *(?:&&|;) .{0,80} SKILL\.md)"
 
 
 class Codex(CodingAgent):
@@ -51,35 +52,31 @@ class Codex(CodingAgent):
     key_variables = "OPENAI_API_KEY"
 
     def find_uses(self, given: Any) -> Iterator[Use]:
-        """The model uses a skill by reading its SKILL.md, and a person by typing `$name`.
-
-        One turn often does both, or reads the file in pieces, so a turn is one use.
-        """
-        names, command = [], text_at(given, "tool_input", "command")
+        """The model uses a skill by reading its SKILL.md, and a person by typing `$name`."""
+        turn = text_at(given, "turn_id") or text_at(given, "tool_use_id")
         match given:
             case {"hook_event_name": "UserPromptSubmit", "prompt": str(prompt)}:
-                names = re.findall(_MENTION, prompt)
-            case {"hook_event_name": "PostToolUse", "tool_name": "Bash"} if "SKILL.md" in command:
-                names = re.findall(_SKILL_FILE, command) if re.search(_READER, command) else []
-        for name in dict.fromkeys(names):
-            yield Use(name, text_at(given, "turn_id") or text_at(given, "tool_use_id"))
+                for name in dict.fromkeys(re.findall(_MENTION, prompt)):
+                    yield Use(name, turn, "name")
+            case {"hook_event_name": "PostToolUse", "tool_name": "Bash"}:
+                command = text_at(given, "tool_input", "command")
+                yield from reads(turn, text_at(given, "cwd"), command=command)
 
-    def count_tokens(self, lines: list[bytes], use: Use) -> int:
+    def measure(self, event: HookEvent, lines: list[bytes], use: Use) -> dict[str, float]:
         """Codex does not say which skill a reply served, so this counts the whole turn."""
         turn = dropwhile(lambda line: use.key.encode(errors="replace") not in line, lines)
         infos = (value_at(row, "payload", "info") for row in json_rows(turn, "token_count"))
         # A count can be written twice, and is then told by its unchanged running total.
         by_total = {str(value_at(info, "total_token_usage")): info for info in infos}
-        counts = (value_at(info, "last_token_usage", "total_tokens") for info in by_total.values())
-        return sum(count for count in counts if isinstance(count, int))
+        usages = (value_at(info, "last_token_usage") for info in by_total.values())
+        return {"tokens": sum(map(_tokens, usages))} if lines else {}
 
     def prepare_run(self, env: dict[str, str], is_judge: bool, is_confined: bool) -> list[str]:
         home = Path(env["HOME"])
         # Codex runs commands in a login shell, and the system's profile may reset PATH.
         (home / ".profile").write_text(f"export PATH={shlex.quote(env['PATH'])}\n")
         (home / self.config_dir).mkdir()
-        users = Path(os.environ.get(self.config_variable) or Path.home() / self.config_dir)
-        if (config := users / "config.toml").is_file():  # it names the model
+        if (config := self.user_config_dir() / "config.toml").is_file():  # it names the model
             (home / self.config_dir / config.name).write_bytes(config.read_bytes())
         if "OPENAI_API_KEY" in env:
             env.setdefault("CODEX_API_KEY", env["OPENAI_API_KEY"])  # `codex exec` reads only this
@@ -102,6 +99,12 @@ class Codex(CodingAgent):
                 case {"type": "turn.failed", "error": {"message": str(message)}}:
                     return Transcript(message, failed=True)
                 case {"type": "turn.completed", "usage": dict(usage)}:
-                    tokens = usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
-                    return Transcript(answer, tuple(actions), tokens=tokens)
+                    return Transcript(answer, tuple(actions), tokens=_tokens(usage))
         return None
+
+
+def _tokens(usage: Any) -> int:
+    """Its input includes what was cached."""
+    cached = number(value_at(usage, "cached_input_tokens"))
+    fresh = number(value_at(usage, "input_tokens")) - cached, value_at(usage, "output_tokens")
+    return weigh_tokens(fresh, cached)

@@ -3,81 +3,182 @@
 import json
 import re
 import shutil
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from skillramp.agent.coding_agents.check_in import TimedCatalog, refresh, send_reports
-from skillramp.agent.coding_agents.probe import TimeBudget
-from skillramp.agent.coding_agents.state import editing
-from skillramp.agent.coding_agents.workspace import Workspace
-from skillramp.agent.credentials import Credentials
+import msgspec
+
+from skillramp.agent.coding_agents.check_in import Refresh, news_for, shown_address
+from skillramp.agent.coding_agents.connection import Connection, TimeBudget
+from skillramp.agent.coding_agents.reports import send_reports
+from skillramp.agent.coding_agents.state import editing, new_session
+from skillramp.agent.coding_agents.workspace import FollowList, Workspace, connected_in
+from skillramp.agent.credentials import Credentials, credentials_for, find_credentials
 from skillramp.agent.folders.folder import Folder
-from skillramp.agent.folders.follow import remove_unfollowed
+from skillramp.agent.folders.project import Project
 from skillramp.agent.folders.report import FolderReport, FolderRow, advice_about
 from skillramp.core.atomic_replace import Staging
 from skillramp.core.errors import InvalidFile, NotFound, Refused, SkillrampError
 from skillramp.core.formats.documents import read_json
-from skillramp.core.protocol.coding_agents import CheckIn
-from skillramp.core.skill.agent_skill import folder_name
-from skillramp.core.skill.names import key
+from skillramp.core.protocol.coding_agents import CheckInResult
+from skillramp.core.skill.names import folder_name, key
+from skillramp.core.user_folders import cache_entry, config_root
 
 _WAIT_S = 30
 _DOWNLOAD_S = 300
 
+# What to write to each file. None removes the file.
+_Changes = dict[Path, bytes | None]
 
-def connect(
-    workspace: Workspace, credentials: Credentials | None, names: Sequence[str]
-) -> FolderReport:
+
+def connect(workspace: Workspace, names: Sequence[str]) -> FolderReport:
     """Registers the hooks, adds the names to the followed skills, and places their folders."""
     project = workspace.project
     for name in names:
-        if not re.fullmatch(r"[\w-]{1,64}", name):
-            raise SkillrampError(
-                f"{name!r:.100} is not a skill's name. A followed skill has no version: "
-                "to choose one, use `skillramp install NAME@VERSION`"
-            )
-        folder = Folder(workspace.skills_dir / folder_name(name))
-        if folder.files() and not folder.marker:
-            raise Refused(
-                f"{project.show(folder.path)} already exists. If it is locked, run "
-                f"{project.install_command(f'--remove {name}')} first; otherwise move it away"
-            )
-    workspace.agent.add_hooks(settings := _read_settings(workspace))
-    follow = {key(n): n for n in workspace.followed_names() + _checked_names(credentials, names)}
-    _save(workspace, settings, [follow[name] for name in sorted(follow)])
+        _check_name(workspace, name)
+    if workspace.skills_dir.exists() and not workspace.skills_dir.is_dir():
+        raise Refused(f"{project.show(workspace.skills_dir)} is not a folder: move it away")
+    changes, catalog = _with_hooks(workspace, True), catalog_of(project)
+    # The project may have a list that names no catalog, and skills that came from one.
+    with editing(workspace) as state:
+        earlier = credentials_for(state.catalog) if state.entries else None
+    credentials = credentials_for(catalog) if catalog else earlier or find_credentials()
+    catalog = catalog or (shown_address(credentials.url) if credentials else "")
+    entries = workspace.follow_list().entries + _checked_names(credentials, names)
+    by_key = {key(entry): entry for entry in entries}
+    changes |= _with_list(workspace, FollowList([by_key[k] for k in sorted(by_key)], catalog))
+    _save(project, changes)
+    warnings = list(_add_user_hooks(workspace))
     report = _update_folders(workspace, credentials)
     if credentials is None:
-        report.warnings.append("no catalog is chosen yet: run `skillramp login URL`.")
-    folders = [workspace.skills_dir / folder_name(name) for name in follow]
-    report.warnings += advice_about(folders, project.root)
+        warnings.append(f"you are not logged in yet: run `skillramp login {catalog or 'URL'}`.")
+    folders = [workspace.skills_dir / folder_name(row.name) for row in report.skills]
+    report.warnings += warnings + advice_about(folders, project.root)
     return report
 
 
-def disconnect(
-    workspace: Workspace, credentials: Credentials | None, names: Sequence[str]
-) -> FolderReport:
-    """Stops following the named skills. With no name, it removes the hooks too."""
-    settings = _read_settings(workspace)
+def disconnect(workspace: Workspace, names: Sequence[str]) -> FolderReport:
+    """Stops following the named skills and sets. With no name, it removes the hooks too."""
+    agent, project = workspace
+    user = Workspace(agent, Project.of_user())
+    with editing(workspace) as state:
+        state.read_settings(workspace)
+    credentials = credentials_for(state.catalog)
     if names:
-        follow = {key(name): name for name in workspace.followed_names()}
-        for name in dict.fromkeys(map(key, names)):
-            if follow.pop(name, None) is None:
-                shown = workspace.project.show(workspace.follow_file)
-                raise NotFound(f"{name} is not followed in {shown}")
-        _save(workspace, settings, list(follow.values()))
+        listed = workspace.follow_list()
+        entries = {key(entry): entry for entry in listed.entries}
+        for name in {key(name): name for name in names}.values():
+            if entries.pop(key(name), None) is None:
+                raise NotFound(_why_not_listed(workspace, name))
+        _save(project, _with_list(workspace, listed._replace(entries=list(entries.values()))))
     else:
-        workspace.agent.remove_hooks(settings)
-        _save(workspace, settings, None)
+        changes = _with_list(workspace, None)
+        _save(project, changes if project.is_global else changes | _with_hooks(workspace, False))
+        is_needed = user.follow_file.exists() or projects_needing_user_hooks(workspace)
+        if (project.is_global or agent.needs_user_hooks) and not is_needed:
+            _save(user.project, _with_hooks(user, False))
     report = _update_folders(workspace, credentials)
-    if not names:
+    if not workspace.is_connected:
         with editing(workspace) as state:
-            state.sessions = {}  # their end will not be reported any more
-    for folder in (workspace.skills_dir, workspace.skills_dir.parent, workspace.config_dir):
+            state.forget_catalog(workspace)
+    folders = workspace.skills_dir, workspace.skills_dir.parent, workspace.settings_file.parent
+    for folder in (*folders, workspace.config_dir):
         with suppress(OSError):
             folder.rmdir()
     return report
+
+
+def catalog_of(project: Project) -> str:
+    """Returns the address of the catalog that a project belongs to, or ""."""
+    return next(filter(None, (each.follow_list().catalog for each in connected_in(project))), "")
+
+
+def projects_needing_user_hooks(workspace: Workspace) -> list[Path]:
+    """Returns the projects that are still connected to this agent on this machine."""
+    links = (config_root() / "connected" / workspace.agent.name).glob("*")
+    roots = (link.readlink() for link in links if link.is_symlink())
+    return sorted(r for r in roots if Workspace(workspace.agent, Project(r)).follow_file.exists())
+
+
+def _add_user_hooks(workspace: Workspace) -> Iterator[str]:
+    """Registers the hooks for sessions that start in a subfolder. Yields a warning if it cannot."""
+    agent, project = workspace
+    if project.is_global or not agent.needs_user_hooks:
+        return
+    link = config_root() / "connected" / agent.name / cache_entry("", str(project.root)).name
+    try:
+        user = Workspace(agent, Project.of_user())
+        _save(user.project, _with_hooks(user, True))
+        link.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            link.symlink_to(project.root)
+    except (OSError, InvalidFile) as error:
+        yield f"a session that starts in a subfolder will get no update or recall: {error}"
+
+
+def _check_name(workspace: Workspace, name: str) -> None:
+    project, folder = workspace.project, Folder(workspace.skills_dir / folder_name(name))
+    if not re.fullmatch(r"@?[\w-]{1,64}", name):
+        raise SkillrampError(
+            f"{name!r:.100} is not a skill's name or @SET. A followed skill has no version: "
+            "to choose one, use `skillramp install NAME@VERSION`"
+        )
+    if not name.startswith("@") and not folder.marker and folder.files():
+        raise Refused(
+            f"{project.show(folder.path)} already exists. If it is locked, run "
+            f"{project.install_command(f'--remove {name}')} first; otherwise move it away"
+        )
+
+
+def _checked_names(credentials: Credentials | None, names: Sequence[str]) -> list[str]:
+    """Returns the names as the catalog spells them. If it cannot be asked, they are taken as is."""
+    if not (credentials and names):
+        return list(names)
+    with Connection(credentials, TimeBudget(_WAIT_S)) as catalog:
+        if (answer := catalog.post("check-in", {"follow": list(names)})) is None:
+            return list(names)
+    result = msgspec.convert(answer, CheckInResult)
+    for name in names:
+        if name not in result.resolved:
+            what = f"set named {name[1:]!r}" if name.startswith("@") else f"skill named {name!r}"
+            raise NotFound(f"there is no {what}, or none that this token may see")
+        if name in result.skills and result.skills[name].state == "experimental":
+            raise Refused(f"{name} is L1. To try it, run `skillramp install {name}@VERSION`")
+    return [result.skills[name].name if name in result.skills else name for name in names]
+
+
+def _why_not_listed(workspace: Workspace, name: str) -> str:
+    with editing(workspace) as state:
+        resolved = state.answer["resolved"] if state.answer else {}
+    through = [entry for entry, names in resolved.items() if key(name) in map(key, names)]
+    shown = workspace.project.show(workspace.follow_file)
+    if listed := [entry for entry in through if entry in workspace.follow_list().entries]:
+        return f"{name} comes with {' and '.join(listed)} in {shown}: remove that instead"
+    return f"{name} is not followed in {shown}"
+
+
+def _with_list(workspace: Workspace, listed: FollowList | None) -> _Changes:
+    data: dict[str, Any] = {}
+    if listed:
+        data = ({"catalog": listed.catalog} if listed.catalog else {}) | {"follow": listed.entries}
+    return _with_json(workspace.follow_file, data)
+
+
+def _with_hooks(workspace: Workspace, is_wanted: bool) -> _Changes:
+    agent, file = workspace.agent, workspace.settings_file
+    if (text := agent.own_hooks_file()) is not None:
+        return {file: text.encode() if is_wanted else None}
+    settings = _read_settings(workspace)
+    (agent.add_hooks if is_wanted else agent.remove_hooks)(settings)
+    return {} if settings == _read_settings(workspace) else _with_json(file, settings)
+
+
+def _with_json(file: Path, data: dict[str, Any]) -> _Changes:
+    """A file with nothing left in it is removed."""
+    return {file: _in_same_style(data, file) if data or file.is_symlink() else None}
 
 
 def _read_settings(workspace: Workspace) -> dict[str, Any]:
@@ -92,35 +193,16 @@ def _read_settings(workspace: Workspace) -> dict[str, Any]:
     return dict(document.data)
 
 
-def _checked_names(credentials: Credentials | None, names: Sequence[str]) -> list[str]:
-    """Returns the names as the catalog spells them. If it cannot be asked, they are taken as is."""
-    if not (credentials and names):
-        return list(names)
-    with TimedCatalog(credentials, TimeBudget(_WAIT_S)) as catalog:
-        if (result := catalog.check_in(CheckIn(list(names)))) is None:
-            return list(names)
-    for name in names:
-        if name not in result.skills:
-            raise NotFound(f"there is no skill named {name!r}, or none that this token may see")
-        if result.skills[name].state == "experimental":
-            raise Refused(f"{name} is L1. To try it, run `skillramp install {name}@VERSION`")
-    return [result.skills[name].name for name in names]
-
-
-def _save(workspace: Workspace, settings: dict[str, Any], follow: list[str] | None) -> None:
-    """Writes both files or neither. A file with nothing left in it is removed."""
-    changed = {workspace.follow_file: {} if follow is None else {"follow": follow}}
-    if settings != _read_settings(workspace):
-        changed[workspace.settings_file] = settings
+def _save(project: Project, changes: _Changes) -> None:
+    """Writes all the files or none."""
     with Staging() as staging:
-        for file, data in changed.items():
-            if not workspace.project.may_write(file):
-                shown = workspace.project.show(file)
-                raise Refused(f"{shown} is a link that leads out of this project")
+        for file, content in changes.items():
+            if not project.may_write(file):
+                raise Refused(f"{project.show(file)} is a link that leads out of this project")
             target = file.resolve()  # settings are often a link into a repository of dotfiles
             new = staging.beside(target) / "new"
-            if data or file.is_symlink():
-                new.write_bytes(_in_same_style(data, target))
+            if content is not None:
+                new.write_bytes(content)
                 if target.exists():
                     shutil.copymode(target, new)
             staging.replace(target, new)
@@ -135,22 +217,24 @@ def _in_same_style(data: dict[str, Any], file: Path) -> bytes:
 
 
 def _update_folders(workspace: Workspace, credentials: Credentials | None) -> FolderReport:
-    report, project = FolderReport(), workspace.project
+    report, refresh = FolderReport(), Refresh(workspace, None)
     with editing(workspace) as state:
-        before = dict(state.held)
-        if credentials is None:
-            state.survey(workspace)
-            report.warnings += remove_unfollowed(project, workspace.skills_dir, state.follow)
+        state.survey(workspace)
+        before, listener = dict(state.held), new_session(time.time(), heard=state.serial)
     if credentials:
-        with TimedCatalog(credentials, TimeBudget(_WAIT_S)) as catalog:
-            report.warnings += refresh(workspace, catalog, _DOWNLOAD_S)
+        with Connection(credentials, TimeBudget(_WAIT_S)) as catalog:
+            refresh.run(catalog, _DOWNLOAD_S)
             send_reports(workspace, catalog)
+    else:
+        refresh.run(None)
     with editing(workspace) as state:
-        for folder, held in (before | state.held).items():
-            path, now = Path(held["path"]), "following" if folder in state.held else "removed"
-            if held["followed"] and (folder in state.held or not path.exists()):
-                row = FolderRow(held["name"], held["version"], "*", project.show(path), now)
-                report.skills.append(row)
-        if credentials and credentials.token and not state.may_report:
-            report.warnings.append("this token's role is not `agent`, so no use is reported.")
+        news, wanted = news_for(listener, state, workspace), state.wanted()
+    report.warnings += dict.fromkeys(news.for_user + refresh.notices)
+    for folder, held in (before | state.held).items():
+        if held["followed"] and (folder in wanted or folder not in state.held):
+            shown = workspace.project.show(Path(held["path"]))
+            now = "following" if folder in state.held else "removed"
+            report.skills.append(FolderRow(held["name"], held["version"], "*", shown, now))
+    if credentials and credentials.token and not state.may_report:
+        report.warnings.append("this token's role is not `agent`, so no use is reported.")
     return report

@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -9,15 +10,16 @@ import msgspec
 from skillramp.agent.coding_agents import AGENTS
 from skillramp.agent.coding_agents.state import Subject, editing, is_reporting_on
 from skillramp.agent.coding_agents.workspace import Workspace, find_workspaces
+from skillramp.agent.credentials import credentials_for
 from skillramp.agent.http import Api, Unreachable
 from skillramp.core import limits
-from skillramp.core.errors import InvalidRequest, NotFound, Refused
+from skillramp.core.errors import InvalidRequest, NotFound, Refused, SkillrampError
 from skillramp.core.protocol.events import EventBatch, FeedbackEvent, Receipt, new_event_id
-from skillramp.core.skill.agent_skill import folder_name
+from skillramp.core.skill.names import folder_name
 
 
 def give_feedback(
-    root: Path, api: Api, name: str, good: bool, reason: str | None
+    root: Path, name: str, good: bool, reason: str | None
 ) -> tuple[FeedbackEvent, Unreachable | None]:
     """Returns the feedback, and the error if it has to wait for the hook to send it later."""
     if not is_reporting_on():
@@ -28,6 +30,10 @@ def give_feedback(
             f"the reason may have at most {limits.FEEDBACK_REASON_CHARS:,} characters"
         )
     workspace, subject = _last_use(root, name)
+    with editing(workspace) as state:
+        catalog = state.catalog
+    if (credentials := credentials_for(catalog)) is None:
+        raise SkillrampError(f"there is no catalog: run `skillramp login {catalog or 'URL'}`")
     event = FeedbackEvent(
         id=new_event_id(),
         at=time.time(),
@@ -41,12 +47,13 @@ def give_feedback(
         reason=reason,
     )
     try:
-        receipt = api.call("POST", "events", send=EventBatch([event]), expect=Receipt)
+        with closing(Api(*credentials)) as api:
+            receipt = api.call("POST", "events", send=EventBatch([event]), expect=Receipt)
     except Unreachable as error:
-        if not workspace.follow_file.exists():
+        if not workspace.is_connected:
             raise
         with editing(workspace) as state:
-            state.queue(msgspec.to_builtins(event))
+            state.queue(msgspec.to_builtins(event), time.time())
         return event, error
     if receipt.rejected:
         raise Refused(f"the catalog rejected the feedback: {receipt.rejected[0].reason}")
@@ -59,12 +66,13 @@ def _last_use(root: Path, name: str) -> tuple[Workspace, Subject]:
     workspaces = (each for agent in AGENTS.values() for each in find_workspaces(agent, str(root)))
     for workspace in (each for each in workspaces if each.is_in_use):
         with editing(workspace) as state:
+            state.read_settings(workspace)
             state.survey(workspace)
         held, last = state.held.get(folder), state.last_use.get(folder)
         if held and not (last and (held["followed"] or last["version"] == held["version"])):
             # It was not used yet, or the engineer has installed another version since.
             edited = Subject(session="", skill=held["name"], version=held["version"])
-            last = state.subject(held) or edited
+            last = state.subject(held, "") or edited
         if last:
             found.append((workspace, last))
     if not found:

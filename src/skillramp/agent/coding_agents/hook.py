@@ -1,31 +1,32 @@
 """Handles one event of a coding agent. Whatever goes wrong, the agent carries on."""
 
 import json
+import os
 import re
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 from skillramp.agent.coding_agents import AGENTS
 from skillramp.agent.coding_agents.agent import CodingAgent, HookEvent, Use
-from skillramp.agent.coding_agents.probe import TimeBudget, has_news
+from skillramp.agent.coding_agents.check_in import Refresh, news_for
+from skillramp.agent.coding_agents.connection import Connection, TimeBudget
+from skillramp.agent.coding_agents.reports import send_reports
 from skillramp.agent.coding_agents.state import (
     HookState,
     editing,
-    is_reporting_on,
     record_tool_error,
     skip_earlier_turns,
 )
 from skillramp.agent.coding_agents.workspace import Workspace, find_workspaces
-from skillramp.agent.credentials import Credentials, find_credentials
+from skillramp.agent.credentials import credentials_for
 from skillramp.core import limits
 from skillramp.core.user_folders import cache_root
 
 ERROR_LOG = "hook-error.log"
-_AGENT_RELOADS_WITHIN_S = 10
-_MAX_CONTEXT_BYTES = 9000  # an agent may cut a hook's text at 10,000 characters
-_LOG_IN = "run `skillramp login URL` to get this project's skills from your company's catalog."
+_MAX_CONTEXT_CHARS = 9000  # an agent may cut a hook's text at 10,000 characters
 
 
 def run_hook(agent_name: str, folder: str) -> None:
@@ -34,6 +35,7 @@ def run_hook(agent_name: str, folder: str) -> None:
         print(f"error: name one of these agents: {', '.join(AGENTS)}", file=sys.stderr)
         return
     event, output = None, {}
+    agent = next((a for a in AGENTS.values() if _is_standing_in(a, agent)), agent)
     try:
         if event := _read_event(agent):
             output = _respond(agent, event, folder)
@@ -42,11 +44,16 @@ def run_hook(agent_name: str, folder: str) -> None:
 
         with suppress(OSError):
             (cache_root() / ERROR_LOG).write_text(traceback.format_exc(), errors="replace")
-        if event and event.kind == "start":
+        if event and event.kind in ("start", "prompt"):
             output = agent.hook_output(event, f"skillramp: the hook failed: {error}")
     if output:
         with suppress(OSError):
             print(json.dumps(output), flush=True)
+
+
+def _is_standing_in(runner: CodingAgent, named: CodingAgent) -> bool:
+    """Whether a hook that was registered for one agent is being run by another."""
+    return named.skills_dir in runner.other_skills_dirs and runner.stands_in_variable in os.environ
 
 
 def _read_event(agent: CodingAgent) -> HookEvent | None:
@@ -65,21 +72,23 @@ def _read_event(agent: CodingAgent) -> HookEvent | None:
 
 
 def _respond(agent: CodingAgent, event: HookEvent, folder: str) -> dict[str, Any]:
-    workspaces, is_start = find_workspaces(agent, *event.places, folder), event.kind == "start"
-    if not any(each.is_in_use for each in workspaces):
+    workspaces = find_workspaces(agent, *event.places, folder)
+    if not any(each.is_connected for each in workspaces):
         return {}
-    if (credentials := find_credentials()) is None:
-        return agent.hook_output(event, f"skillramp: {_LOG_IN}") if is_start else {}
-    hook = _Hook(event, credentials)
-    hook.run(workspaces)
+    hook = _Hook(agent, event)
+    with hook.connections:
+        hook.run(workspaces)
     for_user = "\n".join(f"skillramp: {notice}" for notice in dict.fromkeys(hook.for_user))
-    return agent.hook_output(event, for_user, "\n".join(hook.for_model), reload=is_start)
+    for_model = "\n".join(dict.fromkeys(hook.for_model))
+    return agent.hook_output(event, for_user, for_model, reload=event.kind == "start")
 
 
 class _Hook:
-    def __init__(self, event: HookEvent, credentials: Credentials) -> None:
-        self._event, self._credentials = event, credentials
+    def __init__(self, agent: CodingAgent, event: HookEvent) -> None:
+        self._agent, self._event = agent, event
         self._now, self._budget = time.time(), TimeBudget()
+        self._catalogs: dict[str, Connection | None] = {}
+        self.connections = ExitStack()
         self.for_user: list[str] = []
         self.for_model: list[str] = []
 
@@ -94,88 +103,117 @@ class _Hook:
                 with editing(workspace) as state:
                     record_tool_error(state.join(event.session, self._now), event.tool_call)
         for use in event.uses:
-            if is_reporting_on():
-                self._record_use(use, workspaces)
-            if use.may_be_stale:
-                self._correct_stale_text(use, in_use)
+            self._record_use(use, workspaces)
         if event.kind in ("start", "turn_end", "session_end"):
             for workspace in in_use:
-                self._send_reports(workspace)
+                with editing(workspace) as state:
+                    catalog = self._catalog_of(state) if state.has_unsent else None
+                if catalog:
+                    send_reports(workspace, catalog)
+
+    def _catalog_of(self, state: HookState) -> Connection | None:
+        if state.catalog not in self._catalogs:
+            credentials = credentials_for(state.catalog)
+            found = credentials and Connection(credentials, self._budget)
+            self._catalogs[state.catalog] = found and self.connections.enter_context(found)
+        return self._catalogs[state.catalog]
 
     def _update_folders(self, workspace: Workspace) -> None:
-        event, notices = self._event, None
+        event, is_start = self._event, self._event.kind == "start"
         with editing(workspace) as state:
-            is_new = event.session not in state.sessions
+            has_new_settings = state.read_settings(workspace)
+            is_new = event.session not in state.sessions or state.sessions[event.session]["is_over"]
             session = state.join(event.session, self._now)
             if is_new and event.is_resumed:
                 skip_earlier_turns(session, event.transcript)
-        if event.kind == "start" or self._may_be_outdated(workspace, state):
-            from skillramp.agent.coding_agents.check_in import TimedCatalog, refresh
-
-            with TimedCatalog(self._credentials, self._budget) as catalog:
-                notices = refresh(workspace, catalog)
+        is_thorough = is_start or is_new or has_new_settings
+        refresh, catalog = Refresh(workspace, event.session, is_thorough), self._catalog_of(state)
+        if is_thorough or not state.is_quiet(self._now):
+            refresh.run(catalog)
+        if catalog is None:
+            log_in = f"run `skillramp login {state.catalog or 'URL'}`"
+            refresh.notices.append(f"{log_in} to get this project's skills from its catalog.")
         with editing(workspace) as state:
             session = state.join(event.session, self._now)
-            if notices is not None:
-                state.notices = notices
-            untold = [notice for notice in state.notices if notice not in session["told"]]
-            self.for_user += untold
-            if event.is_resumed or not is_new:
-                since = session["model_told_at"]
-                self.for_model += [text for at, text in state.changes.values() if at > since]
-            session["told"], session["model_told_at"] = session["told"] + untold, time.time()
+            if is_start:
+                session["started_at"] = time.time()
+                if catalog and catalog.credentials.token and not catalog.failure:
+                    self._advise_user_hooks(workspace, state)
+            news = news_for(session, state, workspace)
+            untold = [notice for notice in refresh.notices if notice not in session["told"]]
+            session["told"] += untold
+            self.for_user += dict.fromkeys(news.for_user + untold)
+            self.for_model += news.for_model
+            if refresh.new_folders and not self._agent.reload_output:
+                session["unlisted"] += [each.name for each in refresh.new_folders]
+                self.for_model += _introductions(refresh.new_folders)
 
-    def _may_be_outdated(self, workspace: Workspace, state: HookState) -> bool:
-        if state.settings_stamp != workspace.settings_stamp():
-            return True
-        if self._now < state.quiet_until or (state.check_in and not (state.follow or state.held)):
-            return False
-        if not state.check_in or state.direct_url != self._credentials.url:
-            return True
-        try:
-            return self._budget.run(lambda: has_news(self._credentials, state.check_in))
-        except TimeoutError:
-            with editing(workspace) as latest:
-                latest.quiet_until = self._now + limits.HOOK_QUIET_S
-            return False
+    def _advise_user_hooks(self, workspace: Workspace, state: HookState) -> None:
+        """Says once what a teammate who has only cloned the project still lacks."""
+        agent = self._agent
+        if workspace.agent is agent and workspace.follow_file.exists():
+            is_lacking = workspace.lacks_user_hooks()
+            if is_lacking and not state.has_advised_user_hooks:
+                self.for_user.append(
+                    f"run `skillramp connect {agent.name}` here once, so that sessions which start "
+                    "in a subfolder get updates and recalls too."
+                )
+            state.has_advised_user_hooks = is_lacking
 
     def _record_use(self, use: Use, workspaces: list[Workspace]) -> None:
         """Records a use in the workspace whose folder the agent reads, which may not be ours."""
         if not re.fullmatch(r"[a-z0-9-]{1,64}", use.folder):
             return
         holding = [each for each in workspaces if (each.skills_dir / use.folder).is_dir()]
-        for workspace in (each for each in holding[:1] or workspaces if each.is_in_use):
+        candidates = workspaces if use.path else holding[:1] or workspaces
+        for workspace in (each for each in candidates if each.is_in_use):
             with editing(workspace) as state:
-                session = state.join(self._event.session, self._now)
-                if state.settings_stamp != workspace.settings_stamp():
+                if state.read_settings(workspace):
                     state.survey(workspace)
-                if use.folder in state.held and state.may_report:
-                    state.record_use(session, use, self._now)
-                    return
-
-    def _correct_stale_text(self, use: Use, workspaces: list[Workspace]) -> None:
-        """Gives the model the current text, if the agent may have loaded the one before it."""
-        for workspace in workspaces:
-            with editing(workspace) as state:
-                changed_at, message = state.changes.get(use.folder, (0, ""))
-            if self._now - changed_at < _AGENT_RELOADS_WITHIN_S:
-                file = workspace.skills_dir / use.folder / "SKILL.md"
-                if file.is_file() and file.stat().st_size < _MAX_CONTEXT_BYTES:
-                    message += f" It says:\n\n{file.read_text(errors='replace')}"
-                self.for_model.append(message)
+                held = state.held.get(use.folder)
+                if not held or (use.path and use.path.resolve() != Path(held["path"]).resolve()):
+                    continue
+                session = state.join(self._event.session, self._now)
+                if state.record_use(self._event.session, use, self._agent.counts_turns, self._now):
+                    # A start has the agent read the folders again, but not in time for a name.
+                    changed_at = state.changed_at.get(use.folder, 0)
+                    was_reloaded = use.how == "tool" and changed_at <= session["started_at"]
+                    is_stale = abs(self._now - changed_at) < use.text_age_s and not was_reloaded
+                    if is_stale or (use.how == "name" and use.folder in session["unlisted"]):
+                        self.for_model.append(_current_text(Path(held["path"]), held["version"]))
+                return
 
     def _end_turn(self, workspace: Workspace) -> None:
         with editing(workspace) as state:
             if session := state.sessions.get(self._event.session):
-                state.end_turn(session, workspace.agent, self._event.transcript, self._now)
+                state.end_turn(session, self._agent, self._event, self._now)
             if self._event.kind == "session_end":
-                state.sessions.pop(self._event.session, None)
+                state.leave(self._event.session)
 
-    def _send_reports(self, workspace: Workspace) -> None:
-        with editing(workspace) as state:
-            is_due = state.has_unsent and state.may_report and time.time() >= state.quiet_until
-        if is_due and self._credentials.token and is_reporting_on():
-            from skillramp.agent.coding_agents.check_in import TimedCatalog, send_reports
 
-            with TimedCatalog(self._credentials, self._budget) as catalog:
-                send_reports(workspace, catalog)
+def _current_text(folder: Path, version: str) -> str:
+    """Returns a skill's text, for a model that may have been given an earlier one or none."""
+    file = folder / "SKILL.md"
+    text = (
+        f"The skill {folder.name} is now at {version}, and any other copy that you were given is "
+        f"out of date. Follow {file}."
+    )
+    fits = file.is_file() and file.stat().st_size < _MAX_CONTEXT_CHARS
+    return f"{text} It says:\n\n{file.read_text(errors='replace')}" if fits else text
+
+
+def _introductions(folders: list[Path]) -> list[str]:
+    """Returns a list of new skills, for an agent that has listed its skills before the hook ran."""
+    from skillramp.core.errors import InvalidFile
+    from skillramp.core.skill.skill_md import read_skill_md
+
+    lines, room = [], _MAX_CONTEXT_CHARS // len(folders)
+    for folder in folders:
+        with suppress(OSError, InvalidFile):
+            front = read_skill_md((folder / "SKILL.md").read_bytes(), "").front_matter
+            if str(front.get("disable-model-invocation")).lower() != "true":
+                line = f"- {folder.name}: {' '.join(str(front.get('description', '')).split())}"
+                lines.append(line[: max(room, len(folder.name) + 2)])
+    how = f"To use one, read {folders[0].parent}/NAME/SKILL.md and follow it."
+    heading = f"These skills have just arrived, so your own list of skills may lack them. {how}"
+    return ["\n".join([heading, *lines])] if lines else []

@@ -7,21 +7,37 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
-from skillramp.agent.coding_agents.agent import CodingAgent, Use
+from skillramp.agent.coding_agents.agent import CodingAgent, HookEvent, Use
 from skillramp.agent.coding_agents.workspace import Workspace
 from skillramp.agent.folders.folder import Folder
+from skillramp.agent.folders.follow import Standing, followed_folders
 from skillramp.core import limits
+from skillramp.core.skill.names import folder_name
 from skillramp.core.user_folders import cache_entry
 
-# An agent that crashes never says that its session ended.
+# An agent that crashes never says that its turn or its session ended.
 IDLE_S = 3600
-# Someone who always has a session open must still get new versions.
-SHARED_SESSION_S = 24 * 3600
+# What a turn started, such as a script in the background, may go on reading the skill's files.
+HOLD_S = 15 * 60
+# Sessions that always overlap must still get new versions.
+CLAIM_S = 24 * 3600
+_REMEMBERED_SESSIONS = 200
 _WAIT_S = 3
-_FORMAT = 1
+_FORMAT = 2
 _MAX_TRANSCRIPT_BYTES = 32 << 20
+
+
+class Answer(TypedDict):
+    """The protocol's `CheckInResult`."""
+
+    revision: str
+    may_report: bool
+    skills: dict[str, Standing]
+    fingerprint: str
+    resolved: dict[str, list[str]]
+    token_expires_at: float | None
 
 
 class Held(TypedDict):
@@ -32,6 +48,22 @@ class Held(TypedDict):
     path: str
     followed: bool
     edited: bool
+
+
+class Claim(TypedDict):
+    """The session whose version a folder holds."""
+
+    session: str
+    revision: str | None
+    at: float
+
+
+class Recall(TypedDict):
+    """The last version that was taken out of a folder for good."""
+
+    serial: int  # It orders what sessions have heard, as the clock may be set back.
+    version: str
+    reason: str  # for the user
 
 
 class Subject(TypedDict):
@@ -49,23 +81,39 @@ class OpenUse(TypedDict):
     """A use in the current turn, whose measures are reported when the turn ends."""
 
     key: str
-    event: Subject
+    how: Literal["tool", "name", "read"]
+    event: Subject | None  # None if it is no evidence
     tool_errors: int
 
 
+class LastUse(TypedDict):
+    version: str  # the one that the model knows
+    claimed_by: str
+    at: float
+
+
 class AgentSession(TypedDict):
+    started_at: float
     seen_at: float
+    is_over: bool  # it is remembered since it may be resumed
+    revision: str | None
     told: list[str]  # the notices that its user has had
-    model_told_at: float  # its model knows of the changes until then
+    heard: int  # the last recall that it knows of
     counted: list[str]  # the ids in this turn, as the same hook may be registered twice
+    unlisted: list[str]  # the folders that came after the agent had listed its skills for this turn
     uses: dict[str, OpenUse]  # by folder name
+    used: dict[str, LastUse]  # by folder name
     transcript_offset: int
 
 
 class HookState:
-    """Agent sessions that overlap in a folder share its files, so the catalog sees one session.
+    """Sessions in one folder share its files, and take turns.
 
-    It is plain JSON, and so are the events in it, because a prompt has no time to load msgspec.
+    At each prompt, a session claims every folder that no other is using, and gets its own version
+    there. A use counts for the session that has the claim, whoever made it. Who has a claim never
+    depends on a version, so the canary's share of the evidence stays the assigned one.
+
+    It is plain JSON, and so are the events in it, because a hook has no time to load msgspec.
     """
 
     def __init__(self) -> None:
@@ -73,121 +121,226 @@ class HookState:
         self.id = os.urandom(16).hex()  # stands for the folder's path in the inventory
         self.sessions: dict[str, AgentSession] = {}
 
-        self.shared_session = ""
-        self.shared_since = 0.0
-        self.revision: str | None = None
-
-        # Parsing the lock is slow, so it is done only when `settings_stamp` changes.
+        # Parsing the lists is slow, so it is done only when `settings_stamp` changes.
         self.settings_stamp = ""
-        self.follow: dict[str, str] = {}  # skills' names, by folder name
+        self.settings_problem = ""  # then the last good lists still apply
+        self.entries: list[str] = []  # the followed names and sets
         self.locked: list[tuple[str, str]] = []  # each skill's name, and a path
-        self.held: dict[str, Held] = {}  # by folder name
+        self.catalog = ""  # as the list names it, or else the first that answered here
+        self.has_advised_user_hooks = False
 
-        self.check_in: dict[str, Any] = {}  # the request that `probe` repeats
-        self.direct_url = ""  # the catalog's address, if no proxy is in between
-        self.quiet_until = 0.0  # after a timeout, prompts do not each wait for their own
-        self.may_report = True
-        self.notices: list[str] = []  # from the last check-in
-        self.changes: dict[str, tuple[float, str]] = {}  # when and how each folder last changed
+        self.held: dict[str, Held] = {}  # by folder name, as are the next three
+        self.claims: dict[str, Claim] = {}
+        self.changed_at: dict[str, float] = {}
+        self.recalls: dict[str, Recall] = {}
+        self.serial = 0
+
+        self.answer: Answer | None = None  # the last
+        self.answered_token = ""  # the hash of the token that it was for
+        self.routes: dict[str, str] = {}
+        self.quiet_since = 0.0  # after a timeout, prompts do not each wait for their own
 
         self.events: list[dict[str, Any]] = []
         self.has_unsent = False
         self.newly_used: list[str] = []
         self.last_use: dict[str, Subject] = {}  # by folder name
 
-    def has_live_session(self, now: float) -> bool:
-        return any(now - each["seen_at"] < IDLE_S for each in self.sessions.values())
+    @property
+    def may_report(self) -> bool:
+        return self.answer is None or self.answer["may_report"]
+
+    def is_quiet(self, now: float) -> bool:
+        return 0 <= now - self.quiet_since < limits.HOOK_QUIET_S
+
+    def wanted(self) -> dict[str, str]:
+        """Returns the name of each skill that should be here, by folder, as far as is known."""
+        resolved = self.answer["resolved"] if self.answer else {}
+        found = (resolved.get(each, [] if each[:1] == "@" else [each]) for each in self.entries)
+        return {folder_name(name): name for names in found for name in names}
 
     def join(self, session_id: str, now: float) -> AgentSession:
-        """Returns an agent's session. A new one shares the current versions if another is live."""
-        self.sessions = {
-            name: each
-            for name, each in self.sessions.items()
-            if now - each["seen_at"] < SHARED_SESSION_S
-        }
         if session_id not in self.sessions:
-            if not self.has_live_session(now) or now - self.shared_since > SHARED_SESSION_S:
-                self.shared_session, self.shared_since = session_id, now
-                self.revision, self.check_in = None, {}
-            self.sessions[session_id] = AgentSession(
-                seen_at=now, told=[], model_told_at=now, counted=[], uses={}, transcript_offset=0
-            )
-        self.sessions[session_id]["seen_at"] = now
-        return self.sessions[session_id]
+            kept = [each for each in self.sessions.items() if _is_worth_keeping(each[1], now)]
+            self.sessions = dict(kept[1 - _REMEMBERED_SESSIONS :])
+        # The dictionary is in the order of last activity.
+        session = self.sessions.pop(session_id, None) or new_session(now, heard=self.serial)
+        session["seen_at"], session["is_over"] = now, False
+        self.sessions[session_id] = session
+        return session
 
-    def survey(self, workspace: Workspace) -> None:
-        """Records which skills are on disk. For an invalid list or lock, it only raises."""
-        skills_dir = workspace.skills_dir
-        if self.settings_stamp != (stamp := workspace.settings_stamp()):
-            from skillramp.agent.folders.lock import read_lock
-            from skillramp.core.skill.agent_skill import folder_name
+    def leave(self, session_id: str) -> None:
+        if (session := self.sessions.get(session_id)) and session["used"]:
+            session["is_over"], session["told"] = True, []
+        else:
+            self.sessions.pop(session_id, None)
 
-            names = [n.strip() for each in workspace.sharers() for n in each.followed_names()]
+    def may_claim(self, folder: str, session_id: str | None, now: float) -> bool:
+        """Whether a session, or with None a command, may put its own version in a folder."""
+        claim = self.claims.get(folder)
+        if not claim or claim["session"] == session_id or abs(now - claim["at"]) > CLAIM_S:
+            return True
+        live = {name: each for name, each in self.sessions.items() if _is_live(each, now)}
+        if session_id is None and claim["session"] in live:
+            return False
+        mine = live[session_id]["used"].get(folder) if session_id in live else None
+        is_returning = mine is not None and mine["claimed_by"] == session_id
+        for session in live.values():
+            if (use := session["used"].get(folder)) and use["claimed_by"] == claim["session"]:
+                is_recent = abs(now - use["at"]) < HOLD_S
+                if folder in session["uses"] or (is_recent and not is_returning):
+                    return False
+        return True
+
+    def recall(self, folder: str, version: str, reason: str) -> None:
+        last = self.recalls.get(folder)
+        if not last or (last["version"], last["reason"]) != (version, reason):
+            self.serial += 1
+            self.recalls[folder] = Recall(serial=self.serial, version=version, reason=reason)
+
+    def read_settings(self, workspace: Workspace) -> bool:
+        """Reads the lock and the lists of followed skills if they changed, and returns whether."""
+        if self.settings_stamp == (stamp := workspace.settings_stamp()):
+            return False
+        from skillramp.agent.credentials import is_same_address
+        from skillramp.agent.folders.lock import read_lock
+        from skillramp.core.errors import InvalidFile
+
+        self.settings_stamp, self.settings_problem = stamp, ""
+        try:
+            lists = [each.follow_list() for each in workspace.sharers()]
+            self.entries = list(dict.fromkeys(name for each in lists for name in each.entries))
+            catalog = next((each.catalog for each in lists if each.catalog), self.catalog)
+            if self.catalog and not is_same_address(catalog, self.catalog):
+                self.forget_catalog(workspace)
+            self.catalog = catalog
             self.locked = [
                 (entry.name, str(workspace.project.root / folder))
                 for entry in read_lock(workspace.project.lock_file).skills.values()
                 for folder in entry.folders
             ]
-            self.follow = {folder_name(name): name for name in names}
-            self.settings_stamp, self.check_in = stamp, {}
-        self.held = {}
+        except InvalidFile as error:
+            self.settings_problem = str(error)
+        return True
+
+    def forget_catalog(self, workspace: Workspace) -> None:
+        """Drops what only the catalog that it was for may be told."""
+        import shutil
+
+        self.catalog, self.answer, self.claims, self.sessions = "", None, {}, {}
+        self.events, self.last_use = [], {}
+        shutil.rmtree(spool_folder(workspace), ignore_errors=True)
+
+    def survey(self, workspace: Workspace, finds_edits: bool = False) -> dict[str, Folder]:
+        """Records which skills are on disk, and returns the followed folders by name."""
+        skills_dir, before, self.held = workspace.skills_dir, self.held, {}
+        followed = {each.path.name: each for each in followed_folders(skills_dir)}
         # Of a skill's locked folders, the one that this agent reads comes last and wins.
         locked = sorted(self.locked, key=lambda each: Path(each[1]).parent == skills_dir)
-        places = [(name, Path(path), False) for name, path in locked]
-        places += [(name, skills_dir / folder, True) for folder, name in self.follow.items()]
-        for name, path, followed in places:
-            folder = Folder(path)
-            if followed == bool(folder.marker) and (version := folder.version()):
-                edited = bool(folder.edits().changed)
-                self.held[path.name] = Held(
-                    name=name, version=version, path=str(path), followed=followed, edited=edited
+        places = [(name, each) for name, path in locked if not (each := Folder(Path(path))).marker]
+        places += [(each.marker.name, each) for each in followed.values() if each.marker]
+        for name, folder in places:
+            if version := folder.version():
+                last = before.get(folder.path.name)
+                edited = bool(last and last["version"] == version and last["edited"])
+                if finds_edits or edited:
+                    edited = bool(folder.edits_since_placed().changed)
+                self.held[folder.path.name] = Held(
+                    name=name,
+                    version=version,
+                    path=str(folder.path),
+                    followed=bool(folder.marker),
+                    edited=edited,
                 )
+        return followed
 
-    def subject(self, held: Held) -> Subject | None:
+    def subject(self, held: Held, session_id: str) -> Subject | None:
         """Returns what an event about a folder is about now, or None if the folder was edited."""
-        folder = Folder(Path(held["path"]))
-        version, edits = folder.version(), folder.edits()
-        if not version or edits.changed or edits.missing or held["followed"] != bool(folder.marker):
+        folder = Folder(path := Path(held["path"]))
+        version, edits = folder.version(), folder.edits_since_placed()
+        if not version or any(edits) or held["followed"] != bool(folder.marker):
             return None
-        subject = Subject(session=self.shared_session, skill=held["name"], version=version)
-        # The engineer chose a locked version, so its use says nothing about a canary.
-        return (
-            {**subject, "revision": self.revision} if folder.marker else {**subject, "forced": True}
-        )
+        subject = Subject(session=session_id, skill=held["name"], version=version)
+        if not (folder.marker and path.name in self.wanted()):
+            return {**subject, "forced": True}  # The engineer chose it, and no canary did.
+        if claim := self.claims.get(path.name):
+            return {**subject, "session": claim["session"], "revision": claim["revision"]}
+        return subject
 
-    def record_use(self, session: AgentSession, use: Use, now: float) -> None:
-        held = self.held[use.folder]
-        if _is_repeat(session, use.key and f"{use.folder} {use.key}"):
-            return
-        if held["name"] not in self.newly_used:
-            self.newly_used.append(held["name"])
-        self.has_unsent = True
-        if (subject := self.subject(held)) is None:
+    def record_use(self, session_id: str, use: Use, counts_turns: bool, now: float) -> bool:
+        """Returns False if this use was recorded before."""
+        session, held = self.sessions[session_id], self.held[use.folder]
+        # A model that was given a skill often reads its file too, and does so in pieces.
+        opened = session["uses"].get(use.folder)
+        is_same_use = opened and (counts_turns or "read" in (use.how, opened["how"]))
+        if _is_repeat(session, use.key and f"{use.folder} {use.key}") or is_same_use:
+            return False
+        claim = self.claims.get(use.folder)
+        claimed_by = claim["session"] if claim else session_id
+        session["used"][use.folder] = LastUse(
+            version=held["version"], claimed_by=claimed_by, at=now
+        )
+        subject = None
+        if is_reporting_on() and self.may_report:
+            self.newly_used = list(dict.fromkeys([*self.newly_used, held["name"]]))
+            self.has_unsent = True
             self.last_use.pop(use.folder, None)
-            return
-        self.last_use[use.folder] = {**subject, "at": now}
-        self.queue({"type": "call", **subject, "status": "success", "observed": "use", "at": now})
-        if held["followed"]:
-            opened = OpenUse(key=use.key, event=subject, tool_errors=0)
-            session["uses"].setdefault(use.folder, opened)
+            subject = self.subject(held, session_id)
+        if subject:
+            self.last_use[use.folder] = {**subject, "at": now}
+            self.queue({"type": "call", **subject, "status": "success", "observed": "use"}, now)
+        evidence = None if not subject or subject.get("forced") else subject
+        session["uses"].setdefault(
+            use.folder, OpenUse(key=use.key, how=use.how, event=evidence, tool_errors=0)
+        )
+        return True
 
     def end_turn(
-        self, session: AgentSession, agent: CodingAgent, transcript: str, now: float
+        self, session: AgentSession, agent: CodingAgent, event: HookEvent, now: float
     ) -> None:
-        """Reports the measures of each skill that was used in the turn."""
-        lines = _new_lines(session, Path(transcript)) if session["uses"] else []
-        sees_errors = "tool_error" in agent.hooks.values()
+        """Reports the measures of each skill that was used in the turn, once."""
+        is_measured = any(use["event"] for use in session["uses"].values())
+        lines = _new_lines(session, Path(event.transcript)) if is_measured else []
         for folder, use in session["uses"].items():
-            values = {"tool_errors": use["tool_errors"]} if sees_errors else {}
-            if tokens := agent.count_tokens(lines, Use(folder, use["key"])):
-                values["tokens"] = tokens
-            if values:
-                self.queue({"type": "measure", **use["event"], "values": values, "at": now})
-        session["uses"], session["counted"], session["seen_at"] = {}, [], now
+            if folder in session["used"]:
+                session["used"][folder]["at"] = now
+            if use["event"]:
+                values = agent.measure(event, lines, Use(folder, use["key"], use["how"]))
+                if "tool_error" in agent.hooks.values():
+                    values["tool_errors"] = use["tool_errors"]
+                if values:
+                    self.queue({"type": "measure", **use["event"], "values": values}, now)
+        session["uses"], session["counted"], session["unlisted"] = {}, [], []
+        session["seen_at"] = now
 
-    def queue(self, event: dict[str, Any]) -> None:
+    def queue(self, event: dict[str, Any], now: float) -> None:
+        """An event has its id from now on, so that one which is sent twice counts once."""
+        event = {"id": f"{time.time_ns():x}{os.urandom(6).hex()}", "at": now} | event
         self.events = [*self.events[1 - limits.HOOK_WAITING_EVENTS :], event]
         self.has_unsent = True
+
+
+def new_session(now: float, heard: int) -> AgentSession:
+    return AgentSession(
+        started_at=now,
+        seen_at=now,
+        is_over=False,
+        revision=None,
+        told=[],
+        heard=heard,
+        counted=[],
+        unlisted=[],
+        uses={},
+        used={},
+        transcript_offset=0,
+    )
+
+
+def _is_live(session: AgentSession, now: float) -> bool:
+    return not session["is_over"] and abs(now - session["seen_at"]) < IDLE_S
+
+
+def _is_worth_keeping(session: AgentSession, now: float) -> bool:
+    return bool(session["used"]) or abs(now - session["seen_at"]) < limits.SESSION_LIFE_S
 
 
 def is_reporting_on() -> bool:
@@ -204,7 +357,7 @@ def record_tool_error(session: AgentSession, key: str) -> None:
 def skip_earlier_turns(session: AgentSession, transcript: str) -> None:
     """Keeps a resumed session from counting tokens that were reported before."""
     with suppress(OSError, ValueError):
-        session["transcript_offset"] = Path(transcript).stat().st_size
+        session["transcript_offset"] = Path(transcript).stat().st_size if transcript else 0
 
 
 def _is_repeat(session: AgentSession, key: str) -> bool:
@@ -231,6 +384,11 @@ def state_folder(workspace: Workspace) -> Path:
     return cache_entry("hooks", str(workspace.skills_dir.resolve()))
 
 
+def spool_folder(workspace: Workspace) -> Path:
+    """Events stay with the folder and not with the token, so that a new login still sends them."""
+    return state_folder(workspace) / "events"
+
+
 @contextmanager
 def editing(workspace: Workspace) -> Iterator[HookState]:
     """Locks, loads and saves a folder's state. Never wait for the network inside this block."""
@@ -241,12 +399,39 @@ def editing(workspace: Workspace) -> Iterator[HookState]:
         state, before = HookState(), ""
         with suppress(OSError, ValueError, TypeError, KeyError):  # damaged state starts afresh
             saved = json.loads(before := (folder / "state.json").read_text())
-            if saved["format"] == _FORMAT:
+            if saved["format"] == 1:
+                state = _from_format_1(saved)
+            elif saved["format"] == _FORMAT:
                 vars(state).update(saved)
         yield state
         if (after := json.dumps(vars(state))) != before:
             (folder / "state.new").write_text(after)
             (folder / "state.new").replace(folder / "state.json")
+
+
+def _from_format_1(saved: dict[str, Any]) -> HookState:
+    """In format 1, one session had every folder, and events got their ids when they were sent."""
+    state, shared = HookState(), saved["shared_session"]
+    for name in ("id", "held", "has_unsent", "newly_used", "last_use"):
+        setattr(state, name, saved[name])
+    state.catalog, state.entries = saved["direct_url"], list(saved["follow"].values())
+    for event in saved["events"]:
+        state.queue(event, time.time())
+    if shared:
+        claim = Claim(session=shared, revision=saved["revision"], at=saved["shared_since"])
+        state.claims = dict.fromkeys(saved["follow"], claim)
+    for name, old in saved["sessions"].items():
+        session = state.sessions[name] = new_session(old["seen_at"], heard=0)
+        session["revision"] = saved["revision"] if name == shared else None
+        session["told"], session["counted"] = old["told"], old["counted"]
+        session["transcript_offset"] = old["transcript_offset"]
+        for folder, use in old["uses"].items():
+            session["uses"][folder] = use | {"how": "tool"}
+        for folder, last in saved["last_use"].items():
+            if last["session"] == shared:
+                use = LastUse(version=last["version"], claimed_by=shared, at=old["seen_at"])
+                session["used"][folder] = use
+    return state
 
 
 def _acquire(descriptor: int) -> None:

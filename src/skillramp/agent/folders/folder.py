@@ -1,7 +1,8 @@
-"""One skill's folder, locked or followed: what it holds, what was edited, and how it is swapped.
+"""One skill's folder, locked or followed: what it holds, what was edited, and how it is changed.
 
 What skillramp wrote into a locked folder is known from the lock. A followed folder has no entry
-there, so it carries a marker file.
+there, so it carries a marker file. A locked folder is swapped whole, and only if it holds nothing
+else. A followed one is rewritten file by file, since a script's output must not hold up a rollback.
 
 The hook loads this module for a prompt, so it imports only the standard library.
 """
@@ -10,10 +11,13 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
+import stat
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
+
+from skillramp.core.skill.names import folder_name
 
 if TYPE_CHECKING:
     from skillramp.core.atomic_replace import Staging
@@ -22,9 +26,10 @@ if TYPE_CHECKING:
 MARKER_FILE = ".skillramp-followed.json"
 # A folder that ignores itself needs no change to the project's own files, in any clone.
 _GITIGNORE = {".gitignore": b"# skillramp replaces this folder for each session.\n*\n"}
+_HALF_WRITTEN = ".skillramp-new"
 # `.git` and `.venv` are not listed, because in a skill's folder they may hold the user's work.
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
-_IGNORED = _CACHES | {".DS_Store", "Thumbs.db", "desktop.ini"}
+_IGNORED = _CACHES | {".DS_Store", "Thumbs.db", "desktop.ini", _HALF_WRITTEN}
 _LARGER_THAN_ANY_RELEASE = 32 << 20
 _VERSION = rb'(?m)^metadata:\n(?:  .*\n)*?  version: "([\w.+-]{1,64})"$'
 
@@ -34,6 +39,7 @@ class Marker(NamedTuple):
     version: str = ""  # empty if only the user's own files are left
     digest: str = ""
     hashes: Mapping[str, str] = {}
+    inode: int = 0  # the folder's, which a move keeps and a copy does not; 0 if it is unknown
 
 
 class Edits(NamedTuple):
@@ -57,20 +63,28 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            data = json.loads((path / MARKER_FILE).read_bytes())
-            fields = str(data["name"]), str(data["version"]), data["digest"], {**data["hashes"]}
-            self.marker: Marker | None = Marker(*fields)
-        except (OSError, ValueError, TypeError, KeyError):
+            data = json.loads(_read(path / MARKER_FILE) or b"")
+            # A marker can come with a clone, and must not name files outside its folder.
+            hashes = {n: h for n, h in data["hashes"].items() if not {"", ".."} & {*n.split("/")}}
+            fields = str(data["name"]), str(data["version"]), str(data["digest"]), hashes
+            self.marker: Marker | None = Marker(*fields, data.get("inode", 0))
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
             self.marker = None
+        if self.marker and folder_name(self.marker.name) != path.name:
+            self.marker = None  # someone's copy under another name
+
+    def is_copy(self) -> bool:
+        """Whether it is a link to a followed folder, or a copy of one."""
+        found = self.path.lstat()
+        is_original = self.marker and self.marker.inode in (0, found.st_ino)
+        return stat.S_ISLNK(found.st_mode) or not is_original
 
     def version(self) -> str:
         """Returns the version that skillramp put here, or "" if it cannot tell."""
         if self.marker:
             return self.marker.version
-        with suppress(OSError):
-            if found := re.search(_VERSION, _with_lf(_read(self.path / "SKILL.md") or b"")):
-                return found[1].decode()
-        return ""
+        found = re.search(_VERSION, _with_lf(_read(self.path / "SKILL.md") or b""))
+        return found[1].decode() if found else ""
 
     def files(self) -> list[str]:
         """Returns the relative paths in it, without caches. A linked subfolder is one path."""
@@ -84,22 +98,44 @@ class Folder:
             found += [(inside / name).as_posix() for name in names if name not in _IGNORED]
         return sorted(found)
 
-    def edits(self, release: Mapping[str, bytes] | None = None) -> Edits:
-        """Compares it with these files, or else its marker. A link counts as what it leads to."""
-        if release:
-            hashes: Mapping[str, str] = _hashes(release)
-        elif self.marker:
-            hashes = self.marker.hashes
-        else:
-            return Edits()
+    def edits(self, release: Mapping[str, bytes]) -> Edits:
+        """Compares it with these files. A link counts as what it leads to."""
+        added = [name for name in self.files() if name not in release and name != MARKER_FILE]
+        return self._compare(_hashes(release))._replace(added=added)
+
+    def edits_since_placed(self, incoming: Iterable[str] = ()) -> Edits:
+        """Compares it with its marker. The user's files matter only where `incoming` ones go."""
+        ours = self.marker.hashes if self.marker else {}
+        in_the_way = {self._occupant(name) for name in incoming if name not in ours}
+        taken = (each for each in in_the_way if each and not self._holds_only(each, ours))
+        return self._compare(ours)._replace(added=sorted(taken))
+
+    def _compare(self, hashes: Mapping[str, str]) -> Edits:
         changed, missing = list[str](), list[str]()
         for name, expected in hashes.items():
-            if not (self.path / name).exists():
-                (missing if self.contains(name) else changed).append(name)
-            elif (raw := _read(self.path / name)) is None or _hashes({name: raw})[name] != expected:
+            if (raw := _read(self.path / name)) is None:
+                (changed if self._occupant(name) else missing).append(name)
+            elif _hash(raw) != expected:
                 changed.append(name)
-        added = [name for name in self.files() if name not in hashes and name != MARKER_FILE]
-        return Edits(changed, added, missing)
+        return Edits(changed, (), missing)
+
+    def _occupant(self, name: str) -> str | None:
+        """Returns what lies at this path, or the file or link that lies in place of a parent."""
+        for each in (*_parents([name]), name):
+            try:
+                mode = (self.path / each).lstat().st_mode
+            except PermissionError:
+                return each
+            except (OSError, ValueError):
+                return None
+            if not stat.S_ISDIR(mode):
+                return each
+        return name
+
+    def _holds_only(self, name: str, ours: Mapping[str, str]) -> bool:
+        """Whether a path is one of these files, or a folder with none but them."""
+        inside = [f"{name}/{each}" for each in Folder(self.path / name).files()]
+        return name in ours or (bool(inside) and ours.keys() >= set(inside))
 
     def contains(self, name: str) -> bool:
         """Whether a file can be written here without following a link to some other place."""
@@ -115,30 +151,122 @@ class Folder:
             files[name] = raw
         return digest in map(folder_digest, (files, {n: _with_lf(files[n]) for n in files}))
 
-    def swap(
-        self, staging: "Staging", skill: "AgentSkill | None", marker: Marker | None = None
-    ) -> None:
-        """Puts a skill in its place, or nothing. With a marker, the new folder is a followed one.
-
-        Files that were added to a followed folder are carried over, since a script's output must
-        not hold up a rollback.
-        """
-        import shutil
-
+    def swap(self, staging: "Staging", skill: "AgentSkill | None") -> None:
+        """Puts a locked skill in its place, or nothing."""
         from skillramp.core.skill.archive import write_files
 
-        files, added = dict(skill.files if skill else {}), self.edits().added
-        if marker:
-            files |= _GITIGNORE
-            files[MARKER_FILE] = json.dumps(marker._asdict() | {"hashes": _hashes(files)}).encode()
         new = staging.beside(self.path) / "new"
         write_files(new.parent, _GITIGNORE)
-        if skill or added:
-            write_files(new, files, skill.executable if skill else ())
-        for name in added:
-            (new / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(self.path / name, new / name, follow_symlinks=False)
+        if skill:
+            write_files(new, skill.files, skill.executable)
         staging.replace(self.path, new)
+
+    def rewrite(self, marker: Marker, skill: "AgentSkill | None", keep: Path) -> None:
+        """Puts a followed skill in its place, or nothing. Edits that are in the way move to `keep`.
+
+        The user's other files are not touched. It can be killed at any point: the marker always
+        lists every file of ours, and SKILL.md goes first and comes last, so a folder that has one
+        is whole.
+        """
+        old = self.marker.hashes if self.marker else {}
+        if self.path.is_symlink():  # what it leads to is not ours to change
+            self.path.unlink()
+            old = {}
+        files = {**skill.files, **_GITIGNORE} if skill else _GITIGNORE
+        with ExitStack() as modes:
+            make_writable(self.path.parent.resolve(), modes)
+            self.path.mkdir(exist_ok=True)
+            for name in ("", *_parents([*old, *files])):
+                if not name or self._occupant(name) == name:
+                    make_writable(self.path / name, modes)
+            for name in sorted(old, key=lambda each: each != "SKILL.md"):
+                self._clear(name, old[name], keep)
+            for name in sorted({*_parents(old)} - {*_parents(files)}, reverse=True):
+                if self._occupant(name) == name:
+                    _remove_if_bare(self.path / name)
+            if not skill and _remove_if_bare(self.path):
+                return
+            for name in files:
+                self._clear(name, None, keep)
+            self._write_marker(marker._replace(hashes=_hashes(files)))
+            for name in sorted(files, key=lambda each: (each == "SKILL.md", each)):
+                self._write(name, files[name], bool(skill and name in skill.executable))
+
+    def adopt(self, name: str) -> None:
+        """Makes a listed folder ours again, after its project was copied or its marker was lost."""
+        with suppress(OSError):
+            if self.path.is_symlink():
+                return
+            if self.marker and self.is_copy():
+                self._write_marker(self.marker)
+            elif not self.marker and _read(self.path / ".gitignore") == _GITIGNORE[".gitignore"]:
+                # Nothing says any more what it held, so it is treated as edited.
+                hashes = {"SKILL.md": "", **_hashes(_GITIGNORE)}
+                self._write_marker(Marker(name, self.version(), "", hashes))
+
+    def _clear(self, name: str, our_hash: str | None, keep: Path) -> None:
+        if occupant := self._occupant(name):
+            file = self.path / occupant
+            raw = None if occupant != name or file.is_symlink() else _read(file)
+            if raw is not None and _hash(raw) == our_hash:
+                file.unlink()
+            else:
+                set_aside(file, keep, occupant)
+
+    def _write_marker(self, marker: Marker) -> None:
+        self.marker = marker._replace(inode=self.path.stat().st_ino)
+        self._write(MARKER_FILE, json.dumps(self.marker._asdict()).encode())
+
+    def _write(self, name: str, content: bytes, is_executable: bool = False) -> None:
+        (new := self.path / _HALF_WRITTEN).unlink(missing_ok=True)
+        new.write_bytes(content)
+        if is_executable:
+            new.chmod(0o755)
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        new.replace(self.path / name)
+
+
+def set_aside(file: Path, keep: Path, name: str) -> None:
+    """Moves the user's file into a folder that Git ignores, under a name that no agent loads."""
+    import shutil
+
+    wanted = keep / (f"{name}.edited" if file.name == "SKILL.md" else name)
+    wanted.parent.mkdir(parents=True, exist_ok=True)
+    (keep.parent / ".gitignore").write_text("*\n")
+    target, number = wanted, 1
+    while os.path.lexists(target):
+        target = wanted.with_name(f"{wanted.name}.{(number := number + 1)}")
+    make_writable(file, ExitStack())  # a folder can move only if it is writable
+    shutil.move(file, target)
+
+
+def make_writable(folder: Path, undo: ExitStack) -> None:
+    """Lets the user's own process change a folder, until `undo` closes."""
+
+    def restore() -> None:
+        with suppress(OSError):
+            folder.chmod(stat.S_IMODE(mode))
+
+    with suppress(OSError):
+        if stat.S_ISDIR(mode := folder.lstat().st_mode) and mode & 0o700 != 0o700:
+            folder.chmod(stat.S_IMODE(mode) | 0o700)
+            undo.callback(restore)
+
+
+def _remove_if_bare(folder: Path) -> bool:
+    """Removes a folder that holds at most its marker and caches. Returns whether it is gone."""
+    import shutil
+
+    with suppress(OSError):
+        if {each.name for each in folder.iterdir()} <= {MARKER_FILE, *_IGNORED}:
+            shutil.rmtree(folder)
+            return True
+    return False
+
+
+def _parents(names: Iterable[str]) -> list[str]:
+    """Returns the subfolders that hold these files, each before those inside it."""
+    return sorted({str(each) for name in names for each in PurePosixPath(name).parents[:-1]})
 
 
 def folder_digest(files: Mapping[str, bytes]) -> str:
@@ -148,13 +276,22 @@ def folder_digest(files: Mapping[str, bytes]) -> str:
 
 
 def _hashes(files: Mapping[str, bytes]) -> dict[str, str]:
-    """Returns a hash of each file that is the same with either kind of line ending."""
-    return {path: hashlib.sha256(_with_lf(raw)).hexdigest() for path, raw in files.items()}
+    return {path: _hash(raw) for path, raw in files.items()}
+
+
+def _hash(raw: bytes) -> str:
+    """Returns a hash that is the same with either kind of line ending."""
+    return hashlib.sha256(_with_lf(raw)).hexdigest()
 
 
 def _read(file: Path) -> bytes | None:
-    fits = file.is_file() and file.stat().st_size <= _LARGER_THAN_ANY_RELEASE
-    return file.read_bytes() if fits else None
+    """Returns None for what is missing, unreadable, too large, or no file, such as a pipe."""
+    try:
+        found = file.stat()
+        fits = stat.S_ISREG(found.st_mode) and found.st_size <= _LARGER_THAN_ANY_RELEASE
+        return file.read_bytes() if fits else None
+    except (OSError, ValueError):
+        return None
 
 
 def _with_lf(raw: bytes) -> bytes:

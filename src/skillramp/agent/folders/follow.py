@@ -1,93 +1,139 @@
-"""Decides what happens to each followed folder, and what the engineer and the model are told."""
+"""Decides what happens to each followed folder, and what the engineer is told.
 
-from collections.abc import Container, Iterator
+A hook loads this module for every prompt, so it imports only the standard library.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
-from skillramp.agent.folders.folder import MARKER_FILE, Edits, Folder, Marker
+from skillramp.agent.folders.folder import (
+    MARKER_FILE,
+    Edits,
+    Folder,
+    Marker,
+    make_writable,
+    set_aside,
+)
 from skillramp.agent.folders.project import Project
-from skillramp.agent.folders.report import describe_status, describe_withdrawal
-from skillramp.core.atomic_replace import Staging
-from skillramp.core.protocol.coding_agents import SkillStanding
+from skillramp.core.user_folders import config_root
 
 if TYPE_CHECKING:
     from skillramp.core.skill.agent_skill import AgentSkill
 
-_WITHDRAWN = ("yanked", "rolled_back")
+_INSTALL_ENDS_WITHIN_S = 600
 
 
-def needs_release(folder: Folder, digest: str) -> bool:
-    return not folder.marker or folder.marker.digest != digest or bool(folder.edits().missing)
+class Standing(TypedDict):
+    """The protocol's `SkillStanding` as plain JSON, since a hook has no time to load msgspec."""
+
+    name: str
+    version: str | None
+    digest: str | None
+    state: str
+    reason: str | None
+    replaced_by: str | None
+    successor: str | None
+
+
+def is_withdrawn(standing: Standing | None) -> bool:
+    return standing is not None and standing["state"] in ("yanked", "rolled_back")
+
+
+def followed_folders(directory: Path) -> list[Folder]:
+    """Returns the folders that hold a version of a followed skill, listed or not."""
+    try:
+        folders = [Folder(each) for each in sorted(directory.iterdir())]
+    except OSError:
+        return []
+    return [each for each in folders if each.marker and each.marker.version]
+
+
+def needs_release(folder: Folder, digest: str | None, is_thorough: bool) -> bool:
+    """Whether a folder has another release, or lacks a file. Without SKILL.md it is half done."""
+    if not folder.marker or folder.marker.digest != digest:
+        return True
+    names = folder.marker.hashes if is_thorough else ["SKILL.md"]
+    return not all(os.path.lexists(f"{folder.path}/{name}") for name in names)
 
 
 def place(
-    project: Project,
-    folder: Folder,
-    name: str,
-    held: str | None,
-    standing: SkillStanding | None,
-    skill: "AgentSkill | None",
-) -> tuple[str, str]:
-    """Brings a folder to the session's version, unless that would lose someone's work.
+    project: Project, folder: Folder, standing: Standing, skill: "AgentSkill", must_go: bool
+) -> str:
+    """Puts a release in a folder. Returns why not, if that would disturb someone's work.
 
-    `held` is its version at the check-in, and `skill` the release that it needs, if that arrived.
-    Returns what to tell the engineer, and what to tell the model.
+    With `must_go`, the version that is there is withdrawn, and edits are set aside.
     """
-    path, shown, edits = folder.path, project.show(folder.path), folder.edits()
-    if not folder.marker and folder.files():
-        return f"{name} is not followed, because {shown} already exists.", ""
-    had, for_user, for_model = folder.version(), "", ""
-    if changed := [*edits.changed, *(n for n in edits.added if skill and n in skill.files)]:
-        for_user = (
-            f"{shown} has local edits ({Edits(changed)}), so it is not updated and its "
-            "use is not counted. Delete it to follow the skill again."
-        )
-    elif not (standing and standing.version and standing.digest):
-        if had:
-            _swap(folder, None, Marker(name))
-            for_model = f"The skill {path.name} was withdrawn. Do not use it."
-        cause = "has no version to use" if standing else "is not in the catalog for your token"
-        for_user = f"{name} {cause}."
-    elif skill:
-        version = standing.version
-        if needs_release(folder, standing.digest):  # another hook may just have placed it
-            _swap(folder, skill, Marker(name, version, standing.digest))
-        if had and had != version:
-            for_model = (
-                f"The skill {path.name} changed from {had} to {version}, and any copy that you "
-                f"were given may be the old one. When you use it, follow {path / 'SKILL.md'}."
-            )
-        if standing.state in _WITHDRAWN:
-            for_user = f"You now have {version}."
-    return f"{_describe_problem(name, held, standing)} {for_user}".strip(), for_model
+    if not must_go and (edits := folder.edits_since_placed(skill.files)).hold_work:
+        return describe_edits(project, folder, edits)
+    marker = Marker(standing["name"], standing["version"] or "", standing["digest"] or "")
+    folder.path.parent.resolve().mkdir(parents=True, exist_ok=True)  # it may be a link to nothing
+    folder.rewrite(marker, skill, edits_folder(project, folder.path, folder.version()))
+    return ""
 
 
-def remove_unfollowed(project: Project, directory: Path, followed: Container[str]) -> Iterator[str]:
-    """Removes the folders that are no longer listed, and yields a notice for each that stays."""
-    markers = directory.glob(f"[!.]*/{MARKER_FILE}") if project.may_write(directory) else ()
-    for folder in [Folder(file.parent) for file in markers if file.parent.name not in followed]:
-        if (edits := folder.edits()).changed:
-            yield f"{project.show(folder.path)} is no longer followed. It stays, because {edits}."
-        elif folder.marker and folder.marker.version:
-            _swap(folder, None, Marker(folder.marker.name))
+def remove(project: Project, folder: Folder, must_go: bool) -> str:
+    """Takes a skill out of its folder. Returns why not, if it is edited and may stay."""
+    if not must_go and (changed := folder.edits_since_placed().changed):
+        shown = project.show(folder.path)
+        return f"{shown} is no longer followed. It stays, because {Edits(changed)}."
+    if folder.marker:
+        keep = edits_folder(project, folder.path, folder.version())
+        folder.rewrite(Marker(folder.marker.name), None, keep)
+    return ""
 
 
-def about_locked(project: Project, name: str, version: str, standing: SkillStanding | None) -> str:
-    """Returns what a check-in shows to be wrong with a locked skill, which stays as it is."""
-    problem = _describe_problem(name, version, standing)
-    if standing and standing.state in _WITHDRAWN:
-        return f"{problem} Run {project.install_command('--update')}."
-    return problem
+def edits_folder(project: Project, folder: Path, version: str) -> Path:
+    """Returns where the edits of a withdrawn version are kept. No agent looks for skills there."""
+    beside = folder.parent.parent / "skillramp-edits"
+    parent = beside if beside.exists() else beside.parent
+    is_usable = project.may_write(beside) and os.access(parent, os.W_OK, effective_ids=True)
+    name = f"{folder.name}-{version}".replace("/", "-")
+    return (beside if is_usable else config_root() / "edits") / name
 
 
-def _swap(folder: Folder, skill: "AgentSkill | None", marker: Marker) -> None:
-    with Staging() as staging:
-        folder.swap(staging, skill, marker)
+def clear_interrupted_swaps(project: Project, directory: Path) -> Iterator[str]:
+    """Moves away what a killed swap left, which may hold a live SKILL.md and the user's files."""
+    for left in directory.glob(".skillramp-*/"):
+        with suppress(OSError), ExitStack() as modes:
+            is_old = abs(time.time() - left.lstat().st_mtime) > _INSTALL_ENDS_WITHIN_S
+            was_followed = any(left.glob(f"*/{MARKER_FILE}"))
+            if left.is_symlink() or not (is_old or was_followed):
+                continue
+            make_writable(directory.resolve(), modes)
+            for file in left.glob("*/SKILL.md"):
+                if not file.parent.is_symlink():
+                    make_writable(file.parent, modes)
+                    file.rename(file.with_name("SKILL.md.edited"))
+            keep = edits_folder(project, directory / "interrupted", "updates")
+            set_aside(left, keep, left.name.removeprefix("."))
+            yield f"the files of an interrupted update were moved to {project.show(keep)}."
 
 
-def _describe_problem(name: str, version: str | None, standing: SkillStanding | None) -> str:
-    if standing and standing.state in _WITHDRAWN:
-        return describe_withdrawal(name, version, standing.reason)
-    if standing and standing.state in ("deprecated", "disabled"):
-        return f"{describe_status(name, standing.state, standing.replaced_by)}."
+def describe_edits(project: Project, folder: Folder, edits: Edits) -> str:
+    return (
+        f"{project.show(folder.path)} has local edits ({edits._replace(missing=())}), so it is not "
+        "updated and its use is not counted. Delete it to follow the skill again."
+    )
+
+
+def describe_withdrawal(name: str, version: str | None, yanked: str | None) -> str:
+    """Returns a sentence on a release that was yanked for this reason, or else rolled back."""
+    what = "was rolled back" if yanked is None else f"is yanked: {yanked.rstrip('.')}"
+    return f"{name} {version} {what}."
+
+
+def describe_status(name: str, status: str, replaced_by: str | None) -> str:
+    return f"{name} is {status}" + (f": use {replaced_by}" if replaced_by else "")
+
+
+def describe_problem(version: str | None, standing: Standing | None) -> str:
+    """Returns what a check-in shows to be wrong with a held version, or ""."""
+    if standing and is_withdrawn(standing):
+        return describe_withdrawal(standing["name"], version, standing["reason"])
+    if standing and standing["state"] in ("deprecated", "disabled"):
+        return f"{describe_status(standing['name'], standing['state'], standing['replaced_by'])}."
     return ""

@@ -19,20 +19,32 @@ from skillramp.agent.folders.report import FolderReport, FolderRow, advice_about
 from skillramp.agent.http import Api
 from skillramp.core.atomic_replace import Staging
 from skillramp.core.errors import NotFound, Refused
+from skillramp.core.protocol.coding_agents import CheckIn, CheckInResult
 from skillramp.core.protocol.skills import ReleaseDetails, SkillCard
 from skillramp.core.skill.agent_skill import FOLDER_FORMAT, AgentSkill
 from skillramp.core.skill.archive import write_files
-from skillramp.core.skill.names import key
+from skillramp.core.skill.names import folder_name, key
 from skillramp.core.user_folders import cache_entry
 
 
 class Installer:
-    """Carries out one command, and fills `report`. `into` is its `--dir`."""
+    """Carries out one command, and fills `report`.
 
-    def __init__(self, project: Project, into: str | None = None, update: bool = False) -> None:
+    `into` is its `--dir`. Without one, a skill goes to the folders that connected agents read.
+    """
+
+    def __init__(
+        self,
+        project: Project,
+        into: str | None = None,
+        update: bool = False,
+        read: Sequence[str] = (),
+    ) -> None:
+        self._usual_dirs = list(dict.fromkeys(map(project.relative, read))) or [DEFAULT_DIR]
         self._project, self._into, self._update = project, into and project.relative(into), update
         self._swaps: dict[Path, AgentSkill | None] = {}  # None removes the folder
         self._repairs: list[Callable[[], None]] = []
+        self._requirements: list[tuple[Locked, str]] = []  # who requires which name
         self.report = FolderReport()
 
     @contextmanager
@@ -63,14 +75,40 @@ class Installer:
         with self._changing() as entries:
             for name, wanted in (asked or {each.name: None for each in entries.values()}).items():
                 old = entries.get(key(name))
-                entries[key(name)] = self._add(api, name, wanted, old, is_named=bool(asked))
+                is_usual = old is None or old.dirs == (DEFAULT_DIR,)
+                dirs = [self._into] if self._into else self._usual_dirs if is_usual else []
+                entries[key(name)] = self._add(api, name, wanted, old, dirs if asked else None)
+            # A restore gives the lock's exact bytes, and nothing more.
+            if asked or self._update:
+                self._add_requirements(api, entries)
         paths = [project.folder(row.folder).path for row in self.report.skills]
         self.report.warnings += advice_about(paths, project.root)
 
+    def _add_requirements(self, api: Api, entries: dict[str, Locked]) -> None:
+        """Adds what the planned releases require beside them, and what that requires in turn."""
+        while self._requirements:
+            by, name = self._requirements.pop(0)
+            if key(name) not in entries:
+                answer = api.call("POST", "check-in", send=CheckIn([name]), expect=CheckInResult)
+                standing = answer.skills.get(name)
+                if not (usable := standing and (name if standing.version else standing.successor)):
+                    self.report.warnings.append(f"{by.name} requires {name}, which you cannot get.")
+                    continue
+                name = usable
+            old = entries.get(key(name))
+            dirs = [each for each in by.dirs if each not in (old.dirs if old else ())]
+            dirs = [d for d in dirs if not self._project.folder(f"{d}/{folder_name(name)}").marker]
+            if dirs:
+                entries[key(name)] = self._add(api, name, None, old, dirs)
+
     def _add(
-        self, api: Api, name: str, wanted: str | None, old: Locked | None, is_named: bool
+        self, api: Api, name: str, wanted: str | None, old: Locked | None, into: list[str] | None
     ) -> Locked:
-        """Plans one skill's folders, and returns its entry for the lock."""
+        """Plans one skill's folders, and returns its entry for the lock.
+
+        `into` is the folders to add for a skill that was named, and None for one from the lock.
+        """
+        is_named = into is not None
         wanted, card = wanted or (old.range if old else releases.ANY), find_card(api, name)
         locked = find_release(api, name, old.version) if old else None
         if old and locked and releases.is_locked_release(api, locked, old):
@@ -98,13 +136,12 @@ class Installer:
 
         got = download(api, release.name, release.version, release.digest)
         chosen = [self._into] if self._into else []
-        dirs = dict.fromkeys(
-            [*(old.dirs if old else ()), *(chosen if is_named else ())] or [DEFAULT_DIR]
-        )
+        dirs = dict.fromkeys([*(old.dirs if old else ()), *(into or ())])
         digests = release.digest, folder_digest(got.skill.files)
         new = Locked(release.name, wanted, release.version, *digests, tuple(dirs), FOLDER_FORMAT)
         if old and old.digest == new.digest:
             new = self._migrated(old, new, got)
+        self._requirements += [(new, each) for each in release.manifest.requires]
         folders = dict(self._folders(new, new.dirs if is_named else chosen or new.dirs))
         for shown, folder in folders.items():
             state, path = "linked", folder.path

@@ -10,8 +10,7 @@ from skillramp.agent.folders.project import LOCK_FILE
 from skillramp.core.errors import InvalidFile, Problem
 from skillramp.core.formats import validation
 from skillramp.core.formats.documents import read_json
-from skillramp.core.skill.agent_skill import folder_name
-from skillramp.core.skill.names import key
+from skillramp.core.skill.names import folder_name, key
 
 FORMAT = 2
 

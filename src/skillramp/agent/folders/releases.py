@@ -13,9 +13,9 @@ from semver import Version
 
 from skillramp.agent import cache
 from skillramp.agent.folders.folder import Edits, Folder, folder_digest
+from skillramp.agent.folders.follow import describe_status, describe_withdrawal
 from skillramp.agent.folders.lock import Locked
 from skillramp.agent.folders.project import LOCK_FILE, Project
-from skillramp.agent.folders.report import describe_status, describe_withdrawal
 from skillramp.agent.http import Api, Unreachable
 from skillramp.core import limits
 from skillramp.core.errors import NotFound, Refused, SkillrampError

@@ -10,6 +10,9 @@ from msgspec import Struct
 
 from skillramp.core import limits
 from skillramp.core.errors import InvalidFile
+from skillramp.core.skill.agent_skill import NEEDS_STEPS
+from skillramp.core.skill.names import folder_name
+from skillramp.core.skill.skill_md import read_skill_md
 
 # A Markdown link that climbs out of its folder, or such a path to a SKILL.md in running text.
 _PARENT_PATH = r"(?<=\]\()\.\./[\w./-]{1,200}|(?<![\w./])\.\./[\w./-]{1,200}/SKILL\.md"
@@ -31,16 +34,6 @@ class FolderReport(Struct):
     errors: list[str] = []  # these make the command exit 1
 
 
-def describe_withdrawal(name: str, version: str | None, yanked: str | None) -> str:
-    """Returns a sentence on a release that was yanked for this reason, or else rolled back."""
-    what = "was rolled back" if yanked is None else f"is yanked: {yanked.rstrip('.')}"
-    return f"{name} {version} {what}."
-
-
-def describe_status(name: str, status: str, replaced_by: str | None) -> str:
-    return f"{name} is {status}" + (f": use {replaced_by}" if replaced_by else "")
-
-
 def advice_about(folders: Sequence[Path], root: Path) -> list[str]:
     """Returns warnings about what these skills need of each other, and about their total size."""
     found = [text for folder in folders for text in _missing_siblings(folder)]
@@ -57,9 +50,6 @@ def advice_about(folders: Sequence[Path], root: Path) -> list[str]:
 
 
 def _missing_siblings(folder: Path) -> Iterator[str]:
-    # A session's start loads this module too, and has no time for the readers of skills.
-    from skillramp.core.skill.agent_skill import NEEDS_STEPS, folder_name
-
     for file in sorted(folder.rglob("*.md")):
         text = file.read_text(errors="replace") if file.is_file() else ""
         steps = re.search(rf"(?m)^{NEEDS_STEPS} (.+)\.$", text)
@@ -74,8 +64,6 @@ def _missing_siblings(folder: Path) -> Iterator[str]:
 
 
 def _description_sizes(directory: Path) -> Iterator[int]:
-    from skillramp.core.skill.skill_md import read_skill_md
-
     for file in directory.glob("*/SKILL.md"):
         with suppress(OSError, InvalidFile):
             yield len(read_skill_md(file.read_bytes(), "").manifest.data.get("description", ""))

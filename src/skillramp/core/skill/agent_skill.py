@@ -3,7 +3,6 @@
 Lock files hold the digest of what this writes, so changing its bytes needs a new folder format.
 """
 
-import hashlib
 import json
 import re
 from collections.abc import Mapping
@@ -18,7 +17,7 @@ from skillramp.core.formats.coerce import is_null
 from skillramp.core.formats.documents import UnquotedText, top_mapping
 from skillramp.core.skill.layout import MANIFEST_FILES, SKILL_MD
 from skillramp.core.skill.manifest import Manifest
-from skillramp.core.skill.names import key
+from skillramp.core.skill.names import folder_name
 from skillramp.core.skill.package import Package
 
 FOLDER_FORMAT = 2
@@ -26,7 +25,6 @@ NEEDS_STEPS = "It calls skills that must be installed beside it:"
 
 _OPTIONAL_KEYS = ("license", "compatibility", "allowed-tools")
 _NOT_TEXT = re.compile(r"(?i:true|false|null|yes|no|on|off)|~|[-+]?[0-9]+(\.[0-9]+)?")
-_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _NEEDS_NO_QUOTES = re.compile(r"(?!(true|false|null|yes|no|on|off|y|n)$)[a-z]([-_]?[a-z0-9])*")
 # What YAML forbids or reads as a line break, and the `---` at which some readers stop.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|(?<=--)-")
@@ -55,15 +53,6 @@ class AgentSkill:
     author: str
     files: Mapping[str, bytes]
     executable: frozenset[str]
-
-
-def folder_name(name: str) -> str:
-    """Returns a valid folder name, such as `query-order`. A hash keeps other names distinct."""
-    plain = key(name).replace("_", "-")
-    if _NAME.fullmatch(plain):
-        return plain
-    words = "-".join(re.findall("[a-z0-9]+", plain[:50])) or "skill"
-    return f"{words}-{hashlib.sha256(plain.encode(errors='replace')).hexdigest()[:8]}"
 
 
 def agent_skill(package: Package) -> AgentSkill:

@@ -1,11 +1,9 @@
-"""Skill names and versions."""
+"""Skill names and versions. Every hook loads this module, so it needs only the standard library."""
 
 import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable
-
-from semver import Version
 
 _FOR_TOOLS = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -21,6 +19,15 @@ def slug(text: str) -> str:
     return "-".join(words).strip("_-")
 
 
+def folder_name(name: str) -> str:
+    """Returns a valid folder name, such as `query-order`. A hash keeps other names distinct."""
+    plain = key(name).replace("_", "-")
+    if re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", plain):
+        return plain
+    words = "-".join(re.findall("[a-z0-9]+", plain[:50])) or "skill"
+    return f"{words}-{hashlib.sha256(plain.encode(errors='replace')).hexdigest()[:8]}"
+
+
 def for_tools(name: str, kind: str = "skill") -> str:
     """Returns the name, or a hash of it if model APIs would refuse it as a tool's name."""
     if _FOR_TOOLS.fullmatch(name):
@@ -29,4 +36,6 @@ def for_tools(name: str, kind: str = "skill") -> str:
 
 
 def newest_first(versions: Iterable[str]) -> list[str]:
+    from semver import Version
+
     return sorted(versions, key=Version.parse, reverse=True)

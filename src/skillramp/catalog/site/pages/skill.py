@@ -29,12 +29,11 @@ from skillramp.catalog.store.releases import (
 from skillramp.catalog.sync.publish import refused
 from skillramp.core.formats.coerce import types_of
 from skillramp.core.skill.agent_access import agent_access
-from skillramp.core.skill.agent_skill import folder_name
 from skillramp.core.skill.changelog import changelog_entry
 from skillramp.core.skill.compatibility import differences
 from skillramp.core.skill.layout import SKILL_MD
 from skillramp.core.skill.manifest import Manifest
-from skillramp.core.skill.names import key
+from skillramp.core.skill.names import folder_name, key
 from skillramp.core.skill.package import PROMPT_FILE, Package
 from skillramp.core.skill.tiers import checklist
 from skillramp.core.snapshot import SkillState, is_offered
