@@ -72,33 +72,6 @@ def test_a_failing_version_is_rolled_back_and_its_sessions_succeed_on_stable(sce
     assert {(result.status, result.version) for result in again} == {("success", "1.0.0")}
 
 
-def test_a_version_that_is_150_ms_slower_is_rolled_back(scene):
-    scene.begin()
-    scene.talk(50)
-    scene.release(SLEEPS % 0.15)
-    status = scene.until_decided(lambda: scene.talk(4))
-    assert status["state"] == "rolled_back"
-    assert "latency evidence" in status["reason"]
-
-
-def test_instructions_that_get_bad_feedback_are_rolled_back(scene):
-    def prose(text):
-        front = "---\nname: query_order\ndescription: Use when asked about an order.\n---\n"
-        scene.market.write("skills/shop/query_order/SKILL.md", front + text)
-
-    def traffic():
-        for session, result in scene.talk(4):
-            session.feedback("query_order", good="politely" in str(result.data))
-
-    prose("Answer politely.")
-    scene.begin(None, type="instructions")
-    prose("Answer rudely.")
-    scene.release(None, type="instructions")
-    status = scene.until_decided(traffic)
-    assert status["state"] == "rolled_back"
-    assert "feedback evidence" in status["reason"]
-
-
 def test_a_slower_fix_for_a_version_that_fails_fast_is_promoted(scene):
     parameters = {"hard": {"type": "boolean"}}
     broken = "def run(params):\n    assert not params['hard']\n    return {}\n"

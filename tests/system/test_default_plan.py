@@ -24,6 +24,8 @@ HOUR, DAY = 3600, 86400
 CODE = """import time
 def run(params, context):
     time.sleep(params.get("pause", 0))
+    if (context.skill, context.version) == ("slower", "1.1.0"):
+        time.sleep(0.05)
     assert context.version not in params.get("fail", ())
     return {}
 """
@@ -36,6 +38,7 @@ def costs(draw, times=1):
 # What a session reports, turn by turn, given a source of chance and whether it has the new version.
 REPORTS = {
     "sound": lambda draw, new: [{"tokens": costs(draw), "correct": draw.random() < 0.9}],
+    "slower": lambda draw, new: [],
     "more_tokens": lambda draw, new: [{"tokens": round(costs(draw, 3000 if new else 1000))}],
     "more_tool_errors": lambda draw, new: [
         {"tool_errors": draw.randint(2, 6) if new else int(draw.random() < 0.2)}
@@ -152,6 +155,7 @@ def test_each_version_gets_the_right_verdict(organisation):
     """It is one test, so that a parallel run starts one server."""
     organisation.run_until_decided()
     signals = {
+        "slower": "a call took",
         "more_tokens": "tokens",
         "more_tool_errors": "tool_errors",
         "more_turns": "cost_usd",

@@ -5,6 +5,7 @@ from itertools import count
 import pytest
 
 from skillramp import Client
+from tests.support.engineer import write_instructions
 
 PLAN = {
     "steps": [{"percent": 50}],
@@ -89,6 +90,18 @@ def test_a_renamed_parameter_is_rolled_back(shop):
     shop.release(SOUND, parameters={"number": {"type": "integer", "required": True}})
     status = shop.until_decided()
     assert status["state"] == "rolled_back" and "refusals evidence" in status["reason"]
+
+
+def test_instructions_that_get_bad_feedback_are_rolled_back(shop):
+    def converse(session, _):
+        session.feedback("write-notes", good=session.call("write-notes").version == "1.0.0")
+
+    for version in ("1.0.0", "1.1.0"):
+        write_instructions(shop.market, version=version)
+        shop.catalog.publish()
+    shop.until_decided(converse)
+    status = shop.catalog.status("write-notes")
+    assert status["state"] == "rolled_back" and "feedback evidence" in status["reason"]
 
 
 def test_with_a_shadow_the_wrong_version_reaches_no_user(shop):
