@@ -139,6 +139,7 @@ def measures(pool, runs):
     steps, success = Measure("steps", "lower", 0.2, "sum"), Measure("success", "higher")
     revenue, stars = Measure("revenue", "higher"), Measure("stars", "higher")
     tokens, errors, score = (KNOWN_MEASURES[n] for n in ("tokens", "tool_errors", "score"))
+    usual = one_of({5: 7, 4: 2, 3: 1})
     changes = {
         "1.2 times the cost": (tokens, cost(), cost(1.2)),
         "1.5 times the cost": (tokens, cost(), cost(1.5)),
@@ -152,11 +153,8 @@ def measures(pool, runs):
         "a success in 15% → none": (success, one_of({True: 15, False: 85}), one_of({False: 1})),
         "revenue in 10% → none": (revenue, one_of({0: 90, 20: 6, 90: 4}), one_of({0: 1})),
         "score 0.90 → 0.75, sd 0.04": (score, normal(0.9, 0.04), normal(0.75, 0.04)),
-        "stars 4.6 → 4.2": (
-            stars,
-            one_of({5: 7, 4: 2, 3: 1}),
-            one_of({5: 5, 4: 2.5, 3: 2, 2: 0.5}),
-        ),
+        "stars 4.6 → 4.2, by fewer fives": (stars, usual, one_of({5: 4, 4: 4, 3: 2})),
+        "stars 4.6 → 4.2, by some twos": (stars, usual, one_of({5: 10, 4: 5, 3: 4, 2: 1})),
     }
     header("Stable → canary", "Rolled back within 2,000 sessions")
     for name, (measure, old, new) in changes.items():
