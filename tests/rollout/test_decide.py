@@ -61,6 +61,14 @@ def test_errors_in_both_arms_do_not_hide_a_few_very_dear_sessions():
     assert (step, "tokens averaged 310 over 400 canary sessions" in reason) == ("roll_back", True)
 
 
+@pytest.mark.parametrize(
+    ("dear", "step"), [((0, 1), "promote"), ((0, 2), "hold"), ((1, 3), "promote")]
+)
+def test_two_very_dear_sessions_hold_a_promotion(dear, step):
+    trial = Trial(LAST).add(50, 500, 500, measure(tokens=10)).add(50, *dear, measure(tokens=10_000))
+    assert trial.decide()[0] == step
+
+
 def test_a_shared_outage_is_not_blamed_on_the_canary():
     assert Trial(FIRST).add(5, 950, 50, FAILED).decide(1)[0] == "hold"
 

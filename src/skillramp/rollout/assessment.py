@@ -249,7 +249,7 @@ class Assessment:
         else:
             found += self._by_values(signal, limit)
         if signal.startswith(MEASURE_PREFIX):
-            found += self._by_failures(signal, limit) + self._by_later_turns(signal, limit)
+            found += self._by_failures(signal, limit) + self._by_cost(signal, limit)
         return max(found, key=_weight) if found else Guard(1, limit)
 
     def _over_lifetime(self, signal: str, limit: int) -> list[Guard]:
@@ -295,17 +295,26 @@ class Assessment:
             found += self._by_bad_sessions(signal, limit)[: None if failures == reports else 1]
         return found
 
-    def _by_later_turns(self, signal: str, limit: int) -> list[Guard]:
-        """Tests a sum that is dearer through turns that came after its sessions were judged."""
+    def _by_cost(self, signal: str, limit: int) -> list[Guard]:
+        """Tests two causes of a mean beyond the tolerance that ranks are slow or unable to see."""
         measure = self.rollout.plan.measures_by_signal()[signal]
-        later = self.counts.split(signals.LATER_PREFIX + signal)
-        if not later or (measure.per_session, measure.better) != ("sum", "lower"):
-            return []
         stable, canary = self.counts.mean(signal, False), self.counts.mean(signal, True)
-        if stable is None or canary is None or canary <= stable * (1 + measure.tolerance):
+        if measure.better != "lower" or stable is None or canary is None:
             return []
-        shares = {p: round(pair[1] / sum(pair), 2) for p, pair in self.counts.split(signal).items()}
-        return [Guard(harm(at_chances(later, shares)), limit)]
+        found, test = [], self.scores.values.get(signal)
+        # Two extreme sessions are no proof, but where they double the mean they are doubt.
+        if (
+            canary > 2 * (1 + measure.tolerance) * stable > 0
+            and test
+            and test.extreme >= DOUBT_LIMIT
+        ):
+            found.append(Guard(DOUBT_LIMIT, limit))
+        # Turns that came after their session was judged are in no value.
+        later = self.counts.split(signals.LATER_PREFIX + signal)
+        if later and measure.per_session == "sum" and canary > (1 + measure.tolerance) * stable:
+            shares = {p: round(n[1] / sum(n), 2) for p, n in self.counts.split(signal).items()}
+            found.append(Guard(harm(at_chances(later, shares)), limit))
+        return found
 
     def _of_values(self, signal: str) -> dict[str, list[float]]:
         test = self.scores.values.get(signal)

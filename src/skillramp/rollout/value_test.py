@@ -39,6 +39,11 @@ class ValueTest(Struct):
         """Scoring reads the whole open block, so while values keep coming, a few of them wait."""
         return len(self.unscored) * 4 > self.in_open_block
 
+    @property
+    def extreme(self) -> float:
+        """The evidence from extreme values alone."""
+        return statistics.mean_score(self.scores.get("own", [])[len(TILTS) :] or [0])
+
     def score(self, measure: Measure, block: Column) -> Column:
         """Adds the unscored values to the open block. Returns it, or an empty one if it is full."""
         new = np.array(list(map(structs.astuple, self.unscored)), float)
