@@ -27,13 +27,19 @@ groups:
         for: 4h
         annotations:
           summary: "The rollout of {{ $labels.skill }} waits for a person."
+      - alert: SkillrampWatchAlarm
+        # A re-check starts within seconds and ends the alarm, so what lasts is for a person.
+        expr: max by (skill, version) (skillramp_rollout_alarm) == 1
+        for: 2m
+        annotations:
+          summary: "{{ $labels.skill }} {{ $labels.version }} does worse than the version before it, and cannot be re-checked. Run `skillramp rollout status {{ $labels.skill }}`."
       - alert: SkillrampSkillFails
         expr: |
           sum by (skill) (max without (instance) (rate(skillramp_calls_total{outcome="error"}[15m])))
             / sum by (skill) (max without (instance) (rate(skillramp_calls_total[15m]))) > 0.1
         for: 15m
         annotations:
-          summary: "Calls of {{ $labels.skill }} fail. No guard watches a version once it is stable."
+          summary: "Calls of {{ $labels.skill }} fail. The cause may be an outage, or a version that is no longer watched."
       - alert: SkillrampWebhookBehind
         expr: max(skillramp_webhooks_waiting) > 0
         for: 15m

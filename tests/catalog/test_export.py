@@ -12,6 +12,7 @@ from werkzeug.middleware.shared_data import SharedDataMiddleware
 
 from tests.support.programs import require
 from tests.support.project import tree
+from tests.support.watch import merge, promote, until_a_step
 
 URL = "https://acme.example/skills"
 
@@ -34,7 +35,9 @@ def page(file):
 def test_it_holds_what_a_visitor_may_see_and_nothing_that_needs_a_server(market, site):
     market.git("remote", "add", "origin", "https://me:hunter2@github.com/acme/skills.git")
     market.skill("not_committed")
-    assert "follows Git" in market.cli("export", site, "--url", URL).stdout
+    done = market.cli("export", site, "--url", URL)
+    assert "follows Git" in done.stdout
+    assert "even one that is a canary, rolled back or yanked" in done.stderr
     assert not (market.root / ".skillramp").exists()
     everything = repr(tree(site))
     for absent in ("team_secret", "team-secret", "UNREVIEWED", "hunter2", "not_committed"):
@@ -68,7 +71,6 @@ def test_plugins_are_archives_with_an_address_and_folders_without(market, site):
 
 
 def test_it_follows_git_and_replaces_only_its_own_files(market, site):
-    market.cli("sync")
     market.cli("export", site)
     (site / "CNAME").write_text("skills.example")
     market.skill(version="1.1.0")
@@ -81,6 +83,66 @@ def test_it_follows_git_and_replaces_only_its_own_files(market, site):
     market.commit()
     assert market.json("export", site)["skills"] == ["query_order@1.0.0"]
     assert "trial" not in page(site / "skills/query_order/index.html").text
+
+
+def exported(market, site, **env):
+    """Returns the version of query_order that the pages and both feeds have, if any."""
+    names = json.loads(market.cli("export", site, "--json", env=env).stdout)["skills"]
+    versions = [name.partition("@")[2] for name in names if name.startswith("query_order@")]
+    assert [file.stem for file in site.glob(".well-known/*/query-order/*.zip")] == versions
+    plugins = site.glob("plugins/query-order/.claude-plugin/plugin.json")
+    assert [json.loads(file.read_text())["version"] for file in plugins] == versions
+    shown = page(site / "skills/query_order/index.html")
+    assert "that were stable when it was made" in shown.footer.text
+    assert versions == [each.text for each in shown.select("h1 .version") if shown.aside.pre]
+    return versions[0] if versions else None
+
+
+def test_with_a_database_it_has_what_is_stable(market, site):
+    def release(version):
+        market.skill(version=version)
+        market.commit()
+        market.cli("sync")
+
+    release("1.0.0")
+    release("1.1.0")
+    assert exported(market, site) == "1.0.0"
+    market.cli("rollout", "rollback", "query_order")
+    assert exported(market, site) == "1.0.0"
+    release("1.2.0")
+    market.cli("rollout", "promote", "query_order", "--reason=urgent")
+    assert exported(market, site) == "1.2.0"
+
+    market.write("rollout/query_order.yaml", {"active_version": "1.0.0"})
+    release("1.2.0")
+    assert exported(market, site) == "1.0.0"
+    market.cli("yank", "query_order", "1.0.0", "--reason=it leaks")
+    assert exported(market, site) == "1.2.0"
+    assert "it leaks" in page(site / "skills/query_order/index.html").select_one(".versions").text
+    market.cli("yank", "query_order", "1.2.0", "--reason=so does this")
+    assert exported(market, site) is None
+
+
+def test_it_asks_a_catalog_and_fails_rather_than_guess(catalog, market, url, tmp_path):
+    site = tmp_path / "site"
+    promote(catalog)
+    assert exported(market, site, SKILLRAMP_URL=url) == "1.1.0"
+    assert "re-checked" in until_a_step(catalog, ["1.1.0"])
+    assert exported(market, site, SKILLRAMP_URL=url) == "1.0.0"
+
+    market.skill("not_synced")
+    market.commit()
+    done = market.cli("export", site, env={"SKILLRAMP_URL": url})
+    assert "has not published not_synced" in done.stderr
+    assert "with 1 public skill in" in done.stdout
+
+    merge(catalog, "1.2.0", steps=[])
+    market.git("reset", "--hard", "HEAD~1")
+    before = tree(site)
+    failed = market.cli("export", site, env={"SKILLRAMP_URL": url}, exit_code=1)
+    assert "stable query_order 1.2.0 is not in this checkout" in failed.stderr
+    market.cli("export", site, env={"SKILLRAMP_URL": f"{url}/elsewhere"}, exit_code=2)
+    assert tree(site) == before
 
 
 def test_refusals_write_nothing(market, site):
@@ -133,7 +195,9 @@ def test_one_page_lists_every_skill_and_a_browser_searches_it(market, site, list
         expect(tab.locator("aside pre")).to_have_text(f"npx skills add {url}/acme -s query-order")
 
 
-def test_the_pages_workflow_is_written_only_when_asked_and_its_command_runs(market, site):
+def test_the_pages_workflow_is_written_only_when_asked_and_ships_stable(catalog, url, market, site):
+    catalog.node.sync()
+    merge(catalog, "1.1.0")
     engine, file = f"https://example.com/s.git@{'a' * 40}", ".github/workflows/pages.yml"
     assert file not in market.json("init", "--engine", engine)["written"]
     assert market.json("init", "--pages", "--engine", engine)["written"] == [file]
@@ -141,6 +205,7 @@ def test_the_pages_workflow_is_written_only_when_asked_and_its_command_runs(mark
     assert workflow["env"]["ENGINE"] == f"git+{engine}"
     *_, exporting, uploading = workflow["jobs"]["export"]["steps"]
     command = exporting["run"].replace("$RUNNER_TEMP", str(site.parent)).replace("$ADDRESS", URL)
-    market.cli(*command.replace('"', "").split()[1:])
+    assert exporting["env"]["SKILLRAMP_URL"] == "${{ vars.SKILLRAMP_URL }}"
+    market.cli(*command.replace('"', "").split()[1:], env={"SKILLRAMP_URL": url})
     uploaded = site.parent / uploading["with"]["path"].removeprefix("${{ runner.temp }}/")
-    assert (uploaded / ".well-known/agent-skills/index.json").exists()
+    assert "query-order/1.0.0.zip" in (uploaded / ".well-known/agent-skills/index.json").read_text()

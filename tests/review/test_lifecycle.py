@@ -73,7 +73,17 @@ def test_a_replacement_may_not_move_to_l1_later(author):
 
 def test_promotion_to_l3_says_what_becomes_public(author):
     change(author, {}, L3)
-    assert "stable L2 version" in author.market.cli("review", "--format", "markdown").stdout
+    assert (
+        "L2 versions stay with their teams"
+        in author.market.cli("review", "--format", "markdown").stdout
+    )
+
+
+@pytest.mark.parametrize("key", ["fallback", "replaced_by"])
+def test_a_public_skill_names_no_teams_skill(author, key):
+    author.skill("find_order")
+    change(author, {}, L3 | {key: "find_order"})
+    assert "every team may see query_order, but not its" in str(author.errors("tier"))
 
 
 def test_how_to_fix_stable_under_a_canary(author):

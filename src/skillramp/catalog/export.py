@@ -2,9 +2,9 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -14,16 +14,22 @@ from flask import g
 from skillramp.catalog import feeds
 from skillramp.catalog.app import create_app
 from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.controller import storage
 from skillramp.catalog.node import Node
 from skillramp.catalog.site.language import LOCALES
 from skillramp.catalog.site.rendering import STATIC, ExportedPage, index_file
 from skillramp.catalog.store.database import Store
+from skillramp.catalog.store.releases import Release, releases_of
+from skillramp.catalog.store.transaction import editing
 from skillramp.catalog.sync.branch import Branch
 from skillramp.core.atomic_replace import Staging
-from skillramp.core.errors import Refused, SkillrampError
+from skillramp.core.errors import NotFound, Refused, SkillrampError
+from skillramp.core.protocol.skills import SkillCard
+from skillramp.core.reasons import reason
 from skillramp.core.settings import SETTINGS_FILE
 from skillramp.core.skill.archive import write_files
 from skillramp.core.snapshot import Caller
+from skillramp.rollout.release_history import RolloutUpdate
 
 _MARKER = ".skillramp-export"
 
@@ -45,9 +51,14 @@ class Exported:
     commit: str
     skills: list[str]  # name@version, of those in the feeds
     refused: list[str]
+    follows_catalog: bool  # False: each version is the committed one, whatever became of it
+    unknown: list[str]  # committed skills that the catalog does not show, so no feed has them
 
 
-def export(source: Branch, target: Path, base_url: str | None) -> Exported:
+def export(
+    source: Branch, target: Path, base_url: str | None, card_of: Callable[[str], SkillCard] | None
+) -> Exported:
+    """`card_of` asks the catalog about a skill, as a visitor. Without it, Git alone decides."""
     _check(target, base_url)
     with tempfile.TemporaryDirectory() as state, closing(Store.at(Path(state, "db"))) as store:
         node = Node(store, source)
@@ -58,18 +69,55 @@ def export(source: Branch, target: Path, base_url: str | None) -> Exported:
             causes = [each.message for each in report.refused if each.path == SETTINGS_FILE]
             cause = causes[0] if causes else f"{SETTINGS_FILE} says `anonymous: none`"
             raise Refused(f"an export is public, and this catalog is not: {cause}")
+        unknown = _follow_catalog(node, card_of) if card_of else []
         with Staging() as staging:
             built = staging.beside(target / _MARKER)
-            for path, content in _pages(node, base_url):
+            for path, content in _pages(node, base_url, bool(card_of)):
                 write_files(built, {path: content})
             _write_feeds(node, built, base_url)
             # Without .nojekyll, GitHub Pages drops the folders whose names start with a dot.
             write_files(built, {_MARKER: f"{report.commit}\n".encode(), ".nojekyll": b""})
             for path in (*_REPLACED, ".nojekyll", _MARKER):
                 staging.replace(target / path, built / path)
-        public = feeds.public(view).values()
+        public = feeds.public(node.watcher.current().view).values()
         names = [f"{skill.name}@{skill.active_version}" for skill in public]
-        return Exported(str(target), report.commit, names, refused)
+        return Exported(str(target), report.commit, names, refused, bool(card_of), unknown)
+
+
+def _follow_catalog(node: Node, card_of: Callable[[str], SkillCard]) -> list[str]:
+    """Makes stable here what is stable in the catalog. Returns the skills that it does not show."""
+    unknown, visible = [], node.watcher.current().view.visible(Caller())
+    with editing(node.store, "export") as edit:
+        updates = storage.load(edit.connection, visible, edit.now).values()
+        for update in updates:
+            try:
+                card = card_of(update.name)
+            except NotFound:
+                unknown.append(update.name)
+                card = None
+            _follow_card(update, card, releases_of(edit.connection, update.name))
+        storage.save(edit, updates)
+    node.watcher.expire()
+    return unknown
+
+
+def _follow_card(update: RolloutUpdate, card: SkillCard | None, here: dict[str, Release]) -> None:
+    history, versions = update.history, card.versions if card else []
+    stable = [each for each in versions if card and each.version == card.active_version]
+    for each in stable:
+        # A force-push changes a release's commit, and another way of packing it changes its digest.
+        ours = here.get(each.version)
+        if not ours or (ours.digest != each.digest and ours.commit != each.commit):
+            raise Refused(
+                f"the catalog's stable {update.name} {each.version} is not in this checkout's "
+                "history: pull the branch that the catalog follows, with all its commits"
+            )
+    update.begin(None)
+    history.stables = [each.version for each in stable]
+    if history.plan.active_version not in history.stables:
+        history.plan = replace(history.plan, active_version=None)
+    history.rolled_back = [each.version for each in versions if each.rolled_back]
+    history.yanked = {e.version: reason("verbatim", text=e.yanked) for e in versions if e.yanked}
 
 
 def _check(target: Path, base_url: str | None) -> None:
@@ -88,8 +136,8 @@ def _check(target: Path, base_url: str | None) -> None:
 def _write_feeds(node: Node, built: Path, base_url: str | None) -> None:
     view, entries = node.watcher.current().view, []
     for skill in feeds.public(view).values():
-        entries.append(entry := feeds.entry_of(node.store, skill))
-        folder = feeds.folder_of(node.store, skill)
+        entries.append(entry := feeds.entry_of(node.store, view, skill))
+        folder = feeds.folder_of(node.store, view, skill)
         plugin = feeds.as_plugin(folder, entry.version)
         write_files(built / feeds.SKILLS_PATH, {entry.file: feeds.zipped(folder)})
         if base_url:
@@ -105,7 +153,7 @@ def _write_feeds(node: Node, built: Path, base_url: str | None) -> None:
     write_files(built, {path: msgspec.json.encode(data) for path, data in indexes.items()})
 
 
-def _pages(node: Node, base_url: str | None) -> Iterator[tuple[str, bytes]]:
+def _pages(node: Node, base_url: str | None, follows_catalog: bool) -> Iterator[tuple[str, bytes]]:
     """Yields the path and content of each file. Each page is written in every language."""
     app, context = create_app(node), RequestContext(node, node.watcher.current(), Caller())
     names = (skill.name for skill in context.view.visible(context.caller).values())
@@ -113,7 +161,8 @@ def _pages(node: Node, base_url: str | None) -> Iterator[tuple[str, bytes]]:
     for path, folder in folders.items():
         for language in LOCALES:
             with app.test_request_context(quote(path), headers={"Accept-Language": language}):
-                g.context, g.exported = context, ExportedPage(folder, language, folders, base_url)
+                g.context = context
+                g.exported = ExportedPage(folder, language, folders, base_url, follows_catalog)
                 page = app.make_response(app.dispatch_request())
             yield folder + index_file(language), page.get_data()
     for asset in STATIC.iterdir():

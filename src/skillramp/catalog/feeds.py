@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from skillramp.catalog.hidden_skills import hidden_names, shown_package
 from skillramp.catalog.store import releases
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.view import View
@@ -65,7 +66,8 @@ class FeedEntry:
 
 
 # A release never changes, so it is zipped only once to compute its digests.
-_ENTRIES: dict[tuple[str, str], FeedEntry] = {}
+_ENTRIES: dict[tuple[str, str, frozenset[str]], FeedEntry] = {}
+_NAMED: dict[str, tuple[str | None, ...]] = {}  # the other skills that each digest names
 _PACKING = threading.Lock()
 
 
@@ -83,9 +85,10 @@ def public(view: View) -> dict[str, SkillState]:
     return view.memo(Caller(), "public", build)
 
 
-def folder_of(store: Store, skill: SkillState) -> AgentSkill:
+def folder_of(store: Store, view: View, skill: SkillState) -> AgentSkill:
     with store.read() as connection:
-        return agent_skill(releases.package_of(connection, skill.name, _digest(skill)))
+        package = releases.package_of(connection, skill.name, _digest(skill))
+    return agent_skill(shown_package(view, Caller(), package))
 
 
 def as_plugin(folder: AgentSkill, version: str) -> AgentSkill:
@@ -103,11 +106,16 @@ def zipped(folder: AgentSkill) -> bytes:
     return pack(folder.files, folder.executable)
 
 
-def entry_of(store: Store, skill: SkillState) -> FeedEntry:
-    release, version = (skill.name, _digest(skill)), str(skill.active_version)
+def entry_of(store: Store, view: View, skill: SkillState) -> FeedEntry:
+    digest, version = _digest(skill), str(skill.active_version)
     with _PACKING:
+        if digest not in _NAMED:
+            with store.read() as connection:
+                manifest = releases.manifest_of(connection, skill.name, version)
+            _NAMED[digest] = manifest.fallback, manifest.replaced_by
+        release = skill.name, digest, hidden_names(view, Caller(), *_NAMED[digest])
         if release not in _ENTRIES:
-            folder = folder_of(store, skill)
+            folder = folder_of(store, view, skill)
             digests = (digest_of(zipped(each)) for each in (folder, as_plugin(folder, version)))
             _ENTRIES[release] = FeedEntry(
                 folder.name, version, folder.description, folder.author, *digests

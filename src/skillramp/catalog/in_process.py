@@ -21,6 +21,10 @@ def transport(root: Path) -> httpx.WSGITransport:
     return _transport(Node(Store.of(root), Branch(root)), Caller(_user(), "operator"))
 
 
+def visitor_transport(root: Path) -> httpx.WSGITransport:
+    return _transport(Node(Store.of(root), Branch(root)), Caller())
+
+
 def agent_transport(root: Path) -> httpx.WSGITransport:
     """Returns the transport of an agent in every team. Only an agent's calls count as evidence."""
     node = Node(Store.of(root), Branch(root))

@@ -12,6 +12,8 @@ from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
 from skillramp.core.skill.layout import SKILLS
 
+_OWN_DATABASE = ".skillramp/catalog.db"
+
 
 def chosen_server(root: Path) -> Credentials | None:
     """Returns None if the command is to use a local database.
@@ -23,7 +25,7 @@ def chosen_server(root: Path) -> Credentials | None:
         return find_credentials()
     if os.environ.get("SKILLRAMP_DB", "").strip() or not login_file().exists():
         return None
-    if (root / ".skillramp/catalog.db").exists():
+    if (root / _OWN_DATABASE).exists():
         from skillramp.core.distribution import is_slim
 
         if not is_slim():  # the slim client cannot open a database
@@ -58,6 +60,20 @@ def _close(api: Api) -> None:
     api.close()
     if warning := api.expiry_warning():
         warn(f"warning: {warning}")
+
+
+def visit_catalog(root: Path) -> Api | None:
+    """Returns a connection with no token, or None if there is neither a server nor a database."""
+    if credentials := chosen_server(root):
+        api = Api(credentials.url, None, timeout=limits.COMMAND_WAIT_S)
+    elif os.environ.get("SKILLRAMP_DB", "").strip() or (root / _OWN_DATABASE).exists():
+        from skillramp.catalog.in_process import visitor_transport
+
+        api = Api("http://local", None, visitor_transport(root))
+    else:
+        return None
+    click.get_current_context().call_on_close(api.close)
+    return api
 
 
 def require_catalog(root: Path) -> None:

@@ -1,11 +1,14 @@
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import click
 
 from skillramp.catalog.export import export
 from skillramp.catalog.sync.branch import Branch
+from skillramp.cli.connection import visit_catalog
 from skillramp.cli.output import json_option, print_json, say, warn
+from skillramp.core.protocol.skills import SkillCard
 
 
 @click.command("export")
@@ -16,14 +19,29 @@ from skillramp.cli.output import json_option, print_json, say, warn
 def command(root: Path, folder: Path, url: str | None, as_json: bool) -> None:
     """Write the public catalog and its feeds as static files.
 
-    The export holds what is committed. Canaries, rollbacks and yanks do not affect it.
+    With a catalog or a database, each skill is at its stable version. With neither, it is at the
+    committed one, even if that is a canary, rolled back or yanked.
     """
-    done = export(Branch(root), (root / folder).resolve(), url)
+    api = visit_catalog(root)
+    card_of = partial(api.call, "GET", "skills", expect=SkillCard) if api else None
+    done = export(Branch(root), (root / folder).resolve(), url, card_of)
     for message in done.refused:
         warn(f"refused: {message}")
+    for name in done.unknown:
+        warn(f"note: the catalog has not published {name} yet, so the feeds leave it out.")
+    if not done.follows_catalog:
+        warn(
+            "note: there is no catalog or database here, so the export has the committed versions, "
+            "even one that is a canary, rolled back or yanked. If you run a catalog, set "
+            "SKILLRAMP_URL to its address."
+        )
     if as_json:
         print_json(asdict(done))
     else:
         count = f"{len(done.skills):,} public skill{'s' * (len(done.skills) != 1)}"
         say(f"Exported {done.commit[:12]} to {done.folder}, with {count} in its feeds.")
-        say("An export follows Git: to take a version back, revert it and export again.")
+        say(
+            "It has the stable versions: export again after a promotion, a rollback or a yank."
+            if done.follows_catalog
+            else "This export follows Git: to take a version back, revert it and export again."
+        )

@@ -28,6 +28,7 @@ LeftOut = Literal[
     "personal_token",
     "not_a_reporter",
     "always_canary",
+    "other_team",
     "chosen_version",
     "other_version",
     "earlier_session",

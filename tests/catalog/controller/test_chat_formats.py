@@ -9,8 +9,10 @@ from flask import Flask, request
 from structlog.testing import capture_logs
 
 from skillramp.catalog.controller.chat import Webhook
+from skillramp.catalog.store import tables
 from skillramp.core import limits
 from tests.support.catalog import Clock
+from tests.support.watch import promote, until_a_step
 
 SECRET = "SEC-bot"
 LOUD = '@everyone @all @所有人 <at user_id="all">x</at> <@all> <!channel> [a](https://example.com)'
@@ -24,7 +26,7 @@ def signed(key, text):
 def chat(listen):
     """`chat.shown` has the texts that a channel would show."""
     app = Flask("chat")
-    app.shown, app.throttled = [], False
+    app.shown, app.throttled, app.clock = [], False, Clock()
 
     def show(text, answer):
         app.shown.append(text)
@@ -59,7 +61,7 @@ def chat(listen):
         body = request.json
         if body.get("msg_type") != "text":
             return {"code": 19002, "msg": "params error, msg_type need"}
-        is_fresh = abs(int(body["timestamp"]) - Clock.now) < 3600
+        is_fresh = abs(int(body["timestamp"]) - app.clock.now) < 3600
         if not is_fresh or body["sign"] != signed(f"{body['timestamp']}\n{SECRET}", ""):
             return {"code": 19021, "msg": "sign match fail"}
         if app.throttled:
@@ -69,7 +71,7 @@ def chat(listen):
     @app.post("/dingtalk")
     def dingtalk():
         at = request.args.get("timestamp", "0")
-        is_fresh = abs(int(at) / 1000 - Clock.now) < 3600
+        is_fresh = abs(int(at) / 1000 - app.clock.now) < 3600
         if not is_fresh or request.args["sign"] != signed(SECRET, f"{at}\n{SECRET}"):
             return {"errcode": 310000, "errmsg": "sign not match"}
         return wecom()
@@ -127,6 +129,26 @@ def test_the_wrong_format_is_logged_and_loses_nothing(running, chat, service):
     assert re.match(r"\d+: ", lines[0]["cause"])
     chat.hook(service, service).deliver(running.store)
     assert len(chat.shown) == 1
+
+
+def test_an_alarm_a_freeze_and_a_recheck_read_alike_in_every_chat(catalog, chat):
+    promote(catalog)
+    catalog.post("/api/v1/freeze", "operator", reason="holiday")
+    assert "needs a person" in until_a_step(catalog, ["1.1.0"])
+    catalog.post("/api/v1/unfreeze", "operator")
+    assert "re-checked" in until_a_step(catalog, ["1.1.0"])
+    said, chat.clock = set(), catalog.clock
+    for service in ("slack", "discord", "teams", "feishu", "dingtalk", "wecom"):
+        with catalog.store.write() as connection:
+            connection.execute(tables.catalog.update().values(announced=0))
+        chat.hook(service, service).deliver(catalog.store)
+        said.add(tuple(text.removeprefix("skillramp: ") for text in chat.shown[-4:]))
+        chat.shown.clear()
+    ((frozen, alarm, thawed, recheck),) = said
+    assert frozen.endswith("rollouts are frozen: holiday (by operator)")
+    assert re.match(r"query_order 1.1.0 needs a person: \d+ of its latest .* frozen", alarm)
+    assert thawed == "The freeze has ended: asked for by operator"
+    assert recheck.startswith("query_order 1.1.0 is re-checked at 50% against the previous")
 
 
 def test_another_receivers_code_for_success_is_no_failure(running, chat):

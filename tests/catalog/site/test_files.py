@@ -75,14 +75,12 @@ def test_releases_that_were_never_public_stay_private(catalog, market, tmp_path)
     release("1.1.0", "L2")
     catalog.steer("promote")
     release("2.0.0", "L3")
-    assert readable(None) == ["1.1.0", "2.0.0"]  # most sessions still get 1.1.0
+    other = catalog.token("other", "agent", ["other"])
+    assert (readable(None), readable(other)) == (["2.0.0"], ["0.9.0", "2.0.0"])
     catalog.steer("promote")
-    assert readable(None) == ["2.0.0"]
+    assert (readable(None), readable(other)) == (["2.0.0"], ["0.9.0", "2.0.0"])
     assert readable("agent") == ["0.9.0", "1.0.0", "1.1.0", "2.0.0"]
 
-    catalog.clock.now += 9 * 86400
-    catalog.post("/api/v1/skills/query_order/1.0.0/yank", "operator", reason="old")
-    assert "1.1.0" in readable(catalog.token("other", "agent", ["other"]))  # for its lock file
     market.cli("export", tmp_path / "site")
     assert "1.1.0" not in repr(tree(tmp_path / "site"))
 

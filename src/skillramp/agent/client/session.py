@@ -226,7 +226,7 @@ class Session:
         elif (version := chosen.version) and version in state.offers:
             digest = state.offers[version].digest
         else:
-            raise SkillrampError("every release of it has been taken back")
+            raise SkillrampError("it has no stable release for this caller")
         try:
             skill = self._core.skills.skill(state, version, digest)
         except InvalidFile as error:

@@ -139,7 +139,7 @@ def choose(card: SkillCard, wanted: str) -> ReleaseSummary:
         newest = f"{name}@{card.versions[0].version}"
         raise Refused(f"{name} is L1 (experimental). To try it, name a version, such as {newest}")
     if stable is None:
-        raise Refused(f"{name} has no stable version: each has been yanked or rolled back")
+        raise Refused(f"{name} has no stable version that you may install")
     spec = _parse_range(wanted)
     usable = (v for v, each in releases.items() if is_offered(each.tier) and not is_withdrawn(each))
     for version in (stable, *(each for each in usable if Version.parse(each) < stable)):

@@ -44,14 +44,14 @@ def plugin_archive(context: RequestContext, name: str, version: str) -> Response
 
 def _entries(context: RequestContext) -> list[feeds.FeedEntry]:
     skills = feeds.public(context.view).values()
-    return [feeds.entry_of(context.node.store, skill) for skill in skills]
+    return [feeds.entry_of(context.node.store, context.view, skill) for skill in skills]
 
 
 def _folder(context: RequestContext, name: str, version: str) -> AgentSkill:
     skill = feeds.public(context.view).get(name)
     if skill is None or skill.active_version != version:
         raise NotFound(f"the feeds do not hold {name[:100]!r} at version {version[:100]!r}")
-    return feeds.folder_of(context.node.store, skill)
+    return feeds.folder_of(context.node.store, context.view, skill)
 
 
 def _download(folder: AgentSkill) -> Response:

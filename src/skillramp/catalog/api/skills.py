@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from skillramp.catalog.api.routes import EncodedJson, route
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.controller import storage
+from skillramp.catalog.hidden_skills import shown_manifest
 from skillramp.catalog.provenance import describe
 from skillramp.catalog.search import find
 from skillramp.catalog.store import releases
@@ -154,6 +155,7 @@ def _manifest(context: RequestContext, skill: SkillState, version: str) -> Manif
     """Returns a release's manifest, with the keys that the branch's tip decides."""
     with context.node.store.read() as connection:
         manifest = releases.manifest_of(connection, skill.name, version)
+    manifest = shown_manifest(context.view, context.caller, manifest)
     from_tip = ("tier", "owner", "teams", "status", "replaced_by")
     return replace(manifest, **{name: getattr(skill, name) for name in from_tip})
 

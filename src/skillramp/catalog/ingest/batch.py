@@ -110,7 +110,8 @@ class Checker:
 
     def _skill(self, name: str) -> SkillState | None:
         state = self.view.skills.get(key(name))
-        return state if state and may_see(self.caller, state) else None
+        is_seen = state and may_see(self.caller, state)
+        return self.view.offered_to(self.caller, state) if state and is_seen else None
 
     def _is_released(self, state: SkillState | None, version: str) -> bool:
         return state is not None and (

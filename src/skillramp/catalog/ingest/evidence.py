@@ -48,12 +48,15 @@ class BatchEvidence:
         self._skills: dict[int, str] = {}  # by rollout
 
     def add(self, event: CallEvent | FeedbackEvent | MeasureEvent, target: Target) -> None:
-        period = self._view.skills[target.skill].now
+        skill = self._view.skills[target.skill]
+        period = skill.now
         if (number := period.rollout) is None:
             return
         self._skills[number] = target.skill
         found: ArmEvent | LeftOut = "other_version"
-        if not isinstance(event, MeasureEvent):
+        if self._view.offered_to(self._caller, skill).now.rollout is None:
+            found = "other_team"
+        elif not isinstance(event, MeasureEvent):
             found = _report_of_use(event, target, number)
         elif event.version is None:
             found = ArmEvent(event)

@@ -54,6 +54,7 @@ class ExportedPage:
     language: str
     folders: Mapping[str, str]  # the folder of each exported page, by its path on the site
     base_url: str | None
+    follows_catalog: bool
 
     def link_to(self, file: str) -> str:
         """Returns a relative link, so that the export works from any folder."""

@@ -4,17 +4,20 @@ The tier at the branch's tip decides who sees a skill. Opening a skill to everyo
 open the releases that were made while only its teams could see it.
 """
 
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import sqlalchemy as sa
 
-from skillramp.catalog.store.tables import archives, notes, releases, skills
-from skillramp.core.assign import may_see
+from skillramp.catalog.store import bulk
+from skillramp.catalog.store.tables import archives, notes, releases, rollouts
 from skillramp.core.skill.archive import unpack
 from skillramp.core.skill.manifest import Manifest, Tier
 from skillramp.core.skill.names import key, newest_first
 from skillramp.core.skill.package import Package, load_package
-from skillramp.core.snapshot import Caller, SkillState, is_offered
+from skillramp.core.snapshot import Caller, Period, SkillState, is_offered
 
 
 @dataclass(frozen=True)
@@ -57,21 +60,77 @@ def package_of(
     return load_package(name, files, executable)
 
 
+@dataclass(frozen=True)
+class TeamReleases:
+    """The L2 releases of a skill that is no longer L2."""
+
+    versions: Collection[str]
+    teams: frozenset[str]  # those of the last L2 release, and those on the branch today
+
+    def are_open_to(self, caller: Caller) -> bool:
+        return caller.reads_all or not self.teams.isdisjoint(caller.teams)
+
+
+def team_releases(
+    connection: sa.Connection, skills: Iterable[SkillState]
+) -> dict[str, TeamReleases]:
+    """Returns the L2 releases of each of these skills that has some and is not L2, by its key."""
+    opened = {key(skill.name): skill for skill in skills if skill.tier != "L2"}
+    query = sa.select(releases.c.skill, releases.c.version, releases.c.manifest).filter_by(
+        tier="L2"
+    )
+    manifests: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+    for some in bulk.chunks(opened):
+        for name, version, manifest in connection.execute(query.where(releases.c.skill.in_(some))):
+            manifests[name][version] = manifest
+    found = {}
+    for name, by_version in manifests.items():
+        last, tip = Manifest.from_json(by_version[newest_first(by_version)[0]]), opened[name]
+        teams = filter(None, (last.owner, *last.teams, tip.owner, *tip.teams))
+        found[name] = TeamReleases(set(by_version), frozenset(teams))
+    return found
+
+
+def state_without(
+    connection: sa.Connection, skill: SkillState, hidden: Collection[str]
+) -> SkillState:
+    """Returns a skill's state for those who may not have the `hidden` versions.
+
+    While one of those is stable or pinned they get no version, since a canary of their own would
+    have nothing to be compared with. In a re-check they keep the version that they already had.
+    """
+
+    def without(period: Period) -> Period:
+        if period.stable not in hidden:
+            return Period(period.since, period.stable) if period.canary in hidden else period
+        is_kept = period.percent and period.canary not in hidden and _is_recheck(connection, period)
+        return Period(period.since, period.canary if is_kept else None)
+
+    phases = (Period(0, None),) if skill.pin in hidden else tuple(map(without, skill.phases))
+    return replace(
+        skill,
+        pin=None if skill.pin in hidden else skill.pin,
+        phases=phases,
+        withdrawn={v: at for v, at in skill.withdrawn.items() if v not in hidden},
+        offers={v: offer for v, offer in skill.offers.items() if v not in hidden},
+        shadow=skill.shadow if phases[-1].stable else None,
+    )
+
+
+def _is_recheck(connection: sa.Connection, period: Period) -> bool:
+    query = sa.select(rollouts.c.data).filter_by(id=period.rollout)
+    return bool(connection.scalars(query).one().get("rechecked_because"))
+
+
 def visible_releases(
     connection: sa.Connection, caller: Caller, skill: SkillState
 ) -> dict[str, Release]:
     """Returns the releases that the caller may know of, by version and newest first."""
     found = releases_of(connection, skill.name)
-    for_teams = {version for version, release in found.items() if release.tier == "L2"}
-    if not for_teams or may_see(caller, replace(skill, tier="L2")):
+    kept = team_releases(connection, [skill]).get(key(skill.name))
+    if not kept or kept.are_open_to(caller):
         return found
-    # While the first L3 release is a canary, everyone's sessions still get the L2 release.
-    needed = {skill.tip, skill.active_version, skill.now.canary}
-    if caller.role != "anonymous" and is_offered(skill.tier):
-        # A running session may still hold that release, and so may a project's lock file.
-        history = connection.scalar(sa.select(skills.c.track).filter_by(skill=key(skill.name)))
-        needed.update(skill.offers, [each for each in history["stables"] if each in for_teams][-1:])
-    return {version: found[version] for version in found if version not in for_teams - needed}
+    return {version: found[version] for version in found if version not in kept.versions}
 
 
 def may_read_files(caller: Caller, skill: SkillState, release: Release) -> bool:

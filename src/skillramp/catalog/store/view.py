@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from skillramp.catalog.store import tokens
 from skillramp.catalog.store.database import Store, Unavailable
+from skillramp.catalog.store.releases import TeamReleases, state_without, team_releases
 from skillramp.catalog.store.tables import catalog, revisions, skills
 from skillramp.core.assign import may_see
 from skillramp.core.errors import NotFound
@@ -43,6 +44,8 @@ class View:
     skills: Mapping[str, SkillState] = field(default_factory=dict)
     folders: Mapping[str, str | None] = field(default_factory=dict)  # None: deleted
     changed: Mapping[str, int] = field(default_factory=dict)  # the revision of each one's last edit
+    # Of each skill that has L2 releases and is no longer L2: those, and its state without them.
+    opened: Mapping[str, tuple[TeamReleases, SkillState]] = field(default_factory=dict)
     # By token and session, so that a busy session costs no query. See catalog/sessions.py.
     recent_sessions: dict[tuple[str, str], StoredSession] = field(default_factory=dict, init=False)
     _memos: dict[Hashable, Any] = field(default_factory=dict, init=False)
@@ -92,8 +95,14 @@ class View:
         present = (pair for pair in sorted(self.skills.items()) if self.folders[pair[0]])
         return {name: self._masked(caller, each) for name, each in present if may_see(caller, each)}
 
+    def offered_to(self, caller: Caller, skill: SkillState) -> SkillState:
+        """Returns the skill without the L2 releases that belong to other teams."""
+        opened = self.opened.get(key(skill.name)) if self.opened else None
+        return opened[1] if opened and not opened[0].are_open_to(caller) else skill
+
     def _masked(self, caller: Caller, skill: SkillState) -> SkillState:
-        """Hides `replaced_by` where it names a skill that the caller may not see."""
+        """Hides other teams' releases, and a `replaced_by` that the caller may not see."""
+        skill = self.offered_to(caller, skill)
         named = {skill.replaced_by, *(each.listing.replaced_by for each in skill.offers.values())}
         others = (self.skills.get(key(name)) for name in named if name)
         if all(other and may_see(caller, other) for other in others):
@@ -208,12 +217,17 @@ def _read(connection: sa.Connection, old: CatalogState | None) -> CatalogState:
     base = old.view if old and old.catalog.revision_id in known else View()
     changed = sa.select(skills.c.skill, skills.c.folder, skills.c.published, skills.c.changed)
     found = connection.execute(changed.where(skills.c.changed > base.number)).all()
+    states = {each.skill: published_state(each.published) for each in found}
+    opened = {name: each for name, each in base.opened.items() if name not in states}
+    for name, kept in team_releases(connection, states.values()).items():
+        opened[name] = kept, state_without(connection, states[name], kept.versions)
     view = View(
         row.revision,
         known,
         msgspec.convert(row.settings or {}, Settings),
-        {**base.skills, **{each.skill: published_state(each.published) for each in found}},
+        {**base.skills, **states},
         {**base.folders, **{each.skill: each.folder for each in found}},
         {**base.changed, **{each.skill: each.changed for each in found}},
+        opened,
     )
     return CatalogState(row, tokens.load(connection), view)

@@ -5,9 +5,10 @@ L2 needs 2 to 8 keywords and 3 examples. L3 adds `not_for`, 10 examples, 3 count
 last three. An L1 skill is told what it lacks for L2. The rest of each checklist is reported under
 `ownership`, `changelog`, `tests` and `test-coverage`.
 
-Every team that may see a skill must also see its steps and prerequisites. That is checked when
-either of the two changes. A promotion from L2 to L3 warns that it also publishes the L2 version
-that is still served during the canary.
+Every team that may see a skill must also see its steps and prerequisites. Nor may a skill name an
+L2 fallback or replacement to other teams, since they can read its files. Both are checked when
+either of the two skills changes. A promotion from L2 to L3 warns that other teams get the skill
+only once the L3 version is stable.
 """
 
 from collections.abc import Iterator
@@ -25,17 +26,20 @@ def check(change: Change) -> Iterator[Fault]:
             yield skill.fault(item.key, message=f"{item.tier} needs {item.text}", help=item.help)
         if skill.before and (skill.before.manifest.tier, skill.manifest.tier) == ("L2", "L3"):
             message = (
-                "at L3 the skill is public, and so are the files of its stable L2 version for as"
-                " long as that version is served, during the canary or under a pin"
+                "at L3 the skill is public, but its L2 versions stay with their teams, so other"
+                " teams' agents get it only once this version is stable"
             )
-            help = "if that version holds anything private, first release a clean one at L2"
+            help = "if it holds anything private, take that out before you merge"
             yield skill.fault("tier", message=message, help=help, warning=True)
     reviewed = {key(skill.name) for skill in change.skills}
     for name, package in change.head.packages.items():
         user = package.manifest
-        for reference in references(user) if user.status != "disabled" else ():
+        for reference in references(user):
             part = change.head.packages.get(key(reference.name))
-            if not (part and reference.is_needed and reviewed & {name, key(reference.name)}):
+            if not (part and reviewed & {name, key(reference.name)}):
+                continue
+            is_called = reference.is_needed and user.status != "disabled"
+            if not is_called and part.manifest.tier != "L2":
                 continue
             if left_out := _left_out(user, part.manifest):
                 message = (

@@ -11,9 +11,10 @@ from werkzeug.exceptions import NotFound
 
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.controller import storage
+from skillramp.catalog.hidden_skills import shown_manifest, shown_package
 from skillramp.catalog.site import markup
 from skillramp.catalog.site.language import gettext
-from skillramp.catalog.site.pages.skill import chosen_release, without_hidden_skills
+from skillramp.catalog.site.pages.skill import chosen_release
 from skillramp.catalog.site.rendering import HEADERS, page, render
 from skillramp.catalog.store.releases import Release, may_read_files, package_of, visible_releases
 from skillramp.core import limits
@@ -111,7 +112,12 @@ def compare(context: RequestContext, name: str) -> Response:
         new = chosen_release(releases, "to", versions[0])
         previous = [*versions, new.version][versions.index(new.version) + 1]
         old = chosen_release(releases, "from", previous)
-        before, after = (package_of(connection, state.name, e.digest) for e in (old, new))
+        before, after = (
+            shown_package(
+                context.view, context.caller, package_of(connection, state.name, e.digest)
+            )
+            for e in (old, new)
+        )
         history = storage.load_one(connection, state.name, context.node.store.clock()).history
     yanked, rolled_back = new.version in history.yanked, new.version in history.rolled_back
     is_readable = all(may_read_files(context.caller, state, each) for each in (old, new))
@@ -121,7 +127,9 @@ def compare(context: RequestContext, name: str) -> Response:
         versions=versions,
         old=old,
         new=new,
-        changes=differences(*(without_hidden_skills(context, e.manifest) for e in (before, after))),
+        changes=differences(
+            *(shown_manifest(context.view, context.caller, e.manifest) for e in (before, after))
+        ),
         files=between(before, after) if is_readable else None,
         verdict=upgrade_verdict(before, after, yanked=yanked, rolled_back=rolled_back),
     )
@@ -136,7 +144,8 @@ def _release(
         release = chosen_release(releases, "version", state.active_version or state.tip)
         if not may_read_files(context.caller, state, release):
             return releases, release, None
-        return releases, release, package_of(connection, state.name, release.digest)
+        package = package_of(connection, state.name, release.digest)
+    return releases, release, shown_package(context.view, context.caller, package)
 
 
 def _path(package: Package) -> str:

@@ -261,7 +261,7 @@ def _outlook(plan: Plan, sessions: float, stable: float, faulty: float) -> _Outl
     if len(plan.steps) > limits.EDITOR_STEPS or plan.deadline_s > limits.EDITOR_DAYS * 86400:
         return None
     deciding = [each.name for each in plan.measures if each.better]
-    runs = max(_RUNS * 2 // (2 + len(deciding)), _RUNS // 4, 1)
+    runs = max(_RUNS // (1 + len(deciding)), _RUNS // 4, 1)
     worse = dict.fromkeys(deciding[:1], _WORSE_MEASURE)
     return _Outlook(
         forecast(plan, sessions, stable, stable, runs),

@@ -12,6 +12,7 @@ from werkzeug.exceptions import NotFound
 from skillramp.catalog import provenance
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.controller import operations, storage
+from skillramp.catalog.hidden_skills import shown_manifest, shown_package
 from skillramp.catalog.insight import inventory, usage
 from skillramp.catalog.insight.records import is_owner, latest_reasons
 from skillramp.catalog.site import snippets
@@ -32,8 +33,7 @@ from skillramp.core.skill.agent_access import agent_access
 from skillramp.core.skill.changelog import changelog_entry
 from skillramp.core.skill.compatibility import differences
 from skillramp.core.skill.layout import SKILL_MD
-from skillramp.core.skill.manifest import Manifest
-from skillramp.core.skill.names import folder_name, key
+from skillramp.core.skill.names import folder_name
 from skillramp.core.skill.package import PROMPT_FILE, Package
 from skillramp.core.skill.tiers import checklist
 from skillramp.core.snapshot import SkillState, is_offered
@@ -53,10 +53,12 @@ class Field:
 @page("/skills/<name>", "readers")
 def skill(context: RequestContext, name: str) -> Response:
     state, store = context.skill(name), context.node.store
+    view, caller = context.view, context.caller
     with store.read_together() as connection:
         releases = visible_releases(connection, context.caller, state)
         release = chosen_release(releases, "version", state.active_version or state.tip)
         package = package_of(connection, state.name, release.digest, with_notes=True)
+        package = shown_package(view, caller, package)
         update = storage.load_one(connection, state.name, store.clock())
         last_entry, stable = transaction.last_entry(connection), state.pin or state.now.stable
         is_operator = context.caller.role == "operator"
@@ -64,10 +66,10 @@ def skill(context: RequestContext, name: str) -> Response:
         older = dict(zip(releases, list(releases)[1:], strict=False))
         shown = page_of(list(releases), _VERSIONS_PER_PAGE)
         manifests = {
-            version: without_hidden_skills(context, manifest_of(connection, state.name, version))
+            version: shown_manifest(view, caller, manifest_of(connection, state.name, version))
             for version in {*shown.rows, *filter(None, map(older.get, shown.rows))}
         }
-    manifest = without_hidden_skills(context, package.manifest)
+    manifest = shown_manifest(view, caller, package.manifest)
     return render(
         "skill.html",
         skill=state,
@@ -120,15 +122,6 @@ def chosen_release(releases: Mapping[str, Release], argument: str, default: str)
 def _refusal(context: RequestContext, folder: str | None) -> str | None:
     found = refused(context.node.store) if context.caller.reads_all else []
     return next((each.message for each in found if each.path == folder), None)
-
-
-def without_hidden_skills(context: RequestContext, manifest: Manifest) -> Manifest:
-    visible = context.view.visible(context.caller)
-    return replace(
-        manifest,
-        requires=tuple(name for name in manifest.requires if key(name) in visible),
-        fallback=manifest.fallback if key(manifest.fallback or "") in visible else None,
-    )
 
 
 def _snippets(context: RequestContext, state: SkillState, package: Package) -> dict[str, Any]:

@@ -2,9 +2,15 @@ name: pages
 
 # In the repository's settings, set the source of GitHub Pages to "GitHub Actions".
 # Unless your plan offers private Pages, anyone can read the site, even of a private repository.
+#
+# If you run a catalog, set the repository variable SKILLRAMP_URL to its address, which the runner
+# must be able to reach. The site then has only stable versions. Without it, the site has what is
+# committed, even a version that is a canary, rolled back or yanked.
 on:
   push:
     branches: [main]
+  schedule:
+    - cron: "17 * * * *" # a promotion, a rollback or a yank comes with no push
   workflow_dispatch:
 
 permissions: {}
@@ -19,6 +25,7 @@ env:
 jobs:
   export:
     name: export
+    if: github.event_name != 'schedule' || vars.SKILLRAMP_URL != ''
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:
@@ -39,6 +46,7 @@ jobs:
       - name: Export
         env:
           ADDRESS: https://${{ steps.pages.outputs.host }}${{ steps.pages.outputs.base_path }}
+          SKILLRAMP_URL: ${{ vars.SKILLRAMP_URL }}
         run: skillramp export "$RUNNER_TEMP/site" --url "$ADDRESS"
       # Before you upgrade this: v4 leaves out folders that start with a dot, as both feeds do.
       - uses: actions/upload-pages-artifact@56afc609e74202658d3ffba0e8f6dda462b719fa # v3.0.1
