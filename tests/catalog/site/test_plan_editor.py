@@ -1,5 +1,6 @@
 """The plan editor."""
 
+import re
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -55,8 +56,8 @@ def test_the_forecast_promotes_a_sound_version_and_stops_a_faulty_one(window, mo
     promoted_if_sound, rolled_back_if_faulty = (float(chances[i][:-1]) for i in (0, 4))
     assert min(promoted_if_sound, rolled_back_if_faulty) > 90
     page = submit(window, sessions="20", faulty_rate="12")
-    sound, faulty = (texts(each, ".part-of td:first-child") for each in page.select("main table"))
-    assert (sound[0], faulty[-1]) == ("on time, without proof", "after its promotion")
+    sound, faulty = (re.findall(r"([\d.]+)%", each) for each in texts(page, ".later"))
+    assert float(sound[0]) > 50 and float(faulty[1]) > float(sound[1])
 
 
 def test_with_no_steps_a_faulty_version_harms_everyone(window):

@@ -33,8 +33,8 @@ def test_a_watch_and_its_recheck(catalog):
         "100% on time, without proof ✓ promoted",
     ]
     assert "Until 2027-02-17" in text(page, "#watch p")
-    assert text(page, "#watch td") == "5"
-    assert text(page, "#watch figcaption").startswith("Assertions 1.0 / limit 100")
+    assert text(page, "#watch dd") == "5"
+    assert text(page, "#watch figcaption").startswith("Errors 1.0 / limit 100")
     assert "0 / 5 failed since promotion" in text(look(catalog, "/rollouts"), "#watched")
 
     merge(catalog, steps=STEPS)

@@ -59,7 +59,7 @@ _EARLIER = 5
 
 
 @dataclass(frozen=True)
-class Row:
+class _ListedRollout:
     rollout: Rollout
     attempt: int
     counts: Counts
@@ -79,7 +79,7 @@ def rollouts(context: RequestContext) -> Response:
         updates = storage.load(connection, {key(each.name) for each, _ in found.values()}, 0)
         last_entry = transaction.last_entry(connection)
     rows = {
-        number: Row(
+        number: _ListedRollout(
             each, attempt, counts[number], each.canary in updates[key(each.name)].history.yanked
         )
         for number, (each, attempt) in found.items()

@@ -152,7 +152,8 @@ def _snippets(context: RequestContext, state: SkillState, package: Package) -> d
     return {
         "snippet": (snippets.python_call(url, package, lookup), "python"),
         "install": snippets.install_command(url, state.name),
-        "needs_token": state.tier == "L2" or context.view.settings.anonymous == "none",
+        "needs_token": "L2" in (state.tier, package.manifest.tier)
+        or context.view.settings.anonymous == "none",
     }
 
 
