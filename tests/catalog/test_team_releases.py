@@ -39,6 +39,8 @@ def public_version(catalog, prefix):
         for path in (f"/api/v1{skill}/1.0.0/archive", f"{skill}/files?version=1.0.0"):
             catalog.get(path, by, status=404)
     (version,) = given(catalog, "other", prefix)
+    follows = catalog.post("/api/v1/check-in", "other", follow=["query_order"]).json
+    assert follows["resolved"] == {"query_order": ["query_order"] if version else []}
     in_feed = [each["url"] for each in catalog.get(f"{FEED}/index.json").json["skills"]]
     assert in_feed == ([f"query-order/{version}.zip"] if version else [])
     return version

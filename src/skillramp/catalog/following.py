@@ -24,6 +24,7 @@ class Follower:
 
     def version(self, skill: SkillState) -> str | None:
         """Returns the version to hold, or None if this caller can get none."""
+        skill = self.view.offered_to(self.caller, skill)
         if self.session:
             assigned = assign(skill, self.caller, *self.session)
             return assigned.version if assigned else None
