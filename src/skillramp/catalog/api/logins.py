@@ -1,5 +1,6 @@
 """The routes with which `skillramp login` gets a token that a person approves in the browser."""
 
+import time
 from typing import cast
 
 from flask import request
@@ -11,6 +12,7 @@ from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.store import logins
 from skillramp.catalog.store.database import Unavailable
 from skillramp.catalog.store.transaction import editing
+from skillramp.catalog.store.view import FRESH_S
 from skillramp.core import limits
 from skillramp.core.errors import NotFound
 from skillramp.core.protocol.logins import LoginOutcome, LoginPoll, LoginRequest, LoginStarted
@@ -45,4 +47,5 @@ def poll_login(context: RequestContext, body: LoginPoll) -> LoginOutcome:
             return LoginOutcome("expired")
         name, secret = tokens.create_for_machine(edit, person, context.view.settings, login.machine)
     context.node.watcher.expire()
+    time.sleep(FRESH_S)  # until then, another node might refuse the token as unknown
     return LoginOutcome("approved", secret, name)
