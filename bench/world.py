@@ -6,7 +6,7 @@ import uuid
 import msgspec
 
 from skillramp.catalog.ingest import receive
-from skillramp.catalog.ingest.batch import decode
+from skillramp.catalog.ingest.checks import decode
 from skillramp.core.snapshot import Caller
 from tests.support.market import Market
 

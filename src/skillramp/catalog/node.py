@@ -9,7 +9,7 @@ from functools import partial
 import structlog
 
 from skillramp.catalog.controller import tick
-from skillramp.catalog.controller.chat import Webhook
+from skillramp.catalog.controller.notifications import Webhook
 from skillramp.catalog.insight import inventory
 from skillramp.catalog.rate_limit import RequestLimiter
 from skillramp.catalog.store import expiry, lease, sessions

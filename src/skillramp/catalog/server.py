@@ -22,7 +22,7 @@ from granian.log import LogLevels
 from werkzeug.middleware.proxy_fix import ProxyFix
 
 from skillramp.catalog.app import create_app
-from skillramp.catalog.controller.chat import configured_format
+from skillramp.catalog.controller.notifications import configured_format
 from skillramp.catalog.node import Node
 from skillramp.catalog.store import lease
 from skillramp.catalog.store.database import Store, Unavailable

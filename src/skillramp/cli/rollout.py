@@ -17,6 +17,7 @@ from skillramp.core.protocol.rollouts import (
     FreezeRequest,
     FreezeResult,
     MeasureArms,
+    Rollback,
     RolloutCommand,
     Rollouts,
     Status,
@@ -116,7 +117,7 @@ _add_action("promote", "Make the canary stable now, whatever the evidence. It ne
 @click.pass_obj
 def rollback(root: Path, name: str, version: str | None, reason: str, as_json: bool) -> None:
     """Roll back the latest version, from any state."""
-    _steer(root, name, "rollback", RolloutCommand(reason, version=version), as_json)
+    _steer(root, name, "rollback", Rollback(reason, version=version), as_json)
 
 
 def _time(text: str) -> float:

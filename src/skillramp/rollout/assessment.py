@@ -303,11 +303,8 @@ class Assessment:
             return []
         found, test = [], self.scores.values.get(signal)
         # Two extreme sessions are no proof, but where they double the mean they are doubt.
-        if (
-            canary > 2 * (1 + measure.tolerance) * stable > 0
-            and test
-            and test.extreme >= DOUBT_LIMIT
-        ):
+        is_doubled = canary > 2 * (1 + measure.tolerance) * stable > 0
+        if is_doubled and test and test.extreme >= DOUBT_LIMIT and not self._stable_fails_more:
             found.append(Guard(DOUBT_LIMIT, limit))
         # Turns that came after their session was judged are in no value.
         later = self.counts.split(signals.LATER_PREFIX + signal)

@@ -9,11 +9,9 @@ from skillramp.core.errors import Refused
 from skillramp.core.protocol.rollouts import State
 from skillramp.core.reasons import Reason, joined, reason
 from skillramp.rollout.branch_changes import carry_on, start_unless_held
-from skillramp.rollout.decide import Decision
+from skillramp.rollout.decide import ALARM_REPEAT_S, Decision
 from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.state import Rollout
-
-ALARM_REPEAT_S = 86400
 
 _MOVING: tuple[State, ...] = ("shadowing", "running", "rechecking")
 _OPEN: tuple[State, ...] = (*_MOVING, "pending", "paused", "awaiting_approval", "inconclusive")
@@ -45,6 +43,10 @@ def apply(update: RolloutUpdate, decision: Decision) -> None:
             update.move("resume", "guards_restarted", why, hold=hold, clock_at=clock_at)
         case "alarm":
             _raise_alarm(update, decision)
+        case "end_alarm":
+            assert update.rollout
+            update.rollout, version = replace(update.rollout, alarm=None), update.rollout.canary
+            update.note("end_alarm", version, update.about("alarm_ended", version))
         case "end_watch":
             update.end_watch(why)
 

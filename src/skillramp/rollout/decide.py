@@ -16,6 +16,8 @@ from skillramp.rollout.statistics import TOLERATED_RATIO, harm, highest_likely_r
 MIN_SESSIONS = 20
 MIN_REPORTS = 10
 
+ALARM_REPEAT_S = 86400  # an alarm that goes to a person also stands for at least this long
+
 # Lower than a canary's limit for measures, since both versions get the very same calls.
 SHADOW_LIMIT = 20
 _UNCONFIRMED_SHARE = 0.02  # a host that restarts may leave one behind
@@ -32,6 +34,7 @@ Action = Literal[
     "stop_guards",
     "restart_guards",
     "alarm",
+    "end_alarm",
     "end_watch",
 ]
 
@@ -178,6 +181,8 @@ def _decide_watch(found: Assessment, now: float) -> Decision:
         return Decision("end_watch", reason("watch_over"))
     if alarms:
         return Decision("alarm", alarms[-1], scores=found.lifetime_scores)
+    if found.rollout.alarm and now >= found.rollout.alarm_at + ALARM_REPEAT_S:
+        return Decision("end_alarm", reason("no_alarm"))
     return Decision("hold", reason("no_alarm"))
 
 

@@ -16,10 +16,10 @@ from skillramp.rollout.evidence import (
     ReportedValues,
     SessionEvidence,
 )
+from skillramp.rollout.ranked_values import EMPTY_BLOCK, ValueTest
 from skillramp.rollout.signals import ERRORS, FINISHED, FLAGS, HOST_PREFIX
 from skillramp.rollout.state import Rollout
 from skillramp.rollout.statistics import Split
-from skillramp.rollout.value_test import EMPTY_BLOCK, ValueTest
 from skillramp.rollout.watch import Watch
 
 MANY_TOKENS = 3

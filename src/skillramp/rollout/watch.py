@@ -22,9 +22,9 @@ from skillramp.rollout.evidence import (
     ReportedValues,
     SessionEvidence,
 )
+from skillramp.rollout.ranked_values import improved
 from skillramp.rollout.signals import ERRORS, FLAGS, LATENCY, WATCH_PREFIX, Measure
 from skillramp.rollout.state import Rollout
-from skillramp.rollout.value_test import improved
 
 RATIOS = (2, 5, 30)
 ALARM_LIMIT = 100

@@ -8,7 +8,7 @@ import pytest
 from flask import Flask, request
 from structlog.testing import capture_logs
 
-from skillramp.catalog.controller.chat import Webhook
+from skillramp.catalog.controller.notifications import Webhook
 from skillramp.catalog.store import tables
 from skillramp.core import limits
 from tests.support.catalog import Clock

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from skillramp.catalog.controller.chat import Webhook
+from skillramp.catalog.controller.notifications import Webhook
 
 
 @pytest.fixture

@@ -148,6 +148,8 @@ def test_where_there_can_be_no_recheck_a_person_is_told_once_a_day(
     assert catalog.tick(DAY - 10) == []
     sessions(catalog, 2, broken)
     assert "needs a person" in catalog.tick(10)[0]
+    sessions(catalog, 400)
+    assert "raises no alarm any more" in catalog.tick(DAY)[0]
 
 
 @pytest.mark.parametrize("change", [{"watch": "never"}, {"active_version": "1.0.0"}])
@@ -242,7 +244,7 @@ def test_in_a_freeze_nothing_goes_forward_and_guards_still_work(catalog, merge, 
 def test_a_freeze_ends_on_its_date_and_uses_up_no_deadline(catalog, merge):
     merge("1.1.0")
     now = catalog.clock.now
-    catalog.post("/api/v1/freeze", "operator", reason="x", until=now - 1, status=400)
+    catalog.post("/api/v1/freeze", "operator", reason="x", until=now - 1, status=409)
     catalog.post("/api/v1/freeze", "agent", reason="x", status=403)
     catalog.post("/api/v1/freeze", "operator", reason="holiday", until=now + 20 * DAY)
     assert catalog.get("/api/v1/rollouts").json["freeze"]["until"] == now + 20 * DAY

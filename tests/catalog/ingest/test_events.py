@@ -69,7 +69,8 @@ def test_a_late_event_still_turns_a_session_bad_and_none_turns_it_back(live):
     live.tick(3600)
     live.report(call(CANARY[0], code="INTERNAL_ERROR"), feedback(CANARY[0], False))
     live.report(call(CANARY[0]), feedback(CANARY[0], True))
-    assert arms(live) == arms(live, "failed") == arms(live, "disliked") == (0, 1)
+    assert arms(live) == arms(live, "failed") == (0, 1)
+    assert [each["feedback"] for each in arms(live, "bad")] == [0, 1]
 
 
 def test_what_is_no_evidence(live):
@@ -124,14 +125,14 @@ def test_only_the_plans_reporters_count_and_a_revoked_one_can_be_discarded(live,
     assert (arms(live), arms(live, "failed")) == ((0, 1), (0, 0))
 
 
-@pytest.mark.parametrize(("canary_ms", "slow"), [(125, 0), (127, len(CANARY))])
+@pytest.mark.parametrize(("canary_ms", "slow"), [(130, False), (132, True)])
 def test_latency_allows_a_fifth_more_and_a_few_milliseconds(live, canary_ms, slow):
     live.report(
         *(call(session, duration_ms=104) for session in STABLE),
         *(call(session, duration_ms=ms) for session in CANARY for ms in (9999, canary_ms, 1)),
     )
     live.tick()
-    assert arms(live, "slow") == (0, slow)
+    assert arms(live, "call_ms") == (104, canary_ms)
     assert live.status()["state"] == ("rolled_back" if slow else "running")
 
 

@@ -9,7 +9,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 
-from skillramp.catalog.controller.chat import signature
+from skillramp.catalog.controller.notifications import signature
 from skillramp.catalog.sync.branch import Branch
 from tests.support.catalog import Catalog
 from tests.support.market import Market

@@ -4,7 +4,7 @@ from werkzeug.exceptions import RequestEntityTooLarge
 
 from skillramp.catalog.api.routes import route
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.catalog.ingest import batch, receive
+from skillramp.catalog.ingest import checks, receive
 from skillramp.catalog.sessions import latest, revision_of, revisions_of
 from skillramp.core import limits
 from skillramp.core.assign import assign
@@ -55,7 +55,7 @@ def events(context: RequestContext, body: RawBatch) -> Receipt:
     """
     if len(body.events) > limits.BATCH_EVENTS:
         raise RequestEntityTooLarge(f"a batch holds at most {limits.BATCH_EVENTS:,} events")
-    decoded = batch.decode(body.events)
+    decoded = checks.decode(body.events)
     named = {event.revision for event in decoded.events.values() if event.revision}
     view = context.view if named <= context.view.revisions.keys() else latest(context)
     return receive.receive(context.node.store, view, context.caller, decoded)

@@ -59,7 +59,7 @@ def document() -> dict[str, Any]:
             | ({"304": {"description": "The ETag is unchanged"}} if each.response else {}),
         }
         if body := each.body or each.types.get("body"):
-            operation["requestBody"] = {"required": True, "content": content(body)}
+            operation["requestBody"] = {"required": _needs_a_body(each), "content": content(body)}
         path = _PATH_PART.sub(r"{\g<name>}", each.path)
         paths.setdefault(path, {})[each.method.lower()] = operation
     schemas, components = msgspec.json.schema_components(
@@ -88,3 +88,11 @@ def _parameters(each: ApiRoute) -> list[dict[str, Any]]:
         about = {"name": field.name, "in": "query", "required": field.required}
         parameters.append(about | {"schema": msgspec.json.schema(field.type)})
     return parameters
+
+
+def _needs_a_body(each: ApiRoute) -> bool:
+    """A request without a body counts as `{}`, which is enough for a type with only defaults."""
+    kind = each.types.get("body")
+    if not (isinstance(kind, type) and issubclass(kind, msgspec.Struct)):
+        return True
+    return any(field.required for field in msgspec.structs.fields(kind))

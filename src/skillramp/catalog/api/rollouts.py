@@ -18,6 +18,7 @@ from skillramp.core.protocol.rollouts import (
     FreezeRequest,
     FreezeResult,
     Promotion,
+    Rollback,
     RolloutCommand,
     Rollouts,
     Share,
@@ -27,7 +28,8 @@ from skillramp.core.protocol.rollouts import (
 )
 from skillramp.core.skill.names import key
 
-_SIMPLE = ", ".join(action for action in operations.ACTIONS if action not in ("promote", "set"))
+_WITH_OWN_ROUTE = ("promote", "rollback", "set")
+_SIMPLE = ", ".join(action for action in operations.ACTIONS if action not in _WITH_OWN_ROUTE)
 
 
 @route("GET", "/api/v1/rollouts", "readers")
@@ -56,9 +58,14 @@ def rollout_status(context: RequestContext, name: str) -> Status:
 @route("POST", f"/api/v1/rollouts/<name>/<any({_SIMPLE}):action>", "operators")
 def steer(context: RequestContext, name: str, action: str, body: RolloutCommand) -> Status:
     """Changes a rollout."""
-    return operations.act(
-        context.node.watcher, context.caller, name, action, body.reason, version=body.version
-    )
+    return operations.act(context.node.watcher, context.caller, name, action, body.reason)
+
+
+@route("POST", "/api/v1/rollouts/<name>/rollback", "operators")
+def rollback(context: RequestContext, name: str, body: Rollback) -> Status:
+    """Takes a version from every session. One that is named must be one that a session can get."""
+    watcher, caller = context.node.watcher, context.caller
+    return operations.act(watcher, caller, name, "rollback", body.reason, version=body.version)
 
 
 @route("POST", "/api/v1/rollouts/<name>/promote", "operators")

@@ -6,7 +6,7 @@ from skillramp.catalog.controller import storage
 from skillramp.catalog.store.tables import rollouts
 from skillramp.catalog.store.transaction import Edit
 from skillramp.core.audit import LogEntry
-from skillramp.core.errors import InvalidRequest
+from skillramp.core.errors import Refused
 from skillramp.core.protocol.rollouts import Freeze
 from skillramp.core.reasons import Reason, reason
 from skillramp.rollout import commands
@@ -16,7 +16,7 @@ from skillramp.rollout.state import OPEN
 def begin(edit: Edit, text: str, until: float | None) -> Freeze:
     """Freezes the catalog. A freeze that is in force gets the new reason and end."""
     if until is not None and until <= edit.now:
-        raise InvalidRequest(reason("freeze_in_the_past", until=until))
+        raise Refused(reason("freeze_in_the_past", until=until))
     old = storage.freeze_in_force(edit.connection)
     freeze = Freeze(text, edit.actor, old.since if old else edit.now, until)
     if freeze != old:

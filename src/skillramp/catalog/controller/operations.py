@@ -58,8 +58,6 @@ def act(
     """
     if action == "promote" and not text.strip():
         raise InvalidRequest(reason("promote_needs_reason"))
-    if version and action != "rollback":
-        raise InvalidRequest(reason("version_only_for_rollback"))
     if version:
         skill = watcher.current().view.find(caller, name, deleted=True)
         taking = partial(commands.rollback_version, version=version, in_use=skill.versions_in_use)

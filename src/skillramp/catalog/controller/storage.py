@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from skillramp.catalog.controller.contents import StoredContents
+from skillramp.catalog.controller.release_contents import StoredContents
 from skillramp.catalog.store import bulk
 from skillramp.catalog.store.tables import catalog, releases, revisions, rollouts, skills
 from skillramp.catalog.store.transaction import Edit, next_id

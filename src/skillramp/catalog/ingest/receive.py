@@ -8,7 +8,8 @@ import msgspec
 import sqlalchemy as sa
 
 from skillramp.catalog.controller import shadow
-from skillramp.catalog.ingest.batch import (
+from skillramp.catalog.ingest.attribution import BatchEvidence
+from skillramp.catalog.ingest.checks import (
     Checker,
     DecodedBatch,
     MeasureNames,
@@ -16,7 +17,6 @@ from skillramp.catalog.ingest.batch import (
     mark_unavailable,
 )
 from skillramp.catalog.ingest.daily_totals import DailyTotals
-from skillramp.catalog.ingest.evidence import BatchEvidence
 from skillramp.catalog.ingest.redaction import Payload, Redactor, without
 from skillramp.catalog.store import bulk, releases, sessions, tables
 from skillramp.catalog.store.database import Store

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from skillramp.catalog.controller import storage
-from skillramp.catalog.controller.contents import METADATA, differ_only_in
+from skillramp.catalog.controller.release_contents import METADATA, differ_only_in
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.releases import package_of, releases_of
 from skillramp.catalog.store.tables import skills

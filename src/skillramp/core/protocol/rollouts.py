@@ -136,7 +136,10 @@ OperatorReason = Annotated[str, Meta(extra_json_schema={"maxLength": limits.OPER
 class RolloutCommand(Struct, forbid_unknown_fields=True):
     reason: OperatorReason = ""
     percent: Annotated[float | None, Meta(description="For `set`")] = None
-    version: Annotated[Word | None, Meta(description="For `rollback`")] = None
+
+
+class Rollback(RolloutCommand, forbid_unknown_fields=True):
+    version: Annotated[Word | None, Meta(description="Default: the latest")] = None
 
 
 class Yank(Struct, forbid_unknown_fields=True):

@@ -8,7 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from skillramp.catalog.controller.evidence import EvidenceKey, EvidenceWriter, why_not_counted
-from skillramp.catalog.ingest.batch import Target
+from skillramp.catalog.ingest.checks import Target
 from skillramp.catalog.store import bulk
 from skillramp.catalog.store.tables import ABOUT_EVERY_SKILL, events
 from skillramp.catalog.store.view import View
