@@ -19,7 +19,7 @@ PATHS = [
     *("index", "audit", "tokens", "report", "records?skill=query_order"),
     *(f"{kind}/query_order" for kind in ("skills", "rollouts")),
     *(f"{kind}/find_order" for kind in ("skills", "rollouts")),
-    *("rollouts/old_spelling", "skills/guide/0.1.0", "installations"),
+    *("rollouts/old_spelling", "rollouts/greet_user", "skills/guide/0.1.0", "installations"),
 ]
 CODE = 'def run(params):\n    return {"state": "shipped"}\n'
 CASES = [{"kind": "normal", "params": {"order_id": "A1"}, "expect": {"data": {"state": "shipped"}}}]
@@ -33,6 +33,7 @@ FILES = {
         "capture": "payloads",
         "forge": "github",
         "sign_in": {"issuer": "https://id.example.com", "client_id": "skills", "auditors": ["sec"]},
+        "sets": {"backend": ["query_order", "domain:text", "tag:review"]},
         "allowed_origins": ["https://app.example.com"],
     },
     "review/policy.yaml": {
@@ -51,9 +52,13 @@ FILES = {
         "reporters": ["commerce"],
         "measures": {
             "correct": {"better": "higher"},
-            "cost": {"better": "lower", "tolerance": 0.5},
+            "cost": {"better": "lower", "tolerance": 0.5, "per_session": "sum"},
+            "tool_errors": "ignore",
         },
+        "promote_after": "never",
+        "watch": "10d",
     },
+    "rollout/greet_user.yaml": {"steps": [{"percent": 50}], "promote_after": "1m"},
     "rollout/old_spelling.yaml": {
         "shadow": {"sessions": 5, "ignore": ["at"]},
         "steps": [{"percent": 0, "hold": "1h"}, {"percent": 50}],
@@ -98,7 +103,7 @@ def plan(root):
 
 
 def history(catalog):
-    """Every type of skill, a promotion, a yank, a shadow, and a live canary with measures."""
+    """Every type of skill, a watch, a re-check, a yank, a shadow, a live canary, and a freeze."""
     market = catalog.market
     for path, content in FILES.items():
         market.write(path, content)
@@ -123,8 +128,17 @@ def history(catalog):
     assert catalog.report(compared | {"version": "2.1.0", "paths": ["state"]})["accepted"] == 1
     held = [{"name": "find_order", "version": "1.1.0"}]
     catalog.post("/api/v1/installations", "agent", folder="laptop", skills=held)
+    catalog.report(*(measure(each, None, tokens=900) for each in SESSIONS))
+    catalog.report(*(call(f"watched{n}", "find_order", duration_ms=7) for n in range(3)))
+    market.skill("greet_user", "1.1.0", code=None, type="prompt")
+    catalog.publish()
+    catalog.report(*(call(f"greeted{n}", "greet_user") for n in range(60)))
     catalog.tick(120)
+    catalog.report(*(call(f"broken{n}", "greet_user", "TIMEOUT") for n in range(5)))
+    catalog.tick(1)
+    assert catalog.status("greet_user")["state"] == "rechecking"
     catalog.steer("set", percent=1)
+    catalog.post("/api/v1/freeze", "operator", reason="A holiday.", until=catalog.clock.now + 3600)
 
 
 def write(folder, scratch):

@@ -114,7 +114,7 @@ def test_an_operator_freezes_and_everyone_is_told(shop):
     colleague = shop.token("colleague", "operator")
     assert not read(shop, "/rollouts", "agent").select("#actions form")
     assert "such as 2027-01-04" in form(shop, "freeze", "/rollouts", until="soon")(400).text
-    assert "already passed" in form(shop, "freeze", "/rollouts", until="2020-01-01")(400).text
+    assert "already passed" in form(shop, "freeze", "/rollouts", until="2020-01-01")(409).text
     stale = form(shop, "freeze", "/rollouts", colleague)
     click = form(shop, "freeze", "/rollouts", reason="<b>holiday", until="2027-02-01")
     click()

@@ -237,9 +237,11 @@ def _engine(text: str | sa.URL) -> sa.Engine:
     except ImportError:
         raise SkillrampError("PostgreSQL needs skillramp's `postgres` extra") from None
     if engine.dialect.name == "postgresql":
-        from skillramp.catalog.store.postgres import Connection
+        from skillramp.catalog.store.postgres import TimedConnection
 
-        sa.event.listen(engine, "do_connect", lambda _, __, a, kw: Connection.connect(*a, **kw))
+        sa.event.listen(
+            engine, "do_connect", lambda _, __, a, kw: TimedConnection.connect(*a, **kw)
+        )
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:

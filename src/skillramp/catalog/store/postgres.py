@@ -11,7 +11,7 @@ from typing import Any
 import psycopg
 
 
-class Connection(psycopg.Connection[Any]):
+class TimedConnection(psycopg.Connection[Any]):
     timeout_s = float("inf")  # for each statement
 
     def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
