@@ -33,7 +33,7 @@ FILES = {
         "capture": "payloads",
         "forge": "github",
         "sign_in": {"issuer": "https://id.example.com", "client_id": "skills", "auditors": ["sec"]},
-        "sets": {"backend": ["query_order", "domain:text", "tag:review"]},
+        "sets": {"backend": ["query_order", "domain:text"]},
         "allowed_origins": ["https://app.example.com"],
     },
     "review/policy.yaml": {
