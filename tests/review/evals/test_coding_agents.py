@@ -1,4 +1,4 @@
-"""Claude Code and Codex, as programs that replay what the real ones printed.
+"""The coding agents, as programs that replay what the real ones printed.
 
 `python -m bench.eval_agents --record` repeats the real runs.
 """
@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from skillramp.agent.coding_agents import AGENTS
 from skillramp.agent.runtime.sandbox.isolation import Host, bubblewrap
 from tests.review.evals.notes import FOLDER, SIGNED
 from tests.support.programs import unavailable
 
 EVALS = [SIGNED, {"id": 3, "prompt": "Write the notes", "expectations": ["They end politely"]}]
-SKILLS = {"claude": ".claude/skills", "codex": ".agents/skills"}
+SKILLS = {name: agent.skills_dir for name, agent in AGENTS.items()}
 REPLAY = """\
 #!/bin/sh
 case "$(cat)" in
@@ -22,7 +23,7 @@ case "$(cat)" in
   "Grade the work"*) kind=fail ;;
   *) grep -q Regards {skills}/write-notes/SKILL.md && kind=signed || kind=unsigned ;;
 esac
-[ -n "$ANTHROPIC_API_KEY$CODEX_API_KEY" ] || kind=no-key
+[ -n "$ANTHROPIC_API_KEY$CODEX_API_KEY$COPILOT_GITHUB_TOKEN" ] || kind=no-key
 cat "$0-$kind.jsonl"
 """
 
@@ -33,7 +34,7 @@ def install(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("CODEX_HOME", str(tmp_path / "codex"))
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "CLAUDE_", "OPENAI_", "CODEX_API")):
+        if name.startswith(("ANTHROPIC_", "CLAUDE_", "CODEX_API", "COPILOT_", "OPEN")):
             monkeypatch.delenv(name)
 
     def install(agent, script):
@@ -44,10 +45,15 @@ def install(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("agent", "key", "cost"),
-    [("claude", "ANTHROPIC_API_KEY", 0.0144), ("codex", "OPENAI_API_KEY", None)],
+    ("agent", "key", "tokens", "cost"),
+    [
+        ("claude", "ANTHROPIC_API_KEY", 2640, 0.0144),
+        ("codex", "OPENAI_API_KEY", 2640, None),
+        ("copilot", "COPILOT_GITHUB_TOKEN", None, None),
+        ("opencode", "ANTHROPIC_API_KEY", 2640, 0.0108),
+    ],
 )
-def test_recorded_runs(notes, install, agent, key, cost):
+def test_recorded_runs(notes, install, agent, key, tokens, cost):
     install(agent, REPLAY.format(skills=SKILLS[agent]))
     notes.write(evals=EVALS)
     notes.market.commit()
@@ -56,7 +62,7 @@ def test_recorded_runs(notes, install, agent, key, cost):
     judged = skill["evals"][1]
     assert (judged["base"]["passed"], judged["head"]["passed"]) == (3, 0)
     assert judged["used_skill"] == {"base": 3, "head": 3}
-    assert (judged["tokens"], judged["cost_usd"]) == (2640, cost)
+    assert (judged["tokens"], judged["cost_usd"]) == (tokens, cost)
     assert judged["failure"] == "the judge: there is no greeting"
     assert f"{SKILLS[agent]}/write-notes/SKILL.md > OUT" in judged["transcript"]
     assert f"so set {key}" in notes.evaluate("--jobs", 1, agent=agent, exit_code=2)["reason"]
