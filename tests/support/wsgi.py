@@ -11,8 +11,10 @@ class _Quiet(WSGIRequestHandler):
 
 
 class Listener:
-    def __init__(self, app, port=0, *, threaded=True):
-        self._server = make_server("127.0.0.1", port, app, threaded, request_handler=_Quiet)
+    def __init__(self, app, port=0, *, threaded=True, certificate=None):
+        self._server = make_server(
+            "127.0.0.1", port, app, threaded, request_handler=_Quiet, ssl_context=certificate
+        )
         self._thread = threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True)
         self._thread.start()
         self.url = f"http://127.0.0.1:{self._server.port}"

@@ -38,13 +38,13 @@ def chosen_server(root: Path) -> Credentials | None:
     return login
 
 
-def open_catalog(root: Path, *, to_change: bool = False) -> Api:
-    """Returns a connection that is closed when the command ends.
+def open_catalog(root: Path, *, to_change: bool = False, login: Credentials | None = None) -> Api:
+    """Returns a connection that is closed when the command ends. `login` overrides the choice.
 
     With `to_change`, a request that changes nothing goes first. A server that does not check the
     protocol would otherwise carry out a command that is then reported as having failed.
     """
-    if credentials := chosen_server(root):
+    if credentials := login or chosen_server(root):
         api = Api(*credentials, timeout=limits.COMMAND_WAIT_S)
     else:
         from skillramp.catalog.in_process import transport

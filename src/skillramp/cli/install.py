@@ -1,4 +1,3 @@
-from contextlib import closing
 from pathlib import Path
 
 import click
@@ -13,7 +12,6 @@ from skillramp.agent.folders.report import FolderReport
 from skillramp.agent.http import Api
 from skillramp.cli.connection import open_catalog, require_catalog
 from skillramp.cli.output import json_option, print_json, print_table, say, warn
-from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
 
 
@@ -60,11 +58,11 @@ def command(
         warn(f"warning: {into} is in your home folder, so this acts as --global does.")
     installer = Installer(project, into, update, [str(w.skills_dir) for w in connected_in(project)])
     if listing or check:
-        installer.check(_open_catalog(ctx, project) if check else None)
+        installer.check(_open_catalog(ctx.obj, project) if check else None)
     elif remove:
         installer.remove(names)
     else:
-        installer.install(_open_catalog(ctx, project), names)
+        installer.install(_open_catalog(ctx.obj, project), names)
     report = installer.report
     if as_json:
         print_json(report)
@@ -81,16 +79,16 @@ def command(
     ctx.exit(1 if report.errors else 0)
 
 
-def _open_catalog(ctx: click.Context, project: Project) -> Api:
+def _open_catalog(root: Path, project: Project) -> Api:
     """Opens the catalog that the project belongs to, or else the user's."""
     if not (address := catalog_of(project)):
-        require_catalog(ctx.obj)
-        return open_catalog(ctx.obj)
+        require_catalog(root)
+        return open_catalog(root)
     if (credentials := credentials_for(address)) is None:
         raise SkillrampError(
             f"this project's catalog is {address}: run `skillramp login {address}`"
         )
-    return ctx.with_resource(closing(Api(*credentials, timeout=limits.COMMAND_WAIT_S)))
+    return open_catalog(root, login=credentials)
 
 
 def print_folders(report: FolderReport, prefix: str = "") -> None:

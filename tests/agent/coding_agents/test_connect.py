@@ -149,7 +149,8 @@ def test_a_file_of_its_own_is_written_and_removed(engineer, agent, file, users):
 def test_claude_has_hooks_in_a_subfolder_for_as_long_as_a_project_needs_them(catalog, engineer):
     users, first = engineer.home / ".claude/settings.json", engineer.root
     assert "also in ~/.claude/settings.json" in engineer.connect("write-notes").stdout
-    assert commands(users) == commands(first / ".claude/settings.json")
+    quiet = ["skillramp hook claude 2>/dev/null || true"]
+    assert commands(users) == dict.fromkeys(commands(first / ".claude/settings.json"), quiet)
     engineer.root = Market(engineer.home / "second").root
     engineer.cli("install", "write-notes", "--dir", ".claude/skills")
     engineer.use()

@@ -2,18 +2,24 @@
 
 import json
 import os
+import select
+import socket
+import socketserver
 import subprocess
 import sys
 import threading
+from contextlib import closing
 
 import pytest
 from werkzeug import Request, Response
+from werkzeug.serving import make_ssl_devcert
 
 from skillramp.agent.coding_agents import connection, hook
 from skillramp.core import limits
 from skillramp.core.protocol import version
 from tests.support.engineer import calls, yank
 from tests.support.server import free_port
+from tests.support.wsgi import Listener
 
 
 def uses(catalog):
@@ -189,3 +195,37 @@ def test_a_proxy_gets_its_password_and_may_answer_in_chunks(catalog, engineer, l
     assert not any(b"p%40ss" in file.read_bytes() for file in engineer.cache.rglob("state.json"))
     engineer.prompt(no_proxy="127.0.0.1")
     assert len(seen) == 1
+
+
+def test_https_goes_through_a_proxys_tunnel_and_is_verified(catalog, engineer, tmp_path):
+    tunnels, clients = [], []
+
+    def app(environ, start):
+        clients.append(environ.get("HTTP_USER_AGENT", "the hook's own socket"))
+        return catalog.app(environ, start)
+
+    class Tunnel(socketserver.BaseRequestHandler):
+        def handle(self):
+            tunnels.append(self.request.recv(4096).decode().partition(" HTTP")[0])
+            with socket.create_connection(("127.0.0.1", port)) as server:
+                self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+                other = {server: self.request, self.request: server}
+                while data := (ready := select.select(other, [], [])[0][0]).recv(4096):
+                    other[ready].sendall(data)
+
+    engineer.connect("write-notes")
+    yank(catalog, "1.0.0")
+    certificate = make_ssl_devcert(str(tmp_path / "localhost"), "localhost")
+    with (
+        closing(Listener(app, certificate=certificate)) as listener,
+        socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as proxy,
+    ):
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        port = int(listener.url.rpartition(":")[2])
+        engineer.env |= {"SKILLRAMP_URL": f"https://localhost:{port}", "NO_PROXY": None}
+        engineer.env |= {"https_proxy": f"127.0.0.1:{proxy.server_address[1]}", "no_proxy": None}
+        untrusted = engineer.start()
+        trusted = engineer.prompt(SSL_CERT_FILE=certificate[0])
+        proxy.shutdown()
+    assert "skills stay as they are" in untrusted and "1.0.0 is yanked" in trusted
+    assert (set(tunnels), clients) == ({f"CONNECT localhost:{port}"}, ["the hook's own socket"])

@@ -20,6 +20,7 @@ from skillramp.agent.folders.folder import MARKER_FILE, Folder
 from skillramp.catalog.store import tokens
 from skillramp.catalog.store.transaction import editing
 from tests.support.engineer import write_instructions, yank
+from tests.support.project import tree
 
 KILLED = 77
 CHANGES = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.chmod"}
@@ -130,9 +131,8 @@ def test_whatever_lies_in_a_folder_and_wherever_the_hook_is_killed(
 
     def recall(things, step):
         for place, copy in originals.items():
-            for parent, folders, _ in os.walk(place):
-                for name in folders:
-                    os.path.islink(f"{parent}/{name}") or os.chmod(f"{parent}/{name}", 0o700)  # noqa: PTH101, PTH114
+            for each in (path for path in place.rglob("*/") if not path.is_symlink()):
+                each.chmod(0o700)
             shutil.rmtree(place)
             shutil.copytree(copy, place)
         Folder(folder).adopt("write-notes")
@@ -239,6 +239,23 @@ def test_a_folder_that_lost_its_marker_or_its_list_is_recalled_too(catalog, engi
     assert engineer.start().count("is yanked") == 2 and engineer.skills() == []
 
 
+@pytest.mark.parametrize("link", ["", "/.gitignore", "/gone-1", "/gone-1/in"])
+def test_a_cloned_marker_and_link_move_nothing_in_or_out_of_the_project(engineer, link):
+    (outside := engineer.home / "outside").mkdir()
+    (outside / "file").write_text("Mine")
+    names = ["in/planted", "../../../../outside/file", str(outside / "file")]
+    marker = {"name": "gone", "version": "1", "digest": "", "hashes": dict.fromkeys(names, "")}
+    engineer.repository.write(f".claude/skills/gone/{MARKER_FILE}", marker)
+    engineer.repository.write(".claude/skills/gone/in/planted", "Theirs")
+    engineer.repository.write(".claude/skillramp.json", {"follow": ["gone"]})
+    (place := engineer.root / f".claude/skillramp-edits{link}").parent.mkdir(
+        parents=True, exist_ok=True
+    )
+    place.symlink_to(outside / "file" if "gitignore" in link else outside)
+    assert "are kept in" in engineer.start()
+    assert tree(outside) == {"file": b"Mine"}
+
+
 def test_what_an_interrupted_swap_left_is_moved_away(engineer):
     engineer.connect("write-notes")
     shutil.copytree(engineer.folder(), left := engineer.folder(".skillramp-abcd") / "old")
@@ -254,12 +271,13 @@ def test_a_version_goes_even_if_its_replacement_does_not_come(catalog, engineer,
         return Response(status=503) if request.path.endswith("/archive") else catalog.app
 
     engineer.start(session := canary("canary"))
+    engineer.use(session)
     shutil.rmtree(engineer.cache / "archives")
     catalog.steer("rollback", "write-notes")
     assert "was rolled back" in engineer.prompt(session, SKILLRAMP_URL=listen(no_downloads))
     assert engineer.skills() == []
-    engineer.prompt(session)
-    assert engineer.version() == "1.0.0"
+    for_user, for_model = engineer.told(session=session)
+    assert (engineer.version(), for_user) == ("1.0.0", "") and "may be used again" in for_model
 
 
 def test_a_folder_that_cannot_be_changed_is_named_to_both(catalog, engineer, monkeypatch):
@@ -305,7 +323,7 @@ def test_a_token_warns_once_a_session_in_its_last_week(catalog, engineer, monkey
     engineer.connect("write-notes")
     assert engineer.start() == ""
     catalog.tick(4 * 86400)
-    assert "expires in 6 days: run `skillramp login" in engineer.start("s2")
+    assert "expires in 6 days" in engineer.start("s2")
     assert engineer.prompt("s2") == ""
 
 

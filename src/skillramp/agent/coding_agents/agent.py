@@ -152,11 +152,11 @@ class CodingAgent(ABC):
         """Returns the text of `settings_file`, or None if that holds the user's settings too."""
         return None
 
-    def hook_command(self, kind: EventKind) -> tuple[str, int]:
+    def hook_command(self, kind: EventKind, advises: bool = True) -> tuple[str, int]:
         """Returns a shell command and its timeout in seconds."""
         # The command succeeds even without skillramp, as exit code 2 would block the agent.
         advice = f"echo '{json.dumps(self.notice_output(NOT_INSTALLED))}'"
-        otherwise = advice if kind == "start" else "true"
+        otherwise = advice if kind == "start" and advises else "true"
         return f"skillramp hook {self.name} 2>/dev/null || {otherwise}", _TIMEOUT_S.get(kind, 10)
 
     def notice_output(self, for_user: str) -> dict[str, Any]:
@@ -168,7 +168,8 @@ class CodingAgent(ABC):
             isinstance(hooks.get(name, []), list) for name in self.hooks
         )
 
-    def add_hooks(self, settings: dict[str, Any]) -> None:
+    def add_hooks(self, settings: dict[str, Any], advises: bool) -> None:
+        """With `advises`, a session's start says so if skillramp is missing."""
         for name, kind in self.hooks.items():
             groups = settings.setdefault("hooks", {}).setdefault(name, [])
             matcher = {"matcher": self.matchers[name]} if name in self.matchers else {}
@@ -176,7 +177,7 @@ class CodingAgent(ABC):
                 if (ours := _our_handlers(group)) and ours == group["hooks"]:
                     group |= matcher  # an earlier release may have asked for fewer tools
             if not any(map(_our_handlers, groups)):
-                command, timeout = self.hook_command(kind)
+                command, timeout = self.hook_command(kind, advises)
                 handler = {"type": "command", "command": command, "timeout": timeout}
                 groups.append(matcher | {"hooks": [handler]})
 

@@ -73,11 +73,13 @@ class Refresh:
                 self._note_answer(state, catalog, answer)
             if may_write:
                 self._decide(state, folders, answer)
-        if catalog and answer:
-            self._download(catalog, state, folders, TimeBudget(download_s))
-        with editing(self._workspace) as state:
-            self._change_folders(state, answer)
-            state.survey(self._workspace, finds_edits=self._is_thorough)
+        try:
+            if catalog and answer:
+                self._download(catalog, state, folders, TimeBudget(download_s))
+        finally:  # Nothing about one release may hold up the recall of another.
+            with editing(self._workspace) as state:
+                self._change_folders(state, answer)
+                state.survey(self._workspace, finds_edits=self._is_thorough)
         self.notices += self._problems(state, held, answer)
         advice = self._advice(catalog, answer) if catalog else []
         self.notices = list(dict.fromkeys(filter(None, advice + self.notices)))
@@ -146,12 +148,9 @@ class Refresh:
                 self._leaving[name] = self._why_it_leaves(skill, standing)
 
     def _why_it_leaves(self, name: str, standing: Standing | None) -> str:
-        if (
-            standing
-            and standing["successor"]
-            and folder_name(standing["successor"]) in self._wanted
-        ):
-            return f"{name} is replaced by {standing['successor']}, which you now follow."
+        successor = standing and standing["successor"]
+        if successor and folder_name(successor) in self._wanted:
+            return f"{name} is replaced by {successor}, which you now follow."
         if standing and standing["state"] == "disabled":
             return follow.describe_problem(None, standing)
         return f"{name} is no longer among the skills that you follow." if self._session_id else ""
@@ -165,11 +164,9 @@ class Refresh:
     ) -> None:
         # What replaces a withdrawn version comes first, as the time may not do for all.
         for name in sorted(self._wanted, key=lambda each: each not in self._withdrawn):
-            standing, folder = (
-                self._wanted[name],
-                folders.get(name) or Folder(self._skills_dir / name),
-            )
-            if not folder.marker and folder.files():
+            standing = self._wanted[name]
+            folder = folders.get(name) or Folder(self._skills_dir / name)
+            if follow.is_someone_elses(folder):
                 if name not in state.held:  # A lock is the engineer's own choice.
                     shown = self._project.show(folder.path)
                     self.notices.append(
@@ -313,7 +310,11 @@ def news_for(session: AgentSession, state: HookState, workspace: Workspace) -> N
         path, for_user = workspace.skills_dir / name, recall["reason"] if recall else ""
         if not recall and (had == has or (held and not held["followed"])):
             continue
-        if has and has != had:
+        if has and not had:
+            news.for_model.append(
+                f"The skill {name} may be used again. Follow {path / 'SKILL.md'}."
+            )
+        elif has and has != had:
             news.for_model.append(
                 f"The skill {name} changed from {had} to {has}, and any copy that you were given "
                 f"may be the old one. When you use it, follow {path / 'SKILL.md'}."

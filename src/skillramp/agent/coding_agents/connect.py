@@ -111,7 +111,8 @@ def _add_user_hooks(workspace: Workspace) -> Iterator[str]:
     link = config_root() / "connected" / agent.name / cache_entry("", str(project.root)).name
     try:
         user = Workspace(agent, Project.of_user())
-        _save(user.project, _with_hooks(user, True))
+        # They run in every project, also in those that have nothing to do with skillramp.
+        _save(user.project, _with_hooks(user, True, advises=False))
         link.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
             link.symlink_to(project.root)
@@ -167,12 +168,15 @@ def _with_list(workspace: Workspace, listed: FollowList | None) -> _Changes:
     return _with_json(workspace.follow_file, data)
 
 
-def _with_hooks(workspace: Workspace, is_wanted: bool) -> _Changes:
+def _with_hooks(workspace: Workspace, is_wanted: bool, advises: bool = True) -> _Changes:
     agent, file = workspace.agent, workspace.settings_file
     if (text := agent.own_hooks_file()) is not None:
         return {file: text.encode() if is_wanted else None}
     settings = _read_settings(workspace)
-    (agent.add_hooks if is_wanted else agent.remove_hooks)(settings)
+    if is_wanted:
+        agent.add_hooks(settings, advises)
+    else:
+        agent.remove_hooks(settings)
     return {} if settings == _read_settings(workspace) else _with_json(file, settings)
 
 

@@ -65,7 +65,9 @@ class Folder:
         try:
             data = json.loads(_read(path / MARKER_FILE) or b"")
             # A marker can come with a clone, and must not name files outside its folder.
-            hashes = {n: h for n, h in data["hashes"].items() if not {"", ".."} & {*n.split("/")}}
+            hashes = {
+                n: h for n, h in data["hashes"].items() if not {"", ".", ".."} & {*n.split("/")}
+            }
             fields = str(data["name"]), str(data["version"]), str(data["digest"]), hashes
             self.marker: Marker | None = Marker(*fields, data.get("inode", 0))
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
@@ -230,9 +232,11 @@ def set_aside(file: Path, keep: Path, name: str) -> None:
     """Moves the user's file into a folder that Git ignores, under a name that no agent loads."""
     import shutil
 
-    wanted = keep / (f"{name}.edited" if file.name == "SKILL.md" else name)
-    wanted.parent.mkdir(parents=True, exist_ok=True)
-    (keep.parent / ".gitignore").write_text("*\n")
+    # It has no subfolders, as one of them might be a link that was set aside earlier.
+    wanted = keep / (name.replace("/", "__") + ".edited" * (file.name == "SKILL.md"))
+    keep.mkdir(parents=True, exist_ok=True)
+    if not os.path.lexists(keep.parent / ".gitignore"):
+        (keep.parent / ".gitignore").write_text("*\n")
     target, number = wanted, 1
     while os.path.lexists(target):
         target = wanted.with_name(f"{wanted.name}.{(number := number + 1)}")

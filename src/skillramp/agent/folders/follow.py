@@ -4,6 +4,7 @@ A hook loads this module for every prompt, so it imports only the standard libra
 """
 
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -52,6 +53,14 @@ def followed_folders(directory: Path) -> list[Folder]:
     return [each for each in folders if each.marker and each.marker.version]
 
 
+def is_someone_elses(folder: Folder) -> bool:
+    """Whether it holds a locked skill, or something of the user's."""
+    try:
+        return not folder.marker and bool(folder.files())
+    except OSError:
+        return True
+
+
 def needs_release(folder: Folder, digest: str | None, is_thorough: bool) -> bool:
     """Whether a folder has another release, or lacks a file. Without SKILL.md it is half done."""
     if not folder.marker or folder.marker.digest != digest:
@@ -89,10 +98,12 @@ def remove(project: Project, folder: Folder, must_go: bool) -> str:
 def edits_folder(project: Project, folder: Path, version: str) -> Path:
     """Returns where the edits of a withdrawn version are kept. No agent looks for skills there."""
     beside = folder.parent.parent / "skillramp-edits"
+    name = re.sub(r"[^\w.+-]", "-", f"{folder.name}-{version}")[:200]
+    # A marker, its "edits" and a link to where they should go can all come with a clone.
+    is_linked = beside.is_symlink() or (beside / name).is_symlink()
     parent = beside if beside.exists() else beside.parent
     is_usable = project.may_write(beside) and os.access(parent, os.W_OK, effective_ids=True)
-    name = f"{folder.name}-{version}".replace("/", "-")
-    return (beside if is_usable else config_root() / "edits") / name
+    return (beside if is_usable and not is_linked else config_root() / "edits") / name
 
 
 def clear_interrupted_swaps(project: Project, directory: Path) -> Iterator[str]:
