@@ -21,7 +21,7 @@ def rolling(market):
 @pytest.mark.lowest_versions
 def test_local_commands(rolling):
     assert "runs at 5%: no session has reported yet" in rolling.cli("rollout", "status").output
-    assert "latency guard is off" in rolling.cli("rollout", "status", "query_order").output
+    assert "Next: It goes on to 25%" in rolling.cli("rollout", "status", "query_order").output
     assert rolling.json("rollout", "set", "query-order", "12.5%")["percent"] == 12.5
     for percent in ("100", "-5", "nan", "many"):
         rolling.cli("rollout", "set", "query_order", percent, exit_code=2)
