@@ -10,7 +10,8 @@ import pytest
 
 from skillramp.agent.client import shadow
 from skillramp.agent.client.result_differences import differences
-from skillramp.agent.client.shadow import FieldNames
+from skillramp.agent.client.shadow_field_names import FieldNames
+from skillramp.agent.client.shadow_queue import BoundedQueue
 from skillramp.core import limits
 from skillramp.core.result_paths import write_path
 from skillramp.core.skill.result import Result
@@ -139,7 +140,7 @@ def test_the_runs_start_beside_a_first_call_that_waits_but_not_one_that_computes
 
 def test_the_queue_drops_what_does_not_fit_and_never_blocks(monkeypatch):
     monkeypatch.setattr(limits, "SHADOW_QUEUE_CALLS", 3)
-    jobs, release, done = shadow.BoundedQueue(), threading.Event(), []
+    jobs, release, done = BoundedQueue(), threading.Event(), []
     jobs.offer(release.wait, 0)
     for number, size in enumerate((limits.SHADOW_QUEUE_BYTES + 1, 1, 1, 1)):
         jobs.offer(lambda number=number: done.append(number), size)

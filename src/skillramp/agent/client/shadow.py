@@ -1,30 +1,24 @@
 """Shadow runs: the new version repeats stable's calls in the background, to compare the results."""
 
-import logging
 import math
-import os
 import pickle
-import re
 import threading
-import time
-from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from msgspec import structs
 
 from skillramp.agent.client.result_differences import (
-    FILES,
-    STATUS,
     differences,
     has_same_status,
-    places,
 )
+from skillramp.agent.client.shadow_field_names import FieldNames
+from skillramp.agent.client.shadow_queue import BoundedQueue
 from skillramp.agent.client.sources import SkillSource
 from skillramp.agent.runtime.calling_session import (
     BrokenRelease,
@@ -42,161 +36,16 @@ from skillramp.agent.spool import Finish
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
 from skillramp.core.protocol.events import Event, HostCause, ShadowCause, ShadowEvent, new_event_id
-from skillramp.core.result_paths import ResultPath, Shadow, outside, parse_path, write_path
+from skillramp.core.result_paths import ResultPath, Shadow, outside, parse_path
 from skillramp.core.skill.names import key
 from skillramp.core.skill.result import Result, outcome
-
-MIN_SESSIONS = 3
-MAX_TRACKED_PATHS = 5000
-_NAME = re.compile(r"[^\W\d][\w-]{0,63}")
-
-
-@dataclass
-class _Sightings:
-    results: int = 0
-    sessions: set[str] = field(default_factory=set)
-
-
-class FieldNames:
-    """A key may leave the host if `returns` declares it, or if it recurs across sessions.
-
-    To recur, it must look like a name, have been seen in three sessions, and have been in most
-    of the results that had the object around it.
-    """
-
-    def __init__(self) -> None:
-        self._declared: set[str] = set()
-        self._seen: dict[ResultPath, _Sightings] = {}
-
-    def declare(self, schema: Any) -> None:
-        """Notes every name that a `returns` schema has under `properties` or `required`."""
-        if isinstance(schema, dict):
-            for keyword in ("properties", "required"):
-                if isinstance(names := schema.get(keyword), dict | list):
-                    self._declared.update(name for name in names if isinstance(name, str))
-            schema = list(schema.values())
-        for part in schema if isinstance(schema, list) else ():
-            self.declare(part)
-
-    def observe(self, data: Any, session: str) -> None:
-        for path in sorted({path for path, _ in places(data)}, key=len):
-            if path in self._seen or len(self._seen) < MAX_TRACKED_PATHS:
-                seen = self._seen.setdefault(path, _Sightings())
-                seen.results += 1
-                if len(seen.sessions) < MIN_SESSIONS:
-                    seen.sessions.add(session)
-
-    def write(self, paths: Collection[ResultPath]) -> list[str]:
-        """Returns the paths as text, with `*` in place of each key that may be data."""
-        return sorted({write_path(self._masked(path)) for path in paths})
-
-    def _masked(self, path: ResultPath) -> ResultPath:
-        if path in (STATUS, FILES):
-            return path
-        return tuple(
-            key if key is None or key in self._declared or self._recurs(path[:end]) else "*"
-            for end, key in enumerate(path, 1)
-        )
-
-    def _recurs(self, path: ResultPath) -> bool:
-        seen, parent = self._seen.get(path), self._seen.get(path[:-1])
-        if not (seen and parent and _NAME.fullmatch(path[-1] or "")):
-            return False
-        return len(seen.sessions) >= MIN_SESSIONS and 2 * seen.results > parent.results
-
-
-log = logging.getLogger("skillramp")
-
-# A job competes with callers for the CPU and for Python's global lock. So after each one, the
-# thread rests for nine times as long as the job took. A job that took long was mostly waiting.
-REST_FACTOR = 9
-MAX_REST_S = 1
-IDLE_S = 5
-
-
-T = TypeVar("T")
-Job = TypeVar("Job", bound=Callable[[], object])
-
-
-class BoundedQueue(Generic[Job]):
-    """The thread exists only while there is work, so a client that runs no shadow has none."""
-
-    def __init__(self) -> None:
-        self.closed = False
-        self._reset()
-
-    def _reset(self) -> None:
-        self._pid = os.getpid()
-        self._lock = threading.Lock()
-        self._changed = threading.Condition(self._lock)
-        self._jobs: deque[tuple[Job, int]] = deque()  # The first may be running.
-        self._bytes = self._waiters = 0
-        self._has_thread = False
-
-    def has_room(self) -> bool:
-        if self._pid != os.getpid():  # The parent runs what was waiting at a fork.
-            self._reset()
-        return len(self._jobs) < limits.SHADOW_QUEUE_CALLS and not self.closed
-
-    def offer(self, job: Job, size: int) -> None:
-        """Queues a job that holds `size` bytes, if it fits. Call `has_room` first."""
-        with self._lock:
-            if (
-                len(self._jobs) >= limits.SHADOW_QUEUE_CALLS
-                or self._bytes + size > limits.SHADOW_QUEUE_BYTES
-            ):
-                return
-            if not self._has_thread:
-                try:
-                    threading.Thread(
-                        target=self._work, name="skillramp-shadow", daemon=True
-                    ).start()
-                except RuntimeError:  # The host has no thread to spare, or is shutting down.
-                    return
-                self._has_thread = True
-            self._jobs.append((job, size))
-            self._bytes += size
-            if len(self._jobs) == 1:
-                self._changed.notify_all()
-
-    def drain(self, timeout_s: float) -> None:
-        """Waits until the queue is empty or the time is up. Meanwhile the thread does not rest."""
-        if self._pid == os.getpid():
-            with self._changed:
-                self._waiters += 1
-                self._changed.notify_all()
-                self._changed.wait_for(lambda: not self._jobs or self.closed, timeout_s)
-                self._waiters -= 1
-
-    def close(self) -> list[Job]:
-        """Returns the jobs that have not finished."""
-        self.closed = True
-        return [job for job, _ in self._jobs.copy()] if self._pid == os.getpid() else []
-
-    def _work(self) -> None:
-        while True:
-            with self._changed:
-                if not self._changed.wait_for(lambda: self._jobs, IDLE_S):
-                    self._has_thread = False
-                    return
-            started = time.monotonic()
-            try:
-                if not self.closed:
-                    self._jobs[0][0]()
-            except Exception:
-                log.exception("a shadow run failed")
-            rest_s = min(REST_FACTOR * (time.monotonic() - started), MAX_REST_S)
-            with self._changed:
-                self._bytes -= self._jobs.popleft()[1]
-                self._changed.notify_all()
-                self._changed.wait_for(lambda: self._waiters or self.closed, rest_s)
-
 
 DRAIN_S = 3
 # A call is taken to be waiting if the host's workers use less than this share of a CPU for so long.
 WAITING_SHARE = 0.05
 WAITING_S = 0.5
 
+T = TypeVar("T")
 _Report = Callable[[Event, Finish | None], None]
 _Cause = Literal[HostCause, ShadowCause]
 

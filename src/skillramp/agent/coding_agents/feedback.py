@@ -8,7 +8,8 @@ from pathlib import Path
 import msgspec
 
 from skillramp.agent.coding_agents import AGENTS
-from skillramp.agent.coding_agents.state import Subject, editing, is_reporting_on
+from skillramp.agent.coding_agents.state import Subject, editing
+from skillramp.agent.coding_agents.uses import is_reporting_on
 from skillramp.agent.coding_agents.workspace import Workspace, find_workspaces
 from skillramp.agent.credentials import credentials_for
 from skillramp.agent.http import Api, Unreachable

@@ -14,10 +14,11 @@ from skillramp.agent.coding_agents.agent import CodingAgent, HookEvent, Use
 from skillramp.agent.coding_agents.check_in import Refresh, news_for
 from skillramp.agent.coding_agents.connection import Connection, TimeBudget
 from skillramp.agent.coding_agents.reports import send_reports
-from skillramp.agent.coding_agents.state import (
-    HookState,
-    editing,
+from skillramp.agent.coding_agents.state import HookState, editing
+from skillramp.agent.coding_agents.uses import (
+    end_turn,
     record_tool_error,
+    record_use,
     skip_earlier_turns,
 )
 from skillramp.agent.coding_agents.workspace import Workspace, find_workspaces
@@ -174,7 +175,7 @@ class _Hook:
                 if not held or (use.path and use.path.resolve() != Path(held["path"]).resolve()):
                     continue
                 session = state.join(self._event.session, self._now)
-                if state.record_use(self._event.session, use, self._agent.counts_turns, self._now):
+                if record_use(state, self._event.session, use, self._agent.counts_turns, self._now):
                     # A start has the agent read the folders again, but not in time for a name.
                     changed_at = state.changed_at.get(use.folder, 0)
                     was_reloaded = use.how == "tool" and changed_at <= session["started_at"]
@@ -186,7 +187,7 @@ class _Hook:
     def _end_turn(self, workspace: Workspace) -> None:
         with editing(workspace) as state:
             if session := state.sessions.get(self._event.session):
-                state.end_turn(session, self._agent, self._event, self._now)
+                end_turn(state, session, self._agent, self._event, self._now)
             if self._event.kind == "session_end":
                 state.leave(self._event.session)
 

@@ -3,7 +3,8 @@
 import time
 
 from skillramp.agent.coding_agents.connection import Connection
-from skillramp.agent.coding_agents.state import editing, is_reporting_on, spool_folder
+from skillramp.agent.coding_agents.state import editing, spool_folder
+from skillramp.agent.coding_agents.uses import is_reporting_on
 from skillramp.agent.coding_agents.workspace import Workspace
 from skillramp.core import limits
 

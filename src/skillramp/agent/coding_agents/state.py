@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict
 
-from skillramp.agent.coding_agents.agent import CodingAgent, HookEvent, Use
 from skillramp.agent.coding_agents.workspace import Workspace
 from skillramp.agent.folders.folder import Folder
 from skillramp.agent.folders.follow import Standing, followed_folders
@@ -26,7 +25,6 @@ CLAIM_S = 24 * 3600
 _REMEMBERED_SESSIONS = 200
 _WAIT_S = 3
 _FORMAT = 2
-_MAX_TRANSCRIPT_BYTES = 32 << 20
 
 
 class Answer(TypedDict):
@@ -266,52 +264,6 @@ class HookState:
             return {**subject, "session": claim["session"], "revision": claim["revision"]}
         return subject
 
-    def record_use(self, session_id: str, use: Use, counts_turns: bool, now: float) -> bool:
-        """Returns False if this use was recorded before."""
-        session, held = self.sessions[session_id], self.held[use.folder]
-        # A model that was given a skill often reads its file too, and does so in pieces.
-        opened = session["uses"].get(use.folder)
-        is_same_use = opened and (counts_turns or "read" in (use.how, opened["how"]))
-        if _is_repeat(session, use.key and f"{use.folder} {use.key}") or is_same_use:
-            return False
-        claim = self.claims.get(use.folder)
-        claimed_by = claim["session"] if claim else session_id
-        session["used"][use.folder] = LastUse(
-            version=held["version"], claimed_by=claimed_by, at=now
-        )
-        subject = None
-        if is_reporting_on() and self.may_report:
-            self.newly_used = list(dict.fromkeys([*self.newly_used, held["name"]]))
-            self.has_unsent = True
-            self.last_use.pop(use.folder, None)
-            subject = self.subject(held, session_id)
-        if subject:
-            self.last_use[use.folder] = {**subject, "at": now}
-            self.queue({"type": "call", **subject, "status": "success", "observed": "use"}, now)
-        evidence = None if not subject or subject.get("forced") else subject
-        session["uses"].setdefault(
-            use.folder, OpenUse(key=use.key, how=use.how, event=evidence, tool_errors=0)
-        )
-        return True
-
-    def end_turn(
-        self, session: AgentSession, agent: CodingAgent, event: HookEvent, now: float
-    ) -> None:
-        """Reports the measures of each skill that was used in the turn, once."""
-        is_measured = any(use["event"] for use in session["uses"].values())
-        lines = _new_lines(session, Path(event.transcript)) if is_measured else []
-        for folder, use in session["uses"].items():
-            if folder in session["used"]:
-                session["used"][folder]["at"] = now
-            if use["event"]:
-                values = agent.measure(event, lines, Use(folder, use["key"], use["how"]))
-                if "tool_error" in agent.hooks.values():
-                    values["tool_errors"] = use["tool_errors"]
-                if values:
-                    self.queue({"type": "measure", **use["event"], "values": values}, now)
-        session["uses"], session["counted"], session["unlisted"] = {}, [], []
-        session["seen_at"] = now
-
     def queue(self, event: dict[str, Any], now: float) -> None:
         """An event has its id from now on, so that one which is sent twice counts once."""
         event = {"id": f"{time.time_ns():x}{os.urandom(6).hex()}", "at": now} | event
@@ -341,43 +293,6 @@ def _is_live(session: AgentSession, now: float) -> bool:
 
 def _is_worth_keeping(session: AgentSession, now: float) -> bool:
     return bool(session["used"]) or abs(now - session["seen_at"]) < limits.SESSION_LIFE_S
-
-
-def is_reporting_on() -> bool:
-    chosen = os.environ.get("SKILLRAMP_REPORTING", "").strip().lower()
-    return chosen not in ("off", "0", "false", "no")
-
-
-def record_tool_error(session: AgentSession, key: str) -> None:
-    if session["uses"] and not _is_repeat(session, key):
-        for use in session["uses"].values():
-            use["tool_errors"] += 1
-
-
-def skip_earlier_turns(session: AgentSession, transcript: str) -> None:
-    """Keeps a resumed session from counting tokens that were reported before."""
-    with suppress(OSError, ValueError):
-        session["transcript_offset"] = Path(transcript).stat().st_size if transcript else 0
-
-
-def _is_repeat(session: AgentSession, key: str) -> bool:
-    if key in session["counted"]:
-        return True
-    session["counted"] += [key] if key else []
-    return False
-
-
-def _new_lines(session: AgentSession, transcript: Path) -> list[bytes]:
-    with suppress(OSError, ValueError):
-        if transcript.is_file():
-            size = transcript.stat().st_size
-            start = session["transcript_offset"] if session["transcript_offset"] <= size else 0
-            with transcript.open("rb") as file:
-                file.seek(max(start, size - _MAX_TRANSCRIPT_BYTES))
-                lines = file.read(_MAX_TRANSCRIPT_BYTES).splitlines()
-                session["transcript_offset"] = file.tell()
-            return lines
-    return []
 
 
 def state_folder(workspace: Workspace) -> Path:
