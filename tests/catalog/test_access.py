@@ -29,7 +29,7 @@ RULES = {
         site.overview site.all_tokens site.plan
     """,
     "operators": """
-        api.steer api.yank api.sync api.create_token api.revoke_token
+        api.steer api.rollback api.yank api.sync api.create_token api.revoke_token
         api.promote api.set_percent site.steer site.yank
         api.freeze api.unfreeze site.freeze site.unfreeze
     """,
@@ -68,7 +68,7 @@ ADMITTED = {
     "api.start_login": 404,
     **dict.fromkeys(("site.go_to_provider", "site.return_from_provider", "api.revoke_token"), 404),
     **dict.fromkeys(("api.create_token", "api.promote", "api.set_percent"), 400),
-    **dict.fromkeys(("api.steer", "api.yank", "site.steer"), 409),
+    **dict.fromkeys(("api.steer", "api.rollback", "api.yank", "site.steer"), 409),
 }
 
 

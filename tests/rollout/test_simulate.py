@@ -7,7 +7,7 @@ def endings(market, *options):
 
 
 def test_a_healthy_version_is_promoted_and_a_broken_one_harms_few(market):
-    healthy = endings(market)["promoted"]
+    healthy = endings(market, "--runs", 100)["promoted"]
     broken = endings(market, "--canary-rate", "100%")["rolled_back"]
 
     assert healthy["chance"] > 0.9

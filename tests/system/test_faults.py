@@ -81,6 +81,8 @@ def test_a_second_node_takes_over_from_a_killed_and_from_a_frozen_one(
     eventually(lambda: traffic(a, fails="1.1.0") == "rolled_back", 60)
     b.signal(signal.SIGCONT)
     eventually(lambda: "lost the lease" in b.log.read_text())
+    on_canary = next(session for session in given if given[session] == "1.1.0")
+    eventually(lambda: version(b, on_canary) == "1.0.0")  # its copy may be a moment old
     assert {version(node, session) for session in given for node in (a, b)} == {"1.0.0"}
     ended = sa.select(audit.c.actor).where(audit.c.state == "rolled_back")
     assert scalars(database, ended) == ["controller"]
