@@ -65,7 +65,11 @@ def test_the_new_version_gets_what_the_caller_gave_and_applies_its_own_defaults(
 
 def test_a_failing_shadow_uses_none_of_the_callers_rate_limit_or_breaker(hub, shadowed):
     client = shadowed("", "'x': 1 / 0", rate_limit={"max_calls": 20, "window_sec": 3600})
+    spool = client._core.source._spool
+    sent, post = [], spool._post
+    spool._post = lambda batch: sent.append(batch) or post(batch)
     assert compare(hub, client, 8)["failed"] == 8
+    assert b"".join(sent).count(b'"error_code":"INTERNAL_ERROR"') == 8
     assert {client.session("a").call("query_order").status for _ in range(12)} == {"success"}
     assert "rolled back: it alone failed in 8 of 8 shadow sessions" in hub.catalog.tick()[0]
 
