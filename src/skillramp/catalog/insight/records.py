@@ -162,7 +162,8 @@ def latest_reasons(
     if name or not caller.reads_all:
         wanted = [key(name)] if name else visible
         owned = [each for each in wanted if each in visible and is_owner(caller, visible[each])]
-        query = query.where(events.c.skill.in_(owned))
+        # As an expression it has no index. With one, SQLite may read all of a busy skill's calls.
+        query = query.where(events.c.skill.concat("").in_(owned))
     with store.read() as connection:
         found = connection.execute(query.order_by(events.c.at.desc()).limit(MOST)).all()
     return [
