@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import quote
 
 import msgspec
 
@@ -42,6 +43,12 @@ class Settings:
     sign_in: SignInSettings | None = None
     allowed_origins: tuple[str, ...] = ()
     sets: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # see core/sets.py
+    trace_url: str | None = None
+
+    def link_to_trace(self, trace_id: str | None) -> str | None:
+        if not (self.trace_url and trace_id):
+            return None
+        return self.trace_url.replace("{trace_id}", quote(trace_id, safe=""))
 
 
 def read_settings(raw: bytes | None) -> Settings:

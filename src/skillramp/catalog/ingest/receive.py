@@ -90,7 +90,7 @@ class RecordWriter:
 
     def _add(self, event: Event, type: str, target: Target | None, **more: Any) -> dict[str, Any]:
         row: dict[str, Any] = _BLANK | more
-        row["type"] = type
+        row["type"], row["trace_id"] = type, event.trace_id
         row["token"], row["id"], row["session"] = self._token, event.id, event.session
         # Records are ordered and paged by time, so no two may have the same one.
         at = time_of(event, self._now)

@@ -61,7 +61,8 @@ def records(store: Store, view: View, caller: Caller, query: RecordsQuery) -> li
         # Only `skillramp mcp` on a local database reports without a token. It is in every team.
         caller_teams = teams.get(row.token, view.teams)
         good, why = feedback.get((row.token, row.id), (None, None))
-        private = PrivateFields(row.token, caller_teams, row.session, why, **parts)
+        trace = row.trace_id, view.settings.link_to_trace(row.trace_id)
+        private = PrivateFields(row.token, caller_teams, row.session, why, *trace, **parts)
         return Record(
             row.id,
             row.at,

@@ -239,6 +239,7 @@ events = Table(
     Column("duration_ms", Double),
     Column("detail", _Json),  # of a route: `offered`; of a call: `status`, and its `route`'s id
     Column("payload", _Json),  # only under `capture: payloads`
+    Column("trace_id", Text),
     Index("events_by_skill", "skill", "at"),
     Index("events_by_session", "session", "token"),
 )

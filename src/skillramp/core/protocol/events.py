@@ -46,6 +46,8 @@ STORABLE = r"^[^\x00]*$"
 
 SessionId = Annotated[str, Meta(min_length=1, max_length=limits.SESSION_ID_CHARS, pattern=STORABLE)]
 Word = Annotated[str, Meta(min_length=1, max_length=128, pattern=STORABLE)]
+# It goes into the address of a link. The end of the pattern refuses a final line break.
+TraceId = Annotated[str, Meta(max_length=128, pattern=r"^[0-9A-Za-z][0-9A-Za-z._:-]*$(?!\n)")]
 Omitted = Annotated[tuple[str, ...], Meta(description="The fields that were too large to send")]
 
 # Why a host cannot run a release, by no fault of the release. Each has a sentence `host_CAUSE`.
@@ -66,6 +68,9 @@ class _Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
     session: SessionId
     revision: str | None = None
     at: Annotated[float | None, Meta(description="When it happened, in seconds since 1970")] = None
+    trace_id: Annotated[
+        TraceId | None, Meta(description="The trace that it was part of, as in OpenTelemetry")
+    ] = None
 
 
 class CallEvent(_Event, kw_only=True, tag="call"):

@@ -27,13 +27,15 @@ class PrivateFields(Struct):
     """For the skill's owner and for operators. The last five exist under `capture: payloads`.
 
     `omitted` names each of those that was not kept, with the cause: `too_large` or `sensitive`.
-    An auditor gets only the first four.
+    An auditor gets none of those five.
     """
 
     token: str
     teams: tuple[str, ...]
     session: str
     feedback_reason: str | None
+    trace_id: str | None
+    trace_url: str | None  # None unless catalog.yaml has `trace_url`
     request: str | None = None
     params: dict[str, Any] | None = None
     data: Any = None
