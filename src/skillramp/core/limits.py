@@ -29,6 +29,9 @@ DOCUMENT_VALUES = 100_000
 SCHEMA_CHARS = 100_000
 """`parameters`, or `returns`, as JSON | {} characters | The skill is refused."""
 
+PATTERN_REPEATS = 100_000
+"""Repeats that a regular expression demands, multiplied when nested | {} | Its file is refused."""
+
 SKILL_DESCRIPTION_CHARS = 1024
 """`description` in an installed SKILL.md | {} characters | The text is cut."""
 
@@ -44,6 +47,10 @@ CALL_DATA_BYTES = 4 << 20
 CALL_DATA_DEPTH = 32
 """Parameters, or a result's data, as JSON | {}, and {} levels
 | `INVALID_INPUT`, or `INVALID_OUTPUT`"""
+
+PATTERN_S = 1
+"""Matching a schema's patterns, for the parameters or the result of one call | {}
+| `INVALID_INPUT`, or `INVALID_OUTPUT`. An assertion fails."""
 
 RESULT_FILES_BYTES = 32 << 20
 """Files in a result, or between steps | {} | `INVALID_OUTPUT`"""
