@@ -48,6 +48,11 @@ def test_a_skills_keys_override_the_defaults():
         ("window: 10", 1, "with a unit"),
         ("deadline: 0s", 1, "zero"),
         ("step: []", 1, "did you mean 'steps'"),
+        ("judge:\n  checks:\n  - contains: ## Breaking", 3, "must not be empty"),
+        ("judge:\n  checks:\n  - contains: a\n  - matches: (a", 4, "not a regular expression"),
+        ("judge:\n  checks: [{file: ../.env}]", 2, "not a path inside"),
+        ("judge:\n  expectations: [Short]\n  sample: 20", 3, "at most 1"),
+        ("judge:\n  sample: 0.5", 2, "nothing to test"),
     ],
 )
 def test_a_bad_plan_is_refused_with_its_line(text, line, says):

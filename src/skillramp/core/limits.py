@@ -287,11 +287,12 @@ FINDINGS_CELL_CHARS = 1000
 EVAL_OUTPUT_BYTES = 16 << 20
 """What an agent prints in one run of an eval | {} | The verdict is `unknown`."""
 
-EVAL_REGEX_S = 2
-"""Matching one regular expression of an eval | {} | The verdict is `unknown`."""
+CHECKS_S = 1
+"""Matching the regular expressions of one answer's checks | {} | An eval's verdict is `unknown`,
+and a plan's judge reports no result."""
 
 EVAL_REGEX_REPEATS = 100_000
-"""Counted repeats in that expression, multiplied when nested | {} | The file is refused."""
+"""Counted repeats in one of them, multiplied when nested | {} | The file is refused."""
 
 
 # --- Coding agents ---

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from skillramp.core import limits
+from skillramp.core.judge import Judge
 from skillramp.core.result_paths import Shadow
 from skillramp.core.skill.manifest import Listing, SkillStatus, Tier
 
@@ -89,6 +90,7 @@ class SkillState:
     withdrawn: Mapping[str, int]  # by version: the revision at which sessions had to leave it
     offers: Mapping[str, PublishedRelease]  # by version; the tip is always among them
     shadow: Shadow | None = None
+    judge: Judge | None = None  # the plan's; only a caller that reports is given it
 
     @property
     def now(self) -> Period:

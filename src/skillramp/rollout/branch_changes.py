@@ -167,4 +167,4 @@ def _follow_steps(update: RolloutUpdate) -> None:
 
 
 def _demands(plan: Plan) -> tuple[object, ...]:
-    return plan.steps, plan.margin, plan.measures, plan.promote_after_s
+    return plan.steps, plan.margin, plan.measures, plan.promote_after_s, plan.judge_id

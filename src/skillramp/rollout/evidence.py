@@ -158,6 +158,7 @@ class ReportedValues(Struct, array_like=True, gc=False):
     total: int = 0
     numbers: int = 0  # the reports that were not true or false
     zeros: int = 0  # the reports of 0 or false
+    judge: str | None = None  # the id of the plan's judge, if the reports are its results
 
     def merged(self, other: "ReportedValues") -> "ReportedValues":
         return ReportedValues(
@@ -324,6 +325,10 @@ class SessionEvidence(Struct, array_like=True, gc=False):
         self.values = [each for each in self.values if each.token != token]
         return len(self.calls) + len(self.values) < before
 
+    def keep_only_judge(self, judge: str | None) -> None:
+        """Removes the results of the plan's earlier judges, which tested something else."""
+        self.values = [each for each in self.values if each.judge in (None, judge)]
+
     def _waiting(
         self, measures: Measures
     ) -> Iterator[tuple[Calls, str, ReportedValues | None, float]]:
@@ -357,10 +362,12 @@ class SessionEvidence(Struct, array_like=True, gc=False):
         for name, value in event.values.items():
             signal = signals.MEASURE_PREFIX + name
             for each in self.values:
-                if each.signal == signal and each.token == token and each.canary == canary:
+                is_same_source = each.token == token and each.judge == event.judge
+                if each.signal == signal and is_same_source and each.canary == canary:
                     break
             else:
-                self.values.append(each := ReportedValues(signal, token, canary, now))
+                each = ReportedValues(signal, token, canary, now, judge=event.judge)
+                self.values.append(each)
             each.last_at = now
             each.count += 1
             each.total += round(value * _SCALE)

@@ -11,10 +11,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
+from skillramp.core.checks import make_check, validate_check
 from skillramp.core.durations import duration, seconds
 from skillramp.core.errors import InvalidFile, InvalidRequest, Problem
 from skillramp.core.formats import validation
 from skillramp.core.formats.documents import Document, nearest, read_yaml
+from skillramp.core.judge import MEASURE, Judge
 from skillramp.core.protocol.events import check_name
 from skillramp.core.protocol.rollouts import Step
 from skillramp.core.reasons import Reason, joined, reason
@@ -56,6 +58,11 @@ class Plan:
     shadow: ShadowPlan | None = None
     promote_after_s: float | None = 3 * 86400  # None: only proof of safety promotes
     watch_s: float | None = 30 * 86400
+    judge: Judge | None = None
+
+    @property
+    def judge_id(self) -> str | None:
+        return self.judge.id if self.judge else None
 
     def measures_by_signal(self) -> Mapping[str, Measure]:
         """Returns how each value is judged: latency, the known measures, and the plan's."""
@@ -64,7 +71,7 @@ class Plan:
     @property
     def rules(self) -> str:
         """Changes whenever the sessions so far would have been judged otherwise."""
-        return _rules(self.measures, self.window_s)
+        return _rules(self.measures, self.window_s, self.judge_id)
 
     def describe(self) -> Reason:
         if self.active_version:
@@ -72,6 +79,8 @@ class Plan:
         shadow = reason("plan_shadow", count=self.shadow.sessions) if self.shadow else None
         parts = shadow, *(step.describe() for step in self.steps), self._describe_end()
         steps = joined(*parts, by="then")
+        if self.judge:
+            steps = reason("plan_with_judge", steps=steps, judge=describe_judge(self.judge))
         return reason("plan_manual", steps=steps) if self.start == "manual" else steps
 
     def file_keys(self) -> dict[str, Any]:
@@ -84,6 +93,7 @@ class Plan:
             | ({"approve": True} if each.approve else {})
             for each in self.steps
         ]
+        implied = _measures_of(self.judge)
         keys = {
             "start": self.start,
             "steps": steps,
@@ -96,18 +106,26 @@ class Plan:
             "reporters": None if self.reporters is None else list(self.reporters),
             "active_version": self.active_version,
             "stable": self.stable,
-            "measures": {each.name: _measure_keys(each) for each in self.measures},
+            "measures": {m.name: _measure_keys(m) for m in self.measures if m not in implied},
+            "judge": self.judge and self.judge.file_keys(),
             "shadow": self.shadow
             and {"sessions": self.shadow.sessions, "ignore": list(self.shadow.ignore)},
         }
         return {name: value for name, value in keys.items() if value is not None}
 
     def changes_from(self, old: "Plan") -> Reason | None:
-        """Returns each key that differs, but for the pin. It names no team, as visitors read it."""
+        """Returns each key that differs, but for the pin.
+
+        Visitors read this, so it names no team and quotes nothing of the judge.
+        """
 
         def change(name: str) -> Reason:
             if name in ("always_canary", "reporters"):
                 return reason("plan_teams_changed", key=name)
+            if name == "judge":
+                is_same_test = self.judge_id == old.judge_id
+                code = "plan_judge_sample" if is_same_test else "plan_judge_changed"
+                return reason(code if old.judge else "plan_judge_added")
             first, second = (_one_line(keys.get(name)) for keys in (before, after))
             return reason("plan_key_changed", key=name, old=first, new=second)
 
@@ -134,10 +152,33 @@ def _by_signal(named: tuple[Measure, ...]) -> Mapping[str, Measure]:
 
 
 @lru_cache(1024)
-def _rules(named: tuple[Measure, ...], window_s: float) -> str:
+def _rules(named: tuple[Measure, ...], window_s: float, judge: str | None) -> str:
     measures = _by_signal(named).items()
     rules = sorted((s, m.better, float(m.tolerance), m.per_session) for s, m in measures)
-    return hashlib.sha256(repr((rules, float(window_s))).encode()).hexdigest()[:16]
+    text = repr((rules, float(window_s))) + (judge or "")
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def describe_judge(judge: Judge) -> Reason:
+    """Says how much a judge tests, and nothing of what."""
+    checks = reason("judge_checks", count=len(judge.checks))
+    sampled = reason(
+        "judge_expectations", count=len(judge.expectations), percent=100 * judge.sample
+    )
+    return joined(checks if judge.checks else None, sampled if judge.expectations else None)
+
+
+def _read_judge(keys: Mapping[str, Any]) -> Judge | None:
+    checks = tuple(map(make_check, keys.get("checks", ())))
+    expectations = tuple(keys.get("expectations", ()))
+    if expectations:
+        return Judge(checks, expectations, float(keys.get("sample", Judge.sample)))
+    return Judge(checks) if checks else None
+
+
+def _measures_of(judge: Judge | None) -> tuple[Measure, ...]:
+    """A judge names its measure, so that no version is promoted before it has been judged."""
+    return (KNOWN_MEASURES[MEASURE],) if judge and judge.can_report else ()
 
 
 def _read_measure(name: str, keys: str | Mapping[str, Any]) -> Measure:
@@ -194,14 +235,18 @@ def read_plan_keys(
 
 def make_plan(*files: Mapping[str, Any]) -> Plan:
     """Returns the plan that these files give, where a later file overrides an earlier one."""
-    keys = frozen({name: value for file in files for name, value in file.items()})
+    given = {name: value for file in files for name, value in file.items()}
+    keys = frozen(given)
+    keys["judge"] = _read_judge(given.get("judge", {}))
     if "steps" in keys:
         keys["steps"] = tuple(
             Step(step["percent"], seconds(step.get("hold", "0")), step.get("approve", False))
             for step in keys["steps"]
         )
-    if "measures" in keys:
-        keys["measures"] = tuple(_read_measure(*each) for each in keys["measures"].items())
+    implied = _measures_of(keys["judge"])
+    named = (_read_measure(*each) for each in keys.get("measures", {}).items())
+    own = tuple(each for each in named if each not in implied)
+    keys["measures"] = own if any(each.name == MEASURE for each in own) else own + implied
     if "shadow" in keys:
         shadow = ShadowPlan(**frozen(keys["shadow"]))
         keys["shadow"] = shadow if shadow.sessions else None
@@ -241,6 +286,7 @@ def plan_problems(
         yield document.problem(("steps", 0), message, "add a higher step, or `approve: true`")
     for name, given in keys.get("measures", {}).items():
         yield from _measure_problems(document, name, given)
+    yield from _judge_problems(document, keys.get("judge", {}))
     if seconds(keys.get("deadline", "1s")) == 0:
         yield document.problem(("deadline",), "the deadline is zero", "give a time, such as 14d")
     for name in ("always_canary", "reporters"):
@@ -258,6 +304,18 @@ def plan_problems(
             known = ", ".join(newest_first(versions)[:5])
             help = f"choose one of {known}" if known else "release it at L2 or L3 first"
             yield document.problem((name,), message, help)
+
+
+def _judge_problems(document: Document, keys: Mapping[str, Any]) -> Iterator[Problem]:
+    for index, check in enumerate(keys.get("checks", ())):
+        try:
+            validate_check(make_check(check), document, ("judge", "checks", index))
+        except InvalidFile as error:
+            yield from error.problems
+    if "sample" in keys and not (keys.get("checks") or keys.get("expectations")):
+        message = "the judge has a `sample`, and nothing to test"
+        help = "add `checks` or `expectations`; a skill's judge replaces the default one as a whole"
+        yield document.problem(("judge", "sample"), message, help)
 
 
 def _measure_problems(

@@ -356,4 +356,5 @@ def publish(
         withdrawn={v: at for v, at in withdrawn.items() if v in given and v != history.stable},
         offers=offers,
         shadow=shadow,
+        judge=history.plan.judge,
     )

@@ -7,6 +7,8 @@ and measures have a value, which counts once the session's reports of it have go
 from dataclasses import dataclass
 from typing import Literal
 
+from skillramp.core.judge import NotJudged
+
 ERRORS = "errors"  # every session has a count of this flag, so it also counts the sessions
 REFUSALS = "refusals"
 ASSERTIONS = "assertions"
@@ -35,6 +37,8 @@ LeftOut = Literal[
     "not_run",
     "no_call",
     "late",
+    "other_judge",
+    NotJudged,
 ]
 
 

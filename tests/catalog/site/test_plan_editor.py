@@ -85,6 +85,7 @@ def test_a_plan_loses_no_key_by_being_opened_and_sent(shop, reporters):
             "score": "ignore",
         },
         "shadow": {"sessions": 30, "ignore": ["a,b", '"c"', "items[].id"]},
+        "judge": {"checks": [{"file": "NOTES.md", "matches": "^# "}]},
     }
     assert make_plan(keys).file_keys().keys() == keys.keys() == schema("plan")["properties"].keys()
     shop.market.write("rollout/find_order.yaml", keys)
@@ -189,3 +190,22 @@ def test_it_knows_the_branchs_files_and_what_was_taken_back(shop, market):
     refused = text(submit(shop), "#outcome")
     assert "Sync refused the plan that is on the branch" in refused
     assert "in force now" not in refused
+
+
+JUDGE = {
+    "checks": [{"contains": "## Breaking:\n- no"}],
+    "expectations": ["简短, yes"],
+    "sample": 0.5,
+}
+
+
+@pytest.mark.parametrize(
+    ("default", "own"), [(None, JUDGE), (JUDGE, {}), (JUDGE, None), (JUDGE, JUDGE | {"sample": 1})]
+)
+def test_an_edit_keeps_the_judge(shop, market, default, own, monkeypatch):
+    monkeypatch.setattr(plan_editor, "_RUNS", 1)
+    market.write("rollout/defaults.yaml", {"judge": default})
+    market.write("rollout/find_order.yaml", {"judge": own})
+    shop.publish()
+    kept = {} if own is None else {"judge": own}
+    assert yaml.safe_load(file_of(submit(shop, start="manual"))) == {"start": "manual"} | kept

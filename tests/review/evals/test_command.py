@@ -125,7 +125,7 @@ def test_the_agent_and_the_judges_script_come_from_the_base(notes):
 
 @pytest.mark.lowest_versions
 def test_a_pattern_that_never_ends_is_unknown(notes, monkeypatch):
-    monkeypatch.setattr(limits, "EVAL_REGEX_S", 0.1)
+    monkeypatch.setattr(limits, "CHECKS_S", 0.1)
     on_main(notes, evals=[SIGNED | {"checks": [{"matches": "^(a|aa)+$"}]}])
     skill = notes.evaluate("write-notes", agent=f"echo {'a' * 80}b", exit_code=2)
     assert "takes too long" in skill["reason"]

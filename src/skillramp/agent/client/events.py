@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from numbers import Number
+from pathlib import Path
 from typing import Any, SupportsFloat, cast
 
 from skillramp.agent.runtime.calling_session import CallRecord, SessionMemory
@@ -17,6 +18,7 @@ from skillramp.core.protocol.events import (
     new_event_id,
 )
 from skillramp.core.skill.sensitive_values import HIDDEN, appears_in
+from skillramp.core.snapshot import SkillState
 
 
 def call_event(
@@ -70,6 +72,17 @@ def measure_event(session: str, skill: str | None, values: Mapping[str, Any]) ->
     plain = {name: _plain_number(value) for name, value in values.items()}
     check_measures(plain)
     return MeasureEvent(id=new_event_id(), session=session, skill=skill, values=plain)
+
+
+def checked_answer(
+    session: str, skill: SkillState, version: str, answer: str, project: Path | None = None
+) -> MeasureEvent | None:
+    """Runs the checks of a skill's judge on an answer. Returns None if the plan has no checks."""
+    if not (found := skill.judge and skill.judge.run_checks(answer, project)):
+        return None
+    return MeasureEvent(
+        id=new_event_id(), session=session, skill=skill.name, version=version, **found
+    )
 
 
 def _plain_number(value: Any) -> Any:

@@ -69,6 +69,7 @@ def check_in(context: RequestContext, body: CheckIn) -> Response:
             skill.replaced_by,
             current.name if current and current.name != skill.name else None,
             [each.name for each in follower.requirements(skill)] if version else [],
+            skill.judge if version else None,
         )
     result.fingerprint = hashlib.sha256(msgspec.json.encode(result)).hexdigest()[:24]
     if result.fingerprint == body.known:

@@ -228,6 +228,7 @@ def _start_over(
     sessions = dict(_sessions_of(connection, rollout))
     discarded = sum(each.discard(without) for each in sessions.values())
     for session in sorted(sessions.values(), key=lambda s: [each.last_at for each in s.calls]):
+        session.keep_only_judge(rollout.plan.judge_id)
         session.forget_judgement()
         session.count(counts, measures, 1)
         judging.take(session, now)
@@ -267,7 +268,8 @@ def _earlier_sessions(connection: sa.Connection, rollout: Rollout) -> Iterator[S
     query = query.where(events.c.at <= (rollout.started_at or rollout.state_at) + 0.001)
     by_session = defaultdict(list)
     for row in connection.execute(query.order_by(events.c.at.desc()).limit(_HISTORY_EVENTS)):
-        if event := _event_of(row):
+        judge = row.detail.get("judge") if row.type == "measure" else None
+        if judge in (None, rollout.plan.judge_id) and (event := _event_of(row)):
             by_session[row.session].append(ArmEvent(event, False))
     for some in bulk.chunks(by_session):
         query = sa.select(events).where(events.c.session.in_(some), ABOUT_EVERY_SKILL)

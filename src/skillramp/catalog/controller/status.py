@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from skillramp.catalog.controller import evidence, queries, shadow, storage
 from skillramp.catalog.store import lease
 from skillramp.catalog.store.tables import catalog, releases
+from skillramp.core.judge import MEASURE
 from skillramp.core.protocol.rollouts import (
     Arms,
     ArmSessions,
@@ -25,7 +26,8 @@ from skillramp.core.skill.names import key, newest_first
 from skillramp.core.snapshot import Caller
 from skillramp.rollout import signals
 from skillramp.rollout.assessment import DOUBT_LIMIT, SAFETY_LIMIT, Assessment, failures_needed
-from skillramp.rollout.decide import decide, decide_shadow, lacks_for_time
+from skillramp.rollout.decide import MIN_REPORTS, decide, decide_shadow, lacks_for_time
+from skillramp.rollout.plan import describe_judge
 from skillramp.rollout.release_history import RolloutUpdate
 from skillramp.rollout.scores import MANY_TOKENS
 from skillramp.rollout.signals import ERRORS, LATENCY, MEASURE_PREFIX, WATCH_PREFIX
@@ -140,6 +142,7 @@ def _explain(
     if any("*" in parse_path(path) for path in shadowed.paths):
         notes.append(reason("note_hidden_keys"))
     if found:
+        notes += _judge_notes(found, is_insider)
         notes += _report_notes(found, is_insider)
     if found and found.rollout.live and _is_judged_on_use_alone(connection, found):
         notes.append(reason("note_use_alone"))
@@ -331,6 +334,19 @@ def _notes(update: RolloutUpdate) -> Iterator[Reason]:
         yield reason("note_high_percent", percent=rollout.percent, count=failures)
     if rollout.lowered and rollout.plan.always_canary:
         yield reason("note_always_canary", version=rollout.canary)
+
+
+def _judge_notes(found: Assessment, quotes_plan: bool) -> Iterator[Reason]:
+    """Yields what the plan's judge tests, and what it takes if its results do not come."""
+    rollout = found.rollout
+    if not (judge := rollout.plan.judge):
+        return
+    stable, canary = found.counts.sessions(MEASURE_PREFIX + MEASURE)
+    yield reason("note_judge", judge=describe_judge(judge), stable=stable, canary=canary)
+    if quotes_plan:
+        yield reason("note_judge_tests", tests="; ".join(judge.tests))
+    if rollout.live and MEASURE_PREFIX + MEASURE in found.safety and canary < MIN_REPORTS:
+        yield reason("note_judge_needs_hooks" if judge.checks else "note_judge_needs_consent")
 
 
 def _report_notes(found: Assessment, names_tokens: bool) -> Iterator[Reason]:

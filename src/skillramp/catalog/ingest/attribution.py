@@ -58,6 +58,8 @@ class BatchEvidence:
             found = "other_team"
         elif not isinstance(event, MeasureEvent):
             found = _report_of_use(event, target, number)
+        elif event.not_judged:
+            found = event.not_judged
         elif event.version is None:
             found = ArmEvent(event)
         elif event.version in (period.canary, period.stable):
@@ -101,7 +103,11 @@ class BatchEvidence:
             if not_counted := causes.get(which[0]):
                 writer.counts[which[0]].leave_out(not_counted, len(reports))
             elif which[0] in causes:
-                writer.add(which, self._caller.name, reports)
+                judge = writer.rollouts[which[0]].plan.judge_id
+                current = [each for each in reports if not _is_of_other_judge(each, judge)]
+                if outdated := len(reports) - len(current):
+                    writer.counts[which[0]].leave_out("other_judge", outdated)
+                writer.add(which, self._caller.name, current)
 
     def _write_measures(
         self,
@@ -152,6 +158,10 @@ class BatchEvidence:
                 event = MeasureEvent(id=id, session=session, values=detail["values"])
                 found[session].append(SessionMeasure(msgspec.convert(detail["by"], Caller), event))
         return found
+
+
+def _is_of_other_judge(report: ArmEvent, judge: str | None) -> bool:
+    return isinstance(report.event, MeasureEvent) and report.event.judge not in (None, judge)
 
 
 def _report_of_use(

@@ -71,14 +71,20 @@ def _decode_one(raw: msgspec.Raw, ignored: set[str]) -> Event:
         event: Event = _STRICT.decode(raw)
     except msgspec.ValidationError:
         fields = msgspec.json.decode(raw, type=dict[str, msgspec.Raw])
-        if fields.get("type") == msgspec.Raw(b'"measure"') and "values" in fields:
+        is_measure = fields.get("type") == msgspec.Raw(b'"measure"')
+        if is_measure and "values" in fields and "not_judged" not in fields:
             check_measures(msgspec.json.decode(fields["values"], type=dict))  # names the measure
         event = _DECODER.decode(raw)
         for name in fields.keys() - {"type", *event.__struct_fields__}:
             if len(ignored) < _MOST_IGNORED:
                 ignored.add(name[:100])
     if isinstance(event, MeasureEvent):
-        check_measures(event.values)
+        if (event.judge or event.not_judged) and not (event.judge and event.skill):
+            raise InvalidRequest("a judge's report must name the judge and the skill")
+        if event.not_judged and event.values:
+            raise InvalidRequest("a report with `not_judged` cannot have values")
+        if not event.not_judged:
+            check_measures(event.values)
     return event
 
 

@@ -24,6 +24,7 @@ from skillramp.catalog.store.tables import events
 from skillramp.catalog.store.view import View
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest
+from skillramp.core.judge import Judge
 from skillramp.core.protocol.events import (
     CallEvent,
     Event,
@@ -77,8 +78,14 @@ class RecordWriter:
         detail = {"reason": event.reason} if event.reason else None
         self._add(event, "feedback", target, outcome="good" if event.good else "bad", detail=detail)
 
-    def measure(self, event: MeasureEvent, target: Target) -> None:
-        self._add(event, "measure", target, detail={"values": event.values})
+    def measure(self, event: MeasureEvent, target: Target, judge: Judge | None) -> None:
+        detail: dict[str, Any] = {"values": event.values}
+        if event.judge:
+            # The words are the plan's own, so a reporter cannot put any text here.
+            tests = judge.tests if judge and judge.id == event.judge else ()
+            failed = [test for position, test in enumerate(tests) if position in event.failed]
+            detail |= {"judge": event.judge, "failed": failed, "not_judged": event.not_judged}
+        self._add(event, "measure", target, detail=detail)
 
     def measure_of_session(self, event: MeasureEvent, caller: Caller) -> None:
         self._add(event, "measure", None, detail={"values": event.values, "by": caller})
@@ -206,7 +213,7 @@ class _Ingestion:
         self._measure_names.admit(target.skill, event.values)
         for name in event.values:
             self._totals.add(event, target.skill, target.version, "measure", name)
-        self._records.measure(event, target)
+        self._records.measure(event, target, self._view.skills[target.skill].judge)
         self._evidence.add(event, target)
 
     def _add_measure_of_session(self, event: MeasureEvent) -> None:

@@ -101,8 +101,10 @@ class View:
         return opened[1] if opened and not opened[0].are_open_to(caller) else skill
 
     def _masked(self, caller: Caller, skill: SkillState) -> SkillState:
-        """Hides other teams' releases, and a `replaced_by` that the caller may not see."""
+        """Hides other teams' releases, and a judge or `replaced_by` that the caller may not see."""
         skill = self.offered_to(caller, skill)
+        if skill.judge and caller.role != "agent":
+            skill = replace(skill, judge=None)
         named = {skill.replaced_by, *(each.listing.replaced_by for each in skill.offers.values())}
         others = (self.skills.get(key(name)) for name in named if name)
         if all(other and may_see(caller, other) for other in others):

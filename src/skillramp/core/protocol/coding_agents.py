@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from skillramp.core import limits
+from skillramp.core.judge import Judge
 from skillramp.core.protocol.events import SessionId, Word
 
 VersionState = Literal[
@@ -37,7 +38,8 @@ class SkillStanding(Struct):
 
     `replaced_by` is the next name, from the manifest or a rename. `successor` is where that chain
     ends: the skill to hold in place of this one, which the caller can get. `requires` names the
-    skills that `version` needs directly, as far as the caller can get them.
+    skills that `version` needs directly, as far as the caller can get them. `judge` is the plan's,
+    for a followed skill and a caller that may report.
     """
 
     name: str
@@ -48,6 +50,7 @@ class SkillStanding(Struct):
     replaced_by: str | None
     successor: str | None = None
     requires: list[str] = []
+    judge: Judge | None = None
 
 
 class CheckInResult(Struct):

@@ -11,6 +11,7 @@ from msgspec import Meta, Raw, Struct
 
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest
+from skillramp.core.judge import NotJudged
 from skillramp.core.skill.result import CallStatus
 
 _NAME = re.compile(r"[^\W\d][\w.-]{0,63}")
@@ -127,6 +128,19 @@ class MeasureEvent(_Event, kw_only=True, tag="measure"):
     )
     version: str | None = None
     values: dict[str, bool | float]
+    judge: Annotated[Word | None, Meta(description="The id of the plan's judge, if it reports")] = (
+        None
+    )
+    failed: Annotated[
+        tuple[Annotated[int, Meta(ge=0, le=1000)], ...],
+        Meta(
+            max_length=100,
+            description="What failed: positions among the judge's checks and then its expectations",
+        ),
+    ] = ()
+    not_judged: Annotated[
+        NotJudged | None, Meta(description="Why the judge has no result. `values` is then empty")
+    ] = None
 
 
 class ShadowEvent(_Event, kw_only=True, tag="shadow"):

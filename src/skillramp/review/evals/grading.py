@@ -6,14 +6,12 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
-import regex
-
 from skillramp.agent.coding_agents import AGENTS
 from skillramp.agent.coding_agents.agent import Transcript
-from skillramp.core import limits
+from skillramp.core.checks import first_failure, read_inside
 from skillramp.core.skill.worktree import walk
 from skillramp.review.evals.process import AgentFailed, LimitExceeded
-from skillramp.review.evals.suite import Check, Eval
+from skillramp.review.evals.suite import Eval
 
 _AGENTS_FOLDERS = tuple(f"{Path(agent.skills_dir).parent}/" for agent in AGENTS.values())
 _JUDGED_FILES, _JUDGED_CHARS = 10, 20_000
@@ -36,25 +34,17 @@ Otherwise end it with a line that starts with FAIL, and says which one is not me
 
 def failed_check(task: Eval, answer: str, folder: Path) -> str | None:
     """Returns why the first failing check fails, or None if they all pass."""
-    for check in task.checks:
-        text = answer if check.file is None else _read(folder, check.file)
-        if text is None:
-            return f"there is no file {check.file}"
-        if why := _mismatch(check, text):
-            return f"{check.file or 'the answer'} {why}"
-    return None
+    try:
+        failure = first_failure(task.checks, answer, folder)
+    except TimeoutError as error:
+        raise LimitExceeded(str(error)) from None
+    return failure.why if failure else None
 
 
 def can_fail(task: Eval) -> bool:
-    """Returns whether some run could fail the eval. `"matches": ".*"` passes every answer."""
-
-    def tests_something(check: Check) -> bool:
-        if check.file is not None and check.file not in task.files:
-            return True
-        samples = ("", "Sorry.", "7\n\n#")
-        return bool(check.not_contains) or any(_mismatch(check, text) for text in samples)
-
-    return bool(task.expectations) or any(map(tests_something, task.checks))
+    """Returns whether some run could fail the eval."""
+    needs_a_file = any(check.file and check.file not in task.files for check in task.checks)
+    return bool(task.expectations) or needs_a_file or any(each.can_fail() for each in task.checks)
 
 
 def judge_prompt(task: Eval, transcript: Transcript, folder: Path) -> str:
@@ -81,29 +71,6 @@ def read_grade(reply: str) -> str | None:
     return f"the judge: {failures[-1][:500] or 'an expectation is not met'}" if failures else None
 
 
-def _mismatch(check: Check, text: str) -> str | None:
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-    if check.contains not in text:
-        return f"does not contain {check.contains!r:.200}"
-    if check.not_contains and check.not_contains in text:
-        return f"contains {check.not_contains!r:.200}"
-    try:
-        # The standard library's `re` has no timeout, and the pattern comes from a pull request.
-        found = regex.search(check.matches, text, regex.MULTILINE, timeout=limits.EVAL_REGEX_S)
-    except TimeoutError:
-        raise LimitExceeded(f"the pattern {check.matches!r:.200} takes too long to match") from None
-    return None if found else f"does not match {check.matches!r:.200}"
-
-
-def _read(folder: Path, path: str) -> str | None:
-    """Reads a file that the agent left. A link out of its folder counts as no file."""
-    file = folder / path
-    if not file.is_file() or not file.resolve().is_relative_to(folder):
-        return None
-    with file.open("rb") as opened:
-        return opened.read(limits.SKILL_FILE_BYTES).decode(errors="replace")
-
-
 def _given(files: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
     for raw, path in {raw: path for path, raw in files.items()}.items():
         yield path, _shortened(raw.decode(errors="replace"))
@@ -111,7 +78,7 @@ def _given(files: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
 
 def _written(given: Mapping[str, bytes], folder: Path) -> Iterator[tuple[str, str]]:
     for path in walk(folder):
-        text = None if path.startswith(_AGENTS_FOLDERS) else _read(folder, path)
+        text = None if path.startswith(_AGENTS_FOLDERS) else read_inside(folder, path)
         if text is not None and (path not in given or text != given[path].decode(errors="replace")):
             yield path.encode(errors="replace").decode(), _shortened(text)
 

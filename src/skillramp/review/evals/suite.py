@@ -1,20 +1,16 @@
 """Reads a skill's evals, and chooses those that judge a change: the base's, and the added ones."""
 
 import difflib
-import math
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import regex
-
-from skillramp.core import limits
+from skillramp.core.checks import Check, make_check, validate_check
 from skillramp.core.errors import InvalidFile, Problem
 from skillramp.core.formats import validation
 from skillramp.core.formats.documents import Document, Place, read_json
-from skillramp.core.skill.layout import is_safe_path, parents
+from skillramp.core.skill.layout import parents
 from skillramp.core.skill.package import Package
 from skillramp.review.change import Skill
 
@@ -22,17 +18,6 @@ EVAL_FILES = ("tests/evals.json", "evals/evals.json")
 
 # The keys under which skill-creator's users put the sentence when an assertion is an object.
 _SENTENCE_KEYS = ("text", "description", "assertion", "check", "name")
-_COUNT = re.compile(r"(\)?)\s*\{([0-9]+)")
-
-
-@dataclass(frozen=True)
-class Check:
-    """A test that needs no model: of the agent's answer, or of `file` in the agent's folder."""
-
-    file: str | None = None
-    contains: str = ""
-    not_contains: str = ""
-    matches: str = ""
 
 
 @dataclass(frozen=True)
@@ -155,29 +140,8 @@ def _refuse_misspelled_keys(document: Document, place: Place, data: dict[str, An
 
 
 def _read_check(document: Document, place: Place, data: dict[str, str]) -> Check:
-    check = Check(**data | ({"file": data["file"].removeprefix("./")} if "file" in data else {}))
-    if check.file is not None and not is_safe_path(check.file):
-        message = f"{check.file!r:.80} is not a path inside the agent's folder"
-        raise InvalidFile(document.problem(place, message, "give a path such as NOTES.md"))
-    if _repeats(check.matches) > limits.EVAL_REGEX_REPEATS:
-        message = (
-            f"the counts in `matches` multiply to more than {limits.EVAL_REGEX_REPEATS:,} repeats"
-        )
-        raise InvalidFile(document.problem(place, message, "use + or * in place of a count"))
-    try:
-        regex.compile(check.matches)
-    except (regex.error, OverflowError, RecursionError) as error:
-        message = f"`matches` is not a regular expression: {error}"
-        help = "correct it, or use `contains` for plain text"
-        raise InvalidFile(document.problem(place, message, help)) from None
+    validate_check(check := make_check(data), document, place)
     return check
-
-
-def _repeats(pattern: str) -> int:
-    """Returns an upper bound on counted repeats, each of which takes memory when compiled."""
-    counts = [(bool(group), int(count) or 1) for group, count in _COUNT.findall(pattern)]
-    innermost = max((count for of_group, count in counts if not of_group), default=1)
-    return innermost * math.prod(count for of_group, count in counts if of_group)
 
 
 def _read_sentence(document: Document, place: Place, value: str | dict[str, Any]) -> str:

@@ -190,6 +190,9 @@ def plan(context: RequestContext, name: str) -> Response:
     path = existing or f"{PLANS}/{skill.name}.yaml"
     is_sent = "percent" in request.args
     typed = typed_keys(request.args) if is_sent else today.file_keys()
+    # The form has no fields for the judge, so the file keeps the one that is in force.
+    if today.judge or make_plan(defaults).judge:
+        typed["judge"] = today.judge.file_keys() if today.judge else {}
     measures = typed_measures(request.args) if is_sent else list(typed["measures"].items())
     traffic = {field: request.args.get(field, usual) for field, usual in _TRAFFIC.items()}
     # A version that was taken back is offered only while the plan still names it.
@@ -208,6 +211,8 @@ def plan(context: RequestContext, name: str) -> Response:
     inherited, keys = make_plan(defaults).file_keys(), wanted.file_keys()
     if "shadow" in inherited and not wanted.shadow:
         keys["shadow"] = {"sessions": 0}
+    if "judge" in inherited and not wanted.judge:
+        keys["judge"] = {}
     own = {name: value for name, value in keys.items() if inherited.get(name) != value}
     sessions, stable, faulty = (float(number(each)) for each in traffic.values())
     return render(
