@@ -34,7 +34,7 @@ def keep_while_running(entry: Path) -> None:
     with suppress(OSError):
         if entry not in _held:
             _held[entry] = os.open(entry, os.O_RDONLY)
-            _flock(_held[entry], exclusive=False)
+            flock(_held[entry], exclusive=False, wait=True)
 
 
 def keep_for_lock(lock_file: Path) -> None:
@@ -63,7 +63,7 @@ def evict(now: float) -> None:
     for used_at, size, entry in entries:
         if excess <= 0 or now - used_at < limits.CACHE_KEEP_S:
             break
-        has_unsent_events = any(entry.glob("events/*.json"))
+        has_unsent_events = any(entry.glob("events/*.json*"))
         if entry not in locked and not has_unsent_events and _delete_unless_held(entry):
             excess -= size
 
@@ -89,7 +89,7 @@ def _delete_unless_held(entry: Path) -> bool:
         if entry.is_dir():
             descriptor = os.open(entry, os.O_RDONLY)
             cleanup.callback(os.close, descriptor)
-            _flock(descriptor, exclusive=True)
+            flock(descriptor, exclusive=True, wait=False)
             shutil.rmtree(entry)
         else:
             entry.unlink()
@@ -97,11 +97,12 @@ def _delete_unless_held(entry: Path) -> bool:
     return False
 
 
-def _flock(descriptor: int, *, exclusive: bool) -> None:
+def flock(descriptor: int, *, exclusive: bool, wait: bool) -> None:
     if sys.platform != "win32":  # `install` runs there too, and skills do not
         import fcntl
 
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
+        kind = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
+        fcntl.flock(descriptor, kind if wait else kind | fcntl.LOCK_NB)
 
 
 log = logging.getLogger("skillramp")

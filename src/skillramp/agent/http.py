@@ -12,6 +12,7 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
+from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest, NotFound, Refused, SkillrampError
 from skillramp.core.protocol.errors import Error
 from skillramp.core.protocol.tokens import (
@@ -35,6 +36,14 @@ class Unreachable(SkillrampError):
 
 class TimedOut(Unreachable):
     """The catalog did not answer in time, so the next request would probably wait as long."""
+
+
+class Busy(Unreachable):
+    """The catalog, or a proxy, did nothing with the request, and asks the caller to wait."""
+
+    def __init__(self, message: str, wait_s: float) -> None:
+        super().__init__(message)
+        self.wait_s = wait_s
 
 
 class Incompatible(Unreachable):
@@ -141,10 +150,12 @@ class Api:
         if response.is_success or status == 304:
             self._check_protocol(response)
             return response
+        if status == 429:
+            raise self._busy(response)
         message = self.decode(response, Error).error
         if status == 401:
             raise self._unauthorized(response, message)
-        if status >= 500 or status in (408, 429):
+        if status >= 500 or status == 408:
             raise Unreachable(message)
         self._check_protocol(response)
         raise _ERRORS.get(status, InvalidRequest)(message)
@@ -166,6 +177,15 @@ class Api:
 
     def close(self) -> None:
         self._http.close()
+
+    def _busy(self, response: httpx.Response) -> Busy:
+        try:
+            message = self.decode(response, Error).error
+        except Unreachable:
+            message = f"{self.url} gets too many requests (HTTP 429)"
+        asked = response.headers.get("Retry-After", "")
+        seconds = int(asked) if re.fullmatch("[0-9]{1,12}", asked) else 1
+        return Busy(message, min(max(seconds, 1), limits.RETRY_AFTER_S))
 
     def _unauthorized(self, response: httpx.Response, message: str) -> SkillrampError:
         cause = f"{self.url} refused the token (401): {message}"

@@ -136,6 +136,11 @@ SPOOL_BYTES = 64 << 20
 SPOOL_FILES = 10_000
 """Events that wait for the catalog | {}, or {} files | The oldest are dropped, with a warning."""
 
+EVENTS_PATIENCE_S = 5
+RETRY_AFTER_S = 300
+"""Waiting in `flush` or `close` for a catalog that answers 429, and its `Retry-After` | {}, and {}
+| The events are sent later."""
+
 SESSION_WAIT_S = 2
 REFRESH_WAIT_S = 5
 """Waiting for the catalog to begin a session, and to refresh | {} and {} | The cache is used."""

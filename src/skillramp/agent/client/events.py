@@ -1,11 +1,14 @@
 """Builds the events that a session reports to the catalog."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from numbers import Number
 from pathlib import Path
 from typing import Any, SupportsFloat, cast
 
+from skillramp.agent.client.session_revisions import SessionState
+from skillramp.agent.client.sources import SkillSource
 from skillramp.agent.runtime.calling_session import CallRecord, SessionMemory
 from skillramp.agent.spool import Finish
 from skillramp.core import limits
@@ -26,7 +29,7 @@ def call_event(
 ) -> CallEvent:
     result = record.result
     event = CallEvent(
-        id=new_event_id(),
+        id=record.event_id or new_event_id(),
         session=session,
         skill=result.skill or "",
         version=result.version,
@@ -48,6 +51,29 @@ def call_event(
             again = ((id, redacted(text, memory)) for id, text in memory.requests)
             event.requests = {id: t for id, t in again if not appears_in(t, memory.secrets)}
     return event
+
+
+@dataclass(slots=True)
+class CallDrafts:
+    """The drafts of one call, with those of its steps and fallbacks. Leaving it withdraws them."""
+
+    source: SkillSource
+    session: SessionState
+    ids: list[str] = field(default_factory=list)
+
+    def add(self, record: CallRecord) -> None:
+        if self.source.snapshot.caller.role == "agent":
+            event = call_event(record, self.session.id, self.session.memory, payloads=False)
+            event.revision, event.duration_ms = self.session.revision, event.duration_ms or None
+            self.ids.append(event.id)
+            self.source.add_draft(event)
+
+    def __enter__(self) -> Callable[[CallRecord], None]:
+        return self.add
+
+    def __exit__(self, *_: object) -> None:
+        for event_id in self.ids:
+            self.source.withdraw_draft(event_id)
 
 
 def add_request(event: RouteEvent, request: str, memory: SessionMemory) -> Finish:

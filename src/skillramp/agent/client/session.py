@@ -104,10 +104,11 @@ class Session:
         call = PendingCall(self._scope, None if idempotency_key is None else str(idempotency_key))
         call.forced = version is not None
         name, shadows = str(name)[:200], self._core.shadows
-        if name in shadows.called or call.forced:
-            return self._core.runtime.call(call, name, params, version)
-        with shadows.first_call(call, name):
-            return self._core.runtime.call(call, name, params)
+        with events.CallDrafts(self._source, self._state) as call.draft:
+            if name in shadows.called or call.forced:
+                return self._core.runtime.call(call, name, params, version)
+            with shadows.first_call(call, name):
+                return self._core.runtime.call(call, name, params)
 
     async def acall(
         self,

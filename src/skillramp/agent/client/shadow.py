@@ -193,11 +193,12 @@ class ShadowRunner:
             found, paths = structs.replace(job.event, not_compared=error.cause), set()
 
         def write_paths() -> None:
-            """Runs when the event is spooled, since more names may have recurred by then."""
+            """Runs again when the event is sent, since more names may have recurred by then."""
             written = learned.names.write(paths)[: limits.SHADOW_EVENT_PATHS]
             found.paths = tuple(memory.hide(path)[: limits.SHADOW_PATH_CHARS] for path in written)
 
         if not self._queue.closed:
+            write_paths()
             job.report(found, write_paths)
 
     def _run(

@@ -62,6 +62,11 @@ class SkillSource(Protocol):
 
     def report(self, event: Event, finish: Finish | None = None) -> None: ...
 
+    def add_draft(self, event: Event) -> None:
+        """Notes what to report if this process is killed before it reports an event of this id."""
+
+    def withdraw_draft(self, event_id: str) -> None: ...
+
     def flush(self) -> bool:
         """Sends the waiting events. Returns False if some are left."""
 
@@ -98,7 +103,8 @@ class CatalogSource:
             self.snapshot = msgspec.json.decode(cached, type=Snapshot, strict=False)
             self._has_every_field = _SCHEMA.encode() in cached
         try:
-            self.refresh()
+            if self.refresh():
+                self._spool.send_leftovers()
         except SkillrampError:
             self.api.close()
             raise
@@ -226,6 +232,12 @@ class CatalogSource:
     def report(self, event: Event, finish: Finish | None = None) -> None:
         self._spool.add(event, finish)
 
+    def add_draft(self, event: Event) -> None:
+        self._spool.add_draft(event)
+
+    def withdraw_draft(self, event_id: str) -> None:
+        self._spool.withdraw_draft(event_id)
+
     def flush(self) -> bool:
         return self._spool.send()
 
@@ -300,6 +312,12 @@ class WorkingTreeSource:
         return package
 
     def report(self, event: Event, finish: Finish | None = None) -> None:
+        pass
+
+    def add_draft(self, event: Event) -> None:
+        pass
+
+    def withdraw_draft(self, event_id: str) -> None:
         pass
 
     def flush(self) -> bool:

@@ -9,7 +9,8 @@ from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
-from skillramp.core.protocol.events import HostCause
+from skillramp.core.protocol.events import HostCause, new_event_id
+from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.result import Result
 from skillramp.core.skill.sensitive_values import hide
 
@@ -82,6 +83,7 @@ class CallRecord(NamedTuple):
     workflow: WorkflowFault | None = None  # how the workflow that it was a step of went wrong
     given: Mapping[str, Any] | None = None  # the caller's parameters, if they can repeat the run
     host_problem: HostCause | None = None
+    event_id: str | None = None  # that of its draft, if it has one
 
 
 @dataclass(frozen=True)
@@ -118,3 +120,12 @@ class PendingCall:
     ran: bool = False
     cut_short: bool = False  # stopped by the workflow's timeout, and not by its own
     host_problem: HostCause | None = None  # why this host could not run it, or one of its steps
+    # Notes a record that is reported only if the host is killed before the call ends.
+    draft: Callable[[CallRecord], None] = lambda record: None
+    event_id: str | None = None
+
+    def begin(self, manifest: Manifest) -> None:
+        """Marks the call as running, so that a release cannot hide a fault by killing its host."""
+        self.event_id = self.event_id or new_event_id()
+        result = Result("failed", None, "HOST_STOPPED", None, manifest.version, manifest.name)
+        self.draft(CallRecord(result, {}, 0, self.forced, event_id=self.event_id))

@@ -223,8 +223,10 @@ class Runtime:
                 call.assertion_failed,
                 given=call.given if call.ran and not call.host_problem else None,
                 host_problem=call.host_problem,
+                event_id=call.event_id,
             )
         )
+        call.event_id = None  # A fallback is a call of its own.
         return result
 
 

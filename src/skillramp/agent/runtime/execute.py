@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from skillramp.agent.runtime import templates
-from skillramp.agent.runtime.calling_session import PendingCall, WorkflowFault
+from skillramp.agent.runtime.calling_session import CallRecord, PendingCall, WorkflowFault
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.agent.runtime.sandbox.workers import Pool
 from skillramp.core import limits
+from skillramp.core.protocol.events import new_event_id
 from skillramp.core.skill.arguments import too_deep
 from skillramp.core.skill.layout import is_safe_path
 from skillramp.core.skill.result import Result, SkillError, envelope, failure, outcome, texts
@@ -38,6 +39,7 @@ def in_worker(pool: Pool, skill: LoadedSkill, call: PendingCall) -> Result:
     discard = True
     worker = pool.take(skill.package)
     try:
+        call.begin(manifest)
         if not worker.loaded:
             reply = worker.load()
         if worker.loaded:
@@ -68,12 +70,19 @@ def run_workflow(
     done: dict[str, Any] = {}
     values = templates.workspace(call.params, steps=done)
     shared = {} if call.shared is None else call.shared
-    session = replace(call.session, report=call.steps.append)
+
+    def keep(record: CallRecord) -> None:
+        call.steps.append(record := record._replace(event_id=record.event_id or new_event_id()))
+        call.draft(record._replace(workflow="error"))
+
+    session = replace(call.session, report=keep)
+    call.begin(manifest)
     for step in manifest.steps:
         _check_references(step.get("params"), values)
         left_s = min(manifest.timeout_s, call.budget_s) - call.seconds
         key = call.key and f"{call.key}/{skill.key}/{step['id']}"
         inner = PendingCall(session, key, call.forced, (*call.callers, skill.key), shared, left_s)
+        inner.draft = call.draft
         if left_s > 0:
             result = call_step(inner, step["skill"], templates.fill(step.get("params", {}), values))
         call.seconds += inner.seconds
