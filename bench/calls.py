@@ -1,4 +1,7 @@
-"""Times one skill call, against LangChain's in-process `invoke` and an MCP call over stdio."""
+"""Times one skill call, against LangChain's in-process `invoke` and an MCP call over stdio.
+
+It also times many calls that wait, against one. `python -m bench.calls waiting` does only that.
+"""
 
 import asyncio
 import os
@@ -21,6 +24,8 @@ from tests.support.server import Server
 ROUNDS = 9
 CALLS = 2000
 COLD_CALLS = 9
+WAITING_CALLS = 24
+WAIT_S = 2
 PARAMS = {"order_id": "A1001", "detail": "logistics"}
 
 CODE = """
@@ -52,6 +57,7 @@ def catalog() -> Iterator[tuple[Server, str]]:
         os.environ["SKILLRAMP_CACHE"] = f"{folder}/cache"
         market = Market(Path(folder, "market"))
         market.skill(code=CODE, **CONTRACT)
+        market.skill("wait_a_while", code=f"import time\ndef run(p): time.sleep({WAIT_S})")
         market.commit()
         server = Server(market, "--interval", "5").start()
         try:
@@ -115,6 +121,31 @@ def cold_call(url: str, token: str) -> tuple[float, int, int]:
     return seconds, sum(each.rss for each in memory), sum(each.uss for each in memory)
 
 
+async def waiting_calls(url: str, token: str, count: int) -> list[float]:
+    """Seconds for so many calls at once: first with no worker started, and then again."""
+    seconds = []
+    async with Client(url, token, require_sandbox=True) as client:
+        session = await client.asession("waiting")
+        for _ in range(2):
+            started = time.perf_counter()
+            results = await asyncio.gather(*(session.acall("wait_a_while") for _ in range(count)))
+            seconds.append(time.perf_counter() - started)
+            assert {each.status for each in results} == {"success"}
+    return seconds
+
+
+def compare_waiting() -> None:
+    with catalog() as (server, token):
+        one, many = (asyncio.run(waiting_calls(server.url, token, n)) for n in (1, WAITING_CALLS))
+    table(
+        [f"Calls that wait {WAIT_S} s", "One, s", f"{WAITING_CALLS} at once, s", "Ratio"],
+        [
+            [workers, f"{alone:.2f}", f"{together:.2f}", f"{together / alone:.2f}"]
+            for workers, alone, together in zip(("cold", "warm"), one, many, strict=True)
+        ],
+    )
+
+
 def main() -> None:
     with catalog() as (server, token):
         with Client(server.url, token, require_sandbox=True) as client:
@@ -136,6 +167,7 @@ def main() -> None:
         ["Cold call, ms", "A worker's resident MiB", "Of which its own"],
         [[f"{seconds * 1e3:.0f}", f"{resident / 2**20:.1f}", f"{own / 2**20:.1f}"]],
     )
+    compare_waiting()
 
 
 def serve_mcp() -> None:
@@ -147,4 +179,4 @@ def serve_mcp() -> None:
 
 
 if __name__ == "__main__":
-    serve_mcp() if sys.argv[1:] == ["mcp"] else main()
+    {"mcp": serve_mcp, "waiting": compare_waiting, "": main}["".join(sys.argv[1:])]()

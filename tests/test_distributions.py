@@ -52,7 +52,8 @@ def imported_libraries(files):
     """A library that is not installed is taken to have its module's name."""
     modules = {name.partition(".")[0] for file in files for name in imported_modules(file)}
     owners = metadata.packages_distributions()
-    outside = modules - sys.stdlib_module_names - {"skillramp"}
+    # OpenTelemetry is the host's own, and is imported only after the host has imported it.
+    outside = modules - sys.stdlib_module_names - {"skillramp", "opentelemetry"}
     return names(owners.get(module, [module])[0] for module in outside)
 
 

@@ -18,7 +18,7 @@ from skillramp.core.skill.archive import digest_of
 from skillramp.core.user_folders import archive_file, cache_entry, cache_root
 
 _CHECK_EVERY_S = 3600
-_KINDS = ("archives", "catalogs", "environments", "hooks", "vectors")
+_KINDS = ("archives", "catalogs", "environments", "folders", "hooks", "vectors")
 
 _held: dict[Path, int] = {}
 

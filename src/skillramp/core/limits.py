@@ -71,9 +71,11 @@ WORKER_START_S = 30
 DEPENDENCY_INSTALL_S = 600
 """Installing a skill's dependencies | {} | `UNAVAILABLE`"""
 
-WORKERS_PER_RELEASE = 8
+WORKERS_PER_RELEASE = 64
+COMPUTING_WORKERS = 8
 WORKER_WAIT_S = 30
-"""Workers for one release | {} | A call waits up to {}, and is then `UNAVAILABLE`."""
+"""Calls of one release at a time | {}, of which {} compute and the others sleep or wait for a reply
+| A further call waits up to {}, and is then `UNAVAILABLE`."""
 
 IDLE_WORKERS = 32
 WORKER_IDLE_S = 120
@@ -102,6 +104,9 @@ SESSIONS_IN_MEMORY = 10_000
 REMEMBERED_VALUE_CHARS = 4000
 """A remembered value | {} characters | It is not remembered."""
 
+SESSION_STATE_BYTES = 1 << 20
+"""`session.state` | {} | Its longest remembered values are left out. Longer text is refused."""
+
 SESSION_SECRETS = 200
 """Sensitive values of earlier calls that a session hides | {} | The oldest is forgotten."""
 
@@ -113,8 +118,8 @@ IDEMPOTENCY_RESULTS_BYTES = 64 << 20
 LOADED_RELEASES = 256
 """Loaded releases | {} | The oldest is loaded again when it is needed."""
 
-ASYNC_CALLS = 64
-"""Calls of `acall` at a time | {} | The others wait."""
+ASYNC_CALLS = 256
+"""Calls of `acall` and `aanswer` at a time in one process | {} | The others wait."""
 
 ROUTE_REQUEST_CHARS = 20_000
 """A request to `route` | {} characters | No skill fits it."""

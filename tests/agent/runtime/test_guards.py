@@ -2,7 +2,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from skillramp import SkillrampError
 from skillramp.core import limits
 
 DOWN = "raise SkillError('It is down.', 'DEPENDENCY_ERROR')"
@@ -130,16 +129,15 @@ def test_confirm_is_asked_before_a_write_with_the_parameters_that_will_run(agent
     assert (asked, agent.runs()) == ([("do_it", {"n": 1})] * 2, 1)
 
 
-@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 def test_an_async_confirm_is_never_taken_for_a_yes(agent):
     async def decline(name, params):
         return False
 
     agent.counted()
-    with pytest.raises(SkillrampError, match="plain function"):
-        agent.client(confirm=decline)
-    result = agent.session(confirm=lambda *question: decline(*question)).call("do_it")
-    assert (result.error_code, agent.runs()) == ("UNAVAILABLE", 0)
+    for confirm in (decline, lambda *question: decline(*question)):
+        result = agent.session(confirm=confirm).call("do_it")
+        assert (result.error_code, agent.runs()) == ("UNAVAILABLE", 0)
+        assert "must use `acall`" in result.error_message
 
 
 @pytest.mark.parametrize(("idempotent", "code", "runs"), [(False, "BIZ_ERROR", 3), (True, None, 4)])

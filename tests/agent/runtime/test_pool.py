@@ -56,6 +56,18 @@ def test_calls_run_side_by_side_up_to_a_bound(client, monkeypatch):
         assert len(set(threads.map(lambda _: worker(client, meet=3), range(36)))) == 3
 
 
+def test_calls_that_wait_make_room_and_calls_that_compute_do_not(agent, client, monkeypatch):
+    monkeypatch.setattr(limits, "COMPUTING_WORKERS", 2)
+    computes = WHO.replace("        return", "        sum(range(3_000_000))\n        return")
+    agent.skill(computes, "compute", timeout_ms=60_000)
+    session = agent.session()
+    with ThreadPoolExecutor(6) as threads:
+        assert len(set(threads.map(lambda _: worker(client, meet=6), range(6)))) == 6
+        results = threads.map(lambda _: session.call("compute"), range(6))
+        # A worker that the system held up while it started may be taken to wait.
+        assert len({each.data["worker"] for each in results}) < 6
+
+
 def test_a_full_pool_is_unavailable_and_a_call_outlives_close(agent, client, monkeypatch):
     monkeypatch.setattr(limits, "WORKERS_PER_RELEASE", 1)
     monkeypatch.setattr(limits, "WORKER_WAIT_S", 0.01)

@@ -1,17 +1,23 @@
 """`Client`, the entry point of the SDK for a program that hosts an agent."""
 
-import inspect
+import logging
 import os
 import re
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from skillramp.agent.client.core import ClientCore
+from skillramp.agent.client.saved_state import read_state
 from skillramp.agent.client.session import Session
 from skillramp.agent.client.sources import WorkingTreeSource
 from skillramp.agent.credentials import find_credentials
-from skillramp.agent.runtime.calls import CONFIRM_IS_PLAIN, Confirm, Runtime
+from skillramp.agent.runtime.async_caller import in_thread, is_in_event_loop
+from skillramp.agent.runtime.calls import Confirm, Runtime
+from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.agent.runtime.sandbox.isolation import Host
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
@@ -19,6 +25,8 @@ from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package
 from skillramp.core.skill.result import Result
 from skillramp.core.skill.worktree import read_worktree
+
+log = logging.getLogger("skillramp")
 
 _SESSION_ID = re.compile(f"[^\0\ud800-\udfff]{{1,{limits.SESSION_ID_CHARS}}}")
 
@@ -30,7 +38,10 @@ class Client:
 
     `url` and `token` default to SKILLRAMP_URL and SKILLRAMP_TOKEN, or else to what `skillramp
     login` saved. `folders` are for skills that ask for `files`. `confirm(name, params)` is called
-    before a skill that is not idempotent runs.
+    before a skill that is not idempotent runs, and may be async.
+
+    Made in a running event loop, it reads the catalog in a thread. A wrong token then raises at
+    `async with`, or at its first use.
     """
 
     def __init__(
@@ -50,7 +61,7 @@ class Client:
             raise SkillrampError("give the catalog's URL, or set SKILLRAMP_URL")
         runtime = _runtime(folders, confirm, require_sandbox, memory_mb)
         url, token = found.url, found.token if token is None else token
-        self._core = ClientCore(CatalogSource(url, token), runtime, embeddings)
+        self._start(lambda: ClientCore(CatalogSource(url, token), runtime, embeddings))
 
     @classmethod
     def local(
@@ -66,8 +77,8 @@ class Client:
         """Returns a client for the skills of a working tree, of every tier. It reports nothing."""
         client = cls.__new__(cls)
         runtime = _runtime(folders, confirm, require_sandbox, memory_mb)
-        source = WorkingTreeSource(Path(path).expanduser().resolve())
-        client._core = ClientCore(source, runtime, embeddings)
+        root = Path(path).expanduser().resolve()
+        client._start(lambda: ClientCore(WorkingTreeSource(root), runtime, embeddings))
         return client
 
     @classmethod
@@ -77,20 +88,46 @@ class Client:
 
         client = cls.__new__(cls)
         runtime = _runtime(folders, None, False, Host.memory_mb)
-        client._core = ClientCore(CatalogSource(url, None, transport), runtime, None)
+        client._start(lambda: ClientCore(CatalogSource(url, None, transport), runtime, None))
         return client
 
     def session(
-        self, id: str, *, revision: str | None = None, grants: Iterable[str] = ()
+        self,
+        id: str,
+        *,
+        revision: str | None = None,
+        grants: Iterable[str] = (),
+        state: str | bytes | None = None,
     ) -> Session:
-        """Begins or resumes a conversation. `grants` are the permissions that its user holds."""
+        """Begins or resumes a conversation. `grants` are the permissions that its user holds.
+
+        `state` is what `Session.state` last gave for this id, in any process. Other text raises
+        `SkillrampError`.
+        """
         if not isinstance(id, str) or not _SESSION_ID.fullmatch(id):
             raise SkillrampError(
                 f"a session's id is text of 1 to {limits.SESSION_ID_CHARS} characters"
             )
-        self._core.background.start()
+        saved = None if state in (None, "", b"") else read_state(state, id)
+        core = self._core
+        core.background.start()
         granted = frozenset([grants] if isinstance(grants, str) else grants)
-        return Session(self._core, self._core.sessions.open(id, revision), granted)
+        opened = core.sessions.open(id, revision, saved)
+        core.sessions.view(opened)  # An unknown revision costs a request, so that is made now.
+        return Session(core, opened, granted)
+
+    async def asession(
+        self,
+        id: str,
+        *,
+        revision: str | None = None,
+        grants: Iterable[str] = (),
+        state: str | bytes | None = None,
+    ) -> Session:
+        """Runs `session` without blocking the event loop."""
+        return await in_thread(
+            partial(self.session, id, revision=revision, grants=grants, state=state)
+        )
 
     def refresh(self) -> bool:
         """Fetches the catalog's state now. Returns False if it did not answer."""
@@ -102,13 +139,51 @@ class Client:
 
     def close(self) -> None:
         """Stops the workers, and sends the waiting events or saves them to disk."""
-        self._core.close()
+        with suppress(SkillrampError):  # A client that could not start has nothing to close.
+            self._connect()
+        if self._connected:
+            self._connected.close()
+
+    async def aclose(self) -> None:
+        """Runs `close` without blocking the event loop."""
+        await in_thread(self.close)
 
     def __enter__(self) -> Self:
+        self._connect()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    async def __aenter__(self) -> Self:
+        await in_thread(self._connect)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _start(self, make_core: Callable[[], ClientCore]) -> None:
+        self._make_core, self._connecting = make_core, ForkSafeLock()
+        self._connected: ClientCore | None = None
+        if is_in_event_loop():
+            threading.Thread(target=self._connect_or_log, name="skillramp", daemon=True).start()
+        else:
+            self._connect()
+
+    def _connect(self) -> ClientCore:
+        with self._connecting:
+            self._connected = self._connected or self._make_core()
+            return self._connected
+
+    def _connect_or_log(self) -> None:
+        try:
+            self._connect()
+        except SkillrampError as error:
+            log.error("%s", error)
+
+    @property
+    def _core(self) -> ClientCore:
+        return self._connected or self._connect()
 
 
 def _runtime(
@@ -119,8 +194,6 @@ def _runtime(
     for path in paths:
         if not path.is_dir():
             raise SkillrampError(f"{path} is not a folder")
-    if inspect.iscoroutinefunction(confirm):
-        raise SkillrampError(CONFIRM_IS_PLAIN)
     return Runtime(Host(paths, require_sandbox=require_sandbox, memory_mb=memory_mb), confirm)
 
 
@@ -137,5 +210,5 @@ def trusted_session(client: Client, id: str, packages: Mapping[str, Package], na
     """Returns a session for one call of `name`, with every grant and its prerequisites met."""
     session = client.session(id, grants=[p.manifest.permission or "" for p in packages.values()])
     if package := packages.get(key(name)):
-        session._state.memory.succeeded.update(map(key, package.manifest.requires))
+        session._open.memory.succeeded.update(map(key, package.manifest.requires))
     return session

@@ -6,7 +6,6 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from skillramp.agent.client.session_revisions import OpenSessions
 from skillramp.agent.client.shadow import ShadowRunner
@@ -14,7 +13,6 @@ from skillramp.agent.client.skill_cache import SkillCache
 from skillramp.agent.client.sources import SkillSource, WorkingTreeSource
 from skillramp.agent.runtime.calls import Runtime
 from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
-from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
 from skillramp.core.snapshot import Caller
 
@@ -80,7 +78,6 @@ class ClientCore:
         self.sessions, self.skills = OpenSessions(source), SkillCache(source, embeddings)
         self.shadows = ShadowRunner(source, runtime.host)
         self._should_warn = not isinstance(source, WorkingTreeSource)
-        self._executors: dict[int, ThreadPoolExecutor] = {}
         self._dropped_batches = 0
         # Two threads, so that a backlog of events never delays the news of a rollback.
         threads = (
@@ -90,12 +87,6 @@ class ClientCore:
         on_close = (self.shadows.close, runtime.pool.close, source.close)
         self.background = Background(threads, on_close)
         weakref.finalize(self, self.background.close_soon)
-
-    def executor(self) -> ThreadPoolExecutor:
-        """Returns this process's threads for `acall`. An event loop's own pool is too small."""
-        if (pid := os.getpid()) not in self._executors:
-            self._executors[pid] = ThreadPoolExecutor(limits.ASYNC_CALLS, "skillramp-call")
-        return self._executors[pid]
 
     def flush(self) -> bool:
         """Returns whether every event since the last call has been sent."""
@@ -117,5 +108,4 @@ class ClientCore:
             )
 
     def close(self) -> None:
-        self._executors = {}  # An executor's threads end when it is garbage-collected.
         self.background.close()

@@ -7,8 +7,9 @@ from numbers import Number
 from pathlib import Path
 from typing import Any, SupportsFloat, cast
 
-from skillramp.agent.client.session_revisions import SessionState
+from skillramp.agent.client.session_revisions import OpenSession
 from skillramp.agent.client.sources import SkillSource
+from skillramp.agent.runtime import tracing
 from skillramp.agent.runtime.calling_session import CallRecord, SessionMemory
 from skillramp.agent.spool import Finish
 from skillramp.core import limits
@@ -58,13 +59,14 @@ class CallDrafts:
     """The drafts of one call, with those of its steps and fallbacks. Leaving it withdraws them."""
 
     source: SkillSource
-    session: SessionState
+    session: OpenSession
     ids: list[str] = field(default_factory=list)
 
     def add(self, record: CallRecord) -> None:
         if self.source.snapshot.caller.role == "agent":
             event = call_event(record, self.session.id, self.session.memory, payloads=False)
             event.revision, event.duration_ms = self.session.revision, event.duration_ms or None
+            event.trace_id = tracing.current_trace_id()
             self.ids.append(event.id)
             self.source.add_draft(event)
 

@@ -1,15 +1,19 @@
 """`Session`: routing, calls and feedback for one conversation."""
 
-import contextvars
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import logging
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 from skillramp.agent.client import events, tool_definitions
 from skillramp.agent.client.core import ClientCore
-from skillramp.agent.client.session_revisions import SessionState
+from skillramp.agent.client.saved_state import write_state
+from skillramp.agent.client.session_revisions import OpenSession, SessionView
 from skillramp.agent.client.tool_definitions import Card
 from skillramp.agent.http import Unreachable
+from skillramp.agent.runtime import tracing
+from skillramp.agent.runtime.async_caller import AsyncCaller, call_in_thread, in_thread
 from skillramp.agent.runtime.calling_session import (
     BrokenRelease,
     CallingSession,
@@ -19,34 +23,54 @@ from skillramp.agent.runtime.calling_session import (
 )
 from skillramp.agent.runtime.host_error import HostError
 from skillramp.agent.spool import Finish
-from skillramp.core.assign import Assignment, assign
+from skillramp.core.assign import Assignment
 from skillramp.core.errors import InvalidFile, NotFound, SkillrampError
 from skillramp.core.formats.documents import nearest
-from skillramp.core.protocol.events import Event, FeedbackEvent, Offered, RouteEvent, new_event_id
+from skillramp.core.protocol.events import (
+    CallEvent,
+    Event,
+    FeedbackEvent,
+    Offered,
+    RouteEvent,
+    new_event_id,
+)
 from skillramp.core.skill.manifest import Listing
-from skillramp.core.skill.names import for_tools, key
+from skillramp.core.skill.names import folder_name, for_tools, key
 from skillramp.core.skill.result import Result
 from skillramp.core.snapshot import SkillState, Snapshot
+
+log = logging.getLogger("skillramp")
+
+_ToolFormat = Literal["openai", "responses", "anthropic"]
 
 
 class Session:
     """One conversation, which keeps its versions of the skills. `Client.session` returns it."""
 
-    def __init__(self, core: ClientCore, state: SessionState, grants: Collection[str]) -> None:
-        self._core, self._source, self._state = core, core.source, state
+    def __init__(self, core: ClientCore, opened: OpenSession, grants: Collection[str]) -> None:
+        self._core, self._source, self._open = core, core.source, opened
         self._scope = CallingSession(
-            self._resolve, self._report_call, state.id, grants, state.memory
+            self._resolve, self._report_call, opened.id, grants, opened.memory, is_traced=True
         )
 
     @property
     def id(self) -> str:
-        return self._state.id
+        return self._open.id
 
     @property
     def revision(self) -> str:
         """The catalog's revision when the session began. It resumes one without a request."""
         self._view()
-        return self._state.revision
+        return self._open.revision
+
+    @property
+    def state(self) -> str:
+        """Text with which another process goes on with this conversation.
+
+        It holds the revision, the prerequisites met and the remembered values, and no sensitive
+        value. Save it after each turn, and pass it to `Client.session` as `state`.
+        """
+        return write_state(self._core.sessions.save(self._open))
 
     def active_version(self, name: str) -> str | None:
         """Returns the version that this session gets, or None if it may not see the skill."""
@@ -68,7 +92,7 @@ class Session:
         index = self._core.skills.index(snapshot)
         broken, exclude = set(self._with_open_breaker()), set[str]()
         for name, versions in index.varying.items():
-            chosen = assign(snapshot.skills[name], snapshot.caller, self.id, number)
+            chosen = self._open.assignment(snapshot.skills[name], snapshot, number)
             exclude.update(f"{name}@{v}" for v in versions if not chosen or v != chosen.version)
         search = partial(
             index.router.search,
@@ -88,9 +112,26 @@ class Session:
         )
         payloads = snapshot.capture == "payloads"
         self._report(
-            event, events.add_request(event, request, self._state.memory) if payloads else None
+            event, events.add_request(event, request, self._open.memory) if payloads else None
         )
         return cards
+
+    async def aroute(
+        self,
+        request: str,
+        k: int = 5,
+        *,
+        min_score: float | None = None,
+        domain: str | None = None,
+        tag: str | None = None,
+        context: Sequence[str] = (),
+    ) -> list[Card]:
+        """Runs `route` without blocking the event loop."""
+        return await in_thread(
+            lambda: self.route(
+                request, k, min_score=min_score, domain=domain, tag=tag, context=context
+            )
+        )
 
     def call(
         self,
@@ -101,14 +142,7 @@ class Session:
         version: str | None = None,
     ) -> Result:
         """Runs a skill. It never raises for anything that a skill or a model did."""
-        call = PendingCall(self._scope, None if idempotency_key is None else str(idempotency_key))
-        call.forced = version is not None
-        name, shadows = str(name)[:200], self._core.shadows
-        with events.CallDrafts(self._source, self._state) as call.draft:
-            if name in shadows.called or call.forced:
-                return self._core.runtime.call(call, name, params, version)
-            with shadows.first_call(call, name):
-                return self._core.runtime.call(call, name, params)
+        return self._call(name, params, idempotency_key, version)
 
     async def acall(
         self,
@@ -118,19 +152,62 @@ class Session:
         idempotency_key: str | None = None,
         version: str | None = None,
     ) -> Result:
-        """Runs `call` without blocking the event loop. Cancelling it does not stop the skill."""
-        import asyncio
+        """Runs `call` without blocking the event loop. Cancelling it ends the skill's worker."""
+        return await call_in_thread(partial(self._call, name, params, idempotency_key, version))
 
-        work = partial(self.call, name, params, idempotency_key=idempotency_key, version=version)
-        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-        return await loop.run_in_executor(self._core.executor(), context.run, work)
+    def folder(self, cards: Iterable[Card] | None = None) -> Path:
+        """Returns a folder with this session's SKILL.md skills, or those among `cards`.
+
+        It is for an agent framework's own loader, and is never rewritten. Ask again at each turn,
+        because a rollback gives another one. A skill that cannot be loaded now is left out.
+        """
+        from skillramp.agent.client.session_folder import folder_with
+
+        view, packages = self._view(), {}
+        names = view[0].skills if cards is None else (card.name for card in cards)
+        for listing in self._listings(names, view):
+            if listing.type in ("instructions", ""):
+                try:
+                    skill = self._resolve(listing.name, None, view).skill
+                except SkillrampError as error:
+                    log.warning("%s is left out of a session's folder: %s", listing.name, error)
+                    continue
+                needs = skill.manifest.permission
+                is_allowed = not needs or needs in self._scope.grants
+                if skill.manifest.type == "instructions" and is_allowed:
+                    packages[skill.key] = skill.package
+        path = folder_with(packages.values())
+        self._open.folder_view = view
+        return path
+
+    async def afolder(self, cards: Iterable[Card] | None = None) -> Path:
+        """Runs `folder` without blocking the event loop."""
+        return await in_thread(partial(self.folder, cards))
+
+    def used(self, name: str) -> None:
+        """Reports that a loader gave the model a skill of `folder`. An unknown name is ignored."""
+        # After a rollback, the loader still has the version that was in its folder.
+        view = self._open.folder_view or self._view()
+        for listing in self._listings([_real_name(view[0], str(name), folder_name)], view):
+            self._open.memory.succeeded.add(key(listing.name))
+            self._open.memory.answered[key(listing.name)] = listing.version
+            self._report(
+                CallEvent(
+                    id=new_event_id(),
+                    session=self.id,
+                    skill=listing.name,
+                    version=listing.version,
+                    status="success",
+                    observed="use",
+                )
+            )
 
     def feedback(self, name: str, good: bool) -> None:
         """Reports a thumbs-up or down for this session's version. An unknown name is ignored."""
         state, chosen = self._assign(name)
         if state and chosen and chosen.version:
             # After a rollback, the user still means the version that answered.
-            version = self._state.memory.answered.get(key(name), chosen.version)
+            version = self._open.memory.answered.get(key(name), chosen.version)
             self._report(
                 FeedbackEvent(
                     id=new_event_id(),
@@ -161,16 +238,14 @@ class Session:
         if state := self._assign(name)[0]:
             card |= {"status": state.status, "replaced_by": state.replaced_by}
         return card | {
-            "parameters": tool_definitions.input_schema(skill, self._state.memory.recall(skill))
+            "parameters": tool_definitions.input_schema(skill, self._open.memory.recall(skill))
         }
 
     def prompt(self, cards: Iterable[Card]) -> str:
         """Returns a compact list of these skills, for a system prompt."""
         return tool_definitions.prompt(cards)
 
-    def tools(
-        self, cards: Iterable[Card], format: Literal["openai", "responses", "anthropic"] = "openai"
-    ) -> list[Any]:
+    def tools(self, cards: Iterable[Card], format: _ToolFormat = "openai") -> list[Any]:
         """Returns tool definitions. A skill that cannot be loaded now is left out."""
         if format not in ("openai", "responses", "anthropic"):
             raise ValueError(f"format must be openai, responses or anthropic, not {format!r}")
@@ -180,41 +255,75 @@ class Session:
                 skill = self._resolve(card.name, None).skill
             except SkillrampError:
                 continue
-            schema = tool_definitions.input_schema(skill, self._state.memory.recall(skill))
+            schema = tool_definitions.input_schema(skill, self._open.memory.recall(skill))
             definitions.append(tool_definitions.definition(card, schema, format))
         return definitions
 
+    async def atools(self, cards: Iterable[Card], format: _ToolFormat = "openai") -> list[Any]:
+        """Runs `tools` without blocking the event loop."""
+        return await in_thread(partial(self.tools, cards, format))
+
     def answer(self, tool_call: Any) -> Any:
         """Runs a model's tool call, and returns the message to append, in that API's form."""
+        return self._answer(tool_call)
+
+    async def aanswer(self, tool_call: Any) -> Any:
+        """Runs `answer` without blocking the event loop. Cancelling it ends the skill's worker."""
+        return await call_in_thread(partial(self._answer, tool_call))
+
+    def _answer(self, tool_call: Any, awaited_by: AsyncCaller | None = None) -> Any:
         call = tool_definitions.parse_tool_call(tool_call)
-        name = call.name
-        if key(name) not in (skills := self._source.snapshot.skills):
-            names = (state.name for state in skills.values())
-            name = next((each for each in names if for_tools(each) == name), name)
-        return tool_definitions.reply(call, self._for_model(self.call(name, call.arguments)))
+        name = _real_name(self._source.snapshot, call.name, for_tools)
+        result = self._call(name, call.arguments, None, None, awaited_by)
+        return tool_definitions.reply(call, self._for_model(result))
+
+    def _call(
+        self,
+        name: str,
+        params: Mapping[str, Any] | str | None,
+        idempotency_key: str | None,
+        version: str | None,
+        awaited_by: AsyncCaller | None = None,
+    ) -> Result:
+        call = PendingCall(self._scope, None if idempotency_key is None else str(idempotency_key))
+        call.forced, call.awaited_by = version is not None, awaited_by
+        name, shadows = str(name)[:200], self._core.shadows
+        with events.CallDrafts(self._source, self._open) as call.draft:
+            if name in shadows.called or call.forced:
+                return self._core.runtime.call(call, name, params, version)
+            with shadows.first_call(call, name):
+                return self._core.runtime.call(call, name, params)
 
     def _cards(self, domains: Collection[str]) -> list[Card]:
         """Returns a card for every skill of these domains that this session gets."""
-        wanted = {domain.casefold() for domain in domains}
-        assigned = map(self._assign, self._source.snapshot.skills if wanted else ())
-        listings = (s.listing(a.version) for s, a in assigned if s and a and a.version)
+        wanted, view = {domain.casefold() for domain in domains}, self._view()
+        listings = self._listings(view[0].skills if wanted else (), view)
         return [_card(each, 0) for each in listings if each.domain.casefold() in wanted]
+
+    def _listings(self, names: Iterable[str], view: SessionView) -> Iterator[Listing]:
+        """Yields the listing of this session's version, for each of these skills that it gets."""
+        for name in names:
+            state, chosen = self._assign(name, view)
+            if state and chosen and chosen.version in state.offers:
+                yield state.listing(chosen.version)
 
     def _for_model(self, result: Result) -> dict[str, Any]:
         """Returns the result as a model may see it, with sensitive values hidden."""
-        return tool_definitions.envelope(result) | {"data": self._state.memory.hide(result.data)}
+        return tool_definitions.envelope(result) | {"data": self._open.memory.hide(result.data)}
 
-    def _view(self) -> tuple[Snapshot, int]:
+    def _view(self) -> SessionView:
         self._core.background.start()
-        return self._core.sessions.view(self._state)
+        return self._core.sessions.view(self._open)
 
-    def _assign(self, name: str) -> tuple[SkillState | None, Assignment | None]:
-        snapshot, number = self._view()
+    def _assign(
+        self, name: str, view: SessionView | None = None
+    ) -> tuple[SkillState | None, Assignment | None]:
+        snapshot, number = view or self._view()
         state = snapshot.skills.get(key(name))
-        return state, assign(state, snapshot.caller, self._state.id, number) if state else None
+        return state, self._open.assignment(state, snapshot, number) if state else None
 
-    def _resolve(self, name: str, version: str | None) -> Resolved:
-        state, chosen = self._assign(name)
+    def _resolve(self, name: str, version: str | None, view: SessionView | None = None) -> Resolved:
+        state, chosen = self._assign(name, view)
         if state is None or chosen is None:
             if reason := self._source.why_absent(name):
                 raise SkillrampError(reason)
@@ -234,7 +343,7 @@ class Session:
             raise BrokenRelease(state.name, version, error) from None
         except Unreachable as error:
             raise HostError("catalog_unreachable", str(error)) from None
-        return Resolved(skill, digest, self._state.id if chosen.trial else None)
+        return Resolved(skill, digest, self._open.id if chosen.trial else None, chosen.arm)
 
     def _with_open_breaker(self) -> Iterable[str]:
         """Yields the skills that `route` leaves out.
@@ -255,7 +364,7 @@ class Session:
                     yield name
 
     def _report_call(self, record: CallRecord) -> None:
-        result, memory = record.result, self._state.memory
+        result, memory = record.result, self._open.memory
         if result.error_code and self._core.runtime.pool.closed:
             return  # The host's exit may have ended the call, which says nothing of the release.
         if result.skill and result.version and not record.forced:
@@ -267,7 +376,7 @@ class Session:
     def _report(self, event: Event, finish: Finish | None = None) -> None:
         snapshot = self._source.snapshot
         if snapshot.caller.role == "agent":
-            event.revision = self._state.revision
+            event.revision, event.trace_id = self._open.revision, tracing.current_trace_id()
             self._source.report(event, finish)
         elif snapshot.revision:
             self._core.warn_that_nothing_is_reported(snapshot.caller)
@@ -277,6 +386,13 @@ _DESCRIBED = (
     *("name", "version", "type", "description", "not_for", "examples", "returns"),
     *("idempotent", "permission", "requires", "status", "replaced_by"),
 )
+
+
+def _real_name(snapshot: Snapshot, name: str, spell: Callable[[str], str]) -> str:
+    """Returns the skill that a tool or a folder is named for. Neither can be named in Chinese."""
+    if key(name) in snapshot.skills:
+        return name
+    return next((each.name for each in snapshot.skills.values() if spell(each.name) == name), name)
 
 
 def _card(listing: Listing, score: float) -> Card:

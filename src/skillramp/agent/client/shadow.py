@@ -217,7 +217,7 @@ class ShadowRunner:
             names.declare(found.skill.manifest.returns)
             return found
 
-        unreported = replace(scope, resolve=resolve, report=lambda record: None)
+        unreported = replace(scope, resolve=resolve, report=lambda record: None, is_traced=False)
         call = PendingCall(unreported, forced=True)
         result = self._runtime.call(call, name, given, version)
         if call.host_problem:

@@ -1,28 +1,33 @@
 """A session as the runtime sees it: its releases, its calls, and what is remembered of them."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from skillramp.agent.runtime.async_caller import AsyncCaller, Cancelled
 from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.core import limits
+from skillramp.core.assign import Arm
 from skillramp.core.errors import SkillrampError
 from skillramp.core.protocol.events import HostCause, new_event_id
 from skillramp.core.skill.manifest import Manifest
-from skillramp.core.skill.result import Result
-from skillramp.core.skill.sensitive_values import hide
+from skillramp.core.skill.result import Result, texts
+from skillramp.core.skill.sensitive_values import appears_in, hide
 
 _secrets_lock = ForkSafeLock()
 WorkflowFault = Literal["error", "refusal", "assertion"]
+_Slot = str | tuple[str, str]  # a parameter's name or, if it is sensitive, its skill's and its own
 
 
 @dataclass(slots=True)
 class SessionMemory:
     succeeded: set[str] = field(default_factory=set)
     errors: Counter[tuple[str, str]] = field(default_factory=Counter)  # by name and version
-    values: dict[str, Any] = field(default_factory=dict)  # for `remember`
+    values: dict[_Slot, Any] = field(default_factory=dict)  # for `remember`
+    sensitive_stamp: str = ""  # tells another process that its sensitive values are out of date
     answered: dict[str, str] = field(default_factory=dict)  # by skill, the last version called
     secrets: tuple[str, ...] = ()
     requests: tuple[tuple[str, str], ...] = ()  # the latest reported, as event id and text
@@ -46,22 +51,42 @@ class SessionMemory:
                 self.values.pop(slot, None)
             elif replaces or value != declared.get("default"):
                 self.values[slot] = value
+            if name in skill.sensitive and name in skill.remembers:
+                self.sensitive_stamp = os.urandom(8).hex()
 
     def recall(self, skill: LoadedSkill) -> dict[str, Any]:
         """Returns the earlier values that fit this skill's `remember` parameters."""
         earlier = {name: self.values.get(_storage_key(skill, name)) for name in skill.remembers}
         return {name: value for name, value in earlier.items() if skill.accepts(name, value)}
 
+    def harmless_values(self) -> dict[str, Any]:
+        """Returns the values that are not sensitive, and do not contain one that is."""
+        return {
+            slot: value
+            for slot, value in self.values.copy().items()
+            if isinstance(slot, str)
+            and self.hide(value) == value
+            and not any(appears_in(text, self.secrets) for text in texts(value))
+        }
 
-def _storage_key(skill: LoadedSkill, name: str) -> str:
+    def take_values(self, harmless: Mapping[str, Any], sensitive_stamp: str) -> None:
+        """Takes on another process's values. If it was given a sensitive one, ours are stale."""
+        ours = self.values.copy() if sensitive_stamp == self.sensitive_stamp else {}
+        values: dict[_Slot, Any] = {s: v for s, v in ours.items() if not isinstance(s, str)}
+        values.update(harmless.items())
+        self.values, self.sensitive_stamp = values, sensitive_stamp
+
+
+def _storage_key(skill: LoadedSkill, name: str) -> _Slot:
     """Returns the key to store a value under. A sensitive value is private to its skill."""
-    return f"{skill.key}/{name}" if name in skill.sensitive else name
+    return (skill.key, name) if name in skill.sensitive else name
 
 
 class Resolved(NamedTuple):
     skill: LoadedSkill
     digest: str = ""  # identifies the release to the circuit breaker
     trial_session: str | None = None  # the session's id, if its calls are evidence in a canary
+    arm: Arm = "stable"
 
 
 class BrokenRelease(SkillrampError):
@@ -100,6 +125,7 @@ class CallingSession:
     grants: Collection[str] = ()
     memory: SessionMemory = field(default_factory=SessionMemory)
     recorded: Collection[Mapping[str, Any]] = ()  # under review, a case's `replies`
+    is_traced: bool = False  # whether its calls are spans, in a host that has OpenTelemetry
 
 
 @dataclass(slots=True)
@@ -112,6 +138,8 @@ class PendingCall:
     callers: tuple[str, ...] = ()  # the workflows and failed skills that led here
     shared: dict[str, bytes] | None = None  # a workflow's scratch folder, between its steps
     budget_s: float = float("inf")  # what is left of that workflow's timeout
+    awaited_by: AsyncCaller | None = None
+    found: Resolved | None = None
     given: dict[str, Any] | None = None  # the parameters before defaults and conversions
     params: dict[str, Any] = field(default_factory=dict)
     steps: list[CallRecord] = field(default_factory=list)  # reported when this workflow ends
@@ -129,3 +157,7 @@ class PendingCall:
         self.event_id = self.event_id or new_event_id()
         result = Result("failed", None, "HOST_STOPPED", None, manifest.version, manifest.name)
         self.draft(CallRecord(result, {}, 0, self.forced, event_id=self.event_id))
+
+    def stop_if_cancelled(self) -> None:
+        if self.awaited_by and self.awaited_by.is_cancelled:
+            raise Cancelled

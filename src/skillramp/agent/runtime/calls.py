@@ -4,11 +4,12 @@ import copy
 import inspect
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from skillramp.agent.runtime import execute
+from skillramp.agent.runtime import execute, tracing
+from skillramp.agent.runtime.async_caller import Cancelled
 from skillramp.agent.runtime.call_limits import CircuitBreaker, RateLimiter
 from skillramp.agent.runtime.calling_session import BrokenRelease, CallRecord, PendingCall, Resolved
 from skillramp.agent.runtime.host_error import HostError
@@ -20,12 +21,11 @@ from skillramp.core import limits
 from skillramp.core.errors import NotFound, SkillrampError
 from skillramp.core.skill import arguments
 from skillramp.core.skill.names import key
-from skillramp.core.skill.result import CODES, Result, SkillError, failure, outcome
+from skillramp.core.skill.result import CANCELLED, CODES, Result, SkillError, failure, outcome
 from skillramp.core.skill.sensitive_values import sensitive_values
 
-Confirm = Callable[[str, Mapping[str, Any]], bool]
+Confirm = Callable[[str, Mapping[str, Any]], bool | Awaitable[bool]]
 
-CONFIRM_IS_PLAIN = "confirm must be a plain function; `acall` runs it in a thread"
 _ERRORS_TO_FALL_BACK = 2
 _RETRY_PAUSES_S = (0.05, 0.2)
 _FAILED_ASSERTION = ("success", "needs_confirmation")  # the status before and after the check
@@ -47,8 +47,13 @@ class Runtime:
         self._rates, self._keys = RateLimiter(clock), IdempotencyKeys()
 
     def call(self, call: PendingCall, name: str, given: Any, version: str | None = None) -> Result:
+        if call.session.is_traced and (tracer := tracing.hosts_tracer()):
+            return tracing.in_span(tracer, call, lambda: self._call(call, name, given, version))
+        return self._call(call, name, given, version)
+
+    def _call(self, call: PendingCall, name: str, given: Any, version: str | None) -> Result:
         try:
-            found = call.session.resolve(name, version)
+            found = call.found = call.session.resolve(name, version)
         except NotFound as error:
             return failure("NOT_FOUND", str(error))
         except (SkillrampError, OSError) as error:
@@ -127,6 +132,11 @@ class Runtime:
             result = failure(error.code, error.message)
         except (SkillrampError, OSError) as error:
             result = _unavailable(skill.manifest.name, call, error)
+        except Cancelled:
+            result = execute.cancelled(skill, call)
+        if result.error_code == CANCELLED:
+            # It says nothing to the breaker, and nothing at all unless the skill had begun.
+            return self._finish(skill, call, result) if call.ran else result
         counts_as = outcome(result.status, result.error_code)
         if not (call.forced or call.cut_short) and (call.ran or counts_as == "error"):
             self.breaker.record(skill.key, found.digest, found.trial_session, counts_as)
@@ -156,7 +166,7 @@ class Runtime:
         return other.key not in (skill.key, *call.callers)
 
     def _fall_back(self, skill: LoadedSkill, call: PendingCall) -> Result:
-        inner = replace(call, callers=(*call.callers, skill.key), seconds=0, steps=[])
+        inner = replace(call, callers=(*call.callers, skill.key), seconds=0, steps=[], found=None)
         result = self.call(inner, str(skill.manifest.fallback), call.params)
         call.seconds += inner.seconds
         call.ran, call.cut_short, call.host_problem = inner.ran, inner.cut_short, inner.host_problem
@@ -164,15 +174,14 @@ class Runtime:
 
     def _admit(self, found: Resolved, call: PendingCall) -> None:
         skill, manifest = found.skill, found.skill.manifest
+        call.stop_if_cancelled()
         if skill.incomplete:
             raise SkillError(f"The skill is broken: {skill.incomplete.message}.", "INTERNAL_ERROR")
         # Nobody is asked about a call that the breaker will refuse anyway.
         is_open = not call.forced and self._is_open(found)
         if self._confirm and not manifest.safe_to_repeat and not is_open:
             agreed = self._confirm(manifest.name, copy.deepcopy(call.params))
-            if inspect.isawaitable(agreed):  # a coroutine is truthy, but has asked nobody
-                raise SkillrampError(CONFIRM_IS_PLAIN)
-            if not agreed:
+            if not (_awaited(agreed, call) if inspect.isawaitable(agreed) else agreed):
                 raise SkillError(f"The user declined to run {manifest.name}.", "PERMISSION_DENIED")
         if manifest.rate_limit and not is_open:
             self._rates.admit(skill.key, manifest.rate_limit)
@@ -228,6 +237,15 @@ class Runtime:
         )
         call.event_id = None  # A fallback is a call of its own.
         return result
+
+
+def _awaited(answer: Awaitable[bool], call: PendingCall) -> object:
+    """Returns what an async `confirm` answers. Its coroutine is truthy, but has asked nobody."""
+    if call.awaited_by:
+        return call.awaited_by.wait_for(answer)
+    if inspect.iscoroutine(answer):
+        answer.close()
+    raise SkillrampError("`confirm` is async, so this host must use `acall` or `aanswer`")
 
 
 def _unavailable(name: str, call: PendingCall, error: Exception) -> Result:

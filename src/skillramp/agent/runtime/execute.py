@@ -2,11 +2,13 @@
 
 import base64
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from skillramp.agent.runtime import templates
+from skillramp.agent.runtime.async_caller import Cancelled
 from skillramp.agent.runtime.calling_session import CallRecord, PendingCall, WorkflowFault
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.agent.runtime.sandbox.workers import Pool
@@ -14,7 +16,15 @@ from skillramp.core import limits
 from skillramp.core.protocol.events import new_event_id
 from skillramp.core.skill.arguments import too_deep
 from skillramp.core.skill.layout import is_safe_path
-from skillramp.core.skill.result import Result, SkillError, envelope, failure, outcome, texts
+from skillramp.core.skill.result import (
+    CANCELLED,
+    Result,
+    SkillError,
+    envelope,
+    failure,
+    outcome,
+    texts,
+)
 
 log = logging.getLogger("skillramp.skill")
 
@@ -37,17 +47,27 @@ def in_worker(pool: Pool, skill: LoadedSkill, call: PendingCall) -> Result:
     timeout_s = min(manifest.timeout_s, call.budget_s) - call.seconds
     reply: dict[str, Any] = {}
     discard = True
-    worker = pool.take(skill.package)
+    worker = pool.take(skill.package, call.stop_if_cancelled)
+    started = None
+
+    def while_waiting() -> None:
+        call.stop_if_cancelled()
+        pool.make_room_if_asleep(skill.package, worker)
+
     try:
         call.begin(manifest)
         if not worker.loaded:
-            reply = worker.load()
+            reply = worker.load(while_waiting)
         if worker.loaded:
-            call.ran = True
-            reply = worker.request(_request(call), timeout_s)
+            call.stop_if_cancelled()
+            call.ran, started = True, time.monotonic()
+            reply = worker.request(_request(call), timeout_s, while_waiting)
         result = _read_reply(reply, skill, call)
         discard = not worker.loaded or bool(reply.get("retire"))
         return result
+    except Cancelled:
+        call.seconds += time.monotonic() - started if started else 0
+        raise
     except TimeoutError:
         call.seconds += timeout_s
         call.cut_short = call.budget_s < manifest.timeout_s
@@ -82,7 +102,7 @@ def run_workflow(
         left_s = min(manifest.timeout_s, call.budget_s) - call.seconds
         key = call.key and f"{call.key}/{skill.key}/{step['id']}"
         inner = PendingCall(session, key, call.forced, (*call.callers, skill.key), shared, left_s)
-        inner.draft = call.draft
+        inner.draft, inner.awaited_by = call.draft, call.awaited_by
         if left_s > 0:
             result = call_step(inner, step["skill"], templates.fill(step.get("params", {}), values))
         call.seconds += inner.seconds
@@ -117,6 +137,11 @@ def report_steps(call: PendingCall, result: Result) -> None:
 def log_output(level: int, skill: LoadedSkill, call: PendingCall, what: str, text: str) -> None:
     shown = call.session.memory.hide(text)[: limits.PRINTED_BYTES].rstrip()
     log.log(level, "%s %s %s:\n%s", skill.manifest.name, skill.manifest.version, what, shown)
+
+
+def cancelled(skill: LoadedSkill, call: PendingCall) -> Result:
+    message = f"The call of {skill.manifest.name} was cancelled."
+    return failure(CANCELLED, message + _unknown_outcome(skill) * call.ran)
 
 
 def _timed_out(skill: LoadedSkill) -> Result:

@@ -31,6 +31,7 @@ class Listing:
     priority: int = 0
     status: str = "active"
     replaced_by: str | None = None
+    type: str = ""  # empty in a listing that an earlier release stored
 
 
 @dataclass(frozen=True)

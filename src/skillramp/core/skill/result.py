@@ -7,8 +7,11 @@ from typing import Any, Literal
 CallStatus = Literal["success", "needs_confirmation", "needs_input", "failed"]
 Outcome = Literal["fine", "refusal", "error", "not_run"]
 
-
+# A host's own deadline must not hide a version that hangs, and a user who leaves is no error. So a
+# cancelled call is a refusal, which counts only against an arm that has more of them.
+CANCELLED = "CALL_CANCELLED"
 REFUSALS = {
+    CANCELLED,
     "MISSING_INPUT",
     "INVALID_INPUT",
     "BIZ_ERROR",

@@ -15,7 +15,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache
-from queue import Empty, SimpleQueue
+from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 from skillramp.agent.runtime.host_error import HostError
@@ -27,6 +28,12 @@ from skillramp.core.skill.package import PROMPT_FILE, Package
 from skillramp.core.skill.result import SkillError
 
 _MAX_REPLY_BYTES = limits.CALL_DATA_BYTES + 2 * limits.RESULT_FILES_BYTES
+
+# How often a call looks up from its worker, and one that has none yet from its place in the line.
+_WORKER_TICK_S = 0.02
+_LINE_TICK_S = 0.25
+
+_Tick = Callable[[], None]
 
 # A service manager that stops a host sends this signal to all of its processes.
 TERMINATED = "The skill's process ended by SIGTERM."
@@ -60,7 +67,10 @@ def _end_workers() -> None:
 
 
 class Worker:
-    """A worker must be discarded once `request` has raised `TimeoutError` or `SkillError`."""
+    """A worker must be discarded once `request` has raised.
+
+    While it has not answered, `tick` is called again and again, and may raise to give up.
+    """
 
     def __init__(self, package: Package, host: Host) -> None:
         modules = ["jinja2", "markupsafe"] if package.manifest.type == "prompt" else []
@@ -83,10 +93,10 @@ class Worker:
         self._poll.register(self._replies, select.POLLIN)
         self._poll.register(self._prints, select.POLLIN)
 
-    def load(self) -> dict[str, Any]:
+    def load(self, tick: _Tick) -> dict[str, Any]:
         """Loads the skill. None of its own code runs before the first reply."""
         try:
-            self.request(self._settings, limits.WORKER_START_S)
+            self.request(self._settings, limits.WORKER_START_S, tick)
         except (SkillError, TimeoutError) as error:
             log.error("a worker did not start: %s", self.printed.decode(errors="replace"))
             message = "its worker process did not start"
@@ -95,7 +105,7 @@ class Worker:
                 raise SkillrampError(message) from None
             raise HostError("no_worker", message) from None
         try:
-            reply = self.request({}, limits.WORKER_START_S)
+            reply = self.request({}, limits.WORKER_START_S, tick)
         except TimeoutError:
             raise SkillError(
                 f"The skill took over {limits.WORKER_START_S} s to load.", "TIMEOUT"
@@ -114,17 +124,30 @@ class Worker:
             return False
         return all(pipe != self._replies for pipe, _ in self._poll.poll(0))
 
-    def request(self, request: dict[str, Any], timeout_s: float) -> dict[str, Any]:
+    def is_asleep(self) -> bool:
+        """Returns whether all its threads and processes wait. Without /proc, they are taken to."""
+        processes = [str(self._process.pid)]
+        while processes:
+            with suppress(OSError, IndexError):
+                for thread in Path("/proc", processes.pop(), "task").iterdir():
+                    if (thread / "stat").read_bytes().rpartition(b")")[2].split()[0] in b"RD":
+                        return False
+                    processes += (thread / "children").read_text().split()
+        return True
+
+    def request(self, request: dict[str, Any], timeout_s: float, tick: _Tick) -> dict[str, Any]:
         request["id"] = self._next_id
         self._next_id += 1
-        line = self._exchange(_encode(request).encode() + b"\n", time.monotonic() + timeout_s)
+        line = self._exchange(_encode(request).encode() + b"\n", timeout_s, tick)
         with suppress(ValueError, RecursionError):
             reply = json.loads(line.decode())
             if isinstance(reply, dict) and reply.get("id") == request["id"]:
                 return reply
         raise SkillError("The skill's process gave an unreadable answer.", "INVALID_OUTPUT")
 
-    def _exchange(self, request: bytes, deadline: float) -> bytearray:
+    def _exchange(self, request: bytes, timeout_s: float, tick: _Tick) -> bytearray:
+        now = time.monotonic()
+        deadline, next_tick = now + timeout_s, now + _WORKER_TICK_S
         unsent = self._write(memoryview(request))
         if unsent:
             self._poll.register(self._requests, select.POLLOUT)
@@ -132,13 +155,16 @@ class Worker:
         while not line.endswith(b"\n") and len(line) <= _MAX_REPLY_BYTES:
             left = deadline - time.monotonic()
             # Poll once more after the deadline, in case it was the host that was held up.
-            ready = dict(self._poll.poll(max(left, 0) * 1000))
+            ready = dict(self._poll.poll(min(max(left, 0), _WORKER_TICK_S) * 1000))
             if self._prints in ready:
                 self._read_prints()
             if self._replies in ready:
                 line += os.read(self._replies, 1 << 16) or self._raise_exit_error()
             elif left <= 0:
                 raise TimeoutError
+            elif (now := time.monotonic()) >= next_tick:
+                tick()
+                next_tick = now + _WORKER_TICK_S
             if self._requests in ready and not (unsent := self._write(unsent)):
                 self._poll.unregister(self._requests)
         return line
@@ -170,7 +196,12 @@ class Worker:
 
 
 class Pool:
-    """Follow each `take` with `give_back`. Callers that must wait are served in order."""
+    """Follow each `take` with `give_back`. Callers that must wait are served in order.
+
+    A release has only a few slots, since more calls that compute would push each other past their
+    timeout, and a burst of quick calls is over sooner than new workers start. A call that sleeps
+    or waits for a reply gives up its slot.
+    """
 
     def __init__(self, host: Host, clock: Callable[[], float] = time.monotonic) -> None:
         self._host, self._clock = host, clock
@@ -182,29 +213,47 @@ class Pool:
         self._lock = threading.Lock()
         self._idle: list[tuple[str, Worker, float]] = []  # oldest first
         self._in_use: Counter[str] = Counter()
-        self._waiting: dict[str, deque[SimpleQueue[Worker | None]]] = defaultdict(deque)
+        self._asleep: dict[str, set[Worker]] = defaultdict(set)  # in a call, and without a slot
+        self._waiting: dict[str, deque[threading.Event]] = defaultdict(deque)
 
-    def take(self, package: Package) -> Worker:
+    def take(self, package: Package, tick: _Tick) -> Worker:
+        """While it waits for a slot, it calls `tick`, which may raise to give up."""
         if self._pid != os.getpid():  # after a fork the workers are still the parent's
             self._reset()
-        worker = self._acquire_slot(package.digest)
+        self._acquire_slot(package.digest, tick)
         try:
+            tick()
+            worker = self._idle_worker(package.digest)
             if worker and not worker.is_usable():
                 worker.end()
                 worker = None
             return worker or Worker(package, self._host)
         except BaseException as error:
-            self._release_slot(package.digest, None)
+            with self._lock:
+                self._release_slot(package.digest)
             if isinstance(error, OSError) and error.errno in _HOSTS_ERRORS:
                 raise HostError("no_worker", f"its worker did not start: {error}") from None
             raise
 
+    def make_room_if_asleep(self, package: Package, worker: Worker) -> None:
+        """Passes the slot of a call that only waits to the next caller in the line."""
+        digest = package.digest
+        if self._waiting.get(digest) and worker not in self._asleep[digest] and worker.is_asleep():
+            with self._lock:
+                if len(self._asleep[digest]) + _slots() < limits.WORKERS_PER_RELEASE:
+                    self._asleep[digest].add(worker)
+                    self._release_slot(digest)
+
     def give_back(self, package: Package, worker: Worker, *, discard: bool) -> None:
-        if discard or self.closed:
+        if discard := discard or self.closed:
             worker.end()
-            self._release_slot(package.digest, None)
-        else:
-            self._release_slot(package.digest, worker)
+        with self._lock:
+            if not discard:
+                self._idle.append((package.digest, worker, self._clock()))
+            if worker in self._asleep.get(package.digest, ()):
+                self._asleep[package.digest].remove(worker)
+            else:
+                self._release_slot(package.digest)
         if len(self._idle) > limits.IDLE_WORKERS or self.closed:
             self.end_idle()
 
@@ -227,40 +276,45 @@ class Pool:
         self.closed = True
         self.end_idle()
 
-    def _acquire_slot(self, digest: str) -> Worker | None:
+    def _idle_worker(self, digest: str) -> Worker | None:
+        with self._lock:
+            for index in range(len(self._idle) - 1, -1, -1):
+                if self._idle[index][0] == digest:
+                    return self._idle.pop(index)[1]
+        return None
+
+    def _acquire_slot(self, digest: str, tick: _Tick) -> None:
         with self._lock:
             if self.closed:
                 raise SkillrampError("the client is closed")
-            if self._in_use[digest] < limits.WORKERS_PER_RELEASE:
+            if self._in_use[digest] < _slots():
                 self._in_use[digest] += 1
-                for index in range(len(self._idle) - 1, -1, -1):
-                    if self._idle[index][0] == digest:
-                        return self._idle.pop(index)[1]
-                return None
-            turn: SimpleQueue[Worker | None] = SimpleQueue()
-            self._waiting[digest].append(turn)
+                return
+            self._waiting[digest].append(turn := threading.Event())
+        deadline = time.monotonic() + limits.WORKER_WAIT_S
         try:
-            return turn.get(timeout=limits.WORKER_WAIT_S)
-        except BaseException as error:
+            while not turn.wait(min(deadline - time.monotonic(), _LINE_TICK_S)):
+                tick()
+                if time.monotonic() >= deadline:
+                    raise SkillrampError(f"all its workers were busy for {limits.WORKER_WAIT_S} s")
+        except BaseException:
             with self._lock:
-                if turn.empty():
+                if turn.is_set():
+                    self._release_slot(digest)
+                else:
                     self._waiting[digest].remove(turn)
-            if not turn.empty():
-                self._release_slot(digest, turn.get())
-            if isinstance(error, Empty):
-                raise SkillrampError(
-                    f"all its workers were busy for {limits.WORKER_WAIT_S} s"
-                ) from None
             raise
 
-    def _release_slot(self, digest: str, worker: Worker | None) -> None:
-        with self._lock:
-            if waiting := self._waiting.get(digest):
-                waiting.popleft().put(worker)
-                return
+    def _release_slot(self, digest: str) -> None:
+        """The caller holds the lock."""
+        if waiting := self._waiting.get(digest):
+            waiting.popleft().set()
+        else:
             self._in_use[digest] -= 1
-            if worker:
-                self._idle.append((digest, worker, self._clock()))
+
+
+def _slots() -> int:
+    return min(limits.COMPUTING_WORKERS, limits.WORKERS_PER_RELEASE)
 
 
 def _settings(package: Package, sandbox: Sandbox, host: Host) -> dict[str, Any]:
