@@ -123,7 +123,7 @@ def test_a_lock_of_a_folder_made_from_the_entries_alone_is_migrated(stored, mark
     lock = {"format": 1, "skills": {"old_spelling": old | {"folder_digest": blanked}}}
     market.write("skillramp.lock", json.dumps(lock))
     market.cli("install")
-    assert locked(market) == {"old_spelling": entry}
+    assert locked(market) == {"old_spelling": entry | {"folder_format": 3}}
     assert "read_only: true" in (market.root / ".agents/skills/old-spelling/skill.yaml").read_text()
 
 
@@ -135,7 +135,8 @@ def test_a_lock_goes_on_with_a_catalog_that_was_rebuilt_from_git(market):
     assert "guide 0.1.0 with the same files" in market.cli("install").stderr
     after = locked(market)["guide"]
     assert after["digest"] != before["guide"]["digest"]
-    assert after == before["guide"] | {"digest": after["digest"]}
+    moved = {name: after[name] for name in ("digest", "folder_digest")}
+    assert after == before["guide"] | moved | {"folder_format": 3}
     assert "same files" not in market.cli("install").stderr
 
 

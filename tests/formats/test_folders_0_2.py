@@ -51,12 +51,16 @@ def read(engineer, path):
     return (engineer.root / ".agents/skills" / path).read_text()
 
 
+def changed(before, engineer):
+    return {path for path, content in tree(engineer.root).items() if before.get(path) != content}
+
+
 def test_locked_folders_are_not_edited_and_are_migrated_once(engineer):
     before = tree(engineer.root)
     for option in ("--list", "--check"):
         assert engineer.cli("install", option).stdout.count(" installed") == 3
     assert tree(engineer.root) == before
-    assert "skillramp.lock was migrated to format 2" in engineer.cli("install").stderr
+    assert "skillramp.lock was migrated to format 3" in engineer.cli("install").stderr
     assert IN_PLACE in read(engineer, "deploy/SKILL.md")
     assert "read_only: true" in read(engineer, "old-spelling/skill.yaml")
     migrated, again = tree(engineer.root), engineer.cli("install")
@@ -79,7 +83,7 @@ def test_they_are_not_edited_after_a_pull_of_the_migrated_lock(engineer):
 def test_an_entry_waits_for_its_migration_while_another_is_removed(engineer):
     engineer.cli("install", "--remove", "old_spelling")
     assert engineer.cli("install", "--list").stdout.count(" installed") == 2
-    assert "deploy 1.0.0 is now locked in folder format 2" in engineer.cli("install").stderr
+    assert "1 of the locked skills moved to folder format 3" in engineer.cli("install").stderr
     assert IN_PLACE in read(engineer, "deploy/SKILL.md")
 
 
@@ -104,10 +108,11 @@ def test_a_session_goes_on_and_its_use_is_reported(stored, engineer, monkeypatch
     assert engineer.hook("UserPromptSubmit", "before") == {}
     engineer.use("before", "guide")
     engineer.end("before")
-    assert tree(engineer.root) == before
+    guide = (".skillramp-followed.json", ".skillramp-version", "SKILL.md")
+    assert changed(before, engineer) == {f".claude/skills/guide/{name}" for name in guide}
+    migrated = tree(engineer.root)
     engineer.connect()
-    changed = {path for path, content in tree(engineer.root).items() if before[path] != content}
-    assert changed == {".claude/settings.json", ".claude/skillramp.json"}
+    assert changed(migrated, engineer) == {".claude/settings.json", ".claude/skillramp.json"}
     hooks = json.loads((engineer.root / ".claude/settings.json").read_bytes())["hooks"]
     assert [group["matcher"] for group in hooks["PostToolUse"]] == ["Skill|skill|Read|Bash"]
     rows = stored.get("/api/v1/report", "operator").json["rows"]

@@ -7,6 +7,8 @@ followed and was just used, and then a tool failed.
 import json
 import time
 
+import pytest
+
 from skillramp.agent.coding_agents import AGENTS
 from skillramp.agent.coding_agents.state import state_folder
 from skillramp.agent.coding_agents.workspace import Workspace
@@ -35,3 +37,17 @@ def test_a_turn_ends_and_a_yank_arrives(stored, listen, tmp_path, monkeypatch): 
     yank(stored, "0.1.0", "guide")
     assert "guide 0.1.0 is yanked" in engineer.prompt("before")
     assert not engineer.folder("guide").exists()
+
+
+@pytest.mark.parametrize("edit", [b"", b"Mine.\n"])
+def test_a_start_gives_the_authors_bytes_unless_they_were_edited(stored, listen, tmp_path, edit):  # noqa: F811
+    env = {"SKILLRAMP_URL": listen(stored.app), "SKILLRAMP_TOKEN": stored.secrets["agent"]}
+    engineer = Engineer(tmp_path, env)
+    for path, content in json.loads((FORMATS / "folders-0.3.json").read_text())["project"].items():
+        engineer.repository.write(path, content.encode())
+    engineer.repository.write(".claude/skillramp.json", '{"follow": ["guide"]}')
+    file = engineer.folder("guide") / "SKILL.md"
+    file.write_bytes(before := file.read_bytes() + edit)
+    assert ("local edits" in engineer.start()) == bool(edit)
+    written = (FORMATS / "2/market/skills/text/guide/SKILL.md").read_bytes()
+    assert before != written and file.read_bytes() == (before if edit else written)

@@ -80,5 +80,13 @@ def test_the_lock_restores_its_bytes(stored, market):
     lock = market.write("skillramp.lock", (stored / "skillramp.lock").read_bytes())
     market.cli("install")
     assert market.cli("install", "--list").stdout.count(" installed") == 7
-    migrated = (stored / "skillramp.lock").read_bytes().replace(b'"format": 1', b'"format": 2')
-    assert lock.read_bytes() == migrated
+    before, after = (
+        json.loads((stored / "skillramp.lock").read_bytes()),
+        json.loads(lock.read_bytes()),
+    )
+    # Only guide has a SKILL.md of its author's, which earlier formats rewrote.
+    folder = {name: after["skills"]["guide"][name] for name in ("folder_digest", "folder_format")}
+    before["skills"]["guide"] |= folder
+    assert after == before | {"format": 3}
+    written = (stored / "market/skills/text/guide/SKILL.md").read_bytes()
+    assert (market.root / ".agents/skills/guide/SKILL.md").read_bytes() == written

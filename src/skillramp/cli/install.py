@@ -94,6 +94,8 @@ def _open_catalog(root: Path, project: Project) -> Api:
 def print_folders(report: FolderReport, prefix: str = "") -> None:
     for row in report.skills:
         say(f"{row.state:9} {row.name} {row.version} in {Path(prefix, row.folder)}")
+    for note in report.notes:
+        say(note)
 
 
 def print_problems(report: FolderReport) -> None:

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from tests.support.engineer import write_instructions
+from tests.support.engineer import calls, write_instructions
 from tests.support.project import tree
 
 
@@ -162,10 +162,59 @@ def test_a_missing_sibling_and_too_many_descriptions_get_a_warning(catalog, engi
     assert "12 skills in .agents/skills put 10," in engineer.cli("install", *names).stderr
 
 
-def test_the_feeds_keep_an_authors_keys_too(catalog):
-    write_instructions(catalog.market, front="disable-model-invocation: true\n")
+SIGNED = (
+    b"---\r\n# Signed.\r\nname: write-notes\r\ndescription: 'Use for notes.'\r\n"
+    b'metadata:\r\n  version: "9.9.9"\r\ntags: [a,  b]\r\n---\r\nText.'
+)
+
+
+def publish_signed(catalog, version):
+    catalog.market.write("rollout/defaults.yaml", {"steps": []})
+    keys = {"description": "Use for notes.", "not_for": "Letters."}
+    folder = write_instructions(catalog.market, version=version, **keys)
+    catalog.market.write(f"{folder}/SKILL.md", SIGNED)
     catalog.publish()
+
+
+@pytest.mark.parametrize("command", [["install"], ["connect", "claude"]])
+def test_an_authors_bytes_arrive_and_a_use_has_its_version(catalog, engineer, command):
+    publish_signed(catalog, "1.1.0")
+    engineer.connect()
+    assert "as its author wrote it" not in engineer.cli(*command, "write-notes").output
+    assert (engineer.folder() / "SKILL.md").read_bytes() == SIGNED
+    engineer.start()
+    engineer.use()
+    engineer.end()
+    assert calls(catalog) == {"1.1.0": 1}
+
+
+def test_an_authors_folder_is_replaced_after_a_pull_of_the_lock(catalog, engineer):
+    engineer.agent = "codex"
+    publish_signed(catalog, "1.1.0")
+    engineer.cli("install", "write-notes")
+    earlier = shutil.copytree(engineer.folder(), engineer.home / "earlier")
+    publish_signed(catalog, "1.2.0")
+    engineer.cli("install", "--update")
+    shutil.copytree(earlier, engineer.folder(), dirs_exist_ok=True)
+    assert "replaced  write-notes 1.2.0" in engineer.cli("install").stdout
+
+
+@pytest.mark.parametrize("command", [["install"], ["connect", "claude"]])
+def test_a_changed_file_and_an_unexpected_folder_are_explained(catalog, engineer, command):
+    write_instructions(catalog.market, "周报", body="Run ${CLAUDE_PLUGIN_ROOT}/check.sh.")
+    catalog.publish()
+    result = engineer.cli(*command, "周报")
+    assert "周报 is installed as skill-949ded34" in result.stderr
+    assert "names ${CLAUDE_PLUGIN_ROOT}/check.sh, but" in result.stderr
+    assert "because its `name` must be that of its folder; it has no `description`" in result.stdout
+
+
+def test_the_feeds_and_an_export_have_an_authors_bytes_too(catalog, tmp_path):
+    publish_signed(catalog, "1.1.0")
+    catalog.market.cli("export", tmp_path / "site")
+    exported = tmp_path / "site/plugins/write-notes/skills/write-notes/SKILL.md"
+    assert exported.read_bytes() == SIGNED
     for feed in (".well-known/agent-skills", ".claude-plugin"):
-        archive = zipfile.ZipFile(io.BytesIO(catalog.get(f"/{feed}/write-notes/1.0.0.zip").data))
+        archive = zipfile.ZipFile(io.BytesIO(catalog.get(f"/{feed}/write-notes/1.1.0.zip").data))
         [name] = (each for each in archive.namelist() if each.endswith("SKILL.md"))
-        assert b"\ndisable-model-invocation: true\n" in archive.read(name)
+        assert archive.read(name) == SIGNED

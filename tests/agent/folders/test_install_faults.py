@@ -107,7 +107,7 @@ def test_a_damaged_lock(behind):
         conflict: "skillramp.lock:3: there is a merge conflict marker",
         good[:-20]: "skillramp.lock:",
         "[]": "skillramp.lock:1:",
-        good.replace('"format": 2', '"format": 3'): "upgrade skillramp",
+        good.replace('"format": 3', '"format": 4'): "upgrade skillramp",
         good.replace('"find_order"', '"../x"'): "'../x' is not a skill's name",
         good.replace('"find_order"', '"query-order"'): "is the same name as",
         foreign: "digest this catalog does not have",

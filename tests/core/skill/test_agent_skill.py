@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from skillramp.authoring.skill_files import set_keys
 from skillramp.cli.main import main
-from skillramp.core.skill.agent_skill import agent_skill, format_1_files
+from skillramp.core.skill.agent_skill import agent_skill, format_1_files, format_2_files
 from skillramp.core.skill.archive import write_files
 from skillramp.core.skill.names import folder_name
 from skillramp.core.skill.package import load_package
@@ -74,15 +74,87 @@ def test_safety_keys_stay_where_agents_read_them():
         "disallowed-tools": ["Bash(rm *)"],
         "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"command": "./check.sh"}]}]},
     }
-    files = skill_md(name="made", description="d", metadata={"internal": True}, **keys)
-    metadata = {"internal": True, "version": "0.1.0"}
-    assert front_matter(files) == {"name": "made", "description": "d", "metadata": metadata} | keys
+    keys |= {"name": "made", "description": "d", "metadata": {"internal": True}}
+    assert front_matter(skill_md(**keys)) == keys
+    broken = skill_md(**keys)["SKILL.md"].replace(b"name:", b"hint: [a] [b]\nname:")
+    assert front_matter({"SKILL.md": broken}) == keys | {"hint": "[a] [b]"}
 
 
-def test_a_skill_that_loses_nothing_is_the_same_in_both_formats():
+OWN = (
+    "---\n# Signed.\nname: made\ndescription: >\n  Use when\n\n  asked.\ntags: [a,  'b']\n---\n"
+    "Do it.  \n---\n周报"
+)
+
+
+@pytest.mark.parametrize("file", ["SKILL.md", "skill.md"])
+@pytest.mark.parametrize("text", [OWN, OWN.replace("\n", "\r\n"), OWN.partition("\nDo")[0]])
+def test_an_authors_file_keeps_its_bytes(file, text):
+    manifest = b"version: 2.0.0\nnot_for: Other things.\ndescription: Use when asked.\n"
+    skill = agent_skill(load_package("skills/made", {file: text.encode(), "skill.yaml": manifest}))
+    assert skill.why_changed == ()
+    assert skill.files == {
+        "SKILL.md": text.encode(),
+        "skill.yaml": manifest,
+        ".skillramp-version": b"2.0.0\n",
+    }
+
+
+FOLDED = "description: >\n  Use when\n\n  asked.\n"
+# What an author wrote, their skill.yaml, what agents get, and a part of the reason.
+CHANGED = [
+    ("\ufeff" + OWN, "", OWN, "byte order mark"),
+    ("\n" + OWN, "", OWN, "does not begin the file"),
+    (OWN.replace("made", "Made"), "", OWN, "`name` must be that of its folder"),
+    (OWN, "name: other_name", OWN.replace("made", "other-name"), "`name` must be"),
+    (OWN.replace("name:", "Name:"), "", OWN, "no `name`"),
+    (OWN.replace("made", "2048"), "", OWN.replace("made", '"2048"'), "needs quotes"),
+    (OWN, "description: Ours", OWN.replace(FOLDED, 'description: "Ours"\n'), "skill.yaml replaces"),
+    (
+        OWN.replace(FOLDED, "description: Use when: asked\n"),
+        "",
+        OWN.replace(FOLDED, 'description: "Use when: asked"\n'),
+        "not YAML",
+    ),
+    (
+        OWN.replace(FOLDED, f"description: {'a' * 1025}\n"),
+        "",
+        OWN.replace(FOLDED, f'description: "{"a" * 1023}…"\n'),
+        "over 1,024 characters",
+    ),
+    ("Do it.\n", "description: d", "---\nname: made\ndescription: d\n---\nDo it.\n", "no front"),
+]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(("text", "manifest", "wanted", "why"), CHANGED, ids=range(len(CHANGED)))
+def test_what_agents_cannot_read_changes_as_little_as_it_must(text, manifest, wanted, why, newline):
+    files = {"SKILL.md": text.replace("\n", newline), "skill.yaml": f"tier: L1\n{manifest}"}
+    skill = agent_skill(load_package("made", {path: each.encode() for path, each in files.items()}))
+    assert skill.files["SKILL.md"] == wanted.replace("\n", newline).encode()
+    [reason] = skill.why_changed
+    assert why in reason
+
+
+def test_a_programs_own_skill_md_is_only_added_to():
+    files = {"SKILL.md": OWN.encode(), "skill.yaml": b"type: script", "run.py": b""}
+    skill = agent_skill(load_package("made", files))
+    assert skill.files["SKILL.md"].decode().startswith(f"{OWN}\n\n## How to run it")
+    assert "is a program" in skill.why_changed[0]
+
+
+@given(TEXT, st.dictionaries(KEYS, VALUES, max_size=3))
+def test_a_file_that_was_changed_needs_no_second_change(text, foreign):
+    files = skill_md(**foreign | {"name": "My Skill", "description": f"Use {text}."})
+    first = agent_skill(package := load_package("skills/made", files)).files["SKILL.md"]
+    again = load_package("skills/made", {"SKILL.md": first})
+    assert agent_skill(again).why_changed == ()
+    assert again.skill_md.front_matter == package.skill_md.front_matter | {"name": "my-skill"}
+
+
+def test_a_skill_that_loses_nothing_is_the_same_in_formats_1_and_2():
     keys = {"metadata": {"by": "me"}, "allowed-tools": "Read", "license": "MIT"}
     package = load_package("skills/made", skill_md(name="made", description="d", **keys))
-    assert format_1_files(package) == agent_skill(package).files
+    assert format_1_files(package) == format_2_files(package)
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ class Refresh:
         self._wanted: dict[str, Standing] = {}  # by folder name, as are the next three
         self._withdrawn: dict[str, str] = {}  # the versions that must go, edited or not
         self._leaving: dict[str, str] = {}  # why, for those that are no longer followed
-        self._arrived: dict[str, AgentSkill] = {}
+        self.arrived: dict[str, AgentSkill] = {}
         self._has_token = self._has_lost_access = False
         self.notices: list[str] = []  # what is wrong now
         self.new_folders: list[Path] = []
@@ -192,7 +192,7 @@ class Refresh:
             except SkillrampError as error:
                 self.notices.append(f"{standing['name']} was not updated, because {error}.")
             else:
-                self._arrived[name] = skill
+                self.arrived[name] = skill
 
         catalog.attempt(partial(fetch, self._wanted[name]), budget)
 
@@ -224,9 +224,9 @@ class Refresh:
         why_not = ""
         if standing and answer and self._may_change(state, name, folder):
             if follow.needs_release(folder, standing["digest"], self._is_thorough):
-                if name in self._arrived:
+                if name in self.arrived:
                     why_not = follow.place(
-                        self._project, folder, standing, self._arrived[name], must_go
+                        self._project, folder, standing, self.arrived[name], must_go
                     )
             elif folder.is_copy():
                 folder.adopt(standing["name"])

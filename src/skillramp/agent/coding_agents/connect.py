@@ -19,7 +19,7 @@ from skillramp.agent.coding_agents.workspace import FollowList, Workspace, conne
 from skillramp.agent.credentials import Credentials, credentials_for, find_credentials
 from skillramp.agent.folders.folder import Folder
 from skillramp.agent.folders.project import Project
-from skillramp.agent.folders.report import FolderReport, FolderRow, advice_about
+from skillramp.agent.folders.report import FolderReport, FolderRow, advice_about, describe_change
 from skillramp.core.atomic_replace import Staging
 from skillramp.core.errors import InvalidFile, NotFound, Refused, SkillrampError
 from skillramp.core.formats.documents import read_json
@@ -55,7 +55,7 @@ def connect(workspace: Workspace, names: Sequence[str]) -> FolderReport:
     report = _update_folders(workspace, credentials)
     if credentials is None:
         warnings.append(f"you are not logged in yet: run `skillramp login {catalog or 'URL'}`.")
-    folders = [workspace.skills_dir / folder_name(row.name) for row in report.skills]
+    folders = {workspace.skills_dir / folder_name(row.name): row.name for row in report.skills}
     report.warnings += warnings + advice_about(folders, project.root)
     return report
 
@@ -234,6 +234,7 @@ def _update_folders(workspace: Workspace, credentials: Credentials | None) -> Fo
     with editing(workspace) as state:
         news, wanted = news_for(listener, state, workspace), state.wanted()
     report.warnings += dict.fromkeys(news.for_user + refresh.notices)
+    report.notes += filter(None, (describe_change(*each) for each in refresh.arrived.items()))
     for folder, held in (before | state.held).items():
         if held["followed"] and (folder in wanted or folder not in state.held):
             shown = workspace.project.show(Path(held["path"]))

@@ -17,7 +17,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
-from skillramp.core.skill.names import folder_name
+from skillramp.core.skill.names import FOLDER_FORMAT, VERSION_FILE, folder_name
 
 if TYPE_CHECKING:
     from skillramp.core.atomic_replace import Staging
@@ -31,7 +31,8 @@ _HALF_WRITTEN = ".skillramp-new"
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 _IGNORED = _CACHES | {".DS_Store", "Thumbs.db", "desktop.ini", _HALF_WRITTEN}
 _LARGER_THAN_ANY_RELEASE = 32 << 20
-_VERSION = rb'(?m)^metadata:\n(?:  .*\n)*?  version: "([\w.+-]{1,64})"$'
+# The version in a SKILL.md that skillramp generated.
+_GENERATED = rb'(?m)^metadata:\n(?:  .*\n)*?  version: "([\w.+-]{1,64})"$'
 
 
 class Marker(NamedTuple):
@@ -40,6 +41,7 @@ class Marker(NamedTuple):
     digest: str = ""
     hashes: Mapping[str, str] = {}
     inode: int = 0  # the folder's, which a move keeps and a copy does not; 0 if it is unknown
+    folder_format: int = FOLDER_FORMAT
 
 
 class Edits(NamedTuple):
@@ -69,7 +71,8 @@ class Folder:
                 n: h for n, h in data["hashes"].items() if not {"", ".", ".."} & {*n.split("/")}
             }
             fields = str(data["name"]), str(data["version"]), str(data["digest"]), hashes
-            self.marker: Marker | None = Marker(*fields, data.get("inode", 0))
+            later_fields = data.get("inode", 0), data.get("folder_format", 2)
+            self.marker: Marker | None = Marker(*fields, *later_fields)
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
             self.marker = None
         if self.marker and folder_name(self.marker.name) != path.name:
@@ -85,7 +88,8 @@ class Folder:
         """Returns the version that skillramp put here, or "" if it cannot tell."""
         if self.marker:
             return self.marker.version
-        found = re.search(_VERSION, _with_lf(_read(self.path / "SKILL.md") or b""))
+        found = re.fullmatch(rb"([\w.+-]{1,64})\s*", _read(self.path / VERSION_FILE) or b"")
+        found = found or re.search(_GENERATED, _with_lf(_read(self.path / "SKILL.md") or b""))
         return found[1].decode() if found else ""
 
     def files(self) -> list[str]:
@@ -102,7 +106,8 @@ class Folder:
 
     def edits(self, release: Mapping[str, bytes]) -> Edits:
         """Compares it with these files. A link counts as what it leads to."""
-        added = [name for name in self.files() if name not in release and name != MARKER_FILE]
+        ours = {*release, MARKER_FILE, VERSION_FILE}
+        added = [name for name in self.files() if name not in ours]
         return self._compare(_hashes(release))._replace(added=added)
 
     def edits_since_placed(self, incoming: Iterable[str] = ()) -> Edits:

@@ -20,6 +20,7 @@ from skillramp.agent.folders.folder import (
     set_aside,
 )
 from skillramp.agent.folders.project import Project
+from skillramp.core.skill.names import FOLDER_FORMAT
 from skillramp.core.user_folders import config_root
 
 if TYPE_CHECKING:
@@ -62,8 +63,13 @@ def is_someone_elses(folder: Folder) -> bool:
 
 
 def needs_release(folder: Folder, digest: str | None, is_thorough: bool) -> bool:
-    """Whether a folder has another release, or lacks a file. Without SKILL.md it is half done."""
+    """Whether a folder has another release, or lacks a file. Without SKILL.md it is half done.
+
+    A thorough look also finds a folder of an earlier format, which is then written again.
+    """
     if not folder.marker or folder.marker.digest != digest:
+        return True
+    if is_thorough and folder.marker.folder_format in range(FOLDER_FORMAT):
         return True
     names = folder.marker.hashes if is_thorough else ["SKILL.md"]
     return not all(os.path.lexists(f"{folder.path}/{name}") for name in names)

@@ -15,15 +15,15 @@ from skillramp.agent.folders.folder import Edits, Folder, folder_digest
 from skillramp.agent.folders.lock import FORMAT, Locked, lock_bytes, read_lock
 from skillramp.agent.folders.project import DEFAULT_DIR, LOCK_FILE, Project
 from skillramp.agent.folders.releases import Download, download, find_card, find_release
-from skillramp.agent.folders.report import FolderReport, FolderRow, advice_about
+from skillramp.agent.folders.report import FolderReport, FolderRow, advice_about, describe_change
 from skillramp.agent.http import Api
 from skillramp.core.atomic_replace import Staging
 from skillramp.core.errors import NotFound, Refused
 from skillramp.core.protocol.coding_agents import CheckIn, CheckInResult
 from skillramp.core.protocol.skills import ReleaseDetails, SkillCard
-from skillramp.core.skill.agent_skill import FOLDER_FORMAT, AgentSkill
+from skillramp.core.skill.agent_skill import AgentSkill
 from skillramp.core.skill.archive import write_files
-from skillramp.core.skill.names import folder_name, key
+from skillramp.core.skill.names import FOLDER_FORMAT, folder_name, key
 from skillramp.core.user_folders import cache_entry
 
 
@@ -45,6 +45,7 @@ class Installer:
         self._swaps: dict[Path, AgentSkill | None] = {}  # None removes the folder
         self._repairs: list[Callable[[], None]] = []
         self._requirements: list[tuple[Locked, str]] = []  # who requires which name
+        self._migrated_count = 0
         self.report = FolderReport()
 
     @contextmanager
@@ -64,6 +65,11 @@ class Installer:
                 repair()
             if before.format < FORMAT:
                 self.report.warnings.append(f"{LOCK_FILE} was migrated to format {FORMAT}.")
+            if count := self._migrated_count:
+                self.report.warnings.append(
+                    f"{count:,} of the locked skills moved to folder format {FOLDER_FORMAT}, which "
+                    "keeps an author's SKILL.md as it was written."
+                )
             cache.keep_for_lock(file)
 
     def install(self, api: Api, requests: Sequence[str]) -> None:
@@ -81,7 +87,7 @@ class Installer:
             # A restore gives the lock's exact bytes, and nothing more.
             if asked or self._update:
                 self._add_requirements(api, entries)
-        paths = [project.folder(row.folder).path for row in self.report.skills]
+        paths = {project.folder(row.folder).path: row.name for row in self.report.skills}
         self.report.warnings += advice_about(paths, project.root)
 
     def _add_requirements(self, api: Api, entries: dict[str, Locked]) -> None:
@@ -148,10 +154,13 @@ class Installer:
             if not (path.is_symlink() and path.resolve() in (f.path for f in folders.values())):
                 state = self._plan_folder(api, shown, got, new, old, is_named)
             self._note(new, shown, state)
+            note = describe_change(new.name, got.skill)
+            if note and state in ("installed", "replaced", "restored"):
+                self.report.notes = list(dict.fromkeys([*self.report.notes, note]))
         return new
 
     def _migrated(self, old: Locked, new: Locked, got: Download) -> Locked:
-        """Returns the entry of a release that stays, whose folder may have been of format 1."""
+        """Returns the entry of a release that stays, whose folder may be of an earlier format."""
         if old.folder_digest == new.folder_digest:
             return replace(new, folder_format=old.folder_format)
         if not got.gives(old):
@@ -159,10 +168,7 @@ class Installer:
                 f"{new.name} {new.version} does not give the folder_digest in {LOCK_FILE}: "
                 f"delete its entry there, and install {new.name}@{new.version} again"
             )
-        self.report.warnings.append(
-            f"{new.name} {new.version} is now locked in folder format {FOLDER_FORMAT}, "
-            "which keeps its author's keys in place."
-        )
+        self._migrated_count += 1
         return new
 
     def _choose(
@@ -218,7 +224,7 @@ class Installer:
         return "differs"
 
     def _repair(self, folder: Folder, skill: AgentSkill) -> str:
-        """Plans to write the files that are missing, of format 1, or no longer executable."""
+        """Plans to write the files that are missing, of an earlier format, or not executable."""
         edits = folder.edits(skill.files)
         scripts = (each for each in skill.executable if not os.access(folder.path / each, os.X_OK))
         lost = filter(folder.contains, (*edits.missing, *edits.changed, *scripts))

@@ -12,7 +12,7 @@ from skillramp.core.formats import validation
 from skillramp.core.formats.documents import read_json
 from skillramp.core.skill.names import folder_name, key
 
-FORMAT = 2
+FORMAT = 3
 
 _CONFLICT = re.compile(rb"^(?:\xef\xbb\xbf)?(?:<{7}|={7}|>{7})", re.MULTILINE)
 

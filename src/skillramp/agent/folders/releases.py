@@ -20,7 +20,7 @@ from skillramp.agent.http import Api, Unreachable
 from skillramp.core import limits
 from skillramp.core.errors import NotFound, Refused, SkillrampError
 from skillramp.core.protocol.skills import ReleaseDetails, ReleaseSummary, SkillCard
-from skillramp.core.skill.agent_skill import agent_skill, format_1_files
+from skillramp.core.skill.agent_skill import agent_skill, format_1_files, format_2_files
 from skillramp.core.skill.archive import digest_of, unpack
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import load_package
@@ -41,8 +41,9 @@ class Download:
         self.skill, self._package, self._archive = agent_skill(package), package, archive
 
     def formats(self) -> Iterator[Mapping[str, bytes]]:
-        """Yields the folder's files as they are written now, and then as format 1 had them."""
+        """Yields the folder's files as they are written now, and then in each earlier format."""
         yield self.skill.files
+        yield format_2_files(self._package)
         # Format 1 was made from the zip's entries alone, without the comments that `unpack` reads.
         with zipfile.ZipFile(io.BytesIO(self._archive)) as opened:
             entries = {path: opened.read(path) for path in self._package.files}
@@ -53,7 +54,10 @@ class Download:
 
     def edits_in(self, folder: Folder) -> Edits:
         """Compares a folder with this release, in whichever format it was written."""
-        return min(map(folder.edits, self.formats()), key=lambda edits: len(edits.changed))
+        if not any(edits := folder.edits(self.skill.files)):
+            return edits
+        found = map(folder.edits, self.formats())
+        return min(found, key=lambda edits: (len(edits.changed), len(edits.missing)))
 
 
 def download(api: Api, name: str, version: str, digest: str) -> Download:

@@ -5,6 +5,10 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+FOLDER_FORMAT = 3
+# An author's SKILL.md is installed as it was written, so this file beside it has the version.
+VERSION_FILE = ".skillramp-version"
+
 _FOR_TOOLS = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -26,6 +30,16 @@ def folder_name(name: str) -> str:
         return plain
     words = "-".join(re.findall("[a-z0-9]+", plain[:50])) or "skill"
     return f"{words}-{hashlib.sha256(plain.encode(errors='replace')).hexdigest()[:8]}"
+
+
+def describe_folder_name(name: str) -> str:
+    """Returns a sentence if nobody would expect the name of this skill's folder, or else ""."""
+    if (folder := folder_name(name)) == key(name).replace("_", "-"):
+        return ""
+    return (
+        f"{name} is installed as {folder}, and coding agents know it by that name: they take "
+        "only a-z and 0-9, with single hyphens between words"
+    )
 
 
 def for_tools(name: str, kind: str = "skill") -> str:

@@ -30,6 +30,7 @@ class SkillMd:
     foreign: dict[str, str]  # the other keys of the front matter, as text
     body: str
     front_matter: dict[str, Any]  # all of it, as the author wrote it
+    is_valid_yaml: bool = True
 
 
 def read_skill_md(raw: bytes, file: str) -> SkillMd:
@@ -40,7 +41,9 @@ def read_skill_md(raw: bytes, file: str) -> SkillMd:
         raise InvalidFile(Problem(file, 1, "the front matter is never closed", help))
     if block is None:
         return SkillMd(Document(file, {}), {}, text, {})
-    front = _parse("\n" * (block[1].count("\n") + 1) + block[2], file)
+    yaml_text = "\n" * (block[1].count("\n") + 1) + block[2]
+    valid = _parse_as_written(yaml_text, file)
+    front = valid or _parse_leniently(yaml_text, file)
     if not isinstance(front.data, dict):
         help = "write `name:` and `description:` between the `---` lines"
         raise InvalidFile(Problem(file, 2, "the front matter is not a mapping", help))
@@ -60,15 +63,19 @@ def read_skill_md(raw: bytes, file: str) -> SkillMd:
         own["version"] = version
     foreign = {name: _as_text(value) for name, value in written.items()}
     body = text[block.end() :].lstrip("\n")
-    return SkillMd(Document(file, own, lines), foreign, body, front.data)
+    return SkillMd(Document(file, own, lines), foreign, body, front.data, valid is not None)
 
 
-def _parse(front: str, file: str) -> Document:
-    """Parses front matter. Like agents, it accepts the invalid `description: Use when: ...`."""
+def _parse_as_written(front: str, file: str) -> Document | None:
     with suppress(InvalidFile):
         document = read_yaml(front.encode(), file)
         if not isinstance(document.data, dict) or _is_text(document.data.get("description", "")):
             return document
+    return None
+
+
+def _parse_leniently(front: str, file: str) -> Document:
+    """Accepts the invalid `description: Use when: ...`, as some agents do."""
     front = _DESCRIPTION.sub(lambda entry: _quoted(entry, _is_text), front, count=1)
     front = _ENTRY.sub(lambda entry: _quoted(entry, lambda value: True), front, count=200)
     return read_yaml(front.encode(), file)

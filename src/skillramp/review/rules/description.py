@@ -6,8 +6,8 @@ and cannot tell whether they are true.
 
 It warns on a list of features, and on more than five parameters: both are signs of a skill that
 should be two. It also warns of text that will not reach an agent as written: a description that
-`install` must cut at 1,024 characters, counting the `not_for` that is added to it, and a SKILL.md's
-description that a different one in skill.yaml replaces.
+`install` must cut at 1,024 characters, counting the `not_for` that is added to skill.yaml's, and a
+SKILL.md's description that a different one in skill.yaml replaces.
 """
 
 import re
@@ -68,8 +68,13 @@ def check(change: Change) -> Iterator[Fault]:
 
 def _check_installed_text(skill: Skill) -> Iterator[Fault]:
     manifest, installed = skill.manifest, agent_skill(skill.package).description
+    source = skill.package.sources[-1]
+    written = source.data.get("description")
+    is_replaced = isinstance(written, str) and written.split() != manifest.description.split()
+    is_authors = bool(skill.package.skill_md and written and not is_replaced)
     for name, text in (("description", manifest.description), ("not_for", manifest.not_for)):
-        if text not in installed:
+        is_added = name == "description" or not is_authors
+        if is_added and " ".join(text.split()) not in " ".join(installed.split()):
             message = (
                 f"`install` cuts the description at {limits.SKILL_DESCRIPTION_CHARS:,} characters,"
                 f' so an agent reads nothing of `{name}` after "{installed[-60:]}"'
@@ -77,9 +82,7 @@ def _check_installed_text(skill: Skill) -> Iterator[Fault]:
             help = "shorten it, start with when to use the skill, and move the rest to its body"
             yield skill.fault(name, message=message, help=help, warning=True)
             break
-    source = skill.package.sources[-1]
-    written = source.data.get("description")
-    if isinstance(written, str) and written.split() != manifest.description.split():
+    if is_replaced:
         message = "skill.yaml's description replaces this one, so no agent reads it"
         problem = source.problem(("description",), message, "keep one of the two")
         yield skill.blame(problem, warning=True)
