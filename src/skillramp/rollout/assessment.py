@@ -26,10 +26,9 @@ from skillramp.rollout.state import Rollout
 from skillramp.rollout.statistics import Split, harm, mean_score, safety
 from skillramp.rollout.watch import WatchTest
 
-ERRORS_LIMIT = 20
+ERRORS_LIMIT = 25
 GUARD_LIMIT = 100
 _LIMITS = dict.fromkeys((*FLAGS, LATENCY), GUARD_LIMIT) | {ERRORS: ERRORS_LIMIT}
-RECHECK_LIMIT = 200  # for a re-check's own sessions, since a version may have several re-checks
 DOUBT_LIMIT = 3  # a guard with this much evidence holds promotion
 SAFETY_LIMIT = 20
 
@@ -71,7 +70,7 @@ class Assessment:
         present |= {name.partition(" ")[0] for name in rollout.earlier_scores}
         measures = [s for s in by_signal if s in present and s != LATENCY and by_signal[s].better]
         # The measures share one chance of a false alarm, so more of them need more evidence each.
-        limits = _LIMITS | dict.fromkeys(measures, GUARD_LIMIT * len(measures))
+        limits = _LIMITS | dict.fromkeys(measures, GUARD_LIMIT * (1 + len(measures)))
         return {signal: self._guard(signal, limit) for signal, limit in limits.items()}
 
     @property
@@ -243,7 +242,11 @@ class Assessment:
         """Returns the strongest of the signal's tests."""
         found = []
         if self.rollout.is_recheck:
-            found, limit = self._over_lifetime(signal, limit), max(limit, RECHECK_LIMIT)
+            # The first canary has used most of the chance of a false alarm that errors may have.
+            limit = max(limit, GUARD_LIMIT)
+            found = self._over_lifetime(signal, limit)
+            # Its own sessions need more, since a version may have several re-checks.
+            limit *= 2
         if signal in FLAGS:
             found += self._by_bad_sessions(signal, limit)
         else:

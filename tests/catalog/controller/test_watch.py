@@ -59,6 +59,17 @@ def test_a_late_break_is_rechecked_and_rolled_back(catalog, promote):
     assert {catalog.resolve(each)["active_version"] for each in running} == {"1.0.0"}
 
 
+def test_a_recheck_needs_more_evidence_than_the_first_canary(catalog, promote):
+    def limits():
+        tests = catalog.status()["tests"]
+        return tests["errors"]["limit"], tests["measure:correct"]["limit"]
+
+    promote(correct={"1.0.0": True, "1.1.0": True})
+    assert limits() == (25, 200)
+    assert "re-checked" in until_a_step(catalog, ["1.1.0"])
+    assert limits()[0] >= 100
+
+
 def test_a_version_that_lives_through_an_outage_is_promoted_again(catalog, promote):
     promote()
     until = catalog.status()["watched_until"]
