@@ -1,10 +1,7 @@
-import shutil
-
 import pytest
 
-from skillramp.agent.runtime.sandbox.isolation import Host, bubblewrap
 from tests.review.honest import Author
-from tests.support.programs import unavailable
+from tests.support.sandbox import SANDBOXES, use_sandbox
 
 
 @pytest.fixture
@@ -13,10 +10,6 @@ def author(market):
     return Author(market)
 
 
-@pytest.fixture(params=["in the sandbox", "without bubblewrap"])
+@pytest.fixture(params=[*SANDBOXES[:2], "none"])
 def anywhere(request, monkeypatch):
-    if request.param == "without bubblewrap":
-        which = shutil.which
-        monkeypatch.setattr(shutil, "which", lambda name: None if name == "bwrap" else which(name))
-    elif not bubblewrap(Host()):
-        unavailable("bubblewrap does not work here")
+    use_sandbox(monkeypatch, request.param)

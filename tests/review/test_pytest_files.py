@@ -11,7 +11,7 @@ from tests.support.programs import require
 
 FILE = f"{FOLDER}/tests/test_order.py"
 HONEST = """\
-import socket, subprocess, unittest
+import asyncio, http.server, socket, subprocess, threading, unittest, urllib.request
 from pathlib import Path
 
 import pytest, skillramp, yaml
@@ -28,6 +28,20 @@ def test_what_a_test_may_do(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         socket.create_connection(server.getsockname()).close()
     assert subprocess.run(["cat", "out.txt"], capture_output=True).stdout == b"query_order"
+
+
+def test_its_own_servers():
+    server = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    reply = urllib.request.urlopen(f"http://127.0.0.1:{server.server_port}/skill.yaml")
+    assert b"query_order" in reply.read()
+
+    async def greeting():
+        server = await asyncio.start_server(lambda _, out: out.write(b"hi"), "127.0.0.1")
+        reader, _ = await asyncio.open_connection(*server.sockets[0].getsockname())
+        return await reader.read(2)
+
+    assert asyncio.run(greeting()) == b"hi"
 
 
 class Old(unittest.TestCase):

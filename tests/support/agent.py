@@ -1,14 +1,11 @@
 """An agent's host on a working tree, with a clock that the test moves."""
 
-import shutil
 import textwrap
 from functools import partial
 
-from skillramp import Client, SkillrampError
+from skillramp import Client
 from skillramp.agent.runtime.calls import Runtime
-from skillramp.agent.runtime.sandbox.isolation import Host, bubblewrap
 from tests.support.catalog import Clock
-from tests.support.programs import unavailable
 
 ECHO = "def run(params):\n    return params\n"
 
@@ -57,15 +54,3 @@ class Agent:
     def close(self):
         for client in self.clients:
             client.close()
-
-
-def need_sandbox():
-    try:
-        bubblewrap(Host(require_sandbox=True))
-    except SkillrampError as error:
-        unavailable(str(error))
-
-
-def hide_bubblewrap(monkeypatch):
-    which = shutil.which
-    monkeypatch.setattr(shutil, "which", lambda name: None if name == "bwrap" else which(name))

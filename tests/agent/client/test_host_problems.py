@@ -6,13 +6,12 @@ from typing import get_args
 
 import pytest
 
-from skillramp import Client
 from skillramp.core.protocol.events import HostCause, ShadowCause
 from skillramp.core.reasons import sentences
-from tests.support.agent import hide_bubblewrap
 from tests.support.catalog import QUICK_PLAN
 from tests.support.market import FAILS
 from tests.support.package_index import USES_TINY, wheel
+from tests.support.sandbox import use_sandbox
 
 NEEDS_TINY = {"code": USES_TINY, "dependencies": ["tiny"]}
 NEWEST = "tiny-2.0-py3-none-any.whl"
@@ -90,9 +89,9 @@ def test_a_host_with_no_sandbox_or_no_room(hub, reported, monkeypatch):
         raise OSError(number, "It failed")
 
     hub.release()
-    hide_bubblewrap(monkeypatch)
-    with Client(hub.url, hub.token(), require_sandbox=True) as strict:
-        assert reported(client=strict) == only("no_sandbox")
+    use_sandbox(monkeypatch, "none")
+    assert reported() == only("no_sandbox")
+    monkeypatch.setenv("SKILLRAMP_SANDBOX", "off")
     monkeypatch.setattr("skillramp.agent.runtime.sandbox.isolation.write_files", fail)
     for number, cause in ((errno.ENOSPC, "no_worker"), (errno.ENAMETOOLONG, None)):  # noqa: B007
         assert reported() == only(cause)

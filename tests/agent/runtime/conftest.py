@@ -4,7 +4,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.support.agent import Agent, hide_bubblewrap, need_sandbox
+from tests.support.agent import Agent
+from tests.support.sandbox import SANDBOXES, use_sandbox
 
 
 @pytest.fixture
@@ -14,9 +15,10 @@ def agent(market, monkeypatch):
     agent.close()
 
 
-@pytest.fixture(params=["sandboxed", "plain"])
-def either_way(request, monkeypatch):
-    need_sandbox() if request.param == "sandboxed" else hide_bubblewrap(monkeypatch)
+@pytest.fixture(params=SANDBOXES)
+def sandbox(request, monkeypatch):
+    use_sandbox(monkeypatch, request.param)
+    return request.param
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -47,7 +47,7 @@ async def cancel_once_begun(agent, work):
     (agent.folder / "began").unlink()
 
 
-@pytest.mark.usefixtures("either_way")
+@pytest.mark.usefixtures("sandbox")
 def test_cancelling_a_call_ends_its_worker_and_opens_no_breaker(agent):
     agent.skill(HOLDS, **KEYS)
     session = agent.session()

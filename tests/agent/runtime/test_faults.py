@@ -1,4 +1,4 @@
-"""Whatever a skill does, it costs one call: with a sandbox, and without one."""
+"""Whatever a skill does, it costs one call: in each sandbox, and without one."""
 
 import fcntl
 import signal
@@ -8,9 +8,8 @@ import tempfile
 
 import pytest
 
+from tests.support.sandbox import SANDBOXES, use_sandbox
 from tests.support.server import eventually
-
-pytestmark = pytest.mark.usefixtures("either_way")
 
 # Every process of the skill shares this lock, so it is free only when all of them have ended.
 SKILL = """
@@ -66,6 +65,12 @@ FAULTS = {
 }
 
 
+@pytest.fixture(autouse=True, params=[*SANDBOXES[:2], "none"])
+def kind(request, monkeypatch):
+    use_sandbox(monkeypatch, request.param)
+    return request.param
+
+
 def is_free(lock):
     with lock.open("a") as file:
         try:
@@ -104,13 +109,13 @@ def test_a_worker_that_died_while_idle_is_replaced(agent):
     assert client.session("a").call("do_it", {"bad": False}).status == "success"
 
 
-def test_a_killed_host_leaves_nothing_running(agent, request, tmp_path, monkeypatch):
+def test_a_killed_host_leaves_nothing_running(agent, kind, tmp_path, monkeypatch):
     write(agent, "leave(start_new_session=True); open('began', 'w'); time.sleep(600)")
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    if "plain" in request.node.name:
-        monkeypatch.setenv("PATH", "")
     program = (
         "import sys, skillramp\n"
+        "from skillramp.agent.runtime.sandbox import trial, walls\n"
+        f"trial.candidates = lambda: [each for each in walls.candidates() if each[0] == {kind!r}]\n"
         "client = skillramp.Client.local(sys.argv[1], folders=sys.argv[2:])\n"
         "client.session('a').call('do_it', {'bad': True})"
     )

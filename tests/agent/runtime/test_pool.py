@@ -104,7 +104,7 @@ def test_confirm_sees_the_context_of_acall(agent):
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
-@pytest.mark.usefixtures("either_way")
+@pytest.mark.usefixtures("sandbox")
 def test_a_forked_host_has_its_own_workers_and_leaves_its_parents(client):
     session = client.session("a")
     first = asyncio.run(session.acall("do_it")).data["worker"]

@@ -10,9 +10,8 @@ from pathlib import Path
 import pytest
 
 from skillramp.agent.coding_agents import AGENTS
-from skillramp.agent.runtime.sandbox.isolation import Host, bubblewrap
 from tests.review.evals.notes import FOLDER, SIGNED
-from tests.support.programs import unavailable
+from tests.support.sandbox import SANDBOXES, use_sandbox
 
 EVALS = [SIGNED, {"id": 3, "prompt": "Write the notes", "expectations": ["They end politely"]}]
 SKILLS = {name: agent.skills_dir for name, agent in AGENTS.items()}
@@ -68,9 +67,9 @@ def test_recorded_runs(notes, install, agent, key, tokens, cost):
     assert f"so set {key}" in notes.evaluate("--jobs", 1, agent=agent, exit_code=2)["reason"]
 
 
-def test_the_agent_has_only_its_key_and_its_folder(notes, install, tmp_path):
-    if not bubblewrap(Host()):
-        unavailable("bubblewrap does not work here")
+@pytest.mark.parametrize("kind", SANDBOXES[:2])
+def test_the_agent_has_only_its_key_and_its_folder(notes, install, tmp_path, monkeypatch, kind):
+    use_sandbox(monkeypatch, kind)
     attempts = f"""\
 #!/bin/sh
 (env; cat {notes.market.root}/{FOLDER}/tests/evals.json; touch "$0.changed" {tmp_path}/left) > OUT

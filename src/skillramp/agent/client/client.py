@@ -19,6 +19,7 @@ from skillramp.agent.runtime.async_caller import in_thread, is_in_event_loop
 from skillramp.agent.runtime.calls import Confirm, Runtime
 from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.agent.runtime.sandbox.isolation import Host
+from skillramp.agent.runtime.sandbox.trial import is_required
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
 from skillramp.core.skill.names import key
@@ -51,7 +52,7 @@ class Client:
         *,
         folders: Iterable[_Folder] = (),
         confirm: Confirm | None = None,
-        require_sandbox: bool = False,
+        require_sandbox: bool | None = None,
         memory_mb: int = limits.DEFAULT_MEMORY_MB,
         embeddings: str | None = None,
     ) -> None:
@@ -59,7 +60,7 @@ class Client:
 
         if (found := find_credentials(url)) is None:
             raise SkillrampError("give the catalog's URL, or set SKILLRAMP_URL")
-        runtime = _runtime(folders, confirm, require_sandbox, memory_mb)
+        runtime = _runtime(folders, confirm, is_required(require_sandbox, default=True), memory_mb)
         url, token = found.url, found.token if token is None else token
         self._start(lambda: ClientCore(CatalogSource(url, token), runtime, embeddings))
 
@@ -70,13 +71,13 @@ class Client:
         *,
         folders: Iterable[_Folder] = (),
         confirm: Confirm | None = None,
-        require_sandbox: bool = False,
+        require_sandbox: bool | None = None,
         memory_mb: int = limits.DEFAULT_MEMORY_MB,
         embeddings: str | None = None,
     ) -> Self:
         """Returns a client for the skills of a working tree, of every tier. It reports nothing."""
         client = cls.__new__(cls)
-        runtime = _runtime(folders, confirm, require_sandbox, memory_mb)
+        runtime = _runtime(folders, confirm, is_required(require_sandbox, default=False), memory_mb)
         root = Path(path).expanduser().resolve()
         client._start(lambda: ClientCore(WorkingTreeSource(root), runtime, embeddings))
         return client
@@ -87,7 +88,7 @@ class Client:
         from skillramp.agent.client.sources import CatalogSource
 
         client = cls.__new__(cls)
-        runtime = _runtime(folders, None, False, Host.memory_mb)
+        runtime = _runtime(folders, None, is_required(default=True), Host.memory_mb)
         client._start(lambda: ClientCore(CatalogSource(url, None, transport), runtime, None))
         return client
 

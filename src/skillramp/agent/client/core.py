@@ -13,6 +13,7 @@ from skillramp.agent.client.skill_cache import SkillCache
 from skillramp.agent.client.sources import SkillSource, WorkingTreeSource
 from skillramp.agent.runtime.calls import Runtime
 from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
+from skillramp.agent.runtime.sandbox.trial import warn_if_none_holds
 from skillramp.core.errors import SkillrampError
 from skillramp.core.snapshot import Caller
 
@@ -75,6 +76,8 @@ class ClientCore:
 
     def __init__(self, source: SkillSource, runtime: Runtime, embeddings: str | None) -> None:
         self.source, self.runtime = source, runtime
+        if runtime.host.require_sandbox:
+            warn_if_none_holds()
         self.sessions, self.skills = OpenSessions(source), SkillCache(source, embeddings)
         self.shadows = ShadowRunner(source, runtime.host)
         self._should_warn = not isinstance(source, WorkingTreeSource)

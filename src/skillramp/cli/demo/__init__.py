@@ -37,7 +37,9 @@ def _show(port: int, *, stay: bool) -> None:
             TokenRequest("back-office", "agent", ["finance"]),
         )
         tokens = [catalog.call("POST", "tokens", send=each, expect=NewToken) for each in wanted]
-        agents = Agents([stack.enter_context(Client(url, t.token)) for t in tokens], skills)
+        # The demo's skills are skillramp's own, so they may run where there is no sandbox.
+        clients = (Client(url, each.token, require_sandbox=False) for each in tokens)
+        agents = Agents(list(map(stack.enter_context, clients)), skills)
         Scenario(marketplace, skills, catalog, agents, say).play()
         say(f"\nThat took {time.monotonic() - began:.0f} s, and {agents.sessions:,} sessions.")
         if stay:

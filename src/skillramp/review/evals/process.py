@@ -7,13 +7,14 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import skillramp
-from skillramp.agent.runtime.sandbox.isolation import Host, bubblewrap
+from skillramp.agent.runtime.sandbox.trial import find_walls, is_required
+from skillramp.agent.runtime.sandbox.walls import Grants
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
 
@@ -67,6 +68,9 @@ def run_process(
                         f"it timed out after {run_limits.timeout_s:g} s; see --timeout"
                     )
         finally:
+            process.terminate()  # a sandbox's supervisor first ends all that the agent started
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(1)
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
@@ -81,24 +85,39 @@ CERTIFICATES = ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
 def sandbox(program: Path, scratch: Path, repository: Path, env: Mapping[str, str]) -> list[str]:
-    """Returns the words to put before the agent's command, or [] without bubblewrap.
+    """Returns the words to put before the agent's command, or [] without a sandbox.
 
     The system is read-only. The repository, which holds the expectations, is hidden, and so are
     the user's home, other runs' folders and the sockets in /run. The network stays, for the model.
     """
-    if not (bwrap := bubblewrap(Host())):
+    walls = find_walls(required=is_required(default=False))
+    if not walls.confines:
         return []
-    private = (Path.home(), tempfile.gettempdir(), "/tmp", "/run", repository)
-    hidden = sorted({Path(each).resolve() for each in private if Path(each).is_dir()} - {Path("/")})
-    words = [bwrap, "--unshare-all", "--share-net", "--cap-drop", "ALL", "--die-with-parent"]
-    words += ["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
-    for path in hidden:
-        words += ["--tmpfs", str(path)]
-    for path in sorted(set(_needed(program, env))):
-        inside = any(path.is_relative_to(each) for each in hidden)
-        if inside and not any(each.is_relative_to(path) for each in hidden):
-            words += ["--ro-bind-try", str(path), str(path)]
-    return [*words, "--bind", str(scratch), str(scratch), "--"]
+    private = (Path.home(), tempfile.gettempdir(), "/tmp", "/run", "/dev", repository)
+    hidden = {Path(each).resolve() for each in private} - {Path("/")}
+    needed = (p for p in _needed(program, env) if _is_in(p, hidden) and os.access(p, os.R_OK))
+    readable = [*_all_except(hidden, Path("/")), *(p for p in needed if not _holds(p, hidden))]
+    return walls.command(Grants(readable, [scratch.resolve()], network=True))
+
+
+def _all_except(hidden: Collection[Path], folder: Path) -> Iterator[Path]:
+    """Yields the fewest paths that cover the rest of the folder, since a sandbox can only allow."""
+    with suppress(OSError):
+        for path in folder.iterdir():
+            if not os.access(path, os.R_OK) or _is_in(target := path.resolve(), hidden):
+                continue
+            if not _holds(target, hidden):
+                yield path
+            elif not path.is_symlink():
+                yield from _all_except(hidden, path)
+
+
+def _is_in(path: Path, folders: Collection[Path]) -> bool:
+    return any(map(path.is_relative_to, folders))
+
+
+def _holds(folder: Path, paths: Collection[Path]) -> bool:
+    return any(path.is_relative_to(folder) for path in paths)
 
 
 def _needed(program: Path, env: Mapping[str, str]) -> Iterator[Path]:

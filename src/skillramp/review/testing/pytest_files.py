@@ -75,39 +75,35 @@ def run_suite(
     sandbox = Sandbox(package, package.files, host, ())
     # Tests may use what is installed beside pytest. The cases show that the skill itself does not.
     sandbox.libraries = [*sandbox.libraries, *map(_installed_in, ("pytest", "coverage"))]
-    (events, theirs), (stop_pipe, ours) = os.pipe(), os.pipe()
+    events, theirs = os.pipe()
     try:
         settings = {
             "files": list(files),
             "idle": list(idle),
             "pipe": theirs,
-            "stop_pipe": stop_pipe,
             "scratch": str(sandbox.scratch),
             "memory_mb": host.memory_mb,
             "coverage": f"{host.coverage}/{key(package.manifest.name)}",
         }
         (sandbox.root / "suite.json").write_text(json.dumps(settings))
         with subprocess.Popen(
-            sandbox.command(["-m", _MAIN, str(sandbox.root / "suite.json")], sandbox.code),
+            sandbox.command(["-m", _MAIN, str(sandbox.root / "suite.json")]),
             env=sandbox.environment() | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
             cwd=sandbox.code,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            pass_fds=(theirs, stop_pipe),
+            pass_fds=[theirs],
             start_new_session=True,
         ) as process:
             assert process.stdout
             try:
                 return _read_until_end(events, process.stdout.fileno())
             finally:
-                os.write(ours, b"!")
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(5)
-                process.kill()
+                sandbox.walls.end(process)
     finally:
-        for descriptor in (events, theirs, stop_pipe, ours):
-            os.close(descriptor)
+        os.close(events)
+        os.close(theirs)
         sandbox.remove()
 
 

@@ -21,7 +21,8 @@ from skillramp.agent.runtime.calling_session import (
 )
 from skillramp.agent.runtime.calls import Runtime
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
-from skillramp.agent.runtime.sandbox.isolation import Host, bubblewrap
+from skillramp.agent.runtime.sandbox.isolation import Host
+from skillramp.agent.runtime.sandbox.trial import find_walls, is_required
 from skillramp.core import limits
 from skillramp.core.errors import NotFound
 from skillramp.core.skill.cases import Case
@@ -52,9 +53,13 @@ class SandboxedSkill:
         self._package, self._key = package, key(package.manifest.name)
         self._packages = {**others, self._key: package}
         self._skills: dict[str, LoadedSkill] = {}
+        required = is_required(default=False)
+        self.is_sandboxed = find_walls(required=required).confines
         self._data = tempfile.TemporaryDirectory(prefix="skillramp-", ignore_cleanup_errors=True)
         self._folder = Path(self._data.name).resolve()
-        self._host = Host(environ={}, network=False, coverage=self._folder)
+        self._host = Host(
+            environ={}, network=False, require_sandbox=required, coverage=self._folder
+        )
         self._environ: dict[str, str] = {}
         self._runtime = Runtime(self._host)
         manifests = [each.manifest for each in self._packages.values()]
@@ -69,10 +74,6 @@ class SandboxedSkill:
     def __exit__(self, *_: object) -> None:
         self._runtime.pool.close()
         self._data.cleanup()
-
-    @property
-    def is_sandboxed(self) -> bool:
-        return bubblewrap(self._host) is not None
 
     def call(self, case: Case, *, granted: bool = True, prepared: bool = True) -> CallOutcome:
         """Makes one call in a new session, with no circuit breaker, rate limit or fallback.

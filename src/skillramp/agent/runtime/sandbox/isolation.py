@@ -1,12 +1,8 @@
-"""Builds the folder and the bubblewrap command that limit a process to what a skill may access."""
+"""Builds the folder and the command that limit a process to what a skill may access."""
 
 import fcntl
-import logging
 import os
 import shutil
-import socket
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -17,29 +13,12 @@ from pathlib import Path
 
 from skillramp.agent.runtime.host_error import HostError
 from skillramp.agent.runtime.sandbox.dependencies import PYTHON, install
+from skillramp.agent.runtime.sandbox.trial import find_walls
+from skillramp.agent.runtime.sandbox.walls import Grants
 from skillramp.core import limits
 from skillramp.core.skill.archive import write_files
 from skillramp.core.skill.package import Package
 
-log = logging.getLogger("skillramp")
-
-_PROBE_S = 15
-
-# Not all of /usr or /etc: applications live in /usr/src, and their settings in /etc.
-_SYSTEM = (
-    *(
-        f"{prefix}/{name}"
-        for prefix in dict.fromkeys(("", "/usr", "/usr/local", os.path.realpath(sys.base_prefix)))
-        for name in ("bin", "sbin", "lib", "lib64", "libexec", "share", "ssl")
-    ),
-    *("/nix/store", "/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/fonts"),
-)
-_NETWORK = (
-    *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs"),
-    *("/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust"),
-)
-_ISOLATE = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session")
-_KERNEL = ("--proc", "/proc", "--dev", "/dev")
 _FOLDER_PREFIX = "skillramp-"
 _LOCK_MARKER = ".locked"
 
@@ -62,7 +41,7 @@ class Sandbox:
     def __init__(
         self, package: Package, files: Mapping[str, bytes], host: Host, modules: Iterable[str]
     ) -> None:
-        self.bwrap = bubblewrap(host)
+        self.walls = find_walls(required=host.require_sandbox)
         self.libraries = install(package.manifest.dependencies)
         self._manifest, self._host = package.manifest, host
         self.folders = host.folders if package.manifest.access.files else ()
@@ -80,27 +59,16 @@ class Sandbox:
             self.remove()
             raise
 
-    def command(self, arguments: Sequence[str], cwd: Path) -> list[str]:
-        # -S hides the host's own packages, so that a skill behaves the same beside every agent.
-        python = [PYTHON, "-S", "-P", "-B", *arguments]
-        if not self.bwrap:
-            return python
+    def command(self, arguments: Sequence[str]) -> list[str]:
+        """Returns the command for Python with these arguments. End it with `walls.end`."""
         access = self._manifest.access
         online = self._host.network and (access.network or self._manifest.type == "service")
         readable = [self.root, *self.libraries, *map(Path.resolve, self._host_modules)]
         writable = [self.scratch, self.root / "home", *filter(None, [self._host.coverage])]
-        return [
-            *(self.bwrap, *_ISOLATE, "--tmpfs", "/tmp"),
-            *_binds("--bind" if access.files == "write" else "--ro-bind", self.folders),
-            *_binds("--ro-bind-try", _SYSTEM),
-            *(["--share-net", *_binds("--ro-bind-try", _NETWORK)] if online else []),
-            *_binds("--ro-bind", readable),
-            *_binds("--bind", writable),
-            *_KERNEL,
-            # Otherwise a write to a place that was not granted would seem to work, and be lost.
-            *([] if Path("/") in self.folders else ["--remount-ro", "/"]),
-            *("--chdir", str(cwd), "--", *python),
-        ]
+        (writable if access.files == "write" else readable).extend(self.folders)
+        walls = self.walls.command(Grants(readable, writable, online))
+        # -S hides the host's own packages, so that a skill behaves the same beside every agent.
+        return [*walls, PYTHON, "-S", "-P", "-B", *arguments]
 
     def environment(self) -> dict[str, str]:
         """Returns the process's variables. `bwrap --setenv` would show their secrets to `ps`."""
@@ -120,43 +88,6 @@ class Sandbox:
 
     def remove(self) -> None:
         self._folder.remove()
-
-
-def bubblewrap(host: Host) -> str | None:
-    """Returns bubblewrap's path, or None if it does not work here and is not required."""
-    program = shutil.which("bwrap")
-    reason = _probe(program) if program else "bubblewrap is not installed"
-    if reason is None:
-        return program
-    if host.require_sandbox:
-        raise HostError("no_sandbox", f"a sandbox is required, and {reason}")
-    _warn_once(reason)
-    return None
-
-
-@cache
-def _probe(program: str) -> str | None:
-    """Returns why bubblewrap does not work here, or None if it does."""
-    try:
-        if sys.platform == "linux":  # bubblewrap needs such a socket, and may hang without it
-            socket.socket(socket.AF_NETLINK, socket.SOCK_RAW).close()
-    except OSError:
-        return "bubblewrap cannot start inside the sandbox that this process is in, such as Codex's"
-    command = [program, *_ISOLATE, *_binds("--ro-bind-try", _SYSTEM), *_KERNEL, PYTHON, "-Sc", ""]
-    try:
-        done = subprocess.run(command, env={}, capture_output=True, text=True, timeout=_PROBE_S)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return f"bubblewrap does not work here ({type(error).__name__})"
-    return f"bubblewrap does not work here ({done.stderr.strip()})" if done.returncode else None
-
-
-@cache
-def _warn_once(reason: str) -> None:
-    log.warning("skills run without a sandbox, with this user's files and network: %s", reason)
-
-
-def _binds(flag: str, paths: Iterable[str | Path]) -> list[str]:
-    return [word for path in paths for word in (flag, str(path), str(path))]
 
 
 def _module_path(module: str) -> Path:

@@ -3,6 +3,7 @@
 import atexit
 import errno
 import json
+import logging
 import os
 import select
 import signal
@@ -20,12 +21,14 @@ from queue import SimpleQueue
 from typing import Any
 
 from skillramp.agent.runtime.host_error import HostError
-from skillramp.agent.runtime.sandbox.isolation import Host, Sandbox, log
+from skillramp.agent.runtime.sandbox.isolation import Host, Sandbox
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import PROMPT_FILE, Package
 from skillramp.core.skill.result import SkillError
+
+log = logging.getLogger("skillramp")
 
 _MAX_REPLY_BYTES = limits.CALL_DATA_BYTES + 2 * limits.RESULT_FILES_BYTES
 
@@ -82,8 +85,8 @@ class Worker:
         self.printed = bytearray()
         self.loaded = False
         self._next_id = 0
-        self._process, stop_pipe = _start(sandbox)
-        self._end = weakref.finalize(self, _end, self._process, stop_pipe, sandbox, os.getpid())
+        self._process = _start(sandbox)
+        self._end = weakref.finalize(self, _end, self._process, sandbox, os.getpid())
         self._end.atexit = False
         _workers.add(self)
         pipes = (self._process.stdin, self._process.stdout, self._process.stderr)
@@ -336,30 +339,22 @@ def _settings(package: Package, sandbox: Sandbox, host: Host) -> dict[str, Any]:
     }
 
 
-def _start(sandbox: Sandbox) -> tuple["subprocess.Popen[bytes]", int | None]:
-    theirs, ours = (None, None) if sandbox.bwrap else os.pipe()
-    passed = [] if theirs is None else [theirs]
-    arguments = ["-m", "skillramp.agent.runtime.sandbox.worker_process.main", *map(str, passed)]
+def _start(sandbox: Sandbox) -> "subprocess.Popen[bytes]":
+    arguments = ["-m", "skillramp.agent.runtime.sandbox.worker_process.main"]
     options = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | {
-        "args": sandbox.command(arguments, sandbox.code),
+        "args": sandbox.command(arguments),
         "env": sandbox.environment(),
         "cwd": sandbox.code,
-        "pass_fds": passed,
         "start_new_session": True,  # Ctrl-C is the host's to handle
         "bufsize": 0,
     }
     started: Future[subprocess.Popen[bytes]] = Future()
     try:
         _starter(os.getpid()).put((options, started))
-        return started.result(), ours
+        return started.result()
     except BaseException:
-        if ours is not None:
-            os.close(ours)
         sandbox.remove()
         raise
-    finally:
-        for descriptor in passed:
-            os.close(descriptor)
 
 
 @cache
@@ -380,16 +375,9 @@ def _starter(pid: int) -> "SimpleQueue[Any]":
     return jobs
 
 
-def _end(
-    process: "subprocess.Popen[bytes]", stop_pipe: int | None, sandbox: Sandbox, owner: int
-) -> None:
+def _end(process: "subprocess.Popen[bytes]", sandbox: Sandbox, owner: int) -> None:
     if os.getpid() != owner:  # a forked copy of the host must leave the worker to its parent
         return
-    if stop_pipe is not None:
-        with suppress(BrokenPipeError, subprocess.TimeoutExpired):
-            os.write(stop_pipe, b"!")  # closing is not enough while a forked host holds a copy
-            process.wait(5)
-        os.close(stop_pipe)
     with process:
-        process.kill()
+        sandbox.walls.end(process)
     sandbox.remove()

@@ -25,8 +25,6 @@ _kept_streams: list[io.TextIOWrapper] = []
 
 
 def main() -> None:
-    if len(sys.argv) > 1:
-        process_limits.fork_supervisor(int(sys.argv[1]))
     # The pipes get new descriptors, so that `print` and `input` cannot touch them.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -1,8 +1,7 @@
-"""Sets a worker's resource limits, and makes sure that it leaves no process behind."""
+"""Sets a worker's resource limits, and finds the processes that it started."""
 
 import os
 import resource
-import select
 import signal
 import sys
 import threading
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from skillramp.core import limits
 
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def limit(memory_mb: int) -> None:
@@ -24,7 +23,7 @@ def limit(memory_mb: int) -> None:
     for kind, maximum in maxima.items():
         with suppress(ValueError):  # the host's own limit is lower still
             resource.setrlimit(kind, (maximum, maximum))
-    _adopt_orphans()
+    adopt_orphans()
 
 
 def _watch_memory(maximum: int) -> None:
@@ -34,13 +33,21 @@ def _watch_memory(maximum: int) -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def _adopt_orphans() -> None:
+def adopt_orphans() -> None:
     """Keeps a child that detaches itself as a descendant, so that it can be found and killed."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def die_with_parent() -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
         with suppress(ImportError):
             import ctypes
 
-            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
 def has_children() -> bool:
@@ -52,36 +59,16 @@ def has_children() -> bool:
     return True
 
 
-def fork_supervisor(stop_pipe: int) -> None:
-    """Forks a parent that cleans up where there is no sandbox. Only the worker returns.
-
-    The parent waits until the worker ends or the host's end of `stop_pipe` closes, as it also does
-    when the host is killed. Then it ends whatever the worker started.
-    """
-    _adopt_orphans()
-    if (worker := os.fork()) == 0:
-        os.setpgid(0, 0)
-        os.close(stop_pipe)
-        return
-
-    def end_with_host() -> None:
-        select.select([0], [], [])
-        os.kill(worker, signal.SIGKILL)
-
-    os.dup2(stop_pipe, 0)
-    threading.Thread(target=end_with_host, daemon=True).start()
-    code = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
-    with suppress(OSError):
-        os.killpg(worker, signal.SIGKILL)
-    while has_children():
-        for child in _children():
-            with suppress(OSError):
-                os.kill(child, signal.SIGKILL)
-        time.sleep(0.001)
-    os._exit(code if code >= 0 else 128 - code)
+def is_descendant(pid: int) -> bool:
+    """Returns whether this process started that process or thread, however indirectly."""
+    with suppress(OSError, IndexError):
+        while pid > 1:
+            if (pid := _status(pid)[0]) == os.getpid():
+                return True
+    return False
 
 
-def _children() -> list[int]:
+def children() -> list[int]:
     return [pid for pid, (parent, _) in _processes().items() if parent == os.getpid()]
 
 
@@ -94,10 +81,14 @@ def cpu_seconds_of_children() -> float | None:
 
 
 def _processes() -> dict[int, tuple[int, int]]:
-    """Returns each process's parent, and its CPU ticks with those of its ended children."""
     found = {}
-    for status in Path("/proc").glob("[0-9]*/stat"):
+    for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, IndexError):
-            fields = status.read_bytes().rpartition(b")")[2].split()
-            found[int(status.parent.name)] = int(fields[1]), sum(map(int, fields[11:15]))
+            found[int(folder.name)] = _status(int(folder.name))
     return found
+
+
+def _status(pid: int) -> tuple[int, int]:
+    """Returns a process's parent, and its CPU ticks with those of its ended children."""
+    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    return int(fields[1]), sum(map(int, fields[11:15]))

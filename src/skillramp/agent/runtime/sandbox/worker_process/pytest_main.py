@@ -100,7 +100,6 @@ class _Reporter:
 
 def main() -> None:
     settings = json.loads(Path(sys.argv[1]).read_bytes())
-    process_limits.fork_supervisor(settings["stop_pipe"])
     process_limits.limit(settings["memory_mb"])
     code, scratch = Path.cwd(), Path(settings["scratch"])
     reporter = _Reporter(settings)

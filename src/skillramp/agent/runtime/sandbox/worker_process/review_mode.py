@@ -17,6 +17,8 @@ from weakref import WeakSet
 
 import coverage
 
+from skillramp.agent.runtime.sandbox.worker_process import paired_sockets
+
 _replies: list[Mapping[str, Any]] = []  # those of the case that is running
 
 _LOOPBACK = (None, "", "localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
@@ -29,6 +31,7 @@ class ReviewMode:
     """Takes this process offline, and measures the Python files below the working directory."""
 
     def __init__(self, data_file: str) -> None:
+        paired_sockets.use_if_needed()
         sys.addaudithook(_refuse_the_network)
         socket.getaddrinfo = _resolve_to_fake_server
         sys.addaudithook(_refuse_forks)
