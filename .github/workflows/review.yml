@@ -51,7 +51,8 @@ jobs:
 
   # This job gives a pull request's instructions to an agent that holds a key. Keep the key in the
   # environment "evals", never in the repository's secrets, and give that environment required
-  # reviewers, who read the change before they approve the run.
+  # reviewers, who read the change before they approve the run. A private repository has required
+  # reviewers only on GitHub Enterprise. Without them, store no key: a branch can edit this file.
   evals:
     name: evals
     needs: review
@@ -60,18 +61,26 @@ jobs:
     timeout-minutes: 60
     environment: evals
     permissions:
+      actions: read # to see whether the environment has required reviewers
       contents: read
     steps:
-      - name: Look for a key
+      - name: Look for a key, and for the reviewers who guard it
         id: key
         env:
+          GH_TOKEN: ${{ github.token }}
           HAS_KEY: ${{ secrets.EVALS_ANTHROPIC_API_KEY != '' || secrets.EVALS_OPENAI_API_KEY != '' }}
         run: |
-          if [ "$HAS_KEY" = true ]; then
-            echo found=yes >> "$GITHUB_OUTPUT"
-          else
+          if [ "$HAS_KEY" != true ]; then
             echo "::notice::Evals were skipped: this run has no EVALS_ANTHROPIC_API_KEY or EVALS_OPENAI_API_KEY."
+            exit 0
           fi
+          environment=$(gh api "repos/$GITHUB_REPOSITORY/environments/evals") || environment='{}'
+          rule='any(.protection_rules[]?; .type == "required_reviewers" and (.reviewers | length) > 0)'
+          if ! jq -e "$rule" <<< "$environment" > /dev/null; then
+            echo "::error::Evals did not run: no required reviewers were found on the environment evals, so anyone who can push a branch could take the model's key. Add reviewers, or delete the key and run skillramp eval on your own machine."
+            exit 1
+          fi
+          echo found=yes >> "$GITHUB_OUTPUT"
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         if: steps.key.outputs.found
         with:

@@ -62,19 +62,34 @@ def test_githubs_job_reviews_a_merge_against_its_first_parent_once(market, tmp_p
     assert summary.read_text().startswith("## Skill review failed")
 
 
-def test_githubs_evals_need_an_environment_and_are_skipped_without_a_key(market, tmp_path):
+REVIEWERS = {"type": "required_reviewers", "reviewers": [{"type": "Team"}]}
+
+
+@pytest.mark.parametrize(
+    ("has_key", "rules", "says"),
+    [
+        ("true", [{"type": "branch_policy"}, REVIEWERS], ""),
+        ("false", [], "::notice::Evals were skipped"),
+        ("true", [{"type": "branch_policy"}], "::error::Evals did not run"),
+        ("true", [REVIEWERS | {"reviewers": []}], "::error::Evals did not run"),
+        ("true", None, "::error::Evals did not run"),
+    ],
+)
+def test_githubs_evals_run_only_with_a_key_that_reviewers_guard(
+    market, tmp_path, has_key, rules, says
+):
+    require("jq")
     market.cli("init")
-    job = yaml.safe_load((market.root / ".github/workflows/review.yml").read_text())["jobs"][
-        "evals"
-    ]
-    first, *others = job["steps"]
-    assert job["environment"] == "evals"
+    workflow = yaml.safe_load((market.root / ".github/workflows/review.yml").read_text())
+    first, *others = workflow["jobs"]["evals"]["steps"]
+    assert workflow["jobs"]["evals"]["environment"] == "evals"
     assert {step["if"] for step in others} == {"steps.key.outputs.found"}
-    output = tmp_path / "output"
-    done = shell(first["run"], market.root, {"HAS_KEY": "false", "GITHUB_OUTPUT": str(output)})
-    assert done.stdout.startswith("::notice::Evals were skipped") and not output.exists()
-    shell(first["run"], market.root, {"HAS_KEY": "true", "GITHUB_OUTPUT": str(output)})
-    assert output.read_text() == "found=yes\n"
+    answer = "false" if rules is None else f"echo '{json.dumps({'protection_rules': rules})}'"
+    (output := tmp_path / "output").touch()
+    env = {"HAS_KEY": has_key, "GITHUB_OUTPUT": str(output)}
+    done = shell(f"gh() {{ {answer}; }}\n{first['run']}", market.root, env)
+    assert (done.stdout[: len(says)], done.returncode) == (says, "error" in says)
+    assert output.read_text() == ("" if says else "found=yes\n")
 
 
 def test_gitlabs_pipeline_fits_its_schema_and_nothing_is_written_for_github(market):

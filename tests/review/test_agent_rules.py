@@ -28,10 +28,12 @@ def notes(author):
         (BREAKING | {"files": ["../other/SKILL.md"]}, "no file"),
         (BREAKING | {"expectation": ["Polite"]}, "unknown key 'expectation'"),
         ({"prompt": "Go", "checks": [{"contain": "a"}]}, "unknown key 'contain'"),
-        ({"prompt": "Go", "checks": [{"matches": "("}]}, "not a regular expression"),
+        ({"prompt": "Go", "checks": [{"matches": "("}]}, "not a usable regular expression"),
         ({"prompt": "Go", "checks": [{"file": "/etc/passwd"}]}, "not a path inside"),
         ({"prompt": "Go", "assertions": [{"weight": 2}]}, "has no `text`"),
         ({"prompt": "Go", "checks": [{"matches": "((a{999}){999}){999}"}]}, "100,000 repeats"),
+        ({"prompt": "Go", "assertions": [{"name": "a", "type": "is_json"}]}, "type 'is_json'"),
+        ({"checks": [{"contains": "a"}]}, "prompt is missing"),
         ({"prompt": " "}, "is not a request"),
     ],
 )

@@ -49,7 +49,11 @@ def test_a_skills_keys_override_the_defaults():
         ("deadline: 0s", 1, "zero"),
         ("step: []", 1, "did you mean 'steps'"),
         ("judge:\n  checks:\n  - contains: ## Breaking", 3, "must not be empty"),
-        ("judge:\n  checks:\n  - contains: a\n  - matches: (a", 4, "not a regular expression"),
+        (
+            "judge:\n  checks:\n  - contains: a\n  - matches: (a",
+            4,
+            "not a usable regular expression",
+        ),
         ("judge:\n  checks: [{file: ../.env}]", 2, "not a path inside"),
         ("judge:\n  expectations: [Short]\n  sample: 20", 3, "at most 1"),
         ("judge:\n  sample: 0.5", 2, "nothing to test"),

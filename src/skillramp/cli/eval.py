@@ -1,6 +1,10 @@
 """skillramp eval"""
 
+import signal
 import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -78,9 +82,14 @@ def command(
     """Test with an agent whether a change makes a skill worse.
 
     Runs the evals of the changed skills, or of those named, on the base and on the working tree.
-    Exit 0: no skill got worse. 1: one did. 2: it could not tell.
+    Exit 0: no skill got worse. 1: one did. 2: it could not tell. After a signal, such as
+    Ctrl-C, it is 128 and the signal's number.
     """
-    with load_change(root, base) as change, tempfile.TemporaryDirectory() as scratch:
+    with (
+        _stopping_on_signals(),
+        load_change(root, base) as change,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
         agents = choose_agents(root, change, agent, judge, Path(scratch))
         runner = Runner(*agents, max_runs, jobs, timeout, lambda line: warn(one_line(line)))
         results = evaluate(change, names, runner, triggers)
@@ -89,3 +98,27 @@ def command(
     else:
         say(report.as_markdown(results) if format == "markdown" else report.as_text(results))
     raise click.exceptions.Exit(results.exit_code)
+
+
+@contextmanager
+def _stopping_on_signals() -> Iterator[None]:
+    """Turns a signal into an exit, on whose way the agents are ended and their folders removed."""
+
+    def stop(number: int, _: object) -> None:
+        for each in before:  # a second signal must not cut the clean-up short
+            signal.signal(each, signal.SIG_IGN)
+        raise SystemExit(128 + number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main else ()
+    before = {n: handler for n in numbers if (handler := signal.getsignal(n)) != signal.SIG_IGN}
+    try:
+        for number in before:
+            signal.signal(number, stop)
+        yield
+    except SystemExit:
+        warn("Stopped, with no verdict.")
+        raise
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

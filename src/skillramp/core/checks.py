@@ -3,14 +3,13 @@
 A hook runs them at the end of a turn, so this module loads a library only to match a pattern.
 """
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from skillramp.core import limits
+from skillramp.core import limits, patterns
 
 if TYPE_CHECKING:
     from skillramp.core.formats.documents import Document, Place
@@ -37,10 +36,9 @@ class Check:
         """Returns whether some text fails it. `matches: ".*"` passes every one."""
         if self.not_contains or self.not_matches:
             return True
-        deadline = time.monotonic() + limits.CHECKS_S
         try:
-            return any(_mismatch(self, text, deadline) for text in ("", "Sorry.", "7\n\n#"))
-        except TimeoutError:
+            return any(_mismatch(self, text) for text in ("", "Sorry.", "7\n\n#"))
+        except patterns.TooSlow:
             return True
 
 
@@ -50,14 +48,14 @@ class FailedCheck(NamedTuple):
 
 
 def first_failure(checks: Sequence[Check], answer: str, folder: Path) -> FailedCheck | None:
-    """Returns None if all pass. Raises `TimeoutError` if their patterns take too long."""
-    deadline = time.monotonic() + limits.CHECKS_S
-    for position, check in enumerate(checks):
-        text = answer if check.file is None else read_inside(folder, check.file)
-        if text is None:
-            return FailedCheck(position, f"there is no file {check.file}")
-        if why := _mismatch(check, text, deadline):
-            return FailedCheck(position, f"{check.file or 'the answer'} {why}")
+    """Returns None if all pass. Raises `patterns.TooSlow`."""
+    with patterns.shared_limit(limits.CHECKS_S):
+        for position, check in enumerate(checks):
+            text = answer if check.file is None else read_inside(folder, check.file)
+            if text is None:
+                return FailedCheck(position, f"there is no file {check.file}")
+            if why := _mismatch(check, text):
+                return FailedCheck(position, f"{check.file or 'the answer'} {why}")
     return None
 
 
@@ -78,11 +76,6 @@ def make_check(keys: dict[str, str]) -> Check:
 
 def validate_check(check: Check, document: "Document", place: "Place") -> None:
     """Raises `InvalidFile` for the faults that a JSON schema cannot express."""
-    import math
-    import re
-
-    import regex
-
     from skillramp.core.errors import InvalidFile
     from skillramp.core.skill.layout import is_safe_path
 
@@ -90,40 +83,20 @@ def validate_check(check: Check, document: "Document", place: "Place") -> None:
         message = f"{check.file!r:.80} is not a path inside the agent's folder"
         raise InvalidFile(document.problem(place, message, "give a path such as NOTES.md"))
     for name, pattern in (("matches", check.matches), ("not_matches", check.not_matches)):
-        found = re.findall(r"(\)?)\s*\{([0-9]+)", pattern)
-        counts = [(bool(group), int(count) or 1) for group, count in found]
-        innermost = max((count for of_group, count in counts if not of_group), default=1)
-        if innermost * math.prod(n for of_group, n in counts if of_group) > (
-            most := limits.EVAL_REGEX_REPEATS
-        ):
-            message = f"the counts in `{name}` multiply to more than {most:,} repeats"
-            raise InvalidFile(document.problem(place, message, "use + or * in place of a count"))
-        try:
-            regex.compile(pattern)
-        except (regex.error, OverflowError, RecursionError) as error:
-            message = f"`{name}` is not a regular expression: {error}"
+        if pattern and (fault := patterns.fault(pattern)):
+            message = f"`{name}` is not a usable regular expression: {fault}"
             help = "correct it, or use `contains` for plain text"
-            raise InvalidFile(document.problem(place, message, help)) from None
+            raise InvalidFile(document.problem(place, message, help))
 
 
-def _mismatch(check: Check, text: str, deadline: float) -> str | None:
+def _mismatch(check: Check, text: str) -> str | None:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     if check.contains not in text:
         return f"does not contain {check.contains!r:.200}"
     if check.not_contains and check.not_contains in text:
         return f"contains {check.not_contains!r:.200}"
-    if check.matches and not _is_found(check.matches, text, deadline):
+    if check.matches and not patterns.search(check.matches, text, multiline=True):
         return f"does not match {check.matches!r:.200}"
-    if check.not_matches and _is_found(check.not_matches, text, deadline):
+    if check.not_matches and patterns.search(check.not_matches, text, multiline=True):
         return f"matches {check.not_matches!r:.200}"
     return None
-
-
-def _is_found(pattern: str, text: str, deadline: float) -> bool:
-    import regex
-
-    left_s = max(deadline - time.monotonic(), 0.01)
-    try:
-        return bool(regex.search(pattern, text, regex.MULTILINE, timeout=left_s))
-    except TimeoutError:
-        raise TimeoutError(f"the pattern {pattern!r:.200} takes too long to match") from None

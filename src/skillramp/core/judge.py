@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, NotRequired, Self, TypedDict
 
 from skillramp.core.checks import Check, first_failure
+from skillramp.core.patterns import TooSlow
 
 MEASURE = "correct"
 
@@ -84,7 +85,7 @@ class Judge:
             return self.no_result("judge_no_project")
         try:
             failure = first_failure([self.checks[n] for n in usable], answer, project or Path())
-        except TimeoutError:
+        except TooSlow:
             return self.no_result("judge_slow_pattern")
         return self.result(False, [usable[failure.position]]) if failure else self.result(True)
 

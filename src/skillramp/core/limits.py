@@ -301,9 +301,6 @@ CHECKS_S = 1
 """Matching the regular expressions of one answer's checks | {} | An eval's verdict is `unknown`,
 and a plan's judge reports no result."""
 
-EVAL_REGEX_REPEATS = 100_000
-"""Counted repeats in one of them, multiplied when nested | {} | The file is refused."""
-
 
 # --- Coding agents ---
 

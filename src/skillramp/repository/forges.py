@@ -44,7 +44,8 @@ On GitHub, switch on this branch protection for the main branch. Without it, rev
 
 If skillramp's repository is private, add a token that can read it as the secret ENGINE_TOKEN.
 To run evals, create an environment "evals" with required reviewers, and give it the secret
-EVALS_ANTHROPIC_API_KEY or EVALS_OPENAI_API_KEY.""",
+EVALS_ANTHROPIC_API_KEY or EVALS_OPENAI_API_KEY. A private repository has required reviewers only on
+GitHub Enterprise. Without them, store no key, and run `skillramp eval` on your own machine.""",
 )
 
 GITLAB = Forge(
@@ -65,7 +66,8 @@ On GitLab, switch on these settings. Without them, review is only advice:
 If skillramp's repository is private, add this project to its job token allowlist, or add a token
 that can read it as the masked variable ENGINE_TOKEN.
 To run evals, protect the environment "evals", and add the masked variable EVALS_ANTHROPIC_API_KEY
-or EVALS_OPENAI_API_KEY with that environment as its scope.""",
+or EVALS_OPENAI_API_KEY with that environment as its scope. Protected environments need GitLab
+Premium. Without them, store no key, and run `skillramp eval` on your own machine.""",
 )
 
 FORGES = {forge.name: forge for forge in (GITHUB, GITLAB)}

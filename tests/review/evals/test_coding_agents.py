@@ -3,6 +3,7 @@
 `python -m bench.eval_agents --record` repeats the real runs.
 """
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -14,6 +15,7 @@ from tests.review.evals.notes import FOLDER, SIGNED
 from tests.support.sandbox import SANDBOXES, use_sandbox
 
 EVALS = [SIGNED, {"id": 3, "prompt": "Write the notes", "expectations": ["They end politely"]}]
+GOOD = "Breaking changes. Regards"
 SKILLS = {name: agent.skills_dir for name, agent in AGENTS.items()}
 REPLAY = """\
 #!/bin/sh
@@ -84,3 +86,87 @@ cat "$0-signed.jsonl"
     env = {"ANTHROPIC_API_KEY": "made-up", "OPENAI_API_KEY": "hush", "DB": "hush", "REGION": "eu"}
     assert notes.evaluate("write-notes", agent=None, env=env)["head"] == {"runs": 3, "passed": 3}
     assert not [*tmp_path.glob("left"), *tmp_path.glob("bin/*.changed")]
+
+
+def result(text, cost=0.1):
+    row = {"type": "result", "result": text, "usage": {"output_tokens": 5}, "total_cost_usd": cost}
+    return f"echo '{json.dumps(row)}'"
+
+
+def claude(on_base, on_change):
+    test = "grep -q Regards .claude/skills/write-notes/SKILL.md"
+    return f"#!/bin/sh\nif {test}; then {on_base}; else {on_change}; fi\n"
+
+
+def test_of_several_results_the_last_is_the_answer(notes, install):
+    early = result("A subagent is looking for Breaking changes. Regards")
+    install("claude", claude(f"{early}; {result(GOOD)}", f"{early}; {result('Sorry')}"))
+    notes.write("Do your best.\n")
+    skill = notes.evaluate(agent="claude", exit_code=1)
+    assert (skill["base"]["passed"], skill["head"]["passed"]) == (6, 0)
+
+
+def test_a_change_that_clearly_costs_more_is_worse(notes, install):
+    install("claude", claude(result(GOOD, 0.1), result(GOOD, 1.0)))
+    notes.write("Think for a long time.\n")
+    text = notes.market.cli("eval", exit_code=1).stdout
+    assert "base 3/3 at $0.1000 a run, change 3/3 at $1.0000 a run" in text
+    assert "a run costs 10.0 times as much: $1.0000, against $0.1000 on the base" in text
+
+
+@pytest.mark.parametrize(
+    ("cost", "measures"),
+    [(0.15, {}), (1, {"cost_usd": "ignore"}), (1, {"cost_usd": {"tolerance": 4}})],
+)
+def test_a_small_or_a_tolerated_rise_is_only_reported(notes, install, cost, measures):
+    notes.market.write("rollout/write-notes.yaml", {"measures": measures})
+    notes.market.commit()
+    install("claude", claude(result(GOOD, 0.25 if cost == 1 else 0.1), result(GOOD, cost)))
+    notes.write("Think for a long time.\n")
+    skill = notes.evaluate(agent="claude")
+    assert (skill["verdict"], skill["cost"]["head"], skill["cost"]["rose"]) == ("same", cost, True)
+
+
+CODEX_CONFIG = """\
+model = "other"
+profile = "work"
+notify = ["notify-send"]
+[profiles.work]
+model = "模型-1"
+model_provider = "our.proxy"
+[model_providers."our.proxy"]
+base_url = "http://127.0.0.1:1/v1"
+http_headers = {X-Key = "needed-to-reach-it"}
+[model_providers.unused]
+experimental_bearer_token = "hush-1"
+[mcp_servers.db]
+command = "db"
+env = {PASSWORD = "hush-2"}
+"""
+OPENCODE_CONFIG = {
+    "model": "ours/模型-1",
+    "provider": {
+        "ours": {"options": {"apiKey": "needed-to-reach-it"}},
+        "unused": {"options": {"apiKey": "hush-1"}},
+    },
+    "mcp": {"db": {"environment": {"PASSWORD": "hush-2"}}},
+}
+
+
+@pytest.mark.parametrize(
+    ("agent", "file", "config", "copy"),
+    [
+        ("codex", "config.toml", CODEX_CONFIG, ".codex"),
+        ("opencode", "opencode.json", json.dumps(OPENCODE_CONFIG), ".config/opencode"),
+    ],
+)
+def test_a_run_gets_only_the_users_model_and_a_report_not_its_key(
+    notes, install, tmp_path, agent, file, config, copy
+):
+    (tmp_path / "config").mkdir()
+    (tmp_path / "config" / file).write_text(f"\ufeff{config}")
+    install(agent, f"#!/bin/sh\ntr '\\n' ' ' < ~/{copy}/{file} >&2; exit 1\n")
+    env = {AGENTS[agent].config_variable: str(tmp_path / "config"), "OPENAI_API_KEY": "made-up"}
+    said = notes.evaluate("write-notes", "--jobs", 1, agent=agent, exit_code=2, env=env)["reason"]
+    assert "模型-1" in said and "[a key]" in said
+    assert not any(word in said for word in ("hush", "notify", "needed-to-reach-it"))

@@ -54,9 +54,9 @@ def test_a_new_name_does_not_escape_the_old_evals(notes):
 
 
 def test_a_change_to_evals_alone_runs_the_new_ones(notes):
-    notes.write(evals=[SIGNED | {"checks": [{"contains": "Cheers"}]}])
+    notes.write(evals=[BREAKING, SIGNED | {"checks": [{"contains": "Cheers"}]}])
     skill = notes.evaluate()
-    assert (skill["verdict"], skill["head"]) == ("same", {"runs": 3, "passed": 0})
+    assert (skill["verdict"], skill["head"]) == ("same", {"runs": 6, "passed": 3})
 
 
 def test_a_new_skill_is_compared_with_no_skill(market):
@@ -208,7 +208,7 @@ def test_reports_say_what_failed_and_keep_the_agents_text_as_text(notes):
 def test_a_check_does_not_follow_a_link_out_of_the_folder(notes, tmp_path):
     (tmp_path / "private").write_text("Regards")
     on_main(notes, evals=[SIGNED | {"checks": [{"file": "OUT", "contains": "Regards"}]}])
-    skill = notes.evaluate("write-notes", agent=f"ln -s {tmp_path}/private OUT")
+    skill = notes.evaluate("write-notes", agent=f"ln -s {tmp_path}/private OUT", exit_code=2)
     assert skill["evals"][0]["failure"] == "there is no file OUT"
 
 
@@ -217,3 +217,18 @@ def test_the_sample_skills_evals_run(market):
     shutil.copytree(Path(__file__).parents[3] / folder, market.root / folder)
     [skill] = market.json("eval", "--agent", "echo '## Fixed'")["skills"]
     assert [each["head"]["passed"] for each in skill["evals"]] == [0, 3, 0], json.dumps(skill)
+
+
+def test_where_no_run_passes_there_is_no_verdict(notes):
+    notes.write(GUTTED)
+    result = notes.market.cli("eval", "--agent", "echo Invalid API key", exit_code=2)
+    assert "no run passed" in result.stdout and "| Invalid API key" in result.stdout
+    assert result.stdout.endswith("No verdict for write-notes (12 runs, against main).\n")
+
+
+def test_a_judges_heading_is_not_its_grade(notes):
+    on_main(notes, evals=[PROSE, PROSE | {"id": 2, "prompt": "Write more"}])
+    notes.write(GUTTED, None)
+    failed = r"printf 'PASS/FAIL for each:\n1. not met\nResult: FAIL\n'"
+    skill = notes.evaluate("--judge", f"grep -q Regards && echo PASS || {failed}", exit_code=1)
+    assert skill["head"] == {"runs": 6, "passed": 0}

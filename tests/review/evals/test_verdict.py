@@ -1,11 +1,7 @@
 from fractions import Fraction
 from itertools import combinations, product
 
-import pytest
-
 from bench.evals import refused
-from skillramp.review.evals.grading import read_grade
-from skillramp.review.evals.process import AgentFailed
 from skillramp.review.evals.results import Score, chance_of_drop, reach_verdict
 
 
@@ -48,22 +44,3 @@ def test_added_evals_cannot_hide_a_drop_in_the_bases():
 def test_false_alarms_are_rare_and_a_halved_pass_rate_is_caught():
     assert refused(evals=5, factor=1, trials=600)[0] <= 0.03
     assert refused(evals=5, factor=0.5, trials=200)[0] >= 0.9
-
-
-@pytest.mark.parametrize(
-    ("reply", "failure"),
-    [
-        ("All is well.\r\n**PASS**\r\n", None),
-        ("Verdict: pass", None),
-        ("Pass rates look fine, but\nFAIL: 2 is not met.", "the judge: 2 is not met"),
-        ("PASS\nFAIL", "the judge: an expectation is not met"),
-    ],
-)
-def test_grades(reply, failure):
-    assert read_grade(reply) == failure
-
-
-@pytest.mark.parametrize("reply", ["", "It would PASS", "Pass the salt", "PASSING"])
-def test_what_is_no_grade(reply):
-    with pytest.raises(AgentFailed):
-        read_grade(reply)

@@ -106,15 +106,29 @@ class CodingAgent(ABC):
         """
 
     @abstractmethod
-    def prepare_run(self, env: dict[str, str], is_judge: bool, is_confined: bool) -> list[str]:
-        """Returns the options for one run on the prompt in stdin, and completes its variables.
+    def run_options(self, env: dict[str, str], is_confined: bool) -> list[str]:
+        """Returns the options for an eval's run on the prompt in stdin, and completes `env`.
 
-        The run has an empty home of its own. `is_confined` says that it is in our sandbox.
+        `is_confined` says that the run is in our sandbox.
+        """
+
+    @abstractmethod
+    def judge_options(self, env: dict[str, str], scratch: Path) -> list[str]:
+        """Does the same for a run with no tools, which leaves no session for its user to resume.
+
+        `env` may lead to the user's own home, with their login. `scratch` is the run's folder.
         """
 
     @abstractmethod
     def read_run(self, lines: list[bytes]) -> Transcript | None:
         """Reads what such a run printed. Returns None if it has no result."""
+
+    def model_settings(self) -> dict[str, Any]:
+        """Returns the user's choice of a model and its provider, and no other setting."""
+        return {}
+
+    def fill_home(self, env: dict[str, str]) -> None:  # noqa: B027
+        """Puts what an eval's run needs, such as `model_settings`, in its empty home."""
 
     def user_config_dir(self) -> Path:
         return Path(os.environ.get(self.config_variable) or Path.home() / self.config_dir)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from itertools import dropwhile
+from pathlib import Path
 from typing import Any
 
 from skillramp.agent.coding_agents.agent import (
@@ -20,6 +21,7 @@ from skillramp.agent.coding_agents.agent import (
 
 _FRESH_TOKENS = ("input_tokens", "output_tokens", "cache_creation_input_tokens")
 _RELOADS_WITHIN_S = 10
+_ONE_RUN = ("-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence")
 
 
 class ClaudeCode(CodingAgent):
@@ -91,11 +93,13 @@ class ClaudeCode(CodingAgent):
         }
         return {"tokens": sum(map(_tokens, usages.values()))} if lines else {}
 
-    def prepare_run(self, env: dict[str, str], is_judge: bool, is_confined: bool) -> list[str]:
-        options = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]
-        if is_judge:
-            return [*options, "--tools", ""]
-        options += ["--permission-mode", "acceptEdits", "--permission-prompts", "none"]
+    def judge_options(self, env: dict[str, str], scratch: Path) -> list[str]:
+        env.pop("CLAUDECODE", None)  # With it, some versions refuse to start inside a session.
+        options = [*_ONE_RUN, "--strict-mcp-config", "--disable-slash-commands"]
+        return [*options, "--settings", json.dumps({"disableAllHooks": True}), "--tools", ""]
+
+    def run_options(self, env: dict[str, str], is_confined: bool) -> list[str]:
+        options = [*_ONE_RUN, "--permission-mode", "acceptEdits", "--permission-prompts", "none"]
         if is_confined:
             return [*options, "--allowedTools", "Skill,Bash"]
         # Without our sandbox, it may run only the commands that its own can confine.
@@ -103,23 +107,40 @@ class ClaudeCode(CodingAgent):
         return [*options, "--allowedTools", "Skill", "--settings", json.dumps(settings)]
 
     def read_run(self, lines: list[bytes]) -> Transcript | None:
-        calls = []
+        """Subagents work in the background, so there can be several results. The last counts."""
+        calls, results = [], []
         for row in json_rows(lines):
             match row:
                 case {"type": "assistant", "message": {"content": list(blocks)}}:
                     calls += [block for block in blocks if block.get("type") == "tool_use"]
-                case {"type": "result", "is_error": True}:
-                    why = row.get("result") or row.get("subtype", "an error")
-                    return Transcript(why, failed=True)
-                case {"type": "result", "result": str(answer), "usage": dict(usage)}:
-                    actions = tuple(
-                        f"{call['name']} {json.dumps(call['input'], ensure_ascii=False)}"
-                        for call in calls
-                    )
-                    loaded = tuple(text_at(call, "input", "skill") for call in calls)
-                    cost = row.get("total_cost_usd")
-                    return Transcript(answer, actions, loaded, _tokens(usage), cost)
+                case {"type": "result"}:
+                    results.append(row)
+        match results:
+            case [*_, {"is_error": True} as last]:
+                return Transcript(
+                    last.get("result") or last.get("subtype", "an error"), failed=True
+                )
+            case [*_, {"result": str(answer), "usage": dict()} as last]:
+                actions = tuple(
+                    f"{call['name']} {json.dumps(call['input'], ensure_ascii=False)}"
+                    for call in calls
+                )
+                loaded = tuple(text_at(call, "input", "skill") for call in calls)
+                return Transcript(
+                    answer, actions, loaded, _run_tokens(results), last.get("total_cost_usd")
+                )
         return None
+
+
+def _run_tokens(results: list[Any]) -> int:
+    """A result's `usage` is of its own turn. `modelUsage` is of the whole run, with subagents."""
+    if not (by_model := results[-1].get("modelUsage")):
+        return sum(_tokens(each.get("usage")) for each in results)
+    fresh = ("inputTokens", "outputTokens", "cacheCreationInputTokens")
+    return sum(
+        weigh_tokens((value_at(each, n) for n in fresh), value_at(each, "cacheReadInputTokens"))
+        for each in by_model.values()
+    )
 
 
 def _reply_id(row: Any) -> str:

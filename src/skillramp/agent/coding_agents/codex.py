@@ -1,5 +1,6 @@
 """Codex."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -22,6 +23,23 @@ from skillramp.agent.coding_agents.agent import (
 )
 
 _MENTION = r"(?<![\w$])\$([a-z0-9-]{1,64})(?!\w)"
+_ONE_RUN = ("exec", "--json", "--skip-git-repo-check", "--ephemeral")
+_MODEL_KEYS = ("model", "model_provider", "model_reasoning_effort", "openai_base_url")
+_NOTHING_ELSE = {
+    "check_for_update_on_startup": False,
+    "analytics": {"enabled": False},
+    "features": {"plugins": False, "apps": False},
+}
+_FEATURES_OF_TOOLS = (
+    *("hooks", "shell_tool", "unified_exec", "view_image", "multi_agent", "apps", "plugins"),
+    *("image_generation", "browser_use", "computer_use", "goals", "sleep_tool", "memories"),
+)
+_NO_TOOLS: dict[str, Any] = {
+    "notify": [],
+    "web_search": "disabled",
+    "features": dict.fromkeys(_FEATURES_OF_TOOLS, False),
+    "skills": {"include_instructions": False},
+}
 
 
 class Codex(CodingAgent):
@@ -71,19 +89,36 @@ class Codex(CodingAgent):
         usages = (value_at(info, "last_token_usage") for info in by_total.values())
         return {"tokens": sum(map(_tokens, usages))} if lines else {}
 
-    def prepare_run(self, env: dict[str, str], is_judge: bool, is_confined: bool) -> list[str]:
+    def model_settings(self) -> dict[str, Any]:
+        config = _read_config(self.user_config_dir())
+        config |= value_at(config, "profiles", text_at(config, "profile")) or {}
+        found = {name: config[name] for name in _MODEL_KEYS if name in config}
+        name = text_at(config, "model_provider")
+        if provider := value_at(config, "model_providers", name):
+            found["model_providers"] = {name: provider}
+        return found
+
+    def fill_home(self, env: dict[str, str]) -> None:
         home = Path(env["HOME"])
         # Codex runs commands in a login shell, and the system's profile may reset PATH.
         (home / ".profile").write_text(f"export PATH={shlex.quote(env['PATH'])}\n")
         (home / self.config_dir).mkdir()
-        if (config := self.user_config_dir() / "config.toml").is_file():  # it names the model
-            (home / self.config_dir / config.name).write_bytes(config.read_bytes())
+        lines = _as_toml(self.model_settings() | _NOTHING_ELSE)
+        (home / self.config_dir / "config.toml").write_text("\n".join(lines), "utf-8")
         if "OPENAI_API_KEY" in env:
             env.setdefault("CODEX_API_KEY", env["OPENAI_API_KEY"])  # `codex exec` reads only this
+
+    def run_options(self, env: dict[str, str], is_confined: bool) -> list[str]:
         # Codex's own sandbox cannot start inside ours, so one of the two confines its commands.
-        mode = "danger-full-access" if is_confined else "workspace-write"
-        options = ["exec", "--json", "--skip-git-repo-check", "--ephemeral"]
-        return [*options, "--sandbox", "read-only" if is_judge else mode]
+        return [*_ONE_RUN, "--sandbox", "danger-full-access" if is_confined else "workspace-write"]
+
+    def judge_options(self, env: dict[str, str], scratch: Path) -> list[str]:
+        """Its login works only beside the user's settings, so each tool in those is turned off."""
+        folder = Path(env.get(self.config_variable) or Path(env.get("HOME", ""), self.config_dir))
+        servers = _read_config(folder).get("mcp_servers", ())
+        overrides = _NO_TOOLS | {"mcp_servers": {name: {"enabled": False} for name in servers}}
+        words = (word for line in _as_toml(overrides) for word in ("-c", line))
+        return [*_ONE_RUN, "--sandbox", "read-only", *words]
 
     def read_run(self, lines: list[bytes]) -> Transcript | None:
         """Codex gives no cost."""
@@ -101,6 +136,32 @@ class Codex(CodingAgent):
                 case {"type": "turn.completed", "usage": dict(usage)}:
                     return Transcript(answer, tuple(actions), tokens=_tokens(usage))
         return None
+
+
+def _read_config(folder: Path) -> dict[str, Any]:
+    import tomllib
+
+    from skillramp.core.errors import SkillrampError
+
+    try:
+        return tomllib.loads((folder / "config.toml").read_text("utf-8-sig"))
+    except OSError:
+        return {}
+    except ValueError as error:
+        raise SkillrampError(f"{folder / 'config.toml'} is not TOML: {error}") from None
+
+
+def _as_toml(settings: Mapping[str, Any]) -> list[str]:
+    """Returns a line for each setting. Apart from a table, JSON's values are TOML's too."""
+
+    def value(given: Any) -> str:
+        if isinstance(given, dict):
+            return "{" + ", ".join(f"{value(n)}={value(each)}" for n, each in given.items()) + "}"
+        if isinstance(given, list):
+            return f"[{', '.join(map(value, given))}]"
+        return json.dumps(given, ensure_ascii=False, default=str)
+
+    return [f"{name}={value(each)}" for name, each in settings.items()]
 
 
 def _tokens(usage: Any) -> int:

@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,13 @@ _CLAUDES_FIELDS = {
     "tool_result": "toolResult",
     "text_result_for_llm": "textResultForLlm",
 }
+_ONE_RUN = (
+    "--no-auto-update",
+    "--disable-builtin-mcps",
+    "--no-ask-user",
+    "--output-format",
+    "json",
+)
 _FAILED_COMMAND = r"with exit code [1-9]\d*>\s*$"
 
 
@@ -147,13 +155,19 @@ class Copilot(CodingAgent):
         later = (row for row in rows if text_at(row, "timestamp") >= use.key)
         return {"tokens": sum(map(_tokens, later))} if lines else {}
 
-    def prepare_run(self, env: dict[str, str], is_judge: bool, is_confined: bool) -> list[str]:
-        options = ["--no-auto-update", "--disable-builtin-mcps", "--no-ask-user"]
-        options += ["--output-format", "json"]
-        if is_judge:
-            return [*options, "--available-tools=none"]
+    def judge_options(self, env: dict[str, str], scratch: Path) -> list[str]:
+        """It gets a home with only the login and the model, since Copilot saves every session."""
+        users = Path(env.get(self.config_variable) or Path(env.get("HOME", ""), ".copilot"))
+        (own := scratch / "copilot").mkdir(0o700)
+        for name in ("config.json", "settings.json"):
+            with suppress(OSError):
+                (own / name).write_bytes((users / name).read_bytes())
+        env[self.config_variable] = str(own)
+        return [*_ONE_RUN, "--no-custom-instructions", "--available-tools=none"]
+
+    def run_options(self, env: dict[str, str], is_confined: bool) -> list[str]:
         # Without our sandbox, it may write in its folder, and run no command that needs approval.
-        return [*options, "--allow-all-tools" if is_confined else "--allow-tool=write"]
+        return [*_ONE_RUN, "--allow-all-tools" if is_confined else "--allow-tool=write"]
 
     def read_run(self, lines: list[bytes]) -> Transcript | None:
         """Copilot prints neither tokens nor a cost."""

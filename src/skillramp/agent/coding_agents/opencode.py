@@ -79,21 +79,33 @@ class OpenCode(CodingAgent):
             return {}
         return {"tokens": sum(map(_tokens, replies)), "cost_usd": _cost(replies)}
 
-    def prepare_run(self, env: dict[str, str], is_judge: bool, is_confined: bool) -> list[str]:
-        # Of the user's settings, only the model and its provider are carried over.
+    def model_settings(self) -> dict[str, Any]:
         config: dict[str, Any] = {}
         for name in ("opencode.json", "opencode.jsonc"):
             with suppress(OSError, ValueError):
                 users = json.loads((self.user_config_dir() / name).read_bytes())
                 config |= {key: users[key] for key in ("model", "provider") if key in users}
-        # OpenCode has no sandbox, so without ours it runs no command.
-        limited = {"bash": "deny", "external_directory": "deny"}
-        allowed = {"*": "allow"} | ({} if is_confined else limited)
-        config["permission"] = {"*": "deny"} if is_judge else allowed
+        if chosen := text_at(config, "model").partition("/")[0]:
+            provider = value_at(config, "provider", chosen)
+            config["provider"] = {chosen: provider} if provider else {}
+        return config
+
+    def fill_home(self, env: dict[str, str]) -> None:
         (folder := Path(env["HOME"], ".config", self.name)).mkdir(parents=True)
-        (folder / "opencode.json").write_text(json.dumps(config))
-        env["OPENCODE_DISABLE_AUTOUPDATE"] = "true"
-        return ["run", "--format", "json"]
+        config = json.dumps(self.model_settings(), ensure_ascii=False)
+        (folder / "opencode.json").write_text(config, "utf-8")
+
+    def run_options(self, env: dict[str, str], is_confined: bool) -> list[str]:
+        # OpenCode has no sandbox, so without ours it runs no command.
+        limited = {} if is_confined else {"bash": "deny", "external_directory": "deny"}
+        return _one_run(env, {"permission": {"*": "allow"} | limited})
+
+    def judge_options(self, env: dict[str, str], scratch: Path) -> list[str]:
+        # An agent's own permissions come after the user's, so none of those can allow a tool.
+        judge = {"mode": "primary", "permission": {"*": "deny"}}
+        env["OPENCODE_DB"] = str(scratch / "opencode.db")
+        options = _one_run(env, {"agent": {"skillramp-judge": judge}, "share": "disabled"})
+        return [*options, "--pure", "--agent", "skillramp-judge", "--title", "A grade"]
 
     def read_run(self, lines: list[bytes]) -> Transcript | None:
         answer, calls, steps = "", [], []
@@ -113,6 +125,11 @@ class OpenCode(CodingAgent):
         actions = tuple(f"{tool} {json.dumps(given, ensure_ascii=False)}" for tool, given in calls)
         loaded = tuple(text_at(given, "name") for tool, given in calls if tool == "skill")
         return Transcript(answer, actions, loaded, sum(map(_tokens, steps)), _cost(steps))
+
+
+def _one_run(env: dict[str, str], config: dict[str, Any]) -> list[str]:
+    env |= {"OPENCODE_DISABLE_AUTOUPDATE": "true", "OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+    return ["run", "--format", "json"]
 
 
 def _tokens(reply: Any) -> int:

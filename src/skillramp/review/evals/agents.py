@@ -5,26 +5,21 @@ import re
 import shlex
 import shutil
 import sysconfig
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from skillramp.agent.coding_agents import AGENTS
 from skillramp.agent.coding_agents.agent import CodingAgent, Transcript
+from skillramp.agent.coding_agents.process import AgentFailed, Finished, Limits, run_process
 from skillramp.agent.folders.project import DEFAULT_DIR
 from skillramp.core.errors import InvalidRequest
 from skillramp.core.skill.archive import write_files
 from skillramp.core.skill.layout import is_safe_path
 from skillramp.repository.git import Repository
 from skillramp.review.change import Change
-from skillramp.review.evals.process import (
-    CERTIFICATES,
-    AgentFailed,
-    Finished,
-    Limits,
-    run_process,
-    sandbox,
-)
+from skillramp.review.evals.sandbox import CERTIFICATES, sandbox
 
 _BASICS = ("PATH", "LANG", "LC_*", "TZ", "DO_NOT_TRACK", "*_PROXY", "*_proxy", *CERTIFICATES)
 # A command's own key has a name that only its user knows, so it loses only these.
@@ -73,6 +68,9 @@ class Agent:
         for name, value in self._environment().items():
             if len(value) >= 8 and (name in self.variables or _HOLDS_A_KEY.search(name)):
                 text = text.replace(value, f"[{name}]")
+        settings = self._coding_agent.model_settings() if self._coding_agent else {}
+        for value in _keys_in(settings):
+            text = text.replace(value, "[a key]")
         return text
 
     def _environment(self) -> dict[str, str]:
@@ -110,11 +108,16 @@ class Agent:
             (scratch / name).mkdir()
         env = self._environment() | {"HOME": f"{scratch}/home", "TMPDIR": f"{scratch}/tmp"}
         confined = sandbox(program, scratch, self.repository, env)
-        options = agent.prepare_run(env, self.is_judge, bool(confined))
+        agent.fill_home(env)
+        if self.is_judge:
+            options = agent.judge_options(env, scratch)
+        else:
+            options = agent.run_options(env, confined.walls.confines)
         # The user may have named the subcommand too.
         own = [word for word in shlex.split(self.command)[1:] if word != options[0]]
-        command = [*confined, str(program), *options, *own]
-        finished = run_process(command, prompt, folder, env, limits)
+        finished = run_process(
+            [str(program), *options, *own], prompt, folder, env, limits, confined
+        )
         transcript = agent.read_run(finished.stdout.encode().splitlines())
         if transcript and not transcript.failed:
             return transcript
@@ -122,6 +125,18 @@ class Agent:
         if not any(text and _HOLDS_A_KEY.search(name) for name, text in env.items()):
             why = f"{why:.300}; evals do not use a saved login, so set {agent.key_variables}"
         raise AgentFailed(why)
+
+
+def _keys_in(settings: object, is_secret: bool = False) -> Iterator[str]:
+    """Yields the values in a provider's settings that may let someone use the model."""
+    if isinstance(settings, dict):
+        for name, value in settings.items():
+            names_variable = name.startswith("env_")
+            holds_key = _HOLDS_A_KEY.search(name.upper()) or "headers" in name.lower()
+            yield from _keys_in(value, not names_variable and bool(is_secret or holds_key))
+    elif isinstance(settings, str):
+        yield from re.findall(r"://[^/@\s]*:([^/@\s]+)@", settings)
+        yield from (word for word in settings.split() if is_secret and len(word) >= 8)
 
 
 def _failure(finished: Finished) -> str:

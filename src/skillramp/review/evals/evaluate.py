@@ -13,6 +13,7 @@ from skillramp.review.evals.grading import can_fail
 from skillramp.review.evals.results import (
     FIRST_RUNS,
     MOST_RUNS,
+    NO_PASS,
     Comparison,
     EvalReport,
     EvalResult,
@@ -21,6 +22,7 @@ from skillramp.review.evals.results import (
 from skillramp.review.evals.runner import Runner, Versions
 from skillramp.review.evals.suite import changes_only_evals, load_suite, trigger_evals
 from skillramp.review.policy import POLICY_FILE, read_policy
+from skillramp.rollout.plan import DEFAULTS, PLANS, Plan, make_plan, plan_name, read_plan_keys
 
 _NO_SIGN_OF_USE = (
     "the command never said that it used the skill: use claude or codex, or have the command"
@@ -46,8 +48,8 @@ def evaluate(change: Change, names: Sequence[str], runner: Runner, triggers: boo
         base = _installed(skill.previous, change.base) if skill.previous else []
         versions = Versions(base, _installed(skill.package, change.head))
         for comparison in (each for each in result.comparisons if each.evals):
-            runner.compare(skill.name, comparison, versions)
-        if (asked := result.triggers) and not asked.reason:
+            runner.compare(skill.name, comparison, versions, _base_plan(change, skill))
+        if (asked := result.triggers) and asked.reason in (None, NO_PASS):
             runs = asked.head + asked.base * bool(base)
             if all(run.used_skill is None for run in runs):
                 asked.verdict, asked.reason = "unknown", _NO_SIGN_OF_USE
@@ -56,6 +58,16 @@ def evaluate(change: Change, names: Sequence[str], runner: Runner, triggers: boo
         [*(result for result in planned.values() if result.comparisons), *_broken(change, names)],
         [result.name for result in planned.values() if result.evals is None],
     )
+
+
+def _base_plan(change: Change, skill: Skill) -> Plan:
+    """Returns the base's rollout plan, so that a change cannot excuse its own cost."""
+    files = {plan_name(path): path for path in change.base.paths if path.startswith(f"{PLANS}/")}
+    paths = [files[name] for name in (DEFAULTS, key(skill.name)) if name in files]
+    try:
+        return make_plan(*(read_plan_keys(change.base.read(path) or b"", path) for path in paths))
+    except InvalidFile:
+        return Plan()
 
 
 def _has_new_settings(change: Change) -> bool:

@@ -3,10 +3,13 @@
 import re
 import textwrap
 from collections.abc import Iterator
+from dataclasses import asdict
+from statistics import fmean
 from typing import Any
 
 from skillramp.review.evals.results import (
     Comparison,
+    Cost,
     EvalReport,
     EvalResult,
     Run,
@@ -16,7 +19,7 @@ from skillramp.review.evals.results import (
 from skillramp.review.finding import Section
 from skillramp.review.output import escape_markdown, markdown_table, one_line
 
-_HEADERS = ("Eval", "Base", "Change", "Used the skill", "Tokens", "Cost")
+_HEADERS = ("Eval", "Base", "Change", "Used the skill")
 _TRANSCRIPTS_A_SKILL = 3
 # GitHub drops a job summary over 1 MiB.
 _MAX_TRANSCRIPT_BYTES = 300_000
@@ -36,9 +39,8 @@ def as_text(report: EvalReport) -> str:
         lines.append(one_line(_headline(skill)))
         lines += (_quoted(each.reason) for each in skill.comparisons if each.reason)
         for result in _results(skill):
-            name, base, head, used, tokens, cost = _row(result)
-            extras = {f"used the skill {used}": used, f"{tokens} tokens": tokens, cost: cost}
-            known = "".join(f", {text}" for text, value in extras.items() if value != "-")
+            name, base, head, used = _row(result)
+            known = "" if used == "-" else f", used the skill {used}"
             lines.append(one_line(f"  {name}: base {base}, change {head}{known}"))
         for result, run in _failures(skill):
             lines += [one_line(f"  A failing run of {result.task.id}: {run.failure}")]
@@ -73,6 +75,7 @@ def _skill_json(skill: SkillResult) -> dict[str, Any]:
         "reason": next((each.reason for each in skill.comparisons if each.reason), None),
         "base": _totals(evals.base),
         "head": _totals(evals.head),
+        "cost": asdict(evals.cost) if evals.cost else None,
         "evals": [_eval_json(result) for result in evals.evals],
     }
     return found | (
@@ -90,6 +93,7 @@ def _eval_json(result: EvalResult) -> dict[str, Any]:
         "head": _totals(result.head),
         "used_skill": {"base": _used(result.base), "head": _used(result.head)},
         **_spending(result.base + result.head),
+        "per_run": {"base": _per_run(result.base), "head": _per_run(result.head)},
         "failure": failed.failure if failed else None,
         "transcript": failed.transcript if failed else None,
     }
@@ -105,12 +109,24 @@ def _used(runs: list[Run]) -> int | None:
 
 
 def _spending(runs: list[Run]) -> dict[str, Any]:
-    tokens = [run.tokens for run in runs if run.tokens is not None]
-    costs = [run.cost_usd for run in runs if run.cost_usd is not None]
+    """Returns the totals of the agent and the judge together."""
+    spent = [each for run in runs for each in (run.agent, run.judge)]
+    tokens = [each.tokens for each in spent if each.tokens is not None]
+    costs = [each.cost_usd for each in spent if each.cost_usd is not None]
     return {
         "tokens": sum(tokens) if tokens else None,
         "cost_usd": round(sum(costs), 6) if costs else None,
     }
+
+
+def _per_run(runs: list[Run]) -> dict[str, float]:
+    """Returns the agent's mean cost and tokens, as far as it tells them."""
+    told = {name: [getattr(run.agent, name) for run in runs] for name in ("cost_usd", "tokens")}
+    return {name: round(fmean(each), 6) for name, each in told.items() if each and None not in each}
+
+
+def _amount(measure: str, value: float) -> str:
+    return f"${value:.4f}" if measure == "cost_usd" else f"{value:,.0f} tokens"
 
 
 def _results(skill: SkillResult) -> list[EvalResult]:
@@ -136,23 +152,32 @@ def _headline(skill: SkillResult) -> str:
         for label, each in (("evals", skill.evals), ("triggers", skill.triggers))
         if each and each.head
     )
-    if skill.evals and skill.evals.head and not passes(skill.evals.base + skill.evals.head):
-        rates += "; since no run passed, these evals cannot show a drop"
+    risen = [each.cost for each in skill.comparisons if each.cost and each.cost.rose]
+    rates += f"; {_rise(risen[0])}" if risen else ""
     return f"{skill.name} {skill.head_version}, {against}: {skill.verdict}{rates}"
+
+
+def _rise(cost: Cost) -> str:
+    head, base = (_amount(cost.measure, each) for each in (cost.head, cost.base))
+    times = f"{cost.head / cost.base:.1f} times as much" if cost.base else "more"
+    return f"the cost rose, as a run costs {times}: {head}, against {base} on the base"
 
 
 def _row(result: EvalResult) -> tuple[str, ...]:
     used = _used(result.head)
-    tokens, cost = _spending(result.base + result.head).values()
     prompt = " ".join(result.task.prompt.split())
     return (
         f'{result.task.id}{" (new)" * result.is_added} "{prompt:.50}{"…" * (len(prompt) > 50)}"',
-        _rate(result.base),
-        _rate(result.head),
+        _side(result.base),
+        _side(result.head),
         "-" if used is None else f"{used}/{len(result.head)}",
-        "-" if tokens is None else f"{tokens:,}",
-        "-" if cost is None else f"${cost:.4f}",
     )
+
+
+def _side(runs: list[Run]) -> str:
+    """Returns how many runs passed, and what one costs: its price, or else its tokens."""
+    amounts = [_amount(*each) for each in _per_run(runs).items() if each[1]]
+    return f"{_rate(runs)} at {amounts[0]} a run" if amounts else _rate(runs)
 
 
 def _rate(runs: list[Run]) -> str:

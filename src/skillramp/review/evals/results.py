@@ -3,6 +3,8 @@
 Every eval runs three times on both versions. If the change passes no fewer, that is the end. If
 not, an exact permutation test, which shuffles the two versions' labels within each eval, must
 reach 1%; otherwise the evals go on to ten runs, where it must reach 2.5%.
+
+The same test, on which runs cost more than their eval's median, tells whether the cost rose.
 """
 
 from collections import defaultdict
@@ -10,9 +12,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from math import comb
-from typing import Literal
+from statistics import fmean, median
+from typing import Literal, NamedTuple
 
 from skillramp.review.evals.suite import Eval
+from skillramp.rollout.plan import Plan
+from skillramp.rollout.signals import COST_TOLERANCE, MEASURE_PREFIX
 
 Verdict = Literal["better", "same", "worse", "unknown"]
 
@@ -22,6 +27,13 @@ _FIRST_LEVEL, _LAST_LEVEL = Fraction(1, 100), Fraction(25, 1000)
 # Shared between the evals, each of which is also tested alone.
 _SINGLE_EVAL_LEVEL = Fraction(1, 200)
 _BETTER_LEVEL = Fraction(5, 100)
+# A few runs tell a cost only roughly, so a smaller rise is reported and left to the canary.
+_TOO_HIGH_RATIO = 2
+
+NO_PASS = (
+    "no run passed on either side, so these evals cannot show a drop: check that the agent works, "
+    "and that the evals can be passed"
+)
 
 
 @dataclass(frozen=True)
@@ -34,13 +46,31 @@ class Score:
     is_added: bool = False
 
 
+class Spending(NamedTuple):
+    """None is what the agent does not tell."""
+
+    tokens: int | None = None
+    cost_usd: float | None = None
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What a run of the agent costs on each side, as the mean over the evals."""
+
+    measure: str  # `cost_usd`, or `tokens` if the agent tells no price
+    base: float
+    head: float
+    rose: bool  # by more than chance explains
+    is_too_high: bool
+
+
 @dataclass(frozen=True)
 class Run:
     failure: str | None  # why it did not pass
     transcript: str
     used_skill: bool | None  # None if the agent does not tell
-    tokens: int | None  # the agent's and the judge's together
-    cost_usd: float | None
+    agent: Spending
+    judge: Spending
 
 
 @dataclass(frozen=True)
@@ -62,6 +92,7 @@ class Comparison:
     evals: list[EvalResult]
     verdict: Verdict = "unknown"
     reason: str | None = None  # why the verdict is unknown
+    cost: Cost | None = None
 
     @property
     def base(self) -> list[Run]:
@@ -125,6 +156,30 @@ def reach_verdict(count: int, run: Callable[[Sequence[int], int], Sequence[Score
         return "worse"
     swapped = [Score(score.runs, score.head, score.base) for score in scores]
     return "better" if chance_of_drop(swapped) <= _BETTER_LEVEL else "same"
+
+
+def compare_costs(results: Sequence[EvalResult], plan: Plan) -> Cost | None:
+    """Returns None if the agent tells no cost. The judge is left out, as not every run has one."""
+    for measure in ("cost_usd", "tokens"):
+        pairs = [
+            [[getattr(run.agent, measure) for run in runs] for runs in (each.base, each.head)]
+            for each in results
+        ]
+        if all(None not in base + head and any(base) for base, head in pairs):
+            break
+    else:
+        return None
+    cheap = []
+    for base, head in pairs:
+        middle = median(base + head)
+        cheap.append(Score(len(head), sum(v < middle for v in base), sum(v < middle for v in head)))
+    before, after = (fmean(fmean(pair[side]) for pair in pairs) for side in (0, 1))
+    rule = plan.measures_by_signal()[MEASURE_PREFIX + measure]
+    rose = after > (1 + COST_TOLERANCE) * before and chance_of_drop(cheap) <= _FIRST_LEVEL
+    is_too_high = (
+        rule.better == "lower" and after > max(_TOO_HIGH_RATIO, 1 + rule.tolerance) * before
+    )
+    return Cost(measure, round(before, 6), round(after, 6), rose, is_too_high)
 
 
 def chance_of_drop(scores: Sequence[Score]) -> Fraction:

@@ -1,30 +1,33 @@
 """Runs evals through the agent, a few at once and within a budget, until the verdict is clear."""
 
-import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 from skillramp.agent.coding_agents.agent import Transcript
+from skillramp.agent.coding_agents.grading import read_grade
+from skillramp.agent.coding_agents.process import AgentFailed, LimitExceeded, Limits, fresh_folder
 from skillramp.core.skill.agent_skill import AgentSkill
 from skillramp.core.skill.archive import write_files
 from skillramp.review.evals import grading
 from skillramp.review.evals.agents import Agent
-from skillramp.review.evals.process import AgentFailed, LimitExceeded, Limits
 from skillramp.review.evals.results import (
     FIRST_RUNS,
+    MOST_RUNS,
+    NO_PASS,
     Comparison,
     EvalResult,
     Run,
     Score,
+    Spending,
+    compare_costs,
     passes,
     reach_verdict,
 )
 from skillramp.review.evals.suite import Eval
+from skillramp.rollout.plan import Plan
 
 _TRANSCRIPT_CHARS = 4000
 
@@ -46,12 +49,21 @@ class Runner:
     progress: Callable[[str], None]
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def compare(self, name: str, comparison: Comparison, versions: Versions) -> None:
-        """Fills in the comparison's runs and its verdict."""
+    def compare(self, name: str, comparison: Comparison, versions: Versions, plan: Plan) -> None:
+        """Fills in the comparison's runs and its verdict. The plan says what cost it tolerates."""
 
         def run(indexes: Sequence[int], runs: int) -> list[Score]:
             self._run_round(name, [comparison.evals[index] for index in indexes], runs, versions)
             return [result.score for result in comparison.evals]
+
+        def weigh_cost() -> None:
+            cost = compare_costs(comparison.evals, plan)
+            if comparison.verdict == "same" and cost and cost.is_too_high and not cost.rose:
+                run(range(len(comparison.evals)), MOST_RUNS)
+                cost = compare_costs(comparison.evals, plan)
+            comparison.cost = cost
+            if comparison.verdict == "same" and cost and cost.is_too_high and cost.rose:
+                comparison.verdict = "worse"
 
         try:
             if versions.base == versions.head:
@@ -60,8 +72,12 @@ class Runner:
                 comparison.verdict = "same"
             else:
                 comparison.verdict = reach_verdict(len(comparison.evals), run)
+                if versions.base and passes(comparison.head):
+                    weigh_cost()
         except AgentFailed as error:
-            comparison.reason = str(error)
+            comparison.verdict, comparison.reason = "unknown", str(error)
+        if not (comparison.reason or passes(comparison.base + comparison.head)):
+            comparison.verdict, comparison.reason = "unknown", NO_PASS
 
     def _run_round(
         self, name: str, results: list[EvalResult], runs: int, versions: Versions
@@ -78,17 +94,18 @@ class Runner:
             raise AgentFailed(
                 f"a verdict needs {len(planned)} more runs, and --max-runs leaves {self.runs_left}"
             )
-        if runs > FIRST_RUNS:
-            self.progress(f"{name}: the change passed fewer runs, so {len(planned)} more follow")
+        if runs > FIRST_RUNS and planned:
+            self.progress(f"{name}: the result is unclear, so {len(planned)} more runs follow")
         limits = Limits(self.timeout_s, threading.Event())
         pool = ThreadPoolExecutor(self.jobs)
-        futures = {
-            pool.submit(self._run_with_retry, result.task, getattr(versions, side), limits): (
-                (result, side)
-            )
-            for result, side in planned
-        }
+        futures: dict[Future[Run], tuple[EvalResult, str]] = {}
         try:
+            for result, side in planned:
+                skills = getattr(versions, side)
+                futures[pool.submit(self._run_with_retry, result.task, skills, limits)] = (
+                    result,
+                    side,
+                )
             for done, future in enumerate(as_completed(futures), 1):
                 result, side = futures[future]
                 getattr(result, side).append(run := future.result())
@@ -114,41 +131,27 @@ class Runner:
             return self._run(task, skills, limits)
 
     def _run(self, task: Eval, skills: list[AgentSkill], limits: Limits) -> Run:
-        with _fresh_folder() as folder:
+        with fresh_folder() as folder:
             write_files(folder, task.files)
             for skill in skills:
                 target = folder / self.agent.skills_folder / skill.name
                 write_files(target, skill.files, skill.executable)
             transcript = self.agent.run(task.prompt, folder, limits)
             used = transcript.used(skills[0].name) if skills else False
-            failure = grading.failed_check(task, transcript.answer, folder)
+            failure = grading.wrong_use(task, used if skills else None)
+            failure = failure or grading.failed_check(task, transcript.answer, folder)
             needs_judge = task.expectations and not failure
             question = grading.judge_prompt(task, transcript, folder) if needs_judge else None
-        if task.should_trigger is not None and bool(used) != task.should_trigger:
-            failure = f"the agent {'used' if used else 'did not use'} the skill"
+        judging = Spending()
         if question:
             # The run's folder is gone by now, so the judge cannot look up the version.
-            with _fresh_folder() as folder:
-                grade = self.judge.run(self.agent.without_keys(question), folder, limits)
-            failure = grading.read_grade(grade.answer)
-            transcript = _with_costs_of(grade, transcript)
-        text = self.agent.without_keys(_as_text(transcript))
-        return Run(failure, _shortened(text), used, transcript.tokens, transcript.cost_usd)
-
-
-@contextmanager
-def _fresh_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="skillramp-", ignore_cleanup_errors=True) as scratch:
-        folder = Path(scratch).resolve() / "work"
-        folder.mkdir()
-        yield folder
-
-
-def _with_costs_of(grade: Transcript, transcript: Transcript) -> Transcript:
-    return transcript._replace(
-        tokens=(transcript.tokens or 0) + (grade.tokens or 0) or None,
-        cost_usd=(transcript.cost_usd or 0) + (grade.cost_usd or 0) or None,
-    )
+            with fresh_folder() as folder:
+                reply = self.judge.run(self.agent.without_keys(question), folder, limits)
+            grade = read_grade(self.judge.without_keys(reply.answer), len(task.expectations))
+            failure = None if grade.passed else f"the judge: {grade.why}"
+            judging = Spending(reply.tokens, reply.cost_usd)
+        text = _shortened(self.agent.without_keys(_as_text(transcript)))
+        return Run(failure, text, used, Spending(transcript.tokens, transcript.cost_usd), judging)
 
 
 def _as_text(transcript: Transcript) -> str:

@@ -1,6 +1,7 @@
 """Reads a skill's evals, and chooses those that judge a change: the base's, and the added ones."""
 
 import difflib
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,13 +12,17 @@ from skillramp.core.errors import InvalidFile, Problem
 from skillramp.core.formats import validation
 from skillramp.core.formats.documents import Document, Place, read_json
 from skillramp.core.skill.layout import parents
+from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package
 from skillramp.review.change import Skill
+from skillramp.review.evals.assertions import read_assertion
 
 EVAL_FILES = ("tests/evals.json", "evals/evals.json")
 
-# The keys under which skill-creator's users put the sentence when an assertion is an object.
-_SENTENCE_KEYS = ("text", "description", "assertion", "check", "name")
+_LISTS = ("evals", "cases", "test_cases")
+_SENTENCES = ("expectations", "assertions", "expected_behavior")
+# Other tools add keys of their own, so only a near miss of one of these is an error.
+_WATCHED_KEYS = ("id", "prompt", "files", "checks", "expected_output", *_SENTENCES)
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class Eval:
     files: Mapping[str, bytes] = field(default_factory=dict)  # by path in the agent's folder
     expectations: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
-    should_trigger: bool | None = None  # if set, the only test is whether the skill is used
+    should_trigger: bool | None = None  # whether the agent must use the skill, or must not
     file: str = field(default="", compare=False)
     line: int = field(default=1, compare=False)
 
@@ -93,27 +98,51 @@ def _read_evals(package: Package) -> list[Eval]:
     """Returns the evals of both files. Raises `InvalidFile`, also for a file that is missing."""
     evals = []
     for path in filter(None, map(package.find, EVAL_FILES)):
-        document = read_json(package.files[path], f"{package.folder}/{path}")
+        document = _under_evals(read_json(package.files[path], f"{package.folder}/{path}"))
         for index, data in enumerate(validation.check(document, "evals")["evals"]):
             evals.append(_read_eval(package, document, index, data))
     return evals
+
+
+def _under_evals(document: Document) -> Document:
+    """Returns a file that is a bare list, or that calls its list `cases`, in our own shape."""
+    data, place = document.data, Place()
+    if isinstance(data, dict) and (name := next((n for n in _LISTS if n in data), None)):
+        data, place = data[name], (name,)
+    elif not isinstance(data, list):
+        return document
+    depth = len(place)
+    lines = {("evals", *at[depth:]): n for at, n in document.lines.items() if at[:depth] == place}
+    return Document(document.file, {"evals": data}, lines)
 
 
 def _read_eval(package: Package, document: Document, index: int, data: dict[str, Any]) -> Eval:
     place = ("evals", index)
     _refuse_misspelled_keys(document, place, data)
     given = {name: value for name, value in data.items() if value is not None}
-    checks = tuple(
+    if not (prompt := given.get("prompt") or given.get("question") or given.get("query")):
+        message = f"evals[{index}].prompt is missing"
+        raise InvalidFile(document.problem(place, message, "add it. What a user would type."))
+    checks = [
         _read_check(document, (*place, "checks", number), check)
         for number, check in enumerate(given.get("checks", ()))
-    )
-    sentences = [
-        _read_sentence(document, (*place, name, number), each)
-        for name in ("expectations", "assertions")
-        for number, each in enumerate(given.get(name, ()))
     ]
+    sentences = []
+    for name in _SENTENCES:
+        listed = given.get(name, [])
+        for number, each in enumerate([listed] if isinstance(listed, str) else listed):
+            found = read_assertion(document, (*place, name, number), each)
+            if isinstance(found, str):
+                sentences.append(found)
+            else:
+                checks += found
     if not sentences and not checks:
         sentences = [given.get("expected_output", "")]
+    if truth := given.get("ground_truth"):
+        text = truth if isinstance(truth, str) else json.dumps(truth, ensure_ascii=False)
+        sentences.append(f"The outcome agrees in substance with this: {text}")
+    if script := given.get("expected_script"):
+        sentences.append(f"The agent runs the script {script}")
     files: dict[str, bytes] = {}
     for number, listed in enumerate(given.get("files", ())):
         for path, raw in _read_files(package, document, (*place, "files", number), listed):
@@ -122,34 +151,35 @@ def _read_eval(package: Package, document: Document, index: int, data: dict[str,
                 files.setdefault(path, raw)
     return Eval(
         id=given.get("id", index + 1),
-        prompt=given["prompt"],
+        prompt=prompt,
         files=files,
         expectations=tuple(filter(None, map(str.strip, sentences))),
-        checks=checks,
+        checks=tuple(checks),
+        should_trigger=_should_trigger(package, data),
         file=document.file,
         line=document.line(*place),
     )
 
 
+def _should_trigger(package: Package, data: dict[str, Any]) -> bool | None:
+    """An `expected_skill` that names another skill is not tested, as that one is not installed."""
+    if "expected_skill" not in data:
+        return data.get("should_trigger")
+    if not data["expected_skill"]:
+        return False
+    return key(data["expected_skill"]) == key(package.manifest.name) or None
+
+
 def _refuse_misspelled_keys(document: Document, place: Place, data: dict[str, Any]) -> None:
-    """Other tools add keys of their own, so only a near miss of one of ours is an error."""
     known = list(validation.schema("evals")["properties"]["evals"]["items"]["properties"])
-    for name in data:
-        if name not in known and difflib.get_close_matches(name[:100].lower(), known, cutoff=0.85):
+    for name in (name for name in data if name not in known):
+        if difflib.get_close_matches(name[:100].lower(), _WATCHED_KEYS, cutoff=0.85):
             raise InvalidFile(validation.unknown_key(document, (*place, name), known))
 
 
 def _read_check(document: Document, place: Place, data: dict[str, str]) -> Check:
     validate_check(check := make_check(data), document, place)
     return check
-
-
-def _read_sentence(document: Document, place: Place, value: str | dict[str, Any]) -> str:
-    for text in map(value.get, _SENTENCE_KEYS) if isinstance(value, dict) else [value]:
-        if isinstance(text, str):
-            return text
-    help = "write a sentence in quotes, or move it to `checks`"
-    raise InvalidFile(document.problem(place, "this expectation has no `text`", help))
 
 
 def _read_files(
