@@ -79,7 +79,8 @@ def test_each_run_has_a_fresh_folder_with_its_files_and_no_expectations(notes, t
     skill = notes.evaluate("write-notes", "--judge", "echo PASS", agent=agent, env=secrets)
     assert skill["head"] == {"runs": 3, "passed": 3}
     seen = [file.read_text() for file in tmp_path.glob("seen-*")]
-    files = [".agents/skills/write-notes/SKILL.md", ".agents/skills/write-notes/skill.yaml"]
+    names = (".skillramp-version", "SKILL.md", "skill.yaml")
+    files = [f".agents/skills/write-notes/{name}" for name in names]
     listing = "".join(f"./{path}\n" for path in [*files, "evals/files/in.txt", "in.txt"])
     assert len(seen) == 6
     for text in seen:
