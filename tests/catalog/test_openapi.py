@@ -29,7 +29,7 @@ def test_no_answer_departs_from_the_document(catalog, url, token, tmp_path):
 headers = {{Authorization = "Bearer {operator}"}}
 {SETTINGS}
 [[operations]]
-include-path = "/api/v1/events"
+include-path-regex = "^/api/v1/(events|keys/)"
 headers = {{Authorization = "Bearer {token}"}}
 """
     (tmp_path / "schemathesis.toml").write_text(settings)
@@ -42,4 +42,5 @@ headers = {{Authorization = "Bearer {token}"}}
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "/api/v1/events" not in done.stdout, "it was refused, and so not tested"
+    for path in ("/api/v1/events", "/api/v1/keys"):
+        assert path not in done.stdout, "it was refused, and so not tested"

@@ -1,5 +1,6 @@
 """The Flask application: what every request passes, and how an exception becomes a response."""
 
+from collections.abc import Hashable
 from typing import cast
 
 import msgspec
@@ -10,6 +11,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, TooManyReq
 from skillramp.catalog import api, site
 from skillramp.catalog.api.routes import JSON
 from skillramp.catalog.auth import access
+from skillramp.catalog.fair_share import FairShare, OverShare, Turn
 from skillramp.catalog.node import Node
 from skillramp.catalog.rate_limit import RequestLimiter
 from skillramp.core import limits
@@ -54,8 +56,11 @@ class _UpgradeRequired(HTTPException):
     code = 426
 
 
-def create_app(node: Node, trusted: Caller | None = None) -> Flask:
-    """Builds the app. If `trusted` is given, every request is from that caller, without a token."""
+def create_app(node: Node, trusted: Caller | None = None, shares: FairShare | None = None) -> Flask:
+    """Builds the app. If `trusted` is given, every request is from that caller, without a token.
+
+    `shares` is for a server, which has several callers at once.
+    """
     app = Flask("skillramp.catalog", static_folder=None)
     app.secret_key = node.watcher.current().catalog.secret
     app.config["MAX_CONTENT_LENGTH"] = limits.REQUEST_BODY_BYTES
@@ -79,7 +84,8 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
         client = request.environ.get(_PROTOCOL_KEY)
         if client and (why := version.why_incompatible(client=client, server=_PROTOCOL)):
             raise _UpgradeRequired(why)
-        if not limiter.allows((caller.role, caller.name or request.remote_addr)):
+        who = caller.role, caller.name or request.remote_addr
+        if not limiter.allows(who):
             raise TooManyRequests(
                 cast(str, reason("rate_limited", limit=node.rate_limit)), retry_after=60
             )
@@ -88,6 +94,14 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
         is_chunked = "HTTP_TRANSFER_ENCODING" in request.environ
         if is_chunked and len(request.get_data()) >= limits.REQUEST_BODY_BYTES:
             raise RequestEntityTooLarge
+        # A rollback and a health check never wait, and make nobody else wait.
+        if shares and audience != "everyone" and caller.role != "operator":
+            g.turn = _wait_for_turn(shares, who)
+
+    @app.teardown_request
+    def end_turn(_: BaseException | None) -> None:
+        if shares and (turn := g.pop("turn", None)):
+            shares.end(turn)
 
     @app.after_request
     def add_headers(response: Response) -> Response:
@@ -100,6 +114,18 @@ def create_app(node: Node, trusted: Caller | None = None) -> Flask:
     app.register_blueprint(api.blueprint())
     site.install(app)
     return app
+
+
+def _wait_for_turn(shares: FairShare, caller: Hashable) -> Turn:
+    if request.method == "POST":
+        # A slow upload then holds no turn, and a client that is refused can read the refusal.
+        request.get_data()
+    try:
+        return shares.begin(
+            caller, request.endpoint, is_background=request.endpoint == "api.events"
+        )
+    except OverShare:
+        raise TooManyRequests(cast(str, reason("over_share")), retry_after=1) from None
 
 
 def _error_response(error: Exception) -> Response:

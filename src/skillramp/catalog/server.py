@@ -23,13 +23,15 @@ from werkzeug.middleware.proxy_fix import ProxyFix
 
 from skillramp.catalog.app import create_app
 from skillramp.catalog.controller.notifications import configured_format
+from skillramp.catalog.fair_share import FairShare
 from skillramp.catalog.node import Node
 from skillramp.catalog.store import lease
 from skillramp.catalog.store.database import Store, Unavailable
 from skillramp.catalog.sync.branch import Branch, checked_out
+from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
 
-THREADS = 8
+THREADS = 8 + limits.FAIR_WAITERS  # A request that waits for its turn holds a thread.
 STOP_WITHIN_S = 8
 _WAKE_S = 0.5
 
@@ -90,7 +92,7 @@ def _load(options: Options, node_name: str) -> Any:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     store = Store.of(options.source.root, options.clock)
     node = Node(store, options.source, node_name, options.rate_limit, options.keep_events_s)
-    app = create_app(node)
+    app = create_app(node, shares=FairShare())
     node.start(options.interval_s)
     return ProxyFix(app, x_for=1, x_proto=1, x_host=1, x_prefix=1) if options.behind_proxy else app
 

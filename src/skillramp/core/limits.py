@@ -115,6 +115,10 @@ IDEMPOTENCY_RESULTS_BYTES = 64 << 20
 """Idempotency keys | {}, with {} of results
 | The oldest are dropped. A key whose result alone was dropped stays used."""
 
+KEY_WAIT_S = 5
+"""Waiting for the catalog to grant a key, and past `timeout_ms` for its call on another host | {}
+| `UNAVAILABLE`, and `TIMEOUT`"""
+
 LOADED_RELEASES = 256
 """Loaded releases | {} | The oldest is loaded again when it is needed."""
 
@@ -179,6 +183,18 @@ DEFAULT_REQUESTS_A_MINUTE = 1_200_000  # more than a node can serve
 """Requests a minute at one node, for each token or anonymous address
 | `--rate-limit`, by default {} | 429"""
 
+LONG_REQUEST_MS = 5
+FAIR_SHARE_PERCENT = 20
+"""One caller's requests to one route that each take over {} ms of CPU, while others use the node
+| {}% of its time | They wait."""
+
+FAIR_WAIT_S = 3
+FAIR_WAITERS = 64
+"""That wait | {}, for {} requests at one node | 429"""
+
+CLAIMED_KEY_S = 7 * 86400
+"""A write's idempotency key | {} | It is deleted, and other processes may run the write again."""
+
 OPERATOR_REASON_CHARS = 500
 """An operator's reason | {} characters | 400"""
 
@@ -210,7 +226,7 @@ SESSION_LIFE_S = 7 * 24 * 3600
 SESSION_IDLE_S = 24 * 3600
 """A session | {}, or {} without use | Its id begins a new session."""
 
-DATABASE_WRITERS = 4  # half of the server's threads
+DATABASE_WRITERS = 4  # so that the server has threads left for reads
 """Writes at a time at one node | {} | The others wait."""
 
 DATABASE_LOCK_S = 6  # with the waits before it, a writer has its answer within 10 seconds

@@ -55,6 +55,7 @@ class Client:
         require_sandbox: bool | None = None,
         memory_mb: int = limits.DEFAULT_MEMORY_MB,
         embeddings: str | None = None,
+        local_keys: bool = False,
     ) -> None:
         from skillramp.agent.client.sources import CatalogSource  # `local` needs no httpx.
 
@@ -62,7 +63,8 @@ class Client:
             raise SkillrampError("give the catalog's URL, or set SKILLRAMP_URL")
         runtime = _runtime(folders, confirm, is_required(require_sandbox, default=True), memory_mb)
         url, token = found.url, found.token if token is None else token
-        self._start(lambda: ClientCore(CatalogSource(url, token), runtime, embeddings))
+        source = partial(CatalogSource, url, token, local_keys=local_keys)
+        self._start(lambda: ClientCore(source(), runtime, embeddings))
 
     @classmethod
     def local(

@@ -78,6 +78,7 @@ class ClientCore:
         self.source, self.runtime = source, runtime
         if runtime.host.require_sandbox:
             warn_if_none_holds()
+        runtime.keys.shared = source.keys
         self.sessions, self.skills = OpenSessions(source), SkillCache(source, embeddings)
         self.shadows = ShadowRunner(source, runtime.host)
         self._should_warn = not isinstance(source, WorkingTreeSource)

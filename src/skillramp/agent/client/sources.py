@@ -12,6 +12,7 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 
 from skillramp.agent import cache
+from skillramp.agent.client.shared_keys import CatalogKeys
 from skillramp.agent.http import Api, Incompatible, TimedOut, Unreachable, WrongToken, encode
 from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.agent.spool import Finish, Spool
@@ -34,6 +35,7 @@ EMPTY_SNAPSHOT = Snapshot("", {}, {})
 
 class SkillSource(Protocol):
     snapshot: Snapshot
+    keys: CatalogKeys | None  # None if this process keeps its idempotency keys to itself
 
     @property
     def is_frozen(self) -> bool:
@@ -85,8 +87,11 @@ _SCHEMA = digest_of(msgspec.json.encode(msgspec.json.schema(Snapshot)))
 
 
 class CatalogSource:
-    def __init__(self, url: str, token: str | None, transport: Any = None) -> None:
+    def __init__(
+        self, url: str, token: str | None, transport: Any = None, *, local_keys: bool = False
+    ) -> None:
         self.api = Api(url, token, transport)
+        self.keys = None if local_keys else CatalogKeys(self.api)
         folder = cache.folder_for(self.api)
         self._file = folder / "snapshot"
         self._spool = Spool(folder / "events", self.api)
@@ -239,9 +244,12 @@ class CatalogSource:
         self._spool.withdraw_draft(event_id)
 
     def flush(self) -> bool:
-        return self._spool.send()
+        are_keys_sent = self.keys is None or self.keys.flush()
+        return self._spool.send() and are_keys_sent
 
     def close(self) -> None:
+        if self.keys:
+            self.keys.flush()
         self._spool.close(catalog_is_up=self._seems_up())
         self.api.close()
 
@@ -266,6 +274,7 @@ REVISION = "local"
 
 class WorkingTreeSource:
     is_frozen, dropped_batches = False, 0
+    keys: CatalogKeys | None = None
 
     def __init__(self, root: Path) -> None:
         if not (root / SKILLS).is_dir():

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from skillramp.agent.runtime import execute, tracing
@@ -44,7 +45,7 @@ class Runtime:
         self.pool = Pool(host, clock)
         self.breaker = CircuitBreaker(clock)
         self.host, self._confirm = host, confirm
-        self._rates, self._keys = RateLimiter(clock), IdempotencyKeys()
+        self._rates, self.keys = RateLimiter(clock), IdempotencyKeys()
 
     def call(self, call: PendingCall, name: str, given: Any, version: str | None = None) -> Result:
         if call.session.is_traced and (tracer := tracing.hosts_tracer()):
@@ -69,23 +70,15 @@ class Runtime:
             return self._finish(found.skill, call, failure(error.code, error.message))
         if call.key is None:
             return self._call_or_fall_back(found, call)
-        return self._call_once(found, call, call.key)
-
-    def _call_once(self, found: Resolved, call: PendingCall, idempotency_key: str) -> Result:
-        skill, repeatable = found.skill, found.skill.manifest.safe_to_repeat
-        with self._keys.hold(skill.key, idempotency_key) as first:
-            try:
-                result = self._keys.earlier_result(first, call.params, safe_to_repeat=repeatable)
-            except SkillError as error:
-                return failure(error.code, error.message)
-            if result is None:
-                result = self._call_or_fall_back(found, call)
-                # The key stays free if the call never ran, or if it failed and is safe to retry.
-                if call.ran and not (result.error_code and repeatable):
-                    self._keys.save(first, call.params, result)
-            elif call.shared is not None:
-                call.shared.update(result.files)
-            return result
+        try:
+            run = partial(self._call_or_fall_back, found, call)
+            return self.keys.run_once(found.skill, call, run)
+        except SkillError as error:
+            return failure(error.code, error.message)
+        except HostError as error:
+            return _unavailable(found.skill.manifest.name, call, error)
+        except Cancelled:
+            return execute.cancelled(found.skill, call)
 
     def _prepare(self, skill: LoadedSkill, call: PendingCall, given: Any) -> None:
         """Sets `call.params`. Raises `SkillError` if they are wrong or the call is not allowed."""

@@ -7,6 +7,7 @@ from skillramp.catalog.store.tables import (
     blocks,
     events,
     evidence,
+    idempotency_keys,
     logins,
     revisions,
     rollouts,
@@ -24,6 +25,8 @@ def sweep(store: Store, keep_events_s: float = limits.DEFAULT_KEEP_RECORDS_S) ->
     delete_where(store, sessions, sessions.c.seen_at < now - limits.SESSION_IDLE_S - TOUCH_S)
     delete_where(store, events, events.c.at < now - keep_events_s)
     delete_where(store, logins, logins.c.started_at < now - limits.LOGIN_S)
+    claimed_at = idempotency_keys.c.claimed_at
+    delete_where(store, idempotency_keys, claimed_at < now - limits.CLAIMED_KEY_S)
     ended = rollouts.c.phase == "ended"
     for table in (evidence, blocks):
         delete_where(store, table, table.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))

@@ -224,6 +224,18 @@ sessions = Table(
     Column("offer", _Json),  # the skills last offered, to match the next call with
 )
 
+# The writes that hosts have claimed. It holds no parameter or result.
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("key", Text, primary_key=True),  # a hash of the skill's name and the key
+    Column("team", Text, primary_key=True),  # "team NAME", or "token NAME" for a token without one
+    Column("holder", Text, nullable=False),
+    Column("checksum", Text, nullable=False),
+    Column("claimed_at", Double, nullable=False, index=True),
+    Column("ended", Text),  # None while the call runs, and if its host was killed
+)
+
 events = Table(
     "events",
     metadata,
