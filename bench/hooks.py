@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from tests.support.engineer import write_instructions
@@ -25,16 +26,32 @@ from tests.support.server import Server
 
 NAMES, RUNS = [f"skill-{number}" for number in range(50)], 21
 USE = {"tool_name": "Skill", "tool_input": {"skill": NAMES[0]}}
+CHECKS = [{"contains": "## Breaking"}, {"not_contains": "TODO"}]
+JUDGES = {
+    NAMES[1]: {"checks": CHECKS},
+    NAMES[2]: {"checks": [*CHECKS, {"matches": r"^- \w+"}]},
+    NAMES[3]: {"checks": CHECKS, "expectations": ["It is polite"], "sample": 1},
+}
+ANSWER = "## Breaking\n" + "- One more change\n" * 200
+# A judge that answers at once, since only the hook's own time is measured.
+JUDGE = """#!/bin/sh
+echo '{"type": "result", "result": "PASS", "usage": {}}'
+"""
 
 
 def main(folder):
     market = Market(folder / "market")
     for name in NAMES:
         write_instructions(market, name, body="Write clearly.\n" * 300)
+    for name, judge in JUDGES.items():
+        market.write(f"rollout/{name}.yaml", {"judge": judge})
     market.commit()
     server = Server(market).start()
     try:
-        env = {"PATH": os.environ["PATH"], "HOME": str(folder), "SKILLRAMP_URL": server.url}
+        (folder / "claude").write_text(JUDGE)
+        (folder / "claude").chmod(0o755)
+        path = f"{folder}{os.pathsep}{os.environ['PATH']}"
+        env = {"PATH": path, "HOME": str(folder), "SKILLRAMP_URL": server.url}
         measure(Market(folder / "project").root, env | {"SKILLRAMP_TOKEN": server.token()})
     finally:
         server.stop()
@@ -67,6 +84,14 @@ def measure(project, env):
         hook("PostToolUse", **USE)
         return hook("Stop")
 
+    def end_of_judged_turn(name, number):
+        session = f"{name}-{number}"
+        hook("PostToolUse", session, tool_name="Skill", tool_input={"skill": name})
+        took = hook("Stop", session, last_assistant_message=ANSWER)
+        if "expectations" in JUDGES[name]:
+            time.sleep(0.5)  # The model's judge goes on, and would slow the baseline.
+        return took
+
     def prompt_through_proxy(_):
         # The catalog is its own proxy, since it takes a request with a whole URL.
         env["http_proxy"] = env["SKILLRAMP_URL"]
@@ -74,7 +99,7 @@ def measure(project, env):
         del env["http_proxy"]
         return took
 
-    seconds("skillramp", "connect", "claude", *NAMES)
+    seconds("skillramp", "connect", "claude", "--judge", *NAMES)
     cases = {
         "A session's start, with nothing new": start,
         "A prompt": lambda _: hook("UserPromptSubmit", prompt="Go on"),
@@ -83,6 +108,9 @@ def measure(project, env):
         "A failed tool call": lambda _: hook("PostToolUseFailure"),
         "The end of a turn that used no skill": lambda _: hook("Stop"),
         "The end of a turn that used a skill": end_of_turn_with_use,
+        "The same, with checks": partial(end_of_judged_turn, NAMES[1]),
+        "The same, with a regular expression too": partial(end_of_judged_turn, NAMES[2]),
+        "The same, with checks and expectations": partial(end_of_judged_turn, NAMES[3]),
     }
     for title, case in cases.items():
         runs = [(*case(n), *seconds(sys.executable, "-c", "import json")) for n in range(RUNS)]

@@ -110,10 +110,10 @@ class Laptop:
         done = subprocess.run(command, input=stdin, capture_output=True, **options)
         assert done.returncode == 0, done.stdout + done.stderr
 
-    def session(self, *calls, prompt=("Write the notes",), resume=False, folder=""):
+    def session(self, *calls, prompt=("Write the notes",), resume=False, folder="", script=None):
         """Returns the session's id, and what the model was sent last."""
         self.log.write_text("")
-        self.model.script = in_turn(*calls)
+        self.model.script = script or in_turn(*calls)
         command, again, before = COMMANDS[self.agent]
         self.run(*f"{command} {again * resume} {before}".split(), *prompt, folder=folder)
         lines = (line.split(" ", 1) for line in self.log.read_text().splitlines())

@@ -82,3 +82,20 @@ def test_a_deadline_that_comes_too_soon_is_a_warning(released, defaults, own, wa
     places = [(each.severity, each.file, each.line) for each in findings]
     assert places == ([("warning", *warned[:2])] if warned else [])
     assert all(warned[2] in each.message for each in findings)
+
+
+def test_a_judge_that_tests_too_little_or_too_late_is_a_warning(released):
+    judge = {"checks": [{"contains": "Total"}]}
+    released.market.write(PLAN, {"judge": judge})
+    released.skill(version="1.1.0")
+    assert released.warnings("rollout-plan") == []
+    assert "with a judge (checks on every answer: 1)" in rollouts(released)[0][1]
+    released.market.commit()
+    released.skill(version="1.2.0")
+    weaker = {"checks": [{"matches": ".*"}], "expectations": ["It is right"]}
+    released.market.write(PLAN, {"judge": weaker, "window": "1m"})
+    assert sorted(each[:30] for each in released.warnings("rollout-plan")) == [
+        "a session may be judged by its",
+        "no answer can fail this check",
+        "the judge changes together wit",
+    ]

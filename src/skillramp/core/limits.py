@@ -330,6 +330,11 @@ HOOK_DOWNLOAD_S = 5
 HOOK_INPUT_BYTES = 32 << 20
 """The JSON that an agent gives a hook | {} | It is ignored."""
 
+JUDGE_RUNS_A_DAY = 20
+JUDGE_S = 180
+"""One user's agent as the judge of plans' expectations | {} runs a day, of {} each
+| There is no result, and the rollout's status counts that."""
+
 HOOK_WAITING_EVENTS = 2000
 """Events of one folder that wait for the catalog | {} | The oldest are dropped."""
 

@@ -32,6 +32,10 @@ await tool("child", "skill", { name: "write-notes" })
 await tool("top", "read", { filePath: "app.py" })
 await tool("top", "bash", { command: "false" }, { metadata: { exit: 1 } })
 for (const each of [["a", "top", 0], ["a", "top", 1], ["b", "child", 2]]) await reply(...each)
+const say = (sessionID, messageID, text) =>
+  event("message.part.updated", { part: { id: "p", type: "text", sessionID, messageID, text } })
+for (const text of ["No", "Notes"]) await say("top", "a", text)
+await say("child", "b", "Found")
 for (const sessionID of ["child", "top"]) await event("session.idle", { sessionID })
 await prompt("top")
 await event("session.idle", { sessionID: "top" })
@@ -59,3 +63,5 @@ def test_a_subagent_is_part_of_its_session_and_a_reply_counts_once(tmp_path):
     kinds = ["start", "use", "tool_error", "turn_end", "prompt", "turn_end", "session_end"]
     assert [(event.kind, event.session) for event in events] == [(kind, "top") for kind in kinds]
     assert [given[3]["replies"], given[5]["replies"]] == [[{"cost": 1}, {"cost": 2}], []]
+    assert AGENTS["opencode"].answer(events[3]) == "Notes"
+    assert [events[3].is_midway, events[5].is_midway] == [False, True]

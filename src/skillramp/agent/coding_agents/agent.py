@@ -15,6 +15,7 @@ EventKind = Literal["start", "prompt", "use", "tool_error", "turn_end", "session
 
 # Providers charge about a tenth for a token that they read from their cache.
 _CACHED_WEIGHT = 0.1
+_TRANSCRIPT_END_BYTES = 1 << 20
 _TIMEOUT_S = {"start": 20, "prompt": 20, "session_end": 3}
 NOT_INSTALLED = (
     "skillramp is not installed, or is too old, so the skills that it manages here are missing. "
@@ -40,6 +41,8 @@ class HookEvent(NamedTuple):
     tool_call: str  # its id
     uses: list[Use]  # a prompt can have some too
     given: Any  # the agent's whole input
+    # The agent has paused or woken by itself, and its answer to the user's prompt is still to come.
+    is_midway: bool = False
 
 
 class Transcript(NamedTuple):
@@ -148,7 +151,16 @@ class CodingAgent(ABC):
             tool_call=text_at(given, "tool_use_id"),
             uses=list(self.find_uses(given)),
             given=given,
+            is_midway=self.is_midway(given),
         )
+
+    def is_midway(self, given: Any) -> bool:
+        return False
+
+    def answer(self, event: HookEvent) -> str | None:
+        """Returns the last message of the turn that `event` ends, or None if it does not tell."""
+        answer = value_at(event.given, "last_assistant_message")
+        return answer if isinstance(answer, str) else None
 
     def hook_output(
         self, event: HookEvent, for_user: str, for_model: str = "", reload: bool = False
@@ -222,6 +234,17 @@ def reads(key: str, folder: str, *, command: str = "", file: str = "") -> list[U
     files = [Path(folder, file)] if file.endswith("SKILL.md") and "\0" not in file else []
     found = (each for each in files or skill_files_read(command, folder) if each.name == "SKILL.md")
     return [Use(each.parent.name, key, "read", each.parent) for each in found]
+
+
+def last_rows(transcript: str) -> Iterator[Any]:
+    """Yields the rows at the end of a transcript, latest first."""
+    lines = []
+    with suppress(OSError, ValueError):
+        if Path(transcript).is_file():
+            with Path(transcript).open("rb") as file:
+                file.seek(max(file.seek(0, os.SEEK_END) - _TRANSCRIPT_END_BYTES, 0))
+                lines = file.read(_TRANSCRIPT_END_BYTES).splitlines()
+    return json_rows(reversed(lines))
 
 
 def weigh_tokens(fresh: Iterable[Any], cached: Any) -> int:

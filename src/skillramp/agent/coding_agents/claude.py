@@ -61,6 +61,13 @@ class ClaudeCode(CodingAgent):
         """A tool call that the user interrupted is announced as a failure, and is none."""
         return None if value_at(given, "is_interrupt") else super().read_event(given)
 
+    def is_midway(self, given: Any) -> bool:
+        """It stops while a subagent works, and the subagent's result then comes as a prompt."""
+        tasks = found if isinstance(found := value_at(given, "background_tasks"), list) else []
+        kinds = ((text_at(each, "type"), text_at(each, "status")) for each in tasks)
+        is_woken = text_at(given, "prompt").startswith("<task-notification>")
+        return is_woken or ("subagent", "running") in kinds
+
     def find_uses(self, given: Any) -> Iterator[Use]:
         """The model calls the `Skill` tool or reads the SKILL.md, and a person types `/name`."""
         call, folder = text_at(given, "tool_use_id"), text_at(given, "cwd")

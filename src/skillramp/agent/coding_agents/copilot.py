@@ -16,6 +16,7 @@ from skillramp.agent.coding_agents.agent import (
     Transcript,
     Use,
     json_rows,
+    last_rows,
     number,
     reads,
     text_at,
@@ -148,6 +149,18 @@ class Copilot(CodingAgent):
                 yield from reads(key, folder, file=text_at(arguments, "path"))
             case "bash":
                 yield from reads(key, folder, command=text_at(arguments, "command"))
+
+    def answer(self, event: HookEvent) -> str | None:
+        """Its hook is not given the answer, so that is read from the transcript."""
+        for row in last_rows(event.transcript):
+            if value_at(row, "agentId") or value_at(row, "data", "parentToolCallId"):
+                continue  # a subagent's
+            match row:
+                case {"type": "assistant.message", "data": {"content": str(text)} as message}:
+                    return None if message.get("toolRequests") else text
+                case {"type": "user.message"}:
+                    break
+        return None
 
     def measure(self, event: HookEvent, lines: list[bytes], use: Use) -> dict[str, float]:
         """Counts the replies that follow the use. Its `cost` is in requests and not in dollars."""

@@ -9,13 +9,14 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from skillramp.agent.coding_agents import AGENTS
+from skillramp.agent.coding_agents import AGENTS, judging
 from skillramp.agent.coding_agents.agent import CodingAgent, HookEvent, Use
 from skillramp.agent.coding_agents.check_in import Refresh, news_for
 from skillramp.agent.coding_agents.connection import Connection, TimeBudget
 from skillramp.agent.coding_agents.reports import send_reports
 from skillramp.agent.coding_agents.state import HookState, editing
 from skillramp.agent.coding_agents.uses import (
+    begin_turn,
     end_turn,
     record_tool_error,
     record_use,
@@ -38,7 +39,7 @@ def run_hook(agent_name: str, folder: str) -> None:
     event, output = None, {}
     agent = next((a for a in AGENTS.values() if _is_standing_in(a, agent)), agent)
     try:
-        if event := _read_event(agent):
+        if (event := _read_event(agent)) and judging.JUDGE_VARIABLE not in os.environ:
             output = _respond(agent, event, folder)
     except Exception as error:
         import traceback
@@ -89,6 +90,7 @@ class _Hook:
         self._agent, self._event = agent, event
         self._now, self._budget = time.time(), TimeBudget()
         self._catalogs: dict[str, Connection | None] = {}
+        self._for_a_model: list[tuple[Workspace, list[judging.Task]]] = []
         self.connections = ExitStack()
         self.for_user: list[str] = []
         self.for_model: list[str] = []
@@ -111,6 +113,8 @@ class _Hook:
                     catalog = self._catalog_of(state) if state.has_unsent else None
                 if catalog:
                     send_reports(workspace, catalog)
+        for workspace, tasks in self._for_a_model:  # last, so that it does not slow this hook
+            judging.start_model_judge(workspace, tasks)
 
     def _catalog_of(self, state: HookState) -> Connection | None:
         if state.catalog not in self._catalogs:
@@ -127,6 +131,8 @@ class _Hook:
             session = state.join(event.session, self._now)
             if is_new and event.is_resumed:
                 skip_earlier_turns(session, event.transcript)
+            if event.kind == "prompt" and not event.is_midway:
+                begin_turn(session, event)
         is_thorough = is_start or is_new or has_new_settings
         refresh, catalog = Refresh(workspace, event.session, is_thorough), self._catalog_of(state)
         if is_thorough or not state.is_quiet(self._now):
@@ -185,11 +191,20 @@ class _Hook:
                 return
 
     def _end_turn(self, workspace: Workspace) -> None:
+        event, due = self._event, []
         with editing(workspace) as state:
-            if session := state.sessions.get(self._event.session):
-                end_turn(state, session, self._agent, self._event, self._now)
-            if self._event.kind == "session_end":
-                state.leave(self._event.session)
+            if session := state.sessions.get(event.session):
+                end_turn(state, session, self._agent, event, self._now)
+                if event.kind == "turn_end" and not event.is_midway:
+                    due = judging.take_due(state, session, event.session)
+            request = None
+            if event.kind == "session_end":
+                state.leave(event.session)
+        # A slow pattern must not hold the lock, for which other sessions' hooks wait.
+        if due and (
+            tasks := judging.judge_answer(workspace, self._agent, event, due, request, self._now)
+        ):
+            self._for_a_model.append((workspace, tasks))
 
 
 def _current_text(folder: Path, version: str) -> str:

@@ -8,6 +8,7 @@ export const Skillramp = async ({ client, directory }) => {
   const parents = new Map() // of the sessions of subagents
   const turns = new Map() // by session: the usage of each reply in its turn
   const commands = new Map() // by session: the one that its user has just typed
+  const answers = new Map() // by session: its latest reply, with the text of each part
   let queue = Promise.resolve()
 
   const topOf = (session) => (parents.has(session) ? topOf(parents.get(session)) : session)
@@ -72,11 +73,26 @@ export const Skillramp = async ({ client, directory }) => {
         else created.add(info.id)
       } else if (type === "message.updated" && info.role === "assistant") {
         turns.get(topOf(info.sessionID))?.set(info.id, { tokens: info.tokens, cost: info.cost })
+        const last = answers.get(info.sessionID)
+        if (!last || info.id > last.id) answers.set(info.sessionID, { ...info, texts: new Map() })
+        else if (info.id === last.id) last.error = info.error
+      } else if (type === "message.part.updated" && part.type === "text" && !part.synthetic) {
+        const last = answers.get(part.sessionID)
+        if (last?.id === part.messageID) last.texts.set(part.id, part.text)
+      } else if (type === "session.error" && answers.has(sessionID)) {
+        answers.get(sessionID).error = true
       } else if (type === "message.part.updated" && part.state?.status === "error") {
         if (!part.state.metadata?.interrupted)
           hook("tool.error", part.sessionID, { tool_use_id: part.callID })
-      } else if (type === "session.idle" && turns.has(sessionID)) {
-        hook("session.idle", sessionID, { replies: [...turns.get(sessionID).values()] })
+      } else if (type === "session.idle") {
+        const last = answers.get(sessionID)
+        answers.delete(sessionID)
+        if (!turns.has(sessionID)) return
+        hook("session.idle", sessionID, {
+          replies: [...turns.get(sessionID).values()],
+          last_assistant_message: last && [...last.texts.values()].join("\n"),
+          is_unfinished: !last || Boolean(last.error),
+        })
         turns.set(sessionID, new Map())
       }
     },

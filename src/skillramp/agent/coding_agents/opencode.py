@@ -57,6 +57,10 @@ class OpenCode(CodingAgent):
         plugin = Path(__file__).with_suffix(".js").read_text()
         return f"{plugin}\nconst NOT_INSTALLED =\n  {json.dumps(NOT_INSTALLED)}\n"
 
+    def is_midway(self, given: Any) -> bool:
+        """A turn that was interrupted, or that ended in an error, has no answer either."""
+        return bool(value_at(given, "is_unfinished"))
+
     def find_uses(self, given: Any) -> Iterator[Use]:
         """The model calls the `skill` tool or reads the SKILL.md, and a person types `/name`."""
         call, folder = text_at(given, "tool_use_id"), text_at(given, "cwd")

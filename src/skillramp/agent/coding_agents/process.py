@@ -40,6 +40,10 @@ class Finished(NamedTuple):
     stdout: str
     stderr: str
 
+    def describe_failure(self) -> str:
+        last_line = (self.stderr.strip() or self.stdout.strip()).rpartition("\n")[2]
+        return f"it exited with code {self.code}: {last_line or 'no message'}"
+
 
 @contextmanager
 def fresh_folder() -> Iterator[Path]:
@@ -83,9 +87,7 @@ def run_process(
                 if run_limits.cancelled.is_set():
                     raise LimitExceeded("it was cancelled")
                 if process.returncode is None and time.monotonic() > deadline:
-                    raise LimitExceeded(
-                        f"it timed out after {run_limits.timeout_s:g} s; see --timeout"
-                    )
+                    raise LimitExceeded(f"it timed out after {run_limits.timeout_s:g} s")
         finally:
             sandbox.walls.end(process)
             process.wait()

@@ -84,6 +84,13 @@ class OpenUse(TypedDict):
     tool_errors: int
 
 
+class Unjudged(TypedDict):
+    """A use whose answer is still to come."""
+
+    key: str
+    subject: Subject
+
+
 class LastUse(TypedDict):
     version: str  # the one that the model knows
     claimed_by: str
@@ -102,6 +109,8 @@ class AgentSession(TypedDict):
     uses: dict[str, OpenUse]  # by folder name
     used: dict[str, LastUse]  # by folder name
     transcript_offset: int
+    unjudged: NotRequired[dict[str, Unjudged]]  # by folder name
+    sampled: NotRequired[list[str]]  # the folders whose expectations have had their one grade
 
 
 class HookState:
@@ -156,6 +165,11 @@ class HookState:
         found = (resolved.get(each, [] if each[:1] == "@" else [each]) for each in self.entries)
         return {folder_name(name): name for names in found for name in names}
 
+    def judge_of(self, skill: str) -> dict[str, Any] | None:
+        """Returns the judge of a skill's plan, as the catalog last sent it."""
+        standing = self.answer["skills"].get(skill) if self.answer else None
+        return standing.get("judge") if standing else None
+
     def join(self, session_id: str, now: float) -> AgentSession:
         if session_id not in self.sessions:
             kept = [each for each in self.sessions.items() if _is_worth_keeping(each[1], now)]
@@ -169,6 +183,7 @@ class HookState:
     def leave(self, session_id: str) -> None:
         if (session := self.sessions.get(session_id)) and session["used"]:
             session["is_over"], session["told"] = True, []
+            session.pop("unjudged", None)
         else:
             self.sessions.pop(session_id, None)
 

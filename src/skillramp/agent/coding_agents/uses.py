@@ -4,8 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from skillramp.agent.coding_agents.agent import CodingAgent, HookEvent, Use
-from skillramp.agent.coding_agents.state import AgentSession, HookState, LastUse, OpenUse
+from skillramp.agent.coding_agents.agent import CodingAgent, HookEvent, Use, text_at
+from skillramp.agent.coding_agents.state import AgentSession, HookState, LastUse, OpenUse, Unjudged
 
 _MAX_TRANSCRIPT_BYTES = 32 << 20
 
@@ -17,6 +17,7 @@ def record_use(state: HookState, session_id: str, use: Use, counts_turns: bool, 
     opened = session["uses"].get(use.folder)
     is_same_use = opened and (counts_turns or "read" in (use.how, opened["how"]))
     if _is_repeat(session, use.key and f"{use.folder} {use.key}") or is_same_use:
+        _await_answer(state, session, use)
         return False
     claim = state.claims.get(use.folder)
     claimed_by = claim["session"] if claim else session_id
@@ -34,7 +35,24 @@ def record_use(state: HookState, session_id: str, use: Use, counts_turns: bool, 
     session["uses"].setdefault(
         use.folder, OpenUse(key=use.key, how=use.how, event=evidence, tool_errors=0)
     )
+    _await_answer(state, session, use)
     return True
+
+
+def _await_answer(state: HookState, session: AgentSession, use: Use) -> None:
+    subject = session["uses"][use.folder]["event"] if use.folder in session["uses"] else None
+    if subject and state.judge_of(subject["skill"]):
+        session.setdefault("unjudged", {})[use.folder] = Unjudged(key=use.key, subject=subject)
+
+
+def begin_turn(session: AgentSession, event: HookEvent) -> None:
+    """An interrupted turn has no end, and the next one's answer must not pass for its own."""
+    if session.get("unjudged"):
+        # A use by name has the id of its prompt, and its hook may have run first.
+        this = text_at(event.given, "prompt_id") or None
+        session["unjudged"] = {
+            n: use for n, use in session["unjudged"].items() if use["key"] == this
+        }
 
 
 def end_turn(

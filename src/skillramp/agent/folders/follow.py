@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from skillramp.agent.folders.folder import (
     MARKER_FILE,
@@ -39,6 +39,7 @@ class Standing(TypedDict):
     reason: str | None
     replaced_by: str | None
     successor: str | None
+    judge: NotRequired[dict[str, Any] | None]
 
 
 def is_withdrawn(standing: Standing | None) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from skillramp.agent.coding_agents import AGENTS
 from skillramp.agent.coding_agents.agent import CodingAgent, Transcript
-from skillramp.agent.coding_agents.process import AgentFailed, Finished, Limits, run_process
+from skillramp.agent.coding_agents.process import AgentFailed, Limits, run_process
 from skillramp.agent.folders.project import DEFAULT_DIR
 from skillramp.core.errors import InvalidRequest
 from skillramp.core.skill.archive import write_files
@@ -61,7 +61,9 @@ class Agent:
         except (AgentFailed, OSError) as error:
             kind = type(error) if isinstance(error, AgentFailed) else AgentFailed
             role = "judge" if self.is_judge else "agent"
-            raise kind(f"the {role} failed: {self.without_keys(str(error)):.500}") from None
+            why = self.without_keys(str(error))
+            hint = "; see --timeout" * why.startswith("it timed out")
+            raise kind(f"the {role} failed: {why:.500}{hint}") from None
 
     def without_keys(self, text: str) -> str:
         """Removes the agent's keys from text that goes into a report."""
@@ -92,7 +94,7 @@ class Agent:
         env = self._environment() | {"PWD": str(folder)}
         finished = run_process(["/bin/sh", "-c", self.command], prompt, folder, env, limits)
         if finished.code:
-            raise AgentFailed(_failure(finished))
+            raise AgentFailed(finished.describe_failure())
         # A command tells that it used a skill by naming one of the skill's files on stderr.
         lines = tuple(line for line in finished.stderr.splitlines() if "skills/" in line)
         return Transcript(finished.stdout, lines or None)
@@ -121,7 +123,7 @@ class Agent:
         transcript = agent.read_run(finished.stdout.encode().splitlines())
         if transcript and not transcript.failed:
             return transcript
-        why = transcript.answer if transcript else _failure(finished)
+        why = transcript.answer if transcript else finished.describe_failure()
         if not any(text and _HOLDS_A_KEY.search(name) for name, text in env.items()):
             why = f"{why:.300}; evals do not use a saved login, so set {agent.key_variables}"
         raise AgentFailed(why)
@@ -137,11 +139,6 @@ def _keys_in(settings: object, is_secret: bool = False) -> Iterator[str]:
     elif isinstance(settings, str):
         yield from re.findall(r"://[^/@\s]*:([^/@\s]+)@", settings)
         yield from (word for word in settings.split() if is_secret and len(word) >= 8)
-
-
-def _failure(finished: Finished) -> str:
-    last_line = (finished.stderr.strip() or finished.stdout.strip()).rpartition("\n")[2]
-    return f"it exited with code {finished.code}: {last_line or 'no message'}"
 
 
 # A word that may name a file, other than one of the skill's in the agent's own folder.

@@ -4,14 +4,19 @@ Its steps increase and stay below 100%, its teams exist, and a pin names an L2 o
 skill. Every plan is checked again when `catalog/catalog.yaml` changes. A `deadline` that passes
 before the steps' holds or `promote_after` do is a warning. The summary says which rollout merging
 will start.
+
+The rule also warns of a `judge` that has a check which no answer can fail, that changes together
+with its skill, or whose expectations may be graded only after the `window` has closed.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from skillramp.core import limits
 from skillramp.core.durations import duration
 from skillramp.core.errors import InvalidFile, Problem
-from skillramp.core.formats.documents import nearest, read_yaml
+from skillramp.core.formats.documents import Place, nearest, read_yaml
 from skillramp.core.settings import SETTINGS_FILE
 from skillramp.core.skill.names import key
 from skillramp.review.change import Change, Skill
@@ -35,6 +40,7 @@ def check(change: Change) -> Iterator[Fault | Section]:
             yield Fault(Problem(path, 1, "this file is never read", help))
     for name in files:
         yield from _check_deadline(change, name, files)
+        yield from _check_judge(change, name, files)
     released = {key(skill.name): skill for skill in change.skills if skill.is_new_release}
     rows = [
         (f"{skill.name} {skill.manifest.version}", _outcome(change, skill, files))
@@ -93,6 +99,35 @@ def _check_deadline(change: Change, name: str, files: dict[str, str]) -> Iterato
     message = f"the deadline of {duration(plan.deadline_s)} passes before {fault}"
     document = read_yaml(change.head.read(files[name]) or b"", files[name])
     yield Fault(document.problem((own,), message, help), warning=True)
+
+
+def _check_judge(change: Change, name: str, files: dict[str, str]) -> Iterator[Fault]:
+    if (path := files[name]) not in change.paths:
+        return
+    try:
+        keys = _keys(change, name, files)
+    except InvalidFile:  # `_check_plan` reports it
+        return
+    plan, document = make_plan(*keys), read_yaml(change.head.read(path) or b"", path)
+
+    def warning(place: Place, message: str, help: str) -> Fault:
+        return Fault(document.problem(("judge", *place), message, help), warning=True)
+
+    with suppress(InvalidFile):
+        before = make_plan(read_plan_keys(change.base.read(path) or b"{}", path)).judge_id
+        is_changed = any(key(each.name) == name and each.is_new_release for each in change.skills)
+        if is_changed and before not in (None, plan.judge_id):
+            help = "check that it is no weaker: the new judge decides this version's rollout"
+            yield warning((), "the judge changes together with its skill", help)
+    if not (plan.judge and "judge" in keys[-1]):
+        return
+    for index, each in enumerate(plan.judge.checks):
+        if each.file is None and not each.can_fail():
+            yield warning(("checks", index), "no answer can fail this check", "test something else")
+    if plan.judge.checks and plan.judge.expectations and plan.window_s < limits.JUDGE_S:
+        message = "a session may be judged by its checks before a model has graded its expectations"
+        help = f"give a `window` of at least {duration(limits.JUDGE_S)}"
+        yield warning(("expectations",), message, help)
 
 
 def _outcome(change: Change, skill: Skill, files: dict[str, str]) -> str:
