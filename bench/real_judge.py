@@ -90,10 +90,10 @@ def try_judge(case, folder):
     [question] = world.questions
     assert sum(calls(world.catalog).values()) == 2
     assert not re.search(r"\b1\.[01]\.0\b", json.dumps(question))
-    tools = [each["name"] for each in question.get("tools") or ()]
+    assert not question.get("tools")
     print(f"{case}: one answer failed its check, and one the model's grade; 2 uses were counted")
     has_request = "Write the notes" in json.dumps(question)
-    print(f"  the judge ran once; it had the request: {has_request}; its tools: {tools or 'none'}")
+    print(f"  the judge ran once; with no tools; it had the request: {has_request}")
     world.close()
 
 

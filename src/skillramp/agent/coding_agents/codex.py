@@ -38,6 +38,7 @@ _NO_TOOLS: dict[str, Any] = {
     "notify": [],
     "web_search": "disabled",
     "features": dict.fromkeys(_FEATURES_OF_TOOLS, False),
+    "tools": {"experimental_request_user_input": {"enabled": False}},
     "skills": {"include_instructions": False},
 }
 
