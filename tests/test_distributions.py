@@ -75,7 +75,8 @@ def test_the_slim_client_asks_for_the_same_versions():
     for key in ("version", "requires-python", "scripts"):
         assert SLIM[key] == FULL[key]
     assert set(SLIM["dependencies"]) <= set(FOR_USERS)
-    assert SLIM["optional-dependencies"] == {"embeddings": EXTRAS["embeddings"]}
+    offered = ("embeddings", "pydantic-ai", "openai-agents", "langchain")
+    assert SLIM["optional-dependencies"] == {name: EXTRAS[name] for name in offered}
 
 
 def test_the_slim_client_declares_exactly_what_the_agents_side_imports():

@@ -1,6 +1,7 @@
 """A Git-based marketplace for AI-agent skills, with a canary controller.
 
-The names in `__all__` are public. Every other module is private.
+The names in `__all__` are public, and so are the adapters in `frameworks`. Every other module
+is private.
 """
 
 from importlib import import_module

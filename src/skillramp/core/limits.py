@@ -125,6 +125,10 @@ LOADED_RELEASES = 256
 ASYNC_CALLS = 256
 """Calls of `acall` and `aanswer` at a time in one process | {} | The others wait."""
 
+OFFERED_SKILLS = 20
+"""Skills that a framework's agent is offered without routing | {}
+| It gets those that fit the request, and those that it has used."""
+
 ROUTE_REQUEST_CHARS = 20_000
 """A request to `route` | {} characters | No skill fits it."""
 

@@ -10,7 +10,7 @@ from skillramp.agent.client import events, tool_definitions
 from skillramp.agent.client.core import ClientCore
 from skillramp.agent.client.saved_state import write_state
 from skillramp.agent.client.session_revisions import OpenSession, SessionView
-from skillramp.agent.client.tool_definitions import Card
+from skillramp.agent.client.tool_definitions import Card, card_of
 from skillramp.agent.http import Unreachable
 from skillramp.agent.runtime import tracing
 from skillramp.agent.runtime.async_caller import AsyncCaller, call_in_thread, in_thread
@@ -103,7 +103,7 @@ class Session:
             tag=tag,
             context=context,
         )
-        cards = [_card(match.listing, match.score) for match in search(exclude=exclude | broken)]
+        cards = [card_of(match.listing, match.score) for match in search(exclude=exclude | broken)]
         event = RouteEvent(
             id=new_event_id(),
             session=self.id,
@@ -298,7 +298,7 @@ class Session:
         """Returns a card for every skill of these domains that this session gets."""
         wanted, view = {domain.casefold() for domain in domains}, self._view()
         listings = self._listings(view[0].skills if wanted else (), view)
-        return [_card(each, 0) for each in listings if each.domain.casefold() in wanted]
+        return [card_of(each, 0) for each in listings if each.domain.casefold() in wanted]
 
     def _listings(self, names: Iterable[str], view: SessionView) -> Iterator[Listing]:
         """Yields the listing of this session's version, for each of these skills that it gets."""
@@ -393,8 +393,3 @@ def _real_name(snapshot: Snapshot, name: str, spell: Callable[[str], str]) -> st
     if key(name) in snapshot.skills:
         return name
     return next((each.name for each in snapshot.skills.values() if spell(each.name) == name), name)
-
-
-def _card(listing: Listing, score: float) -> Card:
-    about = listing.description, listing.not_for, listing.domain, listing.replaced_by
-    return Card(listing.name, listing.version, score, *about)

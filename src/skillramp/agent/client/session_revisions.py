@@ -31,6 +31,7 @@ class OpenSession:
     memory: SessionMemory = field(default_factory=SessionMemory)
     taken_back: TakenBack | None = None  # from a process that had seen a later revision than this
     folder_view: SessionView | None = None  # what its latest folder was made from
+    latest_turn: dict[str, str] = field(default_factory=dict)  # the versions that it used, by skill
 
     def assignment(self, skill: SkillState, snapshot: Snapshot, number: int) -> Assignment | None:
         """Returns its version. A saved state can only take one away, and never choose one."""

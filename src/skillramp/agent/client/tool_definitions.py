@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.core import limits
+from skillramp.core.skill.manifest import Listing
 from skillramp.core.skill.names import for_tools
 from skillramp.core.skill.result import Result
 from skillramp.core.skill.schema import EXTENSIONS
@@ -43,6 +44,11 @@ class ToolCall(NamedTuple):
     id: str
     name: str
     arguments: Any
+
+
+def card_of(listing: Listing, score: float) -> Card:
+    about = listing.description, listing.not_for, listing.domain, listing.replaced_by
+    return Card(listing.name, listing.version, score, *about)
 
 
 def prompt(cards: Iterable[Card]) -> str:
