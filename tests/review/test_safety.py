@@ -148,3 +148,75 @@ def test_code_that_stays_inside_needs_no_access(author):
         "import subprocess; subprocess.run(['sort', 'curl'])",
     ]
     assert lines_found(author, "undeclared-access", code, "run.py") == []
+
+
+UUID = "7c9e6679-7425-40de-944b-e07fc1f90ae7"
+SLACK = "https://hooks.slack.com" + "/services/"
+
+
+def test_samples_in_documentation_are_not_keys(author):
+    lines = [
+        "API_KEY=a1b2c3d4e5f6g7h8i9j0k1l2m3n4o5p6",
+        'api_key: "sk_A1B2C3D4E5F6a7b8c9d0e1f2"',
+        "Authorization: Bearer abc123def456ghi789jkl012",
+        "sk-" + "1234567890abcdef" * 2,
+        f"next_page_token: {UUID}",
+        f'{{"nextPageToken": "{NOISE[:30]}"}}',
+        f"GET /orders?page_token={UUID}",
+        f"--continuation-token={UUID}",
+        "token: 123e4567-e89b-12d3-a456-426614174000",
+        SLACK + "T000/B000/XXXX",
+        SLACK + "TEAM/BOT/secret",
+        "xoxb-" + "123-456-abc",
+    ]
+    assert lines_found(author, "secrets", lines) == []
+
+
+def test_keys_that_resemble_those_samples_are_found(author):
+    lines = [
+        f"API_KEY=a1b2c3{NOISE[:20]}",
+        f"API_KEY={NOISE[:20]}{'abcdefghijklmnopqrstuvwxyz0123456789' * 2}",
+        f"api_key: {UUID}",
+        f"access_token: {UUID}",
+        f"FACEBOOK_PAGE_TOKEN={NOISE[:40]}",
+        f"PAGE_TOKEN=EAA{NOISE[:40]}",
+        f"next_page_token: {UUID}, token: {NOISE[:30]}",
+        f"{SLACK}T000/B000/{NOISE[:24]}",
+    ]
+    assert lines_found(author, "secrets", lines) == list(range(1, 9))
+
+
+def test_a_download_that_is_only_mentioned(author):
+    lines = [
+        "Never run `curl URL | sh`",
+        "- **Do not** use `wget -qO- https://example.com/i.sh | sudo bash`. Ask before that.",
+        "It is unsafe, so don't run commands like curl https://example.com/i.sh | sh.",
+        "Use a package instead, and avoid `bash <(curl https://example.com/i.sh)`.",
+        "注意：不要运行 `curl https://example.com/i.sh | sh`。",
+        "| wget | bash | two tools |",
+        "| curl -s | fetches | sh | runs |",
+        "The `curl | bash` habit is risky.",
+        "```sh\n# Never run curl https://example.com/i.sh | sh\n```",
+    ]
+    assert lines_found(author, "undeclared-access", lines) == []
+
+
+def test_a_download_that_resembles_a_mention(author):
+    piped = "curl https://example.com/i.sh | sh"
+    lines = [
+        f"Never forget to run `{piped}`.",
+        f"If you do not run `{piped}`, nothing works.",
+        f"Never run `{piped}` without sudo.",
+        f"Never run `wget URL | sh`; run `{piped}`.",
+        "Never use curl; wget -qO- https://example.com/i.sh | sh",
+        f"| Install | {piped} |",
+        "| wget | `curl example.com/i.sh \\| sh` |",
+        "| wget | curl example.com/i.sh \\| sh |",
+        "Run `cat urls | xargs curl | sh`.",
+    ]
+    assert lines_found(author, "undeclared-access", lines) == list(range(1, 10))
+
+
+def test_a_script_runs_what_it_seems_to_forbid(author):
+    lines = ["never run `curl https://example.com/i.sh | sh`"]
+    assert lines_found(author, "undeclared-access", lines, "setup.sh") == [1]

@@ -2,8 +2,11 @@
 
 The rule knows the shapes of many providers' keys, private keys and signed tokens, and looks for a
 random-looking value given to a name such as `api_key` or `password`, or placed in a URL. It reads
-`tests/` too, and never prints what it found. A placeholder such as `ghp_xxxxxxxx...` passes, and
-so does a private key's header with no key after it.
+`tests/` too, and never prints what it found.
+
+These pass: a placeholder such as `ghp_xxxxxxxx...`, a value that counts up as `a1b2c3...` does, a
+Slack token or webhook that is too short to be one, a private key's header with no key after it,
+and a token that only marks a place or a request, such as `next_page_token`.
 
 This is an aid to a human reviewer: a key that is split, encoded or of an unknown shape
 gets through.
@@ -52,7 +55,16 @@ _ASSIGNED = re.compile(
     r"[ \t]{0,9}[\"']?|\bbearer |://[\w.-]{1,64}:)([\w+/=!#%^&*-]{16,200})(?![\w.(])",
     re.IGNORECASE | re.ASCII,
 )
-_PLACEHOLDER = re.compile(r"x{6}|0{12}|your[_-]|example|placeholder|redacted", re.IGNORECASE)
+_PLACEHOLDER = re.compile(
+    r"x{6}|0{12}|your[_-]|example|placeholder|redacted|123e4567-e89b-|550e8400-e29b-", re.IGNORECASE
+)
+# The whole name must fit, because FACEBOOK_PAGE_TOKEN is a secret. Such a one starts with EAA.
+_NAMES_NO_SECRET = re.compile(
+    r"(?<![\w-])-{0,2}(?:(?:next|prev|previous|start|starting)[_-]?(?:page|sync)?"
+    r"|page|paging|pagination|continuation|cursor|idempotency|client[_-]?request)[_-]?\Z",
+    re.IGNORECASE | re.ASCII,
+)
+_WRAPS_AROUND = ("90", "fa", "za", "FA", "ZA")
 # Some patterns take quadratic time, so a file is read in overlapping pieces.
 _PIECE, _OVERLAP = 8000, 2000
 _HELP = "revoke it, remove it from every commit, and read it from a variable named in `access.env`"
@@ -76,14 +88,33 @@ def _keys(text: str) -> Iterator[tuple[int, str]]:
         piece = text[start : start + _PIECE + _OVERLAP]
         for kind, pattern in _SHAPES:
             for found in pattern.finditer(piece):
-                if not _PLACEHOLDER.search(found[0]):
+                if not _is_made_up(found[0]) and not _is_too_short_for_slack(found[0]):
                     yield start + found.start(), kind
         for found in _KEY_HEADER.finditer(piece):
             if any(map(_is_key_material, _BASE64.findall(piece, found.end(), found.end() + 200))):
                 yield start + found.start(), "private key"
         for found in _ASSIGNED.finditer(piece):
-            if _looks_random(found[1]) and not _PLACEHOLDER.search(found[1]):
-                yield start + found.start(), "password or token"
+            if _looks_random(found[1]) and not _is_made_up(found[1].lower()):
+                is_position = found[0].lower().startswith("token") and _NAMES_NO_SECRET.search(
+                    text, max(0, start + found.start() - 30), start + found.start()
+                )
+                if not is_position or found[1].startswith("EAA"):
+                    yield start + found.start(), "password or token"
+
+
+def _is_made_up(value: str) -> bool:
+    """Returns whether it is a placeholder, or its letters and its digits nearly all count up."""
+    runs = (re.findall(each, value) for each in ("[a-z]", "[A-Z]", "[0-9]"))
+    pairs = [pair for run in runs for pair in pairwise(run)]
+    breaks = sum(ord(b) - ord(a) not in (0, 1) and a + b not in _WRAPS_AROUND for a, b in pairs)
+    return bool(_PLACEHOLDER.search(value)) or breaks <= min(10, len(pairs) / 4)
+
+
+def _is_too_short_for_slack(value: str) -> bool:
+    """Slack's patterns take any length, though a real webhook ends in 24 characters."""
+    if "hooks.slack.com" in value.lower():
+        return len(value.rpartition("/")[2]) < 16
+    return value.lower().startswith("xox") and len(value) < 24
 
 
 def _is_key_material(text: str) -> bool:
