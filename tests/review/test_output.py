@@ -76,3 +76,25 @@ def test_the_policy_schema_names_the_rules():
     entry = validation.schema("policy")["properties"]["exceptions"]["items"]
     never = {"manifest", "version-bump", "rollout-plan", "sets"}
     assert set(entry["properties"]["rule"]["enum"]) == set(NAMES) - never
+
+
+def test_a_repeated_finding_is_said_once_with_its_count():
+    def finding(number, severity, message, help):
+        return Finding("tier", severity, f"s{number}", f"s{number}/a.md", 1, message, help)
+
+    findings = [
+        *(finding(n, "error", "it has no owner", "add one") for n in range(6)),
+        *(finding(n, "error", f"error {n}", "fix it") for n in range(5)),
+        *(finding(n, "warning", f"{n}.md is missing", f"it has {n}") for n in range(300)),
+        *(finding(0, "warning", f"path {n} is outside", "move it") for n in range(9)),
+        *(finding(n, "warning", "it is long", "cut it") for n in range(4)),
+    ]
+    text = output.as_text(whole := report(*findings))
+    assert "0.md is missing (300 of this kind; also s1/a.md:1, s2/a.md:1, s3/a.md:1 and 296" in text
+    assert "it has no owner (6 times; also s1/a.md:1, " in text and "s5/a.md:1)" in text
+    counts = [text.count(each) for each in ("no owner", "fix it", "missing", "outside", "is long")]
+    assert counts == [1, 5, 1, 9, 4] and "11 errors, 313 warnings" in text
+    assert (
+        output.as_markdown(whole).count("missing") == output.as_github(whole).count("missing") == 1
+    )
+    assert len(output.as_json(whole)["findings"]) == len(output.as_code_quality(whole)) == 324

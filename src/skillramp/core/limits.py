@@ -314,6 +314,9 @@ FINDINGS_TABLE_BYTES = 100_000
 FINDINGS_CELL_CHARS = 1000
 """The Markdown table of findings | {}, and {} characters in a cell | The text is cut."""
 
+FINDINGS_REPEATS = 4
+"""Findings of one kind | {} | More are said once, with their count. `--json` lists each."""
+
 EVAL_OUTPUT_BYTES = 16 << 20
 """What an agent prints in one run of an eval | {} | The verdict is `unknown`."""
 

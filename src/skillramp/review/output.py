@@ -3,8 +3,8 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
 from typing import Any
 
 from skillramp.core import limits
@@ -20,7 +20,7 @@ def as_json(report: Report) -> dict[str, Any]:
 
 def as_text(report: Report) -> str:
     """Puts errors last, where they stay on the terminal's screen."""
-    findings = sorted(report.findings, key=lambda finding: finding.severity == "error")
+    findings = sorted(_folded(report.findings), key=lambda finding: finding.severity == "error")
     lines = [
         f"{one_line(f.file)}:{f.line}: {f.severity}[{f.rule}] {one_line(f.message)}\n"
         f"  help: {one_line(f.help)}"
@@ -31,7 +31,41 @@ def as_text(report: Report) -> str:
 
 def as_github(report: Report) -> str:
     """Puts errors first, since GitHub shows only ten annotations of each level for a step."""
-    return "\n".join([*(_annotation(f, report.prefix) for f in report.findings), verdict(report)])
+    errors = [f for f in report.findings if f.severity == "error"]  # each is shown on its own line
+    findings = [*errors, *_folded(f for f in report.findings if f.severity == "warning")]
+    return "\n".join([*(_annotation(f, report.prefix) for f in findings), verdict(report)])
+
+
+def _folded(findings: Iterable[Finding]) -> list[Finding]:
+    """Returns the findings, with the first of a kind that repeats in place of them all."""
+    kinds: dict[tuple[str, ...], list[Finding]] = {}
+    for each in (listed := list(findings)):
+        kinds.setdefault(_kind(each), []).append(each)
+    shown: dict[Finding, Finding | None] = {}
+    for first, *others in kinds.values():
+        is_same = all(each.message == first.message for each in others)
+        skills = {each.skill for each in (first, *others)}
+        # Different warnings about a few skills are each worth reading.
+        if (len(others) + 1 if is_same else len(skills)) > limits.FINDINGS_REPEATS:
+            shown |= dict.fromkeys(others) | {first: _with_count(first, others, is_same)}
+    return [found for each in listed if (found := shown.get(each, each))]
+
+
+def _kind(finding: Finding) -> tuple[str, ...]:
+    """Errors must say the very same. Warnings need only have the same way out."""
+    if finding.severity == "error":
+        return finding.severity, finding.rule, finding.message, finding.help
+    return finding.severity, finding.rule, re.sub(r"`[^`]*[:\[][^`]*`|[0-9]+", "", finding.help)
+
+
+def _with_count(first: Finding, others: list[Finding], is_same: bool) -> Finding:
+    """Every error has to be fixed, so all their places are kept."""
+    named = others if first.severity == "error" else others[:3]
+    places = ", ".join(f"{each.file}:{each.line}" for each in named)
+    if len(named) < len(others):
+        places += f" and {len(others) - len(named):,} more, which --json lists"
+    count = f"{len(others) + 1:,} {'times' if is_same else 'of this kind'}"
+    return replace(first, message=f"{first.message} ({count}; also {places})")
 
 
 def as_code_quality(report: Report) -> list[dict[str, Any]]:
@@ -104,7 +138,7 @@ def _annotation(finding: Finding, prefix: str) -> str:
 
 
 def _findings(title: str, findings: list[Finding]) -> Section:
-    rows = tuple((f"{f.file}:{f.line}", f.rule, f.message, f.help) for f in findings)
+    rows = tuple((f"{f.file}:{f.line}", f.rule, f.message, f.help) for f in _folded(findings))
     return Section(title, ("Where", "Rule", "Finding", "Way out"), rows)
 
 
