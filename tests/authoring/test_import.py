@@ -1,4 +1,5 @@
 import os
+import re
 import textwrap
 from datetime import date
 
@@ -279,3 +280,46 @@ def test_exceptions_join_a_policy_however_it_is_written(market, policy):
     assert (after.exceptions, after.naming) == ((added, *before.exceptions), before.naming)
     assert "# Ours" in file.read_text()
     assert add_exceptions(market.root, [("tier", "new")], date(2030, 1, 2)) == []
+
+
+OUTSIDE = """\
+Read ../../shared/style.md. See [the list](../../shared/lists/) and 参见../../shared/说明.md
+Run `${CLAUDE_PLUGIN_ROOT}/scripts/check.sh`, or ${CLAUDE_SKILL_DIR}/../gone/run.py.
+Then use [sign](../sign/SKILL.md), [notes](../fill-forms/more/notes.md) and ../sign/absent.md.
+
+```sh
+../../shared/tool --fast
+git worktree add ../hotfix
+```
+
+```js
+import { app } from "../../src/app.js";
+```
+"""
+
+
+def test_each_file_outside_a_skill_is_named(market, source):
+    source.write("skills/fill-forms/SKILL.md", skill_md() + OUTSIDE)
+    source.write("skills/fill-forms/more/notes.md", "[Back](../SKILL.md), [out](../../../up.md)")
+    source.write("skills/fill-forms/go.sh", '. "$(dirname "$0")/../../shared/tool"')
+    source.write("skills/sign/SKILL.md", skill_md(name="sign"))
+    source.write("shared/tool", "")
+    source.commit()
+    [warning] = market.cli("import", source.root.as_uri()).stderr.splitlines()
+    clear = {
+        *("../../shared/style.md", "../../shared/lists/", "../../shared/说明.md", "../../../up.md"),
+        *("${CLAUDE_PLUGIN_ROOT}/scripts/check.sh", "${CLAUDE_SKILL_DIR}/../gone/run.py"),
+        "../sign/absent.md",
+    }
+    assert set(re.findall(r"(\S+) \(", warning)) == {*clear, "../../shared/tool"}
+    assert "../../shared/style.md (SKILL.md:8)" in warning and "(go.sh:1)" in warning
+    findings = market.json("review")["findings"]
+    assert {f["message"].split()[0] for f in findings if f["rule"] == "package-files"} == clear
+
+
+def test_what_agents_will_get_changed_is_said_once(market, source):
+    for name in ("周报", "a_b", "c_d"):
+        source.write(f"{name}/SKILL.md", skill_md(name=name))
+    changed, hashed = market.cli("import", source.root).stderr.splitlines()
+    assert "3 skills: agents will get a changed SKILL.md, because its `name`" in changed
+    assert "周报 is installed as skill-949ded34" in hashed and "--rename 周报=" in hashed

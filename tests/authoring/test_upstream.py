@@ -4,6 +4,8 @@ import json
 import shutil
 
 import pytest
+from werkzeug.exceptions import NotFound
+from werkzeug.middleware.shared_data import SharedDataMiddleware
 
 from skillramp.core.skill.worktree import read_package
 from skillramp.review.policy import POLICY_FILE, read_policy
@@ -291,3 +293,114 @@ def test_a_collection_needs_one_exception_for_each_rule(market, source):
     market.write("skills/pdf/.upstream.json", {"source": "/a", "name": "fill-forms"})
     errors = [f for f in market.json("review", exit_code=1)["findings"] if f["severity"] == "error"]
     assert [(each["rule"], each["skill"]) for each in errors] == [("naming", "pdf")]
+
+
+@pytest.fixture
+def site(source, listen, tmp_path):
+    """The address of `source` on a web server. Its group and a folder are named like pages."""
+    source.git("tag", "v1")
+    source.git("branch", "plain")
+    source.git("checkout", "-qb", "feature/new/pdf")
+    source.write("skills/pdf/notes.md", "On the branch.\n")
+    source.write("my tree/blob/SKILL.md", skill_md("odd"))
+    source.commit()
+    source.git("clone", "-q", "--bare", ".", str(bare := tmp_path / "web/org/tree/repo.git"))
+    source.git("-C", str(bare), "update-server-info")
+    return listen(SharedDataMiddleware(NotFound(), {"/": str(tmp_path / "web")})) + "/org/tree/repo"
+
+
+@pytest.mark.parametrize(
+    ("page", "path", "branch"),
+    [
+        ("tree/plain/skills/pdf", "skills/pdf", "plain"),
+        ("-/tree/feature/new/pdf/skills/pdf/?ref_type=heads", "skills/pdf", "feature/new/pdf"),
+        ("blob/v1/skills/pdf/SKILL.md#L3", "skills/pdf", None),
+        ("-/blob/feature%2Fnew%2Fpdf/my%20tree/blob/SKILL.md", "my tree/blob", "feature/new/pdf"),
+    ],
+)
+def test_the_address_of_a_page_gives_its_folder(market, site, page, path, branch):
+    [name] = market.json("import", f"{site}/{page}")["imported"]
+    found = record(market, name)
+    assert (found["source"], found["path"], found.get("branch")) == (f"{site}.git", path, branch)
+    assert "LICENSE" in files(market, name)
+    if name == "pdf":
+        assert (b"branch" in files(market, name)["notes.md"]) == (branch == "feature/new/pdf")
+
+
+def test_the_address_of_a_commit_and_later_updates(market, source):
+    page = f"{source.root.as_uri()}/tree/{source.git('rev-parse', 'HEAD')[:10]}/skills"
+    edit(source, "skills/pdf/notes.md", "Notes", "Later")
+    source.commit()
+    assert len(market.json("import", page)["imported"]) == 4
+    assert files(market, "pdf")["notes.md"] == b"Notes.\n"
+    assert states(market, "pdf") == {"pdf": "updated"}
+
+
+def test_an_address_that_leads_nowhere_says_which_part_is_wrong(market, site):
+    for page, said in {
+        f"{site}/tree/gone/skills": "has no branch, tag or commit with which gone/skills begins",
+        f"{site}/tree/v1/skills/gone": "has no folder skills/gone at v1",
+        f"{site}/blob/v1/skills/pdf/notes.md": "give the address of a folder, or of a SKILL.md",
+        f"{site}x/-/tree/v1": f"cannot read {site}x:",
+    }.items():
+        assert said in market.cli("import", page, exit_code=2).stderr
+
+
+def test_a_repository_whose_own_address_looks_like_a_page(market, source, tmp_path):
+    moved = shutil.copytree(source.root, tmp_path / "src/tree/collection")
+    assert len(market.json("import", moved.as_uri())["imported"]) == 4
+
+
+def committed(market):
+    market.commit()
+    return set(market.git("ls-files", "-z", "skills/pdf").replace("skills/pdf/", "").split("\0"))
+
+
+@pytest.fixture
+def built(market, source):
+    """Upstream has files that the marketplace's rules hide."""
+    market.write(".gitignore", "build/\n*.png\n*.upstream-conflict\n.env\n")
+    source.write("skills/pdf/build/[a] template.txt", "One.\n")
+    source.commit()
+
+
+def test_the_marketplaces_ignore_rules_hide_no_imported_file(market, source, built):
+    said = market.cli("import", source.root, "--only", "pdf").stderr
+    assert "commit skills/.gitignore too" in said
+    assert {"build/[a] template.txt", "logo.png"} <= committed(market)
+    assert market.json("sync")["refused"] == [] and market.json("review", "--all")["passed"]
+
+    market.write("skills/pdf/logo.png", b"\0ours")
+    market.write("skills/pdf/.env", "Mine.")
+    for path in ("logo.png", "docs/build/new.txt"):
+        source.write(f"skills/pdf/{path}", b"\0theirs")
+    source.commit()
+    assert states(market, exit_code=1) == {"pdf": "conflict"}
+    assert "conflict with upstream" in market.cli("review", exit_code=1).stdout
+    assert "docs/build/new.txt" in (paths := committed(market)) and ".env" not in paths
+
+
+@pytest.mark.parametrize("is_fresh_clone", [False, True])
+def test_an_update_puts_back_what_ignore_rules_lost(market, source, built, is_fresh_clone):
+    market.cli("import", source.root, "--only", "pdf")
+    (market.root / "skills/.gitignore").unlink()
+    market.git("add", "--force", "skills/pdf/logo.png")
+    assert "build/[a] template.txt" not in committed(market)
+    (market.root / "skills/pdf/logo.png").unlink()
+    market.commit()
+    if is_fresh_clone:
+        shutil.rmtree(market.root / "skills/pdf/build")
+        edit(source, "skills/pdf/build/[a] template.txt", "One", "Two")
+        source.commit()
+    assert states(market, "--check", exit_code=1) == {"pdf": "outdated"}
+    assert states(market) == {"pdf": "updated"} and states(market) == {"pdf": "current"}
+    assert "build/[a] template.txt" in (paths := committed(market)) and "logo.png" not in paths
+
+
+def test_a_file_that_the_skills_own_rules_hide_is_named(market, source):
+    source.write("skills/pdf/.gitignore", "notes.md\n")
+    source.commit()
+    said = market.cli("import", source.root.as_uri(), "--only", "pdf").stderr
+    assert "skills/pdf/.gitignore makes Git ignore skills/pdf/notes.md" in said
+    market.commit()
+    assert states(market) == {"pdf": "current"}

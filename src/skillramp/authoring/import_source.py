@@ -1,6 +1,7 @@
 """Reads a collection of skills to import, from a folder or from a commit of a Git repository."""
 
 import os
+import posixpath
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -9,9 +10,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from skillramp.authoring.tree_address import read_address
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
 from skillramp.core.skill import layout
+from skillramp.core.skill.names import VERSION_FILE
 from skillramp.core.skill.upstream import UPSTREAM_FILE, Upstream
 from skillramp.core.skill.worktree import read_files, walk
 from skillramp.repository.git import GitError, Repository, without_credentials
@@ -32,6 +35,7 @@ class Collection:
     links: Mapping[str, str]  # the target of each symlink or submodule
     read: Callable[[str], SkillFiles]
     licences: Callable[[str], dict[str, bytes]]  # the nearest licence files above a folder
+    has: Callable[[str], bool]  # whether a path exists, which may lead out of the collection
     ignored: list[str] = field(default_factory=list)  # files on disk that Git ignores
     uncommitted: list[str] = field(default_factory=list)  # files that differ from the commit
 
@@ -44,7 +48,8 @@ class Collection:
     def files(self, folder: str) -> SkillFiles:
         """Returns a skill's files, with the nearest licence if it has none of its own."""
         files, executable = self.read(folder)
-        files.pop(UPSTREAM_FILE, None)  # the source may be a marketplace that imported it too
+        for ours in (UPSTREAM_FILE, VERSION_FILE):  # skillramp may have put the skill there too
+            files.pop(ours, None)
         if not any(map(is_licence, files)):
             files |= self.licences(folder)
         return files, executable
@@ -67,7 +72,11 @@ def is_licence(name: str) -> bool:
 @contextmanager
 def open_collection(where: str, cwd: Path, ref: str | None = None) -> Iterator[Collection]:
     """Opens a URL or a folder. Without `ref`, a folder is read as it is on disk."""
-    if not _URL.match(url := where.removeprefix("git+")):
+    path = "."
+    if _URL.match(url := where.removeprefix("git+")):
+        url, named, path = read_address(url)
+        ref = ref or named
+    else:
         top = (cwd / Path(where).expanduser()).resolve()
         if not ((top / "HEAD").is_file() and (top / "objects").is_dir()):
             with _open_folder(top, ref) as collection:
@@ -75,8 +84,12 @@ def open_collection(where: str, cwd: Path, ref: str | None = None) -> Iterator[C
             return
         url = top.as_uri()
     with open_repository(url, shallow=ref is None) as git:
-        origin = Upstream(_public_url(url), ".", branch=_branch(git, ref))
-        yield at_commit(git, origin, ref or "HEAD")
+        origin = Upstream(_public_url(url), path, branch=_branch(git, ref))
+        collection = at_commit(git, origin, ref or "HEAD")
+        if path != "." and not collection.paths:
+            advice = "give the address of a folder, or of a SKILL.md"
+            raise SkillrampError(f"{origin.source} has no folder {path} at {ref}: {advice}")
+        yield collection
 
 
 @contextmanager
@@ -126,8 +139,13 @@ def at_commit(git: Repository, origin: Upstream, ref: str) -> Collection:
         above = (top / relative(folder)).parents
         return next((by_folder[parent] for parent in above if parent in by_folder), {})
 
+    places = {place for path in whole for place in (*layout.parents(path), path)}
+
+    def has(path: str) -> bool:
+        return posixpath.normpath(top / relative(path)) in places
+
     origin = replace(origin, commit=commit)
-    return Collection(name, origin, [*tree], links, lambda at: git.files(at, tree), licences)
+    return Collection(name, origin, [*tree], links, lambda at: git.files(at, tree), licences, has)
 
 
 @contextmanager
@@ -179,8 +197,13 @@ def _on_disk(top: Path, root: Path, origin: Upstream, uncommitted: list[str]) ->
                 return contents
         return {}
 
+    def has(path: str) -> bool:
+        return os.path.lexists(base / path)
+
     links = {path: str((base / path).readlink()) for path in paths if (base / path).is_symlink()}
-    return Collection(top.name, origin, paths, links, read, licences, sorted(ignored), uncommitted)
+    return Collection(
+        top.name, origin, paths, links, read, licences, has, sorted(ignored), uncommitted
+    )
 
 
 def _ignored(top: Path, paths: list[str]) -> set[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 from skillramp.authoring.changelog_entries import add_changelog_entry
+from skillramp.authoring.ignore_rules import stop_ignoring
 from skillramp.authoring.import_source import Collection, is_licence, relative
 from skillramp.authoring.skill_files import (
     NameTaken,
@@ -20,8 +21,10 @@ from skillramp.authoring.skill_files import (
 from skillramp.core.errors import InvalidFile, NotFound, Problem, Refused
 from skillramp.core.formats.documents import nearest
 from skillramp.core.skill import layout
+from skillramp.core.skill.agent_skill import agent_skill
 from skillramp.core.skill.changelog import changelog_entry
-from skillramp.core.skill.names import key, slug
+from skillramp.core.skill.names import describe_folder_name, folder_name, key, slug
+from skillramp.core.skill.outside_paths import missing_paths
 from skillramp.core.skill.package import UNVERSIONED, Package, find, load_package, missing_file
 from skillramp.core.skill.skill_md import read_skill_md
 from skillramp.core.skill.upstream import UPSTREAM_FILE
@@ -58,6 +61,7 @@ def import_skills(
         folders = {*new_names, *(each for wanted in only for each in _matching(names, wanted))}
     else:
         folders = {*new_names, *_outermost(source)}
+    imported: dict[str, Package] = {}  # by folder in the source
     # The first skill with a name wins. Hidden folders such as .claude usually hold copies.
     for folder in sorted(folders, key=lambda folder: ("/." in folder, folder)):
         if not only and _is_duplicate(source, folder):
@@ -72,11 +76,14 @@ def import_skills(
             if isinstance(error, NameTaken):
                 result.name_clashes.append(relative(folder))
             continue
-        result.imported.append(package)
-        result.warnings += _warnings(source, folder, package)
+        imported[folder] = package
         for inner in set(_inside(folder, source.skills)) - folders:
             reason = f"it is inside another skill, so its files are part of {package.folder}"
             result.skipped[relative(inner)] = f"{reason}; `--only` imports it on its own"
+    result.imported = list(imported.values())
+    result.warnings += _warnings(source, imported, writer.earlier)
+    written = (f"{each.folder}/{path}" for each in result.imported for path in each.files)
+    result.warnings += stop_ignoring(root, written)
     if not only:
         _explain_the_rest(source, folders, result)
     if count := sum(not any(map(is_licence, each.files)) for each in result.imported):
@@ -186,14 +193,50 @@ def _first_paragraph(markdown: str) -> str:
     return textwrap.shorten(next(texts, ""), 1024, placeholder=" ...")
 
 
-def _warnings(source: Collection, folder: str, package: Package) -> Iterable[str]:
+def _warnings(
+    source: Collection, imported: Mapping[str, Package], earlier: Sequence[Package]
+) -> Iterable[str]:
+    """Yields each warning once, with the skills that it is about."""
+    beside = {folder_name(each.manifest.name): each for each in (*earlier, *imported.values())}
+    about: dict[str, list[str]] = {}
+    for folder, package in imported.items():
+        for text in (
+            *_remarks(source, folder, package),
+            *_lacking(source, folder, package, beside),
+        ):
+            about.setdefault(text, []).append(package.folder)
+    for text, folders in about.items():
+        if len(folders) == 1:
+            yield f"{folders[0]}: {text}"
+        else:
+            yield f"{len(folders):,} skills: {text} ({', '.join(folders)})"
+
+
+def _lacking(
+    source: Collection, folder: str, package: Package, beside: Mapping[str, Package]
+) -> Iterable[str]:
+    """Names the files outside the skill. To bring one would mean changing its author's text."""
+    paths = [
+        f"{each.written} ({each.file}:{each.line})"
+        for each in missing_paths(package, beside)
+        if each.certainty != "possible" or source.has(f"{folder}/{each.target}")
+    ]
+    if paths:
+        yield f"once it is installed, it cannot reach what lies outside it: {', '.join(paths)}"
+
+
+def _remarks(source: Collection, folder: str, package: Package) -> Iterable[str]:
     if package.find(layout.SKILL_MD) and "description" not in package.sources[-1].data:
-        yield f"{package.folder}/SKILL.md has no description: check that in skill.yaml"
+        yield "SKILL.md has no description: check that in skill.yaml"
+    if why := agent_skill(package).why_changed:
+        yield f"agents will get a changed SKILL.md, because {'; '.join(why)}"
+    if surprise := describe_folder_name(name := package.manifest.name):
+        yield f"{surprise}. To choose its name, import it with --rename {name}=NEW_NAME"
     if ignored := [path.removeprefix(f"{folder}/") for path in _inside(folder, source.ignored)]:
         more = f" and {len(ignored) - 3:,} more" if len(ignored) > 3 else ""
-        yield f"{package.folder}: left out what Git ignores there: {', '.join(ignored[:3])}{more}"
+        yield f"left out what Git ignores there: {', '.join(ignored[:3])}{more}"
     if _inside(folder, source.uncommitted):
-        yield f"{package.folder} has uncommitted changes, which an update treats as your own edits"
+        yield "it has uncommitted changes, which an update treats as your own edits"
 
 
 def _explain_the_rest(source: Collection, folders: set[str], result: ImportResult) -> None:

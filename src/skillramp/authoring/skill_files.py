@@ -29,6 +29,7 @@ class SkillWriter:
         self._by_name = {key(folder.rpartition("/")[2]): folder for folder in tree.broken}
         self._by_name |= {name: package.folder for name, package in tree.packages.items()}
         self._folders = {*tree.broken, *self._by_name.values()}
+        self.earlier = list(tree.packages.values())  # the skills that were there before
 
     def has_room(self, folder: str) -> bool:
         """Returns whether `folder` is free, and is not inside another skill's folder."""

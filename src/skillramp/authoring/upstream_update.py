@@ -14,6 +14,7 @@ from typing import Literal
 from semver import Version
 
 from skillramp.authoring.changelog_entries import CHANGELOG_FILE, add_changelog_entry
+from skillramp.authoring.ignore_rules import ignored_paths, stop_ignoring
 from skillramp.authoring.import_source import (
     Collection,
     SkillFiles,
@@ -57,6 +58,7 @@ class SkillUpdate:
     state: UpdateState
     message: str
     conflicts: dict[str, str] = field(default_factory=dict)  # an explanation for each file
+    warnings: list[str] = field(default_factory=list)
 
 
 def update_skills(
@@ -130,8 +132,11 @@ def _update(
     old = read(record.commit) if git.resolve(record.commit) else None
     at = f"{new.origin.source} at {commit[:12]}"
     is_behind = git.ask("merge-base", "--is-ancestor", commit, record.commit) is not None
+    lost = _lost_to_ignore_rules(root, package, old, record.path) if old else set()
     if is_behind and not ref:
-        return _outcome(package, "current", f"it has everything in {at}")
+        if not (old and lost):
+            return _outcome(package, "current", f"it has everything in {at}")
+        new, commit = old, record.commit
     record = replace(record, name=record.name or package.manifest.name)
     path = record.path or _find_by_name(old or new, None, record) or "."
     if (folder := _folder(new, path)) not in new.skills:
@@ -143,24 +148,56 @@ def _update(
         advice = f"to keep it as your own, delete {package.folder}/{UPSTREAM_FILE}"
         return _outcome(package, "deleted", f"upstream deleted or renamed {path}; {advice}")
     base, theirs = _base_files(old, new, replace(record, path=path)), new.files(folder)
-    if base == theirs:
+    lost &= base[0].keys() & theirs[0].keys()
+    if base == theirs and not lost:
         return _outcome(package, "current", f"it has everything in {at}")
     version = _next_version(package, folder, theirs[0])
-    ours = _with_local_keys(dict(package.files), package, version, create=True)
+    ours = {path: base[0][path] for path in lost} | dict(package.files)
+    ours = _with_local_keys(ours, package, version, create=True)
     sides = (_with_local_keys(files, package, version) for files in (base[0], theirs[0]))
     merged, conflicts = _merge_files(next(sides), ours, next(sides))
     if not find(merged, *layout.MANIFEST_FILES):  # upstream deleted it, but it holds our keys
         merged |= {path: ours[path] for path in ours if path.lower() in layout.MANIFEST_FILES}
-    executable = (package.executable | (theirs[1] - base[1])) - (base[1] - theirs[1])
-    if (merged, executable) == (ours, package.executable):
+    gained = (theirs[1] - base[1]) | (theirs[1] & lost)
+    executable = (package.executable | gained) - (base[1] - theirs[1])
+    if (merged, executable) == (ours, package.executable) and not lost:
         return _outcome(package, "current", f"it has everything in {at}")
+    listed = ", ".join(sorted(lost))
     if not write:
-        return _outcome(package, "outdated", f"it has changed in {at}", conflicts)
+        why = (
+            f"its release lacks {listed}, which Git ignores" if lost else f"it has changed in {at}"
+        )
+        return _outcome(package, "outdated", why, conflicts)
     merged[UPSTREAM_FILE] = replace(record, path=path, commit=commit).encode()
-    add_changelog_entry(merged, version, _changelog_text(git, record, commit, path))
+    entries = [_changelog_text(git, record, commit, path)] if base != theirs else []
+    entries += [f"Added {listed}, which Git had ignored."] if lost else []
+    add_changelog_entry(merged, version, "\n\n".join(entries))
     replace_files(root, package, merged, executable)
     message = f"{package.manifest.version} -> {version}, from {at}"
-    return _outcome(package, "conflict" if conflicts else "updated", message, conflicts)
+    outcome = _outcome(package, "conflict" if conflicts else "updated", message, conflicts)
+    # What the user has put there, such as a .env, stays ignored.
+    written = (each for each in merged if each in theirs[0] or each not in package.files)
+    warnings = stop_ignoring(root, (f"{package.folder}/{each}" for each in written))
+    return replace(outcome, warnings=warnings)
+
+
+def _lost_to_ignore_rules(root: Path, package: Package, old: Collection, where: str) -> set[str]:
+    """Returns upstream's files that no commit of the skill has had, because Git ignores them."""
+    prefix, source = f"{package.folder}/", f"{_folder(old, where)}/"
+    paths = [path.removeprefix(source) for path in old.paths if path.startswith(source)]
+    if not (ignored := ignored_paths(root, (prefix + path for path in paths))):
+        return set()
+    with Repository(root) as git:
+        options = ("--format=", "--name-only", "--no-renames", "--relative", "-z")
+        log = git.ask("--literal-pathspecs", "log", *options, "--", package.folder)
+    committed = {path.strip("\n") for path in log.split("\0")} if log else ignored.keys()
+    # No exception can undo a rule of the skill's own, so there only a missing file is put back.
+    return {
+        path
+        for path in paths
+        if prefix + path in ignored.keys() - committed
+        and not (path in package.files and prefix in ignored[prefix + path])
+    }
 
 
 def _folder(collection: Collection, path: str) -> str:

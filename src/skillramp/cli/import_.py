@@ -59,6 +59,8 @@ def command(
 ) -> None:
     """Import the skills of a folder or a Git repository. No existing skill is overwritten.
 
+    A URL may also be that of a folder's page, such as https://HOST/ORG/REPO/tree/main/skills/pdf.
+
     Each skill records where it came from. --update merges what has changed there since into the
     working tree, and keeps your own edits. It exits 1 if a skill needs your attention.
     """
@@ -143,6 +145,8 @@ def _update(root: Path, names: tuple[str, ...], ref: str | None, check: bool, as
         say(f"Imported skills: {counts or 'none'}.")
         if not check and states.keys() & {"updated", "conflict"}:
             say("Read the changes, resolve any conflicts, and run `skillramp review`.")
+    for warning in (each for update in updates for each in update.warnings):
+        warn(f"warning: {warning}")
     if "failed" in states or (names and "untracked" in states):
         return 2
     return 0 if states.keys() <= {"current", "updated", "untracked"} else 1

@@ -12,7 +12,7 @@ from skillramp.core import limits
 from skillramp.core.errors import InvalidFile
 from skillramp.core.skill.agent_skill import NEEDS_STEPS, AgentSkill
 from skillramp.core.skill.names import describe_folder_name, folder_name
-from skillramp.core.skill.outside_paths import outside_paths
+from skillramp.core.skill.outside_paths import PLUGIN_FILE, outside_paths
 from skillramp.core.skill.skill_md import read_skill_md
 
 
@@ -59,7 +59,9 @@ def advice_about(folders: Mapping[Path, str], root: Path) -> list[str]:
 
 
 def _missing_siblings(folder: Path) -> Iterator[str]:
-    pages = (file for file in sorted(folder.rglob("*.md")) if file.is_file())
+    pages = (
+        file for file in (*sorted(folder.rglob("*.md")), folder / PLUGIN_FILE) if file.is_file()
+    )
     files = {file.relative_to(folder).as_posix(): file.read_bytes() for file in pages}
     text = files.get("SKILL.md", b"").decode(errors="replace")
     if steps := re.search(rf"(?m)^{NEEDS_STEPS} (.+)\.\r?$", text):

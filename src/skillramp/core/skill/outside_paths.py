@@ -11,6 +11,8 @@ from skillramp.core.skill.layout import SKILLS, parents
 from skillramp.core.skill.names import folder_name
 from skillramp.core.skill.package import Package
 
+PLUGIN_FILE = ".claude-plugin/plugin.json"
+
 _PLUGIN_ROOT = "CLAUDE_PLUGIN_ROOT"
 _PATH = re.compile(
     rf"(?:(?P<plugin>\$\{{?{_PLUGIN_ROOT}\}}?\"?/)"
@@ -41,10 +43,11 @@ class OutsidePath:
 
 def outside_paths(files: Mapping[str, bytes]) -> Iterator[OutsidePath]:
     """Yields each path once for each file that names it."""
+    is_plugin = PLUGIN_FILE in files  # an agent then takes the skill's folder as the plugin's root
     for file, raw in files.items():
         if b"\0" not in raw and (b"../" in raw or _PLUGIN_ROOT.encode() in raw):
             firsts: dict[str, OutsidePath] = {}
-            for each in _paths_in(file, raw.decode(errors="replace")):
+            for each in _paths_in(file, raw.decode(errors="replace"), is_plugin):
                 first = firsts.get(each.written)
                 if first is None or each.certainty < first.certainty:  # the surer comes first
                     firsts[each.written] = each
@@ -63,7 +66,7 @@ def missing_paths(package: Package, others: Mapping[str, Package]) -> Iterator[O
             yield each
 
 
-def _paths_in(file: str, text: str) -> Iterator[OutsidePath]:
+def _paths_in(file: str, text: str, is_plugin: bool) -> Iterator[OutsidePath]:
     is_markdown = file.lower().endswith(".md")
     language = None  # of the code block that is open
     for number, line in enumerate(text.split("\n"), 1):
@@ -74,7 +77,8 @@ def _paths_in(file: str, text: str) -> Iterator[OutsidePath]:
             written = found[0].removesuffix(found["path"]) + path
             start = "" if found["plugin"] or found["skill"] else posixpath.dirname(file)
             target = posixpath.normpath(posixpath.join(start, unquote(path)))
-            if not (found["plugin"] or target.startswith("../")):
+            needs_plugin = bool(found["plugin"]) and not is_plugin
+            if not (needs_plugin or target.startswith("../")):
                 continue
             before = line[max(0, found.start() - 200) : found.start()]
             is_read = is_markdown and found["other"] is None
@@ -85,4 +89,4 @@ def _paths_in(file: str, text: str) -> Iterator[OutsidePath]:
                 certainty = "certain"
             elif is_read and is_file and language in (None, *_SHELL_OR_TEXT):
                 certainty = "likely"
-            yield OutsidePath(file, number, written, target, bool(found["plugin"]), certainty)
+            yield OutsidePath(file, number, written, target, needs_plugin, certainty)

@@ -16,7 +16,7 @@ from importlib import resources
 
 from skillramp.core.routing.text import fold
 from skillramp.core.skill.layout import SKILL_MD
-from skillramp.core.skill.names import key, slug
+from skillramp.core.skill.names import describe_folder_name, key, slug
 from skillramp.core.skill.upstream import read_upstream
 from skillramp.core.skill.worktree import name_taken
 from skillramp.review.change import Change, Skill
@@ -69,7 +69,10 @@ def _check_name(skill: Skill, policy: Policy) -> Iterator[Fault]:
         meant = key(slug(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
         example = meant if _FORM.fullmatch(meant) else "query_order"
         message = f"the name {name} is not lower-case words joined by `_` or `-`"
-        yield skill.fault("name", message=message, help=f"use a-z and 0-9, as in {example}")
+        help = f"use a-z and 0-9, as in {example}"
+        if surprise := describe_folder_name(name):
+            help += f". For now, {surprise}"
+        yield skill.fault("name", message=message, help=help)
         return
     upstream = read_upstream(skill.package.files)
     if upstream and upstream.name == name and skill.package.find(SKILL_MD):
