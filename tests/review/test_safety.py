@@ -158,6 +158,7 @@ def test_samples_in_documentation_are_not_keys(author):
     lines = [
         "API_KEY=a1b2c3d4e5f6g7h8i9j0k1l2m3n4o5p6",
         'api_key: "sk_A1B2C3D4E5F6a7b8c9d0e1f2"',
+        "secret_key = my_test_a1b2c3d4e5f6",
         "Authorization: Bearer abc123def456ghi789jkl012",
         "sk-" + "1234567890abcdef" * 2,
         f"next_page_token: {UUID}",

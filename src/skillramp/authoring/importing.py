@@ -54,7 +54,8 @@ def import_skills(
     """
     writer, result = SkillWriter(root), ImportResult()
     if not source.skills and not source.links:
-        raise Refused(f"there is no SKILL.md or skill.yaml in {source.origin.source}")
+        inside = "" if source.origin.path == "." else f"{source.origin.path} of "
+        raise Refused(f"there is no SKILL.md or skill.yaml in {inside}{source.origin.source}")
     names = {folder: skill_name(source, folder) for folder in source.skills if only or renames}
     new_names = {_the_one(source, names, old): new for old, new in (renames or {}).items()}
     if only:

@@ -104,10 +104,11 @@ def _keys(text: str) -> Iterator[tuple[int, str]]:
 
 def _is_made_up(value: str) -> bool:
     """Returns whether it is a placeholder, or its letters and its digits nearly all count up."""
-    runs = (re.findall(each, value) for each in ("[a-z]", "[A-Z]", "[0-9]"))
+    after_words = re.sub("^(?:[a-z]{1,8}[_-])+", "", value)  # such as sk_test_
+    runs = (re.findall(each, after_words) for each in ("[a-z]", "[A-Z]", "[0-9]"))
     pairs = [pair for run in runs for pair in pairwise(run)]
     breaks = sum(ord(b) - ord(a) not in (0, 1) and a + b not in _WRAPS_AROUND for a, b in pairs)
-    return bool(_PLACEHOLDER.search(value)) or breaks <= min(10, len(pairs) / 4)
+    return bool(_PLACEHOLDER.search(value)) or breaks <= min(10, len(pairs) / 5)
 
 
 def _is_too_short_for_slack(value: str) -> bool:
