@@ -132,6 +132,9 @@ OFFERED_SKILLS = 20
 ROUTE_REQUEST_CHARS = 20_000
 """A request to `route` | {} characters | No skill fits it."""
 
+BODY_TERMS = 2000
+"""Different words of a SKILL.md that routing reads | {} | Those that it uses least are not read."""
+
 EMBEDDING_TOKENS = 128
 """Text that an embedding model reads | {} tokens | The rest is left out."""
 
@@ -182,6 +185,9 @@ BATCH_EVENTS = 1000
 
 BATCH_SESSIONS = 1000
 """Sessions in a batch | {} | 400"""
+
+BATCH_TERMS = 500
+"""Releases in a request for terms | {} | 400"""
 
 DEFAULT_REQUESTS_A_MINUTE = 1_200_000  # more than a node can serve
 """Requests a minute at one node, for each token or anonymous address

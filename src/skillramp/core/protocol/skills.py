@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from skillramp.core import limits
 from skillramp.core.skill.manifest import Manifest, SkillStatus, Tier
 
 
@@ -20,6 +21,24 @@ class IndexQuery(Struct):
 
 class SnapshotQuery(Struct, omit_defaults=True):
     since: Annotated[str, Meta(description="A revision whose snapshot the caller has")] = ""
+
+
+class Terms(Struct, frozen=True, omit_defaults=True):
+    """What the router reads of a release beyond its listing."""
+
+    title: str = ""
+    body: Annotated[
+        tuple[tuple[Annotated[int, Meta(ge=1, le=1 << 30)], str], ...],
+        Meta(description="Each count, and the stems that SKILL.md has so often, joined by spaces"),
+    ] = ()
+
+
+class TermsRequest(Struct):
+    digests: Annotated[list[str], Meta(max_length=limits.BATCH_TERMS)]
+
+
+class ReleaseTerms(Struct):
+    terms: Annotated[dict[str, Terms], Meta(description="By the digest of the release")]
 
 
 class ArchiveQuery(Struct):

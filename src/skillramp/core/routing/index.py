@@ -1,23 +1,22 @@
-"""The search index. A term's weight for a skill is the mean of BM25 and TF-IDF cosine.
+"""The search index of listings. A term's weight for a skill is the mean of BM25 and TF-IDF cosine.
 
 Each term is a number, so that a whole catalog is counted by a few calls to NumPy.
 """
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import chain
-from zlib import crc32
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from skillramp.core.routing.text import FILLER, is_small_number, split, stem, without_cjk
+from skillramp.core.routing.matrix import Floats, Hits, Ints, Matrix, run_starts
+from skillramp.core.routing.terms import terms_in
+from skillramp.core.routing.text import FILLER, Word, split, without_cjk, word_of
 from skillramp.core.skill.manifest import Listing
 from skillramp.core.skill.names import key
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.floating]
+_Hashes = TypeVar("_Hashes", int, Ints)
 
 _WORD, _PAIR, _FRAGMENT = range(3)
 # A term is this many bits of hash, with its kind in the bits above them.
@@ -26,7 +25,7 @@ _MASK = (1 << _HASH_BITS) - 1
 _MIX = 1_000_003
 _EDGE = 0
 
-_BY_KIND = np.array([1.0, 0.35, 0.25])  # a word, a pair, a fragment
+_BY_KIND = (1.0, 0.35, 0.25)  # a word, a pair, a fragment
 _K1, _B = 1.5, 0.75
 # A few skills cannot show which words are common. These extra ones use every filler word.
 _PRIOR_SKILLS = 10
@@ -35,80 +34,70 @@ _MAX_SKILLS_WITH_FRAGMENTS = 2000
 _TEXT_BITS = 24
 
 
+class Scores(NamedTuple):
+    scores: Floats  # each listing's, as a share of the possible one; about 1 is a full match
+    hits: Hits
+
+    def has_pair(self, first: Word, second: Word, column: int) -> bool:
+        """Returns whether a listing has these two words of the request, one after the other."""
+        return self.hits.has(_pair(first.term, second.term), column)
+
+
 class Index:
-    """A sparse matrix with a row for each term and a column for each listing. It never changes."""
+    """Has a column for each listing. It never changes."""
 
     def __init__(self, listings: Sequence[Listing]) -> None:
         versions = Counter(key(listing.name) for listing in listings)
-        self._size = len(listings)
         self._fragments = len(versions) <= _MAX_SKILLS_WITH_FRAGMENTS
         codes, columns, counts, mentions = _count(listings, self._fragments)
-        starts = _run_starts(codes)
-        self._lengths = np.diff(starts, append=len(codes))
-        rows = np.repeat(np.arange(len(starts)), self._lengths)
+        starts = run_starts(codes)
+        rows = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(codes)))
 
         # A skill's versions count as one skill, so a canary does not make its words look common.
         votes = np.array([1 / versions[key(listing.name)] for listing in listings])[columns]
         filler = _terms([[word] for word in FILLER], fragments=True)[0]
         spread = _spread(rows, counts, votes) + _PRIOR_SKILLS * np.isin(codes[starts], filler)
-        # A last row, with no entries, stands for every term that no skill has.
-        self._codes = np.append(codes[starts], np.iinfo(np.int64).max)
-        self._starts, self._lengths = np.append(starts, 0), np.append(self._lengths, 0)
-        self._rarity = np.log((len(versions) + _PRIOR_SKILLS + 1) / (np.append(spread, 1) + 0.5))
+        skills = len(versions) + _PRIOR_SKILLS + 1
+        rarity = np.log(skills / (spread + 0.5))
+        self._worth_if_unknown = [share * float(np.log(skills / 1.5)) for share in _BY_KIND]
 
         kinds = codes >> _HASH_BITS
         weights = np.zeros(len(codes), np.float32)
         for kind, share in enumerate(_BY_KIND):
             part = slice(*kinds.searchsorted([kind, kind + 1]))
-            weights[part] = share * _weigh(columns[part], counts[part], self._rarity[rows[part]])
-        self._columns, self._weights = columns, weights
+            weights[part] = share * _weigh(columns[part], counts[part], rarity[rows[part]])
+        worth = rarity * np.take(_BY_KIND, kinds[starts])
+        self._matrix = Matrix(codes, columns, weights, worth, len(listings))
 
         words = slice(kinds.searchsorted(_WORD + 1))
-        self._word_cells = np.append(rows[words] * self._size + columns[words], self._codes[-1])
-        self.variety = _variety(
-            columns[words], mentions[words], self._rarity[rows[words]], self._size
-        )
+        self.variety = _variety(columns[words], mentions[words], rarity[rows[words]], len(listings))
 
-        # Adding a whole row is many times quicker than scattering a long one.
-        common = self._lengths > max(32, self._size // 16)
-        self._dense_row = np.where(common, common.cumsum() - 1, -1)
-        self._dense = np.zeros((common.sum(), self._size), np.float32)
-        cells = common[rows]
-        self._dense[self._dense_row[rows[cells]], columns[cells]] = weights[cells]
-        self._lengths[common] = 0
+    def scores(self, words: Sequence[Word]) -> Scores:
+        hashes = [word.term for word in words]
+        terms = {*hashes, *map(_pair, (_EDGE, *hashes), (*hashes, _EDGE))}
+        if self._fragments:
+            terms.update(_fragments([[word.text for word in words]])[0].tolist())
+        hits = self._matrix.find(terms)
+        possible = hits.worth
+        for term in hits.missing:
+            possible += self._worth_if_unknown[term >> _HASH_BITS]
+        return Scores(np.multiply(hits.sums, 1 / possible, hits.sums), hits)
 
-    def scores(self, words: Sequence[str]) -> Floats:
-        """Returns each listing's score as a share of the possible one. About 1 is a full match."""
-        codes = np.unique(_terms([words], fragments=self._fragments)[0])
-        rows = self._rows(codes)
-        dense = self._dense_row[rows]
-        total = np.zeros(self._size, np.float32)
-        for row in dense[dense >= 0].tolist():
-            total += self._dense[row]
-        lengths = self._lengths[rows]
-        ends = lengths.cumsum()
-        cells = (self._starts[rows] - ends + lengths).repeat(lengths) + np.arange(ends[-1])
-        np.add.at(total, self._columns[cells], self._weights[cells])
-        return total / float(self._rarity[rows] @ _BY_KIND[codes >> _HASH_BITS])
-
-    def has(self, words: Sequence[str], columns: Ints) -> list[list[bool]]:
-        """Returns a row for each of these listings, saying which of the words it contains."""
-        rows = self._rows(np.array([_word_term(word) for word in words], np.int64))
-        cells = rows * self._size + columns[:, None]
-        found: list[list[bool]] = (
-            self._word_cells[self._word_cells.searchsorted(cells)] == cells
-        ).tolist()
-        return found
-
-    def _rows(self, codes: Ints) -> Ints:
-        rows = self._codes.searchsorted(codes)
-        rows[self._codes[rows] != codes] = len(self._codes) - 1
-        return rows
+    def likeness(self, listing: Listing) -> Floats:
+        """Returns each listing's score when this one's own text is the request."""
+        return self.scores([*map(word_of, split(" ".join((listing.name, *texts(listing)))))]).scores
 
 
 def texts(listing: Listing) -> tuple[str, ...]:
-    """Returns the listing's texts that are indexed, apart from its name."""
-    return (listing.description, *listing.keywords, *listing.tags, *listing.examples)
+    """Returns the listing's texts that are indexed, apart from its name and its body."""
+    own = listing.description, *listing.keywords, *listing.tags, *listing.examples
+    return (*own, *_title(listing))
+
+
+def _title(listing: Listing) -> tuple[str, ...]:
+    """Returns the title, unless it only spells the name."""
+    title = terms_in(listing).title
+    return (title,) if title and title.split() != split(listing.name) else ()
 
 
 def _count(listings: Sequence[Listing], fragments: bool) -> tuple[Ints, Ints, Floats, Ints]:
@@ -116,7 +105,7 @@ def _count(listings: Sequence[Listing], fragments: bool) -> tuple[Ints, Ints, Fl
     texts: list[list[str]] = []
     owners, emphasis = [], []
     for column, listing in enumerate(listings):
-        summary = " ".join((listing.name, listing.description, *listing.tags))
+        summary = " ".join((listing.name, *_title(listing), listing.description, *listing.tags))
         own = (summary, listing.name, *listing.keywords, *listing.examples)
         texts += map(split, own)
         owners += [column] * len(own)
@@ -127,16 +116,12 @@ def _count(listings: Sequence[Listing], fragments: bool) -> tuple[Ints, Ints, Fl
 
     codes, numbers = _terms(texts, fragments=fragments)
     found = np.sort(codes << _TEXT_BITS | numbers)
-    found = found[_run_starts(found)]
+    found = found[run_starts(found)]
     codes, numbers = found >> _TEXT_BITS, found & (1 << _TEXT_BITS) - 1
     columns = np.array(owners)[numbers]
-    starts = _run_starts(codes << _TEXT_BITS | columns)
+    starts = run_starts(codes << _TEXT_BITS | columns)
     counts = np.add.reduceat(worth[numbers], starts)
     return codes[starts], columns[starts], counts, np.diff(starts, append=len(codes))
-
-
-def _run_starts(ordered: Ints) -> Ints:
-    return np.flatnonzero(np.diff(ordered, prepend=-1))
 
 
 def _spread(rows: Ints, counts: Floats, votes: Floats) -> Floats:
@@ -164,20 +149,18 @@ def _weigh(columns: Ints, counts: Floats, rarity: Floats) -> Floats:
     return weights
 
 
-@lru_cache(maxsize=1 << 16)
-def _word_term(word: str) -> int:
-    """Hashes a word's stem. Small numbers share a hash, so "timer for 5" finds "timer for 10"."""
-    return crc32(b"0" if is_small_number(word) else stem(word).encode()) + 1
+def _pair(first: _Hashes, second: _Hashes) -> _Hashes:
+    return (first * _MIX + second) & _MASK | _PAIR << _HASH_BITS
 
 
 def _terms(texts: Sequence[Sequence[str]], *, fragments: bool) -> tuple[Ints, Ints]:
     """Returns every term of these split texts, and the index of the text that each is in."""
-    spelled = chain.from_iterable((*map(_word_term, text), _EDGE) for text in texts)
+    spelled = chain.from_iterable([word_of(word).term for word in text] + [_EDGE] for text in texts)
     line = np.array([_EDGE, *spelled])
     places = (line[:-1] == _EDGE).cumsum() - 1
     is_word = line[1:] != _EDGE
     # How a text starts and ends says much, so its edges count in pairs.
-    pairs = (line[:-1] * _MIX + line[1:]) & _MASK | _PAIR << _HASH_BITS
+    pairs = _pair(line[:-1], line[1:])
     found = [(line[1:][is_word], places[is_word]), (pairs, places)]
     if fragments:
         found.append(_fragments(texts))

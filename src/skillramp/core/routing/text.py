@@ -5,6 +5,8 @@ import threading
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import NamedTuple
+from zlib import crc32
 
 import Stemmer
 
@@ -28,6 +30,7 @@ FILLER = """
     的 了 吗 呢 吧 啊 呀 我 你 您 他 她 它 们 是 在 有 和 与 或 这 那 哪 个 些 什 么 怎 样 请 帮
     给 把 被 要 想 能 可 以 就 都 也 还 不 没 下 为 当 用 使
 """.split()  # noqa: SIM905
+_FILLER_STEMS = frozenset(_stemmer.stemWords(FILLER))
 
 
 def split(text: str) -> list[str]:
@@ -39,13 +42,34 @@ def split(text: str) -> list[str]:
 
 def fold(text: str) -> tuple[str, ...]:
     """Returns the words' stems, ignoring width, case and punctuation."""
-    return tuple(map(stem, split(text)))
+    return tuple([word_of(word).stem for word in split(text)])
+
+
+class Word(NamedTuple):
+    """All that the router asks about a word, so that a request costs one lookup for each."""
+
+    text: str
+    stem: str
+    term: int  # a hash of the stem, and never 0
+    is_content: bool  # it is neither filler nor a small number
+    is_cjk: bool
+    size: float  # a Chinese character counts as half a word, since most words have two
 
 
 @lru_cache(maxsize=1 << 16)
-def stem(word: str) -> str:
+def word_of(text: str) -> Word:
     with _stemmer_lock:
-        return str(_stemmer.stemWord(word))
+        root = _stemmer.stemWord(text)
+    # A number of 100 or more, such as 404, is often a name.
+    is_small = (text.isdecimal() and len(text) <= 2) or text in "零一二两三四五六七八九十"
+    # Small numbers share a hash, so "timer for 5" finds "timer for 10".
+    term = crc32(b"0" if is_small else root.encode()) + 1
+    is_content, cjk = not is_small and root not in _FILLER_STEMS, is_cjk(text)
+    return Word(text, root, term, is_content, cjk, 0.5 if cjk else 1)
+
+
+def stem(word: str) -> str:
+    return word_of(word).stem
 
 
 def in_runs(chosen: Sequence[str], words: Sequence[str]) -> tuple[str, ...]:
@@ -65,15 +89,8 @@ def is_cjk(word: str) -> bool:
     return word >= "\u3040" and _CJK.match(word) is not None
 
 
-def is_small_number(word: str) -> bool:
-    """Returns whether it is a number below 100. A longer one, such as 404, is often a name."""
-    return (word.isdecimal() and len(word) <= 2) or word in "零一二两三四五六七八九十"
-
-
-@lru_cache(maxsize=1 << 16)
 def is_content_word(word: str) -> bool:
-    """Returns whether a word carries content: it is neither filler nor a small number."""
-    return not is_small_number(word) and stem(word) not in _FILLER_STEMS
+    return word_of(word).is_content
 
 
 @lru_cache(maxsize=1 << 14)
@@ -90,6 +107,3 @@ def subject(text: str) -> frozenset[str]:
 def word_count(words: Iterable[str]) -> float:
     """Counts words. A Chinese character counts as half, since most words have two."""
     return sum(0.5 if is_cjk(word) else 1 for word in words)
-
-
-_FILLER_STEMS = frozenset(map(stem, FILLER))

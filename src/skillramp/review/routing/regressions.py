@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from skillramp.core.routing.index import Index, texts
+from skillramp.core.protocol.skills import Terms
+from skillramp.core.routing.index import Index
 from skillramp.core.routing.router import Match, Router
-from skillramp.core.routing.text import split, subject, word_count
+from skillramp.core.routing.terms import terms_in, with_terms
+from skillramp.core.routing.text import split, subject, word_count, word_of
 from skillramp.core.skill.manifest import Listing
 from skillramp.core.skill.names import key
 
@@ -49,10 +51,12 @@ def winner(match: Match | None) -> str | None:
     return key(match.listing.name) if match else None
 
 
-def changed(base: RoutedSkills, head: RoutedSkills) -> set[str]:
-    """Returns the skills that were added or removed, or whose routing fields changed."""
+def changed(base: RoutedSkills, head: RoutedSkills, *, bodies: bool = True) -> set[str]:
+    """Returns the skills that were added or removed, or whose routing fields or bodies changed."""
 
     def seen(listing: Listing | None) -> Listing | None:
+        if listing and not bodies:
+            listing = with_terms(listing, Terms(terms_in(listing).title))
         return listing and replace(listing, version="", domain="", not_for="")
 
     names = base.listings.keys() | head.listings.keys()
@@ -140,8 +144,11 @@ def _at_risk(
     chosen = {n for n, request in enumerate(requests) if request.skill in moving}
     for name in moving:
         card = head.listings.get(name) or base.listings[name]
-        words = split(" ".join((card.name, *texts(card))))
-        chosen.update((-index.scores(words)).argsort(kind="stable")[:_NEAREST_REQUESTS].tolist())
+        nearness = [index.likeness(card)]
+        if body := split(" ".join(stems for _, stems in terms_in(card).body)):
+            nearness.append(index.scores([*map(word_of, body)]).scores)
+        for scores in nearness:
+            chosen.update((-scores).argsort(kind="stable")[:_NEAREST_REQUESTS].tolist())
     return [requests[n] for n in sorted(chosen)]
 
 
