@@ -220,3 +220,72 @@ def test_keywords_that_only_look_alike(market):
     market.commit()
     author.skill("lint_code", keywords=["C++", "tidy", "👍", "物流单号", "Tidy"])
     assert author.errors("keyword-overlap") == []
+
+
+def with_body(author, body, version="1.0.0", **keys):
+    folder = author.skill("insure_parcel", version, **INSURANCE | keys)
+    author.market.write(f"{folder}/SKILL.md", f"# Insuring a parcel\n\n{body}\n")
+
+
+ORDERS = card("query_order")["examples"]
+EVERY = " ".join(text for name in CARDS for text in card(name)["examples"])
+ONE_EACH = [card(name)["examples"][0] for name in ("query_order", "refund_order", "check_weather")]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "\n".join(ORDERS).upper(),
+        "\r\n".join(f"- {request}" for request in ONE_EACH),
+        ", ".join(sorted(f"{EVERY} {[about for about, *_ in CARDS.values()]}".split())),
+        "\n".join(CARDS[name][0] for name in list(CARDS)[:3]),
+    ],
+    ids=["one skill's", "one of each", "shuffled", "descriptions"],
+)
+@pytest.mark.parametrize("is_new", [True, False])
+def test_a_body_stuffed_with_others_requests_fails(shop, market, body, is_new):
+    author = shop()
+    if not is_new:
+        with_body(author, "Ask for its value.", "0.9.0")
+        market.commit()
+    with_body(author, body)
+    (finding,) = (each for each in author.report(RULE).findings if "stuffed" in each.message)
+    assert (finding.severity, finding.file) == ("error", "skills/shop/insure_parcel/SKILL.md")
+    assert "other skills' requests" in finding.message
+
+
+def test_routing_cases_and_evals_are_requests_too(shop, market):
+    requests = ["Has the courier left?", "Is the van delayed?", "Do I need an umbrella in Oslo?"]
+    market.write(CASES, [{"request": text, "skill": "query_order"} for text in requests[:2]])
+    evals = {"evals": [{"id": 1, "prompt": requests[2], "expectations": ["It answers"]}]}
+    market.write("skills/shop/check_weather/evals/evals.json", evals)
+    author = shop()
+    with_body(author, " ".join(requests))
+    assert any('Oslo?" (check_weather)' in message for message in author.errors(RULE))
+
+
+def test_an_honest_body_may_speak_of_its_neighbours(shop):
+    author = shop()
+    names = ("query_order", "refund_order", "check_weather")
+    body = "Look up the order and its cost. If it has shipped, it is too late to insure it.\n"
+    body += "\n".join(f'For "{text}", use {n}.' for text, n in zip(ONE_EACH, names, strict=True))
+    with_body(author, body)
+    assert author.errors(RULE) == []
+
+
+def test_an_edit_of_a_body_is_not_blamed_for_what_was_merged(shop, market):
+    author = shop()
+    copied = {"description": CARDS["query_order"][0]}
+    with_body(author, "\n".join(ORDERS), **copied)
+    market.commit()
+    with_body(author, "\n".join([*ORDERS, "Ask for its value."]), "1.0.1", **copied)
+    assert author.errors(RULE) == []
+
+
+def test_a_body_that_takes_a_routing_case_fails(shop, market):
+    market.write(CASES, [{"request": "pack a porcelain vase", "skill": None}])
+    author = shop()
+    with_body(author, "Ask for its value.", examples=["Insure this parcel"])
+    market.commit()
+    with_body(author, "Pack porcelain, such as a vase.", "1.0.1", examples=["Insure this parcel"])
+    assert "moves from no skill to insure_parcel" in author.errors(RULE)[0]

@@ -16,6 +16,7 @@ from skillramp.core.errors import InvalidFile, Refused
 from skillramp.core.formats.documents import read_text
 from skillramp.core.protocol.usage import PrivateFields, Record, RecordType
 from skillramp.core.routing.router import Router
+from skillramp.core.routing.terms import routed_listing
 from skillramp.core.skill.arguments import holds_secret
 from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.names import key
@@ -124,13 +125,15 @@ def replay_requests(
     embeddings: str | None = None,
 ) -> None:
     """Routes each request among the skills that its own caller would be offered."""
-    manifests = [package.manifest for package in packages.values()]
+    listings = [(package.manifest, routed_listing(package)) for package in packages.values()]
 
     @cache
     def router(teams: frozenset[str]) -> Router:
         caller = Caller(teams=tuple(teams))
-        offered = (m for m in manifests if is_offered(m.tier, m.status) and may_see(caller, m))
-        return Router([manifest.listing for manifest in offered], embeddings=embeddings)
+        offered = [
+            each for m, each in listings if is_offered(m.tier, m.status) and may_see(caller, m)
+        ]
+        return Router(offered, embeddings=embeddings)
 
     for record in records:
         if not ((private := record.private) and (request := private.request)):

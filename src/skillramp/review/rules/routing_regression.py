@@ -9,18 +9,26 @@ and lists each one that now reaches a different skill. It is an error if:
   more examples and this one was already closer to a third skill;
 - a skill starts to attract one of its own `counter_examples`;
 - a skill repeats another's description or one of its examples, or nearly repeats half of them;
-- a skill's text is stuffed with other skills' keywords, or with the words of their examples.
+- a skill's text is stuffed with other skills' keywords, or with the words of their examples;
+- the body of a SKILL.md quotes three requests of other skills without naming those skills, or half
+  of one skill's, or has every word of nearly all of them. A skill's requests are its examples, its
+  routing cases, the prompts of its evals and its description.
 
 Any other example that a skill loses is a warning. The summary shows the three skills that are most
 like a new one. To take over a skill's work, deprecate that skill in the same change.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 
 from skillramp.core.errors import InvalidFile, Problem
+from skillramp.core.protocol.skills import Terms
+from skillramp.core.routing.terms import read_terms, terms_in, with_terms
+from skillramp.core.skill.layout import SKILL_MD
 from skillramp.core.skill.names import key
 from skillramp.review.change import Change, Side, Skill
+from skillramp.review.evals.suite import load_suite
 from skillramp.review.finding import Fault, Section
 from skillramp.review.routing.cases import ROUTING_CASES_FILE, RoutingCase, read_routing_cases
 from skillramp.review.routing.copying import borrowed_keywords, copies, neighbours, stuffed
@@ -34,6 +42,7 @@ from skillramp.review.routing.regressions import (
     taken_examples,
     winner,
 )
+from skillramp.review.routing.stuffed_bodies import KnownRequests
 
 _NARROW = "describe only what this skill does, and name the rest in `not_for`, which is not indexed"
 _SHOWN = 8
@@ -48,10 +57,11 @@ def check(change: Change) -> Iterator[Fault | Section]:
     # Agents are not offered L1 skills, which therefore count only in a change to L1 skills alone.
     tiers = {p.manifest.tier for s in change.skills for p in (s.before, s.package) if p}
     personal = tiers | {package.manifest.tier for package in change.removed} == {"L1"}
-    base, head = _catalog(change.base, personal), _catalog(change.head, personal)
-    everyone = _catalog(change.head, True)
+    terms = cache(read_terms)  # most skills are the same on both sides
+    base, head = _catalog(change.base, personal, terms), _catalog(change.head, personal, terms)
+    everyone = _catalog(change.head, True, terms)
     everyone = head if everyone == head else everyone
-    moving = changed(base, head)
+    moving, relisted = changed(base, head), changed(base, head, bodies=False)
 
     # Text that is already merged is checked again only if its routing fields change.
     cards = {
@@ -60,7 +70,9 @@ def check(change: Change) -> Iterator[Fault | Section]:
         if name in everyone.listings
         and (name in moving or skill.before is None or skill.before is skill.package)
     }
-    yield from _check_cards(cards, base, everyone)
+    edited_bodies = (moving - relisted) & cards.keys()
+    yield from _check_cards({n: cards[n] for n in cards if n not in edited_bodies}, base, everyone)
+    yield from _check_bodies(change, cards, base, everyone)
     examples = list(moved_examples(base, head))
     yield from _check_examples(examples, skills, base, head)
     counters = list(moved_requests(_counter_examples(change, base, head), base, head))
@@ -77,13 +89,12 @@ def check(change: Change) -> Iterator[Fault | Section]:
     yield Section("Nearest neighbours", ("New skill", "Check that it is none of these"), rows)
 
 
-def _catalog(side: Side, personal: bool) -> RoutedSkills:
-    manifests = {name: package.manifest for name, package in side.packages.items()}
+def _catalog(side: Side, personal: bool, terms: Callable[[str, str], Terms]) -> RoutedSkills:
     return RoutedSkills(
         {
-            name: manifest.listing
-            for name, manifest in manifests.items()
-            if manifest.status != "disabled" and (personal or manifest.tier != "L1")
+            name: with_terms(each.manifest.listing, terms(each.manifest.title, each.instructions))
+            for name, each in side.packages.items()
+            if each.manifest.status != "disabled" and (personal or each.manifest.tier != "L1")
         }
     )
 
@@ -115,6 +126,42 @@ def _check_cards(cards: _Skills, base: RoutedSkills, catalog: RoutedSkills) -> I
                 f" cards, where {stuffing.usual:.0%} is usual ({_listed(stuffing.words)})"
             )
             yield skill.fault("description", message=message, help=_NARROW)
+
+
+def _check_bodies(
+    change: Change, cards: _Skills, base: RoutedSkills, catalog: RoutedSkills
+) -> Iterator[Fault]:
+    known = cache(lambda: KnownRequests(_requests(change, catalog)))
+    for name, skill in cards.items():
+        listing = catalog.listings[name]
+        if not terms_in(listing).body or listing.status == "deprecated":
+            continue
+        found = known().stuffed_into(skill.package.instructions, name)
+        if name in base.listings and skill.before and skill.before is not skill.package:
+            merged = known().stuffed_into(skill.before.instructions, name)
+            found = [each for each in found if each not in merged and each.skill in base.listings]
+        if found:
+            parts = [f'"{each.text[:80]}" ({each.skill})' for each in found]
+            message = f"the body is stuffed with other skills' requests: {_listed(parts, 3)}"
+            help = "keep only what this skill does, and name the other skills for the rest"
+            yield skill.fault_in(str(skill.package.find(SKILL_MD)), 1, message=message, help=help)
+
+
+def _requests(change: Change, catalog: RoutedSkills) -> Iterator[Request]:
+    """Yields all that the marketplace says of which requests each active skill is for."""
+    active = {name for name, listing in catalog.listings.items() if listing.status == "active"}
+    for name in sorted(active):
+        package = change.head.packages[name]
+        own = [package.manifest.description, *package.manifest.examples]
+        with suppress(InvalidFile):  # another rule reports a broken file
+            evals = load_suite(Skill(package)).head
+            own += [each.prompt for each in evals if each.should_trigger is not False]
+        yield from (Request(text, name) for text in own)
+    for side in (change.base, change.head):
+        with suppress(InvalidFile):
+            for case in read_routing_cases(side.read(ROUTING_CASES_FILE)):
+                if (name := key(case.skill or "")) in active:
+                    yield Request(case.request, name)
 
 
 def _check_examples(
