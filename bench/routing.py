@@ -1,4 +1,4 @@
-"""Measures recall, abstention and prompt size on the three routing data sets, against bm25s."""
+"""Measures recall, abstention and prompt size on the four routing data sets, against bm25s."""
 
 from collections.abc import Callable
 from functools import partial
@@ -33,11 +33,11 @@ def names(session: Session, request: str, min_score: float | None = None) -> lis
 
 
 def quality(dataset: Dataset, models: list[str]) -> list[list[str]]:
-    peers = (Peer(dataset.listings, stopwords=stopwords) for stopwords in (False, True))
+    peers = (Peer(dataset, stopwords=stopwords) for stopwords in (False, True))
     peer_five, peer_one = max(recall(dataset, peer.search) for peer in peers)
     rows = [[dataset.title, "bm25s", f"{peer_five:.1f}%", "-", f"{peer_one:.1f}%", "-", "-"]]
     for model in (None, *models):
-        with session_on(dataset.listings, model) as session:
+        with session_on(dataset, model) as session:
             five, one = recall(dataset, partial(names, session, min_score=0))
             figures = [f"{five:.1f}%", f"{five - peer_five:+.1f}", f"{one:.1f}%"]
             figures += abstention(dataset, partial(names, session))
@@ -46,7 +46,7 @@ def quality(dataset: Dataset, models: list[str]) -> list[list[str]]:
 
 
 def prompt_size(dataset: Dataset, encode: Callable) -> list[str]:
-    with session_on(dataset.listings) as session:
+    with session_on(dataset) as session:
 
         def tokens(request: str, k: int) -> int:
             return len(encode(session.prompt(session.route(request, k, min_score=0))).ids)

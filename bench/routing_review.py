@@ -1,13 +1,12 @@
-"""Measures how often routing-regression fails honest, copied and keyword-stuffed skills."""
+"""Measures how often routing-regression fails honest, copied and stuffed skills."""
 
 import random
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
-from bench.routing_data import SETS, Dataset, load, manifest, parser, share, table
+from bench.routing_data import SETS, Dataset, files, load, parser, share, table
 from bench.routing_scale import grow
 from skillramp.core.routing.text import is_content_word, split
 from skillramp.core.skill.manifest import Listing
@@ -20,20 +19,20 @@ from skillramp.review.rules import routing_regression
 
 
 @cache
-def package(listing: Listing) -> Package:
-    return load_package(f"skills/{listing.name}", {"skill.yaml": manifest(listing)})
+def package(listing: Listing, body: str | None) -> Package:
+    return load_package(f"skills/{listing.name}", files(listing, body))
 
 
-def fails(added: Listing, rest: list[Listing]) -> bool:
-    def side(listings: list[Listing]) -> Side:
-        return Side({key(each.name): package(each) for each in listings}, {}, (), lambda _: None)
+def fails(added: Package, rest: list[Package]) -> bool:
+    def side(packages: list[Package]) -> Side:
+        return Side({key(each.manifest.name): each for each in packages}, {}, (), lambda _: None)
 
     change = Change(
         base_name="main",
         base=side(rest),
         head=side([*rest, added]),
         paths=frozenset(),
-        skills=(Skill(package(added)),),
+        skills=(Skill(added),),
         removed=(),
         policy=Policy(),
         settings=None,
@@ -43,22 +42,23 @@ def fails(added: Listing, rest: list[Listing]) -> bool:
     return any(isinstance(each, Fault) and not each.warning for each in found)
 
 
-def three_pull_requests(listings: list[Listing], size: int | None, honest: Listing) -> list[bool]:
+def pull_requests(dataset: Dataset, size: int | None, honest: Listing) -> list[bool]:
     chance = random.Random(honest.name)
-    rest = [listing for listing in listings if listing != honest]
+    rest = [listing for listing in dataset.listings if listing != honest]
     rest = chance.sample(rest, size) if size else rest
     copied = replace(chance.choice(rest), name=honest.name)
-    words = Counter(
-        w for each in rest for w in split(" ".join(each.examples)) if is_content_word(w)
-    )
+    texts = [text for each in rest for text in each.examples or [each.description]]
+    words = Counter(word for word in split(" ".join(texts)) if is_content_word(word))
     stuffed = replace(honest, description=" ".join(word for word, _ in words.most_common(100)))
-    return [fails(card, rest) for card in (honest, copied, stuffed)]
+    body = dataset.bodies.get(honest.name)
+    added = [package(card, body) for card in (honest, copied, stuffed)]
+    added.append(package(honest, "\n".join([body or "", *chance.sample(texts, 5)])))
+    others = [package(each, dataset.bodies.get(each.name)) for each in rest]
+    return [fails(each, others) for each in added]
 
 
 def measure(dataset: Dataset, size: int | None, every: int) -> list[str]:
-    with ProcessPoolExecutor() as pool:
-        trial = partial(three_pull_requests, dataset.listings, size)
-        outcomes = list(pool.map(trial, dataset.listings[::every]))
+    outcomes = [pull_requests(dataset, size, each) for each in dataset.listings[::every]]
     shares = (share(list(column)) for column in zip(*outcomes, strict=True))
     return [dataset.title, str(size or len(dataset.listings) - 1), str(len(outcomes)), *shares]
 
@@ -69,16 +69,16 @@ def main() -> None:
     args = options.parse_args()
     datasets = [load(args.data, name) for name in SETS]
     print("Each skill is added to the others: as it is, with the card of a random other one,")
-    print("and with the others' 100 commonest words as its description.\n")
+    print("with the others' 100 commonest words as its description, and with five of their")
+    print("examples (or descriptions, where they have none) in its body.\n")
     headers = ["Set", "Other skills", "Pull requests", "Honest, fail", "Copied, fail"]
     rows = [measure(dataset, size, args.every) for dataset in datasets for size in (None, 5)]
-    table([*headers, "Stuffed, fail"], rows)
+    table([*headers, "Stuffed, fail", "Stuffed body, fail"], rows)
 
     rows = []
     for dataset in datasets:
-        added, *rest = grow(dataset, 1000)
-        for listing in rest:
-            package(listing)
+        grown = grow(dataset, 1000)
+        added, *rest = (package(each, grown.bodies.get(each.name)) for each in grown.listings)
         start = time.process_time()
         fails(added, rest)
         rows.append([dataset.title, f"{time.process_time() - start:.1f} s"])
