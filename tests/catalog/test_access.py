@@ -14,7 +14,7 @@ RULES = {
         site.go_to_provider site.return_from_provider site.device api.start_login api.poll_login
     """,
     "readers": """
-        api.index api.snapshot api.card api.release api.archive api.session api.resolve
+        api.index api.snapshot api.terms api.card api.release api.archive api.session api.resolve
         api.evaluate_flag api.evaluate_flags api.open_rollouts api.rollout_status api.session_batch
         api.report api.list_records api.metrics api.check_in api.list_installations
         api.skill_feed api.feed_archive api.marketplace api.plugin_archive
@@ -125,6 +125,7 @@ def ask(catalog, endpoint, caller, skill=PUBLIC):
     path = catalog.app.url_map.bind("").build(endpoint, {n: parts[n] for n in rule.arguments})
     context = {"context": {"targetingKey": "s"}}
     body = {
+        "api.terms": {"digests": []},
         "api.session": {"session": "s"},
         "api.session_batch": {"revisions": {"s": ""}},
         "api.resolve": {"session": "s", "skill": skill},

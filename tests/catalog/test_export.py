@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug.exceptions import NotFound
 from werkzeug.middleware.shared_data import SharedDataMiddleware
 
+from tests.support.engineer import write_instructions
 from tests.support.programs import require
 from tests.support.project import tree
 from tests.support.watch import merge, promote, until_a_step
@@ -170,6 +171,8 @@ def test_npm_skills_adds_from_it_below_a_path(market, site, listen, npm_client):
 def test_one_page_lists_every_skill_and_a_browser_searches_it(market, site, listen):
     for number in range(25):
         market.skill(f"count_{number}")
+    write_instructions(market, "count_0", body="Melt, run or pivot a currency. 数据透视表")
+    write_instructions(market, "count_1", body="A zebra crossing.", tier="L1")
     market.commit()
     market.cli("export", site)
     url = listen(SharedDataMiddleware(NotFound(), {"/acme": str(site)}))
@@ -181,8 +184,20 @@ def test_one_page_lists_every_skill_and_a_browser_searches_it(market, site, list
         expect(rows).to_have_count(28)
         tab.get_by_role("searchbox").fill("zebra")
         expect(tab.get_by_text("No skill fits")).to_be_visible()
-        tab.get_by_role("searchbox").fill("parcel")  # only a keyword
-        expect(rows).to_have_count(1)
+        for text, name in {
+            "parcel": "query_order",  # only a keyword
+            "track my parcels": "query_order",
+            "where is my parc": "query_order",
+            "I am running some melted, pivoting currencies": "count_0",
+            "帮我做透视表": "count_0",
+        }.items():
+            tab.get_by_role("searchbox").fill(text)
+            expect(rows.get_by_role("link").first).to_have_text(name)
+            expect(rows).to_have_count(1)
+        tab.get_by_role("searchbox").fill("count 17")
+        expect(rows.first).to_contain_text("count_17")
+        tab.get_by_role("searchbox").fill("")
+        expect(rows).to_have_count(28)
         tab.get_by_role("searchbox").fill("QUERY-order")
         expect(rows).to_have_count(1)
         rows.get_by_role("link").first.click()

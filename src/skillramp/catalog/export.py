@@ -11,7 +11,7 @@ from urllib.parse import quote
 import msgspec
 from flask import g
 
-from skillramp.catalog import feeds
+from skillramp.catalog import feeds, search
 from skillramp.catalog.app import create_app
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.controller import storage
@@ -26,6 +26,9 @@ from skillramp.core.atomic_replace import Staging
 from skillramp.core.errors import NotFound, Refused, SkillrampError
 from skillramp.core.protocol.skills import SkillCard
 from skillramp.core.reasons import reason
+from skillramp.core.routing.index import texts
+from skillramp.core.routing.terms import body_terms, terms_in
+from skillramp.core.routing.text import FILLER, split, word_of
 from skillramp.core.settings import SETTINGS_FILE
 from skillramp.core.skill.archive import write_files
 from skillramp.core.snapshot import Caller
@@ -167,3 +170,15 @@ def _pages(node: Node, base_url: str | None, follows_catalog: bool) -> Iterator[
             yield folder + index_file(language), page.get_data()
     for asset in STATIC.iterdir():
         yield f"static/{asset.name}", asset.read_bytes()
+    # A script and not JSON, since a page that is opened from disk may fetch no file.
+    yield "static/words.js", b"window.skillWords = %b;\n" % msgspec.json.encode(_words(context))
+
+
+def _words(context: RequestContext) -> dict[str, object]:
+    """Returns what export.js searches: the stems of each skill's listing, and of its body."""
+    rows = []
+    for listing in search.listings(context.node.store, context.view, context.caller):
+        words = map(word_of, split(" ".join((listing.name, listing.domain, *texts(listing)))))
+        stems = dict.fromkeys(term for term, _ in body_terms(words))
+        rows.append((listing.name, " ".join(stems), terms_in(listing).body))
+    return {"skills": rows, "filler": FILLER}

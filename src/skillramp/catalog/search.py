@@ -1,21 +1,23 @@
 """Filters and searches the catalog for a person, with the router that agents use."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
+from typing import NamedTuple
 
+from skillramp.catalog.store.database import Store
+from skillramp.catalog.store.releases import stored_terms
 from skillramp.catalog.store.view import View
+from skillramp.core.protocol.skills import Terms
 from skillramp.core.routing.router import Router
+from skillramp.core.routing.terms import with_terms
 from skillramp.core.routing.text import is_cjk
 from skillramp.core.skill.manifest import Listing
 from skillramp.core.skill.names import key
-from skillramp.core.snapshot import Caller, SkillState
+from skillramp.core.snapshot import Caller, SkillState, is_offered
 
 _MAX_OPTIONS = 150
-
-# Most revisions only change a percent, so they can share the previous revision's router.
-_router: Callable[[tuple[Listing, ...]], Router] = lru_cache(8)(Router)
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,12 @@ def skill_index(view: View, caller: Caller) -> FilterIndex:
 
 
 def find(
-    view: View, caller: Caller, text: str, filters: Mapping[str, str], most: int | None = None
+    store: Store,
+    view: View,
+    caller: Caller,
+    text: str,
+    filters: Mapping[str, str],
+    most: int | None = None,
 ) -> Sequence[str]:
     """Returns the keys of the skills that pass the filters. With a `text`, the best `most`."""
     index = skill_index(view, caller)
@@ -55,31 +62,66 @@ def find(
     # People also type half a name, which the router does not match.
     part = key(text)
     named = (name for name in found if part in name)
-    return list(dict.fromkeys([*_ranked(view, caller, text, most, others), *named]))[:most]
+    visible = view.visible(caller).values()
+    router = view.memo(caller, "router", lambda: router_of(store, caller, visible))
+    ranked = _ranked(router, text, most or len(visible), others)
+    return list(dict.fromkeys([*ranked, *named]))[:most]
 
 
-def _ranked(
-    view: View, caller: Caller, text: str, most: int | None, exclude: Collection[str]
-) -> list[str]:
+def router_of(store: Store, caller: Caller, skills: Iterable[SkillState]) -> Router:
+    """Returns a router over these skills, which reads no body that the caller may not."""
+    return _router(store, tuple(_entry(caller, skill) for skill in skills))
+
+
+def listings(store: Store, view: View, caller: Caller) -> list[Listing]:
+    """Returns what the caller's search reads of each skill."""
+    return _with_terms(store, [_entry(caller, skill) for skill in view.visible(caller).values()])
+
+
+def _ranked(router: Router, text: str, most: int, exclude: Collection[str]) -> list[str]:
     """Returns the skills that share a word with `text`, however weak the match is."""
-    visible = view.visible(caller)
-    router = view.memo(caller, "router", lambda: _router(tuple(map(_listing, visible.values()))))
-    matches = router.search(text, k=most or len(visible), min_score=0, exclude=exclude)
+    matches = router.search(text, k=most, min_score=0, exclude=exclude)
     offered = cache(partial(router.search, text, exclude=exclude))
     # Unrelated Chinese texts often share single characters, so that alone is not a match.
     typed = set(text.split())
     return [
         key(match.listing.name)
         for match in matches
-        if any(len(word) > 1 or not is_cjk(word) or word in typed for word in match.words)
-        or (len(match.words) > 1 and match in offered())
+        for words in [match.words]
+        if any(len(word) > 1 or not is_cjk(word) or word in typed for word in words)
+        or (len(words) > 1 and match in offered())
     ]
 
 
-def _listing(skill: SkillState) -> Listing:
-    """The router leaves out a disabled skill, which a person must still be able to look up."""
+class _Entry(NamedTuple):
+    listing: Listing
+    digest: str
+    with_body: bool
+
+
+def _entry(caller: Caller, skill: SkillState) -> _Entry:
     listing = skill.listing()
-    return replace(listing, status="deprecated") if skill.status == "disabled" else listing
+    if skill.status == "disabled":  # the router would leave it out, and a person may look it up
+        listing = replace(listing, status="deprecated")
+    # Visitors may not read an L1 skill's files, and a search would tell them what is in those.
+    with_body = caller.role != "anonymous" or is_offered(skill.tier)
+    return _Entry(listing, skill.offers[listing.version].digest, with_body)
+
+
+# Most revisions only change a percent, so they can share the previous revision's router.
+@lru_cache(8)
+def _router(store: Store, entries: tuple[_Entry, ...]) -> Router:
+    return Router(_with_terms(store, entries))
+
+
+def _with_terms(store: Store, entries: Sequence[_Entry]) -> list[Listing]:
+    with store.read() as connection:
+        stored = stored_terms(connection, {entry.digest for entry in entries})
+    found = []
+    for listing, digest, with_body in entries:
+        terms = stored.get(digest, Terms())
+        found.append(with_terms(listing, terms if with_body else Terms(terms.title)))
+    return found
 
 
 def _build_index(visible: Mapping[str, SkillState], teams: Iterable[str]) -> FilterIndex:

@@ -6,6 +6,7 @@ from skillramp.cli.output import json_option, print_json, print_table, say, warn
 from skillramp.core import limits
 from skillramp.core.errors import Refused
 from skillramp.core.routing.router import Router
+from skillramp.core.routing.terms import routed_listing
 from skillramp.core.skill.manifest import Listing
 from skillramp.core.skill.worktree import read_worktree
 
@@ -33,7 +34,7 @@ def command(
     tree = read_worktree(root)
     for error in tree.broken.values():
         warn(f"left out: {error}")
-    listings = [package.manifest.listing for package in tree.packages.values()]
+    listings = [routed_listing(package) for package in tree.packages.values()]
     matches = Router(listings, embeddings=embeddings).search(text, k=k, domain=domain, tag=tag)
     if as_json:
         shown = ("name", "version", "status", "replaced_by")

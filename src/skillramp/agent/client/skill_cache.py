@@ -9,6 +9,7 @@ from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
+from skillramp.core.routing.terms import NO_TERMS, with_terms
 from skillramp.core.skill.manifest import Listing
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import SkillState, Snapshot, is_offered
@@ -37,30 +38,41 @@ class SkillCache:
     def index(self, snapshot: Snapshot) -> "RoutingIndex":
         if (index := self._index) and index.snapshot is snapshot:
             return index
+        with self._building:
+            if (index := self._index) and index.snapshot is snapshot:
+                return index
+            return self._build_index(snapshot)
+
+    def _build_index(self, snapshot: Snapshot) -> "RoutingIndex":
         # NumPy is slow to import, and `call` needs none.
         from skillramp.core.routing.router import Router
 
-        with self._building:
-            index = self._index
-            if not index or index.snapshot is not snapshot:
-                versions = {name: _live_versions(state) for name, state in snapshot.skills.items()}
-                listings = [
-                    snapshot.skills[name].listing(version)
-                    for name, used in versions.items()
-                    for version in used
-                ]
-                # Most revisions only move a percent, and leave the text as it was.
-                same = index.router if index and listings == self._listings else None
-                router = same or Router(listings, embeddings=self._embeddings)
-                varying = {n: v for n, v in versions.items() if _varies(snapshot.skills[n], v)}
-                index = self._index = RoutingIndex(snapshot, router, varying)
-                self._listings = listings
-            return index
+        versions = {name: _live_versions(state) for name, state in snapshot.skills.items()}
+        releases = [
+            (snapshot.skills[name].listing(version), snapshot.skills[name].offers[version].digest)
+            for name, used in versions.items()
+            for version in used
+        ]
+        digests = {digest for _, digest in releases}
+        terms = self._source.terms(digests)
+        listings = [
+            with_terms(listing, terms.get(digest, NO_TERMS)) for listing, digest in releases
+        ]
+        # Most revisions only move a percent, and leave the text as it was.
+        same = self._index.router if self._index and listings == self._listings else None
+        router = same or Router(listings, embeddings=self._embeddings)
+        varying = {n: v for n, v in versions.items() if _varies(snapshot.skills[n], v)}
+        self._index = RoutingIndex(snapshot, router, varying, digests <= terms.keys())
+        self._listings = listings
+        return self._index
 
     def prefetch(self) -> None:
         """Builds the router and loads both versions of used skills before a request needs them."""
         snapshot = self._source.snapshot
-        if self._index:
+        if self._index and not self._index.has_all_terms:
+            with self._building:
+                self._build_index(snapshot)
+        elif self._index:
             self.index(snapshot)
         if snapshot is self._prefetched:
             return
@@ -76,6 +88,7 @@ class RoutingIndex(NamedTuple):
     snapshot: Snapshot
     router: "Router"
     varying: dict[str, list[str]]  # The versions of each skill that differs between sessions.
+    has_all_terms: bool
 
 
 def _live_versions(state: SkillState) -> list[str]:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -13,6 +13,7 @@ import msgspec
 
 from skillramp.agent import cache
 from skillramp.agent.client.shared_keys import CatalogKeys
+from skillramp.agent.client.terms_cache import TermsCache
 from skillramp.agent.http import Api, Incompatible, TimedOut, Unreachable, WrongToken, encode
 from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.agent.spool import Finish, Spool
@@ -20,7 +21,8 @@ from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest, NotFound, SkillrampError
 from skillramp.core.protocol.events import Event
 from skillramp.core.protocol.sessions import SessionBatch, SessionRequest, SessionResponse
-from skillramp.core.protocol.skills import ReleaseSummary, SnapshotQuery
+from skillramp.core.protocol.skills import ReleaseSummary, SnapshotQuery, Terms
+from skillramp.core.routing.terms import terms_of
 from skillramp.core.skill.archive import digest_of, unpack
 from skillramp.core.skill.layout import SKILLS
 from skillramp.core.skill.names import key
@@ -62,6 +64,9 @@ class SkillSource(Protocol):
 
     def package(self, skill: SkillState, version: str, digest: str) -> Package: ...
 
+    def terms(self, digests: Collection[str]) -> Mapping[str, Terms]:
+        """Returns the terms of these releases, by digest. In an outage, some may be missing."""
+
     def report(self, event: Event, finish: Finish | None = None) -> None: ...
 
     def add_draft(self, event: Event) -> None:
@@ -95,6 +100,7 @@ class CatalogSource:
         folder = cache.folder_for(self.api)
         self._file = folder / "snapshot"
         self._spool = Spool(folder / "events", self.api)
+        self._terms = TermsCache(self.api, folder / "terms")
         self._refreshing = ForkSafeLock()
         self._error: str | None = None
         self._retry_at = self._frozen_until = 0.0
@@ -132,6 +138,7 @@ class CatalogSource:
                 self._frozen_until = 0
                 with suppress(OSError):
                     self._file.unlink()
+                self._terms.forget()
                 raise
             except Unreachable as error:
                 if self._error is None or (
@@ -234,6 +241,9 @@ class CatalogSource:
         package = load_package(f"{SKILLS}/{skill.name}", files, executable)
         return replace(package, manifest=replace(package.manifest, version=version))
 
+    def terms(self, digests: Collection[str]) -> Mapping[str, Terms]:
+        return self._terms.get(digests, may_ask=self._seems_up())
+
     def report(self, event: Event, finish: Finish | None = None) -> None:
         self._spool.add(event, finish)
 
@@ -281,6 +291,7 @@ class WorkingTreeSource:
             raise SkillrampError(f"{root} is not a marketplace: it has no {SKILLS}/ folder")
         self._root = root
         self._stamps: object = None
+        self._terms: dict[str, Terms] = {}
         self.tree = Worktree({}, {})
         self.snapshot = EMPTY_SNAPSHOT
         self.refresh()
@@ -319,6 +330,11 @@ class WorkingTreeSource:
         if package is None or package.digest != digest:
             raise SkillrampError("its files changed just now")
         return package
+
+    def terms(self, digests: Collection[str]) -> Mapping[str, Terms]:
+        packages = self.tree.packages.values()
+        self._terms = {p.digest: self._terms.get(p.digest) or terms_of(p) for p in packages}
+        return self._terms
 
     def report(self, event: Event, finish: Finish | None = None) -> None:
         pass

@@ -21,10 +21,13 @@ from skillramp.core.protocol.skills import (
     IndexQuery,
     ReleaseDetails,
     ReleaseSummary,
+    ReleaseTerms,
     SkillCard,
     SkillIndex,
     SkillSummary,
     SnapshotQuery,
+    Terms,
+    TermsRequest,
 )
 from skillramp.core.skill.archive import unpack
 from skillramp.core.skill.manifest import Manifest
@@ -52,7 +55,7 @@ def index(context: RequestContext, query: IndexQuery) -> Response:
 
     def build() -> EncodedJson:
         visible = view.visible(caller)
-        found = find(view, caller, query.q, filters) if is_search else visible
+        found = find(context.node.store, view, caller, query.q, filters) if is_search else visible
         chosen = (visible[name] for name in found if tier in ("", visible[name].tier))
         return EncodedJson.of(SkillIndex(view.revision, [_summary(each) for each in chosen]))
 
@@ -74,6 +77,25 @@ def snapshot(context: RequestContext, query: SnapshotQuery) -> Response:
         return EncodedJson.of(snapshot_since(view, audience, since))
 
     return view.memo(audience, ("snapshot", since, audience.gives_evidence), build).response()
+
+
+@route("POST", "/api/v1/terms", "readers", response=ReleaseTerms)
+def terms(context: RequestContext, body: TermsRequest) -> Response:
+    """Returns the title and the words of SKILL.md of these releases, for routing.
+
+    A digest that is not in the caller's snapshot is left out. A release's terms never change.
+    """
+    view, caller = context.view, context.caller
+
+    def in_snapshot() -> set[str]:
+        offered = (each for each in view.visible(caller).values() if is_offered(each.tier))
+        return {offer.digest for each in offered for offer in each.offers.values()}
+
+    digests = sorted(view.memo(caller, "digests", in_snapshot).intersection(body.digests))
+    with context.node.store.read() as connection:
+        stored = releases.stored_terms(connection, digests)
+    found = ReleaseTerms({digest: stored.get(digest, Terms()) for digest in digests})
+    return EncodedJson.of(found).response()
 
 
 @route("GET", "/api/v1/skills/<name>", "readers")

@@ -1,8 +1,8 @@
 """Decodes a batch of events, and checks each one against the published skills."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import reduce
 from operator import or_
 from typing import Any, NamedTuple, get_args
 
@@ -11,7 +11,9 @@ import sqlalchemy as sa
 
 from skillramp.catalog.controller import storage
 from skillramp.catalog.ingest.daily_totals import DAY_S
+from skillramp.catalog.search import router_of
 from skillramp.catalog.store import releases
+from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.tables import totals
 from skillramp.catalog.store.view import View
 from skillramp.core import limits
@@ -29,7 +31,6 @@ from skillramp.core.protocol.events import (
     check_measures,
 )
 from skillramp.core.routing.router import Router
-from skillramp.core.skill.manifest import Listing
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Caller, SkillState
 from skillramp.rollout.signals import KNOWN_MEASURES
@@ -127,16 +128,13 @@ class Checker:
 
 _EVERYONE = Caller(role="operator")
 
-# Most revisions only change a percent, so they can share the previous revision's router.
-_router: Callable[[tuple[Listing, ...]], Router] = lru_cache(1)(Router)
 
-
-def mark_unavailable(view: View, caller: Caller, batch: DecodedBatch) -> None:
+def mark_unavailable(store: Store, view: View, caller: Caller, batch: DecodedBatch) -> None:
     """Routes each request without an offer again, over all skills. A client cannot do that."""
 
     def build() -> Router:
         skills = view.visible(_EVERYONE).values()
-        return _router(tuple(skill.listing() for skill in skills if skill.active_version))
+        return router_of(store, _EVERYONE, (skill for skill in skills if skill.active_version))
 
     routes = (event for event in batch.events.values() if isinstance(event, RouteEvent))
     for event in routes:

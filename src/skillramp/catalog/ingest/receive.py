@@ -125,7 +125,7 @@ def _fits(part: Any) -> bool:
 
 
 def receive(store: Store, view: View, caller: Caller, batch: DecodedBatch) -> Receipt:
-    mark_unavailable(view, caller, batch)
+    mark_unavailable(store, view, caller, batch)
     # Duplicates are rare, so they are looked up only after the table has refused one.
     stored: set[str] = set()
     while True:

@@ -9,10 +9,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from skillramp.catalog.store import bulk
-from skillramp.catalog.store.tables import archives, notes, releases, rollouts
+from skillramp.catalog.store.tables import archives, notes, releases, rollouts, terms
+from skillramp.core.protocol.skills import Terms
 from skillramp.core.skill.archive import unpack
 from skillramp.core.skill.manifest import Manifest, Tier
 from skillramp.core.skill.names import key, newest_first
@@ -47,6 +49,15 @@ def manifest_of(connection: sa.Connection, name: str, version: str) -> Manifest:
 def archive_of(connection: sa.Connection, digest: str) -> bytes:
     query = sa.select(archives.c.bytes).filter_by(digest=digest)
     return bytes(connection.execute(query).scalar_one())
+
+
+def stored_terms(connection: sa.Connection, digests: Iterable[str]) -> dict[str, Terms]:
+    """Returns the terms of those of these archives that have any, by digest."""
+    return {
+        digest: msgspec.convert(data, Terms)
+        for some in bulk.chunks(digests)
+        for digest, data in connection.execute(sa.select(terms).where(terms.c.digest.in_(some)))
+    }
 
 
 def package_of(

@@ -63,6 +63,14 @@ archives = Table(
     Column("bytes", LargeBinary, nullable=False),
 )
 
+# What the router reads of an archive beyond its listing. One that has nothing more has no row.
+terms = Table(
+    "terms",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("data", _Json, nullable=False),  # `Terms`
+)
+
 releases = Table(
     "releases",
     metadata,

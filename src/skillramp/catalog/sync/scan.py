@@ -15,10 +15,11 @@ import sqlalchemy as sa
 from skillramp.catalog.store import bulk
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.releases import Release, archive_of, releases_of
-from skillramp.catalog.store.tables import archives, skills
+from skillramp.catalog.store.tables import archives, skills, terms
 from skillramp.catalog.sync.renames import Renames
 from skillramp.catalog.sync.withdrawn import WithdrawnReleases
 from skillramp.core.errors import InvalidFile, Problem
+from skillramp.core.routing.terms import NO_TERMS, terms_of
 from skillramp.core.skill.archive import pack
 from skillramp.core.skill.cases import CASES_FILE
 from skillramp.core.skill.manifest import Manifest
@@ -99,6 +100,7 @@ class _Reader:
         self._renames = Renames(store, repo)
         self._withdrawn = WithdrawnReleases(store)
         self._archives: dict[tuple[str, str], dict[str, Any]] = {}
+        self._terms: list[dict[str, Any]] = []
         self._buffered = 0
 
     def read(self, changes: Iterable[FolderChange]) -> None:
@@ -156,10 +158,12 @@ class _Reader:
         found.folders = {s: kept.get(s) for s, folder in missing.items() if kept.get(s) != folder}
 
     def write_archives(self) -> None:
-        """Stores the buffered archives, so that the sync's own transaction stays short."""
+        """Stores the buffered archives and terms, to keep the sync's own transaction short."""
         with self._store.write() as connection:
             bulk.insert_missing(connection, archives, list(self._archives.values()))
+            bulk.insert_missing(connection, terms, self._terms)
         self._archives.clear()
+        self._terms.clear()
         self._buffered = 0
 
     def _return_names(self) -> list[str]:
@@ -263,6 +267,8 @@ class _Reader:
             "manifest": manifest,
         }
         self._archives[skill, version] = {"digest": package.digest, "bytes": package.archive}
+        if (found := terms_of(package)) != NO_TERMS:
+            self._terms.append({"digest": package.digest, "data": found})
         self._buffered += len(package.archive)
         if self._buffered > _BUFFER_BYTES:
             self.write_archives()

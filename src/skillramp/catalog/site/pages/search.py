@@ -31,7 +31,9 @@ def skills(context: RequestContext) -> Response:
     given = {name: value for name in index.facets if (value := request.args.get(name, "").strip())}
     chosen = {name: index.facets[name].labels.get(given[name].casefold()) for name in given}
     unknown = {name: given[name] for name in given if chosen[name] is None}
-    found = search.find(context.view, context.caller, text, given, limits.SEARCH_RESULTS)
+    found = search.find(
+        context.node.store, context.view, context.caller, text, given, limits.SEARCH_RESULTS
+    )
     return render(
         "skills.html",
         400 if unknown else 200,
