@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import httpx
 import mcp
@@ -14,8 +15,9 @@ import pytest
 
 from skillramp import Client
 from skillramp.agent.mcp import create_server
-from tests.support.catalog import QUICK_PLAN
+from tests.support.catalog import QUICK_PLAN, Clock
 from tests.support.market import FAILS
+from tests.support.programs import require
 from tests.support.project import documented
 
 FOUR = ["find_skills", "read_skill", "call_skill", "give_feedback"]
@@ -171,6 +173,58 @@ def test_the_inspector_finds_and_calls_a_skill(over_http, npm_client):
     [card] = inspect("find_skills", "request=query my order")["skills"]
     result = inspect("call_skill", f"name={card['name']}", 'params={"order_id": "A1"}')
     assert (result["status"], result["data"]["order_id"]) == ("success", "A1")
+
+
+def test_the_manuals_typescript_host_works_with_a_sidecar(shop, over_http, npm_client, tmp_path):
+    process, address = over_http
+    example = documented("ts", "skillramp/session").replace("http://127.0.0.1:8701/mcp", address)
+    (tmp_path / "host.ts").write_text(example)
+    (tmp_path / "node_modules").symlink_to(Path(require("rolldown")).parents[1])
+    # Node 20 cannot run TypeScript, so the types are stripped first.
+    only_types = "--external=@modelcontextprotocol/client"
+    npm_client("rolldown", tmp_path / "host.ts", only_types, "--file", tmp_path / "host.mjs")
+    _, printed = npm_client("node", tmp_path / "host.mjs")
+    assert printed == 'success {"order_id":"A1001","s":"conversation-42"}\n'
+    process.terminate()
+    process.wait(30)
+    with shop.store.read() as connection:
+        stored = connection.exec_driver_sql("SELECT type, session FROM events ORDER BY at").all()
+    assert stored == [(each, "conversation-42") for each in ("route", "call", "feedback")]
+
+
+def test_a_connection_without_an_id_gets_the_promoted_version_after_a_pause(shop, url, token):
+    clock, named = Clock(), {"skillramp/session": "named"}
+
+    async def version(host, after_s, meta=None):
+        clock.now += after_s
+        return (await ask(host, "call_skill", meta, **CALL))["version"]
+
+    async def talk(host):
+        assert [await version(host, 0), await version(host, 0, named)] == ["1.0.0"] * 2
+        shop.market.skill(version="1.1.0", code=ECHO, parameters=ORDER_ID, tier="L2")
+        shop.publish()
+        shop.steer("promote")
+        client.refresh()
+        assert [await version(host, 1800), await version(host, 1800)] == ["1.0.0"] * 2
+        clock.now += 1801
+        await ask(host, "give_feedback", name="query_order", good=False)
+        assert [await version(host, 0), await version(host, 0, named)] == ["1.1.0", "1.0.0"]
+
+    with Client(url, token) as client:
+        connect(create_server(client, clock=clock), talk)
+    with shop.store.read() as connection:
+        query = "SELECT version FROM events WHERE type = 'feedback'"
+        assert connection.exec_driver_sql(query).all() == [("1.0.0",)]
+
+
+def test_a_host_may_give_a_call_an_idempotency_key(host):
+    async def talk(host):
+        keyed = [{"skillramp/session": each, "skillramp/idempotency-key": "k"} for each in "ab"]
+        assert [await session_of(host, meta) for meta in keyed] == ["a", "a"]
+        with pytest.raises(mcp.MCPError, match="must be text"):
+            await session_of(host, {"skillramp/idempotency-key": {}})
+
+    host(talk)
 
 
 def test_a_domains_skills_are_tools_of_their_own(shop, host):

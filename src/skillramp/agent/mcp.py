@@ -5,8 +5,11 @@ import json
 import mimetypes
 import os
 import socket
+import threading
+import time
 import uuid
-from collections.abc import Collection, Iterator, Mapping
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -23,6 +26,7 @@ from skillramp.agent.client.client import Client
 from skillramp.agent.client.session import Session
 from skillramp.agent.client.tool_definitions import as_text, envelope, summary
 from skillramp.agent.coding_agents import AGENTS
+from skillramp.core import limits
 from skillramp.core.distribution import installed
 from skillramp.core.errors import NotFound, SkillrampError
 from skillramp.core.skill.arguments import explain
@@ -89,15 +93,19 @@ def list_tools(session: Session, domains: Collection[str]) -> list[types.Tool]:
 
 
 def call(
-    session: Session, domains: Collection[str], tool: str, given: Mapping[str, Any]
+    session: Session,
+    domains: Collection[str],
+    tool: str,
+    given: Mapping[str, Any],
+    key: str | None = None,
 ) -> types.CallToolResult:
     """Runs a tool. A mistake of the model's is returned as a result, so that it can retry."""
     try:
         if tool in _TOOLS:
-            return _call_builtin(session, tool, given)
+            return _call_builtin(session, tool, given, key)
         for card in session._cards(domains):
             if for_tools(card.name) == tool:
-                return _run(session, card.name, given)
+                return _run(session, card.name, given, key)
         raise NotFound(f"There is no tool named {tool[:100]!r}. Use find_skills and call_skill.")
     except SkillrampError as error:
         return _failed("NOT_FOUND" if isinstance(error, NotFound) else "UNAVAILABLE", str(error))
@@ -107,7 +115,9 @@ def _failed(code: str, message: str) -> types.CallToolResult:
     return _result(envelope(failure(code, message)))
 
 
-def _call_builtin(session: Session, tool: str, given: Mapping[str, Any]) -> types.CallToolResult:
+def _call_builtin(
+    session: Session, tool: str, given: Mapping[str, Any], key: str | None
+) -> types.CallToolResult:
     # The runtime validates `params`, and also accepts the JSON text that some hosts send.
     own = {name: value for name, value in given.items() if name != "params"}
     schema = _TOOLS[tool].input_schema
@@ -119,7 +129,7 @@ def _call_builtin(session: Session, tool: str, given: Mapping[str, Any]) -> type
     if tool == "find_skills":
         return _result({"skills": _find(session, given["request"])})
     if tool == "call_skill":
-        return _run(session, given["name"], given.get("params"))
+        return _run(session, given["name"], given.get("params"), key)
     card = session.describe(given["name"][:200])
     if tool == "give_feedback":
         session.feedback(card["name"], given["good"])
@@ -137,8 +147,8 @@ def _find(session: Session, request: str) -> list[dict[str, str]]:
     return [{"name": c.name, "version": c.version, "description": summary(c)} for c in cards]
 
 
-def _run(session: Session, name: str, params: Any) -> types.CallToolResult:
-    result = session.call(name, params)
+def _run(session: Session, name: str, params: Any, key: str | None) -> types.CallToolResult:
+    result = session.call(name, params, idempotency_key=key)
     answer = _result(session._for_model(result) | {"version": result.version})
     answer.content.extend(_attachments(str(result.skill), result.files))
     # Some hosts read only `structuredContent`.
@@ -178,6 +188,7 @@ def _is_text(name: str) -> bool:
 
 
 SESSION_META = "skillramp/session"
+KEY_META = "skillramp/idempotency-key"
 SESSION_HEADER = "Skillramp-Session"
 # These hosts give their model every block of a result's `content`, images included, if it has no
 # `structuredContent`. With it, Codex drops the blocks, and Claude Code would repeat the text files.
@@ -202,25 +213,44 @@ def check(client: Client, session_id: str | None, domains: Collection[str]) -> I
         yield "these calls count in no canary: SKILLRAMP_TOKEN is not an agent's token"
 
 
+class _UnnamedSessions:
+    """Gives each connection that names no conversation a session, and a new one after a pause."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock, self._lock = clock, threading.Lock()
+        self._latest: OrderedDict[str | None, tuple[str, float]] = OrderedDict()
+
+    def id_for(self, connection: str | None, *, looks_back: bool) -> str:
+        """A request that `looks_back`, as feedback does, belongs to the session before a pause."""
+        with self._lock:
+            now = self._clock()
+            session, used_at = self._latest.pop(connection, ("", now))
+            if not session or (now - used_at > limits.MCP_IDLE_S and not looks_back):
+                session = f"mcp-{uuid.uuid4().hex}"
+            self._latest[connection] = session, used_at if looks_back else now
+            if len(self._latest) > limits.SESSIONS_IN_MEMORY:
+                self._latest.popitem(last=False)
+            return session
+
+
 def create_server(
     client: Client,
     *,
     session_id: str | None = None,
     domains: Collection[str] = (),
     grants: Collection[str] = (),
+    clock: Callable[[], float] = time.time,  # A monotonic clock stops while a laptop sleeps.
 ) -> Server[Any]:
-    own_id = f"mcp-{uuid.uuid4().hex}"
+    unnamed = _UnnamedSessions(clock)
 
-    def session_of(context: _Context) -> Session:
+    def session_of(context: _Context, *, looks_back: bool = False) -> Session:
         headers = context.request.headers if context.request else {}
         meta: Mapping[str, Any] = context.meta or {}
         named = meta.get(SESSION_META) or headers.get(SESSION_HEADER) or session_id
         named = named or _host_session(context, lists_skills=bool(domains))
-        # The transport's id is a credential for the connection, so only its hash is recorded.
-        transport_id = headers.get("Mcp-Session-Id")
-        connection = transport_id and f"mcp-{uuid.uuid5(uuid.NAMESPACE_OID, transport_id).hex}"
+        named = named or unnamed.id_for(headers.get("Mcp-Session-Id"), looks_back=looks_back)
         try:
-            return client.session(named or connection or own_id, grants=grants)
+            return client.session(named, grants=grants)
         except SkillrampError as error:
             raise MCPError(types.INVALID_PARAMS, str(error)) from None
 
@@ -231,9 +261,15 @@ def create_server(
     async def call_tool(
         context: _Context, request: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        result = await run_sync(
-            lambda: call(session_of(context), domains, request.name, request.arguments or {})
-        )
+        key = (context.meta or {}).get(KEY_META)
+        if not (key is None or (isinstance(key, str) and key)):
+            raise MCPError(types.INVALID_PARAMS, f"{KEY_META} must be text, and not empty")
+
+        def run() -> types.CallToolResult:
+            session = session_of(context, looks_back=request.name == "give_feedback")
+            return call(session, domains, request.name, request.arguments or {}, key)
+
+        result = await run_sync(run)
         host = context.session.client_params
         if host and host.client_info.name in _READ_ATTACHMENTS and len(result.content) > 1:
             result.structured_content = None

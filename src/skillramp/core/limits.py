@@ -100,6 +100,9 @@ SESSION_ID_CHARS = 256
 SESSIONS_IN_MEMORY = 10_000
 """Sessions in memory | {} | The one opened longest ago is forgotten."""
 
+MCP_IDLE_S = 30 * 60
+"""A pause on an MCP connection that names no conversation | {} | A new session begins."""
+
 # Thousands of sessions are held at once, so long values such as documents are not kept.
 REMEMBERED_VALUE_CHARS = 4000
 """A remembered value | {} characters | It is not remembered."""
