@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import msgspec
 import pytest
-from werkzeug import Request
+from werkzeug import Request, Response
 
 from skillramp.agent.coding_agents import AGENTS
 from skillramp.agent.coding_agents.agent import Use
@@ -289,3 +289,23 @@ def test_with_reporting_off_skills_are_still_followed(engineer, canary, sent):
     engineer.cli("feedback", "write-notes", "bad", exit_code=1)
     assert engineer.version() == "1.1.0"
     assert {path for path, _ in sent} == {"/api/v1/check-in"}
+
+
+@pytest.mark.parametrize("route", ["events", "installations"])
+def test_a_hook_that_is_told_to_wait_loses_nothing(catalog, engineer, monkeypatch, route):
+    def busy(environ, start):
+        is_refused = environ["PATH_INFO"].endswith(route)
+        return (Response("", 429, {"Retry-After": "60"}) if is_refused else app)(environ, start)
+
+    app = catalog.app.wsgi_app
+    engineer.connect("write-notes")
+    with monkeypatch.context() as patch:
+        patch.setattr(catalog.app, "wsgi_app", busy)
+        for session in "ab":
+            engineer.start(session)
+            engineer.use(session)
+            engineer.end(session)
+    assert calls(catalog) == {}
+    engineer.start("c")
+    engineer.end("c")
+    assert calls(catalog) == {"1.0.0": 2}
