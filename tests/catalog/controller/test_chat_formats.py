@@ -11,6 +11,7 @@ from structlog.testing import capture_logs
 from skillramp.catalog.controller.notifications import Webhook
 from skillramp.catalog.store import tables
 from skillramp.core import limits
+from tests.catalog.controller.test_notifications import deliver_for
 from tests.support.catalog import Clock
 from tests.support.watch import promote, until_a_step
 
@@ -111,8 +112,7 @@ def test_a_message_arrives_once_the_service_takes_it_and_mentions_nobody(running
     assert chat.shown == []
 
     chat.throttled = False
-    running.clock.now += 1
-    hook.deliver(running.store)
+    deliver_for(20, hook, running)
     assert [re.search(r"query_order 1.1.0 (\w+)", text)[1] for text in chat.shown] == [
         "started",
         "paused",
@@ -141,7 +141,7 @@ def test_an_alarm_a_freeze_and_a_recheck_read_alike_in_every_chat(catalog, chat)
     for service in ("slack", "discord", "teams", "feishu", "dingtalk", "wecom"):
         with catalog.store.write() as connection:
             connection.execute(tables.catalog.update().values(announced=0))
-        chat.hook(service, service).deliver(catalog.store)
+        deliver_for(60, chat.hook(service, service), catalog)
         said.add(tuple(text.removeprefix("skillramp: ") for text in chat.shown[-4:]))
         chat.shown.clear()
     ((frozen, alarm, thawed, recheck),) = said

@@ -19,11 +19,13 @@ import httpx
 import msgspec
 import sqlalchemy as sa
 import structlog
+from werkzeug.http import parse_date
 
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.tables import audit, catalog
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
+from skillramp.core.network import http_client
 
 _MAX_BYTES = 1900  # WeCom takes 2,048 bytes, and Discord 2,000 characters
 _MENTIONS_EVERYONE = re.compile(r"@(?=(?:everyone|channel|here|all)(?![a-z0-9])|所有人)", re.I)
@@ -127,6 +129,9 @@ def error_in_body(format: str, response: httpx.Response) -> str | None:
 
 
 LONGEST_WAIT_S = 300
+_LONGEST_RETRY_AFTER_S = 3600
+# Slack takes a message a second, Discord 30 a minute, and DingTalk and WeCom 20.
+_PAUSE_S = {"discord": 2, "dingtalk": 3.1, "wecom": 3.1}
 _FIELDS = ("id", "at", "actor", "action", "skill", "version", "state", "text")
 
 log = structlog.get_logger()
@@ -152,7 +157,7 @@ class Webhook:
     retry_at: float = 0
 
     def deliver(self, store: Store) -> None:
-        """Sends new entries in order, each at least once. With no address, it skips them."""
+        """Sends the next new entry, until it has arrived. With no address, it skips them all."""
         if store.clock() < self.retry_at:
             return
         announced = sa.select(catalog.c.announced).scalar_subquery()
@@ -160,18 +165,21 @@ class Webhook:
         with store.read() as connection:
             entries = connection.execute(news.order_by(audit.c.id).limit(100)).all()
         for entry in entries if self.url else entries[-1:]:
+            if store.clock() < self.retry_at:
+                return
             if self.url and store.clock() - entry.at >= limits.WEBHOOK_RETRY_S:
                 log.error("webhook dropped", entry=entry.id, text=entry.text)
-            elif self.url and not self._post(entry, store.clock()):
-                self.retry_at = store.clock() + min(2**self.failures, LONGEST_WAIT_S)
-                self.failures += 1
-                return
-            self.failures = 0
+            elif self.url:
+                response = self._post(entry, store.clock())
+                self.failures = 0 if self._has_arrived(entry, response) else self.failures + 1
+                self.retry_at = store.clock() + self._wait_s(response, store.clock())
+                if self.failures:
+                    return
             with store.write() as connection:
                 done = catalog.update().where(catalog.c.announced < entry.id)
                 connection.execute(done.values(announced=entry.id))
 
-    def _post(self, entry: sa.Row[Any], now: float) -> bool:
+    def _post(self, entry: sa.Row[Any], now: float) -> httpx.Response | None:
         fields = {name: getattr(entry, name) for name in _FIELDS}
         post = FORMATS[self.format](Announcement(fields, self.secret, now))
         body, headers = msgspec.json.encode(post.body), {"Content-Type": "application/json"}
@@ -179,10 +187,15 @@ class Webhook:
             headers["X-Skillramp-Signature-256"] = signature(self.secret, body)
         try:
             url = httpx.URL(self.url).copy_merge_params(post.query) if post.query else self.url
-            response = httpx.post(url, content=body, headers=headers, timeout=10)
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            with http_client(self.url, timeout=10) as client:
+                return client.post(url, content=body, headers=headers)
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
             # The error's message would show the URL, which is often a secret.
             log.warning("webhook failed", entry=entry.id, cause=type(error).__name__)
+            return None
+
+    def _has_arrived(self, entry: sa.Row[Any], response: httpx.Response | None) -> bool:
+        if response is None:
             return False
         if not response.is_success:
             log.warning("webhook failed", entry=entry.id, status=response.status_code)
@@ -190,3 +203,13 @@ class Webhook:
         if cause := error_in_body(self.format, response):
             log.warning("webhook failed", entry=entry.id, format=self.format, cause=cause)
         return not cause
+
+    def _wait_s(self, response: httpx.Response | None, now: float) -> float:
+        """Returns the longest of the service's usual pause, our back-off and its Retry-After."""
+        asked, asked_s = response.headers.get("Retry-After", "") if response else "", 0.0
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", asked):
+            asked_s = float(asked)
+        elif date := parse_date(asked):
+            asked_s = date.timestamp() - now
+        backoff_s: float = min(2**self.failures / 2, LONGEST_WAIT_S)
+        return max(_PAUSE_S.get(self.format, 1), backoff_s, min(asked_s, _LONGEST_RETRY_AFTER_S))
