@@ -10,6 +10,7 @@ from skillramp.catalog.sync.provenance import provenance_of
 def git_as(market, author, *args, committer=None):
     emails = {name: f"{name.lower()}@example.com" for name in (author, committer or author)}
     emails["GitHub"] = "noreply@github.com"
+    emails["GitHub Enterprise"] = "noreply@git.example.com"
     people = {"author": author, "committer": committer or author}
     options = [
         word
@@ -92,6 +93,32 @@ def test_each_way_to_merge_gives_what_git_records_then_or_later(catalog, market)
     forget(catalog)
     catalog.node.sync()
     assert stored(catalog) == expected
+
+
+@pytest.mark.parametrize(
+    ("forge", "message", "number"),
+    [
+        ("github", "Fix (#12)", 12),
+        ("gitlab", "Fix (#12)", None),
+        ("gitlab", "Fix (#12) (!33)", 33),
+        ("gitlab", "Fix (acme/skills!33)\n\nAs in (!5)", 33),
+        ("gitlab", "Fix\n\nSee merge request https://git.example.com/a/b/-/merge_requests/33", 33),
+    ],
+)
+def test_a_companys_own_forge_is_no_person_and_has_its_own_numbers(
+    catalog, market, forge, message, number
+):
+    market.write("catalog/catalog.yaml", {"forge": forge})
+    market.skill()
+    commit(market, "Ada", message, committer="GitHub Enterprise")
+    catalog.node.sync()
+    assert stored(catalog) == {"1.0.0": (["Ada"], None, number)}
+
+    with catalog.store.write() as connection:
+        connection.execute(provenance.update().values(data={"pull_request": 99}))
+        connection.execute(catalog_table.update().values(provenance_commit=None))
+    catalog.node.sync()
+    assert stored(catalog) == {"1.0.0": (["Ada"], None, number)}
 
 
 def test_after_a_force_push_a_release_gains_what_git_still_has(catalog, market):

@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -13,16 +15,14 @@ from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.tables import catalog, provenance, releases, skills
 from skillramp.core.skill import layout
 from skillramp.core.skill.names import key
+from skillramp.repository.forges import GITLAB, forge_of, repository_links
 from skillramp.repository.git import Repository
 from skillramp.repository.history import Identity, LoggedCommit, read_log
 
-_PULL_REQUEST = re.compile(
-    r"\AMerge pull request #(\d{1,9})\b"  # GitHub's merge commit
-    r"|\A.* \(#(\d{1,9})\)$"  # GitHub's squash
-    r"|^See merge request \S*!(\d{1,9})$",  # GitLab
-    re.MULTILINE,
+_PULL_REQUEST = re.compile(r"\A(?:Merge pull request #(\d{1,9})\b|.* \(#(\d{1,9})\)$)", re.M)
+_MERGE_REQUEST = re.compile(
+    r"^See merge request \S*(?:!|/merge_requests/)(\d{1,9})/?$|\A.* \([\w./-]*!(\d{1,9})\)$", re.M
 )
-_GITHUB_ITSELF = "noreply@github.com"
 
 
 @dataclass(frozen=True)
@@ -39,39 +39,50 @@ def provenance_of(connection: sa.Connection, name: str) -> dict[str, Provenance]
 
 
 def record(store: Store, repo: Repository, head: str) -> None:
-    """Stores the provenance of each release that has none. Call it once `head` is published."""
+    """Stores the provenance of each release that has none. Call it once `head` is published.
+
+    A migration clears `provenance_commit`, so that all that Git still has is read again.
+    """
     with store.read_together() as connection:
-        published, since = connection.execute(
-            sa.select(catalog.c.commit, catalog.c.provenance_commit)
-        ).one()
+        facts = connection.execute(sa.select(catalog)).one()
+        since = facts.provenance_commit
         # Another node may have published commits that this one has not fetched.
-        if since == head or published != head:
+        if since == head or facts.commit != head:
             return
         same = (provenance.c.skill == releases.c.skill, provenance.c.version == releases.c.version)
         query = sa.select(releases.c.commit, releases.c.skill, releases.c.version)
-        missing = connection.execute(query.where(~sa.exists().where(*same))).all()
+        query = query.where(~sa.exists().where(*same)) if since else query
+        missing = connection.execute(query).all()
         folders = dict(connection.execute(sa.select(skills.c.folder, skills.c.skill)).all())
     released = defaultdict(list)
     for commit, skill, _ in missing:
         released[commit].append(skill)
-    found = _from_log(repo, [head, f"^{since}"] if since else [head], released, folders)
+    read = partial(_from_log, repo, released, folders, _is_on_gitlab(repo, facts))
+    found = read([head, f"^{since}"] if since else [head])
     # A force-push takes commits off the branch, but Git may still have them.
     for some in bulk.chunks(released.keys() - {commit for commit, _ in found}):
-        found = _from_log(repo, some, released, folders) | found
-    rows = [
-        {"skill": skill, "version": version, "data": found.get((commit, skill), Provenance())}
-        for commit, skill, version in missing
-    ]
+        found = read(some) | found
+    rows = [(skill, version, found.get((commit, skill))) for commit, skill, version in missing]
     with store.write() as connection:
         connection.execute(catalog.update().values(provenance_commit=head))
-        bulk.insert_missing(connection, provenance, rows)
+        bulk.put(connection, provenance, [row for row in rows if row[2]])
+        unknown = [(skill, version, Provenance()) for skill, version, data in rows if not data]
+        bulk.insert_missing(connection, provenance, unknown)
+
+
+def _is_on_gitlab(repo: Repository, facts: sa.Row[Any]) -> bool:
+    configured = (facts.settings or {}).get("forge")
+    if links := repository_links(facts.origin, facts.branch, configured):
+        return links.is_gitlab
+    return forge_of(configured, lambda path: bool(repo.tree(facts.commit, path))) is GITLAB
 
 
 def _from_log(
     repo: Repository,
-    revisions: Sequence[str],
     released: Mapping[str, list[str]],
     folders: Mapping[str, str],
+    is_on_gitlab: bool,
+    revisions: Sequence[str],
 ) -> dict[tuple[str, str], Provenance]:
     """Returns provenance by commit and skill. `released` lists the skills that a commit released.
 
@@ -89,7 +100,9 @@ def _from_log(
                         authors[skill].setdefault(person.email.lower() or person.name, person)
             for skill in released[commit.id]:
                 found[commit.id, skill] = Provenance(
-                    tuple(authors.pop(skill, {}).values()), _merger(commit), _pull_request(commit)
+                    tuple(authors.pop(skill, {}).values()),
+                    _merger(commit),
+                    _pull_request(commit, is_on_gitlab),
                 )
     return found
 
@@ -119,13 +132,15 @@ def _merger(commit: LoggedCommit) -> Identity | None:
     """Git does not record who pushed a commit of their own, or who squashed one on GitHub."""
     if named := commit.trailers("Merged-by"):
         return named[0]
-    if len(commit.parents) > 1:
-        return commit.author
-    is_known = commit.committer.email not in (commit.author.email, _GITHUB_ITSELF)
-    return commit.committer if is_known else None
+    is_merge = len(commit.parents) > 1
+    person = commit.author if is_merge else commit.committer
+    # GitHub and GitLab, also on a company's own host, commit as noreply@HOST.
+    is_robot = person.email.lower().startswith("noreply@") or person.name.endswith("[bot]")
+    return None if is_robot or not (is_merge or person.email != commit.author.email) else person
 
 
-def _pull_request(commit: LoggedCommit) -> int | None:
-    # GitLab's line comes last, and a "(#12)" before it is the number of an issue.
-    matches = _PULL_REQUEST.findall(commit.message)
+def _pull_request(commit: LoggedCommit, is_on_gitlab: bool) -> int | None:
+    matches = _MERGE_REQUEST.findall(commit.message)
+    if not (matches or is_on_gitlab):  # there, "(#12)" is the number of an issue
+        matches = _PULL_REQUEST.findall(commit.message)
     return int("".join(matches[-1])) if matches else None
