@@ -1,7 +1,10 @@
 """A release's files, who may read them, and the code that its page offers to copy."""
 
+import os
 import shlex
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -110,6 +113,41 @@ def test_the_code_on_a_skills_page_runs_as_copied(catalog, market, url, token):
     address, _, *command = shlex.split(page.select_one("aside .code pre").text)
     market.cli(*command, env=dict([address.split("=")]) | {"SKILLRAMP_TOKEN": token})
     assert (market.root / ".agents/skills/query-order/SKILL.md").exists()
+
+
+@pytest.mark.parametrize("tier", ["L1", "L3"])
+def test_the_call_to_copy_brings_the_files_of_its_case(catalog, market, url, token, tier):
+    code = "def run(params):\n    return {'text': open(params['path'], encoding='utf-8').read()}\n"
+    schema = {"type": "object", "properties": {"path": {"type": "string"}}}
+    folder = market.skill(tier=tier, code=code, parameters=schema, access={"files": "read"})
+    content = "it's $HOME\n100% 好"
+    cases = [
+        {"params": {"path": "tests/big.txt"}},
+        {"params": {"path": "in/a b.txt"}, "files": {"in/a b.txt": content}},
+    ]
+    usual = {"kind": "normal", "expect": {"status": "success"}}
+    market.write(f"{folder}/tests/case.json", [usual | case for case in cases])
+    catalog.publish()
+    page = read(catalog, "/skills/query_order", "agent", base_url=url)
+
+    env = os.environ | {"SKILLRAMP_TOKEN": token}
+    env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
+    command = ["sh" if tier == "L1" else sys.executable, "-c", page.select_one(".code pre").text]
+    done = subprocess.run(command, cwd=market.root, env=env, capture_output=True, text=True)
+    assert "it's $HOME\\n100% 好" in done.stdout, done.stderr
+    assert market.git("status", "--short") == ""
+
+
+def test_the_banner_gives_the_reason_of_the_version_that_deprecated(catalog, market):
+    for version, keys in (
+        ("1.0.0", {}),
+        ("1.1.0", {"status": "deprecated", "changelog": ["The shop has closed."]}),
+        ("1.1.1", {"status": "deprecated", "changelog": ["Fix a typo."]}),
+    ):
+        market.skill(version=version, **keys)
+        catalog.publish()
+        if keys:
+            assert "The shop has closed." in text(read(catalog, "/skills/query_order"), ".note")
 
 
 @pytest.mark.parametrize("forge", ["github", "gitlab"])
