@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from skillramp.catalog.site.snippets import INSTALL_SKILLRAMP
 from tests.support.market import Market
 from tests.support.programs import require
 
@@ -128,8 +129,14 @@ def test_gitlabs_job_uses_the_engine_and_the_policy_of_the_target_branch(market,
     assert len({issue["fingerprint"] for issue in issues}) == len(issues)
     assert (runner.root / "review.md").read_text().startswith("## Skill review failed")
 
-    skipped = gitlab_job(runner, "evals")
-    assert (skipped.returncode, skipped.stdout[:18]) == (0, "Evals were skipped")
+    keyless = gitlab_job(runner, "evals")
+    assert (keyless.returncode, "Protect variable" in keyless.stderr) == (1, True)
+
+    market.git("switch", "main")
+    market.skill("draw_chart")
+    market.commit()
+    behind = gitlab_job(runner, "review")
+    assert (behind.returncode, "Rebase it" in behind.stderr) == (1, True)
 
 
 def test_gitlabs_evals_job_fails_a_skill_that_got_worse_and_keeps_other_secrets(market):
@@ -165,5 +172,38 @@ def test_codeowners_is_kept_current_where_gitlab_reads_it(market):
     assert market.json("init", "--codeowners")["written"] == [".gitlab/CODEOWNERS"]
     assert stale() == []
     lines = (market.root / ".gitlab/CODEOWNERS").read_text().splitlines()
-    assert lines[1:3] == ["/.gitlab-ci.yml @acme/ops", "/.gitlab/ @acme/ops"]
+    owned = (".gitlab-ci.yml", ".gitlab/", "CODEOWNERS", "docs/CODEOWNERS")
+    assert lines[1:6] == ["[skillramp]", *(f"/{path} @acme/ops" for path in owned)]
     assert lines[-1] == "/skills/shop/query_order/ @acme/shop"
+
+
+@pytest.mark.parametrize("path", ["CODEOWNERS", "docs/CODEOWNERS"])
+def test_a_file_that_gitlab_would_read_in_place_of_codeowners_fails(market, path):
+    market.cli("init", "--forge=gitlab")
+    market.commit()
+    market.write(path, "* @anyone\n")
+    market.write(".github/CODEOWNERS", "* @anyone\n")
+    said = market.cli("review", exit_code=1)
+    assert f"{path}:1: error[ownership] this file takes the place" in said.stdout + said.stderr
+
+
+def test_each_job_that_installs_the_engine_can_read_a_private_one(market):
+    market.cli("init", "--pages", "--engine", ENGINE)
+    workflows = (yaml.safe_load(f.read_text()) for f in market.root.glob(".github/workflows/*"))
+    steps = (step for each in workflows for job in each["jobs"].values() for step in job["steps"])
+    installs = [step for step in steps if "pip install" in step.get("run", "")]
+    assert ["ENGINE_TOKEN" in step.get("env", {}) for step in installs] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    ("engine", "printed"),
+    [
+        (f"git+{ENGINE}", f"pip install git+{ENGINE}\n"),
+        ("git+file://${{ github.workspace }}@${{ github.sha || 'HEAD^1' }}", "pip install .\n"),
+        ("", "ENGINE is not set in the CI file. Ask an operator where to get skillramp.\n"),
+    ],
+)
+def test_a_contributor_installs_what_the_ci_file_names(market, engine, printed):
+    market.write(".github/workflows/review.yml", f'env:\r\n  ENGINE: "{engine}"\r\n')
+    market.commit()
+    assert shell(INSTALL_SKILLRAMP.partition("\n")[2], market.root, {}).stdout == printed

@@ -26,7 +26,9 @@ def render(settings: Settings, owners: Mapping[str, str | None], forge: Forge = 
     lines = [_MARKER]
     if not handle(_OPERATORS):
         lines.append(f"# Give catalog/catalog.yaml a team `{_OPERATORS}` to own the settings.")
-    settings_paths = [(path, _OPERATORS) for path in (*forge.protected_paths, *_SETTINGS_FOLDERS)]
+    lines += filter(None, [forge.section])
+    protected = (*forge.protected_paths, *forge.shadowing_files, *_SETTINGS_FOLDERS)
+    settings_paths = [(path, _OPERATORS) for path in protected]
     skill_paths = [(f"{folder}/", team) for folder, team in sorted(owners.items())]
     for path, team in [*settings_paths, *skill_paths]:
         if owner := handle(team):
@@ -54,7 +56,7 @@ def refresh(
 
 
 def names_anyone(text: str) -> bool:
-    return bool(_rules(text))
+    return any("@" in word for rule in _rules(text) for word in rule)
 
 
 def owners_of(text: str, folder: str) -> set[str]:

@@ -24,6 +24,8 @@ class Forge:
     protected_paths: tuple[str, ...]  # only operators may approve a change to these
     templates: Mapping[str, str]  # the file in templates/ for each path in a marketplace
     setup: str  # the settings without which review can be bypassed
+    shadowing_files: tuple[str, ...] = ()  # the forge would read these in place of CODEOWNERS
+    section: str | None = None  # a line of CODEOWNERS that ends any optional section above it
 
 
 GITHUB = Forge(
@@ -53,6 +55,8 @@ GITLAB = Forge(
     codeowners_file=".gitlab/CODEOWNERS",
     workflow_file=".gitlab-ci.yml",
     protected_paths=(".gitlab-ci.yml", ".gitlab/"),
+    shadowing_files=("CODEOWNERS", "docs/CODEOWNERS"),
+    section="[skillramp]",
     templates={
         ".gitlab-ci.yml": "gitlab/pipeline.yml",
         ".gitlab/merge_request_templates/Default.md": "pull_request_template.md",
@@ -62,7 +66,11 @@ On GitLab, switch on these settings. Without them, review is only advice:
   - Protect the main branch: allow no one to push or force push, and require code owner approval.
   - Under merge checks, choose "Pipelines must succeed", and do not count skipped pipelines.
   - Remove all approvals when commits are added, and prevent approval by the author.
+  - Choose the merge method "semi-linear history" or "fast-forward", so that a branch is up to date.
+  - Under CI/CD, set the configuration file to .gitlab-ci.yml@GROUP/PROJECT:main, with this
+    project's path, so that a merge request cannot change the pipeline that reviews it.
 
+When you add a variable, untick "Protect variable", or a merge request's job does not get it.
 If skillramp's repository is private, add this project to its job token allowlist, or add a token
 that can read it as the masked variable ENGINE_TOKEN.
 To run evals, protect the environment "evals", and add the masked variable EVALS_ANTHROPIC_API_KEY

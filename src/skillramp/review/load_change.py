@@ -24,7 +24,7 @@ from skillramp.rollout.plan import PLANS
 
 NO_COMMITS = "no commits"
 
-_CODEOWNERS = [forge.codeowners_file for forge in FORGES.values()]
+_CODEOWNERS = [path for f in FORGES.values() for path in (f.codeowners_file, *f.shadowing_files)]
 _AREAS = (layout.SKILLS, "catalog", "review", PLANS, *_CODEOWNERS)
 _MAIN_BRANCHES = ("origin/HEAD", "main", "master", "origin/main", "origin/master", "HEAD")
 _LOOSE_FILES = re.compile(r"\.|readme|licen[cs]e|notice|copying", re.IGNORECASE)

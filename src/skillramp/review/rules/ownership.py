@@ -3,6 +3,9 @@
 Removing a team fails while a skill names it. Where CODEOWNERS names any owners, a new skill needs a
 line there for its own, so that its team must approve later changes. Otherwise a missing or stale
 CODEOWNERS only warns. `skillramp init --codeowners` rewrites it.
+
+GitLab reads only the first of `CODEOWNERS`, `docs/CODEOWNERS` and `.gitlab/CODEOWNERS`. So there,
+adding one of the first two fails, and one that was already there warns.
 """
 
 from collections.abc import Iterator
@@ -12,7 +15,7 @@ from skillramp.core.formats.documents import nearest
 from skillramp.core.settings import SETTINGS_FILE, Settings
 from skillramp.core.skill import tiers
 from skillramp.repository import codeowners
-from skillramp.repository.forges import Forge, forge_of
+from skillramp.repository.forges import FORGES, Forge, forge_of
 from skillramp.review.change import Change, Skill
 from skillramp.review.finding import Fault
 
@@ -26,7 +29,14 @@ def check(change: Change) -> Iterator[Fault]:
     everyone = [Skill(package) for package in change.head.packages.values()]
     for skill in [*change.skills, *(everyone if SETTINGS_FILE in change.paths else ())]:
         yield from _check_teams(skill, change.settings)
-    forge = forge_of(change.settings.forge, lambda path: path in change.head.paths)
+    # A change must not be able to pass for another forge's by adding that one's file.
+    has_forge = any(each.codeowners_file in change.base.paths for each in FORGES.values())
+    paths = change.base.paths if has_forge else change.head.paths
+    forge = forge_of(change.settings.forge, lambda path: path in paths)
+    for path in (each for each in forge.shadowing_files if each in change.head.paths):
+        message = f"this file takes the place of {forge.codeowners_file}, and so of every owner"
+        help = f"move its lines to the top of {forge.codeowners_file}, and delete it"
+        yield Fault(Problem(path, 1, message, help), warning=path in change.base.paths)
     if change.skills or change.removed or change.paths & {SETTINGS_FILE, forge.codeowners_file}:
         owners = {skill.package.folder: skill.manifest.owner for skill in everyone}
         raw = change.head.read(forge.codeowners_file)

@@ -4,8 +4,9 @@ name: pages
 # Unless your plan offers private Pages, anyone can read the site, even of a private repository.
 #
 # If you run a catalog, set the repository variable SKILLRAMP_URL to its address, which the runner
-# must be able to reach. The site then has only stable versions. Without it, the site has what is
-# committed, even a version that is a canary, rolled back or yanked.
+# must be able to reach, and `anonymous: read` in catalog/catalog.yaml. The site then has only stable
+# versions. Without it, the site has what is committed, even a version that is a canary, rolled back
+# or yanked.
 on:
   push:
     branches: [main]
@@ -40,6 +41,12 @@ jobs:
         with:
           python-version: "3.12"
       - name: Install skillramp
+        env:
+          # For a private repository: a token that can read it. Git sends it only when asked to.
+          ENGINE_TOKEN: ${{ secrets.ENGINE_TOKEN }}
+          GIT_CONFIG_COUNT: 1
+          GIT_CONFIG_KEY_0: credential.helper
+          GIT_CONFIG_VALUE_0: '!f() { echo username=token; echo "password=$ENGINE_TOKEN"; }; f'
         run: pip install "${ENGINE:?set it in .github/workflows/pages.yml to git+URL@COMMIT}"
       - id: pages
         uses: actions/configure-pages@983d7736d9b0ae728b81ab479565c72886d7745b # v5.0.0

@@ -33,6 +33,11 @@ review:
   <<: *skillramp
   timeout: 30m
   script:
+    - |
+      if ! git merge-base --is-ancestor "$BASE" HEAD; then
+        echo "This branch lacks commits of $CI_MERGE_REQUEST_TARGET_BRANCH_NAME, which it may clash with. Rebase it." >&2
+        exit 1
+      fi
     - rm -f review.md gl-code-quality-report.json
     - skillramp review --base "$BASE" --format gitlab --summary review.md > gl-code-quality-report.json
   artifacts:
@@ -56,8 +61,9 @@ evals:
   before_script:
     - |
       if [ -z "${EVALS_ANTHROPIC_API_KEY:-}${EVALS_OPENAI_API_KEY:-}" ]; then
-        echo "Evals were skipped: this job has no EVALS_ANTHROPIC_API_KEY or EVALS_OPENAI_API_KEY."
-        exit 0
+        echo "No eval ran: this job has no EVALS_ANTHROPIC_API_KEY or EVALS_OPENAI_API_KEY." >&2
+        echo "If you added one, untick its 'Protect variable', and check its environment." >&2
+        exit 1
       fi
     - *prepare
   script:
