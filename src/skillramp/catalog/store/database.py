@@ -162,22 +162,26 @@ class Store:
     def read_together(self) -> Iterator[sa.Connection]:
         """Yields a connection whose statements all read the same snapshot."""
         with self.read() as connection:
-            isolation = "" if self.is_sqlite else " ISOLATION LEVEL REPEATABLE READ"
-            connection.exec_driver_sql(f"BEGIN{isolation}")
+            self._begin(connection, sqlite="", postgresql="ISOLATION LEVEL REPEATABLE READ")
             yield connection
 
     @contextlib.contextmanager
-    def write(self, *, one_statement: bool = False) -> Iterator[sa.Connection]:
-        """Yields a transaction that is committed to disk when the block ends.
-
-        If only `one_statement` writes, PostgreSQL is spared the round trips of BEGIN and COMMIT.
-        """
+    def write(self) -> Iterator[sa.Connection]:
+        """Yields a transaction that is committed to disk when the block ends."""
         with self._turn_to_write(), self.read() as connection:
-            if self.is_sqlite or not one_statement:
-                connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+            self._begin(connection, sqlite="IMMEDIATE", postgresql="")
             yield connection
             connection.commit()
             self._check_file()
+
+    def _begin(self, connection: sa.Connection, *, sqlite: str, postgresql: str) -> None:
+        settings = (
+            # A node that freezes in mid-transaction would otherwise hold its locks forever.
+            "SET LOCAL idle_in_transaction_session_timeout = '10s'; "
+            f"SET LOCAL lock_timeout = '{limits.DATABASE_LOCK_S}s'"
+        )
+        mode = sqlite if self.is_sqlite else f"{postgresql}; {settings}"
+        connection.exec_driver_sql(f"BEGIN {mode}")
 
     @contextlib.contextmanager
     def _turn_to_write(self) -> Iterator[None]:
@@ -208,13 +212,10 @@ def _engine(text: str | sa.URL) -> sa.Engine:
         url = url.set(drivername="postgresql+psycopg")
         # Without a client encoding, a SQL_ASCII database returns bytes in place of text.
         options = {"connect_timeout": 3, "client_encoding": "utf8"}
-        settings = [
-            # A node that freezes in mid-transaction would otherwise hold its locks forever.
-            "SET idle_in_transaction_session_timeout = '10s'",
-            f"SET lock_timeout = '{limits.DATABASE_LOCK_S}s'",
-            # A plan that was cached while a table was tiny would go on scanning all of it.
-            "SET plan_cache_mode = force_custom_plan",
-        ]
+        # A pooler such as PgBouncer lends each transaction any of its connections. So nothing may
+        # be left on one: no prepared statement, and no setting.
+        options["prepare_threshold"] = None
+        settings = []
     elif url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         options = {"timeout": limits.DATABASE_LOCK_S}
         # Batches of events rewrite the same pages, and a longer log checkpoints them less often.

@@ -28,7 +28,7 @@ def open_together(store: Store, requests: Sequence[NewSession]) -> Sequence[Stor
     new = {
         (r.token, r.session): StoredSession(r.revision, now, now, None) for r in reversed(requests)
     }
-    with store.write(one_statement=True) as connection:
+    with store.write() as connection:
         inserted = bulk.insert_missing(connection, sessions, [k + new[k] for k in sorted(new)])
         found = new if inserted == len(new) else find(connection, new)
     stored = (found.get((each.token, each.session)) for each in requests)

@@ -31,6 +31,7 @@ def upgrade(connection: sa.Connection) -> None:
         else:
             connection.exec_driver_sql("BEGIN")
             connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '10s'")
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
         command.upgrade(config, HEAD)
         connection.commit()
