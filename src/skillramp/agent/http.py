@@ -2,7 +2,6 @@
 
 import os
 import re
-import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ import msgspec
 
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest, NotFound, Refused, SkillrampError
+from skillramp.core.network import http_client
 from skillramp.core.protocol.errors import Error
 from skillramp.core.protocol.tokens import (
     EXPIRES_HEADER,
@@ -91,10 +91,8 @@ class Api:
             | ({"Authorization": f"Bearer {token}"} if token else {}),
             "transport": transport,
             "timeout": timeout,
-            # Loading the certificate authorities is slow, and plain HTTP needs none.
-            "verify": base.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         }
-        self._pid, self._http = os.getpid(), httpx.Client(**self._settings)
+        self._pid, self._http = os.getpid(), http_client(self.url, **self._settings)
 
     def call(
         self,
@@ -210,7 +208,7 @@ class Api:
 
     def _connection(self) -> httpx.Client:
         if self._pid != os.getpid():  # A forked process must not use its parent's sockets.
-            self._pid, self._http = os.getpid(), httpx.Client(**self._settings)
+            self._pid, self._http = os.getpid(), http_client(self.url, **self._settings)
         if self._http.is_closed:
             raise Unreachable("the client is closed")
         return self._http

@@ -3,10 +3,13 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, TimeoutExpired
 from typing import NamedTuple, Self
 
 import git
+import psutil
 
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
@@ -49,6 +52,14 @@ class _Git(git.Git):
         return super()._parse_object_header(header_line)
 
 
+def _kill_with_helpers(process: psutil.Process) -> None:
+    """Git leaves the network to helpers, such as ssh, which would outlive it."""
+    with suppress(psutil.Error):
+        for each in [*process.children(recursive=True), process]:
+            with suppress(psutil.Error):
+                each.kill()
+
+
 class Repository:
     """Paths are relative to `root`, which may lie below the repository's top.
 
@@ -72,17 +83,23 @@ class Repository:
 
     def run(self, *args: str, timeout_s: float | None = None) -> bytes:
         """Returns a command's output, or raises `GitError` with Git's message."""
-        status, output, stderr = self._git.execute(
-            ["git", *args],
-            with_extended_output=True,
-            with_exceptions=False,
-            stdout_as_string=False,
-            strip_newline_in_stdout=False,
-            kill_after_timeout=timeout_s,
-        )
-        if status:
-            raise GitError(without_credentials(f"Git failed in {self.root}: {stderr.strip()}"))
-        return bytes(output)
+        environment = os.environ | {"LC_ALL": "C", "LANGUAGE": "C"} | self._git.environment()
+        with psutil.Popen(
+            ["git", *args], cwd=self.root, env=environment, stdin=DEVNULL, stdout=PIPE, stderr=PIPE
+        ) as process:
+            try:
+                output, said = process.communicate(timeout=timeout_s)
+            except TimeoutExpired:
+                _kill_with_helpers(process)
+                output, said = b"", f"it did not finish within {timeout_s:g} seconds".encode()
+            except BaseException:
+                _kill_with_helpers(process)
+                raise
+            else:
+                if not process.returncode:
+                    return bytes(output)
+        cause = said.decode(errors="replace").strip()
+        raise GitError(without_credentials(f"Git failed in {self.root}: {cause}"))
 
     def records(self, *args: str) -> list[bytes]:
         """Returns the output of a command that has `-z`, split at each NUL."""

@@ -139,7 +139,7 @@ class Connection:
         return None
 
     def _exchange(self, route: str, body: bytes) -> _Reply | None:
-        """Returns None if httpx may do better, as it has certificate authorities of its own."""
+        """Returns None if httpx may do better, as it also knows the authorities of macOS."""
         import socket
 
         url, token = urlsplit(self.credentials.url), self.credentials.token
@@ -211,22 +211,19 @@ def _as_failure(error: Exception) -> Failure:
 
 def _find_route(address: str, variables: list[tuple[str, str]]) -> str:
     """Returns `_DIRECT`, the name of the variable that holds the proxy, or "" for httpx."""
-    from urllib.request import getproxies, proxy_bypass
+    from skillramp.core.network import proxy_for
 
     try:
-        url, proxies = urlsplit(address), getproxies()
+        url = urlsplit(address)
         if url.username or url.scheme not in ("http", "https") or not (url.hostname and _port(url)):
             return ""
-        proxy = proxies.get(url.scheme) or proxies.get("all")
-        if not proxy or proxy_bypass(url.netloc):
+        if not (proxy := proxy_for(address)):
             return _DIRECT
-        # httpx also reads entries of NO_PROXY that urllib does not, such as a whole URL.
-        is_plain = _proxy_address(proxy).scheme == "http" and _port(_proxy_address(proxy))
-        if not is_plain or url.hostname in proxies.get("no", ""):
+        if not (proxy.startswith("http://") and _port(urlsplit(proxy))):
             return ""
     except ValueError:
         return ""
-    return next((name for name, value in variables if value == proxy), "")
+    return next((name for name, value in variables if proxy in (value, f"http://{value}")), "")
 
 
 def _proxy_address(text: str) -> SplitResult:
