@@ -172,7 +172,8 @@ def reference():
         "## Python\n\nThese names of `skillramp` are public, and every other module is private.\n",
         table(("Name", ""), ((name, first_paragraph(thing)) for name, thing in public_names())),
         "## HTTP\n\nSend `Authorization: Bearer TOKEN`. Readers are all tokens and, unless "
-        "`anonymous` is `none`, visitors. `/api/v1/openapi.json` has each body and answer.\n",
+        "the catalog is closed to them, visitors. "
+        "`/api/v1/openapi.json` has each body and answer.\n",
         table(
             ("Route", "For", ""),
             ((f"`{r.method} {r.path}`", r.audience, first_paragraph(r.function)) for r in routes),

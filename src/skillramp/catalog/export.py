@@ -68,9 +68,9 @@ def export(
         report = node.sync()
         refused = [each.message for each in report.refused]
         view = node.watcher.current().view
-        if view.settings.anonymous == "none":
+        if not view.settings.admits_visitors:
             causes = [each.message for each in report.refused if each.path == SETTINGS_FILE]
-            cause = causes[0] if causes else f"{SETTINGS_FILE} says `anonymous: none`"
+            cause = causes[0] if causes else f"{SETTINGS_FILE} does not say `anonymous: read`"
             raise Refused(f"an export is public, and this catalog is not: {cause}")
         unknown = _follow_catalog(node, card_of) if card_of else []
         with Staging() as staging:

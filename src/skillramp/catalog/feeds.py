@@ -73,8 +73,8 @@ _PACKING = threading.Lock()
 
 def public(view: View) -> dict[str, SkillState]:
     """Returns the skills that the feeds hold, by folder name."""
-    if view.settings.anonymous == "none":
-        raise NotFound("this catalog has no feeds: they are public, and `anonymous` is none")
+    if not view.settings.admits_visitors:
+        raise NotFound("this catalog has no feeds: they are public, and need `anonymous: read`")
 
     def build() -> dict[str, SkillState]:
         offered = (

@@ -36,11 +36,12 @@ class Node:
     name: str = field(default_factory=lambda: secrets.token_hex(4))
     rate_limit: int = limits.DEFAULT_REQUESTS_A_MINUTE
     keep_events_s: float = limits.DEFAULT_KEEP_RECORDS_S
+    is_exposed: bool = False  # other machines reach it, so by default a visitor needs a token
     leads: bool = False  # it holds the lease, so it syncs and runs the controller
     starting: bool = False  # its first sync is still under way
 
     def __post_init__(self) -> None:
-        self.watcher = StateWatcher(self.store)
+        self.watcher = StateWatcher(self.store, is_exposed=self.is_exposed)
         self.token_use = TokenUse(self.store)
         self.new_sessions = GroupCommit(partial(sessions.open_together, self.store))
         self.code_attempts = RequestLimiter(limits.LOGIN_CODES_A_MINUTE, self.store.clock)

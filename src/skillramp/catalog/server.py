@@ -1,6 +1,7 @@
 """`skillramp serve`: runs the application under granian, and starts the background jobs."""
 
 import contextlib
+import ipaddress
 import logging
 import multiprocessing
 import os
@@ -16,6 +17,7 @@ from functools import partial
 from typing import Any
 
 import structlog
+import truststore
 from granian import Granian
 from granian.constants import Interfaces
 from granian.log import LogLevels
@@ -74,7 +76,8 @@ def serve(options: Options) -> None:
         log_level=LogLevels.error,
         workers_kill_timeout=STOP_WITHIN_S,
     )
-    load = partial(_load, replace(options, source=source), node_name)
+    is_exposed = options.behind_proxy or not ipaddress.ip_address(address).is_loopback
+    load = partial(_load, replace(options, source=source), node_name, is_exposed)
     _wake_main_thread_every(_WAKE_S)
     try:
         server.serve(target_loader=load, wrap_loader=False)
@@ -85,13 +88,16 @@ def serve(options: Options) -> None:
         log.info("stopped")
 
 
-def _load(options: Options, node_name: str) -> Any:
+def _load(options: Options, node_name: str, is_exposed: bool) -> Any:
     """Builds the application and starts its jobs, in granian's worker process."""
     _set_up_logging()
+    truststore.inject_into_ssl()  # the identity provider may have a company's own certificate
     _wake_main_thread_every(_WAKE_S)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     store = Store.of(options.source.root, options.clock)
-    node = Node(store, options.source, node_name, options.rate_limit, options.keep_events_s)
+    node = Node(
+        store, options.source, node_name, options.rate_limit, options.keep_events_s, is_exposed
+    )
     app = create_app(node, shares=FairShare())
     node.start(options.interval_s)
     return ProxyFix(app, x_for=1, x_proto=1, x_host=1, x_prefix=1) if options.behind_proxy else app

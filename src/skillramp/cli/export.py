@@ -4,11 +4,14 @@ from pathlib import Path
 
 import click
 
+from skillramp.agent.http import WrongToken
 from skillramp.catalog.export import export
 from skillramp.catalog.sync.branch import Branch
 from skillramp.cli.connection import visit_catalog
 from skillramp.cli.output import json_option, print_json, say, warn
+from skillramp.core.errors import Refused
 from skillramp.core.protocol.skills import SkillCard
+from skillramp.core.settings import SETTINGS_FILE
 
 
 @click.command("export")
@@ -24,7 +27,13 @@ def command(root: Path, folder: Path, url: str | None, as_json: bool) -> None:
     """
     api = visit_catalog(root)
     card_of = partial(api.call, "GET", "skills", expect=SkillCard) if api else None
-    done = export(Branch(root), (root / folder).resolve(), url, card_of)
+    try:
+        done = export(Branch(root), (root / folder).resolve(), url, card_of)
+    except WrongToken:
+        raise Refused(
+            "an export is public, and this catalog admits no visitors: "
+            f"to publish it, merge `anonymous: read` into {SETTINGS_FILE}"
+        ) from None
     for message in done.refused:
         warn(f"refused: {message}")
     for name in done.unknown:

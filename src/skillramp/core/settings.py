@@ -27,7 +27,7 @@ class SignInSettings:
     client_id: str
     operators: tuple[str, ...] = ()
     auditors: tuple[str, ...] = ()
-    groups_claim: str = "groups"
+    groups_claim: str | tuple[str, ...] = "groups"
     scopes: tuple[str, ...] = ()
     token_days: int = 90
     token_evidence: bool = True
@@ -37,13 +37,18 @@ class SignInSettings:
 class Settings:
     title: str = "Skills"
     teams: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    anonymous: Literal["read", "none"] = "read"
+    anonymous: Literal["read", "none"] | None = None  # see `admits_visitors`
     forge: Literal["github", "gitlab"] | None = None
     capture: Literal["metadata", "payloads"] = "metadata"
     sign_in: SignInSettings | None = None
     allowed_origins: tuple[str, ...] = ()
     sets: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # see core/sets.py
     trace_url: str | None = None
+
+    @property
+    def admits_visitors(self) -> bool:
+        """Whether a caller with no token may read. `Node.is_exposed` is another reason not to."""
+        return self.anonymous == "read" if self.anonymous else self.sign_in is None
 
     def link_to_trace(self, trace_id: str | None) -> str | None:
         if not (self.trace_url and trace_id):

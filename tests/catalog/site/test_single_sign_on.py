@@ -230,3 +230,53 @@ def test_the_settings_say_whether_reports_are_evidence(company, provider, token_
     arms = company.status("refund_order")["arms"]
     assert arms["stable"]["sessions"] + arms["canary"]["sessions"] == counted
     assert sum(row["calls"] for row in company.get("/api/v1/report", token).json["rows"]) == 10
+
+
+def test_visitors_are_kept_out_unless_the_settings_admit_them(company, provider):
+    paths = ("/", "/insight", "/rollouts", "/teams", "/metrics", "/api/v1/index")
+    visitor = company.app.test_client()
+    assert {visitor.get(path).status_code for path in paths} == {401}
+    configure(company, provider.settings() | {"anonymous": "read"})
+    assert {visitor.get(path).status_code for path in paths} == {200}
+
+
+def test_a_double_click_shows_the_one_token_that_it_made(company, provider):
+    browser = provider.sign_in(company, provider.user("ada", "eng-commerce"))
+    first, second = new_token(browser), new_token(browser)
+    assert first == second
+    assert create_token(browser, days="31").status_code == 409
+    assert create_token(provider.sign_in(company, "ada")).status_code == 409
+    company.clock.now += 60
+    assert create_token(browser).status_code == 409
+    post(browser, "/tokens/revoke", name="ada@example.com:laptop")
+    assert new_token(browser) not in ("", first)
+
+
+@pytest.mark.parametrize(
+    ("claim", "claims"),
+    [
+        ("realm_access.roles", {"realm_access": {"roles": ["platform"]}}),
+        ("resource_access.a.b.roles", {"resource_access": {"a.b": {"roles": ["platform"]}}}),
+        ("https://example.com/groups", {"https://example.com/groups": ["platform"]}),
+        (["hd", "email"], {"hd": "example.com", "email": "boss@example.com"}),
+    ],
+)
+def test_groups_may_be_in_any_claim(company, provider, claim, claims):
+    operators = ["platform", "boss@example.com"]
+    configure(company, provider.settings(groups_claim=claim, operators=operators))
+    browser = provider.sign_in(company, provider.user("ada", **claims))
+    assert browser.get("/operations").status_code == 200
+
+
+def test_a_refusal_names_its_cause_and_unknown_groups_change_no_token(company, provider):
+    def refusal(**claims):
+        browser = company.app.test_client()
+        answer = browser.get(provider.authorize(browser, provider.user("ada", **claims)))
+        return shown(answer, "[role=alert]")
+
+    secret = new_token(provider.sign_in(company, provider.user("ada", "eng-commerce")))
+    assert "too many groups" in refusal(groups=None, _claim_names={"groups": "src1"})
+    company.get("/api/v1/index", headers={"Authorization": f"Bearer {secret}"})
+    assert "sent no claim groups" in refusal(groups=None)
+    configure(company, provider.settings(groups_claim="email", operators=["ada@example.com"]))
+    assert "sent no claim email" in refusal(email_verified=False)

@@ -13,5 +13,9 @@ teams: {}
 #   sets:
 #     backend: [write-notes, "domain:python", "tag:review"]
 
-anonymous: read     # read: a visitor without a token sees L3, and the listing of L1 | none
+# Visitors need a token once other machines can reach the server, or `sign_in` is set. To let
+# everyone see L3 and the listing of L1, add:
+#
+#   anonymous: read
+
 capture: metadata   # metadata | payloads: also record requests, parameters and results

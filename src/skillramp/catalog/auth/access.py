@@ -46,7 +46,7 @@ class Cookie(SecureCookieSessionInterface):
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# everyone: all callers. readers: anyone signed in, and visitors unless `anonymous` is none.
+# everyone: all callers. readers: anyone signed in, and visitors if the settings admit them.
 # people: those who came through the identity provider. The others admit the roles in `_ROLES`.
 Audience = Literal["everyone", "readers", "people", "agents", "auditors", "operators"]
 
@@ -127,7 +127,7 @@ def admit(context: RequestContext, audience: Audience | None) -> None:
         raise Forbidden("this route does not say who may use it")
     if audience not in ("auditors", "operators") and context.state.catalog.commit is None:
         raise Unavailable(reason("nothing_published"))
-    if role == "anonymous" and (audience != "readers" or settings.anonymous == "none"):
+    if role == "anonymous" and (audience != "readers" or not settings.admits_visitors):
         raise _NotSignedIn(reason("sign_in_needed" if settings.sign_in else "token_needed"))
     if (audience in _ROLES and role not in _ROLES[audience]) or (
         audience == "people" and not context.person

@@ -35,27 +35,51 @@ def redirect_to_provider(settings: SignInSettings, callback_url: str) -> Respons
         return client.authorize_redirect(callback_url, scope=" ".join(scopes))
 
 
-def returning_person(settings: SignInSettings) -> Person:
-    """Verifies the provider's answer in the current request, and returns who signed in."""
+def returning_person(settings: SignInSettings) -> tuple[Person, list[str]]:
+    """Verifies the provider's answer in the current request.
+
+    Returns who signed in, and the names of the claims for groups that the provider did not send.
+    """
+    wanted = settings.groups_claim
+    wanted = (wanted,) if isinstance(wanted, str) else wanted
     with _client(settings) as client:
         token = client.authorize_access_token()
         if "id_token" not in token:
             raise Refused(reason("sign_in_failed", cause="no ID token"))
         claims = dict(token["userinfo"])
-        is_complete = settings.groups_claim in claims and _name(claims)
+        is_complete = _name(claims) and all(_claim(claims, each) is not None for each in wanted)
         if not is_complete and "userinfo_endpoint" in client.server_metadata:
             claims = {**client.userinfo(token=token), **claims}
-    groups = claims.get(settings.groups_claim) or []
-    groups = sorted(map(str, groups if isinstance(groups, list) else [groups]))
     # The name becomes part of a token's name, which must fit in one segment of a URL.
     name = re.sub(r"^\.|[\x00-\x1f/]", "_", _name(claims) or str(claims["sub"]))[:100]
-    return Person(settings.issuer, str(claims["sub"]), name, tuple(groups))
+    found = {each: _claim(claims, each) for each in wanted}
+    missing = [each for each, value in found.items() if value is None]
+    # Entra's sign for too many groups. They are unknown, which is not the same as none.
+    if any(each in claims.get("_claim_names", ()) for each in missing):
+        log.warning("sign-in refused", person=name, cause="too many groups for the ID token")
+        raise Refused(reason("sign_in_too_many_groups", name=name))
+    lists = (each if isinstance(each, list) else [each] for each in found.values() if each)
+    groups = sorted({str(group) for each in lists for group in each})
+    return Person(settings.issuer, str(claims["sub"]), name, tuple(groups)), missing
+
+
+def _claim(claims: Any, name: str) -> Any:
+    """Returns the claim of this name, or else the one that its dots lead to, or None."""
+    if not isinstance(claims, Mapping):
+        return None
+    if name == "email" and claims.get("email_verified") in (False, "false"):
+        return None  # anyone could claim an address that is not verified
+    if name in claims or "." not in name:
+        return claims.get(name)
+    # A part may have dots of its own, as a client's id in Keycloak's `resource_access` can.
+    outer = (each for each in claims if name.startswith(f"{each}."))
+    inner = (_claim(claims[each], name.removeprefix(f"{each}.")) for each in outer)
+    return next((each for each in inner if each is not None), None)
 
 
 def _name(claims: Mapping[str, Any]) -> str:
-    """Returns the name for the audit log. Anyone could claim an address that is not verified."""
-    email = claims.get("email") if claims.get("email_verified") not in (False, "false") else None
-    return str(email or claims.get("preferred_username") or "")
+    """Returns the name for the audit log."""
+    return str(_claim(claims, "email") or claims.get("preferred_username") or "")
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """The tokens that signed-in people create for themselves, and the list of all tokens."""
 
+import hmac
 import re
 from collections.abc import Collection
 from itertools import chain, count
@@ -15,6 +16,7 @@ from skillramp.core.reasons import reason
 from skillramp.core.settings import Settings
 
 _LABEL = re.compile(r"[\w .-]{1,32}")
+_REPEAT_S = 60
 
 
 def create(
@@ -26,8 +28,13 @@ def create(
     role: str,
     teams: Collection[str],
     days: str,
+    browser_secret: str | None = None,
 ) -> str:
-    """Checks what a person typed against their groups, and returns the new token's secret."""
+    """Checks what a person typed against their groups, and returns the new token's secret.
+
+    After a double click, a browser shows only the second answer. So with `browser_secret`, which
+    the database does not hold, the same request gets the same token for a minute.
+    """
     granted = next((each for each in person.roles(settings) if each == role), None)
     if not (settings.sign_in and granted and set(teams) <= set(person.teams(settings))):
         raise Refused(reason("token_exceeds_groups"))
@@ -36,9 +43,17 @@ def create(
     most = settings.sign_in.token_days
     if not (re.fullmatch(r"\d{1,4}", days) and 1 <= int(days) <= most):
         raise InvalidRequest(reason("token_days_invalid", most=most))
+    name, teams, secret = f"{person.name}:{label}", sorted(set(teams)), None
+    if browser_secret:
+        namesakes = {h: t for h, t in _owned(edit, person).items() if t.caller.name == name}
+        ended = sum(not token.is_live(edit.now) for token in namesakes.values())
+        request = ascii((name, granted, teams, int(days), ended)).encode()
+        secret = tokens.new_secret(hmac.digest(browser_secret.encode(), request, "sha256"))
+        made = namesakes.get(tokens.hashed(secret))
+        if made and edit.now - made.created_at < _REPEAT_S:
+            return secret
     check_room(edit, person)
-    name = f"{person.name}:{label}"
-    return tokens.create(edit, name, granted, sorted(set(teams)), int(days) * 86400, person)
+    return tokens.create(edit, name, granted, teams, int(days) * 86400, person, secret)
 
 
 def check_room(edit: Edit, person: Person) -> None:

@@ -1,5 +1,6 @@
 """Bearer tokens. Only their hashes are stored; 256 random bits need no slow hash."""
 
+import base64
 import hashlib
 import secrets
 import threading
@@ -47,6 +48,10 @@ class Token:
         return replace(self.caller, teams=teams, gives_evidence=gives_evidence)
 
 
+def new_secret(unguessable: bytes) -> str:
+    return "skr_" + base64.urlsafe_b64encode(unguessable).decode().rstrip("=")
+
+
 def hashed(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
@@ -72,12 +77,13 @@ def create(
     teams: Sequence[str],
     life_s: float | None,
     owner: Person | None = None,
+    secret: str | None = None,
 ) -> str:
     """Returns the new secret. A token that reuses an ended token's name takes over its sessions."""
     for token in load(edit.connection).values():
         if token.caller.name == name and token.is_live(edit.now):
             raise Refused(reason("token_name_taken", name=name))
-    secret = f"skr_{secrets.token_urlsafe(32)}"
+    secret = secret or new_secret(secrets.token_bytes(32))
     row = {"hash": hashed(secret), "name": name, "role": role, "teams": sorted(set(teams))}
     times = {"created_at": edit.now, "expires_at": None if life_s is None else edit.now + life_s}
     bulk.insert(edit.connection, tokens, [row | times | {"owner": owner}])

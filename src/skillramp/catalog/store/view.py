@@ -160,8 +160,9 @@ class CatalogState:
 
 
 class StateWatcher:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, *, is_exposed: bool = False) -> None:
         self.store = store
+        self._is_exposed = is_exposed
         self._lock = threading.Lock()
         self._state: CatalogState | None = None
         self._error: Unavailable | None = None
@@ -197,7 +198,7 @@ class StateWatcher:
         if old and _edits(old.catalog) == _edits(row):
             return CatalogState(row, old.tokens, old.view)
         with self.store.read_together() as connection:
-            return _read(connection, old)
+            return _read(connection, old, self._is_exposed)
 
 
 def published_state(stored: object) -> SkillState:
@@ -209,7 +210,7 @@ def _edits(row: sa.Row[Any]) -> tuple[str | None, int]:
     return row.revision_id, row.token_edits
 
 
-def _read(connection: sa.Connection, old: CatalogState | None) -> CatalogState:
+def _read(connection: sa.Connection, old: CatalogState | None, is_exposed: bool) -> CatalogState:
     row = connection.execute(_CATALOG).one()
     if old and old.catalog.revision_id == row.revision_id:
         return CatalogState(row, tokens.load(connection), old.view)
@@ -223,10 +224,13 @@ def _read(connection: sa.Connection, old: CatalogState | None) -> CatalogState:
     opened = {name: each for name, each in base.opened.items() if name not in states}
     for name, kept in team_releases(connection, states.values()).items():
         opened[name] = kept, state_without(connection, states[name], kept.versions)
+    settings = msgspec.convert(row.settings or {}, Settings)
+    if is_exposed:
+        settings = replace(settings, anonymous=settings.anonymous or "none")
     view = View(
         row.revision,
         known,
-        msgspec.convert(row.settings or {}, Settings),
+        settings,
         {**base.skills, **states},
         {**base.folders, **{each.skill: each.folder for each in found}},
         {**base.changed, **{each.skill: each.changed for each in found}},

@@ -52,7 +52,7 @@ def go_to_provider(context: RequestContext) -> Response:
 def return_from_provider(context: RequestContext) -> Response:
     provider, wanted = _provider(context), session.get("next", "")
     try:
-        person = oidc.returning_person(provider)
+        person, missing_claims = oidc.returning_person(provider)
     except SkillrampError as error:
         return _form(context, wanted, 401 if isinstance(error, Refused) else 503, error.args[0])
     with editing(context.node.store, person.name) as edit:
@@ -60,8 +60,13 @@ def return_from_provider(context: RequestContext) -> Response:
     context.node.watcher.expire()
     caller = person.caller(context.view.settings)
     if caller.role == "anonymous":
-        log.warning("sign-in refused", person=person.name, groups=person.groups)
-        return _form(context, wanted, 403, reason("sign_in_no_group", name=person.name))
+        log.warning(
+            "sign-in refused", person=person.name, groups=person.groups, missing=missing_claims
+        )
+        why = reason("sign_in_no_group", name=person.name)
+        if missing_claims and not person.groups:
+            why = reason("sign_in_no_claim", name=person.name, claim=missing_claims[0])
+        return _form(context, wanted, 403, why)
     log.info("signed in", person=person.name, role=caller.role, teams=caller.teams)
     return _begin(context, SignIn(person=person), wanted)
 
@@ -69,8 +74,8 @@ def return_from_provider(context: RequestContext) -> Response:
 @page("/sign-out", "everyone", "POST")
 def sign_out(context: RequestContext) -> Response:
     _end(context)
-    is_closed = context.view.settings.anonymous == "none"
-    return redirect(url_for("site.sign_in_form" if is_closed else "site.skills"), 303)
+    is_open = context.view.settings.admits_visitors
+    return redirect(url_for("site.skills" if is_open else "site.sign_in_form"), 303)
 
 
 def _form(

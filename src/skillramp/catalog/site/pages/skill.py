@@ -2,10 +2,12 @@
 
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
+from itertools import dropwhile, takewhile
 from typing import Any
 
+import sqlalchemy as sa
 from flask import Response, g, request
 from werkzeug.exceptions import NotFound
 
@@ -63,6 +65,7 @@ def skill(context: RequestContext, name: str) -> Response:
         last_entry, stable = transaction.last_entry(connection), state.pin or state.now.stable
         is_operator = context.caller.role == "operator"
         is_last = is_operator and stable and operations.is_last_version(update, stable)
+        retirement_note = _retirement_note(connection, context, state, releases)
         older = dict(zip(releases, list(releases)[1:], strict=False))
         shown = page_of(list(releases), _VERSIONS_PER_PAGE)
         manifests = {
@@ -84,7 +87,7 @@ def skill(context: RequestContext, name: str) -> Response:
         sample=snippets.sample(package),
         **_snippets(context, state, package),
         files=sorted(package.content),
-        retirement_note=_retirement_note(state, package),
+        retirement_note=retirement_note,
         readme=package.readme,
         instructions=_instructions(package),
         may_read_files=may_read_files(context.caller, state, release),
@@ -153,17 +156,28 @@ def _snippets(context: RequestContext, state: SkillState, package: Package) -> d
         "snippet": (snippets.python_call(url, package, lookup), "python"),
         "install": snippets.install_command(url, state.name),
         "needs_token": "L2" in (state.tier, package.manifest.tier)
-        or context.view.settings.anonymous == "none",
+        or not context.view.settings.admits_visitors,
     }
 
 
-def _retirement_note(state: SkillState, package: Package) -> str:
+def _retirement_note(
+    connection: sa.Connection,
+    context: RequestContext,
+    state: SkillState,
+    releases: Mapping[str, Release],
+) -> str:
     """Returns the changelog entry of the version that deprecated or disabled the skill."""
-    if state.status == "active":
+
+    def is_retired(release: Release) -> bool:
+        return manifest_of(connection, state.name, release.version).status == state.status
+
+    from_tip = dropwhile(lambda release: release.version != state.tip, releases.values())
+    retired = [] if state.status == "active" else list(takewhile(is_retired, from_tip))
+    if not (retired and may_read_files(context.caller, state, retired[-1])):
         return ""
-    at_tip = replace(package, manifest=replace(package.manifest, version=state.tip))
-    lines = (changelog_entry(at_tip) or "").splitlines()
-    return "\n".join(line for line in lines if not line.startswith("#")).strip()
+    package = package_of(connection, state.name, retired[-1].digest, with_notes=True)
+    entry = changelog_entry(package) or ""
+    return "\n".join(line for line in entry.splitlines() if not line.startswith("#")).strip()
 
 
 def _instructions(package: Package) -> str:

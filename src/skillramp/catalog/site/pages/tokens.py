@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from flask import redirect, request, url_for
+from flask import redirect, request, session, url_for
 from werkzeug import Response
 
 from skillramp.catalog.auth import tokens
-from skillramp.catalog.auth.access import RequestContext
+from skillramp.catalog.auth.access import SIGN_IN_KEY, RequestContext
 from skillramp.catalog.auth.tokens import summaries
 from skillramp.catalog.site.paging import page_of
 from skillramp.catalog.site.rendering import page, render
@@ -24,6 +24,7 @@ def own_tokens(context: RequestContext) -> Response:
 def create_own_token(context: RequestContext) -> Response:
     person, form = _person(context), request.form
     typed = {name: form.get(name, "").strip() for name in ("label", "role", "days")}
+    typed["browser_secret"] = session[SIGN_IN_KEY]
     try:
         with editing(context.node.store, person.name) as edit:
             teams = form.getlist("teams")
