@@ -7,6 +7,7 @@ open the releases that were made while only its teams could see it.
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from itertools import dropwhile, takewhile
 from typing import Any
 
 import msgspec
@@ -147,3 +148,20 @@ def visible_releases(
 def may_read_files(caller: Caller, skill: SkillState, release: Release) -> bool:
     """Visitors see that an L1 release exists, but not its files."""
     return caller.role != "anonymous" or (is_offered(skill.tier) and is_offered(release.tier))
+
+
+def retiring_release(
+    connection: sa.Connection, caller: Caller, skill: SkillState
+) -> Package | None:
+    """Returns the release that deprecated or disabled the skill, if the caller may read it."""
+    if skill.status == "active":
+        return None
+
+    def is_retired(release: Release) -> bool:
+        return manifest_of(connection, skill.name, release.version).status == skill.status
+
+    visible = visible_releases(connection, caller, skill).values()
+    retired = list(takewhile(is_retired, dropwhile(lambda r: r.version != skill.tip, visible)))
+    if not (retired and may_read_files(caller, skill, retired[-1])):
+        return None
+    return package_of(connection, skill.name, retired[-1].digest, with_notes=True)

@@ -4,10 +4,8 @@ import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from itertools import dropwhile, takewhile
 from typing import Any
 
-import sqlalchemy as sa
 from flask import Response, g, request
 from werkzeug.exceptions import NotFound
 
@@ -27,6 +25,7 @@ from skillramp.catalog.store.releases import (
     manifest_of,
     may_read_files,
     package_of,
+    retiring_release,
     visible_releases,
 )
 from skillramp.catalog.sync.publish import refused
@@ -65,7 +64,7 @@ def skill(context: RequestContext, name: str) -> Response:
         last_entry, stable = transaction.last_entry(connection), state.pin or state.now.stable
         is_operator = context.caller.role == "operator"
         is_last = is_operator and stable and operations.is_last_version(update, stable)
-        retirement_note = _retirement_note(connection, context, state, releases)
+        retired = retiring_release(connection, context.caller, state)
         older = dict(zip(releases, list(releases)[1:], strict=False))
         shown = page_of(list(releases), _VERSIONS_PER_PAGE)
         manifests = {
@@ -87,7 +86,7 @@ def skill(context: RequestContext, name: str) -> Response:
         sample=snippets.sample(package),
         **_snippets(context, state, package),
         files=sorted(package.content),
-        retirement_note=retirement_note,
+        retirement_note=_changelog_text(retired) if retired else "",
         readme=package.readme,
         instructions=_instructions(package),
         may_read_files=may_read_files(context.caller, state, release),
@@ -160,22 +159,7 @@ def _snippets(context: RequestContext, state: SkillState, package: Package) -> d
     }
 
 
-def _retirement_note(
-    connection: sa.Connection,
-    context: RequestContext,
-    state: SkillState,
-    releases: Mapping[str, Release],
-) -> str:
-    """Returns the changelog entry of the version that deprecated or disabled the skill."""
-
-    def is_retired(release: Release) -> bool:
-        return manifest_of(connection, state.name, release.version).status == state.status
-
-    from_tip = dropwhile(lambda release: release.version != state.tip, releases.values())
-    retired = [] if state.status == "active" else list(takewhile(is_retired, from_tip))
-    if not (retired and may_read_files(context.caller, state, retired[-1])):
-        return ""
-    package = package_of(connection, state.name, retired[-1].digest, with_notes=True)
+def _changelog_text(package: Package) -> str:
     entry = changelog_entry(package) or ""
     return "\n".join(line for line in entry.splitlines() if not line.startswith("#")).strip()
 
