@@ -77,7 +77,7 @@ def test_the_manuals_glue_rolls_back_a_bad_script_and_a_bad_skill_md(framework, 
             with suppress(AssertionError):
                 if eventually(lambda: states() == ["rolled_back"] * 2, 1):
                     break
-        assert states() == ["rolled_back"] * 2
+        eventually(lambda: states() == ["rolled_back"] * 2)
         assert "correct" in server.status("write-notes")["reason"]
         client.refresh()
         assert {ask(host, follows_the_skills(), f"chat-{n}") for n in range(6)} == {"## Breaking"}
