@@ -282,6 +282,9 @@ SEARCH_CHARS = 2000
 SEARCH_RESULTS = 250
 """Results of a search | {} | The rest is not shown."""
 
+TABLE_FIELDS = 500
+"""Rows in the table of parameters, or of the result | {} | Inner fields are not shown."""
+
 README_CHARS = 100_000
 """A README | {} characters | The rest is not shown."""
 

@@ -17,11 +17,11 @@ from skillramp.core.formats.documents import read_text
 from skillramp.core.protocol.usage import PrivateFields, Record, RecordType
 from skillramp.core.routing.router import Router
 from skillramp.core.routing.terms import routed_listing
-from skillramp.core.skill.arguments import holds_secret
 from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package
 from skillramp.core.skill.result import NOT_RUN, Result, texts
+from skillramp.core.skill.schema_parts import holds_secret
 from skillramp.core.skill.sensitive_values import HIDDEN
 from skillramp.core.snapshot import Caller, is_offered
 from skillramp.review.routing.cases import ROUTING_CASES_FILE, read_routing_cases
@@ -101,8 +101,7 @@ def _skip_reason(
         return f"{name} is not idempotent"
     if manifest and manifest.access.files:
         return f"{name} needs its host's files"
-    fields = recorded.parameters["properties"].values()
-    if any(map(holds_secret, fields)) or any(HIDDEN in text for text in texts(params)):
+    if holds_secret(recorded.parameters) or any(HIDDEN in text for text in texts(params)):
         return f"{name} takes sensitive values, which are not recorded"
     return None
 

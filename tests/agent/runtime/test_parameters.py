@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillramp.agent.runtime.loaded_skill import compile_check
-from skillramp.core.skill.schema import validator
+from skillramp.core.skill.schema_validator import validator
 
 FIELDS = {
     "count": {"type": "integer", "minimum": 1, "maximum": 10},
@@ -151,6 +151,7 @@ def schemas_of(inner):
         "prefixItems": st.lists(inner, min_size=1, max_size=1),
         "additionalProperties": inner,
         "items": inner,
+        "anyOf": st.lists(inner, min_size=1, max_size=2),
     }
     few = st.lists(st.sampled_from(list(keywords)), max_size=3)
     return few.flatmap(lambda chosen: st.fixed_dictionaries({k: keywords[k] for k in chosen}))

@@ -15,7 +15,7 @@ from skillramp.core.skill import archive
 from skillramp.core.skill.cases import read_cases
 from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.package import load_package
-from skillramp.core.skill.schema import validator
+from skillramp.core.skill.schema_validator import validator
 
 pytestmark = pytest.mark.filterwarnings("ignore:Possible nested set")
 

@@ -5,7 +5,7 @@ import pytest
 from skillramp.core.errors import InvalidFile
 from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.package import load_package
-from skillramp.core.skill.schema import validator
+from skillramp.core.skill.schema_validator import validator
 
 HEAD = "name: query_order\nversion: 1.2.0\ndescription: Use when asked.\n"
 CLEAN = """\

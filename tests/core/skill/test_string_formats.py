@@ -1,6 +1,6 @@
 import pytest
 
-from skillramp.core.skill.schema import validator
+from skillramp.core.skill.schema_validator import validator
 
 SPELLINGS = {
     "date-time": (

@@ -1,6 +1,7 @@
 """Converts skills to and from a model API's forms: cards, prompts, tools, calls and results."""
 
 import json
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
@@ -8,10 +9,18 @@ from typing import Any, NamedTuple
 
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.core import limits
+from skillramp.core.formats.coerce import Schema, types_of
 from skillramp.core.skill.manifest import Listing
 from skillramp.core.skill.names import for_tools
 from skillramp.core.skill.result import Result
 from skillramp.core.skill.schema import EXTENSIONS
+from skillramp.core.skill.schema_parts import (
+    DEFINITIONS,
+    holds_secret,
+    map_parts,
+    outline,
+    resolve_ref,
+)
 
 
 @dataclass(frozen=True)
@@ -33,10 +42,10 @@ RULES = (
     "Not every request needs a skill.",
 )
 
-_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
-_VALUES = ("default", "const", "enum", "examples")
 # Both APIs refuse these at the top of a tool's schema. The call still checks them.
-_REFUSED_AT_TOP = ("anyOf", "oneOf", "allOf", "not")
+_REFUSED_AT_TOP = ("anyOf", "oneOf", "allOf", "not", "enum", "const")
+_DEFINED = re.compile(r"#/(\$defs|definitions)/[^/]+")
+_LEFT_OUT = ("discriminator", "$anchor", *EXTENSIONS)
 
 
 class ToolCall(NamedTuple):
@@ -77,37 +86,44 @@ def _line(text: str, width: int) -> str:
 
 
 def input_schema(skill: LoadedSkill, remembered: Collection[str]) -> dict[str, Any]:
-    whole = _standard_schema(skill.parameters)
-    schema = {k: v for k, v in whole.items() if k not in _REFUSED_AT_TOP}
-    fields = skill.parameters["properties"]
-    schema["required"] = [
+    """Returns the parameters as one object, with the fields of every form that they may take."""
+    root = skill.parameters
+    whole = outline(root, root)
+    top = {k: v for k, v in whole.items() if k not in (*_REFUSED_AT_TOP, *DEFINITIONS)}
+    top |= {"type": "object", "properties": whole.get("properties", {})}
+    top["required"] = [
         name
-        for name in schema["required"]
-        if "default" not in fields[name] and name not in remembered
+        for name in whole.get("required", ())
+        if not skill.has_default(name) and name not in remembered
     ]
-    return schema
+    return _standard_schema(top | {k: root[k] for k in DEFINITIONS if k in root}, root)
 
 
-def _standard_schema(schema: Any) -> Any:
-    if isinstance(schema, list):
-        return [_standard_schema(each) for each in schema]
-    if not isinstance(schema, Mapping):
-        return schema
-    plain: dict[str, Any] = {"examples": [schema["example"]]} if "example" in schema else {}
-    for keyword, value in schema.items():
-        if keyword in _NAMED_SCHEMAS:
-            plain[keyword] = {name: _standard_schema(each) for name, each in value.items()}
-        elif keyword not in EXTENSIONS:
-            plain[keyword] = (
-                json.loads(json.dumps(value)) if keyword in _VALUES else _standard_schema(value)
-            )
-    kinds = kind if isinstance(kind := schema.get("type"), list) else [kind]
-    if "array" in kinds and not isinstance(schema.get("items"), Mapping):
-        plain["items"] = {}  # OpenAI refuses the whole request otherwise.
-    if schema.get("sensitive"):
-        plain.pop("default", None)
-        plain.pop("examples", None)
-    return plain
+def _standard_schema(top: Schema, root: Schema) -> dict[str, Any]:
+    """Returns a copy without skillramp's own keywords, and without examples of a secret."""
+    moved: dict[str, str] = {}  # the new name of each `$ref` to a place that `top` may not have
+    has_secrets = holds_secret(root)
+
+    def plain(schema: Any) -> Any:
+        if not isinstance(schema, Mapping):
+            return schema
+        rules: dict[str, Any] = {"examples": [schema["example"]]} if "example" in schema else {}
+        rules |= {keyword: rule for keyword, rule in schema.items() if keyword not in _LEFT_OUT}
+        if has_secrets and holds_secret(schema, root):
+            rules = {k: rule for k, rule in rules.items() if k not in ("default", "examples")}
+        if "array" in types_of(schema) and not isinstance(schema.get("items"), Mapping):
+            rules["items"] = {}  # OpenAI refuses the whole request otherwise.
+        if "$ref" in rules and not _DEFINED.fullmatch(ref := schema["$ref"]):
+            rules["$ref"] = "#/$defs/" + moved.setdefault(ref, f"skillramp_{len(moved) + 1}")
+        return map_parts(rules, plain)
+
+    schema = plain(top)
+    while todo := [ref for ref, name in moved.items() if name not in schema.get("$defs", ())]:
+        for ref in todo:
+            target = {k: v for k, v in resolve_ref(root, ref).items() if k not in DEFINITIONS}
+            schema.setdefault("$defs", {})[moved[ref]] = plain(target)
+    copied: dict[str, Any] = json.loads(json.dumps(schema))
+    return copied
 
 
 def definition(card: Card, schema: dict[str, Any], format: str) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class SessionMemory:
         return hide(value, self.secrets)
 
     def remember(self, skill: LoadedSkill, params: Mapping[str, Any]) -> None:
-        for name, declared in skill.manifest.parameters["properties"].items():
+        for name, declared in skill.fields.items():
             if name not in params:
                 continue
             value, slot = params[name], _storage_key(skill, name)

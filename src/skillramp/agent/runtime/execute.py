@@ -189,7 +189,7 @@ def _read_reply(reply: dict[str, Any], skill: LoadedSkill, call: PendingCall) ->
     if call.shared is not None:
         call.shared.clear()
         call.shared.update(files)
-    return _with_files(envelope(data, skill.manifest.returns), files)
+    return _with_files(envelope(data, skill.returns), files)
 
 
 def _with_files(result: Result, files: dict[str, bytes]) -> Result:

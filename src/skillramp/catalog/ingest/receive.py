@@ -22,7 +22,7 @@ from skillramp.catalog.store import bulk, releases, sessions, tables
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.tables import events
 from skillramp.catalog.store.view import View
-from skillramp.core import limits
+from skillramp.core import limits, patterns
 from skillramp.core.errors import InvalidRequest
 from skillramp.core.judge import Judge
 from skillramp.core.protocol.events import (
@@ -130,7 +130,7 @@ def receive(store: Store, view: View, caller: Caller, batch: DecodedBatch) -> Re
     stored: set[str] = set()
     while True:
         try:
-            with store.write() as connection:
+            with store.write() as connection, patterns.shared_limit():
                 return _Ingestion(connection, view, caller, store.clock()).run(batch, set(stored))
         except sa.exc.IntegrityError:
             assumed, stored = stored, _stored_ids(store, caller, batch)

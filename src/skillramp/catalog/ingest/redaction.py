@@ -18,7 +18,8 @@ from skillramp.catalog.store import bulk
 from skillramp.catalog.store.tables import events
 from skillramp.core import limits
 from skillramp.core.protocol.events import CallEvent, RouteEvent
-from skillramp.core.skill.arguments import holds_secret, too_deep
+from skillramp.core.skill.arguments import too_deep
+from skillramp.core.skill.schema_parts import holds_secret, maybe_applying, secret_fields
 from skillramp.core.skill.sensitive_values import HIDDEN, appears_in, hide, mask, sensitive_values
 
 Payload = dict[str, Any]
@@ -119,8 +120,9 @@ def _may_omit(call: CallEvent, schema: Mapping[str, Any]) -> bool:
     """Whether a call that shows no sensitive value may have been about one all the same."""
     if call.params is None or call.error_code == "INVALID_INPUT" or too_deep([call.params]):
         return True
-    missing = (name for name in schema["required"] if name not in call.params)
-    return any(holds_secret(schema["properties"][name]) for name in missing)
+    parts = maybe_applying(schema, schema, without=("not", "if"))
+    missing = {name for part in parts for name in part.get("required", ())} - set(call.params)
+    return bool(missing and missing & secret_fields(schema))
 
 
 def _hidden(payload: Payload, values: Collection[str]) -> Payload:

@@ -15,6 +15,7 @@ from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package
 from skillramp.core.skill.result import texts
+from skillramp.core.skill.schema_parts import forms
 from skillramp.repository.forges import FORGES
 
 # Returns the release that agents get of a skill, or None if the reader may not see that skill.
@@ -85,8 +86,9 @@ def sample(package: Package) -> Sample:
     if manifest.sample_call is not None:
         return Sample(dict(manifest.sample_call), None, False)
     schema = manifest.parameters
-    is_made_up = any("example" not in str(schema["properties"][n]) for n in schema["required"])
-    return Sample(_value(schema, schema, _MAX_DEPTH), None, is_made_up)
+    params, fields = _value(schema, schema, _MAX_DEPTH), manifest.parameter_fields
+    params = params if isinstance(params, dict) else {}
+    return Sample(params, None, any("example" not in str(fields.get(name)) for name in params))
 
 
 def _needs_own_files(params: Mapping[str, Any], case: Case) -> bool:
@@ -163,15 +165,11 @@ def _value(schema: Any, root: Mapping[str, Any], depth: int) -> Any:
     """Returns the schema's own example, or else a value of its type."""
     if not depth or not isinstance(schema, Mapping):
         return "text"
+    schema = next(iter(forms(schema, root)), {})
     given = [schema[name] for name in ("example", "const", "default") if name in schema]
     if given := [*given, *schema.get("examples", ()), *schema.get("enum", ())]:
         return given[0]
-    if "$ref" in schema:
-        definitions = {**root.get("definitions", {}), **root.get("$defs", {})}
-        return _value(definitions.get(schema["$ref"].rpartition("/")[2]), root, depth - 1)
     kind = next(iter(types_of(schema)), "object" if "properties" in schema else None)
-    if not kind and (options := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")):
-        return _value(options[0], root, depth - 1)
     match kind:
         case "object":
             fields, required = schema.get("properties", {}), schema.get("required", ())

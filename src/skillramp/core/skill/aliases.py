@@ -23,6 +23,11 @@ TYPES = {
     "bool": "boolean",
     "list": "array",
     "dict": "object",
+    "tuple": "array",
+    "long": "integer",
+    "double": "number",
+    "arraylist": "array",
+    "hashmap": "object",
 }
 # These words have no equivalent JSON Schema type, so the error suggests what to write.
 TYPE_HINTS = {

@@ -1,24 +1,22 @@
-"""Converts the parameters that a model sends to the declared types, and explains invalid ones."""
+"""Reads the parameters that a model sends, and explains a value that does not fit its schema."""
 
 import json
-import math
-import re
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from jsonschema import ValidationError
 
 from skillramp.core import limits
 from skillramp.core.formats.coerce import Schema, types_of
+from skillramp.core.formats.documents import Place
 from skillramp.core.formats.validation import dotted
 from skillramp.core.skill.result import SkillError
+from skillramp.core.skill.schema_parts import UNIONS, fields_of, holds_secret, options_of
 
-_NUMBER = re.compile(r"[-+]?[0-9]{1,30}(\.[0-9]{1,30})?")
-_FULL_WIDTH_DIGITS = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
-_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 _FORMATS = {"date": "YYYY-MM-DD", "date-time": "YYYY-MM-DDThh:mm:ssZ", "time": "hh:mm:ssZ"}
-_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array"}
+_LISTS = ("enum", "const")
+_ALTERNATIVES = "alternatives"  # stands for a union whose branches each lack other fields
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
@@ -56,100 +54,84 @@ def too_deep(value: Any) -> bool:
     return bool(level)
 
 
-def normalize(
-    schema: Schema, given: Mapping[str, Any], remembered: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Applies aliases, conversions, remembered values and defaults, and drops undeclared keys."""
-    fields, params = schema["properties"], {}
-    for name, field in fields.items():
-        for spelling in (name, *field.get("aliases", ())):
-            if spelling in given and not _is_blank(given[spelling], field):
-                params[name] = convert(given[spelling], field)
-                break
-        else:
-            if name in remembered:
-                params[name] = convert(remembered[name], field)
-            elif "default" in field:
-                params[name] = field["default"]
-    if schema.get("additionalProperties") or "patternProperties" in schema:
-        aliases = {alias for field in fields.values() for alias in field.get("aliases", ())}
-        params |= {name: given[name] for name in given if name not in fields.keys() | aliases}
-    return params
-
-
-def _is_blank(value: Any, field: Schema) -> bool:
-    """Whether a value means "omitted": models send null, or "" for a field that is not text."""
-    if value is None:
-        return not {"null"} & {*types_of(field), *_alternative_types(field)}
-    if value != "":
-        return False
-    if "enum" in field:
-        return "" not in field["enum"]
-    return "type" in field and "string" not in types_of(field)
-
-
-def _alternative_types(field: Schema) -> list[str]:
-    options = (*field.get("anyOf", ()), *field.get("oneOf", ()))
-    return [kind for each in options if isinstance(each, dict) for kind in types_of(each)]
-
-
-def convert(value: Any, field: Any) -> Any:
-    if not isinstance(field, dict):
-        return value
-    types = types_of(field) or _alternative_types(field)
-    if types and _TYPES.get(type(value), "object") not in types:
-        value = _retype(value, types)
-    if isinstance(value, list) and "items" in field:
-        return [convert(item, field["items"]) for item in value]
-    if isinstance(value, dict) and "properties" in field:
-        return normalize({"additionalProperties": True} | field, value, {})
-    if "enum" in field and isinstance(value, str | int) and value not in field["enum"]:
-        word = str(value).strip().casefold()
-        alike = [option for option in field["enum"] if str(option).casefold() == word]
-        return alike[0] if len(alike) == 1 else value
-    return value
-
-
-def _retype(value: Any, types: list[str]) -> Any:
-    """Converts a value only if nothing is lost. Validation rejects any that still does not fit."""
-    if isinstance(value, str):
-        word = value.strip()
-        if "boolean" in types and word.lower() in _BOOLEANS:
-            return _BOOLEANS[word.lower()]
-        is_wanted = "integer" in types or "number" in types
-        if is_wanted and _NUMBER.fullmatch(number := word.translate(_FULL_WIDTH_DIGITS)):
-            whole, _, fraction = number.partition(".")
-            exact = not fraction or ("number" not in types and not fraction.strip("0"))
-            return int(whole) if exact else float(number)
-        if (word[:1] == "[" and "array" in types) or (word[:1] == "{" and "object" in types):
-            try:
-                return as_object(f'{{"value": {word}}}')["value"]
-            except SkillError:
-                return value
-    elif type(value) is float and "integer" in types and value.is_integer():
-        return int(value) if math.ulp(value) <= 1 else value
-    elif type(value) in (int, float) and "string" in types and "number" not in types:
-        return str(value)
-    return value
-
-
-def input_error(schema: Schema, errors: Iterator[ValidationError]) -> SkillError:
+def input_error(schema: Schema, errors: Iterable[ValidationError]) -> SkillError:
     """Returns an error that says what is wrong and what to ask for, without sensitive values."""
     wrong: dict[str, None] = {}
     missing: dict[str, None] = {}
-    for error in errors:
-        if error.validator == "required" and not error.absolute_path:
-            names: Any = error.validator_value
-            given: Any = error.instance
-            absent = (name for name in names if name not in given)
-            missing |= {
-                _question(name, schema["properties"].get(name, {})): None for name in absent
-            }
+    fields, show = fields_of(schema), not holds_secret(schema)
+    for error in causes(errors):
+        if error.validator == "required" and not error.path:
+            missing |= {_question(name, fields.get(name, {})): None for name in _absent(error)}
         else:
-            wrong[explain(error, show=not holds_secret(schema))] = None
+            is_missing = error.validator == _ALTERNATIVES and not error.path
+            (missing if is_missing else wrong)[explain(error, show=show)] = None
         if len(wrong) == 5:
             break
     return SkillError(" ".join([*wrong, *missing]), "INVALID_INPUT" if wrong else "MISSING_INPUT")
+
+
+def causes(errors: Iterable[ValidationError], at: Place = ()) -> Iterator[ValidationError]:
+    """Yields the errors with their whole paths. For a union, it yields what is wrong inside it."""
+    for error in errors:
+        if error.validator in UNIONS and error.context:
+            yield from causes(_of_nearest_branch(error), (*at, *error.path))
+        else:
+            yield _error(error.validator, error.validator_value, error, (*at, *error.path))
+
+
+def _of_nearest_branch(union: ValidationError) -> list[ValidationError]:
+    by_branch: dict[Any, list[ValidationError]] = {}
+    for error in union.context or ():
+        by_branch.setdefault(next(iter(error.schema_path), None), []).append(error)
+    branches = list(by_branch.values())
+    if not (typed := [each for each in branches if not _find(each, ("type", "not", None), ())]):
+        wrong = (_find(each, ("type",), ()) for each in branches)
+        types = [kind for each in wrong if each for kind in types_of(_rules(each))]
+        return [_error("type", types, union, (), {"type": types})] if types else branches[0]
+    # A tag is a value that each branch limits to a list: the whole value, or one of its fields.
+    tags = [tuple(error.path) for each in typed for error in each if error.validator in _LISTS]
+    tags = [path for path in tags if len(path) < 2]
+    for path in dict.fromkeys(tags):
+        if all(found := [_find(each, _LISTS, path) for each in typed]) and found[0]:
+            options = [value for each in found if each for value in options_of(_rules(each)) or ()]
+            if typed[1:] and len(set(map(repr, options))) == len(options):
+                return [_error("enum", options, found[0], path, {"enum": options})]
+    tagged = [each for each in typed if not any(_find(each, _LISTS, path) for path in tags)]
+    tagged = tagged or typed
+    lacking = [each for each in tagged if all(_find([e], ("required",), ()) for e in each)]
+    if lacking[1:]:
+        names = [[name for error in each for name in _absent(error)] for each in lacking]
+        return [_error(_ALTERNATIVES, names, union, ())]
+    return min(tagged, key=len)
+
+
+def _find(
+    errors: list[ValidationError], keywords: tuple[str | None, ...], path: Place
+) -> ValidationError | None:
+    return next((e for e in errors if e.validator in keywords and tuple(e.path) == path), None)
+
+
+def _error(
+    keyword: Any, rule: Any, like: ValidationError, path: Place, schema: Schema | None = None
+) -> ValidationError:
+    return ValidationError(
+        like.message,
+        validator=keyword,
+        validator_value=rule,
+        path=path,
+        instance=like.instance,
+        schema=schema or _rules(like),
+    )
+
+
+def _rules(error: ValidationError) -> Schema:
+    return error.schema if isinstance(error.schema, Mapping) else {}
+
+
+def _absent(error: ValidationError) -> list[str]:
+    names: Any = error.validator_value
+    given: Any = error.instance
+    return [name for name in names if name not in given]
 
 
 def _question(name: str, field: Schema) -> str:
@@ -164,11 +146,18 @@ def _question(name: str, field: Schema) -> str:
 def explain(error: ValidationError, *, show: bool, whole: str = "the parameters") -> str:
     where = dotted(tuple(error.absolute_path)) if error.absolute_path else whole
     limit: Any = error.validator_value
-    rules: Any = error.schema
-    value: Any = error.instance
+    rules = _rules(error)
     match error.validator:
         case "required":
-            return f"{where} lacks {_listed([name for name in limit if name not in value])}."
+            return f"{where} lacks {_listed(_absent(error))}."
+        case keyword if keyword == _ALTERNATIVES:
+            return f"{where} must have {'; or '.join(map(_listed, limit[:10]))}."
+        case "additionalProperties" | "unevaluatedProperties" if show:
+            return f"{where} must not have {error.message:.300}."
+        case "oneOf":
+            rule = "fit only one of the forms in its oneOf"
+        case None:  # the schema is `false`
+            rule = "be left out"
         case "enum" | "type" if "enum" in rules:
             rule = f"be one of {_listed(rules['enum'])}"
         case "type":
@@ -181,14 +170,8 @@ def explain(error: ValidationError, *, show: bool, whole: str = "the parameters"
             rule = f"be a real {limit}" + (f" as {_FORMATS[limit]}" if limit in _FORMATS else "")
         case keyword:
             rule = f"satisfy {keyword}: {_encode(limit):.300}"
-    return f"{where} must {rule}" + (f", not {reprlib.repr(value)}." if show else ".")
+    return f"{where} must {rule}" + (f", not {reprlib.repr(error.instance)}." if show else ".")
 
 
 def _listed(values: list[Any]) -> str:
     return ", ".join(map(str, values[:50])) + (", ..." if len(values) > 50 else "")
-
-
-def holds_secret(schema: Any) -> bool:
-    if isinstance(schema, dict):
-        return schema.get("sensitive") is True or any(map(holds_secret, schema.values()))
-    return isinstance(schema, list) and any(map(holds_secret, schema))

@@ -10,6 +10,7 @@ from skillramp.core.formats import validation
 from skillramp.core.formats.coerce import coerce, types_of
 from skillramp.core.formats.documents import Document
 from skillramp.core.skill.schema import check_words, read_contract, read_schema
+from skillramp.core.skill.schema_parts import fields_of
 
 Tier = Literal["L1", "L2", "L3"]
 Type = Literal["script", "service", "prompt", "instructions", "workflow"]
@@ -92,6 +93,11 @@ class Manifest:
     output: Mapping[str, Any] | None = None
     changelog: tuple[str, ...] = ()
     foreign: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def parameter_fields(self) -> dict[str, dict[str, Any]]:
+        """The outline of each parameter, also of one behind a `$ref` or in a union."""
+        return fields_of(self.parameters)
 
     @property
     def timeout_s(self) -> float:

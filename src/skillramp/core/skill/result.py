@@ -59,8 +59,11 @@ def outcome(status: str, error_code: str | None) -> Outcome:
     return "not_run" if error_code in NOT_RUN else "error"
 
 
-def envelope(returned: Any, returns: Mapping[str, Any] | None) -> Result:
-    """Converts what `run` returned to a Result. It may be plain data or a common envelope."""
+def envelope(returned: Any, returns: Mapping[str, Any]) -> Result:
+    """Converts what `run` returned to a Result. It may be plain data or a common envelope.
+
+    `returns` is the outline of the result's schema.
+    """
     if not isinstance(returned, dict):
         return Result("success", returned)
     status = returned.get("status")
@@ -82,10 +85,8 @@ def envelope(returned: Any, returns: Mapping[str, Any] | None) -> Result:
     return Result("success", data) if succeeded else _failed(returned, data or None)
 
 
-def _declares_status(returns: Mapping[str, Any] | None) -> bool:
-    return returns is not None and any(
-        "status" in returns.get(keyword, ()) for keyword in ("properties", "required")
-    )
+def _declares_status(returns: Mapping[str, Any]) -> bool:
+    return "status" in returns.get("properties", ())
 
 
 def _failed(returned: dict[str, Any], data: Any) -> Result:

@@ -1,8 +1,6 @@
 """Reads a skill's `parameters` and `returns` as JSON Schema that no validator can crash on."""
 
-import copy
 import json
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -12,17 +10,25 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker
 from jsonschema.exceptions import best_match
-from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from skillramp.core import limits
 from skillramp.core.errors import InvalidFile
 from skillramp.core.formats import validation
-from skillramp.core.formats.coerce import Schema, coerce, is_null, spelling
+from skillramp.core.formats.coerce import Schema, coerce, is_null, spelling, types_of
 from skillramp.core.formats.documents import Document, Place, UnquotedText, nearest, word_hint
+from skillramp.core.skill import schema_patterns
 from skillramp.core.skill.aliases import FORMATS, KEYWORD_HINTS, TYPE_HINTS, TYPES
-from skillramp.core.skill.string_formats import FORMAT_CHECKER
+from skillramp.core.skill.schema_parts import (
+    ONE_SCHEMA,
+    SCHEMA_LISTS,
+    SCHEMA_MAPS,
+    outline,
+    resolve_ref,
+    same_value_schemas,
+)
+from skillramp.core.skill.schema_validator import validator
 
 # Keys that skillramp adds to a parameter. A model's tool definition does not carry them.
 EXTENSIONS = ("aliases", "sensitive", "err_prompt", "remember", "example")
@@ -40,19 +46,13 @@ _SIMPLE: dict[str, Schema] = {
     **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems", "multipleOf"), _NUMBER),
     **dict.fromkeys(("minProperties", "maxProperties", "minContains", "maxContains"), _NUMBER),
     "aliases": _WORDS,
+    "discriminator": {},  # Pydantic and OpenAPI name a union's tag with it; the branches decide
     "dependentRequired": {"type": "object", "additionalProperties": _WORDS},
 }
-_SCHEMA = (
-    *("items", "additionalProperties", "unevaluatedItems", "unevaluatedProperties"),
-    *("propertyNames", "contains", "not", "if", "then", "else"),
-)
-_SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
-_SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _VALUES = ("default", "example", "const")
 _VALUE_LISTS = ("enum", "examples")
-_KNOWN = dict.fromkeys(
-    ("type", "required", *_SIMPLE, *_SCHEMA, *_SCHEMA_LISTS, *_SCHEMA_MAPS, *_VALUES, *_VALUE_LISTS)
-)
+_NESTED = (*ONE_SCHEMA, *SCHEMA_LISTS, *SCHEMA_MAPS)
+_KNOWN = dict.fromkeys(("type", "required", *_SIMPLE, *_NESTED, *_VALUES, *_VALUE_LISTS))
 # Every contract is read as a self-contained 2020-12 schema, and these keys would change that.
 _DROPPED = ("$schema", "$id")
 _TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
@@ -78,12 +78,14 @@ def read_contract(document: Document, key: str) -> dict[str, Any]:
 
 
 def read_schema(document: Document, written: dict[str, Any], at: Place) -> dict[str, Any]:
-    schema: dict[str, Any] = _Reader(document).schema(written, at)
+    reader = _Reader(document)
+    schema: dict[str, Any] = reader.schema(written, at)
     if fault := _find_error(json.dumps(schema, ensure_ascii=False)):
         place, message = fault
         where = validation.dotted((*at, *(part for part in place if part != "properties")))
         help = "write it as JSON Schema 2020-12 does"
         raise InvalidFile(document.problem((*at, *place), f"{where}: {message}", help))
+    reader.read_values_again(schema)
     return schema
 
 
@@ -93,53 +95,21 @@ def check_words(document: Document, words: Any, place: Place) -> None:
             raise InvalidFile(document.problem((*place, index), *hint))
 
 
-def validator(schema: Schema) -> Draft202012Validator:
-    """Returns a validator that never fetches a `$ref`. It is slow to build, so keep it."""
-    return Draft202012Validator(schema, registry=Registry(), format_checker=FORMAT_CHECKER)
-
-
-def resolve_ref(root: Any, ref: str) -> Any:
-    return Registry().resolver_with_root(DRAFT202012.create_resource(root)).lookup(ref).contents
-
-
-def same_value_schemas(schema: Schema, root: Schema) -> Iterator[Any]:
-    """Yields the other schemas that apply to the value that `schema` describes."""
-    if "$ref" in schema:
-        yield resolve_ref(root, schema["$ref"])
-    for keyword in ("anyOf", "oneOf", "allOf"):
-        yield from schema.get(keyword, ())
-    yield from (schema[keyword] for keyword in ("not", "if", "then", "else") if keyword in schema)
-    yield from schema.get("dependentSchemas", {}).values()
-
-
-def inline_refs(schema: Schema) -> Schema:
-    """Returns a copy with each `$ref` filled in. It may have cycles, so never validate with it."""
-    root: dict[str, Any] = copy.deepcopy(dict(schema))
-
-    def fill(part: dict[str, Any]) -> dict[str, Any]:
-        others = [resolve_ref(root, part.pop("$ref"))] if "$ref" in part else []
-        for other in (*others, *part.get("allOf", ())):
-            if isinstance(other, dict):
-                part.update(fill(other) | part)
-        return part
-
-    for part in list(_subschemas(root))[1:]:
-        fill(part)
-    return root
-
-
 def _is_schema(written: dict[str, Any], key: str) -> bool:
     written = {spelling(name, _KNOWN): value for name, value in written.items()}
     declared = written.get("type")
     if key == "parameters" and isinstance(declared, str):
-        return declared.lower() == "object"
+        # `type: dict` with no other sign of a schema is a parameter that is called `type`.
+        if TYPES.get(declared.lower()) != "object":
+            return declared.lower() == "object"
+        declared = None
     if key == "returns" and isinstance(about := written.get("description"), str) and " " in about:
         return True
     fields = written.get("properties")
     return (
         isinstance(declared, str | list)
         or isinstance(written.get("required"), list)
-        or any(keyword in written for keyword in ("$ref", *_SCHEMA_LISTS))
+        or any(keyword in written for keyword in ("$ref", *SCHEMA_LISTS))
         or (isinstance(fields, dict) and all(isinstance(field, dict) for field in fields.values()))
     )
 
@@ -147,6 +117,7 @@ def _is_schema(written: dict[str, Any], key: str) -> bool:
 class _Reader:
     def __init__(self, document: Document) -> None:
         self._document = document
+        self._indirect: list[tuple[dict[str, Any], dict[str, Any]]] = []  # as read, and as written
 
     def schema(self, node: Any, place: Place) -> Any:
         if is_null(node):
@@ -160,21 +131,28 @@ class _Reader:
             meant = spelling(name, _KNOWN)
             if meant not in _DROPPED:
                 node[name if meant in written or meant in node else meant] = value
+        if isinstance(node.get("items"), list) and "prefixItems" not in node:
+            # Before 2020-12, a tuple had these two keywords.
+            node["prefixItems"] = node.pop("items")
+            if "additionalItems" in node:
+                node["items"] = node.pop("additionalItems")
         schema = {name: self._keyword(name, node[name], (*place, name)) for name in node}
         schema = {name: value for name, value in schema.items() if value is not None}
         # These come last: what `default: 007` means depends on the type beside it.
-        shape = {name: schema[name] for name in ("type", "items", "properties") if name in schema}
-        for name in _VALUE_LISTS:
-            if name in node:
-                schema[name] = coerce(node[name], {"items": shape})
-        for name in _VALUES:
-            if name in node and not is_null(node[name]):
-                schema[name] = coerce(node[name], {**shape, "enum": schema.get("enum")})
+        _read_values(schema, node, schema)
+        if "type" not in schema and node.keys() & {"$ref", *SCHEMA_LISTS}:
+            self._indirect.append((schema, node))
         if marked := _marked_required(node.get("properties")):
             listed = schema.setdefault("required", [])
             if isinstance(listed, list):
                 listed += [name for name in marked if name not in listed]
         return schema
+
+    def read_values_again(self, root: Schema) -> None:
+        """Reads the values whose type is behind a `$ref` or in a union, once those are valid."""
+        for schema, node in self._indirect:
+            if node.keys() & {*_VALUES, *_VALUE_LISTS}:
+                _read_values(schema, node, outline(schema, root))
 
     def _keyword(self, name: str, value: Any, place: Place) -> Any:
         if name not in _KNOWN and not name.startswith("x-"):
@@ -183,9 +161,10 @@ class _Reader:
         if name in ("enum", "aliases"):
             check_words(self._document, value, place)
         if name == "type":
-            if isinstance(value, list):
-                return [self._type(item, place) for item in value]
-            return self._type(value, place)
+            types = [self._type(each, place) for each in types_of({"type": value})]
+            if "any" in types:
+                return None
+            return list(dict.fromkeys(types)) if isinstance(value, list) else types[0]
         if name == "required":
             if isinstance(value, list):
                 check_words(self._document, value, place)
@@ -195,11 +174,11 @@ class _Reader:
                 help = "on an object, it may also be a list of its fields"
                 raise InvalidFile(self._document.problem(place, message, help))
             return None
-        if name in _SCHEMA:
+        if name in ONE_SCHEMA:
             return self.schema(value, place)
-        if name in _SCHEMA_LISTS and isinstance(value, list):
+        if name in SCHEMA_LISTS and isinstance(value, list):
             return [self.schema(item, (*place, i)) for i, item in enumerate(value)]
-        if name in _SCHEMA_MAPS and isinstance(value, dict):
+        if name in SCHEMA_MAPS and isinstance(value, dict):
             return {field: self._field(item, (*place, field)) for field, item in value.items()}
         coerced = coerce(value, _SIMPLE.get(name))
         if name in EXTENSIONS and coerced is not None:
@@ -210,7 +189,7 @@ class _Reader:
 
     def _type(self, written: Any, place: Place) -> str:
         word = str(written).strip().lower()
-        if (word := TYPES.get(word, word)) in _TYPES:
+        if (word := TYPES.get(word, word)) in (*_TYPES, "any"):
             return word
         if word in TYPE_HINTS:
             help = f"write `{TYPE_HINTS[word]}`"
@@ -233,6 +212,18 @@ class _Reader:
             raise InvalidFile(self._document.problem(place, message, help))
 
 
+def _read_values(schema: dict[str, Any], written: dict[str, Any], typed: Schema) -> None:
+    """Reads `enum`, `default` and their like into `schema`, as values of the type in `typed`."""
+    shape = {name: typed[name] for name in ("type", "items", "properties") if name in typed}
+    for name in _VALUE_LISTS:
+        if name in written:
+            schema[name] = coerce(written[name], {"items": shape})
+    for name in _VALUES:
+        # A `default` of null is no default, but a `const` of null allows nothing else.
+        if name in written and (not is_null(written[name]) or (name == "const" and written[name])):
+            schema[name] = coerce(written[name], {**shape, "enum": schema.get("enum")})
+
+
 def _marked_required(fields: Any) -> list[str]:
     """Returns the fields that have `required: true`, which JSON Schema lists on the object."""
     if not isinstance(fields, dict):
@@ -248,9 +239,11 @@ def _marked_required(fields: Any) -> list[str]:
     ]
 
 
-@_PATTERNS.checks("regex", raises=(re.error, OverflowError, RecursionError))
-def _compiles(pattern: object) -> bool:
-    return not isinstance(pattern, str) or bool(re.compile(pattern))
+@_PATTERNS.checks("regex", raises=ValueError)
+def _is_usable(pattern: object) -> bool:
+    if isinstance(pattern, str) and (fault := schema_patterns.fault(pattern)):
+        raise ValueError(f"{pattern!r:.80} is not a usable regex: {fault}")
+    return True
 
 
 @lru_cache(maxsize=4096)
@@ -260,7 +253,7 @@ def _find_error(schema_json: str) -> tuple[Place, str] | None:
         return (), f"the schema is longer than {limits.SCHEMA_CHARS:,} characters"
     schema = json.loads(schema_json)
     if error := best_match(_META.iter_errors(schema)):
-        return tuple(error.absolute_path), error.message[:200]
+        return tuple(error.absolute_path), str(error.cause or error.message)[:200]
     parts = {id(part): part for part in _subschemas(schema)}
     for ref in (part["$ref"] for part in parts.values() if "$ref" in part):
         with suppress(Unresolvable, ValueError, TypeError):

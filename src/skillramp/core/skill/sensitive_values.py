@@ -2,19 +2,24 @@
 
 import copy
 import json
-import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from operator import getitem
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from skillramp.core.skill.arguments import holds_secret
-from skillramp.core.skill.schema import same_value_schemas
+from skillramp.core import patterns
+from skillramp.core.formats.coerce import Schema
+from skillramp.core.skill.schema_parts import holds_secret, reachable, same_value_schemas
+from skillramp.core.skill.schema_patterns import matches
 
 HIDDEN = "[hidden]"
 # A shorter secret is hidden only as a whole value, or it would garble ordinary words.
 _SHORTEST_IN_TEXT = 3
+_INSIDE = (
+    *("properties", "patternProperties", "additionalProperties", "unevaluatedProperties"),
+    *("items", "prefixItems", "contains", "unevaluatedItems"),
+)
 
 _Path = tuple[str | int, ...]
 
@@ -52,38 +57,58 @@ def appears_in(text: str, secrets: Collection[str]) -> bool:
     return any(secret.casefold() in rest for secret in secrets)
 
 
-def _sensitive_places(parameters: Mapping[str, Any], params: Any) -> Iterator[tuple[_Path, Any]]:
-    def walk(schema: Any, value: Any, path: _Path, marked: bool) -> Iterator[tuple[_Path, Any]]:
-        schema = schema if isinstance(schema, Mapping) else {}
-        marked = marked or schema.get("sensitive") is True
-        for option in same_value_schemas(schema, parameters):
-            yield from walk(option, value, path, False)
+def _sensitive_places(parameters: Schema, params: Any) -> list[tuple[_Path, Any]]:
+    def applying(schemas: Iterable[Any]) -> list[Schema]:
+        return reachable(schemas, lambda part: same_value_schemas(part, parameters))
+
+    def field_schemas(part: Schema, name: str) -> Iterator[Any]:
+        found = [
+            field
+            for declared, field in part.get("properties", {}).items()
+            if name == declared or name in aliases(field)
+        ]
+        try:
+            patterned = part.get("patternProperties", {})
+            found += [field for pattern, field in patterned.items() if matches(pattern, name)]
+        except patterns.TooSlow:  # any of them may apply, and hiding too much is the smaller harm
+            yield from patterned.values()
+        yield from found or map(part.get, ("additionalProperties", "unevaluatedProperties"))
+
+    def aliases(field: Any) -> Sequence[str]:
+        if id(field) not in known_aliases:
+            parts = applying([field])
+            known_aliases[id(field)] = [name for part in parts for name in part.get("aliases", ())]
+        return known_aliases[id(field)]
+
+    def walk(schemas: list[Any], value: Any, path: _Path, marked: bool) -> None:
+        if not (parts := applying(schemas)) and not marked:
+            return
+        marked = marked or any(part.get("sensitive") is True for part in parts)
         if isinstance(value, dict):
             for name, item in value.items():
-                for field in _field_schemas(schema, name):
-                    yield from walk(field, item, (*path, name), marked)
+                fields = [field for part in parts for field in field_schemas(part, name)]
+                walk(fields, item, (*path, name), marked)
         elif isinstance(value, list):
-            placed = dict(enumerate(schema.get("prefixItems", ())))
             for index, item in enumerate(value):
-                yield from walk(
-                    placed.get(index, schema.get("items")), item, (*path, index), marked
-                )
+                items = [each for part in parts for each in _item_schemas(part, index)]
+                walk(items, item, (*path, index), marked)
         # A text where an object or a list belongs may be its JSON, with the sensitive field in it.
-        elif value is not None and (
-            marked or holds_secret([schema.get("properties"), schema.get("items")])
-        ):
-            yield path, value
+        elif value is not None and (marked or any(map(has_secret_inside, parts))):
+            places.append((path, value))
 
-    return walk(parameters, params, (), False)
+    def has_secret_inside(part: Schema) -> bool:
+        return not part.keys().isdisjoint(_INSIDE) and holds_secret(part, parameters)
+
+    known_aliases: dict[int, list[str]] = {}
+    places: list[tuple[_Path, Any]] = []
+    with patterns.shared_limit():
+        walk([parameters], params, (), False)
+    return places
 
 
-def _field_schemas(schema: Mapping[str, Any], name: str) -> list[Any]:
-    patterns = schema.get("patternProperties", {})
-    found = [field for pattern, field in patterns.items() if re.search(pattern, name)]
-    for declared, field in schema.get("properties", {}).items():
-        if name == declared or (isinstance(field, Mapping) and name in field.get("aliases", ())):
-            found.append(field)
-    return found or [schema.get("additionalProperties")]
+def _item_schemas(part: Schema, index: int) -> list[Any]:
+    placed = part.get("prefixItems", [])[index : index + 1]
+    return [*(placed or map(part.get, ("items", "unevaluatedItems"))), part.get("contains")]
 
 
 def _in_urls(secret: str) -> tuple[str, str]:

@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 
 from jsonschema import Draft202012Validator, FormatChecker
 
+from skillramp.core.skill.schema_patterns import python_fault
+
 _DATE = re.compile(r"(\d{4})(?:[-/.年](\d\d?)[-/.月](\d\d?)日?|(\d\d)(\d\d))[Tt ]?(.*)")
 _TIME = re.compile(
     r"T?(?P<hour>\d\d?)(:?(?P<minute>\d\d)(:?(?P<second>\d\d)([.,]\d+)?)?)?"
@@ -60,3 +62,9 @@ def _is_uri(value: Any) -> bool:
     parts = urlsplit(value.strip())
     has_host = bool(parts.hostname) or parts.scheme not in ("http", "https")
     return bool(_URI.fullmatch(value.strip())) and has_host and " " not in parts.netloc
+
+
+@FORMAT_CHECKER.checks("regex")
+def _is_regex(value: Any) -> bool:
+    """jsonschema's own check crashes on a huge count, and on deep nesting."""
+    return not isinstance(value, str) or python_fault(value) is None

@@ -13,6 +13,7 @@ from skillramp.core.skill.manifest import Manifest, Tier
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package
 from skillramp.core.skill.result import outcome
+from skillramp.core.skill.schema_parts import fields_of, outline
 
 BUMP = '`skillramp bump -m "what changed, why, and for whom"`'
 
@@ -105,9 +106,9 @@ def _can_be_empty(manifest: Manifest) -> bool:
     """Whether the result is a list, or has a field that looks like a list of search results."""
     returns = manifest.returns or {}
     words = set(key(manifest.name).split("_"))
-    return _allows_an_empty_list(returns) or any(
+    return _allows_an_empty_list(outline(returns, returns)) or any(
         _allows_an_empty_list(field) and (name in _RESULT_LISTS | words or bool(words & _SEARCHES))
-        for name, field in returns.get("properties", {}).items()
+        for name, field in fields_of(returns).items()
     )
 
 

@@ -59,7 +59,7 @@ def check(change: Change) -> Iterator[Fault]:
             message = "the description reads as a list of features"
             help = "describe the request that the skill answers, and move the list to README.md"
             yield skill.fault("description", message=message, help=help, warning=True)
-        if (count := len(skill.manifest.parameters["properties"])) > MAX_PARAMETERS:
+        if (count := len(skill.manifest.parameter_fields)) > MAX_PARAMETERS:
             message = f"the skill has {count} parameters, more than {MAX_PARAMETERS}"
             help = "split the skill, or drop what callers rarely set"
             yield skill.fault("parameters", message=message, help=help, warning=True)

@@ -15,10 +15,12 @@ from collections.abc import Iterator
 from skillramp.agent.runtime import templates
 from skillramp.core.errors import InvalidFile, Problem
 from skillramp.core.formats.documents import Place, nearest
+from skillramp.core.patterns import TooSlow
 from skillramp.core.settings import SETTINGS_FILE, read_settings
 from skillramp.core.skill.layout import BadFiles
 from skillramp.core.skill.names import key
-from skillramp.core.skill.schema import validator
+from skillramp.core.skill.schema_parts import outline
+from skillramp.core.skill.schema_validator import one_check, validator
 from skillramp.review.change import Change, Skill, cycle, references
 from skillramp.review.finding import Fault
 from skillramp.review.policy import POLICY_FILE, read_policy
@@ -106,16 +108,23 @@ def _check_steps(skill: Skill) -> Iterator[Fault]:
 
 
 def _check_parameters(skill: Skill) -> Iterator[Fault]:
-    contract = validator(skill.manifest.parameters)
-    for name, field in skill.manifest.parameters["properties"].items():
+    schema = skill.manifest.parameters
+    contract, written = validator(schema), outline(schema, schema).get("properties", {})
+    for name, field in skill.manifest.parameter_fields.items():
         values = [field.get(each) for each in ("default", "example", "examples")]
         found = [expectations.needs_parsing(values)]
         if not _SNAKE_CASE.fullmatch(name):
             found.append(("the name is not snake case", "use lower-case words joined by `_`"))
         if _TIME_PATTERN.match(field.get("format", "")):
             found.append((f"{field['format']} is not ISO 8601", "use format: date or date-time"))
-        for each in ("default", "example"):
-            if each in field and not contract.evolve(schema=field).is_valid(field[each]):
+        for each in (each for each in ("default", "example") if each in field):
+            try:
+                with one_check():
+                    fits = contract.evolve(schema=written[name]).is_valid(field[each])
+            except (TooSlow, OverflowError) as error:
+                found.append((f"the {each} cannot be checked: {error}", "simplify its schema"))
+                continue
+            if not fits:
                 found.append((f"the {each} does not fit its schema", "correct one or the other"))
         for what, help in filter(None, found):
             message = f"parameter {name}: {what}"

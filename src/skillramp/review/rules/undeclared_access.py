@@ -102,7 +102,7 @@ def _is_only_mentioned(before: str, command: str, after: str) -> bool:
 
 def _check_code(skill: Skill, path: str, raw: bytes) -> Iterator[Fault]:
     firsts: dict[str, FoundAccess] = {}
-    for use in uses(raw, skill.manifest.parameters["properties"]):
+    for use in uses(raw, skill.manifest.parameter_fields):
         if declaration := _lacking(skill, use):
             firsts.setdefault(declaration, use)
     for declaration, use in firsts.items():

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 from skillramp.core import limits
 from skillramp.core.errors import InvalidFile, SkillrampError
-from skillramp.core.formats.coerce import Schema
+from skillramp.core.formats.coerce import Schema, types_of
 from skillramp.core.skill.cases import CASES_FILE, Case
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import missing_file
 from skillramp.core.skill.result import SkillError
+from skillramp.core.skill.schema_parts import fields_of, merged, outline
 from skillramp.review.change import Change, Side, Skill, cycle, references
 from skillramp.review.finding import Fault
 from skillramp.review.testing import expectations, pytest_files
@@ -226,13 +227,14 @@ class _GeneratedCall(NamedTuple):
 
 def _generate_calls(schema: Schema, good: Mapping[str, Any]) -> Iterator[_GeneratedCall]:
     """Yields calls to try. The runtime checks the schema first, so a crash shows a gap in it."""
-    for name, parameter in schema["properties"].items():
+    written = outline(schema, schema).get("properties", {})
+    for name, parameter in fields_of(schema).items():
         spellings = (name, *parameter.get("aliases", ()))
         rest = {each: value for each, value in good.items() if each not in spellings}
         if rest != good:
             help = "mark it `required: true`, give it a `default`, or handle its absence"
             yield _GeneratedCall(name, f"{name} is missing", rest, help)
-        for value in _mistyped(parameter):
+        for value in _mistyped(merged(written[name], schema)):
             help = "give it a `type`, or raise SkillError for what the code cannot use"
             yield _GeneratedCall(name, f"{name} is {show(value)}", rest | {name: value}, help)
         for value in _edges(parameter):
@@ -250,10 +252,10 @@ def _edges(field: Schema) -> Iterator[Any]:
     """Yields boundary values: the enum's options, the range's ends, zero, -1, or an empty one."""
     if "enum" in field:
         yield from field["enum"][:MAX_OPTIONS]
-    elif field.get("type") in ("integer", "number"):
+    elif {"integer", "number"} & set(types_of(field)):
         yield from (field[end] for end in ("minimum", "maximum") if end in field)
         yield from (each for each in (0, -1) if each != field.get("minimum"))
-    elif field.get("type") == "string":
+    elif "string" in types_of(field):
         yield ""
-    elif field.get("type") == "array":
+    elif "array" in types_of(field):
         yield []

@@ -328,7 +328,7 @@ def _settings(package: Package, sandbox: Sandbox, host: Host) -> dict[str, Any]:
         "file": str(sandbox.code / (file or "")),
         "service": manifest.service,
         "env": manifest.access.env,
-        "parameters": list(manifest.parameters["properties"]),
+        "parameters": list(manifest.parameter_fields),
         "context": {"skill": manifest.name, "version": manifest.version},
         "scratch": str(sandbox.scratch),
         "folders": list(map(str, sandbox.folders)),
