@@ -14,9 +14,10 @@ from skillramp.authoring.version_edit import with_version
 from skillramp.core.errors import InvalidFile, NotFound, Problem
 from skillramp.core.formats.documents import nearest
 from skillramp.core.skill.changelog import changelog_entry
-from skillramp.core.skill.compatibility import Difference, differences
+from skillramp.core.skill.compatibility import contract_differences
 from skillramp.core.skill.names import key, newest_first
 from skillramp.core.skill.package import Package, load_package
+from skillramp.core.skill.schema_comparison import Difference
 from skillramp.core.skill.worktree import read_package
 from skillramp.review.change import Change, Skill
 from skillramp.review.rules import load_rules, run_rules
@@ -55,7 +56,7 @@ def bump(
         is_wanted = not wanted or key(skill.name) in wanted
         if is_wanted and skill.is_new_release and not skill.restores:
             try:
-                yield _bump(root, skill, line, at_least, refused.get(skill.name, []))
+                yield _bump(root, change, skill, line, at_least, refused.get(skill.name, []))
             except InvalidFile as error:
                 yield error
 
@@ -71,9 +72,12 @@ def _refused_breaks(change: Change, today: date) -> dict[str | None, list[Proble
     return found
 
 
-def _bump(root: Path, skill: Skill, text: str, at_least: Level, refused: list[Problem]) -> Bumped:
+def _bump(
+    root: Path, change: Change, skill: Skill, text: str, at_least: Level, refused: list[Problem]
+) -> Bumped:
     before = skill.before.manifest if skill.before else None
-    found = differences(before, skill.manifest) if before else []
+    others = change.manifest_of
+    found = contract_differences(skill.before, skill.package, others) if skill.before else []
     cause = max(found, key=lambda each: _LEVELS.index(_level_for(each)), default=None)
     needed = _level_for(cause) if cause else "patch"
     if before and needed == "major" and refused and "L3" in (before.tier, skill.manifest.tier):
@@ -94,7 +98,8 @@ def _bump(root: Path, skill: Skill, text: str, at_least: Level, refused: list[Pr
 def _level_for(difference: Difference) -> Level:
     if difference.breaking:
         return "major"
-    return "minor" if difference.place[0] in ("parameters", "returns") else "patch"
+    is_interface = difference.place[0] in ("parameters", "returns", "output")
+    return "minor" if is_interface or difference.risk else "patch"
 
 
 def _next_version(skill: Skill, level: Level) -> str:

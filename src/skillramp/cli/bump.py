@@ -28,8 +28,9 @@ def command(
 ) -> None:
     """Raise the version of each changed skill, or of those named, and write its changelog entry.
 
-    A change that breaks callers gets a major version, any other change to the parameters or the
-    result a minor one, and the rest a patch. A second run adds to the same entry.
+    A change that breaks callers gets a major version. One that may break them, or that alters the
+    parameters or the result, gets a minor one, and the rest a patch. A second run adds to the
+    same entry.
     """
     if minor and major:
         raise click.UsageError("give --minor or --major, and not both")

@@ -90,6 +90,11 @@ class Change:
     base_commit: str | None = None  # the base's newest; None in a repository with no commits
     prefix: str = ""  # the marketplace's folder in its repository, such as `tools/market/`
 
+    def manifest_of(self, name: str) -> Manifest | None:
+        """Returns a skill's manifest with the change, or on the base if the change deletes it."""
+        package = self.head.packages.get(key(name)) or self.base.packages.get(key(name))
+        return package.manifest if package else None
+
 
 class Reference(NamedTuple):
     role: str  # completes "is the ... of"

@@ -1,270 +1,305 @@
-"""Compares two versions of a skill's contract, and says whether it is safe to upgrade."""
+"""Compares two versions of a skill's contract, and says whether it is safe to upgrade.
 
-import json
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, is_dataclass
-from fractions import Fraction
-from math import inf
+The contract is the manifest, and the names of the files that a caller may ask for. Code and
+instructions are not compared: the canary judges those.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
-from skillramp.core import limits
-from skillramp.core.formats.coerce import Schema, types_of
 from skillramp.core.reasons import Reason, joined, reason
 from skillramp.core.skill.agent_access import agent_access
-from skillramp.core.skill.manifest import Manifest
+from skillramp.core.skill.manifest import Manifest, RateLimit
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package
-from skillramp.core.skill.schema import resolve_ref
+from skillramp.core.skill.schema_comparison import (
+    Difference,
+    Risk,
+    compare_schemas,
+    show,
+    worst_first,
+    worst_risk,
+)
 
-_MAX_LISTED = 100
-# Changes to these keys are shown to the reviewer, although they make no call invalid.
-_REPORTED_KEYS = (
-    *("type", "tier", "status", "owner", "teams", "permission", "access", "dependencies"),
-    *("requires", "fallback", "timeout_ms", "idempotent", "read_only", "rate_limit"),
+# Returns another skill's manifest, or None if there is none that the reader may see.
+OtherSkills = Callable[[str], Manifest | None]
+
+# These keys name, describe and rank a skill. No call reads them.
+DESCRIPTIVE_KEYS = (
+    *("name", "version", "domain", "title", "description", "author", "not_for", "keywords"),
+    *("tags", "examples", "counter_examples", "priority", "replaced_by", "sample_call"),
+    "changelog",
 )
-# Two values of these keywords cannot be compared, so only removing one is known to be safe.
-_OPAQUE = (
-    *("pattern", "format", "uniqueItems", "allOf", "not", "if", "then", "else", "contains"),
-    *("prefixItems", "patternProperties", "propertyNames", "dependentRequired"),
+# An agent ignores these keys of a SKILL.md, or `agent_access` compares them.
+_UNREAD_FRONT_MATTER = ("license", "metadata", "version", "author", "tags", "argument-hint")
+_EXECUTED_FRONT_MATTER = ("hooks", "allowed-tools")
+# These files are about the skill, and are no part of what it tells an agent.
+_NEVER_ASKED_FOR = re.compile(
+    r"(skill|readme|changelog|licen[sc]e|notice)(\.\w+)?|evals/.*|\.[^/]*", re.IGNORECASE
 )
-_INDIRECT = {"$ref", "anyOf", "oneOf"}
-_SIZES = ("Length", "Items", "Properties")
 _FILE_ACCESS = (None, "read", "write")
+_TEXT_TYPES = {"prompt", "instructions"}
 
 
 @dataclass(frozen=True)
-class Difference:
-    place: tuple[str, ...]  # in the manifest: ("parameters", "properties", "order_id")
-    what: str  # "is removed"
-    breaking: bool = False
-
-    def __str__(self) -> str:
-        parts = iter(self.place[1:])
-        path = "".join(f".{next(parts)}" if part == "properties" else "[]" for part in parts)
-        return f"{self.place[0]}{path} {self.what}"
+class _Upgrade:
+    old: Manifest
+    new: Manifest
+    others: OtherSkills
 
 
-def differences(old: Manifest, new: Manifest) -> list[Difference]:
-    """Returns the differences between two manifests, with the breaking ones first."""
-    found = _under(
-        ("parameters",), _SchemaComparison(old.parameters, new.parameters, sent=True).compare()
-    )
-    if old.returns is None and new.returns is not None:
-        found.append(Difference(("returns",), "is now declared"))
-    else:
-        results = _SchemaComparison(old.returns or {}, new.returns or {}, sent=False)
-        found += _under(("returns",), results.compare())
-    for term in _REPORTED_KEYS:
-        if (before := getattr(old, term)) != (after := getattr(new, term)):
-            what = f"changes from {_show(before)} to {_show(after)}"
-            found.append(Difference((term,), what, _shuts_out_callers(term, old, new)))
-    return sorted(found, key=lambda difference: not difference.breaking)
+_Comparer = Callable[[str, _Upgrade], Iterable[Difference]]
+
+
+def _no_others(name: str) -> None:
+    return None
+
+
+def differences(
+    old: Manifest, new: Manifest, others: OtherSkills = _no_others, lost_files: Iterable[str] = ()
+) -> list[Difference]:
+    """Returns the differences, with the worst first. `lost_files` are only in the old release."""
+    upgrade = _Upgrade(old, new, others)
+    found = [
+        difference
+        for term, compare in COMPARED_KEYS.items()
+        # As text, since 1 equals true, and a default that changes between them is a change.
+        if repr(getattr(old, term)) != repr(getattr(new, term))
+        for difference in compare(term, upgrade)
+    ]
+    if old.type == new.type == "instructions":
+        asked = sorted(path for path in lost_files if not _NEVER_ASKED_FOR.fullmatch(path))
+        found += [Difference(("files",), f"no longer include {each}", Risk.YES) for each in asked]
+    return worst_first(found)
+
+
+def contract_differences(before: Package, after: Package, others: OtherSkills) -> list[Difference]:
+    lost_files = before.content.keys() - after.content.keys()
+    return differences(before.manifest, after.manifest, others, lost_files)
 
 
 def upgrade_verdict(
-    before: Package, after: Package, *, yanked: bool = False, rolled_back: bool = False
+    before: Package,
+    after: Package,
+    others: OtherSkills,
+    *,
+    yanked: bool = False,
+    rolled_back: bool = False,
 ) -> Reason:
     """Says whether an upgrade is safe. It names keys but no values, which may be hidden skills."""
     old, new = before.manifest, after.manifest
-    breaking = dict.fromkeys(each.place[0] for each in differences(old, new) if each.breaking)
-    access = list(_more_access(old, new))
+    found = contract_differences(before, after, others)
+    breaking = dict.fromkeys(each.place[0] for each in found if each.breaking)
+    doubted = dict.fromkeys(each.place[0] for each in found if each.risk == Risk.MAYBE)
+    access = _more_access(_with_called(old, others), _with_called(new, others))
+    said = [*breaking, "access"] if access else list(breaking)
+    doubtful = [term for term in doubted if term not in said]
     executes = sorted({each.kind for each in {*agent_access(after)} - {*agent_access(before)}})
     causes = [
         (yanked, reason("upgrade_yanked", new=new.version)),
         (rolled_back, reason("upgrade_rolled_back", new=new.version)),
         (new.status == "disabled", reason("upgrade_disabled", new=new.version)),
         (breaking, reason("upgrade_breaks", keys=", ".join(breaking), old=old.version)),
+        (doubtful, reason("upgrade_may_break", keys=", ".join(doubtful), old=old.version)),
         (access, reason("upgrade_more_access", new=new.version, kinds=", ".join(access))),
         (executes, reason("upgrade_executes", new=new.version, kinds=", ".join(executes))),
     ]
-    if found := [cause for applies, cause in causes if applies]:
-        return reason("upgrade_unsafe", why=joined(*found))
+    if given := [cause for applies, cause in causes if applies]:
+        return reason("upgrade_unsafe", why=joined(*given))
     return reason("upgrade_safe", old=old.version, new=new.version)
 
 
-def _more_access(old: Manifest, new: Manifest) -> Iterator[str]:
-    was_online, is_online = (each.access.network or each.type == "service" for each in (old, new))
-    if is_online and not was_online:
-        yield "network"
-    if _FILE_ACCESS.index(new.access.files) > _FILE_ACCESS.index(old.access.files):
-        yield "files"
-    if set(new.access.env) - set(old.access.env):
-        yield "env"
+def _with_called(
+    manifest: Manifest, others: OtherSkills, *, fallbacks: bool = True
+) -> list[Manifest]:
+    """Returns the skill, and every known one that a call of it may run."""
+    found, seen = [manifest], {key(manifest.name)}
+    for each in found:  # the list grows
+        names = [step["skill"] for step in each.steps if each.type == "workflow"]
+        for name in map(key, [*names, each.fallback] if fallbacks and each.fallback else names):
+            if name not in seen and (other := others(name)):
+                found.append(other)
+            seen.add(name)
+    return found
 
 
-def _shuts_out_callers(term: str, old: Manifest, new: Manifest) -> bool:
-    """Returns whether the change to this key refuses a caller whose call used to succeed."""
-    lost_teams = {old.owner, *old.teams} - {new.owner, *new.teams, None}
-    match term:
-        case "permission":
-            return new.permission is not None
-        case "requires":
-            return not set(map(key, new.requires)) <= set(map(key, old.requires))
-        case "tier":
-            return new.tier < old.tier
-        case "owner":
-            return old.tier == new.tier == "L2" and old.owner in lost_teams
-        case "teams":
-            return old.tier == new.tier == "L2" and not lost_teams.isdisjoint(old.teams)
-    return False
+def _more_access(olds: list[Manifest], news: list[Manifest]) -> list[str]:
+    def needs(skills: list[Manifest]) -> tuple[bool, int, set[str]]:
+        return (
+            any(each.access.network or each.type == "service" for each in skills),
+            max(_FILE_ACCESS.index(each.access.files) for each in skills),
+            {name for each in skills for name in each.access.env},
+        )
+
+    (was_online, had_files, had_env), (is_online, files, env) = needs(olds), needs(news)
+    more = {"network": is_online > was_online, "files": files > had_files, "env": env - had_env}
+    return [kind for kind, is_more in more.items() if is_more]
 
 
-class _SchemaComparison:
-    """Compares two schemas. Parameters (`sent`) may only widen, and results may only narrow."""
+def _shown(risk: Callable[[Manifest, Manifest], Risk]) -> _Comparer:
+    """Returns a comparer that shows both values, with the risk that this function finds."""
 
-    def __init__(self, old: Schema, new: Schema, *, sent: bool) -> None:
-        self._old, self._new, self._sent = old, new, sent
-        self._known: dict[str, list[Difference]] = {}
+    def compare(term: str, upgrade: _Upgrade) -> Iterator[Difference]:
+        old, new = upgrade.old, upgrade.new
+        if (before := getattr(old, term)) != (after := getattr(new, term)):
+            what = f"changes from {show(before)} to {show(after)}"
+            yield Difference((term,), what, risk(old, new))
 
-    def compare(self) -> list[Difference]:
-        return self._compare(self._old, self._new, 0)
-
-    def _compare(self, old: Any, new: Any, depth: int) -> list[Difference]:
-        # Caching each pair stops the recursion in a schema that refers to itself.
-        pair = json.dumps([old, new])
-        if pair not in self._known and depth < limits.DOCUMENT_DEPTH:
-            self._known[pair] = []
-            olds, news = _choices(old, self._old), _choices(new, self._new)
-            found = sorted(self._between(olds, news, depth + 1), key=lambda d: not d.breaking)
-            self._known[pair] = found[:_MAX_LISTED]
-        return self._known.get(pair, [])
-
-    def _between(self, olds: list[Schema], news: list[Schema], depth: int) -> Iterator[Difference]:
-        if len(olds) == len(news) == 1 and _INDIRECT & {*olds[0], *news[0]}:
-            yield from self._compare(olds[0], news[0], depth)
-            return
-        if len(olds) == len(news) == 1:
-            yield from _values(olds[0], news[0], self._sent)
-            yield from self._fields(olds[0], news[0], depth)
-            items = olds[0].get("items", {}), news[0].get("items", {})
-            yield from _under(("items",), self._compare(*items, depth) if any(items) else [])
-            return
-        for form in _one_type_each(olds if self._sent else news):
-            pairs = [(form, new) for new in news] if self._sent else [(old, form) for old in olds]
-            if all(any(d.breaking for d in self._compare(*pair, depth)) for pair in pairs):
-                verb = "no longer takes" if self._sent else "may now be"
-                yield Difference((), f"{verb} {_show(form)}", True)
-
-    def _fields(self, old: Schema, new: Schema, depth: int) -> Iterator[Difference]:
-        olds, news = _fields_of(old), _fields_of(new)
-        new_names = {name: name for name in news}
-        if self._sent:
-            new_names = {
-                a: name for name in news for a in news[name].get("aliases", ())
-            } | new_names
-        for name, field in olds.items():
-            if (new_name := new_names.get(name)) is None:
-                yield Difference(("properties", name), "is removed", True)
-                continue
-            place = ("properties", new_name)
-            if new_name != name:
-                yield Difference(place, f"replaces {name}, which stays as an alias")
-            for alias in field.get("aliases", ()) if self._sent else ():
-                if new_names.get(alias) != new_name:
-                    yield Difference(place, f"loses the alias {alias}", True)
-            if (now := self._requires(new, new_name)) != self._requires(old, name):
-                what = "is now required" if now else "is no longer required"
-                yield Difference(place, what, now == self._sent)
-            yield from _under(place, self._compare(field, news[new_name], depth))
-        for name in (name for name in news if name not in map(new_names.get, olds)):
-            needed = self._sent and self._requires(new, name)
-            yield Difference(("properties", name), f"is new{' and required' * needed}", needed)
-        others = old.get("additionalProperties", True), new.get("additionalProperties", True)
-        # Undeclared parameters are dropped before a call, so only inner objects can refuse them.
-        if others[0] != others[1] and (depth > 1 or not self._sent):
-            breaks = any(found.breaking for found in self._compare(*others, depth))
-            yield Difference((), "changes which other fields it allows", breaks and self._sent)
-
-    def _requires(self, schema: Schema, name: str) -> bool:
-        filled = self._sent and "default" in _fields_of(schema)[name]
-        return name in schema.get("required", ()) and not filled
+    return compare
 
 
-def _values(old: Schema, new: Schema, sent: bool) -> Iterator[Difference]:
-    if set(types_of(old)) != set(types_of(new)):
-        before, after = (" or ".join(types_of(each)) or "any type" for each in (old, new))
-        fits = _within(old, new) if sent else _within(new, old)
-        yield Difference((), f"changes from {before} to {after}", not fits)
-    was, now = _options(old), _options(new)
-    if was is None and now is not None:
-        yield Difference((), f"is now limited to {', '.join(now)}", sent)
-    elif was is not None and now is None:
-        yield Difference((), "is no longer limited to a list of values")
-    elif was is not None and now is not None:
-        if lost := [option for option in was if option not in now]:
-            yield Difference((), f"loses {', '.join(lost)}", sent)
-        if gained := [option for option in now if option not in was]:
-            yield Difference((), f"gains {', '.join(gained)}")
-    old_limits, new_limits = _limits(old), _limits(new)
-    for name, limit in new_limits.items():
-        if limit != old_limits[name]:
-            tighter = limit > old_limits[name]
-            what = f"has a {'tighter' if tighter else 'looser'} {name}"
-            yield Difference((), what + f", {limit[2]}" * tighter, sent and tighter)
-    for name in (*_OPAQUE, "multipleOf", "default"):
+def _parameters(term: str, upgrade: _Upgrade) -> list[Difference]:
+    return compare_schemas(upgrade.old.parameters, upgrade.new.parameters, "parameters")
+
+
+def _returns(term: str, upgrade: _Upgrade) -> list[Difference]:
+    if upgrade.old.returns is None:
+        return [Difference((term,), "is now declared")]
+    return compare_schemas(upgrade.old.returns, upgrade.new.returns or {}, "returns")
+
+
+def _assertions(term: str, upgrade: _Upgrade) -> Iterator[Difference]:
+    """A stricter assertion turns a `success` into `needs_confirmation`."""
+    olds, news = upgrade.old.assertions, upgrade.new.assertions
+
+    def checked(assertion: Mapping[str, Any]) -> str:
+        return str(assertion.get("field") or "the result")
+
+    for new in news:
+        earlier = [old["must"] for old in olds if checked(old) == checked(new)]
+        compared = [compare_schemas(must, new["must"], "assertion") for must in earlier]
+        if not compared:
+            yield Difference((term,), f"now check {checked(new)}", Risk.YES)
+        elif all(compared):
+            risk = min(map(worst_risk, compared))
+            how = ("less strictly", "differently", "more strictly")[risk]
+            yield Difference((term,), f"check {checked(new)} {how}", risk)
+    for field in sorted({*map(checked, olds)} - {*map(checked, news)}):
+        yield Difference((term,), f"no longer check {field}")
+
+
+def _steps(term: str, upgrade: _Upgrade) -> Iterator[Difference]:
+    """Names no skill that a step calls, since the reader may not be allowed to see it."""
+    old, new = upgrade.old, upgrade.new
+
+    def needs(manifest: Manifest) -> tuple[set[str | None], set[str]]:
+        skills = _with_called(manifest, upgrade.others, fallbacks=False)
+        required = {key(name) for each in skills for name in each.requires}
+        return {each.permission for each in skills}, required - {key(e.name) for e in skills}
+
+    (had_grants, had_required), (grants, required) = needs(old), needs(new)
+    for permission in sorted(filter(None, grants - had_grants - {new.permission})):
+        yield Difference((term,), f"now need the permission {permission}", Risk.YES)
+    if required - had_required - set(map(key, new.requires)):
+        yield Difference((term,), "now need another skill to be called first", Risk.YES)
+    olds, news = (
+        {step["id"]: (key(step["skill"]), step.get("params", {})) for step in each.steps}
+        for each in (old, new)
+    )
+    if changed := [name for name in olds | news if olds.get(name) != news.get(name)]:
+        yield Difference((term,), f"change at {', '.join(changed)}", Risk.MAYBE)
+    elif list(olds) != list(news):
+        yield Difference((term,), "run in another order", Risk.MAYBE)
+
+
+def _output(term: str, upgrade: _Upgrade) -> Iterator[Difference]:
+    def compare(old: Any, new: Any, place: tuple[str, ...]) -> Iterator[Difference]:
+        if isinstance(old, Mapping) and isinstance(new, Mapping):
+            for name in {**old, **new}:
+                inner = (*place, "properties", name)
+                if name not in new:
+                    yield Difference(inner, "is removed", Risk.YES)
+                elif name not in old:
+                    yield Difference(inner, "is new")
+                else:
+                    yield from compare(old[name], new[name], inner)
+        elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+            for one, other in zip(old, new, strict=True):
+                yield from compare(one, other, (*place, "items"))
+        elif repr(old) != repr(new):
+            yield Difference(place, f"changes from {show(old)} to {show(new)}", Risk.MAYBE)
+
+    return compare(upgrade.old.output, upgrade.new.output, (term,))
+
+
+def _service(term: str, upgrade: _Upgrade) -> Iterator[Difference]:
+    """The response is the result, and nothing here says what another request gets."""
+    old, new = ({"method": "GET", **(each.service or {})} for each in (upgrade.old, upgrade.new))
+    if changed := [part for part in old | new if old.get(part) != new.get(part)]:
+        yield Difference((term,), f"changes its {', '.join(changed)}", Risk.MAYBE)
+
+
+def _front_matter(term: str, upgrade: _Upgrade) -> Iterator[Difference]:
+    """Keys such as `disable-model-invocation` and `model` change how an agent runs the skill."""
+    old, new = upgrade.old.foreign, upgrade.new.foreign
+    skipped = (*_UNREAD_FRONT_MATTER, *_EXECUTED_FRONT_MATTER, *DESCRIPTIVE_KEYS)
+    for name in (name for name in {**old, **new} if name.lower() not in skipped):
         if old.get(name) != new.get(name):
-            what = f"changes its {name} from {_show(old.get(name))} to {_show(new.get(name))}"
-            yield Difference((), what, sent and _tightens(name, old.get(name), new.get(name)))
+            yield Difference(("SKILL.md",), f"changes its {name:.60}", Risk.MAYBE)
 
 
-def _tightens(name: str, old: Any, new: Any) -> bool:
-    if name == "multipleOf" and old and new:
-        return Fraction(str(old)) % Fraction(str(new)) != 0
-    return name != "default" and new is not None and new is not False
+def _type_risk(old: Manifest, new: Manifest) -> Risk:
+    if _TEXT_TYPES & {old.type, new.type}:  # their results have a form of their own
+        return Risk.YES
+    return Risk.MAYBE.when(not (old.returns and new.returns))
 
 
-def _within(inner: Schema, outer: Schema) -> bool:
-    allowed = set(types_of(outer))
-    allowed |= {"integer"} if "number" in allowed else set()
-    return not allowed or (bool(types_of(inner)) and allowed.issuperset(types_of(inner)))
+def _loses_teams(old: Manifest, new: Manifest, teams: Iterable[str | None]) -> Risk:
+    lost = set(teams) - {new.owner, *new.teams, None}
+    return Risk.YES.when(old.tier == new.tier == "L2" and lost)
 
 
-def _options(schema: Schema) -> list[str] | None:
-    values = [schema["const"]] if "const" in schema else schema.get("enum")
-    return None if values is None else [json.dumps(each, ensure_ascii=False) for each in values]
+def _requires_risk(old: Manifest, new: Manifest) -> Risk:
+    return Risk.YES.when(set(map(key, new.requires)) - set(map(key, old.requires)))
 
 
-def _limits(schema: Schema) -> dict[str, tuple[float, bool, float]]:
-    """Returns each limit as (strictness, whether it is exclusive, the number written)."""
-
-    def limit(name: str, sign: int, absent: float, exclusive: bool) -> tuple[float, bool, float]:
-        value = schema.get(name, absent)
-        return sign * value, exclusive and name in schema, value
-
-    return {
-        "minimum": max(limit("minimum", 1, -inf, False), limit("exclusiveMinimum", 1, -inf, True)),
-        "maximum": max(limit("maximum", -1, inf, False), limit("exclusiveMaximum", -1, inf, True)),
-        **{f"min{size}": limit(f"min{size}", 1, 0, False) for size in _SIZES},
-        **{f"max{size}": limit(f"max{size}", -1, inf, False) for size in _SIZES},
-    }
+def _timeout_risk(old: Manifest, new: Manifest) -> Risk:
+    # A skill that stated no timeout promised none, and L3 asks it to state one.
+    return (Risk.YES if old.timeout_ms else Risk.MAYBE).when(new.timeout_s < old.timeout_s)
 
 
-def _fields_of(schema: Schema) -> dict[str, Schema]:
-    return {name: {} for name in schema.get("required", ())} | dict(schema.get("properties", {}))
+def _repeat_risk(old: Manifest, new: Manifest) -> Risk:
+    """A caller that retries now does the work twice, and a host asks its user first."""
+    if old.safe_to_repeat and not new.safe_to_repeat:
+        return Risk.YES
+    return Risk.MAYBE.when(old.only_reads and not new.only_reads)
 
 
-def _choices(schema: Any, root: Schema) -> list[Schema]:
-    """Returns the alternative schemas that a value may match, following any `$ref`."""
-    if not isinstance(schema, Mapping):
-        return [{}] if schema else []
-    rest = {name: schema[name] for name in schema if name not in _INDIRECT}
-    if "$ref" in schema:
-        forms = [resolve_ref(root, schema["$ref"])]
-    else:
-        forms = schema.get("anyOf") or schema.get("oneOf") or [{}]
-    return [{**form, **rest} if isinstance(form, Mapping) else rest for form in forms]
+def _rate_risk(old: Manifest, new: Manifest) -> Risk:
+    def most_calls(limit: RateLimit, seconds: float) -> int:
+        return limit.max_calls * ceil(seconds / limit.window_sec)
+
+    before, after = old.rate_limit, new.rate_limit
+    return Risk.YES.when(
+        after and (not before or most_calls(before, after.window_sec) > after.max_calls)
+    )
 
 
-def _one_type_each(forms: list[Schema]) -> Iterator[Schema]:
-    for form in forms:
-        yield from [{**form, "type": each} for each in types_of(form)] or [{**form}]
-
-
-def _under(place: tuple[str, ...], found: list[Difference]) -> list[Difference]:
-    return [Difference((*place, *each.place), each.what, each.breaking) for each in found]
-
-
-def _show(value: Any) -> str:
-    if is_dataclass(value) and not isinstance(value, type):
-        value = {name: item for name, item in asdict(value).items() if item} or None
-    return "none" if value in (None, ()) else json.dumps(value, ensure_ascii=False)[:200]
+# Every key of a manifest is either here or among the descriptive ones.
+COMPARED_KEYS: dict[str, _Comparer] = {
+    "parameters": _parameters,
+    "returns": _returns,
+    "assertions": _assertions,
+    "type": _shown(_type_risk),
+    "tier": _shown(lambda old, new: Risk.YES.when(new.tier < old.tier)),
+    "status": _shown(lambda old, new: Risk.NO),  # the verdict speaks of a disabled skill
+    "owner": _shown(lambda old, new: _loses_teams(old, new, [old.owner])),
+    "teams": _shown(lambda old, new: _loses_teams(old, new, old.teams)),
+    "permission": _shown(lambda old, new: Risk.YES.when(new.permission)),
+    # A host may lack the folder, the variable, or the means to install packages.
+    "access": _shown(lambda old, new: Risk.MAYBE.when(_more_access([old], [new]))),
+    "dependencies": _shown(lambda old, new: Risk.MAYBE.when(not old.dependencies)),
+    "requires": _shown(_requires_risk),
+    "fallback": _shown(lambda old, new: Risk.MAYBE),  # another skill's result, or none
+    "timeout_ms": _shown(_timeout_risk),
+    "idempotent": _shown(_repeat_risk),
+    "read_only": _shown(_repeat_risk),
+    "rate_limit": _shown(_rate_risk),
+    "service": _service,
+    "steps": _steps,
+    "output": _output,
+    "foreign": _front_matter,
+}

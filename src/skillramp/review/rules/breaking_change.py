@@ -1,10 +1,12 @@
 """A change that breaks callers needs a new major version at L2, and is refused at L3.
 
 A parameter breaks callers when it is removed, newly required, retyped or narrowed. To rename one,
-keep the old name in `aliases`. A result breaks them when a field is removed, retyped or no longer
-required. So do a new `permission`, a new skill in `requires`, a team that loses access, and a lower
-tier. The stricter of the old and the new tier applies. If either is L1, the rule only warns.
-Restoring an earlier release is exempt.
+keep the old name in `aliases`. A result breaks them when a field is removed, retyped, widened or no
+longer required. So does whatever can fail a call that used to succeed, such as a new `permission`,
+a stricter assertion or a lower `timeout_ms`: the [reference](reference/skill-files.md#upgrades)
+lists every key. The stricter of the old and the new tier applies. If either is L1, the rule only
+warns. Restoring an earlier release is exempt. A change that only may break callers passes, and its
+report says that the upgrade is not safe.
 
 An L3 skill must be deprecated, in an earlier pull request, before it is deleted, renamed or moved
 to a lower tier. Renaming an L2 skill warns: to the catalog it is a new skill, which has no canary.
@@ -16,7 +18,7 @@ from collections.abc import Iterator
 
 from semver import Version
 
-from skillramp.core.skill.compatibility import differences, upgrade_verdict
+from skillramp.core.skill.compatibility import contract_differences, upgrade_verdict
 from skillramp.core.skill.names import key
 from skillramp.core.skill.package import Package
 from skillramp.core.skill.tiers import BUMP
@@ -34,10 +36,10 @@ def check(change: Change) -> Iterator[Fault | Section]:
     withdrawn |= {name: (withdrawn[name][0], f"renamed to {s.name}") for name, s in renamed.items()}
     for skill in change.skills:
         if skill.before is None:
-            fields = ", ".join(skill.manifest.parameters["properties"]) or "no parameters"
+            fields = ", ".join(skill.manifest.parameter_fields) or "no parameters"
             yield _rows([(skill.name, f"a new {skill.manifest.tier} skill, with {fields}", "no")])
         elif skill.is_new_release:
-            yield from _compare(skill, skill.before)
+            yield from _compare(change, skill, skill.before)
             if skill.manifest.status == "disabled" != skill.before.manifest.status:
                 withdrawn[key(skill.name)] = (skill.before, "disabled")
     yield _rows([(package.manifest.name, how, "yes") for package, how in withdrawn.values()])
@@ -62,13 +64,13 @@ def _check_removal(package: Package, successor: Skill | None) -> Iterator[Fault]
         yield Fault(package.problem(message=message, help=help), old.name, old.tier)
 
 
-def _compare(skill: Skill, before: Package) -> Iterator[Fault | Section]:
+def _compare(change: Change, skill: Skill, before: Package) -> Iterator[Fault | Section]:
     old, new = before.manifest, skill.manifest
-    found = differences(old, new)
+    found = contract_differences(before, skill.package, change.manifest_of)
     label = f"{skill.name} {old.version} → {new.version}"
-    rows = [(label, str(each), "yes" if each.breaking else "no") for each in found]
+    rows = [(label, str(each), each.risk.name.lower()) for each in found]
     yield _rows(rows or [(label, "none", "no")])
-    verdict = str(upgrade_verdict(before, skill.package))
+    verdict = str(upgrade_verdict(before, skill.package, change.manifest_of))
     yield Section("For its users", ("Skill", "Verdict"), ((label, verdict),))
     tier = "L1" if "L1" in (old.tier, new.tier) else max(old.tier, new.tier)
     if old.tier == "L3" != new.tier and not skill.restores:
@@ -83,8 +85,9 @@ def _compare(skill: Skill, before: Package) -> Iterator[Fault | Section]:
         return
     otherwise = "publish a new skill" if tier == "L3" else f"release it as {major} with {BUMP}"
     for each in (each for each in found if each.breaking):
-        renamed = each.place[0] == "parameters" and each.what == "is removed"
-        fix = "list the old name in its successor's `aliases`" if renamed else "keep the contract"
+        fix = "keep the file" if each.place == ("files",) else "keep the contract"
+        if each.place[0] == "parameters" and each.what == "is removed":
+            fix = "list the old name in its successor's `aliases`"
         message = f"{each}, which breaks callers of {old.version}"
         problem = skill.package.problem(*each.place, message=message, help=f"{fix}, or {otherwise}")
         yield Fault(problem, skill.name, tier)

@@ -11,14 +11,15 @@ from werkzeug.exceptions import NotFound
 
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.controller import storage
-from skillramp.catalog.hidden_skills import shown_manifest, shown_package
+from skillramp.catalog.hidden_skills import shown_package
 from skillramp.catalog.site import markup
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.pages.skill import chosen_release
 from skillramp.catalog.site.rendering import HEADERS, page, render
+from skillramp.catalog.site.upgrades import Upgrades
 from skillramp.catalog.store.releases import Release, may_read_files, package_of, visible_releases
 from skillramp.core import limits
-from skillramp.core.skill.compatibility import differences, upgrade_verdict
+from skillramp.core.skill.compatibility import upgrade_verdict
 from skillramp.core.skill.layout import MANIFEST_FILES, SKILL_MD
 from skillramp.core.skill.package import Package
 from skillramp.core.snapshot import SkillState
@@ -120,6 +121,7 @@ def compare(context: RequestContext, name: str) -> Response:
         )
         history = storage.load_one(connection, state.name, context.node.store.clock()).history
     yanked, rolled_back = new.version in history.yanked, new.version in history.rolled_back
+    upgrades = Upgrades(context, state)
     is_readable = all(may_read_files(context.caller, state, each) for each in (old, new))
     return render(
         "compare.html",
@@ -127,11 +129,11 @@ def compare(context: RequestContext, name: str) -> Response:
         versions=versions,
         old=old,
         new=new,
-        changes=differences(
-            *(shown_manifest(context.view, context.caller, e.manifest) for e in (before, after))
-        ),
+        changes=upgrades.differences(old, new),
         files=between(before, after) if is_readable else None,
-        verdict=upgrade_verdict(before, after, yanked=yanked, rolled_back=rolled_back),
+        verdict=upgrade_verdict(
+            before, after, upgrades.other_skill, yanked=yanked, rolled_back=rolled_back
+        ),
     )
 
 

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from typing import Any
 
 from flask import Response, g, request
@@ -19,23 +20,24 @@ from skillramp.catalog.site import snippets
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of
 from skillramp.catalog.site.rendering import page, render
+from skillramp.catalog.site.upgrades import Upgrades
 from skillramp.catalog.store import transaction
 from skillramp.catalog.store.releases import (
     Release,
-    manifest_of,
     may_read_files,
     package_of,
     retiring_release,
     visible_releases,
 )
 from skillramp.catalog.sync.publish import refused
-from skillramp.core.formats.coerce import types_of
+from skillramp.core import limits
+from skillramp.core.formats.coerce import Schema, types_of
 from skillramp.core.skill.agent_access import agent_access
 from skillramp.core.skill.changelog import changelog_entry
-from skillramp.core.skill.compatibility import differences
 from skillramp.core.skill.layout import SKILL_MD
 from skillramp.core.skill.names import folder_name
 from skillramp.core.skill.package import PROMPT_FILE, Package
+from skillramp.core.skill.schema_parts import outline
 from skillramp.core.skill.tiers import checklist
 from skillramp.core.snapshot import SkillState, is_offered
 
@@ -67,10 +69,7 @@ def skill(context: RequestContext, name: str) -> Response:
         retired = retiring_release(connection, context.caller, state)
         older = dict(zip(releases, list(releases)[1:], strict=False))
         shown = page_of(list(releases), _VERSIONS_PER_PAGE)
-        manifests = {
-            version: shown_manifest(view, caller, manifest_of(connection, state.name, version))
-            for version in {*shown.rows, *filter(None, map(older.get, shown.rows))}
-        }
+    upgrades = Upgrades(context, state)
     manifest = shown_manifest(view, caller, package.manifest)
     return render(
         "skill.html",
@@ -81,8 +80,8 @@ def skill(context: RequestContext, name: str) -> Response:
         release=release,
         provenance=provenance.describe(context, state.name, release.version, package.files),
         manifest=manifest,
-        parameters=list(_fields(manifest.parameters)),
-        returns=list(_fields(manifest.returns or {})),
+        parameters=_table(manifest.parameters),
+        returns=_table(manifest.returns or {}),
         sample=snippets.sample(package),
         **_snippets(context, state, package),
         files=sorted(package.content),
@@ -96,7 +95,7 @@ def skill(context: RequestContext, name: str) -> Response:
         page=shown,
         older=older,
         changes={
-            version: differences(manifests[older[version]], manifests[version])
+            version: upgrades.differences(releases[older[version]], releases[version])
             for version in shown.rows
             if version in older
         },
@@ -171,13 +170,22 @@ def _instructions(package: Package) -> str:
     return package.files[path].decode("utf-8-sig", "replace") if path else ""
 
 
-def _fields(schema: Any, prefix: str = "", depth: int = _MAX_NESTING) -> Iterator[Field]:
-    if not depth or not isinstance(schema, Mapping):
+def _table(schema: Schema) -> list[Field]:
+    """Returns a row for each field, with as many levels of inner fields as the page can hold."""
+    for depth in range(_MAX_NESTING, 1, -1):
+        rows = list(islice(_fields(schema, schema, "", depth), limits.TABLE_FIELDS + 1))
+        if len(rows) <= limits.TABLE_FIELDS:
+            return rows
+    return list(_fields(schema, schema, "", 1))
+
+
+def _fields(schema: Any, root: Schema, prefix: str, depth: int) -> Iterator[Field]:
+    if not depth or prefix.endswith("[]" * _MAX_NESTING + "[]."):
         return
-    required = schema.get("required", ())
-    properties = schema.get("properties", {})
-    for name in dict.fromkeys([*properties, *required]):
-        rules = properties[name] if isinstance(properties.get(name), Mapping) else {}
-        yield Field(prefix + name, " | ".join(types_of(rules)), name in required, rules)
-        yield from _fields(rules, f"{prefix}{name}.", depth - 1)
-    yield from _fields(schema.get("items"), f"{prefix.removesuffix('.')}[].", depth)
+    whole = outline(schema, root)
+    for name, field in whole.get("properties", {}).items():
+        rules, is_required = outline(field, root), name in whole.get("required", ())
+        yield Field(prefix + name, " | ".join(types_of(rules)), is_required, rules)
+        yield from _fields(field, root, f"{prefix}{name}.", depth - 1)
+    if "items" in whole:
+        yield from _fields(whole["items"], root, f"{prefix.removesuffix('.')}[].", depth)
