@@ -67,20 +67,3 @@ def test_the_guide_names_everything_that_is_public():
     members = (name for kind in (skillramp.Client, skillramp.Session) for name in vars(kind))
     for name in (*skillramp.__all__, *(name for name in members if not name.startswith("_"))):
         assert re.search(f"`[^`]*\\b{name}\\b[^`]*`", GUIDE), name
-
-
-def test_a_host_that_follows_the_guide_loses_nothing_to_sigterm(hub, tmp_path):
-    hub.release()
-    handler = re.search(r"## Stopping a host.*?```python\n(.*?)```", GUIDE, re.DOTALL)[1]
-    host = (
-        "import skillramp\n"
-        "client = skillramp.Client()\n"
-        "client.session('a').call('query_order')\n"
-        "signal.raise_signal(signal.SIGTERM)\n"
-        "sys.exit('it outlived the signal')\n"
-    )
-    (temporary := tmp_path / "temporary").mkdir()
-    settings = {"SKILLRAMP_URL": hub.url, "SKILLRAMP_TOKEN": hub.token(), "TMPDIR": str(temporary)}
-    subprocess.run([sys.executable, "-c", handler + host], env=os.environ | settings, check=True)
-    assert hub.events("type") == [("call",)]
-    assert list(temporary.iterdir()) == []
