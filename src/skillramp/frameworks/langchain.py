@@ -20,7 +20,7 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, ToolException
 
 from skillramp.agent.client.client import Client
-from skillramp.agent.client.turn import AdapterOptions, Permissions, ToolReply, Turn
+from skillramp.agent.client.turn import AdapterOptions, AgentTurn, Permissions, ToolReply
 from skillramp.agent.runtime.async_caller import in_thread
 
 __all__ = ["SkillrampMiddleware"]
@@ -47,7 +47,7 @@ class SkillrampMiddleware(AgentMiddleware[_State, Any, Any]):
         self, client: Client, *, skills: Collection[str] | None = None, grants: Permissions = ()
     ) -> None:
         self._options = AdapterOptions(client, skills, grants, None)
-        self._turns: OrderedDict[str, Turn] = OrderedDict()
+        self._turns: OrderedDict[str, AgentTurn] = OrderedDict()
 
     def before_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
         turn_id = uuid.uuid4().hex
@@ -93,16 +93,18 @@ class SkillrampMiddleware(AgentMiddleware[_State, Any, Any]):
     async def aafter_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
         return await in_thread(lambda: self.after_agent(state, runtime))
 
-    def _turn(self, state: Any, runtime: Any) -> Turn:
+    def _turn(self, state: Any, runtime: Any) -> AgentTurn:
         turn_id = state.get("skillramp_turn") or uuid.uuid4().hex
         return self._turns.get(turn_id) or self._open(turn_id, state, runtime, resumes=True)
 
-    def _open(self, turn_id: str, state: Any, runtime: Any, *, resumes: bool) -> Turn:
+    def _open(self, turn_id: str, state: Any, runtime: Any, *, resumes: bool) -> AgentTurn:
         thread = ensure_config().get("configurable", {}).get("thread_id")
         conversation = turn_id if thread is None else str(thread)
         said = [each.text for each in state["messages"] if isinstance(each, HumanMessage)]
         options = replace(self._options, states={conversation: state.get("skillramp_state", "")})
-        turn = Turn(options, conversation, "".join(said[-1:]), runtime.context, resumes=resumes)
+        turn = AgentTurn(
+            options, conversation, "".join(said[-1:]), runtime.context, resumes=resumes
+        )
         self._turns[turn_id] = turn
         if len(self._turns) > _OPEN_TURNS:
             self._turns.popitem(last=False)
@@ -119,7 +121,7 @@ class SkillrampMiddleware(AgentMiddleware[_State, Any, Any]):
 class _SkillTool(BaseTool):
     """A `StructuredTool` would keep a skill's parameter named `config` for itself."""
 
-    turn: Turn
+    turn: AgentTurn
     handle_tool_error: Any = True
 
     def _run(self, /, **params: Any) -> str:
@@ -135,7 +137,7 @@ def _text_or_raise(reply: ToolReply) -> str:
     return reply.text
 
 
-def _tools(turn: Turn) -> list[BaseTool]:
+def _tools(turn: AgentTurn) -> list[BaseTool]:
     return [
         _SkillTool(
             turn=turn,
@@ -147,14 +149,14 @@ def _tools(turn: Turn) -> list[BaseTool]:
     ]
 
 
-def _with_skills(turn: Turn, request: ModelRequest[Any]) -> ModelRequest[Any]:
+def _with_skills(turn: AgentTurn, request: ModelRequest[Any]) -> ModelRequest[Any]:
     taken = {each.get("name") if isinstance(each, dict) else each.name for each in request.tools}
     skills = (tool for tool in _tools(turn) if tool.name not in taken)
     return request.override(tools=[*request.tools, *skills])
 
 
 def _measured(
-    turn: Turn, request: ModelRequest[Any], response: ModelResponse[Any]
+    turn: AgentTurn, request: ModelRequest[Any], response: ModelResponse[Any]
 ) -> ModelResponse[Any]:
     since_last_reply = takewhile(lambda m: not isinstance(m, AIMessage), reversed(request.messages))
     errors = sum(isinstance(m, ToolMessage) and m.status == "error" for m in since_last_reply)

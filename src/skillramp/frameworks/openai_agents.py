@@ -19,7 +19,7 @@ from agents import (
 )
 
 from skillramp.agent.client.client import Client
-from skillramp.agent.client.turn import AdapterOptions, Permissions, States, Turn
+from skillramp.agent.client.turn import AdapterOptions, AgentTurn, Permissions, States
 from skillramp.agent.runtime.async_caller import in_thread
 
 __all__ = ["SkillrampRunner"]
@@ -62,7 +62,9 @@ class SkillrampRunner:
         conversation = conversation or given.get("conversation_id") or settings.get("group_id")
         resumes = isinstance(input, RunState)
         request = "" if resumes else _request(input)
-        turn = Turn(self._options, conversation, request, given.get("context"), resumes=resumes)
+        turn = AgentTurn(
+            self._options, conversation, request, given.get("context"), resumes=resumes
+        )
         hooks = _Hooks(turn, given.get("hooks") or RunHooks(), settings.get("tool_error_formatter"))
         # A host may pass `last_agent` on to the next turn, and that has the last turn's skills.
         own = [tool for tool in agent.tools if not isinstance(tool, _SkillTool)]
@@ -88,7 +90,7 @@ class _SkillTool(FunctionTool):
 class _Hooks(RunHooks[Any]):
     """Measures a run, and passes every event on to the host's own hooks."""
 
-    def __init__(self, turn: Turn, theirs: RunHooks[Any], their_formatter: Any) -> None:
+    def __init__(self, turn: AgentTurn, theirs: RunHooks[Any], their_formatter: Any) -> None:
         self._turn, self._theirs, self._their_formatter = turn, theirs, their_formatter
         self._errors = 0
         for name in dir(theirs):

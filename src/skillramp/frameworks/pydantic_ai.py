@@ -19,7 +19,7 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.models import ModelRequestContext
 
 from skillramp.agent.client.client import Client
-from skillramp.agent.client.turn import AdapterOptions, Permissions, States, Turn
+from skillramp.agent.client.turn import AdapterOptions, AgentTurn, Permissions, States
 from skillramp.agent.runtime.async_caller import in_thread
 
 __all__ = ["SkillrampCapability"]
@@ -45,7 +45,7 @@ class SkillrampCapability(AbstractCapability[Any]):
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
         resumes = ctx.prompt is None
         turn = await in_thread(
-            lambda: Turn(
+            lambda: AgentTurn(
                 self._options, ctx.conversation_id, _request(ctx), ctx.deps, resumes=resumes
             )
         )
@@ -58,7 +58,7 @@ class SkillrampCapability(AbstractCapability[Any]):
 
 @dataclass
 class _OneRun(AbstractCapability[Any]):
-    turn: Turn
+    turn: AgentTurn
     toolset: FunctionToolset[Any]
 
     def get_toolset(self) -> FunctionToolset[Any]:
@@ -80,7 +80,7 @@ class _OneRun(AbstractCapability[Any]):
         return result
 
 
-def _tool(turn: Turn, name: str, description: str, input_schema: dict[str, Any]) -> Tool[Any]:
+def _tool(turn: AgentTurn, name: str, description: str, input_schema: dict[str, Any]) -> Tool[Any]:
     async def run(**params: Any) -> str:
         reply = await turn.arun(name, params)
         if reply.failed:

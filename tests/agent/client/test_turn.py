@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from skillramp import Client
-from skillramp.agent.client.turn import AdapterOptions, Turn
+from skillramp.agent.client.turn import AdapterOptions, AgentTurn
 from tests.support.engineer import write_instructions
 
 
 def turn(client, states=None):
-    return Turn(AdapterOptions(client, None, (), states), "chat", "Hello", None)
+    return AgentTurn(AdapterOptions(client, None, (), states), "chat", "Hello", None)
 
 
 def test_a_model_reads_only_the_text_files_of_its_skills(market):

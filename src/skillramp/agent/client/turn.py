@@ -48,7 +48,7 @@ class ToolReply(NamedTuple):
     failed: bool
 
 
-class Turn:
+class AgentTurn:
     """Making one may wait for the catalog. A turn that `resumes` goes on after a pause."""
 
     def __init__(
