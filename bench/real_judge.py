@@ -67,7 +67,8 @@ class World:
     def results(self):
         """Returns how many sessions were judged, and how many were wrong."""
         status = self.catalog.status(SKILL)
-        assert not status["left_out"], status["left_out"]
+        logs = self.laptop.home.rglob("judge-error.log")
+        assert not status["left_out"], [status["left_out"], *map(Path.read_text, logs)]
         judged = sum(arm["sessions"] for arm in status["measures"]["correct"].values())
         return judged, sum(arm["bad"]["measure:correct"] for arm in status["arms"].values())
 
