@@ -81,6 +81,11 @@ def try_judge(case, folder):
     world = World(folder, case, {"checks": CHECKS, "expectations": ["It is polite"], "sample": 1})
     laptop = world.laptop
     laptop.run(laptop.skillramp, "connect", laptop.agent, "--judge", "--global")
+    if laptop.agent == "copilot":
+        # It hides the stand-in's address from hooks. With a GitHub login there is none to hide.
+        wrapper, names = folder / "bin/skillramp", ("PROVIDER_BASE_URL", "OFFLINE")
+        exports = (f"export COPILOT_{name}={laptop.env[f'COPILOT_{name}']}\n" for name in names)
+        wrapper.write_text(wrapper.read_text().replace("\n", f"\n{''.join(exports)}", 1))
     world.session(lambda _: BAD)
     assert world.results() == (1, 1)
     world.session(lambda _: f"{GOOD} Rudely.")
@@ -93,8 +98,7 @@ def try_judge(case, folder):
     assert not re.search(r"\b1\.[01]\.0\b", json.dumps(question))
     assert not question.get("tools")
     print(f"{case}: one answer failed its check, and one the model's grade; 2 uses were counted")
-    has_request = "Write the notes" in json.dumps(question)
-    print(f"  the judge ran once; with no tools; it had the request: {has_request}")
+    print("  the judge ran once, with no tools")
     world.close()
 
 

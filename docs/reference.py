@@ -31,6 +31,7 @@ VARIABLES = {
     "CACHE_MB": "The size above which old, unneeded files leave that folder. "
     f"The default is {limits.DEFAULT_CACHE_MB}.",
     "REPORTING": "`off` keeps the hooks of coding agents from reporting use or installed skills.",
+    "JUDGING": "skillramp sets it for a judge's run, in which its hooks do nothing.",
     "WEBHOOK_URL": "Where the server posts each change of a rollout's state.",
     "WEBHOOK_FORMAT": "`discord`, `teams`, `feishu`, `dingtalk` or `wecom`, in place of Slack's.",
     "WEBHOOK_SECRET": "Signs those posts.",

@@ -20,6 +20,7 @@ NotJudged = Literal[
     "judge_failed",
     "judge_not_allowed",
     "judge_daily_limit",
+    "judge_no_model",
     "judge_no_answer",
     "judge_no_project",
     "judge_slow_pattern",

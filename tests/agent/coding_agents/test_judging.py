@@ -170,6 +170,33 @@ def test_copilots_answer_is_in_its_transcript(tmp_path):
     assert answer(said, asked) is None
 
 
+@pytest.mark.parametrize(
+    ("agent", "given", "row", "options"),
+    [
+        (
+            "codex",
+            {"model": "m"},
+            {"payload": {"model_provider": "ollama"}},
+            ["-c", 'model_provider="ollama"', "--model=m"],
+        ),
+        (
+            "opencode",
+            {"hook_event_name": "session.idle", "model": "ollama/m"},
+            {},
+            ["--model=ollama/m"],
+        ),
+        ("copilot", {}, {"data": {"usage": {"model": "m", "isByok": False}}}, ["--model=m"]),
+        ("copilot", {}, {"data": {"usage": {"model": "m", "isByok": True}}}, None),
+    ],
+)
+def test_an_answer_goes_to_no_other_provider_than_gave_it(tmp_path, agent, given, row, options):
+    (file := tmp_path / "transcript").write_text(json.dumps(row))
+    event = AGENTS[agent].read_event(
+        {"hook_event_name": "Stop", "transcript_path": str(file)} | given
+    )
+    assert AGENTS[agent].same_model(event) == options
+
+
 def test_expectations_need_consent_which_can_be_taken_back(catalog, engineer, plan, judge, at_once):
     plan(SAMPLED)
     engineer.repository.commit()

@@ -154,6 +154,13 @@ class CodingAgent(ABC):
             is_midway=self.is_midway(given),
         )
 
+    def same_model(self, event: HookEvent) -> list[str] | None:
+        """Returns the options that give a judge this turn's provider, or None if none can.
+
+        A session may have a local model for a reason, and its text must not go to another.
+        """
+        return []
+
     def is_midway(self, given: Any) -> bool:
         return False
 

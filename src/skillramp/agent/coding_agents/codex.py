@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from skillramp.agent.coding_agents.agent import (
 
 _MENTION = r"(?<![\w$])\$([a-z0-9-]{1,64})(?!\w)"
 _ONE_RUN = ("exec", "--json", "--skip-git-repo-check", "--ephemeral")
+_FIRST_ROW_BYTES = 1 << 20
 _MODEL_KEYS = ("model", "model_provider", "model_reasoning_effort", "openai_base_url")
 _NOTHING_ELSE = {
     "check_for_update_on_startup": False,
@@ -89,6 +91,17 @@ class Codex(CodingAgent):
         by_total = {str(value_at(info, "total_token_usage")): info for info in infos}
         usages = (value_at(info, "last_token_usage") for info in by_total.values())
         return {"tokens": sum(map(_tokens, usages))} if lines else {}
+
+    def same_model(self, event: HookEvent) -> list[str] | None:
+        """The transcript's first row names the session's provider."""
+        first = None
+        with suppress(OSError, ValueError):
+            if Path(event.transcript).is_file():
+                with Path(event.transcript).open("rb") as file:
+                    first = next(json_rows([file.readline(_FIRST_ROW_BYTES)]), None)
+        model, provider = text_at(event.given, "model"), text_at(first, "payload", "model_provider")
+        options = ["-c", *_as_toml({"model_provider": provider})] if provider else []
+        return options + [f"--model={model}"] * bool(model)
 
     def model_settings(self) -> dict[str, Any]:
         config = _read_config(self.user_config_dir())

@@ -162,6 +162,16 @@ class Copilot(CodingAgent):
                     break
         return None
 
+    def same_model(self, event: HookEvent) -> list[str] | None:
+        """It hides a user's own provider from hooks, and a judge would then ask GitHub."""
+        rows = last_rows(event.transcript)
+        usage = next(filter(None, (value_at(row, "data", "usage") for row in rows)), None)
+        if not usage or (
+            value_at(usage, "isByok") and "COPILOT_PROVIDER_BASE_URL" not in os.environ
+        ):
+            return None
+        return [f"--model={model}"] if (model := text_at(usage, "model")) else []
+
     def measure(self, event: HookEvent, lines: list[bytes], use: Use) -> dict[str, float]:
         """Counts the replies that follow the use. Its `cost` is in requests and not in dollars."""
         rows = json_rows(lines, "session.usage_record")

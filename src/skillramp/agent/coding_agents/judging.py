@@ -32,6 +32,7 @@ class Task(TypedDict):
     """An answer for a model to grade."""
 
     agent: str  # the one that answered, and that judges
+    options: list[str]  # choose the model that answered
     workspace: tuple[str, str, bool]  # its agent, its project's root, and whether that is the home
     catalog: str
     subject: Subject
@@ -96,16 +97,19 @@ def judge_answer(
             results.append((subject, checked))
         if not is_sampled or (checked and checked.get("failed")):  # no grade could undo a failure
             continue
-        if consent_file(agent).exists():
-            for_a_model.append((subject, judge))
-        else:
+        if not consent_file(agent).exists():
             results.append((subject, judge.no_result("judge_not_allowed")))
+        elif (options := agent.same_model(event)) is None:
+            results.append((subject, judge.no_result("judge_no_model")))
+        else:
+            for_a_model.append((subject, judge, options))
     with editing(workspace) as state:
         for subject, result in results:
             state.queue({"type": "measure", **subject, **result}, now)
     return [
         Task(
             agent=agent.name,
+            options=options,
             workspace=(
                 workspace.agent.name,
                 str(workspace.project.root),
@@ -118,7 +122,7 @@ def judge_answer(
             answer=answer or "",
             project=str(project) if project else None,
         )
-        for subject, judge in for_a_model
+        for subject, judge, options in for_a_model
     ]
 
 

@@ -51,7 +51,8 @@ def _grade(task: Task, judge: Judge) -> Judgement:
     try:
         if not _count_run(time.strftime("%Y-%m-%d")):
             return judge.no_result("judge_daily_limit")
-        reply = _ask(AGENTS[task["agent"]], question(_evidence(task, judge), judge.expectations))
+        text = question(_evidence(task, judge), judge.expectations)
+        reply = _ask(AGENTS[task["agent"]], task["options"], text)
         grade = read_grade(reply, len(judge.expectations))
     except Exception as error:  # Nobody sees this process fail, so every failure is counted.
         with suppress(OSError):
@@ -82,7 +83,7 @@ def _evidence(task: Task, judge: Judge) -> dict[str, object]:
     return evidence
 
 
-def _ask(agent: CodingAgent, text: str) -> str:
+def _ask(agent: CodingAgent, options: list[str], text: str) -> str:
     """Runs the agent in an empty folder, with the user's login. Raises `AgentFailed`."""
     if not (program := shutil.which(agent.name)):
         raise AgentFailed("it is not on PATH")
@@ -90,7 +91,11 @@ def _ask(agent: CodingAgent, text: str) -> str:
     env = {name: value for name, value in os.environ.items() if name not in of_session}
     with fresh_folder() as folder:
         env |= {JUDGE_VARIABLE: "1", "PWD": str(folder)}
-        command = [str(Path(program).absolute()), *agent.judge_options(env, folder.parent)]
+        command = [
+            str(Path(program).absolute()),
+            *agent.judge_options(env, folder.parent),
+            *options,
+        ]
         finished = run_process(
             command, text, folder, env, Limits(limits.JUDGE_S, threading.Event())
         )

@@ -91,6 +91,7 @@ export const Skillramp = async ({ client, directory }) => {
         hook("session.idle", sessionID, {
           replies: [...turns.get(sessionID).values()],
           last_assistant_message: last && [...last.texts.values()].join("\n"),
+          model: last && `${last.providerID}/${last.modelID}`,
           is_unfinished: !last || Boolean(last.error),
         })
         turns.set(sessionID, new Map())

@@ -61,6 +61,9 @@ class OpenCode(CodingAgent):
         """A turn that was interrupted, or that ended in an error, has no answer either."""
         return bool(value_at(given, "is_unfinished"))
 
+    def same_model(self, event: HookEvent) -> list[str] | None:
+        return [f"--model={model}"] if (model := text_at(event.given, "model")) else []
+
     def find_uses(self, given: Any) -> Iterator[Use]:
         """The model calls the `skill` tool or reads the SKILL.md, and a person types `/name`."""
         call, folder = text_at(given, "tool_use_id"), text_at(given, "cwd")
