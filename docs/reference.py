@@ -28,6 +28,8 @@ VARIABLES = {
     "TOKEN": "The token for that server. It overrides `skillramp login`.",
     "DB": "`sqlite:///FILE` or `postgresql://USER@HOST/NAME`, in place of `.skillramp/`.",
     "CACHE": "The client's folder for snapshots, archives, environments and waiting events.",
+    "SANDBOX": "`off` lets a catalog's skills run where no sandbox holds. `on` requires one for "
+    "`run`, review and evals too.",
     "CACHE_MB": "The size above which old, unneeded files leave that folder. "
     f"The default is {limits.DEFAULT_CACHE_MB}.",
     "REPORTING": "`off` keeps the hooks of coding agents from reporting use or installed skills.",

@@ -15,7 +15,7 @@ from skillramp.agent.http import Api
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
 from skillramp.core.skill.archive import digest_of
-from skillramp.core.user_folders import archive_file, cache_entry, cache_root
+from skillramp.core.user_folders import archive_file, cache_entry, cache_root, copies, writable
 
 _CHECK_EVERY_S = 3600
 _KINDS = ("archives", "catalogs", "environments", "folders", "hooks", "vectors")
@@ -47,7 +47,7 @@ def keep_for_lock(lock_file: Path) -> None:
 
 def evict_if_due() -> None:
     """Evicts at most once an hour, because it has to measure the whole cache."""
-    stamp = cache_root() / "last-eviction"
+    stamp = writable(cache_root() / "last-eviction")
     with suppress(OSError):
         if not stamp.exists() or time.time() - stamp.stat().st_mtime > _CHECK_EVERY_S:
             stamp.touch()
@@ -69,7 +69,8 @@ def evict(now: float) -> None:
 
 
 def _measured_entries() -> Iterator[tuple[float, int, Path]]:
-    for entry in (each for kind in _KINDS for each in cache_root().glob(f"{kind}/*")):
+    root = writable(cache_root())
+    for entry in (each for kind in _KINDS for each in root.glob(f"{kind}/*")):
         with suppress(FileNotFoundError):  # another process may be evicting too
             stats = [path.lstat() for path in (entry, *entry.rglob("*"))]
             yield max(s.st_mtime for s in stats), sum(s.st_size for s in stats), entry
@@ -110,13 +111,30 @@ log = logging.getLogger("skillramp")
 
 def folder_for(api: Api) -> Path:
     """Returns the cache folder for a server and token, since each token sees its own catalog."""
-    folder = cache_entry("catalogs", api.identity)
+    folder = writable(_catalog_entry(api))
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
         log.warning("nothing is cached between runs (%s): set SKILLRAMP_CACHE", error)
     mark_used(folder)
     return folder
+
+
+def newest_copy(api: Api, name: str) -> Path:
+    """Returns that file of `folder_for`, or the one in a read-only cache if that is newer."""
+    places, times = copies(_catalog_entry(api) / name), {}
+    for place in places:
+        try:
+            times[place] = place.stat().st_mtime_ns
+        except PermissionError:
+            log.warning("%s is another user's, so what was prefetched is not used", cache_root())
+        except OSError:
+            pass
+    return max(times, key=times.__getitem__, default=places[0])
+
+
+def _catalog_entry(api: Api) -> Path:
+    return cache_entry("catalogs", api.identity)
 
 
 def write_atomically(file: Path, content: bytes) -> None:
@@ -150,14 +168,15 @@ def archive(digest: str, download: Callable[[], bytes]) -> bytes:
     if digest_of(fetched) != digest:
         raise SkillrampError("the archive that the catalog sent does not match its digest")
     with suppress(OSError):
-        write_atomically(archive_file(digest), fetched)
+        write_atomically(writable(archive_file(digest)), fetched)
     evict_if_due()
     return fetched
 
 
 def cached_archive(digest: str) -> bytes | None:
-    with suppress(OSError):
-        if digest_of(cached := archive_file(digest).read_bytes()) == digest:
-            mark_used(archive_file(digest))
-            return cached
+    for file in copies(archive_file(digest)):
+        with suppress(OSError):
+            if digest_of(cached := file.read_bytes()) == digest:
+                mark_used(file)
+                return cached
     return None

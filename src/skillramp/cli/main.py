@@ -27,6 +27,7 @@ COMMANDS = {
         "feedback": "Give a skill a thumbs-up or a thumbs-down.",
         "hook": "Handle a coding agent's event. `connect` sets this up.",
         "mcp": "Offer the catalog's skills to an MCP host.",
+        "prefetch": "Fill the cache, so that a host can start offline.",
     },
     "Operate a catalog": {
         "serve": "Run the site, the API and the rollout controller.",

@@ -16,7 +16,7 @@ from skillramp.core.atomic_replace import Staging
 from skillramp.core.errors import SkillrampError
 from skillramp.core.skill.agent_skill import AgentSkill, agent_skill
 from skillramp.core.skill.package import Package
-from skillramp.core.user_folders import cache_entry
+from skillramp.core.user_folders import cache_entry, writable
 
 
 def folder_with(packages: Collection[Package]) -> Path:
@@ -24,7 +24,7 @@ def folder_with(packages: Collection[Package]) -> Path:
     skills = [agent_skill(package) for package in packages]
     releases = " ".join(sorted(f"{each.manifest.version}:{each.digest}" for each in packages))
     # An agent with a shell may edit what it was given. Later sessions then get a fresh copy.
-    places = (cache_entry("folders", f"{copy} {releases}") for copy in itertools.count())
+    places = (writable(cache_entry("folders", f"{n} {releases}")) for n in itertools.count())
     try:
         place = next(each for each in places if not each.exists() or _holds(each, skills))
         if not place.exists():

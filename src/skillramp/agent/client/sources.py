@@ -110,7 +110,7 @@ class CatalogSource:
         self.snapshot = EMPTY_SNAPSHOT
         self._has_every_field = False
         with suppress(OSError, ValueError, msgspec.DecodeError):
-            cached = cache.read_with_digest(self._file)
+            cached = cache.read_with_digest(cache.newest_copy(self.api, self._file.name))
             self.snapshot = msgspec.json.decode(cached, type=Snapshot, strict=False)
             self._has_every_field = _SCHEMA.encode() in cached
         try:
@@ -125,6 +125,11 @@ class CatalogSource:
         return time.monotonic() < self._frozen_until
 
     @property
+    def outage(self) -> str | None:
+        """Why the last refresh failed, or None if the snapshot is current."""
+        return self._error
+
+    @property
     def dropped_batches(self) -> int:
         return self._spool.dropped_batches
 
@@ -137,7 +142,8 @@ class CatalogSource:
                 self.snapshot, self._etag, self._error = EMPTY_SNAPSHOT, "", str(error)
                 self._frozen_until = 0
                 with suppress(OSError):
-                    self._file.unlink()
+                    self._file.unlink(missing_ok=True)
+                    self._file.touch(0o600)  # This hides the copy in a read-only cache.
                 self._terms.forget()
                 raise
             except Unreachable as error:
@@ -179,9 +185,12 @@ class CatalogSource:
         if new != self.snapshot or not self._has_every_field:
             self.snapshot = new
             with suppress(OSError):
-                cache.write_with_digest(self._file, encode(vars(new) | {"schema": _SCHEMA}))
+                self.save_snapshot()
         self._etag, self._has_every_field = response.headers.get("ETag", ""), True
         return True
+
+    def save_snapshot(self) -> None:
+        cache.write_with_digest(self._file, encode(vars(self.snapshot) | {"schema": _SCHEMA}))
 
     def why_absent(self, name: str) -> str | None:
         return self._error if self.snapshot is EMPTY_SNAPSHOT else None

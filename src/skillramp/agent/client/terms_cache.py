@@ -54,7 +54,8 @@ class TermsCache:
 
     def _read(self) -> dict[str, Terms]:
         try:
-            return msgspec.json.decode(cache.read_with_digest(self._file), type=ReleaseTerms).terms
+            cached = cache.read_with_digest(cache.newest_copy(self._api, self._file.name))
+            return msgspec.json.decode(cached, type=ReleaseTerms).terms
         except (OSError, ValueError, msgspec.DecodeError):
             return {}
 

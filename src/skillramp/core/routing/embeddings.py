@@ -10,7 +10,7 @@ import numpy as np
 from skillramp.core.errors import SkillrampError
 from skillramp.core.routing.encoder import Encoder, Vectors, load_encoder, unit
 from skillramp.core.skill.manifest import Listing
-from skillramp.core.user_folders import cache_root
+from skillramp.core.user_folders import cache_root, writable
 
 _SUMMARY_WEIGHT = 3
 # Models differ in how similar they rate unrelated texts. These sentences measure that baseline.
@@ -49,7 +49,7 @@ def _texts(listing: Listing) -> list[str]:
 
 def _vectors(encoder: Encoder, texts: Collection[str]) -> dict[str, Vectors]:
     """Returns each text's vector, from a cache on disk that all processes share."""
-    file = cache_root() / "vectors" / f"{encoder.fingerprint}.sqlite"
+    file = writable(cache_root() / "vectors" / f"{encoder.fingerprint}.sqlite")
     digests = {text: hashlib.sha256(text.encode(errors="replace")).digest() for text in texts}
     vectors = {}
     try:

@@ -19,7 +19,7 @@ from skillramp.agent.runtime.host_error import HostError
 from skillramp.core import limits
 from skillramp.core.skill.result import SkillError
 from skillramp.core.skill.worktree import walk
-from skillramp.core.user_folders import cache_root
+from skillramp.core.user_folders import cache_root, copies, is_read_only, writable
 
 # The base interpreter, so that a sandbox need not see the host's virtual environment.
 PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
@@ -47,10 +47,11 @@ def install(requirements: Collection[str]) -> list[Path]:
         return []
     wanted = sorted(requirements)
     identity = repr((wanted, sys.implementation.cache_tag, sysconfig.get_platform()))
-    target = cache_root().resolve() / "environments" / hashlib.sha256(identity.encode()).hexdigest()
-    if not _is_intact(target):
+    entry = cache_root() / "environments" / hashlib.sha256(identity.encode()).hexdigest()
+    if not (target := next(filter(_is_intact, map(Path.resolve, copies(entry))), None)):
         from filelock import FileLock
 
+        target = writable(entry).resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{target}.lock"), tempfile.TemporaryDirectory(dir=target.parent) as aside:
             if not _is_intact(target):
@@ -93,6 +94,8 @@ def _run_uv(requirements: list[str], target: Path) -> None:
     command = [find_uv(), "pip", "install", "--quiet", "--only-binary", ":all:"]
     # With hard links, damage to the folder would also damage uv's own cache.
     command += ["--link-mode", "copy", "--compile-bytecode", "--python", PYTHON]
+    if is_read_only(_uv_cache()):
+        command.append("--no-cache")  # it then works in the temporary folder
     command += ["--color", "never", "--target", str(target), "--", *requirements]
     listed = ", ".join(requirements)
     try:
@@ -111,6 +114,11 @@ def _run_uv(requirements: list[str], target: Path) -> None:
     if done.returncode:
         log.error("installing %s failed:\n%s", listed, done.stderr)
         raise _whose_fault(" ".join(done.stderr.replace("│", " ").split()), listed)
+
+
+def _uv_cache() -> Path:
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(os.environ.get("UV_CACHE_DIR") or f"{caches}/uv").absolute()
 
 
 def _whose_fault(said: str, listed: str) -> Exception:
@@ -145,13 +153,15 @@ def find_uv() -> str:
     try:
         from uv import find_uv_bin
     except ImportError:
-        return shutil.which("uv") or str(_download_uv(cache_root().resolve() / "uv"))
+        return shutil.which("uv") or str(_download_uv(cache_root() / "uv"))
     return find_uv_bin()
 
 
-def _download_uv(program: Path) -> Path:
-    if program.exists():
-        return program
+def _download_uv(entry: Path) -> Path:
+    for program in copies(entry):
+        if os.access(program, os.X_OK):
+            return program
+    program = writable(entry)
     command = [sys.executable, "-I", "-m", "pip", "install", "--only-binary", ":all:", "uv>=0.5"]
     with tempfile.TemporaryDirectory(dir=program.parent) as scratch:
         try:
