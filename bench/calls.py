@@ -153,7 +153,7 @@ def main() -> None:
         colds = [cold_call(server.url, token) for _ in range(COLD_CALLS)]
     print(
         f"The same function with two checked parameters; the median of {ROUNDS} rounds' means."
-        " skillramp runs it under bubblewrap, checks `returns`, and reports to a real catalog:"
+        " skillramp runs it in the sandbox, checks `returns`, and reports to a real catalog:"
         " its time includes spooling the events, and the host's CPU time in sending them.\n"
     )
     rows = []

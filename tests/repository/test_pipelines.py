@@ -140,7 +140,6 @@ def test_gitlabs_job_uses_the_engine_and_the_policy_of_the_target_branch(market,
 
 
 def test_gitlabs_evals_job_fails_a_skill_that_got_worse_and_keeps_other_secrets(market):
-    require("bwrap")
     market.cli("init", "--forge=gitlab", "--engine", ENGINE)
     market.write("review/policy.yaml", {"evals": {"agent": "cat .agents/skills/*/SKILL.md; env"}})
     checks = [{"contains": "Paris"}, {"not_contains": "hunter2"}]

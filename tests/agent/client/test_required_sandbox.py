@@ -41,3 +41,11 @@ def test_another_value_is_refused(hub, monkeypatch):
     monkeypatch.setenv("SKILLRAMP_SANDBOX", "false")
     with pytest.raises(SkillrampError, match="must be on or off, not 'false'"):
         hub.client()
+
+
+def test_review_stops_only_if_it_is_told_to(hub):
+    market = hub.catalog.market
+    market.skill("track_parcel", tier="L1")
+    market.cli("review")
+    refused = market.cli("review", env={"SKILLRAMP_SANDBOX": "on"}, exit_code=2)
+    assert "no sandbox holds" in refused.stderr

@@ -47,27 +47,34 @@ def is_required(chosen: bool | None = None, *, default: bool) -> bool:
 
 def find_walls(*, required: bool) -> Walls:
     """Returns the best sandbox that holds here. If none does, it raises, or warns once."""
-    reasons = []
+    reasons: list[str] = []
+    failed: dict[Walls, tuple[str, float]] = {}
     for name, find in candidates():
         try:
             walls = find()
         except OSError as error:
             reasons.append(f"{name}: {error}")
             continue
-        with _trying:
-            reason, until = _tried.get(walls, (None, -math.inf))
-            if time.monotonic() > until:
-                reason = why_it_fails(walls)
-                _tried[walls] = reason, time.monotonic() + (_RETRY_S if reason else math.inf)
-                log.info("the sandbox %s %s", name, f"failed: {reason}" if reason else "holds")
-        if reason is None:
+        if (reason := _verdict(name, walls)) is None:
+            _tried.update(failed)  # With one that holds, the others are not worth another wait.
             return walls
         reasons.append(f"{name}: {reason}")
+        failed[walls] = reason, math.inf
     why = f"no sandbox holds here ({'; '.join(reasons)})"
     if required:
         raise HostError("no_sandbox", f"{why}. {_WAY_OUT}")
     _warn_once(why)
     return Walls()
+
+
+def _verdict(name: str, walls: Walls) -> str | None:
+    with _trying:
+        reason, until = _tried.get(walls, (None, -math.inf))
+        if time.monotonic() > until:
+            reason = _why_it_fails(walls)
+            _tried[walls] = reason, time.monotonic() + (_RETRY_S if reason else math.inf)
+            log.info("the sandbox %s %s", name, f"failed: {reason}" if reason else "holds")
+        return reason
 
 
 def warn_if_none_holds() -> None:
@@ -83,7 +90,7 @@ def _warn_once(why: str) -> None:
     log.warning("skills run without a sandbox, with this user's files and network: %s", why)
 
 
-def why_it_fails(walls: Walls) -> str | None:
+def _why_it_fails(walls: Walls) -> str | None:
     """Lets a worker try for a file, this process and sockets that are made for the purpose."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trial-"))).resolve()

@@ -67,7 +67,6 @@ evals:
       fi
     - *prepare
   script:
-    - bwrap --unshare-all --ro-bind / / true # fails if the agent's sandbox cannot start
     - command -v npm || { apt-get update -q && apt-get install -qy --no-install-recommends npm; }
     # Outside the checkout, so that the merge request's .npmrc has no say.
     - (cd / && npm install --global @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3)
@@ -75,7 +74,7 @@ evals:
     # GitLab puts all of a project's variables in every job, so pass on only what the agent needs.
     # Add HTTPS_PROXY or ANTHROPIC_BASE_URL here if you use them.
     - |
-      env -i PATH="$PATH" HOME="$HOME" LANG=C.UTF-8 \
+      env -i PATH="$PATH" HOME="$HOME" LANG=C.UTF-8 SKILLRAMP_SANDBOX=on \
         ${EVALS_ANTHROPIC_API_KEY:+ANTHROPIC_API_KEY="$EVALS_ANTHROPIC_API_KEY"} \
         ${EVALS_OPENAI_API_KEY:+OPENAI_API_KEY="$EVALS_OPENAI_API_KEY"} \
         skillramp eval --base "$BASE" --format markdown > evals.md
