@@ -71,6 +71,11 @@ class Index:
 
         words = slice(kinds.searchsorted(_WORD + 1))
         self.variety = _variety(columns[words], mentions[words], rarity[rows[words]], len(listings))
+        # Without examples it only tells whether a description repeats a word, which must not
+        # outweigh what the bodies say.
+        alike = [n for n, each in enumerate(listings) if terms_in(each).body and not each.examples]
+        if alike:
+            self.variety[alike] = self.variety[alike].mean()
 
     def scores(self, words: Sequence[Word]) -> Scores:
         hashes = [word.term for word in words]
