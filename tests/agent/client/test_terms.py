@@ -92,6 +92,15 @@ def test_without_terms_it_routes_by_listings_until_they_come(hub, catalog, caplo
     assert routed(client) == ["reshape"]
 
 
+def test_prefetch_brings_all_that_a_route_reads_even_after_a_rollback(hub, catalog, caplog):
+    publish(catalog)
+    publish(catalog, version="1.1.0")
+    catalog.steer("rollback", "reshape")
+    catalog.market.cli("prefetch", env={"SKILLRAMP_URL": hub.url, "SKILLRAMP_TOKEN": hub.token()})
+    hub.down()
+    assert routed(hub.client()) == ["reshape"] and "terms" not in caplog.text
+
+
 def test_a_revoked_token_loses_its_terms(hub, catalog):
     publish(catalog, tier="L2")
     client = hub.client()

@@ -40,7 +40,7 @@ def prefetch(source: CatalogSource, names: Collection[str]) -> Iterator[Prefetch
             raise NotFound(f"No skill named {name!r} is offered to this token.{hint}")
     source.save_snapshot()
     # A host routes among all skills, whichever of them were named.
-    digests = {each.offers[v].digest for each in skills.values() for v in _versions(each)}
+    digests = {offer.digest for each in skills.values() for offer in each.offers.values()}
     if digests - source.terms(digests).keys():
         raise SkillrampError("the catalog did not send the terms that routing needs: try again")
     waiting = deque(map(key, names) if names else skills)
