@@ -6,6 +6,7 @@ from skillramp.core import limits
 from skillramp.core.errors import InvalidFile
 from skillramp.core.formats import validation
 from skillramp.core.formats.documents import read_json, read_yaml
+from skillramp.core.settings import read_settings
 from skillramp.core.skill.cases import read_cases
 
 ALIAS_BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
@@ -143,3 +144,8 @@ def test_a_flood_of_faults_is_cut_short():
     with pytest.raises(InvalidFile) as caught:
         validation.check(read_yaml(flood, "plan"), "plan")
     assert [problem.line for problem in caught.value.problems] == list(range(1, 21))
+
+
+def test_a_long_list_of_malformed_code_owners_is_refused():
+    with pytest.raises(InvalidFile, match="is not a GitHub team"):
+        read_settings(f"teams: {{shop: {{github: '{'@@@@ ' * 40}#'}}}}".encode())

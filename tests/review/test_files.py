@@ -89,6 +89,7 @@ def test_settings_are_reviewed_too(author, path, text):
         ("day", {"type": "string", "example": "01/31/2025"}, "ISO 8601"),
         ("day", {"type": "string", "format": "DD/MM/YYYY"}, "ISO 8601"),
         ("size", {"type": "integer", "maximum": 5, "default": 9}, "does not fit"),
+        ("code", {"pattern": "^(a|aa)+$", "example": "a" * 90 + "!"}, "takes too long to match"),
     ],
 )
 def test_awkward_parameters_warn(author, name, field, cause):

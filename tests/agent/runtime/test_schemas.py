@@ -5,7 +5,7 @@ from functools import partial
 from typing import Annotated, Any, Literal, Union
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from pydantic import ConfigDict, Field, TypeAdapter, create_model
@@ -102,7 +102,6 @@ def around(inner):
     )
 
 
-@settings(max_examples=100)
 @given(objects(st.recursive(PLAIN, around, max_leaves=3)), st.data())
 @pytest.mark.filterwarnings("ignore::UserWarning")  # Pydantic's, for a model's default as a dict
 def test_whatever_a_schema_accepts_reaches_the_skill_whole(typed, data):
@@ -223,6 +222,7 @@ BY_ID, BY_NAME = fields(["id"], id=WHOLE) | CLOSED, fields(["name"], name=TEXT) 
             {"a": "1.5", "b": "[1]", "c": "1"},
             {"a": 1.5, "b": [1], "c": "1"},
         ),
+        ({"type": "dict", "properties": {"size": "int"}}, {"size": "1"}, {"size": 1}),
         ({"type": "dict", "size": "int"}, {"type": "{}", "size": "1"}, {"type": {}, "size": 1}),
     ],
 )
@@ -259,6 +259,7 @@ def impatient(monkeypatch):
         (CLOSED | SLOW_NAMES, {HANGS: ""}),
         ({"unevaluatedProperties": False, "allOf": [SLOW_NAMES]}, {HANGS: ""}),
     ],
+    ids=lambda each: type(each).__name__,
 )
 def test_no_pattern_hangs_the_host(impatient, schema, value):
     said = f"could not be checked: the pattern {SLOW!r} takes too long to match."
@@ -287,6 +288,12 @@ def test_a_union_that_refers_to_itself_is_checked_at_any_depth():
     assert received(skill, {"top": good}) == {"top": good}
     assert "must be of type" in received(skill, {"top": bad})
     assert HIDDEN in str(mask(skill.parameters, {"top": good}))
+
+
+def test_a_very_long_chain_of_references_is_refused():
+    defined = {f"n{n}": {"$ref": f"#/$defs/n{n + 1}"} for n in range(300)} | {"n300": WHOLE}
+    skill = load(parameters=fields(a={"$ref": "#/$defs/n0"}) | {"$defs": defined})
+    assert "references go too deep" in received(skill, {"a": 1})
 
 
 def test_many_objects_are_checked_for_repeats():

@@ -154,3 +154,13 @@ def test_a_part_that_is_too_large_is_named(bank, url, token):
     page = text(read(bank, "/skills/query_order/calls", "agent"))
     assert page.count("it was too large") == 2
     assert f"a {'长' * 1998}… All 3,002 characters" in page
+
+
+def test_names_that_a_pattern_cannot_match_in_time_hold_up_a_batch_only_once(bank):
+    secret = {"type": "object", "patternProperties": {"^(a|aa)+$": {"sensitive": True}}}
+    bank.market.skill("keep_secret", parameters=secret)
+    bank.publish()
+    calls = [call(f"s{n}", "keep_secret", params={"a" * 90 + "!": "4821"}) for n in range(500)]
+    assert bank.report(*calls)["rejected"] == []
+    assert "[hidden]" in stored(bank)
+    assert "4821" not in stored(bank)

@@ -15,7 +15,7 @@ from skillramp.agent.runtime.templates import ABSENT, lookup
 from skillramp.core.formats.coerce import types_of
 from skillramp.core.patterns import TooSlow
 from skillramp.core.skill import arguments
-from skillramp.core.skill.conversion import Check, Converter
+from skillramp.core.skill.conversion import Converter, ValueCheck
 from skillramp.core.skill.layout import MANIFEST_FILES
 from skillramp.core.skill.names import for_tools, key
 from skillramp.core.skill.package import Package, missing_file
@@ -40,7 +40,7 @@ _PYTHON_TYPES = {
     "null": (type(None),),
 }
 _ANNOTATIONS = {"default", *ANNOTATIONS, *EXTENSIONS}
-_UNCHECKABLE = (OverflowError, TooSlow)
+_UNCHECKABLE = (OverflowError, RecursionError, TooSlow)
 _FILE_PARAMETER = {
     "type": "string",
     "description": "Leave this out to get the instructions. Then name one of their files to read.",
@@ -130,7 +130,8 @@ def _unbounded() -> AbstractContextManager[None]:
 def _why_unchecked(what: str, error: Exception) -> str:
     if isinstance(error, OverflowError):  # `multipleOf` divides
         return f"A number in the {what} is too large."
-    return f"The {what} could not be checked: {error}."
+    cause = "the schema's references go too deep" if isinstance(error, RecursionError) else error
+    return f"The {what} could not be checked: {cause}."
 
 
 def _failure_of(assertion: Mapping[str, Any], must: Any, data: Any) -> str | None:
@@ -143,12 +144,12 @@ def _failure_of(assertion: Mapping[str, Any], must: Any, data: Any) -> str | Non
     return assertion.get("message") or f"{assertion.get('field', 'The result')} looks wrong."
 
 
-def compile_check(schema: Any, validator: Any) -> Check:
+def compile_check(schema: Any, validator: Any) -> ValueCheck:
     """Returns a check of decoded JSON. `validator` has the whole schema, which a `$ref` needs."""
     if not isinstance(schema, Mapping):
         return lambda value: bool(schema)
     rest = {keyword: rule for keyword, rule in schema.items() if keyword not in _ANNOTATIONS}
-    checks: list[Check] = []
+    checks: list[ValueCheck] = []
     if rest.pop("type", None):
         checks.append(_of_type(types_of(schema)))
     if names := set(rest.pop("required", ())):
@@ -177,13 +178,13 @@ def compile_check(schema: Any, validator: Any) -> Check:
     return checks[0] if len(checks) == 1 else check
 
 
-def _of_type(types: list[str]) -> Check:
+def _of_type(types: list[str]) -> ValueCheck:
     kinds = {kind for name in types for kind in _PYTHON_TYPES[name]}
     whole = "integer" in types
     return lambda value: type(value) in kinds or (whole and type(value) is float and value % 1 == 0)
 
 
-def _of_fields(fields: dict[str, Check]) -> Check:
+def _of_fields(fields: dict[str, ValueCheck]) -> ValueCheck:
     def check(value: Any) -> bool:
         if type(value) is dict:
             for name, fits in fields.items():

@@ -26,7 +26,7 @@ from skillramp.core.skill.schema_parts import (
 from skillramp.core.skill.schema_patterns import matches
 from skillramp.core.skill.schema_validator import once
 
-Check = Callable[[Any], bool]
+ValueCheck = Callable[[Any], bool]
 _Values = Mapping[str, Any]
 
 _NONE: _Values = MappingProxyType({})
@@ -43,7 +43,7 @@ _ABOUT_THE_WHOLE = {
 class Converter:
     """Converts the parameters of one skill. `check_for` compiles a part of their schema."""
 
-    def __init__(self, root: Schema, check_for: Callable[[Any], Check]) -> None:
+    def __init__(self, root: Schema, check_for: Callable[[Any], ValueCheck]) -> None:
         self.root, self.check_for = root, check_for
         self._parts: dict[tuple[str, bool], _Part] = {}
         self._top = self.part(root, drops=True)
@@ -112,7 +112,7 @@ class _Part:
         return changed
 
     @cached_property
-    def fits(self) -> Check:
+    def fits(self) -> ValueCheck:
         return self._converter.check_for(self._schema)
 
     @cached_property

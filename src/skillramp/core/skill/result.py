@@ -59,7 +59,7 @@ def outcome(status: str, error_code: str | None) -> Outcome:
     return "not_run" if error_code in NOT_RUN else "error"
 
 
-def envelope(returned: Any, returns: Mapping[str, Any]) -> Result:
+def envelope(returned: Any, returns: Mapping[str, Any] | None) -> Result:
     """Converts what `run` returned to a Result. It may be plain data or a common envelope.
 
     `returns` is the outline of the result's schema.
@@ -85,8 +85,8 @@ def envelope(returned: Any, returns: Mapping[str, Any]) -> Result:
     return Result("success", data) if succeeded else _failed(returned, data or None)
 
 
-def _declares_status(returns: Mapping[str, Any]) -> bool:
-    return "status" in returns.get("properties", ())
+def _declares_status(returns: Mapping[str, Any] | None) -> bool:
+    return "status" in (returns or {}).get("properties", ())
 
 
 def _failed(returned: dict[str, Any], data: Any) -> Result:

@@ -1,7 +1,6 @@
 """Reads a skill's `parameters` and `returns` as JSON Schema that no validator can crash on."""
 
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -11,7 +10,6 @@ from typing import Any
 from jsonschema import Draft202012Validator, FormatChecker
 from jsonschema.exceptions import best_match
 from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
 
 from skillramp.core import limits
 from skillramp.core.errors import InvalidFile
@@ -24,7 +22,9 @@ from skillramp.core.skill.schema_parts import (
     ONE_SCHEMA,
     SCHEMA_LISTS,
     SCHEMA_MAPS,
+    inner_parts,
     outline,
+    reachable,
     resolve_ref,
     same_value_schemas,
 )
@@ -103,6 +103,10 @@ def _is_schema(written: dict[str, Any], key: str) -> bool:
         if TYPES.get(declared.lower()) != "object":
             return declared.lower() == "object"
         declared = None
+        inner = written.get("properties")
+        names = [name for name in inner if name[:2] != "x-"] if isinstance(inner, dict) else []
+        if any(spelling(name, _KNOWN) not in _KNOWN for name in names):
+            return True
     if key == "returns" and isinstance(about := written.get("description"), str) and " " in about:
         return True
     fields = written.get("properties")
@@ -254,7 +258,7 @@ def _find_error(schema_json: str) -> tuple[Place, str] | None:
     schema = json.loads(schema_json)
     if error := best_match(_META.iter_errors(schema)):
         return tuple(error.absolute_path), str(error.cause or error.message)[:200]
-    parts = {id(part): part for part in _subschemas(schema)}
+    parts = {id(part): part for part in reachable([schema], inner_parts)}
     for ref in (part["$ref"] for part in parts.values() if "$ref" in part):
         with suppress(Unresolvable, ValueError, TypeError):
             if id(resolve_ref(schema, ref)) in parts:
@@ -270,10 +274,3 @@ def _find_error(schema_json: str) -> tuple[Place, str] | None:
     except CycleError:
         return (), "a $ref leads back to itself"
     return None
-
-
-def _subschemas(schema: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(schema, dict):
-        yield schema
-        for part in DRAFT202012.subresources_of(schema):
-            yield from _subschemas(part)

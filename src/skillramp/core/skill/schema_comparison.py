@@ -23,7 +23,7 @@ from skillramp.core.skill.schema_parts import (
 )
 
 # Parameters and an assertion may only allow more, and a result may only allow less.
-Role = Literal["parameters", "returns", "assertion"]
+_Role = Literal["parameters", "returns", "assertion"]
 
 _SIZES = ("Length", "Items", "Properties")
 # Any other keyword is compared only for equality, so that a new one is never taken as harmless.
@@ -33,8 +33,11 @@ _UNDERSTOOD = {
     *(end + size for end in ("min", "max") for size in _SIZES),
     *("default", "aliases", "remember", "sensitive"),
 }
-# Removing one of these can refuse a value that it let through, so no change to them is harmless.
-_TWO_SIDED = ("patternProperties", "prefixItems", "minContains", "if")
+# These also let values through or declare fields, so even removing one may break a caller.
+_TWO_SIDED = (
+    *("patternProperties", "prefixItems", "minContains"),
+    *("if", "then", "else", "dependentSchemas"),
+)
 _MAX_LISTED = 100
 _MAX_PAIRS = 20_000
 
@@ -66,7 +69,7 @@ class Difference:
         return f"{self.place[0]}{path} {self.what}"
 
 
-def compare_schemas(old: Schema, new: Schema, role: Role) -> list[Difference]:
+def compare_schemas(old: Schema, new: Schema, role: _Role) -> list[Difference]:
     """Returns the differences, with the worst first. Their places begin with the role."""
     if _meaning(old, old) == _meaning(new, new):
         return []
@@ -88,7 +91,7 @@ def show(value: Any) -> str:
 
 
 class _Comparison:
-    def __init__(self, old: Schema, new: Schema, role: Role) -> None:
+    def __init__(self, old: Schema, new: Schema, role: _Role) -> None:
         self._old, self._new = old, new
         self._may_widen, self._is_converted = role != "returns", role == "parameters"
         self._known: dict[str, list[Difference]] = {}

@@ -4,7 +4,7 @@ Every function takes `root`, the whole schema that a `$ref` points into. Each lo
 so a schema that refers to itself is no danger: a field's schema is returned as it was written.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from referencing import Registry
@@ -56,6 +56,13 @@ def map_parts(schema: Schema, change: Callable[[Any], Any]) -> dict[str, Any]:
     return changed
 
 
+def inner_parts(schema: Schema) -> list[Any]:
+    """Returns each schema directly inside this one."""
+    found: list[Any] = []
+    map_parts(schema, found.append)
+    return found
+
+
 def same_value_schemas(schema: Schema, root: Schema) -> Iterator[Any]:
     """Yields the other schemas that apply to the value that `schema` describes."""
     if "$ref" in schema:
@@ -73,7 +80,7 @@ def reachable(schemas: Iterable[Any], others: Callable[[Schema], Iterable[Any]])
     while todo:
         part = todo.pop()
         part = _NOTHING if part is False else part
-        if isinstance(part, Mapping) and id(part) not in found:
+        if isinstance(part, dict) and id(part) not in found:
             found[id(part)] = part
             todo += list(others(part))[::-1]
     return list(found.values())
@@ -108,9 +115,8 @@ def holds_secret(schema: Any, root: Schema | None = None) -> bool:
     """Whether anything in a schema is `sensitive`. Give `root` if it is not the whole schema."""
 
     def inner(part: Schema) -> list[Any]:
-        found = [resolve_ref(root, part["$ref"])] if root and "$ref" in part else []
-        map_parts(part, found.append)
-        return found
+        target = [resolve_ref(root, part["$ref"])] if root and "$ref" in part else []
+        return [*target, *inner_parts(part)]
 
     return any(part.get("sensitive") is True for part in reachable([schema], inner))
 
