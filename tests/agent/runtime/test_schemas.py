@@ -205,6 +205,8 @@ BY_ID, BY_NAME = fields(["id"], id=WHOLE) | CLOSED, fields(["name"], name=TEXT) 
             "a.tricks must be of type integer, not [].",
         ),
         (fields(a={"anyOf": [TEXT, NULL], "default": 1.10}), {}, {"a": "1.1"}),
+        (fields(a={"anyOf": [WHOLE, {"type": "number"}]}), {"a": 1.0}, {"a": 1.0}),
+        (fields(a={"minimum": 1e-300, "maximum": 1.5e308}), {"a": 1}, {"a": 1}),
         (fields(a=WHOLE | {"default": "None"}), {}, {}),
         (fields(a={"const": None}), {"a": 1}, "a must satisfy const: null, not 1."),
         ({"type": "object", "additionalProperties": {}}, {"a": 1}, {"a": 1}),

@@ -4,6 +4,7 @@
 string. Where the schema gives no type, YAML 1.2's rules apply, except that `007` stays text.
 """
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +18,8 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
 _LEADING_ZERO_OR_PLUS = re.compile(r"[0+][0-9]+")
 _FLOAT = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+# Where no type is given, this is more likely to be a code or a hash.
+_EXTREME_FLOAT = re.compile(r"[-+]?[0-9](\.[0-9]+)?[eE][-+]?[0-9]{3}")
 
 
 def is_null(value: Any) -> bool:
@@ -75,6 +78,8 @@ def _coerce_text(text: str, schema: Schema) -> Any:
         return word if "pattern" in schema else str(text)
     if "boolean" in types and word.lower() in _BOOLEANS:
         return _BOOLEANS[word.lower()]
+    if "number" in types and _EXTREME_FLOAT.fullmatch(word) and math.isfinite(float(word)):
+        return float(word)
     if "integer" in types or "number" in types:
         number = _number(word.removesuffix(str(schema.get("x-unit", ""))).strip())
         whole = "number" not in types and isinstance(number, float) and number.is_integer()

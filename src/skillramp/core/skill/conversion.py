@@ -163,9 +163,9 @@ class _Part:
         return value
 
     def mismatch(self, value: Any) -> tuple[bool, int]:
-        """Sorts branches: first those whose tag the object has, then by the keys they name."""
+        """Sorts branches: first those of the value's type or tag, then by the keys they name."""
         if not isinstance(value, dict):
-            return False, 0
+            return _TYPES.get(type(value)) not in self._types, 0
         has_other_tag = any(
             field._options and _listed_option(value[name], field._options) not in field._options
             for name, _, field in self._fields
