@@ -21,8 +21,10 @@ RULES = {
         site.skills site.skill site.compare site.calls site.teams site.team site.contribute
         site.files site.raw_file site.sets api.list_sets
         site.rollouts site.rollout site.report site.spreadsheet
+        api.list_feedback api.list_worst_sessions api.list_failures api.withdraw_failures
+        site.feedback
     """,
-    "agents": "api.events api.record_installations",
+    "agents": "api.share_failure api.events api.record_installations",
     "people": "site.own_tokens site.create_own_token site.revoke_own_token site.decide_login",
     "auditors": """
         api.audit api.export_audit_csv api.export_audit_json api.list_tokens
@@ -57,10 +59,12 @@ ROLES = {
 }
 
 FEEDS = ("api.skill_feed", "api.feed_archive", "api.marketplace", "api.plugin_archive")
+FOR_OWNERS = ("api.list_worst_sessions", "api.list_failures", "site.feedback")
 PUBLIC, HIDDEN, ABSENT = "lookup", "refundall", "refundany"
 # Where `ask` is let in and gets no 200, as it sends no signature, no form and no order that fits.
 ADMITTED = {
     "api.push": 403,
+    "api.withdraw_failures": 404,
     "site.sign_out": 303,
     **dict.fromkeys(("site.yank", "site.unfreeze"), 303),
     **dict.fromkeys(("api.freeze", "site.freeze"), 400),
@@ -134,6 +138,8 @@ def ask(catalog, endpoint, caller, skill=PUBLIC):
         "api.evaluate_flags": context,
         "api.poll_login": {"device_code": "none"},
         "api.yank": {"undo": True},
+        "api.share_failure": {"session": "s", "version": "1.0.0", "prompt": "Hi", "reason": "Rude"},
+        "api.withdraw_failures": {"id": "none"},
         "api.check_in": {"session": "s", "follow": [skill]},
         "api.record_installations": {
             "folder": "f",
@@ -171,6 +177,8 @@ def test_each_route_admits_whom_its_rule_names(walked, caller):
             assert status == (403 if caller else 401), endpoint
         elif endpoint == "site.sign_in":  # the form lacks a token, and a visitor's also its cookie
             assert status == (401 if caller else 400)
+        elif endpoint in FOR_OWNERS and caller in OUTSIDERS:
+            assert status == 403, endpoint
         elif endpoint in FEEDS and walked.is_closed:
             assert status == 404, endpoint
         else:

@@ -1,4 +1,4 @@
-"""`skillramp report` prints how skills are used, or who has them installed."""
+"""`skillramp report` prints how skills are used, who has them installed, or what users said."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,11 +7,19 @@ from pathlib import Path
 import click
 from msgspec.structs import asdict
 
+from skillramp.agent.http import Api
 from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import format_time, json_option, print_json, print_table, say
 from skillramp.core.formats.spreadsheet import structs_to_csv, to_csv
 from skillramp.core.protocol.coding_agents import Installation, Inventory
-from skillramp.core.protocol.usage import ReportQuery, Usage, UsageReport
+from skillramp.core.protocol.usage import (
+    FeedbackQuery,
+    FeedbackReason,
+    FeedbackReasons,
+    ReportQuery,
+    Usage,
+    UsageReport,
+)
 
 
 def print_installed(inventory: Inventory, format: str) -> None:
@@ -61,6 +69,27 @@ def _installed_advice(rows: list[Installation]) -> Iterator[str]:
             yield f"{skill} is installed and never used by {', '.join(idle)}"
 
 
+def print_feedback(api: Api, days: int, format: str) -> None:
+    query, reasons = FeedbackQuery(days=days, limit=500), list[FeedbackReason]()
+    while page := api.call("GET", "feedback", send=query, expect=FeedbackReasons).feedback:
+        reasons += page
+        query.before = page[-1].at
+    if format == "json":
+        print_json(FeedbackReasons(reasons, len(reasons)))
+    elif format == "csv":
+        dated = (asdict(each) | {"at": format_time(each.at)} for each in reasons)
+        _print_csv(to_csv(FeedbackReason.__struct_fields__, dated))
+    else:
+        say(f"Feedback with a reason on the skills that you own: {len(reasons):,}")
+        _print_reasons(reasons)
+
+
+def _print_reasons(reasons: list[FeedbackReason]) -> None:
+    for each in reasons:
+        about = f"{each.skill} {each.version}, from {each.token}"
+        say(f"- {about}: {'good' if each.good else 'bad'}, {each.reason!r}")
+
+
 _UNUSED_SHOWN = 20
 
 
@@ -68,11 +97,19 @@ _UNUSED_SHOWN = 20
 @click.option("--days", type=click.IntRange(1, 3660), default=30, help="Days to cover, with today.")
 @click.option("--format", type=click.Choice(["table", "json", "csv"]), default="table")
 @click.option("--installed", is_flag=True, help="Show whose coding agents have which version.")
+@click.option("--feedback", is_flag=True, help="Show every reason that came with feedback.")
 @json_option
 @click.pass_obj
-def command(root: Path, days: int, format: str, installed: bool, as_json: bool) -> None:
+def command(
+    root: Path, days: int, format: str, installed: bool, feedback: bool, as_json: bool
+) -> None:
     """Show how each skill and version is used, and what needs fixing."""
+    if installed and feedback:
+        raise click.UsageError("choose one of --installed and --feedback")
     api, format = open_catalog(root), "json" if as_json else format
+    if feedback:
+        print_feedback(api, days, format)
+        return
     if installed:
         print_installed(api.call("GET", "installations", expect=Inventory), format)
         return
@@ -89,10 +126,12 @@ def command(root: Path, days: int, format: str, installed: bool, as_json: bool) 
         say("\nTo act on:")
         say("\n".join(f"- {line}" for line in _advice(report)) or "nothing")
         if reasons := report.feedback:
-            say("\nThe latest feedback with a reason:")
-            for each in reasons:
-                about = f"{each.skill} {each.version}, from {each.token}"
-                say(f"- {about}: {'good' if each.good else 'bad'}, {each.reason!r}")
+            say(
+                f"\nThe latest feedback with a reason, {len(reasons)} of {report.feedback_total:,}:"
+            )
+            _print_reasons(reasons)
+            if report.feedback_total > len(reasons):
+                say("`skillramp report --feedback` lists them all.")
 
 
 def _row(row: Usage) -> tuple[object, ...]:

@@ -10,7 +10,9 @@ from skillramp.agent.http import Api
 from skillramp.cli.connection import open_catalog
 from skillramp.cli.output import format_time, json_option, print_json, print_table, say, warn
 from skillramp.cli.rollout_simulate import simulate
+from skillramp.core import limits
 from skillramp.core.errors import Refused, SkillrampError
+from skillramp.core.protocol.failures import WorstSession, WorstSessions, WorstSessionsQuery
 from skillramp.core.protocol.rollouts import (
     Audit,
     AuditQuery,
@@ -77,6 +79,48 @@ def log(root: Path, name: str | None, before: int | None, as_json: bool) -> None
     else:
         rows = ((e.id, format_time(e.at), e.actor, e.text) for e in reversed(entries))
         print_table(("id", "time", "by", "what"), rows)
+
+
+@command.command()
+@click.argument("name")
+@click.option("--version", default="", help="An earlier version that had a rollout.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, limits.WORST_SESSIONS),
+    default=50,
+    show_default=True,
+    help="The most sessions to list.",
+)
+@json_option
+@click.pass_obj
+def sessions(root: Path, name: str, version: str, limit: int, as_json: bool) -> None:
+    """List the new version's sessions, worst first. It is for the skill's owner."""
+    query = WorstSessionsQuery(version, limit)
+    found = open_catalog(root).call(
+        "GET", "rollouts", name, "sessions", send=query, expect=WorstSessions
+    )
+    if as_json:
+        print_json(to_builtins(found))
+    elif found.sessions:
+        _show_sessions(found.sessions)
+    else:
+        say(f"No session of {name}'s new version is on record.")
+
+
+def _show_sessions(listed: list[WorstSession]) -> None:
+    def value_text(value: bool | float | str) -> str:
+        if isinstance(value, bool):
+            return str(value).lower()
+        return value if isinstance(value, str) else mean_text(value)
+
+    def row(each: WorstSession) -> list[str | None]:
+        signals = ", ".join(f"{name}={value_text(value)}" for name, value in each.signals.items())
+        wrong = "; ".join([*each.failed_checks, *each.error_codes, *map(repr, each.reasons)])
+        trace = each.trace_url or each.trace_id
+        return [each.session, each.version, each.token, signals or None, wrong or None, trace]
+
+    headers = ("session", "version", "token", "signals", "what went wrong", "trace")
+    print_table(headers, map(row, listed))
 
 
 @command.command("set", context_settings={"ignore_unknown_options": True})

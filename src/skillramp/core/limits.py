@@ -230,6 +230,14 @@ RECHECKED_RECORDS = 200
 DEFAULT_KEEP_RECORDS_S = 30 * 86400
 """The age of a record | `--keep-records`, by default {} | It is deleted. Daily totals stay."""
 
+WORST_SESSIONS = 500
+RANKED_SESSIONS = 1000
+"""The worst sessions of a version | {}, ranked among the {} with the most failures, and as many
+of the latest without one | The rest is not listed."""
+
+SHARED_FAILURES = 100
+"""Prompts that one sender has shared about one skill | {} | Another is refused."""
+
 FOLDER_SILENT_S = 30 * 86400
 FOLDER_FORGOTTEN_S = 365 * 86400
 """A folder of skills that does not report | {}, and {}
@@ -362,6 +370,11 @@ FOLDER_SKILLS = 2000
 
 FEEDBACK_REASON_CHARS = 1000
 """The reason of `feedback` | {} characters | It is refused."""
+
+SHARED_PROMPT_CHARS = 20_000
+KEPT_PROMPT_S = 24 * 3600
+"""A prompt for `feedback --share` | {} characters, and {} unless the agent's transcript has it
+| It cannot be shared."""
 
 FOLDER_DESCRIPTION_CHARS = 10_000
 """The descriptions of all skills in one folder | {} characters | `install` warns."""

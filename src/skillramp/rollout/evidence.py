@@ -21,6 +21,7 @@ Measures = Mapping[str, Measure]  # by signal
 
 # A sum is kept as a whole number, since adding floats depends on their order.
 _SCALE = 10**12
+_MILD = (signals.REFUSALS, f"{signals.MEASURE_PREFIX}tool_errors")
 
 
 class Counts:
@@ -186,6 +187,17 @@ class ReportedValues(Struct, array_like=True, gc=False):
         if measure.better == "higher":
             return self.zeros > 0
         return self.zeros < self.count and (not self.numbers or measure.name == "tool_errors")
+
+
+def failures(calls: Calls, values: Mapping[str, ReportedValues], measures: Measures) -> list[str]:
+    """Returns the signals that went wrong in one session."""
+    raised = [flag for flag in signals.FLAGS if flag in calls.flags and not calls.host_problem]
+    return raised + [s for s, each in values.items() if each.is_failure(measures.get(s))]
+
+
+def badness(failed: Iterable[str]) -> int:
+    """Adds up a session's failures. Those that good sessions often have too count half."""
+    return sum(1 if signal in _MILD else 2 for signal in failed)
 
 
 class JudgedValue(Struct, array_like=True, frozen=True, gc=False):

@@ -34,6 +34,7 @@ PAGES = (
     "/skills/query_order/files",
     "/skills/query_order/compare",
     "/skills/query_order/calls",
+    "/skills/query_order/feedback",
     "/sets",
     "/rollouts",
     "/rollouts/query_order",

@@ -10,6 +10,7 @@ from flask.sessions import SecureCookieSession, SecureCookieSessionInterface
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Forbidden, Unauthorized
 
+from skillramp.catalog.insight.records import is_owner
 from skillramp.catalog.node import Node
 from skillramp.catalog.store import sign_ins
 from skillramp.catalog.store.database import Unavailable
@@ -69,6 +70,12 @@ class RequestContext:
 
     def skill(self, name: str, *, deleted: bool = False) -> SkillState:
         return self.state.view.find(self.caller, name, deleted=deleted)
+
+    def owned_skill(self, name: str, *, deleted: bool = False) -> SkillState:
+        """Returns a skill whose sessions and feedback the caller may read, or raises the 403."""
+        if not is_owner(self.caller, skill := self.skill(name, deleted=deleted)):
+            raise Forbidden(cast(str, reason("only_for_the_owner", name=skill.name)))
+        return skill
 
 
 def current() -> RequestContext:

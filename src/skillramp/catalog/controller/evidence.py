@@ -27,7 +27,15 @@ from skillramp.core.protocol.events import CallEvent, FeedbackEvent, MeasureEven
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Caller
 from skillramp.rollout.assessment import Assessment
-from skillramp.rollout.evidence import ArmEvent, Counts, SessionEvidence, is_evidence
+from skillramp.rollout.evidence import (
+    ArmEvent,
+    Counts,
+    Measures,
+    SessionEvidence,
+    badness,
+    failures,
+    is_evidence,
+)
 from skillramp.rollout.scores import Blocks, Judging, Scores
 from skillramp.rollout.signals import LEFT_OUT_PREFIX, MEASURE_PREFIX, LeftOut
 from skillramp.rollout.state import Rollout
@@ -37,7 +45,9 @@ EvidenceKey = tuple[int, str]  # a rollout's id and a session's
 
 _DUE_BATCH = 5000  # so that no writer waits long
 _HISTORY_EVENTS = 5000
-_DUE = sa.select(evidence).where(evidence.c.due_at <= sa.bindparam("now"))
+_RECORD_ONLY = ("route", "sensitive")  # in a call's `detail`, and no fields of its event
+_DUE = sa.select(*evidence.c["rollout", "session", "data"])
+_DUE = _DUE.where(evidence.c.due_at <= sa.bindparam("now"))
 _DUE = _DUE.order_by(evidence.c.due_at).limit(_DUE_BATCH)
 _DUE_ROLLOUTS = _DUE.with_only_columns(evidence.c.rollout)
 _RULES = sa.select(scores.c.rollout, scores.c.rules).where(
@@ -91,7 +101,7 @@ class EvidenceWriter:
         self._changed[which] = session
 
     def save(self) -> None:
-        _save_sessions(self._connection, self._changed)
+        _save_sessions(self._connection, self.rollouts, self._changed)
         add_counts(self._connection, self.counts)
 
 
@@ -169,11 +179,11 @@ def _judge(
             judged[number] = Scores(floors=kept)
             _start_over(connection, rollout, judged[number], now)
     changed = {}
-    for number, session_id, _, data in connection.execute(_DUE, {"now": now}).all():
+    for number, session_id, data in connection.execute(_DUE, {"now": now}).all():
         if number in judging:
             session = changed[number, session_id] = _decode_session(data)
             judging[number].take(session, now)
-    _save_sessions(connection, changed)
+    _save_sessions(connection, rollouts, changed)
     add_counts(connection, finished)
     flagged = counts_of(connection, [n for n, each in judging.items() if each.has_flags])
     worth = {}
@@ -241,7 +251,7 @@ def _start_over(
     of_rows |= tallies.c.signal == f"{LEFT_OUT_PREFIX}no_call"
     connection.execute(tallies.delete().where(tallies.c.rollout == rollout.id, of_rows))
     add_counts(connection, {rollout.id: counts})
-    _save_sessions(connection, sessions)
+    _save_sessions(connection, {rollout.id: rollout}, sessions)
     _save_scores(connection, {rollout.id: rollout}, {rollout.id: fresh})
     return discarded
 
@@ -291,7 +301,7 @@ def _event_of(row: sa.Row[Any]) -> CallEvent | FeedbackEvent | MeasureEvent | No
         return FeedbackEvent(good=row.outcome == "good", **about)
     if row.type != "call":
         return None
-    fields = {name: value for name, value in row.detail.items() if name != "route"}
+    fields = {name: value for name, value in row.detail.items() if name not in _RECORD_ONLY}
     call = CallEvent(error_code=row.error_code, duration_ms=row.duration_ms, **about, **fields)
     return call if is_evidence(call) else None
 
@@ -309,10 +319,28 @@ def _sessions_of(
 
 
 def _save_sessions(
-    connection: sa.Connection, sessions: Mapping[EvidenceKey, SessionEvidence]
+    connection: sa.Connection,
+    rollouts: Mapping[int, Rollout],
+    sessions: Mapping[EvidenceKey, SessionEvidence],
 ) -> None:
-    rows = [(*which, each.due_at, _encode(each).decode()) for which, each in sessions.items()]
+    measures = {number: each.plan.measures_by_signal() for number, each in rollouts.items()}
+    rows = [
+        (*which, each.due_at, _encode(each).decode(), *_rank(each, measures[which[0]]))
+        for which, each in sessions.items()
+    ]
     bulk.put(connection, evidence, rows)
+
+
+def _rank(session: SessionEvidence, measures: Measures) -> tuple[int | None, float | None]:
+    """Returns a row's `badness` and `last_at`."""
+    if len(session.calls) == 1 and not session.calls[0].canary:  # most rows, so it comes first
+        return None, None
+    ranks = [
+        (badness(failures(calls, values, measures)), calls.last_at)
+        for calls, values in session.sessions()
+        if calls.canary
+    ]
+    return max(ranks, default=(None, None))
 
 
 def _save_scores(

@@ -67,15 +67,20 @@ def _findings(seen: ShadowEvent) -> list[tuple[str, str]]:
         return [("not_compared", seen.not_compared)]
     if seen.failed and seen.stable_failed:  # A shared outage must not pass for a comparison.
         return [("not_compared", "both_failed")]
-    if seen.failed and seen.error_code:
-        return [("compared", ""), ("failed", ""), ("error_code", seen.error_code)]
-    if seen.failed or seen.stable_failed:
-        return [("compared", ""), ("failed" if seen.failed else "stable_failed", "")]
-    return [("compared", ""), *(("differs", path) for path in seen.paths)]
+    if seen.stable_failed:
+        return [("compared", ""), ("stable_failed", "")]
+    if seen.failed:
+        found = [("failed", ""), *([("error_code", seen.error_code)] if seen.error_code else [])]
+    else:
+        found = [("differs", path) for path in seen.paths]
+    return [("compared", ""), *found, *([("session", seen.session)] if found else [])]
 
 
 def _hashed(session: str) -> str:
-    """These rows outlive the events, for the rollout's page, so they hold no session's id."""
+    """These rows outlive the events, for the rollout's page, so they hold no session's id.
+
+    Only a row of the kind `session` has one, for the list of the worst sessions, and it expires.
+    """
     return hashlib.sha256(session.encode()).hexdigest()[:16]
 
 
@@ -83,6 +88,7 @@ def counts(connection: sa.Connection, rollout: Rollout) -> ShadowCounts:
     """The plan's `ignore` is applied here too, so that a change to it needs no new runs."""
     row, ours = shadow_findings.c, shadow_findings.c.rollout == rollout.id
     query = sa.select(row.kind, row.path, sa.func.count()).where(ours).group_by(row.kind, row.path)
+    query = query.where(row.kind != "session")
     found = {(kind, path): count for kind, path, count in connection.execute(query)}
     if not found:
         return ShadowCounts()

@@ -5,7 +5,7 @@ outcome     fine, refusal, error or not_run
 code        the error code of a call that has one
 time        a `time_bucket`
 team        each team of the token whose call ran; empty for a token without one
-feedback    good or bad
+feedback    good or bad, each at most once for a session
 measure     the name of a measure that was reported
 offered     empty: a route offered it
 taken       empty: the session then called it

@@ -18,6 +18,7 @@ from skillramp.catalog.ingest.checks import (
 )
 from skillramp.catalog.ingest.daily_totals import DailyTotals
 from skillramp.catalog.ingest.redaction import Payload, Redactor, without
+from skillramp.catalog.ingest.repeated_feedback import EarlierFeedback
 from skillramp.catalog.store import bulk, releases, sessions, tables
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.tables import events
@@ -74,8 +75,8 @@ class RecordWriter:
             schema = self._manifest(target.skill, target.version).parameters
             self._redactor.add_call(event, schema, row)
 
-    def feedback(self, event: FeedbackEvent, target: Target) -> None:
-        detail = {"reason": event.reason} if event.reason else None
+    def feedback(self, event: FeedbackEvent, target: Target, is_repeated: bool) -> None:
+        detail = {"reason": event.reason, "repeated": is_repeated} if event.reason else None
         self._add(event, "feedback", target, outcome="good" if event.good else "bad", detail=detail)
 
     def measure(self, event: MeasureEvent, target: Target, judge: Judge | None) -> None:
@@ -164,6 +165,7 @@ class _Ingestion:
             for event in reversed(batch.events.values())
         }
         self._sessions = sessions.open_locked(connection, token, revisions, self._now, view.numbers)
+        self._feedback = EarlierFeedback(connection, token, batch.events.values())
         receipt = Receipt(0, rejected=list(batch.malformed), ignored=sorted(batch.ignored))
         for index, event in batch.events.items():
             if event.id in seen_ids:
@@ -205,8 +207,10 @@ class _Ingestion:
             self._totals.call(event, target.skill, target.version, ended)
             self._records.call(event, target, ended, self._take_offer(event, target.skill))
         else:
-            self._totals.feedback(event, target.skill, target.version)
-            self._records.feedback(event, target)
+            repeated = self._feedback.add(event, target)
+            if not repeated.verdict:
+                self._totals.feedback(event, target.skill, target.version)
+            self._records.feedback(event, target, repeated.reason)
         self._evidence.add(event, target)
 
     def _add_measure(self, event: MeasureEvent, target: Target) -> None:

@@ -15,7 +15,7 @@ from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.releases import manifest_of
 from skillramp.catalog.store.tables import totals
 from skillramp.catalog.store.view import View
-from skillramp.core.protocol.usage import Confusion, Usage, UsageReport
+from skillramp.core.protocol.usage import Confusion, FeedbackQuery, Usage, UsageReport
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Caller, SkillState
 
@@ -44,6 +44,7 @@ def report(
     troubled = [each for each in in_service if _trouble(each) >= TROUBLE]
     not_running = [each for each in called.values() if each.not_run > each.calls]
     idle = [each for skill, each in visible.items() if each.active_version and skill not in called]
+    reasons = latest_reasons(store, view, caller, FeedbackQuery(days=days))
     return UsageReport(
         days,
         rows=[row for skill in used for row in usage.by_version(visible[skill].name, used[skill])],
@@ -56,7 +57,8 @@ def report(
         not_running=sorted(not_running, key=lambda each: -each.not_run),
         deprecated_unused=[each.name for each in idle if each.status == "deprecated"],
         unavailable=no_offer["unavailable"].total(),
-        feedback=latest_reasons(store, view, caller, since=since),
+        feedback=reasons.feedback,
+        feedback_total=reasons.total,
         at=now,
     )
 
@@ -84,7 +86,8 @@ def _in_service(skill: SkillState, versions: Mapping[str, Metrics]) -> Usage:
 
 def _trouble(used: Usage) -> float:
     """Returns the share of calls that went badly, damped so that one failure does not lead."""
-    return (used.errors + used.refusals + used.bad) / (used.calls + 10)
+    thumbs_down = used.bad if used.bad > 1 else 0  # one is an opinion
+    return (used.errors + used.refusals + thumbs_down) / (used.calls + 10)
 
 
 def _confusions(

@@ -7,12 +7,21 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
+from skillramp.catalog.ingest.daily_totals import DAY_S
+from skillramp.catalog.insight.usage import first_day
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.tables import HAS_REASON, events, tokens
 from skillramp.catalog.store.view import View
 from skillramp.core.errors import InvalidRequest
 from skillramp.core.protocol.events import Offered
-from skillramp.core.protocol.usage import FeedbackReason, PrivateFields, Record, RecordsQuery
+from skillramp.core.protocol.usage import (
+    FeedbackQuery,
+    FeedbackReason,
+    FeedbackReasons,
+    PrivateFields,
+    Record,
+    RecordsQuery,
+)
 from skillramp.core.reasons import reason
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Caller, SkillState
@@ -151,23 +160,25 @@ def _feedback_by_call(history: Sequence[_Row]) -> dict[_EventKey, tuple[bool, st
     return found
 
 
-MOST = 50
-
-
 def latest_reasons(
-    store: Store, view: View, caller: Caller, name: str = "", since: float = 0
-) -> list[FeedbackReason]:
+    store: Store, view: View, caller: Caller, query: FeedbackQuery
+) -> FeedbackReasons:
     """Returns the newest reasons for the skills that the caller owns, or for one of them."""
     visible = view.visible(caller)
-    query = sa.select(events).where(HAS_REASON, events.c.at >= since)
-    if name or not caller.reads_all:
-        wanted = [key(name)] if name else visible
-        owned = [each for each in wanted if each in visible and is_owner(caller, visible[each])]
-        # As an expression it has no index. With one, SQLite may read all of a busy skill's calls.
-        query = query.where(events.c.skill.concat("").in_(owned))
-    with store.read() as connection:
-        found = connection.execute(query.order_by(events.c.at.desc()).limit(MOST)).all()
-    return [
+    wanted = [key(view.find(caller, query.skill).name)] if query.skill else visible
+    owned = {each for each in wanted if is_owner(caller, visible[each])}
+    if not owned:
+        return FeedbackReasons([], 0)
+    is_first = events.c.detail["repeated"].as_boolean().is_not(True)
+    since = first_day(store, query.days) * DAY_S
+    given = sa.select(events).where(HAS_REASON, is_first, events.c.at >= since)
+    # As an expression it has no index. With one, SQLite may read all of a busy skill's calls.
+    given = given.where(events.c.skill.concat("").in_(owned))
+    page = given.where(events.c.at < query.before) if query.before else given
+    with store.read_together() as connection:
+        found = connection.execute(page.order_by(events.c.at.desc()).limit(query.limit)).all()
+        total = connection.scalar(given.with_only_columns(sa.func.count(events.c.at)))
+    reasons = [
         FeedbackReason(
             row.at,
             visible[row.skill].name,
@@ -177,5 +188,5 @@ def latest_reasons(
             row.detail["reason"],
         )
         for row in found
-        if row.skill in visible
     ]
+    return FeedbackReasons(reasons, total or 0)

@@ -19,6 +19,7 @@ from wtforms import ValidationError
 
 from skillramp.catalog.auth import access
 from skillramp.catalog.auth.access import SIGN_IN_KEY
+from skillramp.catalog.insight.records import is_owner
 from skillramp.catalog.site import language, markup, paging
 from skillramp.catalog.store.lease import silent_for_s
 from skillramp.catalog.sync.publish import refused
@@ -185,6 +186,7 @@ def _templates(locale: str) -> jinja2.Environment:
         csrf_token=generate_csrf,
         here=paging.here,
         back=_back,
+        is_owner=is_owner,
         now=_now,
         silent_for_s=silent_for_s,
         controller_stopped=reason("controller_stopped"),

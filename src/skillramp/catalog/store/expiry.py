@@ -12,6 +12,8 @@ from skillramp.catalog.store.tables import (
     revisions,
     rollouts,
     sessions,
+    shadow_findings,
+    shared_failures,
 )
 from skillramp.core import limits
 from skillramp.core.snapshot import TOUCH_S
@@ -27,9 +29,14 @@ def sweep(store: Store, keep_events_s: float = limits.DEFAULT_KEEP_RECORDS_S) ->
     delete_where(store, logins, logins.c.started_at < now - limits.LOGIN_S)
     claimed_at = idempotency_keys.c.claimed_at
     delete_where(store, idempotency_keys, claimed_at < now - limits.CLAIMED_KEY_S)
-    ended = rollouts.c.phase == "ended"
-    for table in (evidence, blocks):
-        delete_where(store, table, table.c.rollout.in_(sa.select(rollouts.c.id).where(ended)))
+    delete_where(store, shared_failures, shared_failures.c.at < now - keep_events_s)
+    ended = sa.select(rollouts.c.id).filter_by(phase="ended")
+    delete_where(store, blocks, blocks.c.rollout.in_(ended))
+    # An owner looks at the worst sessions after the rollback, so they stay as long as records do.
+    long_ended = ended.where(rollouts.c.state_at < now - keep_events_s)
+    delete_where(store, evidence, evidence.c.rollout.in_(long_ended))
+    is_id = shadow_findings.c.kind == "session"
+    delete_where(store, shadow_findings, sa.and_(shadow_findings.c.rollout.in_(long_ended), is_id))
     # The newest revision of a week ago stays: new sessions got it until the next one came.
     old = sa.select(sa.func.max(revisions.c.number)).where(
         revisions.c.at < now - limits.SESSION_LIFE_S

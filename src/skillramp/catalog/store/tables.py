@@ -164,6 +164,16 @@ evidence = Table(
     Column("session", Text, primary_key=True),
     Column("due_at", Double),  # None unless the controller has yet to judge some of it
     Column("data", Text, nullable=False),  # a `SessionEvidence`, as JSON
+    # These two find the new version's worst sessions. In a row of stable they are None.
+    Column("badness", Integer),
+    Column("last_at", Double),
+)
+_new = evidence.c.badness.is_not(None)
+Index(
+    "evidence_by_badness",
+    *evidence.c["rollout", "badness", "last_at"],
+    sqlite_where=_new,
+    postgresql_where=_new,
 )
 _due = evidence.c.due_at.is_not(None)
 Index("evidence_due", evidence.c.due_at, sqlite_where=_due, postgresql_where=_due)
@@ -208,8 +218,8 @@ shadow_findings = Table(
     Column("session", Text, primary_key=True),  # a hash of its id
     Column(
         "kind", Text, primary_key=True
-    ),  # compared, not_compared, failed, stable_failed, error_code or differs
-    Column("path", Text, primary_key=True),  # where it differs, the error code, or the cause
+    ),  # compared, not_compared, failed, stable_failed, error_code, differs or session
+    Column("path", Text, primary_key=True),  # where it differs, the code, cause or session's id
 )
 
 # Points for a rollout's chart.
@@ -272,6 +282,21 @@ Index(
     events.c.session,
     sqlite_where=ABOUT_EVERY_SKILL,
     postgresql_where=ABOUT_EVERY_SKILL,
+)
+
+# The prompts that users chose to send with a thumbs-down. They expire with the events.
+shared_failures = Table(
+    "shared_failures",
+    metadata,
+    Column("skill", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("sender", Text, nullable=False),  # a person, who outlasts their tokens, or else a token
+    Column("at", Double, nullable=False),
+    Column("token", Text, nullable=False),
+    Column("session", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("prompt", Text, nullable=False),
+    Column("reason", Text, nullable=False),
 )
 
 # Outlives `events`. ingest/daily_totals.py lists the metrics and their labels.

@@ -93,6 +93,18 @@ class FeedbackReason(Struct):
     reason: str
 
 
+class FeedbackQuery(Struct):
+    skill: Annotated[str, Meta(description="Default: every skill that the caller owns")] = ""
+    days: Annotated[int, Meta(ge=1, le=3660)] = 3660
+    before: Annotated[float, Meta(ge=0, le=1e12, description="The last reason's `at`")] = 0
+    limit: Annotated[int, Meta(ge=1, le=500)] = 50
+
+
+class FeedbackReasons(Struct):
+    feedback: list[FeedbackReason]
+    total: int  # in those days, whatever `before` and `limit` are
+
+
 class Confusion(Struct):
     ranked_first: str
     called: str
@@ -112,4 +124,5 @@ class UsageReport(Struct):
     deprecated_unused: list[str]
     unavailable: int  # requests whose skill had its breaker open, or was not shared with the caller
     feedback: list[FeedbackReason]  # the latest, for the skills that the caller owns
+    feedback_total: int  # how many such reasons there are
     at: float  # when it was counted

@@ -11,6 +11,9 @@ from werkzeug.exceptions import NotFound
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.controller import evidence, queries, storage
 from skillramp.catalog.controller.status import status
+from skillramp.catalog.controller.worst_sessions import worst_sessions
+from skillramp.catalog.insight import shared_failures
+from skillramp.catalog.insight.records import is_owner
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
 from skillramp.catalog.site.rendering import page, render
@@ -56,6 +59,7 @@ def _height(value: float) -> float:
 _ENDED = 15
 _HISTORY = 20
 _EARLIER = 5
+_WORST = 10
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,12 @@ def rollout(context: RequestContext, name: str) -> Response:
         was_given = shown and (shown.step_at or shown.promotion)
         errors = queries.error_codes(connection, shown, update.now) if shown and was_given else None
         shadow_errors = queries.shadow_error_codes(connection, shown) if shown else []
+        worst = []
+        if shown and is_owner(context.caller, skill):
+            same = [
+                each for n, each in attempts.items() if n <= number and each.canary == shown.canary
+            ]
+            worst = worst_sessions(connection, same, context.view.settings, _WORST)
         may_steer = is_latest and context.caller.role == "operator"
         actions = dict(_possible(update, skill.versions_in_use)) if may_steer else {}
         last_entry = transaction.last_entry(connection)
@@ -127,6 +137,8 @@ def rollout(context: RequestContext, name: str) -> Response:
         charts=_charts(readings, shown, found, update.now) if shown else {},
         shadow_errors=shadow_errors,
         errors=errors,
+        worst=worst,
+        shared=shared_failures.count(store, skill.name) if worst else 0,
         history=history[:_HISTORY],
         more=len(history) > _HISTORY,
         actions=actions,

@@ -14,7 +14,7 @@ from skillramp.catalog import provenance
 from skillramp.catalog.auth.access import RequestContext
 from skillramp.catalog.controller import operations, storage
 from skillramp.catalog.hidden_skills import shown_manifest, shown_package
-from skillramp.catalog.insight import inventory, usage
+from skillramp.catalog.insight import inventory, shared_failures, usage
 from skillramp.catalog.insight.records import is_owner, latest_reasons
 from skillramp.catalog.site import snippets
 from skillramp.catalog.site.language import gettext
@@ -32,6 +32,7 @@ from skillramp.catalog.store.releases import (
 from skillramp.catalog.sync.publish import refused
 from skillramp.core import limits
 from skillramp.core.formats.coerce import Schema, types_of
+from skillramp.core.protocol.usage import FeedbackQuery
 from skillramp.core.skill.agent_access import agent_access
 from skillramp.core.skill.changelog import changelog_entry
 from skillramp.core.skill.layout import SKILL_MD
@@ -43,6 +44,7 @@ from skillramp.core.snapshot import SkillState, is_offered
 
 _VERSIONS_PER_PAGE = 10
 _MAX_NESTING = 3
+_REASONS = 10
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def skill(context: RequestContext, name: str) -> Response:
         older = dict(zip(releases, list(releases)[1:], strict=False))
         shown = page_of(list(releases), _VERSIONS_PER_PAGE)
     upgrades = Upgrades(context, state)
-    manifest = shown_manifest(view, caller, package.manifest)
+    manifest, owns = shown_manifest(view, caller, package.manifest), is_owner(caller, state)
     return render(
         "skill.html",
         skill=state,
@@ -101,8 +103,9 @@ def skill(context: RequestContext, name: str) -> Response:
         },
         usage=usage.of_skill(store, state.name)[0],
         installed=inventory.installed(store, context.view, context.caller, state.name),
-        reasons=latest_reasons(store, context.view, context.caller, state.name),
-        owns=is_owner(context.caller, state),
+        reasons=latest_reasons(store, view, caller, FeedbackQuery(state.name, limit=_REASONS)),
+        shared=shared_failures.count(store, state.name) if owns else 0,
+        owns=owns,
         refusal=_refusal(context, update.history.tip.folder),
     )
 

@@ -1,4 +1,4 @@
-"""How the catalog's skills are used, and one skill's calls."""
+"""How the catalog's skills are used, and one skill's calls and feedback."""
 
 import re
 from collections.abc import Sequence
@@ -8,16 +8,18 @@ from flask import Response, request
 from werkzeug.exceptions import BadRequest
 
 from skillramp.catalog.auth.access import RequestContext
-from skillramp.catalog.insight import findings, records, usage
+from skillramp.catalog.insight import findings, records, shared_failures, usage
 from skillramp.catalog.site.language import gettext
 from skillramp.catalog.site.paging import page_of, whole_number
 from skillramp.catalog.site.rendering import HEADERS, page, render
 from skillramp.catalog.store.releases import visible_releases
 from skillramp.core.formats.spreadsheet import structs_to_csv
-from skillramp.core.protocol.usage import RecordsQuery, Usage
+from skillramp.core.protocol.usage import FeedbackQuery, RecordsQuery, Usage
 
 _MAX_DAYS = 3650
 _RECORDS = 25
+_REASONS = 50
+_SHARED = 10
 _OUTCOMES = ("fine", "refusal", "error", "not_run")
 
 
@@ -64,9 +66,24 @@ def calls(context: RequestContext, name: str) -> Response:
         daily=usage.daily(store, name, days),
         choices={"version": released, "outcome": _OUTCOMES, "error_code": list(whole.codes)[:100]},
         filters=filters,
-        is_owner=records.is_owner(caller, skill),
         records=found[:_RECORDS],
         more=len(found) > _RECORDS,
+    )
+
+
+@page("/skills/<name>/feedback", "readers")
+def feedback(context: RequestContext, name: str) -> Response:
+    skill, store = context.owned_skill(name), context.node.store
+    query = FeedbackQuery(skill.name, before=_time("before") or 0, limit=_REASONS + 1)
+    found = records.latest_reasons(store, context.view, context.caller, query)
+    return render(
+        "feedback.html",
+        skill=skill,
+        shared=page_of(shared_failures.of_skill(store, skill.name), _SHARED),
+        reasons=found.feedback[:_REASONS],
+        total=found.total,
+        before=query.before,
+        more=len(found.feedback) > _REASONS,
     )
 
 
