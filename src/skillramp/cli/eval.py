@@ -9,8 +9,12 @@ from pathlib import Path
 
 import click
 
+from skillramp.authoring.adopt import adopt, find_skill
+from skillramp.cli.connection import open_catalog, require_catalog
 from skillramp.cli.duration import Duration
 from skillramp.cli.output import json_option, print_json, say, warn
+from skillramp.core.errors import Refused
+from skillramp.core.protocol.failures import SharedFailures
 from skillramp.review.evals import report
 from skillramp.review.evals.agents import choose_agents
 from skillramp.review.evals.evaluate import evaluate
@@ -64,6 +68,12 @@ from skillramp.review.output import one_line
     show_default=True,
     help="markdown is a summary for the pull request.",
 )
+@click.option(
+    "--adopt",
+    "adopts",
+    is_flag=True,
+    help="Run nothing, but add the failures that users shared to the named skill's evals.",
+)
 @json_option
 @click.pass_obj
 def command(
@@ -77,6 +87,7 @@ def command(
     jobs: int,
     timeout: float,
     format: str,
+    adopts: bool,
     as_json: bool,
 ) -> None:
     """Test with an agent whether a change makes a skill worse.
@@ -85,6 +96,9 @@ def command(
     Exit 0: no skill got worse. 1: one did. 2: it could not tell. After a signal, such as
     Ctrl-C, it is 128 and the signal's number.
     """
+    if adopts:
+        _adopt(root, names, as_json or format == "json")
+        return
     with (
         _stopping_on_signals(),
         load_change(root, base) as change,
@@ -122,3 +136,29 @@ def _stopping_on_signals() -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def _adopt(root: Path, names: tuple[str, ...], as_json: bool) -> None:
+    if len(names) != 1:
+        raise click.UsageError("--adopt needs the name of one skill")
+    package = find_skill(root, names[0])
+    require_catalog(root)
+    name = package.manifest.name
+    shared = open_catalog(root).call("GET", "failures", name, expect=SharedFailures).failures
+    done = adopt(root, package, shared)
+    if as_json:
+        print_json(done)
+    elif done.added:
+        say(f"Added to {done.file}:")
+        for each in done.added:
+            say(f"  {each['id']}: {each['prompt'][:80]!r}")
+            say(f"    A user said: {each['expectations'][0]!r}")
+        say("Read them before you commit, since Git keeps them, and add any `files` they need.")
+    elif not shared:
+        say(f"Nobody has shared a failure of {name}.")
+    elif not done.left_over:
+        say(f"Every shared failure of {name} is among its evals already.")
+    if done.left_over:
+        raise Refused(
+            f"{done.file} is full, so {done.left_over} more did not fit: remove some evals"
+        )

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from skillramp.agent.coding_agents import AGENTS, judging
+from skillramp.agent.coding_agents import AGENTS, judging, prompts
 from skillramp.agent.coding_agents.agent import CodingAgent, HookEvent, Use
 from skillramp.agent.coding_agents.check_in import Refresh, news_for
 from skillramp.agent.coding_agents.connection import Connection, TimeBudget
@@ -18,6 +18,7 @@ from skillramp.agent.coding_agents.state import HookState, editing
 from skillramp.agent.coding_agents.uses import (
     begin_turn,
     end_turn,
+    is_reporting_on,
     record_tool_error,
     record_use,
     skip_earlier_turns,
@@ -146,6 +147,8 @@ class _Hook:
                 session["started_at"] = time.time()
                 if catalog and catalog.credentials.token and not catalog.failure:
                     self._advise_user_hooks(workspace, state)
+            if is_reporting_on() and state.may_report and state.held and not event.is_midway:
+                prompts.begin_turn(workspace, event, self._now)
             news = news_for(session, state, workspace)
             untold = [notice for notice in refresh.notices if notice not in session["told"]]
             session["told"] += untold
@@ -182,6 +185,7 @@ class _Hook:
                     continue
                 session = state.join(self._event.session, self._now)
                 if record_use(state, self._event.session, use, self._agent.counts_turns, self._now):
+                    prompts.note_use(workspace, self._event.session, use.folder, self._now)
                     # A start has the agent read the folders again, but not in time for a name.
                     changed_at = state.changed_at.get(use.folder, 0)
                     was_reloaded = use.how == "tool" and changed_at <= session["started_at"]
@@ -197,7 +201,9 @@ class _Hook:
                 end_turn(state, session, self._agent, event, self._now)
                 if event.kind == "turn_end" and not event.is_midway:
                     due = judging.take_due(state, session, event.session)
-            request = None
+            request = prompts.of_turn(workspace, event.session) if due else None
+            if not event.is_midway:
+                prompts.end_turn(workspace, event)
             if event.kind == "session_end":
                 state.leave(event.session)
         # A slow pattern must not hold the lock, for which other sessions' hooks wait.

@@ -46,6 +46,7 @@ export const Skillramp = async ({ client, directory }) => {
       if (parents.has(sessionID)) return
       const fields = {
         source: created.has(sessionID) ? "startup" : "resume",
+        prompt: parts.flatMap((part) => (part.type === "text" && !part.synthetic ? [part.text] : [])).join("\n"),
         command_name: commands.get(sessionID),
         loaded_s_ago: (Date.now() - loadedAt) / 1000,
       }

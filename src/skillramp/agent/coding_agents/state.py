@@ -242,6 +242,7 @@ class HookState:
         self.catalog, self.answer, self.claims, self.sessions = "", None, {}, {}
         self.events, self.last_use = [], {}
         shutil.rmtree(spool_folder(workspace), ignore_errors=True)
+        shutil.rmtree(prompts_folder(workspace), ignore_errors=True)
 
     def survey(self, workspace: Workspace, finds_edits: bool = False) -> dict[str, Folder]:
         """Records which skills are on disk, and returns the followed folders by name."""
@@ -317,6 +318,10 @@ def state_folder(workspace: Workspace) -> Path:
 def spool_folder(workspace: Workspace) -> Path:
     """Events stay with the folder and not with the token, so that a new login still sends them."""
     return state_folder(workspace) / "events"
+
+
+def prompts_folder(workspace: Workspace) -> Path:
+    return state_folder(workspace) / "prompts"
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from skillramp.review.evals.assertions import read_assertion
 
 EVAL_FILES = ("tests/evals.json", "evals/evals.json")
 
-_LISTS = ("evals", "cases", "test_cases")
+LIST_KEYS = ("evals", "cases", "test_cases")
 _SENTENCES = ("expectations", "assertions", "expected_behavior")
 # Other tools add keys of their own, so only a near miss of one of these is an error.
 _WATCHED_KEYS = ("id", "prompt", "files", "checks", "expected_output", *_SENTENCES)
@@ -63,8 +63,8 @@ def load_suite(skill: Skill) -> Suite:
     """Raises `InvalidFile` only for the change's files, so that a broken base can be repaired."""
     base: list[Eval] = []
     with suppress(InvalidFile):
-        base = _read_evals(skill.previous) if skill.previous else []
-    return Suite(base, _read_evals(skill.package))
+        base = read_evals(skill.previous) if skill.previous else []
+    return Suite(base, read_evals(skill.package))
 
 
 def changes_only_evals(skill: Skill) -> bool:
@@ -85,6 +85,13 @@ def trigger_evals(skill: Skill) -> list[Eval]:
     ]
 
 
+def complaint(reason: str) -> str:
+    """Words a user's reason as an expectation. "It is too long" is true of just the bad answers."""
+    return (
+        f'A user rejected an earlier answer, saying: "{reason.strip()}" This one lacks that fault.'
+    )
+
+
 def _behaviour(package: Package) -> dict[str, bytes]:
     version = package.manifest.version.encode()
     return {
@@ -94,7 +101,7 @@ def _behaviour(package: Package) -> dict[str, bytes]:
     }
 
 
-def _read_evals(package: Package) -> list[Eval]:
+def read_evals(package: Package) -> list[Eval]:
     """Returns the evals of both files. Raises `InvalidFile`, also for a file that is missing."""
     evals = []
     for path in filter(None, map(package.find, EVAL_FILES)):
@@ -107,7 +114,7 @@ def _read_evals(package: Package) -> list[Eval]:
 def _under_evals(document: Document) -> Document:
     """Returns a file that is a bare list, or that calls its list `cases`, in our own shape."""
     data, place = document.data, Place()
-    if isinstance(data, dict) and (name := next((n for n in _LISTS if n in data), None)):
+    if isinstance(data, dict) and (name := next((n for n in LIST_KEYS if n in data), None)):
         data, place = data[name], (name,)
     elif not isinstance(data, list):
         return document
@@ -138,6 +145,8 @@ def _read_eval(package: Package, document: Document, index: int, data: dict[str,
                 checks += found
     if not sentences and not checks:
         sentences = [given.get("expected_output", "")]
+    if given.get("from_feedback"):
+        sentences = [complaint(each) for each in sentences if each.strip()]
     if truth := given.get("ground_truth"):
         text = truth if isinstance(truth, str) else json.dumps(truth, ensure_ascii=False)
         sentences.append(f"The outcome agrees in substance with this: {text}")
