@@ -86,8 +86,9 @@ def _in_service(skill: SkillState, versions: Mapping[str, Metrics]) -> Usage:
 
 def _trouble(used: Usage) -> float:
     """Returns the share of calls that went badly, damped so that one failure does not lead."""
-    thumbs_down = used.bad if used.bad > 1 else 0  # one is an opinion
-    return (used.errors + used.refusals + thumbs_down) / (used.calls + 10)
+    went_badly = used.errors + used.refusals + used.bad
+    is_one_opinion = went_badly == used.bad == 1
+    return 0 if is_one_opinion else went_badly / (used.calls + 10)
 
 
 def _confusions(
