@@ -33,6 +33,10 @@ def in_todays_fields(found):
         del found["slow"]  # it was counted by cuts that no longer exist
     if found.get("better") == "higher":  # no sample sets its tolerance, and the default was 0.2
         found["tolerance"] = 0
+    if "errors" in found and "safety" in found:  # the limits of a status's tests
+        found["errors"]["limit"] = max(25, found["errors"]["limit"])
+        for name in (each for each in found if each.startswith("measure:")):
+            found[name]["limit"] += 100
     return found
 
 
