@@ -2,7 +2,11 @@ import pytest
 
 from skillramp.core.durations import duration, seconds
 from skillramp.core.errors import InvalidFile
+from skillramp.core.reasons import reason
+from skillramp.rollout.branch_changes import follow
 from skillramp.rollout.plan import Plan, Step, make_plan, read_plan_keys
+from skillramp.rollout.release_history import BranchTip, ReleaseHistory, RolloutUpdate
+from skillramp.rollout.state import Rollout
 
 CLEAN = """\
 steps:
@@ -114,3 +118,15 @@ def test_never_switches_off_the_time_limit_and_the_watch():
     plan = make_plan(read_plan_keys(b"promote_after: Never\nwatch: never\n", "rollout/a.yaml"))
     assert (plan.promote_after_s, plan.watch_s) == (None, None)
     assert make_plan(plan.file_keys()) == plan
+
+
+def test_a_recheck_forgets_the_scores_of_another_judge():
+    old, new = (make_plan({"judge": {"checks": [{"contains": text}]}}) for text in "ab")
+    scores = {"errors flag own": [1.0], "measure:correct own": [9.0]}
+    recheck = Rollout("a", "1.1.0", "1.0.0", old, reason("on_branch"), 0, 0, earlier_scores=scores)
+    tip = BranchTip("a", "1.1.0", "skills/a", "L2")
+    update = RolloutUpdate(ReleaseHistory(tip, old, ["1.0.0"]), recheck, 0)
+    follow(update, tip, old)
+    assert update.rollout.earlier_scores == scores
+    follow(update, tip, new)
+    assert update.rollout.earlier_scores == {"errors flag own": [1.0]}

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+from skillramp.core.judge import MEASURE
 from skillramp.core.reasons import Reason, reason
 from skillramp.rollout.plan import Plan
 from skillramp.rollout.release_history import BranchTip, RolloutUpdate
-from skillramp.rollout.state import RECHECK_PERCENT
+from skillramp.rollout.signals import MEASURE_PREFIX
+from skillramp.rollout.state import RECHECK_PERCENT, Rollout
 
 
 def follow(update: RolloutUpdate, tip: BranchTip, plan: Plan, *, is_new: bool = False) -> None:
@@ -15,6 +17,8 @@ def follow(update: RolloutUpdate, tip: BranchTip, plan: Plan, *, is_new: bool = 
         update.note("restore", tip.version, update.about("skill_restored", tip.version))
     before = (history.tip.wanted, history.plan.active_version)
     changes = None if is_new else plan.changes_from(history.plan)
+    if update.rollout and history.plan.judge_id not in (None, plan.judge_id):
+        update.rollout = _without_scores_of_judge(update.rollout)
     history.tip, history.plan = tip, plan
     if plan.active_version != before[1]:
         pin = plan.active_version
@@ -71,6 +75,13 @@ def start_unless_held(update: RolloutUpdate, why: Reason, *, was_started: bool =
         update.start(why)
     else:
         update.wait("manual_start", reason("manual_start"))
+
+
+def _without_scores_of_judge(rollout: Rollout) -> Rollout:
+    """A re-check goes on with earlier scores, and those of another judge must not decide it."""
+    scores = rollout.earlier_scores.items()
+    kept = {name: each for name, each in scores if name.split()[0] != MEASURE_PREFIX + MEASURE}
+    return replace(rollout, earlier_scores=kept)
 
 
 def _end_overtaken_rollout(update: RolloutUpdate) -> None:
