@@ -96,9 +96,9 @@ def try_judge(case, folder):
     [question] = world.questions
     assert sum(calls(world.catalog).values()) == 2
     assert not re.search(r"\b1\.[01]\.0\b", json.dumps(question))
-    assert not question.get("tools")
+    assert not question.get("tools") and "Write the notes" in json.dumps(question)
     print(f"{case}: one answer failed its check, and one the model's grade; 2 uses were counted")
-    print("  the judge ran once, with no tools")
+    print("  the judge ran once, with the request and no tools")
     world.close()
 
 

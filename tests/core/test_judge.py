@@ -6,11 +6,15 @@ import pytest
 
 from skillramp.core import limits
 from skillramp.core.checks import Check
-from skillramp.core.judge import Judge
+from skillramp.core.judge import is_in_sample, run_checks
+
+
+def judge_with(*checks):
+    return {"checks": list(checks), "expectations": [], "sample": 0}
 
 
 def outcome(check, answer="", project=None):
-    found = Judge((check,)).run_checks(answer, project)
+    found = run_checks(judge_with(check), answer, project)
     return found.get("not_judged") or found["values"]["correct"]
 
 
@@ -29,7 +33,7 @@ def test_an_answer_or_a_file_is_checked_however_it_was_saved(tmp_path, check, pa
     text = "\ufeff## 变更\r\n- a\r\n"
     (tmp_path / "NOTES.md").write_bytes(text.encode())
     assert outcome(check, text) is passes
-    assert outcome(Check(**vars(check) | {"file": "NOTES.md"}), "", tmp_path) is passes
+    assert outcome(check | {"file": "NOTES.md"}, "", tmp_path) is passes
 
 
 @pytest.mark.parametrize("file", ["link", "up/secret", "../secret", "loop", "pipe", "{}/secret"])
@@ -39,13 +43,13 @@ def test_a_check_reads_only_plain_files_inside_the_project(tmp_path, file):
     for name, target in (("link", "../secret"), ("up", ".."), ("loop", "loop")):
         (project / name).symlink_to(target)
     os.mkfifo(project / "pipe")
-    assert outcome(Check(file.format(tmp_path), contains="key"), "", project) is False
+    assert outcome(Check(file=file.format(tmp_path), contains="key"), "", project) is False
 
 
 def test_without_a_project_only_the_answer_is_checked():
-    judge = Judge((Check("NOTES.md"), Check(contains="a")))
-    assert judge.run_checks("b", None)["failed"] == (1,)
-    assert outcome(Check("NOTES.md")) == "judge_no_project"
+    judge = judge_with(Check(file="NOTES.md"), Check(contains="a"))
+    assert run_checks(judge, "b", None)["failed"] == (1,)
+    assert outcome(Check(file="NOTES.md")) == "judge_no_project"
 
 
 def test_a_slow_pattern_gives_no_result(monkeypatch):
@@ -55,5 +59,5 @@ def test_a_slow_pattern_gives_no_result(monkeypatch):
 
 @pytest.mark.parametrize(("sample", "least", "most"), [(0, 0, 0), (0.2, 170, 230), (1, 1000, 1000)])
 def test_the_sample_is_that_share_of_sessions(sample, least, most):
-    judge = Judge(expectations=("Short",), sample=sample)
-    assert least <= sum(judge.samples(f"s{number}") for number in range(1000)) <= most
+    judge = {"checks": [], "expectations": ["Short"], "sample": sample}
+    assert least <= sum(is_in_sample(judge, f"s{number}") for number in range(1000)) <= most

@@ -3,11 +3,10 @@
 A hook runs them at the end of a turn, so this module loads a library only to match a pattern.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypedDict, cast
 
 from skillramp.core import limits, patterns
 
@@ -15,31 +14,14 @@ if TYPE_CHECKING:
     from skillramp.core.formats.documents import Document, Place
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(TypedDict, total=False):
     """A test of the agent's answer, or of `file` in the agent's folder."""
 
-    file: str | None = None
-    contains: str = ""
-    not_contains: str = ""
-    matches: str = ""
-    not_matches: str = ""
-
-    def file_keys(self) -> dict[str, str]:
-        return {name: text for name, text in vars(self).items() if text}
-
-    def __str__(self) -> str:
-        """Returns the check as a file spells it, such as `contains: "## Breaking"`."""
-        return ", ".join(f'{name}: "{text}"' for name, text in self.file_keys().items())
-
-    def can_fail(self) -> bool:
-        """Returns whether some text fails it. `matches: ".*"` passes every one."""
-        if self.not_contains or self.not_matches:
-            return True
-        try:
-            return any(_mismatch(self, text) for text in ("", "Sorry.", "7\n\n#"))
-        except patterns.TooSlow:
-            return True
+    file: str
+    contains: str
+    not_contains: str
+    matches: str
+    not_matches: str
 
 
 class FailedCheck(NamedTuple):
@@ -51,11 +33,12 @@ def first_failure(checks: Sequence[Check], answer: str, folder: Path) -> FailedC
     """Returns None if all pass. Raises `patterns.TooSlow`."""
     with patterns.shared_limit(limits.CHECKS_S):
         for position, check in enumerate(checks):
-            text = answer if check.file is None else read_inside(folder, check.file)
+            file = check.get("file")
+            text = answer if file is None else read_inside(folder, file)
             if text is None:
-                return FailedCheck(position, f"there is no file {check.file}")
+                return FailedCheck(position, f"there is no file {file}")
             if why := _mismatch(check, text):
-                return FailedCheck(position, f"{check.file or 'the answer'} {why}")
+                return FailedCheck(position, f"{file or 'the answer'} {why}")
     return None
 
 
@@ -69,9 +52,27 @@ def read_inside(folder: Path, path: str) -> str | None:
     return None
 
 
-def make_check(keys: dict[str, str]) -> Check:
-    """Returns the check that a file spells with these keys."""
-    return Check(**keys | ({"file": keys["file"].removeprefix("./")} if "file" in keys else {}))
+def describe_check(check: Check) -> str:
+    """Returns the check as a file spells it, such as `contains: "## Breaking"`."""
+    return ", ".join(f'{name}: "{text}"' for name, text in check.items())
+
+
+def tests_the_text(check: Check) -> bool:
+    """Returns whether some text fails the check. `matches: ".*"` passes every one."""
+    if "not_contains" in check or "not_matches" in check:
+        return True
+    try:
+        return any(_mismatch(check, text) for text in ("", "Sorry.", "7\n\n#"))
+    except patterns.TooSlow:
+        return True
+
+
+def make_check(keys: Mapping[str, str]) -> Check:
+    """Returns the check that a file spells with these keys, in whichever order."""
+    check = cast(Check, {name: keys[name] for name in Check.__annotations__ if name in keys})
+    if "file" in check:
+        check["file"] = check["file"].removeprefix("./")
+    return check
 
 
 def validate_check(check: Check, document: "Document", place: "Place") -> None:
@@ -79,11 +80,11 @@ def validate_check(check: Check, document: "Document", place: "Place") -> None:
     from skillramp.core.errors import InvalidFile
     from skillramp.core.skill.layout import is_safe_path
 
-    if check.file is not None and not is_safe_path(check.file):
-        message = f"{check.file!r:.80} is not a path inside the agent's folder"
+    if "file" in check and not is_safe_path(check["file"]):
+        message = f"{check['file']!r:.80} is not a path inside the agent's folder"
         raise InvalidFile(document.problem(place, message, "give a path such as NOTES.md"))
-    for name, pattern in (("matches", check.matches), ("not_matches", check.not_matches)):
-        if pattern and (fault := patterns.fault(pattern)):
+    for name in ("matches", "not_matches"):
+        if name in check and (fault := patterns.fault(str(check.get(name)))):
             message = f"`{name}` is not a usable regular expression: {fault}"
             help = "correct it, or use `contains` for plain text"
             raise InvalidFile(document.problem(place, message, help))
@@ -91,12 +92,12 @@ def validate_check(check: Check, document: "Document", place: "Place") -> None:
 
 def _mismatch(check: Check, text: str) -> str | None:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-    if check.contains not in text:
-        return f"does not contain {check.contains!r:.200}"
-    if check.not_contains and check.not_contains in text:
-        return f"contains {check.not_contains!r:.200}"
-    if check.matches and not patterns.search(check.matches, text, multiline=True):
-        return f"does not match {check.matches!r:.200}"
-    if check.not_matches and patterns.search(check.not_matches, text, multiline=True):
-        return f"matches {check.not_matches!r:.200}"
+    if (wanted := check.get("contains")) and wanted not in text:
+        return f"does not contain {wanted!r:.200}"
+    if (unwanted := check.get("not_contains")) and unwanted in text:
+        return f"contains {unwanted!r:.200}"
+    if (wanted := check.get("matches")) and not patterns.search(wanted, text, multiline=True):
+        return f"does not match {wanted!r:.200}"
+    if (unwanted := check.get("not_matches")) and patterns.search(unwanted, text, multiline=True):
+        return f"matches {unwanted!r:.200}"
     return None

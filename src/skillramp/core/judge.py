@@ -1,16 +1,16 @@
 """A plan's judge: how a skill's answers are tested where they were given, and what is reported.
 
 A report has no text. It names the judge by a hash, and a check or an expectation by its position.
+A judge is plain JSON, since a hook has no time to load msgspec or dataclasses.
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+import json
+from collections.abc import Iterable
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Literal, NotRequired, Self, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
-from skillramp.core.checks import Check, first_failure
+from skillramp.core.checks import Check, describe_check, first_failure
 from skillramp.core.patterns import TooSlow
 
 MEASURE = "correct"
@@ -27,6 +27,12 @@ NotJudged = Literal[
 ]
 
 
+class Judge(TypedDict):
+    checks: list[Check]
+    expectations: list[str]
+    sample: float  # the share of sessions in which a model grades the expectations
+
+
 class Judgement(TypedDict):
     """The fields of a `MeasureEvent` that a judge fills in."""
 
@@ -36,63 +42,41 @@ class Judgement(TypedDict):
     not_judged: NotRequired[NotJudged]
 
 
-@dataclass(frozen=True)
-class Judge:
-    checks: tuple[Check, ...] = ()
-    expectations: tuple[str, ...] = ()
-    sample: float = 0.2  # the share of sessions in which a model grades the expectations
+def id_of(judge: Judge) -> str:
+    """Returns a hash that changes whenever an answer could get another result."""
+    tests = json.dumps([judge["checks"], judge["expectations"]], sort_keys=True)
+    return sha256(tests.encode()).hexdigest()[:16]
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        """Reads a judge as the catalog sends it, for a hook that has no time to load msgspec."""
-        known = Check.__dataclass_fields__
-        checks = (Check(**{n: each[n] for n in each if n in known}) for each in data["checks"])
-        return cls(tuple(checks), tuple(data["expectations"]), data["sample"])
 
-    @cached_property
-    def id(self) -> str:
-        """Changes whenever an answer could get another result."""
-        tests = [each.file_keys() for each in self.checks], self.expectations
-        return sha256(ascii(tests).encode()).hexdigest()[:16]
+def words_of(judge: Judge) -> list[str]:
+    """Returns the checks and then the expectations, as the plan has them."""
+    return [*map(describe_check, judge["checks"]), *judge["expectations"]]
 
-    @property
-    def can_report(self) -> bool:
-        return bool(self.checks or (self.expectations and self.sample))
 
-    @property
-    def tests(self) -> tuple[str, ...]:
-        """The checks and then the expectations, in the plan's own words."""
-        return (*map(str, self.checks), *self.expectations)
+def is_in_sample(judge: Judge, session_id: str) -> bool:
+    """Returns whether a model grades this session. The version has no part in the choice."""
+    hashed = sha256(f"judge:{session_id}".encode(errors="surrogatepass")).digest()
+    return bool(judge["expectations"]) and int.from_bytes(hashed[:4]) < judge["sample"] * 2**32
 
-    def file_keys(self) -> dict[str, Any]:
-        keys = {
-            "checks": [each.file_keys() for each in self.checks],
-            "expectations": list(self.expectations),
-        }
-        given = {name: each for name, each in keys.items() if each}
-        return given | ({"sample": self.sample} if self.expectations else {})
 
-    def samples(self, session_id: str) -> bool:
-        """Returns whether a model grades this session. The version has no part in the choice."""
-        hashed = sha256(f"judge:{session_id}".encode(errors="surrogatepass")).digest()
-        return bool(self.expectations) and int.from_bytes(hashed[:4]) < self.sample * 2**32
+def run_checks(judge: Judge, answer: str, project: Path | None) -> Judgement | None:
+    """Returns None if there are no checks. Without a project, those on files are skipped."""
+    if not (checks := judge["checks"]):
+        return None
+    usable = [n for n, check in enumerate(checks) if project or "file" not in check]
+    if not usable:
+        return no_result(judge, "judge_no_project")
+    try:
+        failure = first_failure([checks[n] for n in usable], answer, project or Path())
+    except TooSlow:
+        return no_result(judge, "judge_slow_pattern")
+    return result(judge, False, [usable[failure.position]]) if failure else result(judge, True)
 
-    def run_checks(self, answer: str, project: Path | None) -> Judgement | None:
-        """Returns None if there are no checks. Without a project, those on files are skipped."""
-        if not self.checks:
-            return None
-        usable = [n for n, check in enumerate(self.checks) if project or check.file is None]
-        if not usable:
-            return self.no_result("judge_no_project")
-        try:
-            failure = first_failure([self.checks[n] for n in usable], answer, project or Path())
-        except TooSlow:
-            return self.no_result("judge_slow_pattern")
-        return self.result(False, [usable[failure.position]]) if failure else self.result(True)
 
-    def result(self, is_correct: bool, failed: Iterable[int] = ()) -> Judgement:
-        """`failed` has positions in `tests`."""
-        return Judgement(judge=self.id, values={MEASURE: is_correct}, failed=tuple(failed))
+def result(judge: Judge, is_correct: bool, failed: Iterable[int] = ()) -> Judgement:
+    """`failed` has positions in `words_of(judge)`."""
+    return Judgement(judge=id_of(judge), values={MEASURE: is_correct}, failed=tuple(failed))
 
-    def no_result(self, cause: NotJudged) -> Judgement:
-        return Judgement(judge=self.id, values={}, not_judged=cause)
+
+def no_result(judge: Judge, cause: NotJudged) -> Judgement:
+    return Judgement(judge=id_of(judge), values={}, not_judged=cause)

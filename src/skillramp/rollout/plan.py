@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -16,7 +16,7 @@ from skillramp.core.durations import duration, seconds
 from skillramp.core.errors import InvalidFile, InvalidRequest, Problem
 from skillramp.core.formats import validation
 from skillramp.core.formats.documents import Document, nearest, read_yaml
-from skillramp.core.judge import MEASURE, Judge
+from skillramp.core.judge import MEASURE, Judge, id_of
 from skillramp.core.protocol.events import check_name
 from skillramp.core.protocol.rollouts import Step
 from skillramp.core.reasons import Reason, joined, reason
@@ -35,6 +35,7 @@ DEFAULTS = "defaults"
 
 # From these on, a tolerance can only be a percent that lacks its sign.
 _TOLERANCE_LIMITS = {"lower": 5, "higher": 1}
+_USUAL_SAMPLE = 0.2
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,11 @@ class Plan:
     shadow: ShadowPlan | None = None
     promote_after_s: float | None = 3 * 86400  # None: only proof of safety promotes
     watch_s: float | None = 30 * 86400
-    judge: Judge | None = None
+    judge: Judge | None = field(default=None, hash=False)
 
     @property
     def judge_id(self) -> str | None:
-        return self.judge.id if self.judge else None
+        return id_of(self.judge) if self.judge else None
 
     def measures_by_signal(self) -> Mapping[str, Measure]:
         """Returns how each value is judged: latency, the known measures, and the plan's."""
@@ -107,7 +108,7 @@ class Plan:
             "active_version": self.active_version,
             "stable": self.stable,
             "measures": {m.name: _measure_keys(m) for m in self.measures if m not in implied},
-            "judge": self.judge and self.judge.file_keys(),
+            "judge": self.judge and _judge_keys(self.judge),
             "shadow": self.shadow
             and {"sessions": self.shadow.sessions, "ignore": list(self.shadow.ignore)},
         }
@@ -161,24 +162,28 @@ def _rules(named: tuple[Measure, ...], window_s: float, judge: str | None) -> st
 
 def describe_judge(judge: Judge) -> Reason:
     """Says how much a judge tests, and nothing of what."""
-    checks = reason("judge_checks", count=len(judge.checks))
-    sampled = reason(
-        "judge_expectations", count=len(judge.expectations), percent=100 * judge.sample
-    )
-    return joined(checks if judge.checks else None, sampled if judge.expectations else None)
+    checks, expectations = len(judge["checks"]), len(judge["expectations"])
+    sampled = reason("judge_expectations", count=expectations, percent=100 * judge["sample"])
+    checked = reason("judge_checks", count=checks)
+    return joined(checked if checks else None, sampled if expectations else None)
 
 
 def _read_judge(keys: Mapping[str, Any]) -> Judge | None:
-    checks = tuple(map(make_check, keys.get("checks", ())))
-    expectations = tuple(keys.get("expectations", ()))
-    if expectations:
-        return Judge(checks, expectations, float(keys.get("sample", Judge.sample)))
-    return Judge(checks) if checks else None
+    checks = list(map(make_check, keys.get("checks", ())))
+    expectations = list(keys.get("expectations", ()))
+    sample = float(keys.get("sample", _USUAL_SAMPLE)) if expectations else 0.0
+    judge = Judge(checks=checks, expectations=expectations, sample=sample)
+    return judge if checks or expectations else None
+
+
+def _judge_keys(judge: Judge) -> dict[str, Any]:
+    keys = {name: value for name, value in judge.items() if value}
+    return keys | ({"sample": judge["sample"]} if judge["expectations"] else {})
 
 
 def _measures_of(judge: Judge | None) -> tuple[Measure, ...]:
     """A judge names its measure, so that no version is promoted before it has been judged."""
-    return (KNOWN_MEASURES[MEASURE],) if judge and judge.can_report else ()
+    return (KNOWN_MEASURES[MEASURE],) if judge and (judge["checks"] or judge["sample"]) else ()
 
 
 def _read_measure(name: str, keys: str | Mapping[str, Any]) -> Measure:

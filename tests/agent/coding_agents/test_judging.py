@@ -277,7 +277,8 @@ def test_the_judge_runs_after_the_turn_and_no_text_reaches_the_catalog(
     assert catalog.get("/api/v1/report", "operator").json["rows"][0]["calls"] == 1
 
     asked = judge.file("log").read_text()
-    assert "planted-in-answer" in asked and "--tools \n" in asked
+    assert "planted-in-answer" in asked and "planted-in-prompt" in asked
+    assert "--tools \n" in asked
     assert "1.1.0" not in asked and "canary" not in asked and ".claude" not in asked
     database = Path(catalog.url.removeprefix("sqlite:///"))
     stored = b"".join(file.read_bytes() for file in database.parent.glob(f"{database.name}*"))

@@ -4,6 +4,7 @@ import msgspec
 import pytest
 
 from skillramp.agent.client.events import checked_answer
+from skillramp.core.judge import id_of
 from skillramp.core.snapshot import Snapshot
 from tests.support.catalog import QUICK_PLAN, call, measure
 from tests.support.engineer import write_instructions
@@ -102,7 +103,7 @@ def test_another_judge_starts_from_nothing_and_another_sample_does_not(judged):
 
 
 def test_an_answer_without_a_result_is_counted_and_is_no_evidence(judged):
-    about = {"judge": published(judged).judge.id, "not_judged": "judge_failed"}
+    about = {"judge": id_of(published(judged).judge), "not_judged": "judge_failed"}
     failed = measure("s1", NAME) | about
     receipt = judged.report(call("s1", NAME), failed, failed, measure("s1", NAME, a=1) | about)
     status = judged.status(NAME)

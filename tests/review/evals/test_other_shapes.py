@@ -86,8 +86,11 @@ def test_an_assertion_is_the_check_that_it_names(tmp_path, assertion, passing, f
 @pytest.mark.parametrize(
     ("assertion", "meaning"),
     [
-        ({"type": "file_exists", "path": "./a.md"}, [Check("a.md")]),
-        ({"type": "file_contains", "path": "a.md", "value": "x"}, [Check("a.md", "x")]),
+        ({"type": "file_exists", "path": "./a.md"}, [Check(file="a.md")]),
+        (
+            {"type": "file_contains", "path": "a.md", "value": "x"},
+            [Check(file="a.md", contains="x")],
+        ),
         ({"name": "tone", "text": "It is polite", "type": "quality"}, "It is polite"),
         ({"name": "tone", "type": "llm-rubric", "value": "It is polite"}, "It is polite"),
         ({"name": "tone", "check": "It is polite"}, "It is polite"),

@@ -14,6 +14,7 @@ from skillramp.agent.runtime.calling_session import CallRecord, SessionMemory
 from skillramp.agent.spool import Finish
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest
+from skillramp.core.judge import run_checks
 from skillramp.core.protocol.events import (
     CallEvent,
     MeasureEvent,
@@ -106,7 +107,7 @@ def checked_answer(
     session: str, skill: SkillState, version: str, answer: str, project: Path | None = None
 ) -> MeasureEvent | None:
     """Runs the checks of a skill's judge on an answer. Returns None if the plan has no checks."""
-    if not (found := skill.judge and skill.judge.run_checks(answer, project)):
+    if not (skill.judge and (found := run_checks(skill.judge, answer, project))):
         return None
     return MeasureEvent(
         id=new_event_id(), session=session, skill=skill.name, version=version, **found

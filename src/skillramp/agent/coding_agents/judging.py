@@ -8,7 +8,7 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from skillramp.agent.coding_agents.agent import CodingAgent, HookEvent
 from skillramp.agent.coding_agents.state import (
@@ -36,7 +36,7 @@ class Task(TypedDict):
     workspace: tuple[str, str, bool]  # its agent, its project's root, and whether that is the home
     catalog: str
     subject: Subject
-    judge: dict[str, Any]
+    judge: "Judge"
     request: str | None
     answer: str
     project: str | None
@@ -66,11 +66,11 @@ def take_due(state: HookState, session: AgentSession, session_id: str) -> list[D
     """Returns the judges of the skills that this turn used. A session is sampled once for each."""
     due = []
     for folder, use in session.pop("unjudged", {}).items():
-        if sent := state.judge_of(use["subject"]["skill"]):
-            from skillramp.core.judge import Judge
+        if judge := state.judge_of(use["subject"]["skill"]):
+            from skillramp.core.judge import is_in_sample
 
-            judge, sampled = Judge.from_json(sent), session.setdefault("sampled", [])
-            is_sampled = folder not in sampled and judge.samples(session_id)
+            sampled = session.setdefault("sampled", [])
+            is_sampled = folder not in sampled and is_in_sample(judge, session_id)
             sampled += [folder] * is_sampled
             due.append(Due(use["subject"], judge, is_sampled))
     return due
@@ -85,22 +85,22 @@ def judge_answer(
     now: float,
 ) -> list[Task]:
     """Queues the checks' results, and returns what is left for a model. It locks the folder."""
-    from dataclasses import asdict
+    from skillramp.core.judge import no_result, run_checks
 
     answer, project = agent.answer(event), _project(workspace, event)
     results, for_a_model = [], []
     for subject, judge, is_sampled in due:
-        if answer is None and (is_sampled or any(each.file is None for each in judge.checks)):
-            results.append((subject, judge.no_result("judge_no_answer")))
+        if answer is None and (is_sampled or any("file" not in each for each in judge["checks"])):
+            results.append((subject, no_result(judge, "judge_no_answer")))
             continue
-        if checked := judge.run_checks(answer or "", project):
+        if checked := run_checks(judge, answer or "", project):
             results.append((subject, checked))
         if not is_sampled or (checked and checked.get("failed")):  # no grade could undo a failure
             continue
         if not consent_file(agent).exists():
-            results.append((subject, judge.no_result("judge_not_allowed")))
+            results.append((subject, no_result(judge, "judge_not_allowed")))
         elif (options := agent.same_model(event)) is None:
-            results.append((subject, judge.no_result("judge_no_model")))
+            results.append((subject, no_result(judge, "judge_no_model")))
         else:
             for_a_model.append((subject, judge, options))
     with editing(workspace) as state:
@@ -117,7 +117,7 @@ def judge_answer(
             ),
             catalog=state.catalog,
             subject=subject,
-            judge=asdict(judge),
+            judge=judge,
             request=request,
             answer=answer or "",
             project=str(project) if project else None,

@@ -27,7 +27,7 @@ from skillramp.agent.credentials import credentials_for
 from skillramp.agent.folders.project import Project
 from skillramp.core import limits
 from skillramp.core.checks import read_inside
-from skillramp.core.judge import Judge, Judgement
+from skillramp.core.judge import Judge, Judgement, no_result, result
 from skillramp.core.user_folders import cache_root
 
 FAILURE_LOG = "judge-error.log"
@@ -35,13 +35,13 @@ _SEND_WITHIN_S = 10
 
 
 def run_task(task: Task) -> None:
-    result = _grade(task, Judge.from_json(task["judge"]))
+    found = _grade(task, task["judge"])
     agent, root, is_global = task["workspace"]
     workspace = Workspace(AGENTS[agent], Project(Path(root), is_global))
     with editing(workspace) as state:
         if state.catalog != task["catalog"]:  # The project has moved to another catalog since.
             return
-        state.queue({"type": "measure", **task["subject"], **result}, time.time())
+        state.queue({"type": "measure", **task["subject"], **found}, time.time())
     if credentials := credentials_for(state.catalog):
         with Connection(credentials, TimeBudget(_SEND_WITHIN_S)) as catalog:
             send_reports(workspace, catalog)
@@ -50,16 +50,16 @@ def run_task(task: Task) -> None:
 def _grade(task: Task, judge: Judge) -> Judgement:
     try:
         if not _count_run(time.strftime("%Y-%m-%d")):
-            return judge.no_result("judge_daily_limit")
-        text = question(_evidence(task, judge), judge.expectations)
+            return no_result(judge, "judge_daily_limit")
+        text = question(_evidence(task, judge), judge["expectations"])
         reply = _ask(AGENTS[task["agent"]], task["options"], text)
-        grade = read_grade(reply, len(judge.expectations))
+        grade = read_grade(reply, len(judge["expectations"]))
     except Exception as error:  # Nobody sees this process fail, so every failure is counted.
         with suppress(OSError):
             (log := cache_root() / FAILURE_LOG).touch(0o600)
             log.write_text(f"{task['agent']} failed as a judge: {error}\n", errors="replace")
-        return judge.no_result("judge_failed")
-    return judge.result(grade.passed, (len(judge.checks) + each for each in grade.unmet))
+        return no_result(judge, "judge_failed")
+    return result(judge, grade.passed, (len(judge["checks"]) + each for each in grade.unmet))
 
 
 def _count_run(today: str) -> bool:
@@ -78,7 +78,8 @@ def _evidence(task: Task, judge: Judge) -> dict[str, object]:
     evidence: dict[str, object] = {"request": shortened(task["request"])} if task["request"] else {}
     evidence["answer"] = shortened(task["answer"])
     if project := task["project"]:
-        texts = {c.file: read_inside(Path(project), c.file) for c in judge.checks if c.file}
+        names = [check["file"] for check in judge["checks"] if "file" in check]
+        texts = {name: read_inside(Path(project), name) for name in names}
         evidence |= {"files": {n: shortened(t or "") for n, t in texts.items()}} if texts else {}
     return evidence
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 from skillramp.agent.coding_agents.workspace import Workspace
 from skillramp.agent.folders.folder import Folder
@@ -15,6 +15,9 @@ from skillramp.agent.folders.follow import Standing, followed_folders
 from skillramp.core import limits
 from skillramp.core.skill.names import folder_name
 from skillramp.core.user_folders import cache_entry
+
+if TYPE_CHECKING:
+    from skillramp.core.judge import Judge
 
 # An agent that crashes never says that its turn or its session ended.
 IDLE_S = 3600
@@ -165,7 +168,7 @@ class HookState:
         found = (resolved.get(each, [] if each[:1] == "@" else [each]) for each in self.entries)
         return {folder_name(name): name for names in found for name in names}
 
-    def judge_of(self, skill: str) -> dict[str, Any] | None:
+    def judge_of(self, skill: str) -> "Judge | None":
         """Returns the judge of a skill's plan, as the catalog last sent it."""
         standing = self.answer["skills"].get(skill) if self.answer else None
         return standing.get("judge") if standing else None

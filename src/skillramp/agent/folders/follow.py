@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from skillramp.agent.folders.folder import (
     MARKER_FILE,
@@ -24,6 +24,7 @@ from skillramp.core.skill.names import FOLDER_FORMAT
 from skillramp.core.user_folders import config_root
 
 if TYPE_CHECKING:
+    from skillramp.core.judge import Judge
     from skillramp.core.skill.agent_skill import AgentSkill
 
 _INSTALL_ENDS_WITHIN_S = 600
@@ -39,7 +40,7 @@ class Standing(TypedDict):
     reason: str | None
     replaced_by: str | None
     successor: str | None
-    judge: NotRequired[dict[str, Any] | None]
+    judge: NotRequired["Judge | None"]
 
 
 def is_withdrawn(standing: Standing | None) -> bool:

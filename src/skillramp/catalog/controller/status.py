@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from skillramp.catalog.controller import evidence, queries, shadow, storage
 from skillramp.catalog.store import lease
 from skillramp.catalog.store.tables import catalog, releases
-from skillramp.core.judge import MEASURE
+from skillramp.core.judge import MEASURE, words_of
 from skillramp.core.protocol.rollouts import (
     Arms,
     ArmSessions,
@@ -344,9 +344,9 @@ def _judge_notes(found: Assessment, quotes_plan: bool) -> Iterator[Reason]:
     stable, canary = found.counts.sessions(MEASURE_PREFIX + MEASURE)
     yield reason("note_judge", judge=describe_judge(judge), stable=stable, canary=canary)
     if quotes_plan:
-        yield reason("note_judge_tests", tests="; ".join(judge.tests))
+        yield reason("note_judge_tests", tests="; ".join(words_of(judge)))
     if rollout.live and MEASURE_PREFIX + MEASURE in found.safety and canary < MIN_REPORTS:
-        yield reason("note_judge_needs_hooks" if judge.checks else "note_judge_needs_consent")
+        yield reason("note_judge_needs_hooks" if judge["checks"] else "note_judge_needs_consent")
 
 
 def _report_notes(found: Assessment, names_tokens: bool) -> Iterator[Reason]:

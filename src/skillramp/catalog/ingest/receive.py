@@ -25,7 +25,7 @@ from skillramp.catalog.store.tables import events
 from skillramp.catalog.store.view import View
 from skillramp.core import limits, patterns
 from skillramp.core.errors import InvalidRequest
-from skillramp.core.judge import Judge
+from skillramp.core.judge import Judge, id_of, words_of
 from skillramp.core.protocol.events import (
     CallEvent,
     Event,
@@ -83,7 +83,7 @@ class RecordWriter:
         detail: dict[str, Any] = {"values": event.values}
         if event.judge:
             # The words are the plan's own, so a reporter cannot put any text here.
-            tests = judge.tests if judge and judge.id == event.judge else ()
+            tests = words_of(judge) if judge and id_of(judge) == event.judge else ()
             failed = [test for position, test in enumerate(tests) if position in event.failed]
             detail |= {"judge": event.judge, "failed": failed, "not_judged": event.not_judged}
         self._add(event, "measure", target, detail=detail)

@@ -65,7 +65,7 @@ def _read(data: dict[str, Any]) -> list[Check] | str:
         return _text(data, operand)
     if operand and words:
         raise ValueError(f"an assertion of the type {words[0]!r:.60} cannot be run")
-    if own := [name for name in Check.__dataclass_fields__ if name != "file" and name in data]:
+    if own := [name for name in Check.__annotations__ if name != "file" and name in data]:
         raise ValueError(f"`{own[0]}` belongs under `checks`")
     if operand:
         raise ValueError(f"this assertion has a `{operand}`, and no `type`")

@@ -8,7 +8,7 @@ from skillramp.agent.coding_agents import AGENTS
 from skillramp.agent.coding_agents.agent import Transcript
 from skillramp.agent.coding_agents.grading import question, shortened
 from skillramp.agent.coding_agents.process import LimitExceeded
-from skillramp.core.checks import first_failure, read_inside
+from skillramp.core.checks import first_failure, read_inside, tests_the_text
 from skillramp.core.patterns import TooSlow
 from skillramp.core.skill.worktree import walk
 from skillramp.review.evals.suite import Eval
@@ -38,9 +38,9 @@ def wrong_use(task: Eval, used: bool | None) -> str | None:
 
 def can_fail(task: Eval) -> bool:
     """Returns whether some run could fail the eval."""
-    needs_a_file = any(check.file and check.file not in task.files for check in task.checks)
+    needs_a_file = any("file" in check and check["file"] not in task.files for check in task.checks)
     has_other_test = bool(task.expectations) or task.should_trigger is not None
-    return has_other_test or needs_a_file or any(each.can_fail() for each in task.checks)
+    return has_other_test or needs_a_file or any(map(tests_the_text, task.checks))
 
 
 def judge_prompt(task: Eval, transcript: Transcript, folder: Path) -> str:

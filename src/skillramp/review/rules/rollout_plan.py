@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from skillramp.core import limits
+from skillramp.core.checks import tests_the_text
 from skillramp.core.durations import duration
 from skillramp.core.errors import InvalidFile, Problem
 from skillramp.core.formats.documents import Place, nearest, read_yaml
@@ -121,10 +122,10 @@ def _check_judge(change: Change, name: str, files: dict[str, str]) -> Iterator[F
             yield warning((), "the judge changes together with its skill", help)
     if not (plan.judge and "judge" in keys[-1]):
         return
-    for index, each in enumerate(plan.judge.checks):
-        if each.file is None and not each.can_fail():
+    for index, each in enumerate(plan.judge["checks"]):
+        if "file" not in each and not tests_the_text(each):
             yield warning(("checks", index), "no answer can fail this check", "test something else")
-    if plan.judge.checks and plan.judge.expectations and plan.window_s < limits.JUDGE_S:
+    if plan.judge["checks"] and plan.judge["expectations"] and plan.window_s < limits.JUDGE_S:
         message = "a session may be judged by its checks before a model has graded its expectations"
         help = f"give a `window` of at least {duration(limits.JUDGE_S)}"
         yield warning(("expectations",), message, help)

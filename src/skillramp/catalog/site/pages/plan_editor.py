@@ -192,7 +192,7 @@ def plan(context: RequestContext, name: str) -> Response:
     typed = typed_keys(request.args) if is_sent else today.file_keys()
     # The form has no fields for the judge, so the file keeps the one that is in force.
     if today.judge or make_plan(defaults).judge:
-        typed["judge"] = today.judge.file_keys() if today.judge else {}
+        typed["judge"] = today.file_keys().get("judge", {})
     measures = typed_measures(request.args) if is_sent else list(typed["measures"].items())
     traffic = {field: request.args.get(field, usual) for field, usual in _TRAFFIC.items()}
     # A version that was taken back is offered only while the plan still names it.
