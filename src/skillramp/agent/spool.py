@@ -13,7 +13,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 from weakref import WeakSet
 
 import msgspec
@@ -34,7 +33,7 @@ BATCH_BYTES = 3 << 20
 Finish = Callable[[], None]
 
 
-class _Pending(NamedTuple):
+class _Pending(msgspec.Struct):
     line: bytes
     event: Event
     finish: Finish | None
@@ -269,7 +268,7 @@ def _count_events(batch: bytes) -> int:
 
 
 def _encoded(event: Event) -> bytes | None:
-    event.at = event.at or round(time.time(), 3)
+    event.at = event.at or round(time.time() * 1000) / 1000  # `round(x, 3)` is slow.
     try:
         return encode(event)
     except Exception:  # A call must not fail because its event cannot be reported.

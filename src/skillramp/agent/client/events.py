@@ -1,11 +1,11 @@
 """Builds the events that a session reports to the catalog."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Number
 from pathlib import Path
-from typing import Any, SupportsFloat, cast
+from typing import Any, Self, SupportsFloat, cast
 
 from skillramp.agent.client.session_revisions import OpenSession
 from skillramp.agent.client.sources import SkillSource
@@ -22,6 +22,7 @@ from skillramp.core.protocol.events import (
     check_measures,
     new_event_id,
 )
+from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.sensitive_values import HIDDEN, appears_in
 from skillramp.core.snapshot import SkillState
 
@@ -37,7 +38,7 @@ def call_event(
         version=result.version,
         status=result.status,
         error_code=result.error_code,
-        duration_ms=round(record.seconds * 1000, 3),
+        duration_ms=round(record.seconds * 1e6) / 1000,
         forced=record.forced,
         assertion_failed=record.assertion_failed if result.status == "needs_confirmation" else None,
         workflow=record.workflow,
@@ -63,16 +64,32 @@ class CallDrafts:
     session: OpenSession
     ids: list[str] = field(default_factory=list)
 
-    def add(self, record: CallRecord) -> None:
+    def add_running(self, manifest: Manifest, forced: bool) -> str:
+        event = CallEvent(
+            id=new_event_id(),
+            session=self.session.id,
+            skill=manifest.name,
+            version=manifest.version,
+            status="failed",
+            error_code="HOST_STOPPED",
+            forced=forced,
+        )
+        return self._add(event)
+
+    def add_step(self, record: CallRecord) -> str:
+        event = call_event(record, self.session.id, self.session.memory, payloads=False)
+        event.workflow = "error"
+        return self._add(event)
+
+    def _add(self, event: CallEvent) -> str:
         if self.source.snapshot.caller.role == "agent":
-            event = call_event(record, self.session.id, self.session.memory, payloads=False)
-            event.revision, event.duration_ms = self.session.revision, event.duration_ms or None
-            event.trace_id = tracing.current_trace_id()
+            event.revision, event.trace_id = self.session.revision, tracing.current_trace_id()
             self.ids.append(event.id)
             self.source.add_draft(event)
+        return event.id
 
-    def __enter__(self) -> Callable[[CallRecord], None]:
-        return self.add
+    def __enter__(self) -> Self:
+        return self
 
     def __exit__(self, *_: object) -> None:
         for event_id in self.ids:

@@ -288,7 +288,7 @@ class Session:
         call = PendingCall(self._scope, None if idempotency_key is None else str(idempotency_key))
         call.forced, call.awaited_by = version is not None, awaited_by
         name, shadows = str(name)[:200], self._core.shadows
-        with events.CallDrafts(self._source, self._open) as call.draft:
+        with events.CallDrafts(self._source, self._open) as call.drafts:
             if name in shadows.called or call.forced:
                 return self._core.runtime.call(call, name, params, version)
             with shadows.first_call(call, name):

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 from skillramp.agent.runtime.async_caller import AsyncCaller, Cancelled
 from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
@@ -12,7 +12,7 @@ from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.core import limits
 from skillramp.core.assign import Arm
 from skillramp.core.errors import SkillrampError
-from skillramp.core.protocol.events import HostCause, new_event_id
+from skillramp.core.protocol.events import HostCause
 from skillramp.core.skill.manifest import Manifest
 from skillramp.core.skill.result import Result, texts
 from skillramp.core.skill.sensitive_values import appears_in, hide
@@ -128,6 +128,14 @@ class CallingSession:
     is_traced: bool = False  # whether its calls are spans, in a host that has OpenTelemetry
 
 
+class Drafts(Protocol):
+    """Notes what to report if the host is killed before a call ends. Both return the event's id."""
+
+    def add_running(self, manifest: Manifest, forced: bool) -> str: ...
+
+    def add_step(self, record: CallRecord) -> str: ...
+
+
 @dataclass(slots=True)
 class PendingCall:
     """The state of a call in progress."""
@@ -148,15 +156,13 @@ class PendingCall:
     ran: bool = False
     cut_short: bool = False  # stopped by the workflow's timeout, and not by its own
     host_problem: HostCause | None = None  # why this host could not run it, or one of its steps
-    # Notes a record that is reported only if the host is killed before the call ends.
-    draft: Callable[[CallRecord], None] = lambda record: None
+    drafts: Drafts | None = None
     event_id: str | None = None
 
     def begin(self, manifest: Manifest) -> None:
         """Marks the call as running, so that a release cannot hide a fault by killing its host."""
-        self.event_id = self.event_id or new_event_id()
-        result = Result("failed", None, "HOST_STOPPED", None, manifest.version, manifest.name)
-        self.draft(CallRecord(result, {}, 0, self.forced, event_id=self.event_id))
+        if self.drafts and not self.event_id:
+            self.event_id = self.drafts.add_running(manifest, self.forced)
 
     def stop_if_cancelled(self) -> None:
         if self.awaited_by and self.awaited_by.is_cancelled:

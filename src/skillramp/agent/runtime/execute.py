@@ -13,7 +13,6 @@ from skillramp.agent.runtime.calling_session import CallRecord, PendingCall, Wor
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.agent.runtime.sandbox.workers import Pool
 from skillramp.core import limits
-from skillramp.core.protocol.events import new_event_id
 from skillramp.core.skill.arguments import too_deep
 from skillramp.core.skill.layout import is_safe_path
 from skillramp.core.skill.result import (
@@ -92,8 +91,8 @@ def run_workflow(
     shared = {} if call.shared is None else call.shared
 
     def keep(record: CallRecord) -> None:
-        call.steps.append(record := record._replace(event_id=record.event_id or new_event_id()))
-        call.draft(record._replace(workflow="error"))
+        event_id = call.drafts.add_step(record) if call.drafts else None
+        call.steps.append(record._replace(event_id=event_id))
 
     session = replace(call.session, report=keep)
     call.begin(manifest)
@@ -102,7 +101,7 @@ def run_workflow(
         left_s = min(manifest.timeout_s, call.budget_s) - call.seconds
         key = call.key and f"{call.key}/{skill.key}/{step['id']}"
         inner = PendingCall(session, key, call.forced, (*call.callers, skill.key), shared, left_s)
-        inner.draft, inner.awaited_by = call.draft, call.awaited_by
+        inner.drafts, inner.awaited_by = call.drafts, call.awaited_by
         if left_s > 0:
             result = call_step(inner, step["skill"], templates.fill(step.get("params", {}), values))
         call.seconds += inner.seconds
