@@ -115,7 +115,8 @@ def _show_sessions(listed: list[WorstSession]) -> None:
 
     def row(each: WorstSession) -> list[str | None]:
         signals = ", ".join(f"{name}={value_text(value)}" for name, value in each.signals.items())
-        wrong = "; ".join([*each.failed_checks, *each.error_codes, *map(repr, each.reasons)])
+        unmet = (f"not met: {text}" for text in each.failed_checks)
+        wrong = "; ".join([*unmet, *each.error_codes, *map(repr, each.reasons)])
         trace = each.trace_url or each.trace_id
         return [each.session, each.version, each.token, signals or None, wrong or None, trace]
 
