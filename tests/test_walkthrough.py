@@ -39,7 +39,8 @@ def read(page, port):
         elif token.content == "skillramp serve\n":
             script.append(SECOND_TERMINAL.format(port=port))
         else:
-            script.append(token.content.replace("--watch", "--watch || test $? = 1"))
+            commands = token.content.replace("--share", "--share <<<y")
+            script.append(re.sub(r'(?m)(--watch|echo FAIL")$', r"\1 || test $? = 1", commands))
     return "".join(script), shown
 
 
@@ -48,7 +49,7 @@ def without_counts(text):
     return re.sub(r"\d+ of \d+|(?!200)\b\d+(?= sessions)", "N", text)
 
 
-def test_the_walkthrough_ends_in_a_rollback_and_prints_what_it_shows(tmp_path):
+def test_the_walkthrough_rolls_back_twice_and_prints_what_it_shows(tmp_path):
     require("curl")
     script, shown = read(PAGE.read_text("utf-8"), free_port())
     (settings := tmp_path / "gitconfig").write_text("[user]\nname=Reader\nemail=r@example.com\n")
@@ -56,13 +57,14 @@ def test_the_walkthrough_ends_in_a_rollback_and_prints_what_it_shows(tmp_path):
     done = subprocess.run(
         ["bash", "-ec", script],
         cwd=tmp_path,
-        env=os.environ | {"PATH": path, "GIT_CONFIG_GLOBAL": str(settings)},
+        env=os.environ
+        | {"PATH": path, "HOME": str(tmp_path / "home"), "GIT_CONFIG_GLOBAL": str(settings)},
         capture_output=True,
         text=True,
         timeout=300,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert any("rolled back" in line for line in shown)
+    assert sum("rolled back" in line for line in shown) == 2
     printed = iter(without_counts(done.stdout).splitlines())
     for line in shown:
         assert any(each.startswith(without_counts(line)) for each in printed), (line, done.stdout)

@@ -8,11 +8,14 @@ import httpx
 
 
 def test_the_demo_plays_the_loop_stays_up_and_leaves_nothing(tmp_path):
-    mine = tmp_path / "mine.db"
+    mine, home = tmp_path / "mine.db", tmp_path / "home"
+    (home / ".codex").mkdir(parents=True)
+    (home / ".codex/skillramp.json").write_text('{"follow": ["write-notes"]}')
     with subprocess.Popen(
         [sys.executable, "-m", "skillramp", "demo", "--port", "0"],
         cwd=tmp_path,
-        env=os.environ | {"SKILLRAMP_DB": f"sqlite:///{mine}"},
+        env=os.environ
+        | {"SKILLRAMP_DB": f"sqlite:///{mine}", "HOME": str(home), "CODEX_HOME": f"{home}/.codex"},
         stdout=subprocess.PIPE,
         text=True,
     ) as demo:
@@ -39,7 +42,11 @@ def test_the_demo_plays_the_loop_stays_up_and_leaves_nothing(tmp_path):
         r"1.1.1 is being re-checked.*raised an alarm[^\n]*correct",
         r"1.1.1 rolled back[^\n]*correct",
         r"1.1.0 awaits approval before any user gets it[^\n]*at place",
-        "1.1.0 runs",
+        r"write-notes 1.1.0 rolled back[^\n]*correct",
+        'correct=false +not met: contains: "## Breaking"',
+        r"Added to skills/text/write-notes/tests/evals.json",
+        "write-notes 1.2.0, against 1.0.0: worse",
+        "convert_currency 1.1.0 runs",
     )
     assert re.search(".*".join(f"({each})" for each in story), told, re.DOTALL), told
     assert "1.1.1 promoted" in page.text
@@ -47,3 +54,4 @@ def test_the_demo_plays_the_loop_stays_up_and_leaves_nothing(tmp_path):
     assert demo.returncode == 0
     assert not Path(root).exists()
     assert not mine.exists()
+    assert not (home / ".agents").exists()

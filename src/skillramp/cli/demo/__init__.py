@@ -13,6 +13,7 @@ import click
 
 from skillramp.agent.client.client import Client
 from skillramp.agent.http import Api
+from skillramp.cli.demo.engineer import Engineer
 from skillramp.cli.demo.marketplace import DemoMarketplace, load_sample_skills
 from skillramp.cli.demo.scenario import LEFT_RUNNING, Agents, Scenario, create_marketplace
 from skillramp.cli.output import say
@@ -40,8 +41,12 @@ def _show(port: int, *, stay: bool) -> None:
         # The demo's skills are skillramp's own, so they may run where there is no sandbox.
         clients = (Client(url, each.token, require_sandbox=False) for each in tokens)
         agents = Agents(list(map(stack.enter_context, clients)), skills)
-        Scenario(marketplace, skills, catalog, agents, say).play()
-        say(f"\nThat took {time.monotonic() - began:.0f} s, and {agents.sessions:,} sessions.")
+        laptop = TokenRequest("laptop", "agent", ["commerce"])
+        token = catalog.call("POST", "tokens", send=laptop, expect=NewToken).token
+        engineer = Engineer(folder, url, token)
+        Scenario(marketplace, skills, catalog, agents, engineer, say).play()
+        sessions = agents.sessions + engineer.sessions
+        say(f"\nThat took {time.monotonic() - began:.0f} s, and {sessions:,} sessions.")
         if stay:
             say(f"\nBrowse {url} and {url}/rollouts/query_order")
             say(f"To steer, sign in with this operator token: {operator}")

@@ -24,7 +24,7 @@ class SampleSkill:
     name: str
     domain: str
     manifest: dict[str, Any]
-    code: str
+    code: str  # or the text of its SKILL.md
     cases: list[dict[str, Any]]
     asked: list[list[Any]]  # see skills.yaml
     changes: dict[str, str] = field(default_factory=lambda: {"1.0.0": "The first release."})
@@ -38,10 +38,13 @@ class SampleSkill:
         log = "".join(f"\n## {v}\n\n{text}\n" for v, text in reversed(self.changes.items()))
         files = {
             "skill.yaml": yaml.safe_dump(manifest, sort_keys=False, allow_unicode=True),
-            "run.py": self.code,
             "README.md": f"# {self.name}\n\nIt answers from made-up sample data.\n{log}",
-            "tests/case.json": json.dumps(self.cases, indent=2) + "\n",
         }
+        if self.manifest.get("type") == "instructions":
+            files["SKILL.md"] = self.code
+        else:
+            files["run.py"] = self.code
+            files["tests/case.json"] = json.dumps(self.cases, indent=2) + "\n"
         return {f"skills/{self.domain}/{self.name}/{path}": text for path, text in files.items()}
 
 
@@ -54,29 +57,59 @@ _SKILLRAMP = (sys.executable, "-m", "skillramp")
 _START_S = 30
 
 
-class DemoMarketplace:
-    def __init__(self, folder: Path) -> None:
-        self.root, self._log = folder / "marketplace", folder / "serve.log"
-        self.root.mkdir()
+class Terminal:
+    """Runs commands in a new folder."""
+
+    def __init__(self, root: Path, cache: Path, variables: Mapping[str, str] = {}) -> None:
+        self.root = root
+        root.mkdir(parents=True)
         # The user's own database, server and Git settings must play no part.
         self._env = {k: v for k, v in os.environ.items() if not k.startswith(("SKILLRAMP", "GIT_"))}
-        self._env |= {"GIT_CONFIG_GLOBAL": os.devnull, "SKILLRAMP_CACHE": str(folder / "cache")}
+        self._env |= {"GIT_CONFIG_GLOBAL": os.devnull, "SKILLRAMP_CACHE": str(cache), **variables}
+
+    def git(self, *args: str) -> None:
+        self.run("git", "-c", "user.name=Demo", "-c", "user.email=demo@example.com", *args)
+
+    def skillramp(self, *args: str) -> str:
+        return self.run(*_SKILLRAMP, *args).stdout.strip()
+
+    def start(self, *command: str) -> subprocess.Popen[str]:
+        """Starts a program that ends when its input does. Ctrl-C does not reach it."""
+        pipe = subprocess.PIPE
+        return subprocess.Popen(
+            command,
+            cwd=self.root,
+            env=self._env,
+            stdin=pipe,
+            stdout=pipe,
+            text=True,
+            process_group=0,
+        )
+
+    def run(
+        self, *command: str, allowed: tuple[int, ...] = (0,)
+    ) -> subprocess.CompletedProcess[str]:
+        done = subprocess.run(command, cwd=self.root, env=self._env, capture_output=True, text=True)
+        if done.returncode not in allowed:
+            raise SkillrampError(f"a step of the demo failed: {done.stderr or done.stdout}".strip())
+        return done
+
+
+class DemoMarketplace(Terminal):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder / "marketplace", folder / "cache")
+        self._log = folder / "serve.log"
 
     def write(self, files: Mapping[str, str]) -> None:
         write_files(self.root, {path: text.encode() for path, text in files.items()})
-
-    def git(self, *args: str) -> None:
-        self._run("git", "-c", "user.name=Demo", "-c", "user.email=demo@example.com", *args)
 
     def commit(self, message: str) -> None:
         self.git("add", "--all")
         self.git("commit", "--message", message)
 
-    def skillramp(self, *args: str) -> str:
-        return self._run(*_SKILLRAMP, *args).stdout.strip()
-
-    def review(self) -> tuple[bool, str]:
-        done = self._run(*_SKILLRAMP, "review", "--base", "main", allowed=(0, 1))
+    def check(self, *command: str) -> tuple[bool, str]:
+        """Runs `review` or `eval` on this branch. Returns whether it passed, and what it said."""
+        done = self.run(*_SKILLRAMP, *command, "--base", "main", allowed=(0, 1))
         return done.returncode == 0, done.stdout.strip()
 
     @contextmanager
@@ -103,11 +136,3 @@ class DemoMarketplace:
             time.sleep(0.1)
         said = self._log.read_text().strip().removeprefix("error: ")
         raise SkillrampError(f"the server did not start: {said}")
-
-    def _run(
-        self, *command: str, allowed: tuple[int, ...] = (0,)
-    ) -> subprocess.CompletedProcess[str]:
-        done = subprocess.run(command, cwd=self.root, env=self._env, capture_output=True, text=True)
-        if done.returncode not in allowed:
-            raise SkillrampError(f"a step of the demo failed: {done.stderr or done.stdout}".strip())
-        return done

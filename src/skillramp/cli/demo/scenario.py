@@ -1,6 +1,7 @@
 """The demo's agents and steps. Review and the controller decide each outcome."""
 
 import random
+import shlex
 import textwrap
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,9 @@ from typing import Any
 from skillramp.agent.client.client import Client
 from skillramp.agent.client.session import Session
 from skillramp.agent.http import Api
-from skillramp.cli.demo.marketplace import DemoMarketplace, SampleSkill
+from skillramp.cli.demo.coding_agent import JUDGE, MODEL, SKILL
+from skillramp.cli.demo.engineer import Engineer
+from skillramp.cli.demo.marketplace import DemoMarketplace, SampleSkill, Terminal
 from skillramp.core.errors import Refused
 from skillramp.core.protocol.admin import SyncReport
 from skillramp.core.protocol.rollouts import Status
@@ -74,6 +77,12 @@ window: 0.5s
 promote_after: 1s
 """,
     "rollout/track_parcel.yaml": "shadow: {sessions: 40}\n",
+    f"rollout/{SKILL}.yaml": """\
+steps: [{percent: 50}]
+window: 0.5s
+judge:
+  checks: [{contains: "## Breaking"}]
+""",
 }
 _BEFORE = 'order["total"]}'
 _FAULTY = 'order.get("payment", 0)}'
@@ -106,6 +115,7 @@ class Scenario:
     skills: dict[str, SampleSkill]
     catalog: Api
     agents: Agents
+    engineer: Engineer
     say: Callable[[str], None]
 
     def play(self) -> None:
@@ -114,6 +124,7 @@ class Scenario:
         fixed = self._promote_the_fix(self._roll_back_a_faulty_version())
         self._take_back_a_late_break(fixed)
         self._stop_a_version_in_its_shadow()
+        self._turn_a_failure_into_an_eval(self._roll_back_worse_instructions())
         self._leave_a_canary_running()
 
     def _refuse_a_pull_request(self) -> None:
@@ -170,8 +181,52 @@ class Scenario:
         self._release(lossy)
         self._watch(lossy, "awaiting_approval")
 
+    def _roll_back_worse_instructions(self) -> SampleSkill:
+        self.say(f"\n6. {SKILL} 1.1.0 is a shorter SKILL.md, which forgets the breaking changes.")
+        self.say("   A script stands in for a coding agent. Its hooks run the plan's check on each")
+        self.say("   answer, and report only the result.")
+        old = self.skills[SKILL]
+        changes = old.changes | {"1.1.0": "Makes the notes shorter."}
+        worse = replace(old, code=old.code.replace("## Breaking\n", ""), changes=changes)
+        self._release(worse)
+        with self.engineer.working() as ask:
+            if all("## Breaking" in ask() for _ in range(20)):
+                raise Refused(f"no session got {SKILL} {worse.version}")
+            self.say("   One user chooses to share the prompt that went wrong.")
+            reason = "It left out the breaking changes"
+            self._type(
+                self.engineer.terminal,
+                "feedback",
+                SKILL,
+                "bad",
+                "--reason",
+                reason,
+                "--share",
+                "--yes",
+            )
+            self._watch(worse, "rolled_back", traffic=ask)
+        self._type(self.marketplace, "rollout", "sessions", SKILL, "--limit", "3")
+        return worse
+
+    def _turn_a_failure_into_an_eval(self, worse: SampleSkill) -> None:
+        self.say("\n7. The owner reverts 1.1.0, and adopts the failure as an eval.")
+        self.marketplace.git("revert", "--mainline", "1", "--no-edit", "HEAD")
+        self._type(self.marketplace, "eval", "--adopt", SKILL)
+        self.marketplace.commit(f"Test {SKILL} on a shared failure")
+        self.say("   A later pull request makes the same mistake. Scripts stand in for the models.")
+        self.marketplace.git("switch", "--create", f"{SKILL}-again")
+        changes = self.skills[SKILL].changes | {"1.2.0": "Drops a heading that is seldom needed."}
+        self.marketplace.write(replace(worse, changes=changes).files())
+        self.marketplace.commit(f"Release {SKILL} 1.2.0")
+        passed, said = self.marketplace.check("eval", "--agent", MODEL, "--judge", JUDGE)
+        self._show("eval", said)
+        if passed:
+            raise Refused("the eval passed a change that it should have refused")
+        self.say("   It is refused, before any session gets it.")
+        self.marketplace.git("switch", "main")
+
     def _leave_a_canary_running(self) -> None:
-        self.say(f"\n6. {LEFT_RUNNING} 1.1.0 starts on the default plan, for you to steer.")
+        self.say(f"\n8. {LEFT_RUNNING} 1.1.0 starts on the default plan, for you to steer.")
         old = self.skills[LEFT_RUNNING]
         code = old.code.replace("* rate, 2)}", '* rate, 2), "rate": round(rate, 4)}')
         changes = old.changes | {"1.1.0": "Also gives the rate, so that users can check the sum."}
@@ -187,9 +242,15 @@ class Scenario:
     def _review(self, skill: SampleSkill) -> bool:
         self.marketplace.write(skill.files())
         self.marketplace.commit(f"Release {skill.name} {skill.version}")
-        passed, findings = self.marketplace.review()
-        self.say("   $ skillramp review\n" + textwrap.indent(findings, "     "))
+        passed, findings = self.marketplace.check("review")
+        self._show("review", findings)
         return passed
+
+    def _type(self, terminal: Terminal, *command: str) -> None:
+        self._show(shlex.join(command), terminal.skillramp(*command))
+
+    def _show(self, command: str, output: str) -> None:
+        self.say(f"   $ skillramp {command}\n" + textwrap.indent(output, "     "))
 
     def _merge(self, skill: SampleSkill) -> None:
         if not self._review(skill):
@@ -199,7 +260,13 @@ class Scenario:
         self.catalog.call("POST", "sync", expect=SyncReport)
         self.say("   Merged.")
 
-    def _watch(self, skill: SampleSkill, expected: str, since: str = "") -> Status:
+    def _watch(
+        self,
+        skill: SampleSkill,
+        expected: str,
+        since: str = "",
+        traffic: Callable[[], object] | None = None,
+    ) -> Status:
         """Runs sessions until the controller has decided, and prints each change of status."""
         deadline, shown = time.monotonic() + _GIVE_UP_S, None
         while True:
@@ -212,7 +279,7 @@ class Scenario:
             goes_on = status.state in ("shadowing", "running", "rechecking", since)
             if not goes_on or time.monotonic() > deadline:
                 break
-            self.agents.run_sessions(15, skill.name)
+            traffic() if traffic else self.agents.run_sessions(15, skill.name)
             time.sleep(0.05)
         if status.state != expected:
             raise Refused(f"{skill.name} {skill.version} ended {status.state}, not {expected}")

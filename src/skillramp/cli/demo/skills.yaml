@@ -247,3 +247,25 @@ count_words:
   cases:
     - {name: two words, kind: normal, params: {text: one two}, expect: {data: {words: 2}}}
   asked: []
+
+write-notes:
+  domain: text
+  manifest:
+    type: instructions
+    tier: L2
+    owner: commerce
+    keywords: [release notes, changelog, 发布说明]
+    examples: ["Write the release notes", "Turn these commits into a changelog", "帮我写发布说明"]
+  code: |
+    ---
+    name: write-notes
+    description: Use when the user has a list of merged changes and wants release notes.
+    ---
+
+    Write one sentence for each change, under these headings:
+
+    ## Breaking
+    ## New
+    ## Fixed
+  cases: []
+  asked: []
