@@ -170,6 +170,19 @@ def test_copilots_answer_is_in_its_transcript(tmp_path):
     assert answer(said, asked) is None
 
 
+def test_copilots_hook_waits_for_the_rows_of_its_turn(tmp_path, monkeypatch):
+    def write(text, timestamp):
+        row = {"type": "assistant.message", "data": {"content": text}, "timestamp": timestamp}
+        file.write_text(json.dumps(row))
+
+    copilot, file = AGENTS["copilot"], tmp_path / "events.jsonl"
+    event = copilot.read_event({"transcriptPath": str(file), "timestamp": int(time.time() * 1000)})
+    write("An earlier turn's", "2001-01-01T00:00:00.000Z")
+    monkeypatch.setattr(time, "sleep", lambda _: write("This turn's", event.tool_call))
+    copilot.await_transcript(event)
+    assert copilot.answer(event) == "This turn's"
+
+
 @pytest.mark.parametrize(
     ("agent", "given", "row", "options"),
     [

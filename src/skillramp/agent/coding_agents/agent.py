@@ -164,6 +164,9 @@ class CodingAgent(ABC):
     def is_midway(self, given: Any) -> bool:
         return False
 
+    def await_transcript(self, event: HookEvent) -> None:  # noqa: B027
+        """Returns once the transcript has the whole turn that `event` ends."""
+
     def answer(self, event: HookEvent) -> str | None:
         """Returns the last message of the turn that `event` ends, or None if it does not tell."""
         answer = value_at(event.given, "last_assistant_message")

@@ -59,6 +59,7 @@ _ONE_RUN = (
     "--output-format",
     "json",
 )
+_TRANSCRIPT_POLLS = 50
 _FAILED_COMMAND = r"with exit code [1-9]\d*>\s*$"
 
 
@@ -149,6 +150,15 @@ class Copilot(CodingAgent):
                 yield from reads(key, folder, file=text_at(arguments, "path"))
             case "bash":
                 yield from reads(key, folder, command=text_at(arguments, "command"))
+
+    def await_transcript(self, event: HookEvent) -> None:
+        """It writes rows about ten times a second, and one of them is this hook's start."""
+        is_recent = event.tool_call > _moment({"timestamp": int(time.time() - 10) * 1000})
+        for _ in range(_TRANSCRIPT_POLLS if is_recent else 0):
+            last = text_at(next(last_rows(event.transcript), None), "timestamp")
+            if not event.transcript or last >= event.tool_call:
+                return
+            time.sleep(0.02)
 
     def answer(self, event: HookEvent) -> str | None:
         """Its hook is not given the answer, so that is read from the transcript."""

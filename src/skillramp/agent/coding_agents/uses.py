@@ -60,6 +60,8 @@ def end_turn(
 ) -> None:
     """Reports the measures of each skill that was used in the turn, once."""
     is_measured = any(use["event"] for use in session["uses"].values())
+    if is_measured:
+        agent.await_transcript(event)
     lines = _new_lines(session, Path(event.transcript)) if is_measured else []
     for folder, use in session["uses"].items():
         if folder in session["used"]:
