@@ -27,12 +27,12 @@ class Limits(NamedTuple):
     cancelled: threading.Event
 
 
-class Sandbox(NamedTuple):
+class Confinement(NamedTuple):
     walls: Walls
     grants: Grants
 
 
-UNCONFINED = Sandbox(Walls(), Grants((), (), network=True))
+UNCONFINED = Confinement(Walls(), Grants((), (), network=True))
 
 
 class Finished(NamedTuple):
@@ -60,7 +60,7 @@ def run_process(
     cwd: Path,
     env: Mapping[str, str],
     run_limits: Limits,
-    sandbox: Sandbox = UNCONFINED,
+    sandbox: Confinement = UNCONFINED,
 ) -> Finished:
     """Runs a program, given by its path. Nothing that it starts outlives it."""
     # Files and not pipes: a child that outlives the agent would hold a pipe open.

@@ -34,7 +34,7 @@ _MAX_SKILLS_WITH_FRAGMENTS = 2000
 _TEXT_BITS = 24
 
 
-class Scores(NamedTuple):
+class ListingScores(NamedTuple):
     scores: Floats  # each listing's, as a share of the possible one; about 1 is a full match
     hits: Hits
 
@@ -77,7 +77,7 @@ class Index:
         if alike:
             self.variety[alike] = self.variety[alike].mean()
 
-    def scores(self, words: Sequence[Word]) -> Scores:
+    def scores(self, words: Sequence[Word]) -> ListingScores:
         hashes = [word.term for word in words]
         terms = {*hashes, *map(_pair, (_EDGE, *hashes), (*hashes, _EDGE))}
         if self._fragments:
@@ -86,7 +86,7 @@ class Index:
         possible = hits.worth
         for term in hits.missing:
             possible += self._worth_if_unknown[term >> _HASH_BITS]
-        return Scores(np.multiply(hits.sums, 1 / possible, hits.sums), hits)
+        return ListingScores(np.multiply(hits.sums, 1 / possible, hits.sums), hits)
 
     def likeness(self, listing: Listing) -> Floats:
         """Returns each listing's score when this one's own text is the request."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from skillramp.core import limits
 from skillramp.core.routing.body_index import BodyIndex, BodyScores
-from skillramp.core.routing.index import Index, Scores
+from skillramp.core.routing.index import Index, ListingScores
 from skillramp.core.routing.matrix import Floats, Ints
 from skillramp.core.routing.terms import terms_in
 from skillramp.core.routing.text import Word, in_runs, phrase, split, stem, word_of
@@ -62,7 +62,7 @@ class _Request(NamedTuple):
     words: Sequence[Word]
     content: Sequence[Word]  # its content words
     named: Sequence[int]  # the columns of the skill whose name it is
-    wording: Scores
+    wording: ListingScores
     body: BodyScores | None
 
     def in_listing(self, column: int) -> list[Word]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import skillramp
-from skillramp.agent.coding_agents.process import UNCONFINED, Sandbox
+from skillramp.agent.coding_agents.process import UNCONFINED, Confinement
 from skillramp.agent.runtime.sandbox.trial import find_walls, is_required
 from skillramp.agent.runtime.sandbox.walls import Grants
 
@@ -16,7 +16,7 @@ from skillramp.agent.runtime.sandbox.walls import Grants
 CERTIFICATES = ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
-def sandbox(program: Path, scratch: Path, repository: Path, env: Mapping[str, str]) -> Sandbox:
+def sandbox(program: Path, scratch: Path, repository: Path, env: Mapping[str, str]) -> Confinement:
     """Returns the agent's sandbox, which confines nothing on a host that has none.
 
     The system is read-only. The repository, which holds the expectations, is hidden, and so are
@@ -29,7 +29,7 @@ def sandbox(program: Path, scratch: Path, repository: Path, env: Mapping[str, st
     hidden = {Path(each).resolve() for each in private} - {Path("/")}
     needed = (p for p in _needed(program, env) if _is_in(p, hidden) and os.access(p, os.R_OK))
     readable = [*_all_except(hidden, Path("/")), *(p for p in needed if not _holds(p, hidden))]
-    return Sandbox(walls, Grants(readable, [scratch.resolve()], network=True))
+    return Confinement(walls, Grants(readable, [scratch.resolve()], network=True))
 
 
 def _all_except(hidden: Collection[Path], folder: Path) -> Iterator[Path]:
