@@ -14,7 +14,7 @@ echo '{"systemMessage": "For you", "hookSpecificOutput": {"additionalContext": "
 """
 SESSION = """\
 import { Skillramp } from "./plugin.mjs"
-const toasts = [], parts = [{ id: "prt_1" }]
+const toasts = [], parts = [{ id: "prt_1", type: "text", text: "Write" }]
 const client = { tui: { showToast: async ({ body }) => toasts.push(body.message) } }
 const hooks = await Skillramp({ client, directory: process.cwd() })
 const event = (type, properties) => hooks.event({ event: { type, properties } })
@@ -63,5 +63,6 @@ def test_a_subagent_is_part_of_its_session_and_a_reply_counts_once(tmp_path):
     kinds = ["start", "use", "tool_error", "turn_end", "prompt", "turn_end", "session_end"]
     assert [(event.kind, event.session) for event in events] == [(kind, "top") for kind in kinds]
     assert [given[3]["replies"], given[5]["replies"]] == [[{"cost": 1}, {"cost": 2}], []]
+    assert [given[0]["prompt"], given[4]["prompt"]] == ["Write"] * 2  # without the hook's own text
     assert AGENTS["opencode"].answer(events[3]) == "Notes"
     assert [events[3].is_midway, events[5].is_midway] == [False, True]
