@@ -5,6 +5,7 @@ import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import msgspec
 from jsonschema import ValidationError
 
 from skillramp.core import limits
@@ -36,7 +37,7 @@ def as_object(given: Any) -> dict[str, Any]:
         raise SkillError(
             f"The parameters are over {limits.CALL_DATA_BYTES >> 20} MiB.", "INVALID_INPUT"
         )
-    copy: dict[str, Any] = json.loads(text)
+    copy: dict[str, Any] = msgspec.json.decode(text)
     if text.count("[") + text.count("{") > limits.CALL_DATA_DEPTH and too_deep(copy):
         raise SkillError(
             f"The parameters nest over {limits.CALL_DATA_DEPTH} levels deep.", "INVALID_INPUT"
@@ -47,11 +48,15 @@ def as_object(given: Any) -> dict[str, Any]:
 def too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(limits.CALL_DATA_DEPTH + 1):
-        if not level:
-            break
-        nested = (item for item in level if isinstance(item, dict | list))
-        level = [each for it in nested for each in (it.values() if isinstance(it, dict) else it)]
-    return bool(level)
+        inside: list[Any] = []
+        for item in level:
+            if isinstance(item, dict):
+                inside += item.values()
+            elif isinstance(item, list):
+                inside += item
+        if not (level := inside):
+            return False
+    return True
 
 
 def input_error(schema: Schema, errors: Iterable[ValidationError]) -> SkillError:

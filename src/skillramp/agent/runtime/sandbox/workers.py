@@ -20,6 +20,8 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+import msgspec
+
 from skillramp.agent.runtime.host_error import HostError
 from skillramp.agent.runtime.sandbox.isolation import Host, Sandbox
 from skillramp.core import limits
@@ -123,9 +125,10 @@ class Worker:
 
     def is_usable(self) -> bool:
         """Returns False if it died or replied while idle, or if its variables are out of date."""
-        if any(self._environ.get(name) != value for name, value in self._variables.items()):
-            return False
-        return all(pipe != self._replies for pipe, _ in self._poll.poll(0))
+        for name, value in self._variables.items():
+            if self._environ.get(name) != value:
+                return False
+        return self._replies not in dict(self._poll.poll(0))
 
     def is_asleep(self) -> bool:
         """Returns whether all its threads and processes wait. Without /proc, they are taken to."""
@@ -143,7 +146,7 @@ class Worker:
         self._next_id += 1
         line = self._exchange(_encode(request).encode() + b"\n", timeout_s, tick)
         with suppress(ValueError, RecursionError):
-            reply = json.loads(line.decode())
+            reply = _decode(line)
             if isinstance(reply, dict) and reply.get("id") == request["id"]:
                 return reply
         raise SkillError("The skill's process gave an unreadable answer.", "INVALID_OUTPUT")
@@ -314,6 +317,14 @@ class Pool:
             waiting.popleft().set()
         else:
             self._in_use[digest] -= 1
+
+
+def _decode(line: bytearray) -> Any:
+    """msgspec is faster, but refuses what only Python writes: NaN, and half a surrogate pair."""
+    try:
+        return msgspec.json.decode(line)
+    except msgspec.DecodeError:
+        return json.loads(line.decode())
 
 
 def _slots() -> int:
