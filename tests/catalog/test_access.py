@@ -24,7 +24,7 @@ RULES = {
         api.list_feedback api.list_worst_sessions api.list_failures api.withdraw_failures
         site.feedback
     """,
-    "agents": "api.share_failure api.events api.record_installations",
+    "agents": "api.share_failure api.events api.record_installations api.claim_key api.end_key",
     "people": "site.own_tokens site.create_own_token site.revoke_own_token site.decide_login",
     "auditors": """
         api.audit api.export_audit_csv api.export_audit_json api.list_tokens
@@ -72,6 +72,7 @@ ADMITTED = {
     "api.start_login": 404,
     **dict.fromkeys(("site.go_to_provider", "site.return_from_provider", "api.revoke_token"), 404),
     **dict.fromkeys(("api.create_token", "api.promote", "api.set_percent"), 400),
+    **dict.fromkeys(("api.claim_key", "api.end_key"), 400),
     **dict.fromkeys(("api.steer", "api.rollback", "api.yank", "site.steer"), 409),
 }
 

@@ -153,7 +153,7 @@ def test_refusals_write_nothing(market, site):
     assert tree(market.root) == before
     for url in ("http://acme.example", "https://me:hunter2@acme.example", "acme.example"):
         assert "hunter2" not in market.cli("export", site, "--url", url, exit_code=2).stderr
-    for text, said in (("anonymous: none", "`anonymous: none`"), ("title: [", "catalog.yaml:")):
+    for text, said in (("anonymous: none", "`anonymous: read`"), ("title: [", "catalog.yaml:")):
         market.write("catalog/catalog.yaml", text)
         market.commit()
         assert said in market.cli("export", site, exit_code=1).stderr

@@ -20,6 +20,7 @@ PATHS = [
     *(f"{kind}/query_order" for kind in ("skills", "rollouts")),
     *(f"{kind}/find_order" for kind in ("skills", "rollouts")),
     *("rollouts/old_spelling", "rollouts/greet_user", "skills/guide/0.1.0", "installations"),
+    *("rollouts/query_order/sessions", "failures/guide", "rollouts/guide"),
 ]
 CODE = 'def run(params):\n    return {"state": "shipped"}\n'
 CASES = [{"kind": "normal", "params": {"order_id": "A1"}, "expect": {"data": {"state": "shipped"}}}]
@@ -32,7 +33,13 @@ FILES = {
         },
         "capture": "payloads",
         "forge": "github",
-        "sign_in": {"issuer": "https://id.example.com", "client_id": "skills", "auditors": ["sec"]},
+        "sign_in": {
+            "issuer": "https://id.example.com",
+            "client_id": "skills",
+            "auditors": ["sec"],
+            "groups_claim": ["hd", "realm_access.roles"],
+        },
+        "trace_url": "https://traces.example.com/{trace_id}",
         "sets": {"backend": ["query_order", "domain:text"]},
         "allowed_origins": ["https://app.example.com"],
     },
@@ -58,6 +65,9 @@ FILES = {
         "promote_after": "never",
         "watch": "10d",
     },
+    "rollout/guide.yaml": {
+        "judge": {"checks": [{"not_matches": "TODO"}], "expectations": ["Brief."], "sample": 0.5}
+    },
     "rollout/greet_user.yaml": {"steps": [{"percent": 50}], "promote_after": "1m"},
     "rollout/old_spelling.yaml": {
         "shadow": {"sessions": 5, "ignore": ["at"]},
@@ -65,7 +75,10 @@ FILES = {
     },
     "skills/text/guide/.upstream.json": {"source": "https://example.com/s.git", "commit": "a" * 40},
     "skills/text/guide/tests/evals.json": {
-        "evals": [{"id": 1, "prompt": "Say hello.", "checks": [{"contains": "hello"}]}]
+        "evals": [
+            {"id": 1, "prompt": "Say hello.", "checks": [{"contains": "hello"}]},
+            {"id": 2, "prompt": "Sum up.", "expectations": ["Too long."], "from_feedback": True},
+        ]
     },
     "skills/shop/query_order/tests/case.json": CASES,
     "skills/shop/greet_user/prompt.md": "Greet the user.\n",
@@ -119,7 +132,7 @@ def history(catalog):
     catalog.steer("promote", "find_order")
     catalog.post("/api/v1/skills/find_order/1.0.0/yank", "operator", reason="It leaks.")
     calls = (call(each, duration_ms=5, params={"order_id": "A1"}) for each in SESSIONS)
-    catalog.report(*calls, call("s0", code="BIZ_ERROR"), feedback("s1", False))
+    catalog.report(*calls, call("s0", code="BIZ_ERROR", trace_id="a" * 32), feedback("s1", False))
     catalog.report(*(measure(each, correct=True, cost=0.5, steps=3) for each in SESSIONS))
     manifest = "skills/shop/old_spelling/skill.yaml"
     market.write(manifest, FILES[manifest] | {"version": "2.1.0"})
@@ -137,6 +150,9 @@ def history(catalog):
     catalog.report(*(call(f"broken{n}", "greet_user", "TIMEOUT") for n in range(5)))
     catalog.tick(1)
     assert catalog.status("greet_user")["state"] == "rechecking"
+    shared = {"session": "s1", "version": "0.1.0", "prompt": "Sum up.", "reason": "Too long."}
+    catalog.post("/api/v1/failures/guide", "agent", **shared)
+    catalog.post("/api/v1/keys/claim", "agent", key="refund", holder="first", checksum="0001")
     catalog.steer("set", percent=1)
     catalog.post("/api/v1/freeze", "operator", reason="A holiday.", until=catalog.clock.now + 3600)
 

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
-from skillramp.core.protocol.events import STORABLE, SessionId, Word
+from skillramp.core.protocol.events import STORABLE, SessionId, ShortText
 from skillramp.core.skill.arguments import too_deep
 
 FORMAT = 1
@@ -24,15 +24,15 @@ class TakenBack(Struct, frozen=True):
     """The versions that had been rolled back or yanked by the revision with this number."""
 
     number: int = 0
-    versions: dict[Word, list[Word]] = {}  # by skill
+    versions: dict[ShortText, list[ShortText]] = {}  # by skill
 
 
 class SavedState(Struct, kw_only=True, omit_defaults=True):
     format: int
     session: SessionId
     revision: _Token
-    succeeded: list[Word] = []  # the skills that `requires` may count on
-    answered: dict[Word, Word] = {}  # by skill, the version that feedback is about
+    succeeded: list[ShortText] = []  # the skills that `requires` may count on
+    answered: dict[ShortText, ShortText] = {}  # by skill, the version that feedback is about
     values: dict[str, Any] = {}  # by parameter, for `remember`
     sensitive_stamp: _Token = ""  # random, and new whenever a sensitive value is remembered
     taken_back: TakenBack = TakenBack()

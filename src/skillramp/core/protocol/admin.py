@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from skillramp.core.protocol.events import Word
+from skillramp.core.protocol.events import ShortText
 
 TokenRole = Literal["reader", "agent", "auditor", "operator"]
 TokenName = Annotated[str, Meta(max_length=64, pattern=r"^[^\x00-\x1f/.][^\x00-\x1f/]*$(?!\n)")]
@@ -17,7 +17,7 @@ class Ok(Struct):
 class TokenRequest(Struct, forbid_unknown_fields=True):
     name: TokenName
     role: TokenRole
-    teams: Annotated[list[Word], Meta(max_length=100)] = []
+    teams: Annotated[list[ShortText], Meta(max_length=100)] = []
     expires_in_s: Annotated[float, Meta(gt=0, le=1e10)] | None = None
 
 

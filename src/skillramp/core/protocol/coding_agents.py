@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from skillramp.core import limits
 from skillramp.core.judge import Judge
-from skillramp.core.protocol.events import SessionId, Word
+from skillramp.core.protocol.events import SessionId, ShortText
 
 VersionState = Literal[
     "yanked",
@@ -87,8 +87,8 @@ class SkillSets(Struct):
 
 
 class HeldSkill(Struct):
-    name: Word
-    version: Word
+    name: ShortText
+    version: ShortText
     followed: bool = False
     edited: bool = False
     used: bool = False  # since the folder's last report
@@ -109,7 +109,7 @@ class Installation(Struct):
 
 
 class FolderContents(Struct):
-    folder: Annotated[Word, Meta(description="A random id that stands for the folder")]
+    folder: Annotated[ShortText, Meta(description="A random id that stands for the folder")]
     skills: Annotated[list[HeldSkill], Meta(max_length=limits.FOLDER_SKILLS)]
 
 

@@ -46,7 +46,7 @@ def check_measures(values: Mapping[str, Any]) -> None:
 STORABLE = r"^[^\x00]*$"
 
 SessionId = Annotated[str, Meta(min_length=1, max_length=limits.SESSION_ID_CHARS, pattern=STORABLE)]
-Word = Annotated[str, Meta(min_length=1, max_length=128, pattern=STORABLE)]
+ShortText = Annotated[str, Meta(min_length=1, max_length=128, pattern=STORABLE)]
 # It goes into the address of a link. The end of the pattern refuses a final line break.
 TraceId = Annotated[str, Meta(max_length=128, pattern=r"^[0-9A-Za-z][0-9A-Za-z._:-]*$(?!\n)")]
 Omitted = Annotated[tuple[str, ...], Meta(description="The fields that were too large to send")]
@@ -65,7 +65,7 @@ ShadowCause = Literal["host_exited", "unconfirmed", "rate_limited", "step_writes
 
 
 class _Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
-    id: Word
+    id: ShortText
     session: SessionId
     revision: str | None = None
     at: Annotated[float | None, Meta(description="When it happened, in seconds since 1970")] = None
@@ -80,7 +80,7 @@ class CallEvent(_Event, kw_only=True, tag="call"):
     skill: str
     version: str | None = None
     status: CallStatus
-    error_code: Word | None = None
+    error_code: ShortText | None = None
     duration_ms: Annotated[float, Meta(ge=0, le=1e9)] | None = None
     forced: Annotated[bool, Meta(description="The caller chose the version: no evidence")] = False
     assertion_failed: Annotated[
@@ -102,7 +102,7 @@ class CallEvent(_Event, kw_only=True, tag="call"):
     error_message: str | None = None
     omitted: Omitted = ()
     requests: Annotated[
-        dict[Word, Annotated[str, Meta(max_length=16_000)]] | None,
+        dict[ShortText, Annotated[str, Meta(max_length=16_000)]] | None,
         Meta(description="By event id: earlier requests, without this call's sensitive values"),
     ] = None
 
@@ -128,9 +128,9 @@ class MeasureEvent(_Event, kw_only=True, tag="measure"):
     )
     version: str | None = None
     values: dict[str, bool | float]
-    judge: Annotated[Word | None, Meta(description="The id of the plan's judge, if it reports")] = (
-        None
-    )
+    judge: Annotated[
+        ShortText | None, Meta(description="The id of the plan's judge, if it reports")
+    ] = None
     failed: Annotated[
         tuple[Annotated[int, Meta(ge=0, le=1000)], ...],
         Meta(
@@ -150,7 +150,7 @@ class ShadowEvent(_Event, kw_only=True, tag="shadow"):
     version: str
     failed: bool = False
     stable_failed: bool = False
-    error_code: Annotated[Word | None, Meta(description="With which `version` failed")] = None
+    error_code: Annotated[ShortText | None, Meta(description="With which `version` failed")] = None
     paths: Annotated[
         tuple[
             Annotated[
@@ -171,7 +171,7 @@ class ShadowEvent(_Event, kw_only=True, tag="shadow"):
 
 class Offered(Struct):
     name: str
-    version: Word
+    version: ShortText
     score: float
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from skillramp.core import limits
-from skillramp.core.protocol.events import STORABLE, SessionId, Word
+from skillramp.core.protocol.events import STORABLE, SessionId, ShortText
 
 
 class WorstSessionsQuery(Struct):
@@ -46,7 +46,7 @@ def _text(most: int) -> Meta:
 
 class FailureToShare(Struct, forbid_unknown_fields=True):
     session: SessionId
-    version: Word
+    version: ShortText
     prompt: Annotated[str, _text(limits.SHARED_PROMPT_CHARS)]
     reason: Annotated[str, _text(limits.FEEDBACK_REASON_CHARS)]
 
@@ -66,7 +66,7 @@ class SharedFailures(Struct):
 
 
 class Withdrawal(Struct, forbid_unknown_fields=True):
-    id: Annotated[Word | None, Meta(description="Default: all that the caller shared")] = None
+    id: Annotated[ShortText | None, Meta(description="Default: all that the caller shared")] = None
 
 
 class FailureIds(Struct):

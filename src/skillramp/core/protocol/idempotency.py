@@ -4,16 +4,16 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from skillramp.core.protocol.events import Word
+from skillramp.core.protocol.events import ShortText
 
-_Key = Annotated[Word, Meta(description="A hash of the skill's name and the idempotency key")]
-_Holder = Annotated[Word, Meta(description="A random id, which is new for each attempt")]
+_Key = Annotated[ShortText, Meta(description="A hash of the skill's name and the idempotency key")]
+_Holder = Annotated[ShortText, Meta(description="A random id, which is new for each attempt")]
 
 
 class KeyClaim(Struct):
     key: _Key
     holder: _Holder
-    checksum: Annotated[Word, Meta(description="A short one, of the call's parameters")]
+    checksum: Annotated[ShortText, Meta(description="A short one, of the call's parameters")]
 
 
 class KeyState(Struct, omit_defaults=True):
@@ -28,7 +28,8 @@ class KeyEnding(Struct):
     key: _Key
     holder: _Holder
     ended: Annotated[
-        Word | None, Meta(description="The error code or status. Null: it never ran, so is free")
+        ShortText | None,
+        Meta(description="The error code or status. Null: it never ran, so is free"),
     ]
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from skillramp.core import limits
-from skillramp.core.protocol.events import Word
+from skillramp.core.protocol.events import ShortText
 from skillramp.core.reasons import Reason, reason
 
 State = Literal[
@@ -139,7 +139,7 @@ class RolloutCommand(Struct, forbid_unknown_fields=True):
 
 
 class Rollback(RolloutCommand, forbid_unknown_fields=True):
-    version: Annotated[Word | None, Meta(description="Default: the latest")] = None
+    version: Annotated[ShortText | None, Meta(description="Default: the latest")] = None
 
 
 class Yank(Struct, forbid_unknown_fields=True):

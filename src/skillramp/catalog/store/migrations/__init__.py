@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from skillramp.core.errors import SkillrampError
 
-HEAD = "0006"
+HEAD = "0004"
 _ADVISORY_LOCK = int.from_bytes(b"skillram")
 
 
