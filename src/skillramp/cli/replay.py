@@ -93,7 +93,7 @@ def _latest_records(api: Api, type: RecordType, skill: str | None, limit: int) -
         found += page
         if len(page) < most:
             break
-    return found
+    return found[:limit]
 
 
 def _save_routing_case(root: Path, requests: list[Record], id: str, expect: str | None) -> None:

@@ -147,6 +147,10 @@ TOOL_DESCRIPTION_CHARS = 1024
 REPORTED_PAYLOAD_BYTES = 16_000
 """A reported request, parameters or result | {} | Text is cut, and other data is left out."""
 
+RECHECKED_CALLS = 20
+"""Earlier calls of up to 4,000 bytes that a session checks for a new sensitive value | {}
+| The catalog deletes the payloads of the others."""
+
 RECHECKED_REQUESTS = 10
 """Earlier requests that a session checks for a new sensitive value | {}
 | The oldest is forgotten."""
@@ -223,9 +227,13 @@ REDACTED_VALUES = 200
 """Sensitive values that the server removes from a session's payloads | {}
 | The payload is left out."""
 
+OFFER_S = 300
+"""The time from a route to the start of a call that it led to | {}
+| The call counts as a direct one, and its record lacks the request."""
+
 RECHECKED_RECORDS = 200
 """Earlier records of a session that it checks for a new sensitive value | {}
-| The text of older requests is deleted."""
+| The texts of older ones are deleted."""
 
 DEFAULT_KEEP_RECORDS_S = 30 * 86400
 """The age of a record | `--keep-records`, by default {} | It is deleted. Daily totals stay."""

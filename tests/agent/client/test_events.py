@@ -54,6 +54,12 @@ def test_a_sensitive_value_reaches_no_model_event_or_log(hub, market, tmp_path, 
         assert "p@ss" not in text and "p%40ss" not in text
 
 
+def test_a_value_that_only_may_be_sensitive_is_not_hidden_from_the_model(hub):
+    hub.release(code="def run(p): return '5 USD'", parameters={"key": {"sensitive": True}})
+    told = hub.client().session("a").answer(as_tool_call({"currency": "USD"}))
+    assert "5 USD" in json.dumps(told)
+
+
 def test_a_secret_that_looks_like_an_error_code_does_not_change_it(hub):
     hub.release(parameters={"key": {"sensitive": True}, "n": {"required": True}})
     result = hub.client().session("a").call("query_order", {"key": "INPUT"})

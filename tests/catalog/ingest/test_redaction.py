@@ -9,7 +9,7 @@ from skillramp import Client
 from skillramp.catalog.store.tables import events
 from skillramp.core import limits
 from tests.catalog.site.shop import read, route, text
-from tests.support.catalog import call
+from tests.support.catalog import call, feedback
 
 PARAMETERS = {
     "id": {"type": "string"},
@@ -86,7 +86,7 @@ def test_neither_the_order_nor_the_reporter_matters(bank):
 
 
 def test_only_the_value_goes(bank):
-    bank.report(route("a", "query_order", request=ASKED), call("a", "open_ticket", data="4821?"))
+    bank.report(call("a", "open_ticket", data="4821?"), route("a", "query_order", request=ASKED))
     bank.clock.now += 1
     params = {"id": "A2", "pin": "4821", "card": {"cvv": 937, "stolen": True, "kind": "visa"}}
     told = {"error_message": "4821 is locked", "data": {"tried": 937}}
@@ -103,7 +103,9 @@ def test_only_the_value_goes(bank):
     assert record["data"] == {"tried": "[hidden]"}
 
 
-@pytest.mark.parametrize(("typed", "passed"), [("48", "48"), ("AB12x", "ab12X"), ("x", "[hidden]")])
+@pytest.mark.parametrize(
+    ("typed", "passed"), [("48", "48"), ("STRASSE1", "straße1"), ("x", "[hidden]")]
+)
 def test_a_request_that_cannot_be_redacted_is_dropped_and_the_page_says_so(bank, typed, passed):
     bank.report(route("a", "query_order", request=f"PIN {typed}"))
     bank.report(call("a", params={"pin": passed}))
@@ -133,6 +135,65 @@ def test_a_request_is_for_the_owner_of_the_skill_that_was_called(bank):
     for query in ("type=route", "type=route&skill=open_ticket"):
         requests = [each and each["request"] for each in private(bank, query, "support")]
         assert requests == [None, None, "for support"]
+
+
+def test_an_offer_gives_its_request_only_to_the_call_that_answers_it(bank, market):
+    market.skill("close_ticket", owner="support", requires=["query_order"])
+    bank.publish()
+    offered = ("query_order", "open_ticket", "close_ticket")
+    bank.report(*(route(name, *offered, request=name) for name in ("second", "late", "needed")))
+    bank.report(call("second", params={}), call("second", "open_ticket"))
+    bank.report(call("needed", params={}), call("needed", "close_ticket"))
+    bank.report(route("slow", *offered, request="slow"))
+    bank.clock.now += limits.OFFER_S + 1
+    bank.report(call("late", "open_ticket"), call("slow", "open_ticket", duration_ms=300_000))
+
+    bank.token("support", "reader", ["support"])
+    found = {each["session"]: each["request"] for each in private(bank, "", "support")}
+    assert found == {"second": None, "late": None, "needed": "needed", "slow": "slow"}
+    routes = private(bank, "type=route&skill=query_order", "support")
+    assert sorted(each["request"] for each in routes if each) == ["needed", "slow"]
+
+
+def test_the_client_keeps_the_calls_that_lack_a_value_which_it_learns_later(bank, url, token):
+    with Client(url, token) as client:
+        session = client.session("a", grants=["pins"])
+        pin = {"pin": "4821"}
+        for id, more in (("A1", {}), ("pin 4821", {}), ("A2", pin), ("A3", pin), ("A4", {})):
+            session.call("query_order", {"id": id} | more)
+            client.flush()
+            bank.clock.now += 1
+    assert "4821" not in stored(bank)
+    found = [each["params"] and each["params"]["id"] for each in private(bank)]
+    assert found == ["A1", None, "A2", "A3", "A4"]
+
+
+@pytest.mark.parametrize("capture", ["metadata", "payloads"])
+def test_codes_and_reasons_keep_what_is_known_to_be_harmless(bank, market, capture):
+    market.write("catalog/catalog.yaml", f"teams: {{commerce: , support: }}\ncapture: {capture}\n")
+    bank.publish()
+    bank.report(
+        call("a", code="HTTP_403_FOR_004821", params={"pin": 4821}),
+        feedback("a", False) | {"reason": "48 21 is right"},
+    )
+    for event in (
+        *(call("a", code=code) for code in ("CARD_EXPIRED", "card_expired", "BAD_PIN_4821")),
+        call("a", code="HTTP_500", redacted=True),
+        call("b", "open_ticket", code="HTTP_404"),
+        feedback("b", False, "open_ticket") | {"reason": "no secret here"},
+        feedback("a", False) | {"reason": "checked", "redacted": True},
+        feedback("a", False) | {"reason": "unchecked 4821"},
+        call("c", code="HTTP_403_FOR_004821", params={"pin": 4821}),
+    ):
+        bank.clock.now += 1
+        bank.report(event)
+    report = bank.get("/api/v1/report", "operator").json
+    assert {code for row in report["rows"] for code in row["codes"]} == {
+        *("CARD_EXPIRED", "card_expired", "BAD_PIN_[hidden]", "HTTP_[hidden]"),
+        *("HTTP_500", "HTTP_404", "HTTP_403_FOR_[hidden]"),
+    }
+    reasons = [each["reason"] for each in report["feedback"]]
+    assert reasons == ["[hidden]", "checked", "no secret here", "[hidden]"]
 
 
 def test_an_auditor_sees_who_called_and_no_payload(bank):

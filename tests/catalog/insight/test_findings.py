@@ -3,7 +3,9 @@
 import pytest
 
 from skillramp import Client
-from skillramp.catalog.insight import findings
+from skillramp.catalog.insight import findings, inventory
+from skillramp.core.protocol.coding_agents import HeldSkill
+from skillramp.core.snapshot import Caller
 from tests.catalog.site.shop import read, route, text, texts
 from tests.support.catalog import call, feedback
 from tests.support.market import FAILS
@@ -42,6 +44,71 @@ def test_a_step_or_a_prerequisite_is_not_confused_with_its_skill(catalog, market
     ]:
         catalog.report(route(first + called, first, called), call(first + called, called))
     assert [each["ranked_first"] for each in report(catalog)["confused"]] == ["list_orders"]
+
+
+def test_only_the_agents_own_choice_counts_as_confusion(catalog, market, url, token):
+    asked = {"examples": ["where is my parcel"]}
+    market.skill(**asked, fallback="find_order")
+    market.skill("find_order", **asked)
+    market.skill("list_orders", **asked)
+    steps = [{"id": "a", "skill": "list_orders"}]
+    market.skill("close_case", code=None, type="workflow", steps=steps, **asked)
+    catalog.publish()
+    catalog.report(route("a", "query_order", "find_order"), call("a", "find_order"))
+    catalog.report(route("b", "query_order", "list_orders", "close_case"))
+    with Client(url, token) as client:
+        client.session("b").call("close_case")
+    assert report(catalog)["confused"] == [
+        {"ranked_first": "query_order", "called": "close_case", "times": 1}
+    ]
+
+
+def test_a_new_or_installed_skill_is_not_called_unused(catalog, market):
+    for name in ("query_order", "find_order"):
+        market.skill(name)
+    market.skill("write_notes", code=None, type="instructions", files={"SKILL.md": "Write them."})
+    catalog.publish()
+    assert report(catalog)["unused"] == []
+    catalog.clock.now += findings.NEW_DAYS * 86400
+    market.skill("list_orders")
+    catalog.publish()
+    assert report(catalog)["unused"] == ["find_order", "query_order"]
+    view, held = catalog.node.watcher.current().view, [HeldSkill("find_order", "1.0.0")]
+    inventory.record(catalog.store, view, Caller("ann", "agent"), "folder", held)
+    assert report(catalog)["unused"] == ["query_order"]
+
+
+@pytest.mark.both_databases
+def test_paging_loses_nothing_that_shares_a_time(one_skill):
+    for batch in range(7):
+        sessions = [f"{batch}-{n}" for n in range(9)]
+        one_skill.report(
+            *map(call, sessions), *(feedback(s, True) | {"reason": s} for s in sessions)
+        )
+    for name, field in (("records", "id"), ("feedback", "reason")):
+        found, before = [], 0
+        while page := one_skill.get(f"/api/v1/{name}?limit=5&before={before}", "agent").json[name]:
+            found, before = found + [each[field] for each in page], page[-1]["at"]
+        assert len(found) == len(set(found)) == 63
+    for name, entry in (
+        ("calls", "dd:first-of-type"),
+        ("feedback", "#reasons td.roomy"),
+    ):
+        found, query = [], ""
+        while query is not None:
+            page = read(one_skill, f"/skills/query_order/{name}{query}", "agent")
+            found += texts(page, entry)
+            query = (link := page.select_one("a[rel=next]")) and link["href"].partition("#")[0]
+        assert len(found) == len(set(found)) == 63
+
+
+def test_a_record_shows_its_parameters_so_that_they_can_be_copied(one_skill, market):
+    market.write("catalog/catalog.yaml", CAPTURE)
+    one_skill.publish()
+    params = {"q": "a   b\u00a0c\u200b 长"}
+    one_skill.report(call("a", params=params))
+    shown = read(one_skill, "/skills/query_order/calls", "agent").select("dd code.exact")[-1].text
+    assert shown == '{"q": "a   b\\u00a0c\\u200b 长"}'
 
 
 def test_a_request_whose_skill_was_not_available_is_not_unmatched(catalog, market, url, token):

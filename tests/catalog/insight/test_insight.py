@@ -28,6 +28,7 @@ def used(catalog, market):
     market.skill("refund_order", tier="L2")
     market.skill("draw_chart")
     catalog.publish()
+    catalog.clock.now += 7 * 86400
     receipt = catalog.report(
         route("a", "refund_order", "query_order", request="where is A1?"),
         call("a", duration_ms=10, params={"id": "A1"}, data={"state": "sent"}),
@@ -35,7 +36,7 @@ def used(catalog, market):
         route("b", request="sing a song"),
         *(call(f"c{n}", duration_ms=10) for n in range(16)),
         call("d", code="TIMEOUT", duration_ms=3000),
-        call("d", code="=HYPERLINK(1)", duration_ms=3000),
+        call("d", code="=HYPERLINK(1)", duration_ms=3000, redacted=True),
         call("e", code="BIZ_ERROR", duration_ms=10),
         call("f", code="RATE_LIMITED"),
         call("g", "list_orders"),
@@ -122,7 +123,7 @@ def test_metrics_parse_and_follow_a_rollout(used, market):
 
 
 def test_the_command_prints_a_table_and_csv_without_formulas(used, market):
-    used.report(*(call(f"x{n}", code="=HYPERLINK(1)") for n in range(3)))
+    used.report(*(call(f"x{n}", code="=HYPERLINK(1)", redacted=True) for n in range(3)))
     env = {"SKILLRAMP_DB": used.url}
     days = ("--days", 3660)
 

@@ -102,7 +102,9 @@ def traffic():
 def stock(catalog):
     """query_order 1.1.0 is a canary at 50%, and sync has refused one folder."""
     write_first_versions(catalog.market)
+    catalog.clock.now -= 7 * 86400  # so that they are no longer new
     catalog.publish()
+    catalog.clock.now += 7 * 86400
     write_second_versions(catalog.market)
     catalog.market.write("skills/shop/broken/skill.yaml", "name: broken\n")
     catalog.publish()

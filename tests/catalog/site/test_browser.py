@@ -60,6 +60,16 @@ def window_url(window):
         yield listener.url
 
 
+def test_a_record_keeps_the_spaces_of_its_parameters(visit, shop):
+    shop.report(call("spaced", params={"order_id": "a   b"}))
+    bearer = {"Authorization": f"Bearer {shop.secrets['agent']}"}
+    with closing(Listener(shop.app)) as listener:
+        page = visit(listener.url, extra_http_headers=bearer)
+        page.goto("/skills/query_order/calls?session=spaced")
+        page.click("td summary")
+        assert page.locator("dd").last.inner_text() == '{"order_id": "a   b"}'
+
+
 def sign_in(page, token):
     page.get_by_role("link", name="Sign in").click()
     page.get_by_label("Token").fill(token)

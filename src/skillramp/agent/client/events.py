@@ -7,10 +7,12 @@ from numbers import Number
 from pathlib import Path
 from typing import Any, Self, SupportsFloat, cast
 
+import msgspec
+
 from skillramp.agent.client.session_revisions import OpenSession
 from skillramp.agent.client.sources import SkillSource
 from skillramp.agent.runtime import tracing
-from skillramp.agent.runtime.calling_session import CallRecord, SessionMemory
+from skillramp.agent.runtime.calling_session import CallRecord, PendingCall, SessionMemory
 from skillramp.agent.spool import Finish
 from skillramp.core import limits
 from skillramp.core.errors import InvalidRequest
@@ -23,6 +25,7 @@ from skillramp.core.protocol.events import (
     new_event_id,
 )
 from skillramp.core.skill.manifest import Manifest
+from skillramp.core.skill.result import CODES
 from skillramp.core.skill.sensitive_values import HIDDEN, appears_in
 from skillramp.core.snapshot import SkillState
 
@@ -43,17 +46,43 @@ def call_event(
         assertion_failed=record.assertion_failed if result.status == "needs_confirmation" else None,
         workflow=record.workflow,
         host_problem=record.host_problem,
+        indirect=record.indirect,
     )
     if payloads:
         event.params, event.data = redacted(record.params, memory), redacted(result.data, memory)
         event.error_message = result.error_message
         parts = (("params", record.params, event.params), ("data", result.data, event.data))
         event.omitted = tuple(name for name, had, kept in parts if had is not None and kept is None)
-        if memory.secrets and HIDDEN in str(event.params):
-            # These may have been sent before the secret was known. The catalog drops any others.
-            again = ((id, redacted(text, memory)) for id, text in memory.requests)
-            event.requests = {id: t for id, t in again if not appears_in(t, memory.secrets)}
     return event
+
+
+def vouch_for(event: CallEvent, memory: SessionMemory, payloads: bool) -> Finish | None:
+    """Tells the catalog which of the session's texts are free of its sensitive values.
+
+    The catalog never learns those values, so it drops every text that it is not told about.
+    """
+    if memory.is_sensitive:
+        event.redacted, secrets = True, memory.secrets
+        if has_news := memory.take_news():
+            event.clean_calls = tuple(
+                id for id, raw in memory.calls if memory.is_harmless(json.loads(raw))
+            )
+        if payloads and secrets and (has_news or HIDDEN in str(event.params)):
+            again = ((id, redacted(text, memory)) for id, text in memory.requests)
+            event.requests = {id: t for id, t in again if not appears_in(t, secrets)}
+    if not payloads and (event.error_code is None or event.error_code in CODES):
+        return None
+    parts = [event.params, event.data, event.error_message, event.error_code]
+    if len(raw := msgspec.json.encode(parts)) <= limits.REMEMBERED_VALUE_CHARS:
+        memory.calls = (*memory.calls, (event.id, raw))[-limits.RECHECKED_CALLS :]
+    known = memory.secrets
+
+    def finish() -> None:
+        if memory.secrets is not known:  # A later call has shown more to be secret.
+            event.params, event.data, event.error_message = memory.hide(parts[:3])
+            event.error_code = memory.hide_in_code(event.error_code)
+
+    return finish
 
 
 @dataclass(slots=True)
@@ -64,7 +93,7 @@ class CallDrafts:
     session: OpenSession
     ids: list[str] = field(default_factory=list)
 
-    def add_running(self, manifest: Manifest, forced: bool) -> str:
+    def add_running(self, manifest: Manifest, call: PendingCall) -> str:
         event = CallEvent(
             id=new_event_id(),
             session=self.session.id,
@@ -72,7 +101,8 @@ class CallDrafts:
             version=manifest.version,
             status="failed",
             error_code="HOST_STOPPED",
-            forced=forced,
+            forced=call.forced,
+            indirect=bool(call.callers),
         )
         return self._add(event)
 

@@ -309,7 +309,8 @@ class Session:
 
     def _for_model(self, result: Result) -> dict[str, Any]:
         """Returns the result as a model may see it, with sensitive values hidden."""
-        return tool_definitions.envelope(result) | {"data": self._open.memory.hide(result.data)}
+        data = self._open.memory.hide_from_model(result.data)
+        return tool_definitions.envelope(result) | {"data": data}
 
     def _view(self) -> SessionView:
         self._core.background.start()
@@ -371,7 +372,8 @@ class Session:
             memory.answered[key(result.skill)] = result.version
             self._core.shadows.submit(record, self._scope, self._report)
         payloads = self._source.snapshot.capture == "payloads"
-        self._report(events.call_event(record, self.id, memory, payloads))
+        event = events.call_event(record, self.id, memory, payloads)
+        self._report(event, events.vouch_for(event, memory, payloads))
 
     def _report(self, event: Event, finish: Finish | None = None) -> None:
         snapshot = self._source.snapshot

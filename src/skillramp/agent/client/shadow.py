@@ -195,7 +195,10 @@ class ShadowRunner:
         def write_paths() -> None:
             """Runs again when the event is sent, since more names may have recurred by then."""
             written = learned.names.write(paths)[: limits.SHADOW_EVENT_PATHS]
-            found.paths = tuple(memory.hide(path)[: limits.SHADOW_PATH_CHARS] for path in written)
+            known = SessionMemory(secrets=(*memory.secrets, *job.scope.memory.secrets))
+            found.paths = tuple(known.hide(path)[: limits.SHADOW_PATH_CHARS] for path in written)
+            found.error_code = known.hide_in_code(found.error_code)
+            found.redacted = job.scope.memory.is_sensitive
 
         if not self._queue.closed:
             write_paths()

@@ -14,7 +14,7 @@ from skillramp.core.assign import Arm
 from skillramp.core.errors import SkillrampError
 from skillramp.core.protocol.events import HostCause
 from skillramp.core.skill.manifest import Manifest
-from skillramp.core.skill.result import Result, texts
+from skillramp.core.skill.result import CODES, Result, texts
 from skillramp.core.skill.sensitive_values import appears_in, hide
 
 _secrets_lock = ForkSafeLock()
@@ -31,6 +31,23 @@ class SessionMemory:
     answered: dict[str, str] = field(default_factory=dict)  # by skill, the last version called
     secrets: tuple[str, ...] = ()
     requests: tuple[tuple[str, str], ...] = ()  # the latest reported, as event id and text
+    calls: tuple[tuple[str, bytes], ...] = ()  # the same for calls, with their texts as JSON
+    guessed: frozenset[str] = frozenset()  # the secrets that only may be sensitive
+    is_sensitive: bool = False  # whether a call had a sensitive parameter, even one left empty
+    has_news: bool = False  # whether a sensitive value was learned since the last reported call
+
+    def learn_sensitive(self, certain: set[str], possible: set[str]) -> None:
+        """Notes a call's sensitive values. The catalog must check its records for a new one."""
+        new = (certain | possible).difference(self.secrets)
+        self.learn_secrets(certain | possible)
+        with _secrets_lock:
+            self.guessed = (self.guessed.intersection(self.secrets) | new) - certain
+            self.is_sensitive, self.has_news = True, self.has_news or bool(new)
+
+    def take_news(self) -> bool:
+        with _secrets_lock:
+            had_news, self.has_news = self.has_news, False
+        return had_news
 
     def learn_secrets(self, secrets: Collection[str]) -> None:
         with _secrets_lock:
@@ -39,6 +56,16 @@ class SessionMemory:
 
     def hide(self, value: Any) -> Any:
         return hide(value, self.secrets)
+
+    def hide_in_code(self, code: str | None) -> str | None:
+        """Leaves a built-in error code as it is, since it decides how the call counts."""
+        if code is None or code in CODES:
+            return code
+        return str(self.hide(code))[: limits.ERROR_CODE_CHARS]
+
+    def hide_from_model(self, value: Any) -> Any:
+        """Leaves the guessed secrets, since a wrong guess would garble the model's answer."""
+        return hide(value, self.secrets and set(self.secrets) - self.guessed)
 
     def remember(self, skill: LoadedSkill, params: Mapping[str, Any]) -> None:
         for name, declared in skill.fields.items():
@@ -64,10 +91,13 @@ class SessionMemory:
         return {
             slot: value
             for slot, value in self.values.copy().items()
-            if isinstance(slot, str)
-            and self.hide(value) == value
-            and not any(appears_in(text, self.secrets) for text in texts(value))
+            if isinstance(slot, str) and self.is_harmless(value)
         }
+
+    def is_harmless(self, value: Any) -> bool:
+        return self.hide(value) == value and not any(
+            appears_in(text, self.secrets) for text in texts(value)
+        )
 
     def take_values(self, harmless: Mapping[str, Any], sensitive_stamp: str) -> None:
         """Takes on another process's values. If it was given a sensitive one, ours are stale."""
@@ -109,6 +139,7 @@ class CallRecord(NamedTuple):
     given: Mapping[str, Any] | None = None  # the caller's parameters, if they can repeat the run
     host_problem: HostCause | None = None
     event_id: str | None = None  # that of its draft, if it has one
+    indirect: bool = False  # a workflow or a failed skill made the call, and not the agent
 
 
 @dataclass(frozen=True)
@@ -131,7 +162,7 @@ class CallingSession:
 class Drafts(Protocol):
     """Notes what to report if the host is killed before a call ends. Both return the event's id."""
 
-    def add_running(self, manifest: Manifest, forced: bool) -> str: ...
+    def add_running(self, manifest: Manifest, call: "PendingCall") -> str: ...
 
     def add_step(self, record: CallRecord) -> str: ...
 
@@ -147,6 +178,8 @@ class PendingCall:
     shared: dict[str, bytes] | None = None  # a workflow's scratch folder, between its steps
     budget_s: float = float("inf")  # what is left of that workflow's timeout
     awaited_by: AsyncCaller | None = None
+    outer: "PendingCall | None" = None  # the workflow that it is a step of
+    workspace: Mapping[str, Any] | None = None  # what a workflow's references may name so far
     found: Resolved | None = None
     given: dict[str, Any] | None = None  # the parameters before defaults and conversions
     params: dict[str, Any] = field(default_factory=dict)
@@ -162,7 +195,7 @@ class PendingCall:
     def begin(self, manifest: Manifest) -> None:
         """Marks the call as running, so that a release cannot hide a fault by killing its host."""
         if self.drafts and not self.event_id:
-            self.event_id = self.drafts.add_running(manifest, self.forced)
+            self.event_id = self.drafts.add_running(manifest, self)
 
     def stop_if_cancelled(self) -> None:
         if self.awaited_by and self.awaited_by.is_cancelled:

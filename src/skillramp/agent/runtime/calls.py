@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from skillramp.agent.runtime import execute, tracing
+from skillramp.agent.runtime import call_secrets, execute, tracing
 from skillramp.agent.runtime.async_caller import Cancelled
 from skillramp.agent.runtime.call_limits import CircuitBreaker, RateLimiter
 from skillramp.agent.runtime.calling_session import BrokenRelease, CallRecord, PendingCall, Resolved
@@ -23,7 +23,6 @@ from skillramp.core.errors import NotFound, SkillrampError
 from skillramp.core.skill import arguments
 from skillramp.core.skill.names import key
 from skillramp.core.skill.result import CANCELLED, CODES, Result, SkillError, failure, outcome
-from skillramp.core.skill.sensitive_values import sensitive_values
 
 Confirm = Callable[[str, Mapping[str, Any]], bool | Awaitable[bool]]
 
@@ -62,7 +61,9 @@ class Runtime:
             # A failed download is not reported: in an outage, only stable would be in the cache.
             if isinstance(error, BrokenRelease):
                 result = replace(result, skill=error.skill, version=error.version)
-                call.session.report(CallRecord(result, {}, 0, call.forced))
+                call.session.report(
+                    CallRecord(result, {}, 0, call.forced, indirect=bool(call.callers))
+                )
             return result
         try:
             self._prepare(found.skill, call, given)
@@ -86,9 +87,13 @@ class Runtime:
         # This comes first, so that sensitive values are hidden in the refusals below too.
         given = arguments.as_object(given)
         call.given = None if call.shared else given  # a step may also need earlier steps' files
+        if skill.has_secrets:  # A conversion changes values, drops unknown keys, and may fail.
+            call_secrets.learn(call, manifest.parameters, skill.with_real_names(given))
         call.params = skill.shape(given, memory.recall(skill))
         if skill.has_secrets:
-            memory.learn_secrets(sensitive_values(manifest.parameters, call.params))
+            call_secrets.learn(call, manifest.parameters, call.params)
+            if call.outer:
+                call_secrets.learn_passed_on(call.outer)
         if manifest.access.env:
             values = (self.host.environ.get(name, "") for name in manifest.access.env)
             memory.learn_secrets({v for v in values if len(v) >= _SHORTEST_SECRET_VARIABLE})
@@ -106,7 +111,13 @@ class Runtime:
         if todo := [name for name in manifest.requires if key(name) not in memory.succeeded]:
             message = f"Call {' and '.join(todo)} first, and then {manifest.name}."
             raise SkillError(message, "PREREQUISITE_MISSING")
-        skill.check_parameters(call.params)
+        try:
+            skill.check_parameters(call.params)
+        except SkillError:
+            call_secrets.learn_passed_on(call)
+            if memory.secrets and not skill.has_secrets:  # The same fault is told without them.
+                skill.check_parameters(call.params, memory.secrets)
+            raise
 
     def _call_or_fall_back(self, found: Resolved, call: PendingCall) -> Result:
         skill = found.skill
@@ -199,6 +210,8 @@ class Runtime:
     def _finish(self, skill: LoadedSkill, call: PendingCall, result: Result) -> Result:
         manifest, memory = skill.manifest, call.session.memory
         code, message = result.error_code, result.error_message
+        if result.status != "success":
+            call_secrets.learn_passed_on(call)
         if message is not None:
             if _TRACEBACK in message:
                 execute.log_output(logging.ERROR, skill, call, "failed", message)
@@ -226,6 +239,7 @@ class Runtime:
                 given=call.given if call.ran and not call.host_problem else None,
                 host_problem=call.host_problem,
                 event_id=call.event_id,
+                indirect=bool(call.callers),
             )
         )
         call.event_id = None  # A fallback is a call of its own.

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from skillramp.agent.runtime import templates
+from skillramp.agent.runtime import call_secrets
 from skillramp.agent.runtime.async_caller import Cancelled
 from skillramp.agent.runtime.calling_session import CallRecord, PendingCall, WorkflowFault
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.agent.runtime.sandbox.workers import Pool
 from skillramp.core import limits
+from skillramp.core.skill import templates
 from skillramp.core.skill.arguments import too_deep
 from skillramp.core.skill.layout import is_safe_path
 from skillramp.core.skill.result import (
@@ -87,7 +88,7 @@ def run_workflow(
 ) -> Result:
     manifest = skill.manifest
     done: dict[str, Any] = {}
-    values = templates.workspace(call.params, steps=done)
+    values = call.workspace = templates.workspace(call.params, steps=done)
     shared = {} if call.shared is None else call.shared
 
     def keep(record: CallRecord) -> None:
@@ -101,7 +102,7 @@ def run_workflow(
         left_s = min(manifest.timeout_s, call.budget_s) - call.seconds
         key = call.key and f"{call.key}/{skill.key}/{step['id']}"
         inner = PendingCall(session, key, call.forced, (*call.callers, skill.key), shared, left_s)
-        inner.drafts, inner.awaited_by = call.drafts, call.awaited_by
+        inner.drafts, inner.awaited_by, inner.outer = call.drafts, call.awaited_by, call
         if left_s > 0:
             result = call_step(inner, step["skill"], templates.fill(step.get("params", {}), values))
         call.seconds += inner.seconds
@@ -134,6 +135,9 @@ def report_steps(call: PendingCall, result: Result) -> None:
 
 
 def log_output(level: int, skill: LoadedSkill, call: PendingCall, what: str, text: str) -> None:
+    if not log.isEnabledFor(level):
+        return
+    call_secrets.learn_passed_on(call)
     shown = call.session.memory.hide(text)[: limits.PRINTED_BYTES].rstrip()
     log.log(level, "%s %s %s:\n%s", skill.manifest.name, skill.manifest.version, what, shown)
 

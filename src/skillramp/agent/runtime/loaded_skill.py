@@ -5,13 +5,12 @@ each fault. With jsonschema alone, a whole warm call takes 1.3 times as long for
 row, and 4.4 times as long for a result of 100 rows.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from skillramp.agent.runtime.templates import ABSENT, lookup
 from skillramp.core.formats.coerce import types_of
 from skillramp.core.patterns import TooSlow
 from skillramp.core.skill import arguments
@@ -29,6 +28,8 @@ from skillramp.core.skill.schema_parts import (
     secret_fields,
 )
 from skillramp.core.skill.schema_validator import one_check, validator
+from skillramp.core.skill.sensitive_values import hide
+from skillramp.core.skill.templates import ABSENT, lookup
 
 _PYTHON_TYPES = {
     "string": (str,),
@@ -75,10 +76,14 @@ class LoadedSkill:
         can_be_slow = "'pattern" in text or "'$ref'" in text
         self._bounded = one_check if can_be_slow else _unbounded
 
+    def with_real_names(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Undoes the renaming of the parameters whose names a tool's definition cannot have."""
+        renamed = {self._real_names[n]: given[n] for n in given if n in self._real_names}
+        return renamed | {n: given[n] for n in given if n not in self._real_names}
+
     def shape(self, given: Mapping[str, Any], remembered: Mapping[str, Any]) -> dict[str, Any]:
         if self._real_names:
-            renamed = {self._real_names[n]: given[n] for n in given if n in self._real_names}
-            given = renamed | {n: given[n] for n in given if n not in self._real_names}
+            given = self.with_real_names(given)
         try:
             with self._bounded():
                 return self._converter.convert(given, remembered)
@@ -95,12 +100,14 @@ class LoadedSkill:
     def has_default(self, name: str) -> bool:
         return self.accepts(name, self.fields.get(name, {}).get("default"))
 
-    def check_parameters(self, params: Mapping[str, Any]) -> None:
+    def check_parameters(self, params: Mapping[str, Any], secrets: Collection[str] = ()) -> None:
         try:
             with self._bounded():
                 if not self._params_fit(params) and not self._parameters.is_valid(params):
                     errors = self._parameters.iter_errors(params)
-                    raise arguments.input_error(self.parameters, errors)
+                    # A long value is quoted in part, and that part would not be recognised.
+                    show = not self.has_secrets and hide(params, secrets) == params
+                    raise arguments.input_error(self.parameters, errors, show=show)
         except _UNCHECKABLE as error:
             raise SkillError(_why_unchecked("parameters", error), "INVALID_INPUT") from None
 

@@ -17,6 +17,7 @@ unavailable empty, under the empty skill: a route offered nothing, although a sk
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -56,11 +57,21 @@ class DailyTotals:
         for team in self._teams:
             self.add(event, skill, version, "team", team)
 
+    def change_code(self, record: Mapping[str, Any], code: str | None) -> None:
+        """Counts a call's record under another error code than the one that it has."""
+        if code and record["outcome"] != "fine":
+            where = record["skill"], int(record["at"] // DAY_S), record["version"], "code"
+            self._counts[(*where, record["error_code"])] -= 1
+            self._counts[(*where, code)] += 1
+
     def feedback(self, event: FeedbackEvent, skill: str, version: str) -> None:
         self.add(event, skill, version, "feedback", "good" if event.good else "bad")
 
     def save(self, connection: sa.Connection) -> None:
         bulk.add_counts(connection, totals, self._counts)
+        for which in sorted(which for which, count in self._counts.items() if count < 0):
+            is_this = sa.tuple_(*totals.primary_key) == which
+            connection.execute(totals.delete().where(is_this, totals.c["count"] <= 0))
 
 
 def time_bucket(duration_ms: float) -> str:

@@ -1,8 +1,7 @@
 """Stores a batch of events in one transaction: records, daily totals and rollout evidence."""
 
 from collections import defaultdict
-from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -47,11 +46,18 @@ _RARE_FIELDS = ("assertion_failed", "workflow", "host_problem")
 _BLANK = dict.fromkeys(events.columns.keys())
 
 
+class Taken(NamedTuple):
+    """An offer that a call took up."""
+
+    route: str
+    is_answer: bool  # False: the session called another skill first, which the request was for
+
+
 class RecordWriter:
-    def __init__(self, connection: sa.Connection, token: str, now: float, capture: str) -> None:
+    def __init__(self, connection: sa.Connection, view: View, token: str, now: float) -> None:
         self._connection, self._token, self._now = connection, token, now
-        self._redactor = Redactor(connection, token) if capture == "payloads" else None
-        self._manifest = cache(partial(releases.manifest_of, connection))
+        self._redactor = Redactor(connection, view, token)
+        self._keeps_payloads = view.settings.capture == "payloads"
         self._rows: list[dict[str, Any]] = []
         self._times: defaultdict[float, int] = defaultdict(int)
 
@@ -60,24 +66,31 @@ class RecordWriter:
         row = self._add(event, "route", first, detail={"offered": offered})
         if event.unavailable and not offered:
             row["outcome"] = "unavailable"
-        if self._redactor:
+        if self._keeps_payloads:
             row["payload"] = _payload(event, "request")
             self._redactor.add_route(event, row)
 
-    def call(self, event: CallEvent, target: Target, ended: Outcome, route_id: str | None) -> None:
+    def call(self, event: CallEvent, target: Target, ended: Outcome, taken: Taken | None) -> None:
         row = self._add(event, "call", target, outcome=ended, error_code=event.error_code)
         row["duration_ms"] = None if ended == "not_run" else event.duration_ms
-        row["detail"] = {"status": event.status, "route": route_id}
+        row["detail"] = {"status": event.status, "route": taken and taken.route}
+        if taken and not taken.is_answer:
+            row["detail"]["without_request"] = True
         if event.assertion_failed or event.workflow or event.host_problem:  # for a later watch
             row["detail"] |= {name: getattr(event, name) for name in _RARE_FIELDS}
-        if self._redactor:
-            row["payload"] = _payload(event, "params", "data", "error_message")
-            schema = self._manifest(target.skill, target.version).parameters
-            self._redactor.add_call(event, schema, row)
+        if self._keeps_payloads:
+            row["payload"] = _payload(event, "params", "data", "error_message") or None
+        self._redactor.add_call(event, row)
 
     def feedback(self, event: FeedbackEvent, target: Target, is_repeated: bool) -> None:
         detail = {"reason": event.reason, "repeated": is_repeated} if event.reason else None
-        self._add(event, "feedback", target, outcome="good" if event.good else "bad", detail=detail)
+        verdict = "good" if event.good else "bad"
+        row = self._add(event, "feedback", target, outcome=verdict, detail=detail)
+        if event.reason:
+            self._redactor.add_reason(event, row)
+
+    def shadow(self, event: ShadowEvent) -> None:
+        self._redactor.add_shadow(event)
 
     def measure(self, event: MeasureEvent, target: Target, judge: Judge | None) -> None:
         detail: dict[str, Any] = {"values": event.values}
@@ -91,16 +104,15 @@ class RecordWriter:
     def measure_of_session(self, event: MeasureEvent, caller: Caller) -> None:
         self._add(event, "measure", None, detail={"values": event.values, "by": caller})
 
-    def save(self) -> None:
-        if self._redactor:
-            self._redactor.redact()
+    def save(self, totals: DailyTotals) -> None:
+        self._redactor.redact(totals)
         bulk.insert(self._connection, events, self._rows)
 
     def _add(self, event: Event, type: str, target: Target | None, **more: Any) -> dict[str, Any]:
         row: dict[str, Any] = _BLANK | more
         row["type"], row["trace_id"] = type, event.trace_id
         row["token"], row["id"], row["session"] = self._token, event.id, event.session
-        # Records are ordered and paged by time, so no two may have the same one.
+        # Records are ordered by time, so those of one batch must each have their own.
         at = time_of(event, self._now)
         row["at"] = at + self._times[at] * 1e-6
         if event.at and event.at.is_integer():  # other batches may have this whole second too
@@ -150,7 +162,7 @@ class _Ingestion:
     def __init__(self, connection: sa.Connection, view: View, caller: Caller, now: float) -> None:
         self._connection, self._view, self._caller, self._now = connection, view, caller, now
         self._checker = Checker(connection, view, caller)
-        self._records = RecordWriter(connection, caller.name, now, view.settings.capture)
+        self._records = RecordWriter(connection, view, caller.name, now)
         self._totals = DailyTotals(now, caller.teams)
         self._measure_names = MeasureNames(connection, now)
         self._evidence = BatchEvidence(connection, view, caller, now)
@@ -179,7 +191,7 @@ class _Ingestion:
                 seen_ids.add(event.id)
                 receipt.accepted += 1
         receipt.rejected.sort(key=lambda each: each.index)
-        self._records.save()
+        self._records.save(self._totals)
         sessions.save(
             connection, token, {each: self._sessions[each] for each in self._changed_sessions}
         )
@@ -197,6 +209,7 @@ class _Ingestion:
             return
         target = self._checker.target(event, self._sessions[event.session].revision)
         if isinstance(event, ShadowEvent):
+            self._records.shadow(event)
             self._comparisons.append(shadow.ShadowComparison(target.skill, target.version, event))
             return
         if isinstance(event, MeasureEvent):
@@ -205,7 +218,7 @@ class _Ingestion:
         if isinstance(event, CallEvent):
             ended = outcome(event.status, event.error_code)
             self._totals.call(event, target.skill, target.version, ended)
-            self._records.call(event, target, ended, self._take_offer(event, target.skill))
+            self._records.call(event, target, ended, self._take_offer(event, target))
         else:
             repeated = self._feedback.add(event, target)
             if not repeated.verdict:
@@ -237,19 +250,31 @@ class _Ingestion:
         self._totals.route(event, versions)
         self._records.route(event, offered)
         first = next(iter(versions), None)
-        self._set_offer(event.session, {"route": event.id, "first": first, "left": versions})
+        offer = {"route": event.id, "at": time_of(event, self._now), "first": first}
+        self._set_offer(event.session, offer | {"left": versions, "called": []})
 
-    def _take_offer(self, event: CallEvent, skill: str) -> str | None:
-        """Returns the id of the route that offered `skill`, if this is its first call since."""
-        offer = self._sessions[event.session].offer
-        if not offer or skill not in offer["left"]:
+    def _take_offer(self, event: CallEvent, target: Target) -> Taken | None:
+        """Returns the route that has just offered the skill, if this is its first call since."""
+        offer, skill = self._sessions[event.session].offer, target.skill
+        if not offer or event.indirect or event.workflow:
+            return None
+        began = time_of(event, self._now) - (event.duration_ms or 0) / 1000
+        if began - offer.get("at", 0) > limits.OFFER_S:  # An old database's has no time.
+            return None
+        called = offer["called"]
+        if skill not in called:
+            self._set_offer(event.session, offer := offer | {"called": [*called, skill]})
+        if skill not in offer["left"]:
             return None
         left = dict(offer["left"])
         self._totals.add(event, skill, left.pop(skill), "taken")
         if offer["first"] in left:
             self._totals.add(event, offer["first"], left[offer["first"]], "instead", skill)
         self._set_offer(event.session, offer | {"first": None, "left": left})
-        return str(offer["route"])
+        if not called:
+            return Taken(offer["route"], is_answer=True)
+        requires = releases.manifest_of(self._connection, skill, target.version).requires
+        return Taken(offer["route"], is_answer=set(called) <= set(map(key, requires)))
 
     def _set_offer(self, session: str, offer: dict[str, Any]) -> None:
         self._sessions[session] = self._sessions[session]._replace(

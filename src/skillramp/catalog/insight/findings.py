@@ -13,8 +13,9 @@ from skillramp.catalog.insight.records import latest_reasons, unmatched_requests
 from skillramp.catalog.insight.usage import Metrics
 from skillramp.catalog.store.database import Store
 from skillramp.catalog.store.releases import manifest_of
-from skillramp.catalog.store.tables import totals
+from skillramp.catalog.store.tables import audit, installations, totals
 from skillramp.catalog.store.view import View
+from skillramp.core import limits
 from skillramp.core.protocol.usage import Confusion, FeedbackQuery, Usage, UsageReport
 from skillramp.core.skill.names import key
 from skillramp.core.snapshot import Caller, SkillState
@@ -23,6 +24,8 @@ WORST = 3
 CONFUSED = 10
 # Every skill has a bad call now and then. Below this share of them, it is not in trouble.
 TROUBLE = 0.02
+# Agents need some days to meet a request for a new skill.
+NEW_DAYS = 7
 # A report reads every skill's totals. With this many skills, the site reuses one for a while.
 LARGE_CATALOG = 500
 REUSE_S = 60
@@ -43,14 +46,14 @@ def report(
     in_service = (_in_service(visible[skill], used[skill]) for skill in called)
     troubled = [each for each in in_service if _trouble(each) >= TROUBLE]
     not_running = [each for each in called.values() if each.not_run > each.calls]
-    idle = [each for skill, each in visible.items() if each.active_version and skill not in called]
+    idle = _idle(store, {skill: each for skill, each in visible.items() if skill not in called})
     reasons = latest_reasons(store, view, caller, FeedbackQuery(days=days))
     return UsageReport(
         days,
         rows=[row for skill in used for row in usage.by_version(visible[skill].name, used[skill])],
         worst=sorted(troubled, key=_trouble, reverse=True)[:WORST],
         confused=list(islice(_confusions(store, merged, visible), CONFUSED)),
-        unused=[each.name for each in idle if each.status != "deprecated"],
+        unused=_not_new(store, [each for each in idle if each.status != "deprecated"]),
         deprecated_in_use=[u for name, u in called.items() if visible[name].status == "deprecated"],
         unmatched=no_offer["unmatched"].total(),
         unmatched_requests=unmatched_requests(store, caller, since),
@@ -75,6 +78,30 @@ def recent_report(store: Store, view: View, caller: Caller, days: int) -> UsageR
         reports.clear()
         reports[days] = found
     return found
+
+
+def _idle(store: Store, uncalled: Mapping[str, SkillState]) -> list[SkillState]:
+    """Leaves out the skills that may be in use without a reported call.
+
+    A copy from `install` reports nothing unless a hook is connected, and instructions work from
+    such a copy alone.
+    """
+    recent = installations.c.seen_at >= store.clock() - limits.FOLDER_SILENT_S
+    with store.read() as connection:
+        held = set(connection.scalars(sa.select(installations.c.skill).where(recent).distinct()))
+    return [
+        each
+        for skill, each in uncalled.items()
+        if each.active_version and skill not in held and each.listing().type != "instructions"
+    ]
+
+
+def _not_new(store: Store, skills: list[SkillState]) -> list[str]:
+    """Returns the names of those that the catalog has had for NEW_DAYS."""
+    is_old = audit.c.at <= store.clock() - NEW_DAYS * DAY_S
+    with store.read() as connection:
+        old = set(connection.scalars(sa.select(audit.c.skill).where(is_old).distinct()))
+    return [each.name for each in skills if key(each.name) in old]
 
 
 def _in_service(skill: SkillState, versions: Mapping[str, Metrics]) -> Usage:
@@ -102,7 +129,8 @@ def _confusions(
             return set()
         with store.read() as connection:
             manifest = manifest_of(connection, skill, state.active_version or state.tip)
-        return set(map(key, (*manifest.requires, *(step["skill"] for step in manifest.steps))))
+        steps = (step["skill"] for step in manifest.steps)
+        return {key(name) for name in (*manifest.requires, *steps, manifest.fallback) if name}
 
     pairs = [
         (first, other, times)

@@ -40,7 +40,7 @@ def records(store: Store, view: View, caller: Caller, query: RecordsQuery) -> li
     """Returns the newest records of one skill, or else of every skill that the caller owns."""
     visible = view.visible(caller)
     with store.read() as connection:
-        found = connection.execute(_select(view, caller, query)).all()
+        found = _page(connection, _select(view, caller, query), query.before, query.limit)
         history = _session_history(connection, found)
         routes = _routes(connection, found)
         teams = _teams(connection, found)
@@ -51,7 +51,7 @@ def records(store: Store, view: View, caller: Caller, query: RecordsQuery) -> li
         return caller.reads_all or (state is not None and is_owner(caller, state))
 
     calls = (row for row in history if row.type == "call" and owns(row.skill))
-    led_to_own_call = {(row.token, row.detail["route"]) for row in calls}
+    led_to_own_call = {(row.token, row.detail["route"]) for row in calls if _has_request(row)}
 
     def may_read(row: _Row) -> bool:
         if row.type == "call" or caller.reads_all:
@@ -63,7 +63,8 @@ def records(store: Store, view: View, caller: Caller, query: RecordsQuery) -> li
     def record(row: _Row) -> Record:
         route = row if row.type == "route" else routes.get((row.token, row.detail["route"]))
         offered = [Offered(**each) for each in route.detail["offered"]] if route else []
-        asked, called = (route and route.payload) or {}, row.payload or {}
+        asked = (route.payload or {}) if route and _has_request(row) else {}
+        called = row.payload or {}
         parts = asked | called | {"omitted": asked.get("omitted", {}) | called.get("omitted", {})}
         if caller.role == "auditor":
             parts = {}
@@ -117,9 +118,27 @@ def _select(view: View, caller: Caller, query: RecordsQuery) -> sa.Select[Any]:
     elif not caller.reads_all:
         owned = [name for name, skill in view.visible(caller).items() if is_owner(caller, skill)]
         chosen = chosen.where(events.c.skill.in_(owned))
-    if query.before:
-        chosen = chosen.where(events.c.at < query.before)
-    return chosen.order_by(events.c.at.desc()).limit(query.limit)
+    return chosen
+
+
+def _page(
+    connection: sa.Connection, chosen: sa.Select[Any], before: float, limit: int
+) -> list[_Row]:
+    """Returns the newest rows before a time, and past `limit` those that share the last one's.
+
+    The next page begins below that time, so it would skip them.
+    """
+    older = chosen.where(events.c.at < before) if before else chosen
+    rows = list(connection.execute(older.order_by(events.c.at.desc()).limit(limit)))
+    if len(rows) < limit:
+        return rows
+    last = rows[-1].at
+    tied = connection.execute(chosen.where(events.c.at == last))
+    return [*(row for row in rows if row.at > last), *tied] or rows
+
+
+def _has_request(row: _Row) -> bool:
+    return not row.detail.get("without_request")
 
 
 def _teams(connection: sa.Connection, rows: Sequence[_Row]) -> dict[str, tuple[str, ...]]:
@@ -174,9 +193,8 @@ def latest_reasons(
     given = sa.select(events).where(HAS_REASON, is_first, events.c.at >= since)
     # As an expression it has no index. With one, SQLite may read all of a busy skill's calls.
     given = given.where(events.c.skill.concat("").in_(owned))
-    page = given.where(events.c.at < query.before) if query.before else given
     with store.read_together() as connection:
-        found = connection.execute(page.order_by(events.c.at.desc()).limit(query.limit)).all()
+        found = _page(connection, given, query.before, query.limit)
         total = connection.scalar(given.with_only_columns(sa.func.count(events.c.at)))
     reasons = [
         FeedbackReason(

@@ -85,7 +85,12 @@ def ticks(sentence: str) -> Markup:
 
 
 def as_json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent)
+    """Returns JSON with the characters escaped that a reader could neither see nor copy."""
+
+    def spell(match: re.Match[str]) -> str:
+        return match[0] if match[0].isprintable() else json.dumps(match[0])[1:-1]
+
+    return re.sub(r"[^\n -~]", spell, json.dumps(value, ensure_ascii=False, indent=indent))
 
 
 @lru_cache(256)

@@ -50,6 +50,9 @@ ShortText = Annotated[str, Meta(min_length=1, max_length=128, pattern=STORABLE)]
 # It goes into the address of a link. The end of the pattern refuses a final line break.
 TraceId = Annotated[str, Meta(max_length=128, pattern=r"^[0-9A-Za-z][0-9A-Za-z._:-]*$(?!\n)")]
 Omitted = Annotated[tuple[str, ...], Meta(description="The fields that were too large to send")]
+Redacted = Annotated[
+    bool, Meta(description="The reporter has removed the session's sensitive values from it")
+]
 
 # Why a host cannot run a release, by no fault of the release. Each has a sentence `host_CAUSE`.
 HostCause = Literal[
@@ -97,6 +100,9 @@ class CallEvent(_Event, kw_only=True, tag="call"):
         HostCause | None,
         Meta(description="Why the host could not run the release, through no fault of the release"),
     ] = None
+    indirect: Annotated[
+        bool, Meta(description="It is a workflow's step or a fallback, and not the agent's choice")
+    ] = False
     params: dict[str, Any] | None = None
     data: Any = None
     error_message: str | None = None
@@ -104,6 +110,11 @@ class CallEvent(_Event, kw_only=True, tag="call"):
     requests: Annotated[
         dict[ShortText, Annotated[str, Meta(max_length=16_000)]] | None,
         Meta(description="By event id: earlier requests, without this call's sensitive values"),
+    ] = None
+    redacted: Redacted = False
+    clean_calls: Annotated[
+        Annotated[tuple[Word, ...], Meta(max_length=limits.BATCH_EVENTS)] | None,
+        Meta(description="For a new sensitive value: the earlier calls that lack it, by id"),
     ] = None
 
 
@@ -117,6 +128,7 @@ class FeedbackEvent(_Event, kw_only=True, tag="feedback"):
         Annotated[str, Meta(max_length=1000, pattern=STORABLE)] | None,
         Meta(description="For the skill's owner to read"),
     ] = None
+    redacted: Redacted = False
     forced: Annotated[bool, Meta(description="The caller chose the version: no evidence")] = False
 
 
@@ -167,6 +179,7 @@ class ShadowEvent(_Event, kw_only=True, tag="shadow"):
         Literal[HostCause, ShadowCause] | None,
         Meta(description="Why there is no comparison. The outcomes and paths then mean nothing"),
     ] = None
+    redacted: Redacted = False
 
 
 class Offered(Struct):
@@ -180,7 +193,7 @@ class RouteEvent(_Event, kw_only=True, tag="route"):
 
     offered: Annotated[list[Offered], Meta(max_length=100)]
     request: str | None = None
-    redacted: Annotated[bool, Meta(description="Earlier calls' sensitive values are gone")] = False
+    redacted: Redacted = False
     omitted: Omitted = ()
     unavailable: Annotated[bool, Meta(description="A skill fitted, but was not available")] = False
 

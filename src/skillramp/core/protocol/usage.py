@@ -10,13 +10,16 @@ from skillramp.core.skill.result import Outcome
 
 RecordType = Literal["call", "route"]
 _Text = Annotated[str, Meta(max_length=limits.SESSION_ID_CHARS, pattern=STORABLE)]
+_Limit = Annotated[
+    int, Meta(ge=1, le=500, description="A page also has all others with its last entry's `at`")
+]
 
 
 class RecordsQuery(Struct):
     skill: Annotated[str, Meta(description="Default: every skill that the caller owns")] = ""
     type: RecordType = "call"
     before: Annotated[float, Meta(ge=0, le=1e12, description="The last record's `at`")] = 0
-    limit: Annotated[int, Meta(ge=1, le=500)] = 50
+    limit: _Limit = 50
     version: _Text = ""
     outcome: Literal["", Outcome] = ""
     error_code: _Text = ""
@@ -97,7 +100,7 @@ class FeedbackQuery(Struct):
     skill: Annotated[str, Meta(description="Default: every skill that the caller owns")] = ""
     days: Annotated[int, Meta(ge=1, le=3660)] = 3660
     before: Annotated[float, Meta(ge=0, le=1e12, description="The last reason's `at`")] = 0
-    limit: Annotated[int, Meta(ge=1, le=500)] = 50
+    limit: _Limit = 50
 
 
 class FeedbackReasons(Struct):

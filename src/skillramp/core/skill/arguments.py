@@ -13,7 +13,7 @@ from skillramp.core.formats.coerce import Schema, types_of
 from skillramp.core.formats.documents import Place
 from skillramp.core.formats.validation import dotted
 from skillramp.core.skill.result import SkillError
-from skillramp.core.skill.schema_parts import UNIONS, fields_of, holds_secret, options_of
+from skillramp.core.skill.schema_parts import UNIONS, fields_of, options_of
 
 _FORMATS = {"date": "YYYY-MM-DD", "date-time": "YYYY-MM-DDThh:mm:ssZ", "time": "hh:mm:ssZ"}
 _LISTS = ("enum", "const")
@@ -59,11 +59,11 @@ def too_deep(value: Any) -> bool:
     return True
 
 
-def input_error(schema: Schema, errors: Iterable[ValidationError]) -> SkillError:
-    """Returns an error that says what is wrong and what to ask for, without sensitive values."""
+def input_error(schema: Schema, errors: Iterable[ValidationError], *, show: bool) -> SkillError:
+    """Returns an error that says what is wrong and what to ask for. `show` quotes wrong values."""
     wrong: dict[str, None] = {}
     missing: dict[str, None] = {}
-    fields, show = fields_of(schema), not holds_secret(schema)
+    fields = fields_of(schema)
     for error in causes(errors):
         if error.validator == "required" and not error.path:
             missing |= {_question(name, fields.get(name, {})): None for name in _absent(error)}

@@ -12,11 +12,11 @@ its own schema, is a number with a unit in it, or is a time that is not ISO 8601
 import re
 from collections.abc import Iterator
 
-from skillramp.agent.runtime import templates
 from skillramp.core.errors import InvalidFile, Problem
 from skillramp.core.formats.documents import Place, nearest
 from skillramp.core.patterns import TooSlow
 from skillramp.core.settings import SETTINGS_FILE, read_settings
+from skillramp.core.skill import templates
 from skillramp.core.skill.layout import BadFiles
 from skillramp.core.skill.names import key
 from skillramp.core.skill.schema_parts import outline

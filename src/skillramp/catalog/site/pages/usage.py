@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from flask import Response, request
+from msgspec.structs import replace
 from werkzeug.exceptions import BadRequest
 
 from skillramp.catalog.auth.access import RequestContext
@@ -21,6 +23,8 @@ _RECORDS = 25
 _REASONS = 50
 _SHARED = 10
 _OUTCOMES = ("fine", "refusal", "error", "not_run")
+
+_Query = TypeVar("_Query", RecordsQuery, FeedbackQuery)
 
 
 @page("/insight", "readers")
@@ -55,8 +59,9 @@ def calls(context: RequestContext, name: str) -> Response:
         "before": _time("before"),
     }
     filters = {name: value for name, value in filters.items() if value}
-    query = RecordsQuery(skill.name, limit=_RECORDS + 1, **filters)
+    query = RecordsQuery(skill.name, limit=_RECORDS, **filters)
     found = records.records(store, view, caller, query)
+    more = found and records.records(store, view, caller, _next_one(query, found[-1].at))
     return render(
         "calls.html",
         skill=skill,
@@ -66,25 +71,31 @@ def calls(context: RequestContext, name: str) -> Response:
         daily=usage.daily(store, name, days),
         choices={"version": released, "outcome": _OUTCOMES, "error_code": list(whole.codes)[:100]},
         filters=filters,
-        records=found[:_RECORDS],
-        more=len(found) > _RECORDS,
+        records=found,
+        more=bool(more),
     )
 
 
 @page("/skills/<name>/feedback", "readers")
 def feedback(context: RequestContext, name: str) -> Response:
     skill, store = context.owned_skill(name), context.node.store
-    query = FeedbackQuery(skill.name, before=_time("before") or 0, limit=_REASONS + 1)
-    found = records.latest_reasons(store, context.view, context.caller, query)
+    query = FeedbackQuery(skill.name, before=_time("before") or 0, limit=_REASONS)
+    read = partial(records.latest_reasons, store, context.view, context.caller)
+    found = read(query)
+    more = found.feedback and read(_next_one(query, found.feedback[-1].at)).feedback
     return render(
         "feedback.html",
         skill=skill,
         shared=page_of(shared_failures.of_skill(store, skill.name), _SHARED),
-        reasons=found.feedback[:_REASONS],
+        reasons=found.feedback,
         total=found.total,
         before=query.before,
-        more=len(found.feedback) > _REASONS,
+        more=bool(more),
     )
+
+
+def _next_one(query: _Query, last_at: float) -> _Query:
+    return replace(query, before=last_at, limit=1)
 
 
 def _text(name: str) -> str:

@@ -7,7 +7,7 @@ from jinja2 import StrictUndefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from skillramp.agent.runtime.sandbox.worker_process.entry_point import Entry
-from skillramp.agent.runtime.templates import workspace
+from skillramp.core.skill.templates import workspace
 
 
 class _Templates(ImmutableSandboxedEnvironment):

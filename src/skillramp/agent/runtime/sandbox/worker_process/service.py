@@ -8,8 +8,8 @@ from typing import Any
 from urllib import request as http
 from urllib.parse import quote, urlencode, urlsplit
 
-from skillramp.agent.runtime import templates
 from skillramp.core import limits
+from skillramp.core.skill import templates
 from skillramp.core.skill.result import SkillError
 
 # The service understood and said no. Any other status is its fault, or that of the credentials.
