@@ -113,7 +113,7 @@ class CallEvent(_Event, kw_only=True, tag="call"):
     ] = None
     redacted: Redacted = False
     clean_calls: Annotated[
-        Annotated[tuple[Word, ...], Meta(max_length=limits.BATCH_EVENTS)] | None,
+        Annotated[tuple[ShortText, ...], Meta(max_length=limits.BATCH_EVENTS)] | None,
         Meta(description="For a new sensitive value: the earlier calls that lack it, by id"),
     ] = None
 
