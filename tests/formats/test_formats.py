@@ -31,6 +31,8 @@ def in_todays_fields(found):
     if "disliked" in found:
         found["bad"] = {signal: found.pop(old) for old, signal in signals.items() if old in found}
         del found["slow"]  # it was counted by cuts that no longer exist
+    if "unused" in found:  # each sample's skills are under a week old, and so not yet unused
+        found["unused"] = []
     if found.get("better") == "higher":  # no sample sets its tolerance, and the default was 0.2
         found["tolerance"] = 0
     if "errors" in found and "safety" in found:  # the limits of a status's tests

@@ -373,7 +373,8 @@ class Session:
             self._core.shadows.submit(record, self._scope, self._report)
         payloads = self._source.snapshot.capture == "payloads"
         event = events.call_event(record, self.id, memory, payloads)
-        self._report(event, events.vouch_for(event, memory, payloads))
+        has_text = payloads or result.error_code or memory.is_sensitive
+        self._report(event, events.vouch_for(event, memory, payloads) if has_text else None)
 
     def _report(self, event: Event, finish: Finish | None = None) -> None:
         snapshot = self._source.snapshot

@@ -35,6 +35,12 @@ from skillramp.core.snapshot import Caller
 Payload = dict[str, Any]
 Row = dict[str, Any]
 
+_SENSITIVE_CALLS = (
+    sa.select(events.c.session, events.c.token)
+    .distinct()
+    .where(events.c.session.in_(sa.bindparam("sessions", expanding=True)))
+    .where(events.c.detail["sensitive"].as_boolean())
+)
 _RESULTS = ("data", "error_message")
 _PARTS_OF_CALL = ("params", *_RESULTS)
 # The start of an error code that reads as a constant, such as `BAD_PIN_` in `BAD_PIN_4821`.
@@ -93,9 +99,11 @@ class Redactor:
             self._shadows.append(shadow)
 
     def add_call(self, event: CallEvent, row: Row) -> None:
-        schema = self._schema(row["skill"], row["version"])
-        is_sensitive = schema or event.clean_calls is not None
-        if not (is_sensitive or row["payload"] or _is_own_code(event.error_code)):
+        if (release := (row["skill"], row["version"])) not in self._schemas:
+            self._schemas[release] = self._read_schema(*release)
+        is_sensitive = (schema := self._schemas[release]) or event.clean_calls is not None
+        has_own_code = event.error_code and event.error_code not in CODES
+        if not (is_sensitive or row["payload"] or has_own_code):
             return
         call, earlier = _Call(event, row), self._sessions.get(event.session)
         follows_unseen = earlier is not None and earlier.resent is not None
@@ -133,7 +141,7 @@ class Redactor:
         for name in sorted(self._sessions):
             self._redact_stored(name, totals)
 
-    def _schema(self, skill: str, version: str) -> Schema | None:
+    def _read_schema(self, skill: str, version: str) -> Schema | None:
         """Returns a release's parameters, if it has a sensitive one or passes one on."""
 
         def manifests_of(name: str) -> Iterator[Manifest]:
@@ -141,11 +149,9 @@ class Redactor:
             for each in state.offers if state else ():
                 yield releases.manifest_of(self._connection, name, each)
 
-        if (skill, version) not in self._schemas:
-            manifest = releases.manifest_of(self._connection, skill, version)
-            schema = PassedSecrets(manifests_of).parameters(manifest)
-            self._schemas[skill, version] = schema if holds_secret(schema) else None
-        return self._schemas[skill, version]
+        manifest = releases.manifest_of(self._connection, skill, version)
+        schema = PassedSecrets(manifests_of).parameters(manifest)
+        return schema if holds_secret(schema) else None
 
     def _note_values(self, call: _Call, schema: Schema | None) -> None:
         """Notes the call's sensitive values, and masks them in its parameters."""
@@ -185,12 +191,10 @@ class Redactor:
         """Returns the session and token of each, in the sessions that have a text to check."""
         sessions = {*self._calls, *(shadow.session for shadow in self._shadows)}
         sessions.update(event.session for event, _ in (*self._routes, *self._reasons))
-        query = sa.select(events.c.session, events.c.token).distinct()
-        query = query.where(events.c.detail["sensitive"].as_boolean())
         return {
             (session, token)
             for some in bulk.chunks(sessions)
-            for session, token in self._connection.execute(query.where(events.c.session.in_(some)))
+            for session, token in self._connection.execute(_SENSITIVE_CALLS, {"sessions": some})
         }
 
     def _redact_stored(self, name: str, totals: DailyTotals) -> None:
@@ -255,13 +259,8 @@ def _redact_shadow(shadow: ShadowEvent, is_doubted: bool, values: Collection[str
         shadow.paths = tuple(hide(list(shadow.paths), values))
 
 
-def _is_own_code(code: str | None) -> bool:
-    """Whether a skill made the code up. A built-in one holds no value."""
-    return code is not None and code not in CODES
-
-
 def _hidden_code(code: str | None, is_doubted: bool, values: Collection[str]) -> str | None:
-    if not (code and _is_own_code(code)):
+    if code is None or code in CODES:  # A built-in code holds no value.
         return code
     code = _hidden_text(code, values)
     words = _PLAIN_WORDS.match(code)
