@@ -36,6 +36,12 @@ def test_an_answer_or_a_file_is_checked_however_it_was_saved(tmp_path, check, pa
     assert outcome(check | {"file": "NOTES.md"}, "", tmp_path) is passes
 
 
+@pytest.mark.parametrize(("part", "answer"), [("caf\xe9", "cafe\u0301"), ("cafe\u0301", "caf\xe9")])
+def test_an_accent_is_found_in_either_of_its_forms(part, answer):
+    assert outcome(Check(contains=part), answer) is True
+    assert outcome(Check(not_contains=part), answer) is False
+
+
 @pytest.mark.parametrize("file", ["link", "up/secret", "../secret", "loop", "pipe", "{}/secret"])
 def test_a_check_reads_only_plain_files_inside_the_project(tmp_path, file):
     (tmp_path / "secret").write_text("key")

@@ -52,7 +52,14 @@ def test_a_skills_keys_override_the_defaults():
         ("window: 10", 1, "with a unit"),
         ("deadline: 0s", 1, "zero"),
         ("step: []", 1, "did you mean 'steps'"),
-        ("judge:\n  checks:\n  - contains: ## Breaking", 3, "must not be empty"),
+        ("judge:\n  checks:\n  - contains: ## Breaking", 3, "starts with `#`"),
+        ("judge:\n  checks:\n  - file: NOTES.md\n    contains: ## New", 4, "starts with `#`"),
+        ("Judge:\n  Checks:\n  - contains: a\n    Not-Contains: null", 4, "null as no text"),
+        ("judge:\n  checks:\n  - contains: Closes #12", 3, "ends at the `#`, after 'Closes'"),
+        ("judge:\n  expectations:\n  - Uses ## headings", 3, "ends at the `#`, after 'Uses'"),
+        ("judge:\n  checks:\n  - contains: “## 变更”", 3, "curly quotes"),
+        ("judge:\n  checks: [{contains: ## New}]\n", 2, "around text that has a `#`"),
+        ('judge:\n  checks: [{file: "a", matches: "^\\d+"}]\n', 2, "in single quotes"),
         (
             "judge:\n  checks:\n  - contains: a\n  - matches: (a",
             4,
@@ -67,6 +74,22 @@ def test_a_bad_plan_is_refused_with_its_line(text, line, says):
     with pytest.raises(InvalidFile, match=says) as refused:
         read(text)
     assert refused.value.problems[0].line == line
+
+
+def test_a_judge_may_have_comments_and_quoted_signs():
+    text = """judge:  # for both arms
+      checks:
+      - contains: Breaking # the heading
+      - {contains: "“Closes” #12", not_matches: "\\bTODO\\b"}  #tidy
+      expectations:
+      - “变更”在前，然后是“修复”
+    """
+    judge = make_plan(read_plan_keys(text.encode(), "rollout/a.yaml")).judge
+    assert judge["checks"] == [
+        {"contains": "Breaking"},
+        {"contains": "“Closes” #12", "not_matches": r"\bTODO\b"},
+    ]
+    assert judge["expectations"] == ["“变更”在前，然后是“修复”"]
 
 
 def test_a_pin_cannot_be_a_default():

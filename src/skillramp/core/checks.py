@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypedDict, cast
+from unicodedata import normalize
 
 from skillramp.core import limits, patterns
 
@@ -72,6 +73,11 @@ def make_check(keys: Mapping[str, str]) -> Check:
     check = cast(Check, {name: keys[name] for name in Check.__annotations__ if name in keys})
     if "file" in check:
         check["file"] = check["file"].removeprefix("./")
+    # Between double quotes, YAML and JSON read `\b` as a backspace, which no answer has.
+    if "matches" in check:
+        check["matches"] = check["matches"].replace("\b", r"\b")
+    if "not_matches" in check:
+        check["not_matches"] = check["not_matches"].replace("\b", r"\b")
     return check
 
 
@@ -92,12 +98,17 @@ def validate_check(check: Check, document: "Document", place: "Place") -> None:
 
 def _mismatch(check: Check, text: str) -> str | None:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-    if (wanted := check.get("contains")) and wanted not in text:
+    if (wanted := check.get("contains")) and not _has(text, wanted):
         return f"does not contain {wanted!r:.200}"
-    if (unwanted := check.get("not_contains")) and unwanted in text:
+    if (unwanted := check.get("not_contains")) and _has(text, unwanted):
         return f"contains {unwanted!r:.200}"
     if (wanted := check.get("matches")) and not patterns.search(wanted, text, multiline=True):
         return f"does not match {wanted!r:.200}"
     if (unwanted := check.get("not_matches")) and patterns.search(unwanted, text, multiline=True):
         return f"matches {unwanted!r:.200}"
     return None
+
+
+def _has(text: str, part: str) -> bool:
+    """An accent may be one character with its letter or two, and both look the same."""
+    return part in text or normalize("NFC", part) in normalize("NFC", text)

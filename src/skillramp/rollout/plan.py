@@ -15,7 +15,15 @@ from skillramp.core.checks import make_check, validate_check
 from skillramp.core.durations import duration, seconds
 from skillramp.core.errors import InvalidFile, InvalidRequest, Problem
 from skillramp.core.formats import validation
-from skillramp.core.formats.documents import Document, nearest, read_yaml
+from skillramp.core.formats.coerce import is_null
+from skillramp.core.formats.documents import (
+    Document,
+    Place,
+    UnquotedText,
+    cut_text_problem,
+    nearest,
+    read_yaml,
+)
 from skillramp.core.judge import MEASURE, Judge, id_of
 from skillramp.core.protocol.events import check_name
 from skillramp.core.protocol.rollouts import Step
@@ -232,6 +240,8 @@ def read_plan_keys(
     `versions` are the skill's L2 and L3 releases. It and `teams` are checked where they are given.
     """
     document = read_yaml(raw, file)
+    if misread := list(_misread_texts(document)):
+        raise InvalidFile(*misread)
     keys: dict[str, Any] = validation.check(document, "plan")
     if problems := list(plan_problems(keys, document, teams, versions)):
         raise InvalidFile(*problems)
@@ -309,6 +319,30 @@ def plan_problems(
             known = ", ".join(newest_first(versions)[:5])
             help = f"choose one of {known}" if known else "release it at L2 or L3 first"
             yield document.problem((name,), message, help)
+
+
+def _misread_texts(document: Document) -> Iterator[Problem]:
+    """Finds a judge's texts that YAML would drop or change, which would blind it in both arms."""
+    for name, judge in document.data.items() if isinstance(document.data, dict) else ():
+        if key(name) != "judge" or not isinstance(judge, dict):
+            continue
+        for kind, tests in judge.items():
+            for index, test in enumerate(tests if isinstance(tests, list) else ()):
+                yield from _misread_test(document, (name, kind, index), test)
+
+
+def _misread_test(document: Document, place: Place, test: object) -> Iterator[Problem]:
+    if problem := cut_text_problem(document, place, test):
+        yield problem
+    for name, text in test.items() if isinstance(test, dict) else ():
+        at = (*place, name)
+        if problem := cut_text_problem(document, at, text):
+            yield problem
+        elif is_null(text):
+            yield document.problem(at, f"YAML reads {text} as no text", "put it in quotes")
+        elif isinstance(text, UnquotedText) and re.fullmatch("“[^“”]*”|‘[^‘’]*’", text):
+            message = f"the check would look for {text:.60} with its curly quotes"
+            yield document.problem(at, message, 'quote the text with `"`')
 
 
 def _judge_problems(document: Document, keys: Mapping[str, Any]) -> Iterator[Problem]:

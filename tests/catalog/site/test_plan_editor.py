@@ -8,7 +8,7 @@ import yaml
 
 from skillramp.catalog.site.pages import plan_editor
 from skillramp.core.formats.validation import schema
-from skillramp.rollout.plan import make_plan
+from skillramp.rollout.plan import make_plan, read_plan_keys
 from tests.catalog.site.shop import CHINESE, read, text, texts
 
 EDITOR = "/rollouts/{}/plan"
@@ -190,6 +190,11 @@ def test_it_knows_the_branchs_files_and_what_was_taken_back(shop, market):
     refused = text(submit(shop), "#outcome")
     assert "Sync refused the plan that is on the branch" in refused
     assert "in force now" not in refused
+
+
+def test_a_check_for_curly_quotes_is_written_so_that_it_loads():
+    keys = {"judge": {"checks": [{"not_contains": "“简短”"}]}}
+    assert read_plan_keys(plan_editor.dump(keys).encode(), "rollout/a.yaml") == keys
 
 
 JUDGE = {

@@ -6,7 +6,7 @@ import math
 import re
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import yaml
@@ -32,6 +32,8 @@ _YAML_SLIPS = _COMMON_SLIPS | {
     r"[ \w-]+:[\xa0\u3000]": "the space after this colon is not an ordinary one: type it again",
     r".*: +\[[^]'\"]*\w\[\]": "put quotes around an entry that holds `[]`",
     r"[ \w-]+: +@": "put quotes around a value that starts with `@`",
+    r"[^#]*[\[{][^]}'\"]* #": "put quotes around text that has a `#`",
+    r'[^"]*(?:"[^"\\]*"[^"]*)*"[^"]*\\[^"\\nt]': "put text that has a `\\` in single quotes",
 }
 _JSON_SLIPS = _COMMON_SLIPS | {
     r"\Z": "the file is empty or cut short",
@@ -57,6 +59,7 @@ class Document:
     file: str
     data: Any
     lines: dict[Place, int] = field(default_factory=dict)
+    source: Sequence[str] = field(default=(), kw_only=True)  # a YAML file's lines of text
 
     def line(self, *place: str | int) -> int:
         """Returns the line of a value or, if it is absent, of its nearest parent."""
@@ -79,7 +82,7 @@ def read_yaml(raw: bytes, file: str) -> Document:
     _check_size(raw, file)
     lines = raw.decode("utf-8-sig", "replace").splitlines()
     try:
-        return _Builder(_yaml_events(raw, lines, file), file).document()
+        return replace(_Builder(_yaml_events(raw, lines, file), file).document(), source=lines)
     except (yaml.reader.ReaderError, UnicodeDecodeError) as error:
         raise _not_utf8(raw, getattr(error, "position", 0), file) from None
     except yaml.MarkedYAMLError as error:
@@ -142,6 +145,18 @@ def word_hint(word: str) -> tuple[str, str] | None:
         return None
     message = f"{word!r:.60} is read as it stands: YAML knows no full-width comma or curly quote"
     return message, 'separate entries with `,`, and quote with `"`'
+
+
+def cut_text_problem(document: Document, place: Place, text: object) -> Problem | None:
+    """Returns a fault if a `#` cuts unquoted text short. It is for text that often has one."""
+    if not isinstance(text, UnquotedText):
+        return None
+    number = document.line(*place)
+    line = document.source[number - 1] if number <= len(document.source) else ""
+    if not text or re.search(rf"{re.escape(text[-30:])} #\S", line):
+        after = f"ends at the `#`, after {text[-30:]!r}" if text else "is empty, or starts with `#`"
+        return document.problem(place, f"this text {after}", "put it in quotes")
+    return None
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:

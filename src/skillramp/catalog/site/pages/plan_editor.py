@@ -105,12 +105,20 @@ def fraction(percent: str) -> float | str:
     return value if isinstance(value, str) else round(value / 100, 12)
 
 
+class _Dumper(yaml.SafeDumper):
+    """Quotes a text that begins with a curly quote, which a judge refuses without that."""
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "'" if value.startswith(("“", "‘")) else style)
+
+
 def dump(keys: Mapping[str, Any]) -> str:
     """Returns the keys as YAML, with each step, measure or list of teams on one line."""
     # One key at a time, or a file without a list would be written as one `{...}`.
     return "".join(
-        yaml.safe_dump(
+        yaml.dump(
             {name: value},
+            Dumper=_Dumper,
             default_flow_style=None if isinstance(value, list | dict) else False,
             sort_keys=False,
             allow_unicode=True,
