@@ -186,15 +186,15 @@ class Api:
         return Busy(message, min(max(seconds, 1), limits.RETRY_AFTER_S))
 
     def _unauthorized(self, response: httpx.Response, message: str) -> SkillrampError:
-        cause = f"{self.url} refused the token (401): {message}"
-        advice = f"{cause}: check SKILLRAMP_TOKEN, or run `skillramp login {self.url}`"
+        log_in = f"run `skillramp login {self.url}`"
         if why := why_refused(response.headers.get(REFUSED_HEADER), self._token):
-            return TokenRefused(advice, why)
+            cause = f"{self.url} refused the token (401): {message}"
+            return TokenRefused(f"{cause}: check SKILLRAMP_TOKEN, or {log_in}", why)
         if HEADER not in response.headers:
             return self.not_a_catalog(f" (HTTP 401: {message:.200})")
         if self._token:
             return Unreachable(f"the token did not reach {self.url}: a proxy may have replaced it")
-        return WrongToken(advice)
+        return WrongToken(f"{self.url} needs a token for this: {log_in}, or set SKILLRAMP_TOKEN")
 
     def _check_protocol(self, response: httpx.Response) -> None:
         """Checks only JSON. An archive has its digest, and a page is from some other program."""

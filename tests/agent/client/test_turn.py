@@ -24,6 +24,7 @@ def test_a_model_reads_only_the_text_files_of_its_skills(market):
             return json.loads(turn(client).run("read_skill", params).text)
 
         assert read({"name": "write_notes", "file": "./notes/说明.md"})["data"]["text"] == "你好\n"
+        assert ".skillramp-version" not in read({"name": "write-notes"})["data"]["files"]
         for file in ("logo.png", "../write-notes/SKILL.md", str(market.root), "notes", 7, "a\0"):
             assert read({"name": "write-notes", "file": file})["error_code"] == "INVALID_INPUT"
         for params in ({"name": "secret"}, {"name": ".."}, {}, "not JSON", "[]"):

@@ -43,6 +43,12 @@ def test_members_stay_while_nothing_is_known_and_go_with_their_set(team):
     assert team.skills() == ["write-notes"]
 
 
+def test_a_closed_catalog_is_said_to_give_nothing_without_a_token(catalog, team):
+    catalog.market.write("catalog/catalog.yaml", {"anonymous": "none"})
+    catalog.publish()
+    assert "no token, so you get no skill or update" in team.start("s2", SKILLRAMP_TOKEN=None)
+
+
 def test_a_member_that_is_locked_or_the_users_own_is_left_alone(catalog, team):
     team.cli("install", "check-style")
     write_instructions(catalog.market, "mine")

@@ -182,7 +182,7 @@ BY_ID, BY_NAME = fields(["id"], id=WHOLE) | CLOSED, fields(["name"], name=TEXT) 
         ({"oneOf": [CAT, DOG]}, {"kind": "dog"}, "tricks is missing. Ask the user for it."),
         ({"oneOf": [CAT, DOG]}, {"kind": "eel"}, "kind must be one of cat, dog, not 'eel'."),
         ({"anyOf": [BY_ID, BY_NAME]}, {"id": "1", "name": None}, {"id": 1}),
-        ({"anyOf": [BY_ID, BY_NAME]}, {}, "the parameters must have id; or name."),
+        ({"anyOf": [BY_ID, BY_NAME]}, {}, "the parameters must have id, or else name."),
         (
             {"anyOf": [BY_ID, BY_NAME]},
             {"id": 1, "name": "a"},

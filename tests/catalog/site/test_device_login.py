@@ -88,6 +88,18 @@ def test_logins_guesses_and_tokens_are_limited(catalog, ada, monkeypatch):
     assert "revoke one first" in shown(decide(ada, start(catalog)), "[role=alert]")
 
 
+def test_an_operator_who_logged_in_is_told_how_to_act_as_one(catalog, ada, url):
+    decide(ada, started := start(catalog))
+    env = {"SKILLRAMP_URL": url, "SKILLRAMP_TOKEN": poll(catalog, started)["token"]}
+    for command in (("rollout", "freeze", "--reason", "holiday"), ("token", "list")):
+        assert "under Your tokens" in catalog.market.cli(*command, env=env, exit_code=1).stderr
+
+
+def test_a_caller_without_a_token_is_not_told_that_it_was_refused(catalog, ada, url):
+    said = catalog.market.cli("rollout", "status", env={"SKILLRAMP_URL": url}, exit_code=2).stderr
+    assert f"{url} needs a token for this: run `skillramp login {url}`" in said
+
+
 def test_the_command_says_why_it_saved_nothing(catalog, ada, url, monkeypatch, tmp_path):
     def login():
         return catalog.market.cli("login", url, "--browser", exit_code=1).stderr

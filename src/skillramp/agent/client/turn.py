@@ -24,7 +24,7 @@ from skillramp.core import limits
 from skillramp.core.errors import SkillrampError
 from skillramp.core.sets import selects
 from skillramp.core.skill.arguments import as_object
-from skillramp.core.skill.names import folder_name, for_tools, key
+from skillramp.core.skill.names import VERSION_FILE, folder_name, for_tools, key
 from skillramp.core.skill.result import Result, SkillError, failure, outcome
 
 log = logging.getLogger("skillramp")
@@ -138,6 +138,7 @@ class AgentTurn:
         folder = self._folder / name
         inside = (each for each in folder.rglob("*") if each.is_file() and not each.is_symlink())
         files = sorted(each.relative_to(folder).as_posix() for each in inside)
+        files = [each for each in files if each != VERSION_FILE]
         if (file := str(file).removeprefix("./")) not in files:
             return failure("INVALID_INPUT", f"file must be one of {', '.join(files)}.")
         try:

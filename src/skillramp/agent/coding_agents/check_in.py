@@ -284,7 +284,8 @@ class Refresh:
             )
             return [f"{cause}, so {what} until you {log_in}."]
         if not catalog.credentials.token and (failure.needs_token if failure else answer):
-            return [f"you have no token, so your team's skills may be missing: {log_in}."]
+            what = "you get no skill or update" if failure else "your team's skills may be missing"
+            return [f"you have no token, so {what}: {log_in}."]
         if failure:
             # An outage that begins in the middle of a session asks nothing of its user.
             is_told = self._is_thorough or not failure.is_outage

@@ -140,6 +140,8 @@ def admit(context: RequestContext, audience: Audience | None) -> None:
         audience == "people" and not context.person
     ):
         code = "groups_do_not_allow" if context.person else f"{audience}_only"
+        if settings.sign_in and code in ("operators_only", "auditors_only"):
+            code += "_with_sign_in"  # `skillramp login` gave even an operator an agent's token.
         raise Forbidden(cast(str, reason(code, role=role)))
 
 

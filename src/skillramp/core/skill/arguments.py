@@ -156,7 +156,7 @@ def explain(error: ValidationError, *, show: bool, whole: str = "the parameters"
         case "required":
             return f"{where} lacks {_listed(_absent(error))}."
         case keyword if keyword == _ALTERNATIVES:
-            return f"{where} must have {'; or '.join(map(_listed, limit[:10]))}."
+            return f"{where} must have {', or else '.join(map(_listed, limit[:10]))}."
         case "additionalProperties" | "unevaluatedProperties" if show:
             return f"{where} must not have {error.message:.300}."
         case "oneOf":
