@@ -116,7 +116,7 @@ def test_a_key_binds_its_team_and_no_other(shop):
 def test_a_repeat_is_told_of_a_failure_or_of_other_parameters(shop):
     first, second = shop.replica(), shop.replica()
     assert first(n=0).error_code == "INTERNAL_ERROR"
-    assert "ended in INTERNAL_ERROR" in second(n=0).error_message
+    assert "ended in INTERNAL_ERROR. Its outcome is unknown" in second(n=0).error_message
     assert (second(n=2).error_code, shop.runs()) == ("INVALID_INPUT", 1)
 
 

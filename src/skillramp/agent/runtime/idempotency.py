@@ -142,6 +142,8 @@ class IdempotencyKeys:
 
 def _already_ran(ended: str, why_no_result: str) -> SkillError:
     message = f"The call with this idempotency key already ran, and ended in {ended}."
+    if ended in ("TIMEOUT", "CALL_CANCELLED", "INTERNAL_ERROR"):  # The write was cut short.
+        return SkillError(f"{message} {_UNKNOWN}")
     return SkillError(f"{message} {why_no_result}, and it was not run again.")
 
 
