@@ -14,6 +14,7 @@ concurrency:
 env:
   # The reviewer, as git+URL@COMMIT. It is never the pull request's own copy.
   ENGINE: "git+file://${{ github.workspace }}@${{ github.event.merge_group.base_sha || 'HEAD^1' }}"
+  SKILLRAMP_SANDBOX: "on" # a pull request's code runs in a sandbox, or not at all
   # A pull request is checked out as a merge into its base, so the first parent is that base. The
   # base in the event can be older.
   BASE: ${{ github.event.merge_group.base_sha || 'HEAD^1' }}

@@ -227,6 +227,22 @@ def test_a_host_may_give_a_call_an_idempotency_key(host):
     host(talk)
 
 
+@pytest.mark.parametrize(("options", "claimed"), [([], 1), (["--local-keys"], 0)])
+def test_a_sidecar_claims_a_writes_key_unless_it_is_alone(shop, env, options, claimed):
+    shop.market.skill("refund_order", tier="L2", idempotent=False)
+    shop.publish()
+
+    async def talk(host):
+        meta = {"skillramp/idempotency-key": "k"}
+        return await ask(host, "call_skill", meta, name="refund_order", params={})
+
+    args = ["-m", "skillramp", "mcp", *options]
+    server = mcp.StdioServerParameters(command=sys.executable, args=args, env=os.environ | env)
+    assert connect(mcp.stdio_client(server), talk)["status"] == "success"
+    with shop.store.read() as connection:
+        assert len(connection.exec_driver_sql("SELECT * FROM idempotency_keys").all()) == claimed
+
+
 def test_a_domains_skills_are_tools_of_their_own(shop, host):
     shop.market.skill("查询物流")
     shop.market.skill("call_skill")

@@ -29,6 +29,7 @@ from skillramp.core.errors import SkillrampError
 @click.option(
     "--folder", "folders", metavar="DIR", multiple=True, help="A folder that skills may access."
 )
+@click.option("--local-keys", is_flag=True, help="Keep idempotency keys in this process alone.")
 @click.pass_obj
 def command(
     root: Path,
@@ -37,6 +38,7 @@ def command(
     session: str | None,
     grants: tuple[str, ...],
     folders: tuple[str, ...],
+    local_keys: bool,
 ) -> None:
     """Offer the catalog's skills to an MCP host, and run them on this machine."""
     if find_spec("mcp") is None:
@@ -47,7 +49,8 @@ def command(
     from skillramp.agent import mcp
 
     _drop_placeholders()
-    with _connect(root, [root / Path(folder).expanduser() for folder in folders]) as client:
+    paths = [root / Path(folder).expanduser() for folder in folders]
+    with _connect(root, paths, local_keys=local_keys) as client:
         for caveat in mcp.check(client, session, domains):
             warn(f"warning: {caveat}")
         _close_on_signals(client)
@@ -69,10 +72,10 @@ def _drop_placeholders() -> None:
             del os.environ[name]
 
 
-def _connect(root: Path, folders: list[Path]) -> Client:
+def _connect(root: Path, folders: list[Path], *, local_keys: bool) -> Client:
     require_catalog(root)
     if credentials := chosen_server(root):
-        return Client(*credentials, folders=folders)
+        return Client(*credentials, folders=folders, local_keys=local_keys)
     from skillramp.catalog import in_process
 
     return Client._in_process(in_process.agent_transport(root), in_process.address(root), folders)

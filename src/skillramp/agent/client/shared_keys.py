@@ -79,5 +79,6 @@ def _why_not_claimed(error: SkillrampError) -> str:
     cause = "the server must be upgraded" if isinstance(error, NotFound) else str(error)
     return (
         f"its idempotency key could not be claimed at the catalog, so it did not run ({cause}). "
-        "A host that has no replicas may keep its keys to itself, with `local_keys=True`"
+        "A host that has no replicas may keep its keys to itself, with `local_keys=True` "
+        "or `skillramp mcp --local-keys`"
     )

@@ -5,6 +5,7 @@ workflow:
 variables:
   # The reviewer, as git+URL@COMMIT. Jobs read this line from the target branch, so keep its form.
   ENGINE: "<engine>"
+  SKILLRAMP_SANDBOX: "on" # a merge request's code runs in a sandbox, or not at all
   GIT_DEPTH: "0" # a version is compared with the skill's whole history
 
 .skillramp: &skillramp
