@@ -121,7 +121,7 @@ def test_a_shadows_sessions_are_listed_until_the_records_expire(catalog):
         ("fails", {"shadow_error": "TIMEOUT"}, "abc"),
         ("differs", {"shadow_differs": "total"}, None),
     ]
-    assert "shadow_differs: total" in text(read(catalog, "/rollouts/query_order", "agent"))
+    assert "Differs at total" in text(read(catalog, "/rollouts/query_order", "agent"))
 
     catalog.clock.now += limits.DEFAULT_KEEP_RECORDS_S + 1
     expiry.sweep(catalog.store)

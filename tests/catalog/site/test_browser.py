@@ -250,6 +250,15 @@ def test_a_long_name_leaves_its_table_in_view(visit, catalog, market, listen):
         assert page.locator(".scroll").evaluate("e => e.scrollWidth <= e.clientWidth"), path
 
 
+def test_a_phone_shows_parameters_and_the_worst_sessions_whole(visit, window, window_url):
+    bearer = {"Authorization": f"Bearer {window.secrets['operator']}"}
+    page = visit(window_url, viewport={"width": 375, "height": 800}, extra_http_headers=bearer)
+    for path, name in (("skills", "Parameters"), ("rollouts", "The worst sessions")):
+        page.goto(f"/{path}/query_order")
+        table = page.get_by_role("group", name=name)
+        assert table.evaluate("e => e.scrollWidth <= e.clientWidth"), name
+
+
 @pytest.mark.parametrize(
     ("width", "scheme", "locale"), [(1280, "light", "en-US"), (375, "dark", "zh-CN")]
 )

@@ -30,7 +30,7 @@ def test_a_watch_and_its_recheck(catalog):
     assert texts(page, "#verdict .badge") == ["promoted", "watched"]
     assert texts(page, ".ladder li") == [
         "50% no hold ✓ passed",
-        "100% on time, without proof ✓ promoted",
+        "100% after enough time, without proof ✓ promoted",
     ]
     assert "Until 2027-02-17" in text(page, "#watch p")
     assert text(page, "#watch dd") == "5"
@@ -66,7 +66,11 @@ def test_alarms_come_first_and_say_why(catalog):
     assert texts(page, ".rollouts .name") == ["query_order", "cancel_order", "find_order"]
     assert "its promotion was forced" in text(page, "#alarms .why")
     assert "its plan asks for a manual start" in text(page, "#going .why")
-    assert "needs a person" in text(look(catalog), "#verdict .note")
+    assert "0 / 0" not in text(page, "#alarms") + text(page, "#going")
+    page = look(catalog)
+    assert "needs a person" in text(page, "#verdict .note")
+    assert "needs a person" in text(page, ".timeline .is-alarm")
+    assert "No session reported while it was a canary" in text(page, "#evidence")
     assert "needs a person" in text(read(catalog, "/skills/query_order"), ".note.bad")
     assert "manual start" in text(read(catalog, "/skills/cancel_order"), ".note")
 
@@ -90,3 +94,17 @@ def test_reports_that_are_left_out_are_not_called_missing(catalog):
     page = look(catalog)
     assert "since the caller chose the version: 1" in text(page, "#verdict")
     assert "none of them is evidence" in text(page, "#evidence")
+
+
+def test_the_canarys_charts_end_where_those_of_the_watch_begin(catalog):
+    def lengths(path):
+        page = read(catalog, path)
+        charts = ("#evidence > :not(#watch) figure", "#watch figure")
+        return [texts(page.select_one(each), "text")[-1] for each in charts]
+
+    promote(catalog)
+    sessions(catalog, 5)
+    catalog.tick(DAY)
+    assert lengths(PAGE) == ["+3 days", "+1 day"]
+    assert "re-checked" in until_a_step(catalog, ["1.1.0"])
+    assert lengths(f"{PAGE}?attempt=1") == ["+3 days", "+1 day"]

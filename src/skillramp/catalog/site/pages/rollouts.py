@@ -179,15 +179,24 @@ def _possible(update: RolloutUpdate, in_use: Container[str]) -> Iterator[tuple[s
 def _charts(
     readings: list[tuple[float, dict[str, float]]], rollout: Rollout, found: Status, now: float
 ) -> dict[str, Chart]:
-    """Returns a chart for each test that is on. Those of the watch begin when it does."""
+    """Returns a chart for each test that is on. The canary's end where the watch's begin."""
     began = rollout.started_at or rollout.created_at
     end = now if rollout.phase != "ended" else readings[-1][0] if readings else rollout.state_at
+    promoted = _promoted_at(readings, rollout, began, end)
     charts = {}
     for name, test in found.tests.items():
         if test.evidence is not None:
             series = [(at, values[name]) for at, values in readings if name in values]
-            start = began
-            if name.startswith(WATCH_PREFIX):
-                start = max((at for at, values in readings if name not in values), default=began)
-            charts[name] = chart([*series, (end, test.evidence)], test.limit, start, end)
+            start, stop = (promoted, end) if name.startswith(WATCH_PREFIX) else (began, promoted)
+            charts[name] = chart([*series, (stop, test.evidence)], test.limit, start, stop)
     return charts
+
+
+def _promoted_at(
+    readings: list[tuple[float, dict[str, float]]], rollout: Rollout, began: float, end: float
+) -> float:
+    """Returns when the watch began, or `end` if there was none."""
+    if rollout.phase == "watched":
+        return rollout.state_at
+    before = [at for at, values in readings if f"{WATCH_PREFIX}errors" not in values]
+    return end if len(before) == len(readings) else max(before, default=began)
