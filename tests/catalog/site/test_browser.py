@@ -155,7 +155,7 @@ def test_a_person_signs_in_makes_a_token_and_signs_out(visit, catalog, url, prov
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert Axe().run(page).violations_count == 0
     page.get_by_role("button", name="Sign out").click()
-    expect(page.get_by_role("link", name="Sign in")).to_be_visible()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")
 
     page.goto(web_app)
     request = {

@@ -48,6 +48,7 @@ def test_the_chart_crosses_its_limit_when_the_controller_rolls_back(shop):
     ended = text(read(shop, "/rollouts"), ".rollouts li")
     assert "rolled back" in ended
     assert "50% when it ended" in ended
+    assert shop.status()["reason"] in ended
     link = read(shop, PAGE).select_one("a[href$='#records']")["href"]
     failed = texts(read(shop, link.partition("#")[0]), "td code")
     assert failed.count("INTERNAL_ERROR") == len(on_canary)
