@@ -283,9 +283,9 @@ def test_the_page_and_the_metrics_show_each_measure_on_both_arms(shop):
     page = read(shop, PAGE)
     arms = f"over {len(canary)} sessions", f"over {40 - len(canary)} sessions"
     assert texts(page, "[aria-label=Measures] tr")[1:] == [
-        f"correct 0 {arms[0]}1 {arms[1]} mean higher is better · named in the plan",
+        f"correct 0 {arms[0]}1 {arms[1]} mean higher is better named in the plan",
         f"steps 4 {arms[0]}4 {arms[1]} mean no: the plan does not name it",
-        f"tokens 9 {arms[0]}9 {arms[1]} sum lower is better · guards by default",
+        f"tokens 9 {arms[0]}9 {arms[1]} sum lower is better guards by default",
         f"tool_errors 0 {arms[0]}0 {arms[1]} sum no: the plan ignores it",
     ]
     assert texts(page, "figure.reached figcaption")[0].startswith("Harm · correct")
