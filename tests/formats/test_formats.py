@@ -22,7 +22,8 @@ def stored(request, market):
 
 @pytest.fixture
 def recorded(stored):
-    return json.loads((stored / "recorded.json").read_bytes(), object_hook=in_todays_fields)
+    hook = in_todays_fields if int(stored.name) < 4 else None
+    return json.loads((stored / "recorded.json").read_bytes(), object_hook=hook)
 
 
 def in_todays_fields(found):

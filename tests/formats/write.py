@@ -66,7 +66,8 @@ FILES = {
         "watch": "10d",
     },
     "rollout/guide.yaml": {
-        "judge": {"checks": [{"not_matches": "TODO"}], "expectations": ["Brief."], "sample": 0.5}
+        "judge": {"checks": [{"not_matches": "TODO"}], "expectations": ["Brief."], "sample": 0.5},
+        "window": "5m",
     },
     "rollout/greet_user.yaml": {"steps": [{"percent": 50}], "promote_after": "1m"},
     "rollout/old_spelling.yaml": {

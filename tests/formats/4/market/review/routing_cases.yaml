@@ -1,0 +1,2 @@
+- request: query my order
+  skill: query_order

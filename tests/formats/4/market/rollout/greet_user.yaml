@@ -1,0 +1,3 @@
+steps:
+- percent: 50
+promote_after: 1m

@@ -1,0 +1,2 @@
+def run(params):
+    return {"state": "shipped"}

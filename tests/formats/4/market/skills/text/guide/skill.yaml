@@ -1,0 +1,5 @@
+tier: L3
+owner: support
+access:
+  agent:
+  - tools
