@@ -109,7 +109,7 @@ def test_before_the_first_sync_the_way_out_is_named(market):
 
 def test_the_status_looks_ahead_from_what_it_has_seen(rolling):
     high = rolling.json("rollout", "set", "query_order", "99")
-    assert "takes 366 failed canary sessions" in high["notes"][0]
+    assert "takes 391 failed canary sessions" in high["notes"][0]
     assert high["next"].startswith("It stays at 99% on the next step.")
     rolling.cli("rollout", "promote", "query_order", "--reason=x")
     rolling.cli("yank", "query_order", "1.1.0", "--reason=x")

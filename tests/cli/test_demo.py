@@ -38,7 +38,7 @@ def test_the_demo_plays_the_loop_stays_up_and_leaves_nothing(tmp_path):
         r"error\[tests\]",
         r"1.1.0 rolled back[^\n]*correct",
         "1.1.1 promoted",
-        "promotion on time|proved it safe",
+        "promotion by time|proved it safe",
         r"1.1.1 is being re-checked.*raised an alarm[^\n]*correct",
         r"1.1.1 rolled back[^\n]*correct",
         r"1.1.0 awaits approval before any user gets it[^\n]*at place",

@@ -49,5 +49,9 @@ class Project:
 
     def version(self, name="query_order"):
         locked = json.loads(self.lock.read_bytes())["skills"][name]["version"]
-        assert f'"{locked}"' in (self.skills / name.replace("_", "-") / "SKILL.md").read_text()
+        folder = self.skills / name.replace("_", "-")
+        if (beside := folder / ".skillramp-version").exists():
+            assert locked in beside.read_text().split()
+        else:
+            assert f'"{locked}"' in (folder / "SKILL.md").read_text()
         return locked

@@ -96,7 +96,7 @@ def simulate(
         ),
     )
     say(
-        f"\nPromoted on time, without proof of safety: {found.promoted_on_time:.1%}. "
+        f"\nPromoted by time, without proof of safety: {found.promoted_on_time:.1%}. "
         f"Rolled back after a promotion: {found.rolled_back_after_promotion:.1%}.\n"
         "Times and canary sessions are up to the first promotion. Harm includes the time after it."
     )

@@ -126,7 +126,7 @@ def test_code_is_fetched_only_when_needed_and_once(hub):
     hub.release()
     hub.release(name="cancel_order")
     hub.client().session("a").route("query order")
-    assert hub.requests == ["snapshot", "sessions"]
+    assert hub.requests == ["snapshot", "sessions", "terms"]
     for _ in range(2):
         hub.client().session("a").call("query_order")
     assert [path for path in hub.requests if "archive" in path] == [

@@ -96,7 +96,7 @@ _NO_PAYMENT = {
 _PART_PAID = [["What is the total of order A1004?", {"order_id": "A1004"}, {"total": 60.0}]]
 _PROMOTIONS = {
     "proof": "Its sessions proved it safe.",
-    "time": "That is a promotion on time, since proof takes about a thousand sessions.",
+    "time": "That is a promotion by time, since proof takes about a thousand sessions.",
 }
 _GIVE_UP_S = 60
 

@@ -263,9 +263,11 @@ def _timeout_risk(old: Manifest, new: Manifest) -> Risk:
 
 def _repeat_risk(old: Manifest, new: Manifest) -> Risk:
     """A caller that retries now does the work twice, and a host asks its user first."""
-    if old.safe_to_repeat and not new.safe_to_repeat:
-        return Risk.YES
-    return Risk.MAYBE.when(old.only_reads and not new.only_reads)
+    return Risk.YES.when(old.safe_to_repeat and not new.safe_to_repeat)
+
+
+def _read_only_risk(old: Manifest, new: Manifest) -> Risk:
+    return max(_repeat_risk(old, new), Risk.MAYBE.when(old.only_reads and not new.only_reads))
 
 
 def _rate_risk(old: Manifest, new: Manifest) -> Risk:
@@ -296,7 +298,7 @@ COMPARED_KEYS: dict[str, _Comparer] = {
     "fallback": _shown(lambda old, new: Risk.MAYBE),  # another skill's result, or none
     "timeout_ms": _shown(_timeout_risk),
     "idempotent": _shown(_repeat_risk),
-    "read_only": _shown(_repeat_risk),
+    "read_only": _shown(_read_only_risk),
     "rate_limit": _shown(_rate_risk),
     "service": _service,
     "steps": _steps,
