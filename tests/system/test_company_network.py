@@ -1,8 +1,10 @@
 """A company's network: its own authority, its proxies, a pooler, and a Git host that hangs."""
 
 import os
+import select
 import shutil
 import socket
+import socketserver
 import ssl
 import subprocess
 import sys
@@ -10,6 +12,7 @@ import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 import psycopg
@@ -67,6 +70,30 @@ def test_a_proxy_that_is_not_needed_breaks_nothing(catalog, market, url, token, 
     no_proxies.setenv("all_proxy", "gopher://me:hunter2@127.0.0.1:70")
     said = log_in(market, url, token)
     assert ("socks5://" in said, "hunter2" in said) == (True, False)
+
+
+def test_a_socks_proxy_carries_a_login(catalog, market, url, token, no_proxies):
+    market.skill()
+    catalog.publish()
+    asked = []
+
+    class Socks(socketserver.StreamRequestHandler):
+        def handle(self):
+            self.rfile.read(self.rfile.read(2)[1])
+            self.wfile.write(b"\5\0")
+            asked.append(self.rfile.read(self.rfile.read(5)[4] + 2)[:-2])
+            self.wfile.write(b"\5\0\0\1" + bytes(6))
+            with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as inner:
+                other = {inner: self.request, self.request: inner}
+                while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
+                    other[ready].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Socks) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
+        no_proxies.setenv("all_proxy", f"socks5://127.0.0.1:{proxy.server_address[1]}")
+        said = log_in(market, "http://skills.invalid", token)
+        proxy.shutdown()
+    assert ("Logged in" in said, set(asked)) == (True, {b"skills.invalid"})
 
 
 def test_the_systems_authorities_are_trusted(catalog, market, token, tmp_path, no_proxies):
