@@ -64,6 +64,9 @@ def test_the_database_answers_as_it_did_and_goes_on(stored, recorded, market, da
         catalog.secrets, catalog.clock.now = recorded["tokens"], recorded["now"]
         paths = [each for each in recorded["answers"] if each not in SESSIONS]
         assert within(answers(catalog, paths), recorded["answers"]) == recorded["answers"]
+        # Earlier releases stored `anonymous: read`, although no sample's file says so.
+        has_sign_in = "sign_in" in (market.root / "catalog/catalog.yaml").read_text()
+        catalog.get("/api/v1/index", status=401 if has_sign_in else 200)
         # A file that was read or packed differently would be refused, as a changed release.
         report = catalog.node.sync()
         assert not report.published and not report.refused
