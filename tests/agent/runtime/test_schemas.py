@@ -292,10 +292,14 @@ def test_a_union_that_refers_to_itself_is_checked_at_any_depth():
     assert HIDDEN in str(mask(skill.parameters, {"top": good}))
 
 
-def test_a_very_long_chain_of_references_is_refused():
+@pytest.mark.parametrize("depth", range(8))
+def test_a_very_long_chain_of_references_is_refused(depth):
+    def below(frames):  # where the stack runs out depends on the caller
+        return below(frames - 1) if frames else received(skill, {"a": 1})
+
     defined = {f"n{n}": {"$ref": f"#/$defs/n{n + 1}"} for n in range(300)} | {"n300": WHOLE}
     skill = load(parameters=fields(a={"$ref": "#/$defs/n0"}) | {"$defs": defined})
-    assert "references go too deep" in received(skill, {"a": 1})
+    assert "references go too deep" in below(depth)
 
 
 def test_many_objects_are_checked_for_repeats():

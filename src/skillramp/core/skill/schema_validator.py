@@ -65,7 +65,14 @@ def once(question: Hashable, value: Any, answer: Callable[[], T]) -> T:
     return known
 
 
+def _reserve_frames(count: int) -> None:
+    """Raises `RecursionError` early. Inside the resolver's Rust code it would become a panic."""
+    if count:
+        _reserve_frames(count - 1)
+
+
 def _ref(check: Any, ref: str, value: Any, schema: Schema) -> _Errors:
+    _reserve_frames(20)
     errors = once(id(schema), value, lambda: list(_STOCK["$ref"](check, ref, value, schema)))
     return map(ValidationError.create_from, errors)  # copies, since the caller adds to their paths
 
