@@ -31,6 +31,7 @@ ALARM_LIMIT = 100
 _MIN_VALUES = 10
 _HISTORY = 1000
 _HISTORY_AFTER_RECHECK = 100
+_OFTEN_FAILS = 0.05
 
 
 class WatchTest(Struct):
@@ -79,6 +80,8 @@ class Watch(Struct):
     # For a signal that had no history: stable's values that came late, and the version's own first.
     late_values: dict[str, list[float]] = {}
     first_values: dict[str, list[float]] = {}
+    # A version that fails fast is quick and cheap, and a re-check would bring it back.
+    previous_failed_often: bool = False
 
     @classmethod
     def of(
@@ -103,20 +106,28 @@ class Watch(Struct):
             session.count(counts, measures, 1)
         sessions = sum(counts.sessions())
         tests = [WatchTest(flag, sessions, sum(counts.bad(flag))) for flag in FLAGS]
-        too_few: dict[str, list[float]] = {}
+        watch = cls(tests)
+        watch.previous_failed_often = sum(counts.bad(ERRORS)) >= max(3, _OFTEN_FAILS * sessions)
         for signal, measure in measures.items():
-            failures, found = sum(counts.bad(signal)), values[signal]
+            failures = sum(counts.bad(signal))
             if measure.better and _are_failures_alone(failures, sum(counts.sessions(signal))):
-                tests.append(WatchTest(signal, sessions, failures))
-            tests += _learn(too_few, signal, measure, found, _MIN_VALUES)
-        return cls(tests, too_few)
+                watch.tests.append(WatchTest(signal, sessions, failures))
+            watch.tests += watch._learn_from_stable(signal, measure, values[signal])
+        return watch
+
+    def _learn_from_stable(
+        self, signal: str, measure: Measure, new: list[float]
+    ) -> list[WatchTest]:
+        if self.previous_failed_often and measure.better == "lower":
+            return []
+        return _learn(self.late_values, signal, measure, new, _MIN_VALUES)
 
     def add_values(self, signal: str, measure: Measure, new: Sequence[JudgedValue]) -> None:
         tests = [test for test in self.tests if test.signal == signal and test.cut is not None]
         watched = [each for each in new if each.share == BUCKETS]
         if not tests or tests[0].is_against_itself:
             late = [each.value for each in new if not each.canary]
-            if found := _learn(self.late_values, signal, measure, late, _MIN_VALUES):
+            if found := self._learn_from_stable(signal, measure, late):
                 self.tests = [*(test for test in self.tests if test not in tests), *found]
                 tests = found
         if not tests:

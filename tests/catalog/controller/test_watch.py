@@ -278,3 +278,13 @@ def test_the_commands_freeze_and_unfreeze(market):
     )
     assert "The freeze has ended" in market.cli("rollout", "unfreeze").stdout
     assert market.cli("rollout", "unfreeze").stdout == "Rollouts were not frozen.\n"
+
+
+def test_a_dearer_fix_is_not_rechecked_against_the_version_that_failed_fast(catalog, merge):
+    merge("1.1.0")
+    sessions(catalog, 70, ["1.0.0"], tokens={"1.0.0": 10, "1.1.0": 100})
+    assert "promoted" in catalog.tick(3 * DAY)[0]
+    for _ in range(2):
+        sessions(catalog, 40, tokens={"1.1.0": 100})
+        assert catalog.tick(1) == []
+    assert "had tokens above 100" in until_a_step(catalog, tokens={"1.1.0": 300})
