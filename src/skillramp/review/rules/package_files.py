@@ -6,7 +6,7 @@ letter case, compiled Python, a Git LFS pointer, a conflict that `import --updat
 folder under `skills/` that has files but no manifest.
 
 It warns on a native program or library, which nobody can read, and on a missing `README.md`. It
-also names each path that leads out of the skill, such as `../../shared/style.md` or
+also names each path that leads out of the skill, such as `../../common/terms.md` or
 `${CLAUDE_PLUGIN_ROOT}/check.sh`, since no release has that file. A path into another skill of the
 marketplace passes, and so does one in a sample of code.
 """
