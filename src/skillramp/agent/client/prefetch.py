@@ -50,7 +50,7 @@ def prefetch(source: CatalogSource, names: Collection[str]) -> Iterator[Prefetch
                 error = None
                 try:
                     manifest = _fetch(source, state, version)
-                    waiting += map(key, _needs(manifest))
+                    waiting += map(key, manifest.needed_skills)
                     if manifest.type not in _RUN_WITHOUT_A_WORKER:
                         install(manifest.dependencies)
                 except (InvalidFile, SkillError) as fault:
@@ -71,8 +71,3 @@ def _fetch(source: CatalogSource, state: SkillState, version: str) -> Manifest:
     if not cache.cached_archive(digest):  # A running host does without, and so is not told.
         raise SkillrampError(f"{state.name} {version} could not be written to {cache_root()}")
     return manifest
-
-
-def _needs(manifest: Manifest) -> list[str]:
-    steps = (step["skill"] for step in manifest.steps)
-    return [*steps, *manifest.requires, *filter(None, [manifest.fallback])]

@@ -19,7 +19,7 @@ from skillramp.agent.runtime.fork_safe_lock import ForkSafeLock
 from skillramp.agent.runtime.loaded_skill import LoadedSkill
 from skillramp.core import limits
 from skillramp.core.protocol.idempotency import KeyClaim, KeyState
-from skillramp.core.skill.result import Result, SkillError, failure
+from skillramp.core.skill.result import CANCELLED, Result, SkillError, failure
 from skillramp.core.skill.sensitive_values import mask
 
 _OTHER_PARAMETERS = "This idempotency key was already used with other parameters."
@@ -142,7 +142,7 @@ class IdempotencyKeys:
 
 def _already_ran(ended: str, why_no_result: str) -> SkillError:
     message = f"The call with this idempotency key already ran, and ended in {ended}."
-    if ended in ("TIMEOUT", "CALL_CANCELLED", "INTERNAL_ERROR"):  # The write was cut short.
+    if ended in ("TIMEOUT", CANCELLED, "INTERNAL_ERROR"):  # The write was cut short.
         return SkillError(f"{message} {_UNKNOWN}")
     return SkillError(f"{message} {why_no_result}, and it was not run again.")
 

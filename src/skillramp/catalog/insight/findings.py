@@ -129,8 +129,7 @@ def _confusions(
             return set()
         with store.read() as connection:
             manifest = manifest_of(connection, skill, state.active_version or state.tip)
-        steps = (step["skill"] for step in manifest.steps)
-        return {key(name) for name in (*manifest.requires, *steps, manifest.fallback) if name}
+        return set(map(key, manifest.needed_skills))
 
     pairs = [
         (first, other, times)

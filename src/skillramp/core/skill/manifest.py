@@ -95,6 +95,12 @@ class Manifest:
     foreign: Mapping[str, str] = field(default_factory=dict)
 
     @property
+    def needed_skills(self) -> list[str]:
+        """The names of its steps, its prerequisites and its fallback."""
+        steps = (step["skill"] for step in self.steps)
+        return [*steps, *self.requires, *filter(None, [self.fallback])]
+
+    @property
     def parameter_fields(self) -> dict[str, dict[str, Any]]:
         """The outline of each parameter, also of one behind a `$ref` or in a union."""
         return fields_of(self.parameters)
